@@ -1,0 +1,18 @@
+find_package(Threads REQUIRED)
+find_package(Boost 1.74 REQUIRED COMPONENTS context fiber)
+find_package(Protobuf REQUIRED)
+find_package(fmt REQUIRED)
+find_package(spdlog REQUIRED)
+find_package(ZLIB REQUIRED)
+find_package(PNG REQUIRED)
+find_package(JPEG REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_package(CLI11 REQUIRED)
+find_package(OpenMP REQUIRED COMPONENTS CXX)
+
+# Debian's CMake package for oneDNN demands the OpenCL headers, which its CPU engine never uses.
+find_path(SLUICE_DNNL_INCLUDE_DIR oneapi/dnnl/dnnl.h REQUIRED)
+find_library(SLUICE_DNNL_LIBRARY dnnl REQUIRED)
+add_library(sluice_dnnl INTERFACE IMPORTED)
+target_include_directories(sluice_dnnl INTERFACE ${SLUICE_DNNL_INCLUDE_DIR})
+target_link_libraries(sluice_dnnl INTERFACE ${SLUICE_DNNL_LIBRARY} ${OpenMP_CXX_LIBRARIES})

@@ -1,0 +1,120 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "sluice/error.h"
+#include "sluice/program.h"
+#include "sluice/value.h"
+
+namespace sluice {
+
+using Seconds = std::chrono::duration<double>;
+
+/// Values for the entry block's params. A tensor of another numeric dtype is converted when no
+/// value changes, or from float to float. A run never changes the caller's copy.
+using Feeds = std::map<std::string, Value, std::less<>>;
+
+/// The entry block's results, in the order of their declaration.
+class Results {
+ public:
+  using Entry = std::pair<std::string, Value>;
+
+  Results() = default;
+  explicit Results(std::vector<Entry> entries) : entries_(std::move(entries)) {}
+
+  /// Throws Error, suggesting the nearest name, if there is no such result.
+  const Value& operator[](std::string_view name) const;
+  size_t size() const { return entries_.size(); }
+  auto begin() const { return entries_.begin(); }
+  auto end() const { return entries_.end(); }
+
+ private:
+  std::vector<Entry> entries_;
+};
+
+enum class LogLevel { kTrace, kDebug, kInfo, kWarning, kError, kOff };
+
+struct ExecutorOptions {
+  /// Threads that run blocks. 0 means the cores that this process may use, within its CPU quota.
+  int workers = 0;
+  /// The most blocking kernels that run at once, each on an ordinary thread made on demand.
+  int blocking_threads = 32;
+  /// Compiled programs to keep; the least recently used goes first.
+  int cached_plans = 64;
+  /// Logs go to standard error.
+  LogLevel log_level = LogLevel::kWarning;
+};
+
+struct RunOptions {
+  /// The block to run.
+  std::string entry = "main";
+  /// Random kernels are functions of this and their keys.
+  uint64_t seed = 0;
+  std::optional<Seconds> timeout;
+  /// Takes each line of a print op, without its newline; by default it goes to standard output.
+  /// Called on a worker, one call at a time. An exception fails the run.
+  std::function<void(std::string_view)> on_print;
+  /// Likewise takes each line of the progress kernel; by default they are dropped.
+  std::function<void(std::string_view)> on_progress;
+};
+
+/// A run in progress. Any thread may call its methods. Destroying it cancels the run and waits for
+/// its blocks to stop. It keeps the workers alive, so it may outlive its Executor.
+class Run {
+ public:
+  Run(Run&&) noexcept;
+  Run& operator=(Run&&) noexcept;
+  ~Run();
+
+  /// Returns the results once all of the run's blocks have stopped. Throws RunError for the first
+  /// block that failed, or Deadlock, TimedOut or Cancelled.
+  Results wait();
+  /// Returns whether the run ended within `limit`.
+  bool wait_for(Seconds limit);
+  /// Tells every block to stop, and returns at once. A kernel that has begun runs to its end.
+  void cancel();
+
+ private:
+  friend class Executor;
+  struct State;
+  explicit Run(std::unique_ptr<State> state);
+
+  std::unique_ptr<State> state_;
+};
+
+/// Owns worker threads and the plans compiled so far. Any number of threads may use it at once,
+/// and executors share nothing with each other.
+class Executor {
+ public:
+  /// Throws InvalidInput for options out of range.
+  explicit Executor(const ExecutorOptions& options = {});
+  Executor(Executor&&) noexcept;
+  Executor& operator=(Executor&&) noexcept;
+  ~Executor();
+
+  /// Starts a run without waiting for it. Throws InvalidProgram or InvalidInput before anything
+  /// runs.
+  [[nodiscard]] Run start(const Program& program, Feeds feeds = {}, RunOptions options = {});
+  /// The same as start(...).wait().
+  Results run(const Program& program, Feeds feeds = {}, RunOptions options = {});
+
+  int workers() const;
+  /// How many times a program was compiled rather than found in the cache.
+  int64_t compilations() const;
+
+ private:
+  friend class Run;
+  struct State;
+  std::shared_ptr<State> state_;
+};
+
+}  // namespace sluice

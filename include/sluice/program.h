@@ -1,0 +1,61 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "sluice/detail/object.h"
+#include "sluice/type.h"
+
+namespace sluice {
+
+class Kernels;
+
+namespace detail {
+struct ProgramBody;
+}
+
+/// An immutable program. Copies are cheap, and any number of threads may use one at once.
+class Program {
+ public:
+  enum class Format { kText, kJson, kBinary };
+
+  /// A param or result of a block.
+  struct Variable {
+    std::string name;
+    Type type;
+    bool has_initial = false;
+  };
+
+  /// Files ending in .pbtxt, .txtpb or .textproto are text, .json is JSON, any other is binary.
+  /// Throws InvalidInput if the file cannot be read, or InvalidProgram if it does not parse.
+  static Program load(const std::filesystem::path& file);
+  /// `name` stands for the program in messages. Throws InvalidProgram.
+  static Program parse(std::string_view bytes, Format format = Format::kText,
+                       std::string name = "<program>");
+
+  /// Replaces `file` atomically, in the format that its name asks for. Throws Error.
+  void save(const std::filesystem::path& file) const;
+  /// Equal programs give equal bytes.
+  std::string serialize(Format format = Format::kText) const;
+
+  /// The same program, able to call the user's `kernels` too.
+  Program with_kernels(const Kernels& kernels) const;
+
+  /// Throws InvalidProgram with every error that the verifier finds. Running a program checks it.
+  void check() const;
+
+  /// Both throw InvalidInput if there is no such block, and InvalidProgram for a malformed type.
+  std::vector<Variable> params(std::string_view block = "main") const;
+  std::vector<Variable> results(std::string_view block = "main") const;
+
+ private:
+  friend struct detail::ProgramBody;
+  explicit Program(std::shared_ptr<const detail::ProgramBody> body) : body_(std::move(body)) {}
+
+  std::shared_ptr<const detail::ProgramBody> body_;
+};
+
+}  // namespace sluice

@@ -1,0 +1,107 @@
+#pragma once
+
+#include <array>
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <initializer_list>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace sluice {
+
+/// The type of a tensor's elements. The numbers are those of the program format.
+enum class DType { kBool = 1, kUint8, kInt32, kInt64, kFloat32, kFloat64, kString };
+
+/// The format's spelling, such as "FLOAT32".
+std::string_view to_string(DType dtype);
+
+/// The C++ types that a tensor can hold.
+template <class T>
+concept Element = std::same_as<T, bool> || std::same_as<T, uint8_t> || std::same_as<T, int32_t> ||
+                  std::same_as<T, int64_t> || std::same_as<T, float> || std::same_as<T, double> ||
+                  std::same_as<T, std::string>;
+
+template <Element T>
+inline constexpr DType kDTypeOf = std::same_as<T, bool>      ? DType::kBool
+                                  : std::same_as<T, uint8_t> ? DType::kUint8
+                                  : std::same_as<T, int32_t> ? DType::kInt32
+                                  : std::same_as<T, int64_t> ? DType::kInt64
+                                  : std::same_as<T, float>   ? DType::kFloat32
+                                  : std::same_as<T, double>  ? DType::kFloat64
+                                                             : DType::kString;
+
+/// The sizes of a tensor's dimensions; none for a scalar. In a Type, -1 is a size that is known
+/// only at run time. Growing past kMaxRank throws Error.
+class Shape {
+ public:
+  static constexpr int kMaxRank = 12;
+
+  Shape() = default;
+  Shape(std::initializer_list<int64_t> sizes) : Shape(std::span(sizes.begin(), sizes.size())) {}
+  explicit Shape(std::span<const int64_t> sizes);
+
+  int rank() const { return rank_; }
+  int64_t operator[](int axis) const { return sizes_[axis]; }
+  int64_t& operator[](int axis) { return sizes_[axis]; }
+  const int64_t* begin() const { return sizes_.data(); }
+  const int64_t* end() const { return sizes_.data() + rank_; }
+  void push_back(int64_t size);
+
+  /// The product of the sizes, or -1 if one is unknown. Throws Error if it overflows.
+  int64_t count() const;
+
+  friend bool operator==(const Shape& a, const Shape& b);
+
+ private:
+  std::array<int64_t, kMaxRank> sizes_{};
+  int rank_ = 0;
+};
+
+/// As "[2, 3]".
+std::string to_string(const Shape& shape);
+
+/// What a variable holds: a tensor, a channel, a list or a resource.
+class Type {
+ public:
+  enum class Kind { kTensor, kChannel, kList, kResource };
+
+  /// A tensor; a scalar when there is no shape.
+  Type(DType dtype, const Shape& shape = {}) : dtype_(dtype), shape_(shape) {}
+  /// A channel whose messages hold one value per element.
+  static Type channel(std::vector<Type> elements);
+  /// Any number of tensors, or of channels, of one type.
+  static Type list(Type element);
+  /// State with one owner, by its registered kind.
+  static Type resource(std::string kind);
+
+  Kind kind() const { return kind_; }
+  bool is_tensor() const { return kind_ == Kind::kTensor; }
+  bool is_scalar() const { return is_tensor() && shape_.rank() == 0; }
+
+  /// Of a tensor.
+  DType dtype() const { return dtype_; }
+  const Shape& shape() const { return shape_; }
+  /// Of a channel; a list has exactly one.
+  const std::vector<Type>& elements() const { return elements_; }
+  /// Of a resource.
+  const std::string& resource_kind() const { return resource_kind_; }
+
+  friend bool operator==(const Type& a, const Type& b);
+
+ private:
+  explicit Type(Kind kind) : kind_(kind) {}
+
+  Kind kind_ = Kind::kTensor;
+  DType dtype_ = DType::kBool;
+  Shape shape_;
+  std::vector<Type> elements_;
+  std::string resource_kind_;
+};
+
+/// As "INT64", "FLOAT32[-1, 3]", "channel<INT64, BOOL>", "list<STRING>" or "resource<csv_reader>".
+std::string to_string(const Type& type);
+
+}  // namespace sluice

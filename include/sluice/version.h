@@ -1,0 +1,10 @@
+#pragma once
+
+#include <string_view>
+
+namespace sluice {
+
+/// The release of the library in use, such as "1.2.0".
+std::string_view version();
+
+}  // namespace sluice

@@ -1,0 +1,6 @@
+add_library(sluice_proto STATIC sluice/program.proto)
+protobuf_generate(TARGET sluice_proto IMPORT_DIRS ${CMAKE_CURRENT_SOURCE_DIR})
+target_include_directories(sluice_proto SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR})
+target_link_libraries(sluice_proto PUBLIC protobuf::libprotobuf)
+target_compile_options(sluice_proto PRIVATE -w)
+set_property(GLOBAL APPEND PROPERTY SLUICE_LAYERS sluice_proto)

@@ -1,0 +1,26 @@
+# Each layer uses only those above it.
+sluice_layer(base fmt::fmt spdlog::spdlog Threads::Threads)
+sluice_layer(runtime sluice_base Boost::fiber Boost::context)
+sluice_layer(tensor sluice_base)
+sluice_layer(io sluice_tensor ZLIB::ZLIB PNG::PNG JPEG::JPEG nlohmann_json::nlohmann_json)
+sluice_layer(program sluice_io sluice_proto)
+sluice_layer(kernels sluice_program sluice_dnnl)
+sluice_layer(compiler sluice_kernels)
+sluice_layer(executor sluice_compiler sluice_runtime)
+sluice_layer(builder sluice_compiler)
+
+# Kernels rely on the loop vectorizer, which errno and floating-point traps would hold back.
+target_compile_options(sluice_kernels PRIVATE -fopenmp-simd -fno-math-errno -fno-trapping-math)
+
+# The library that users link is shared, so that a plugin and its host see one copy of it.
+get_property(layers GLOBAL PROPERTY SLUICE_LAYERS)
+list(JOIN layers "," layers)
+add_library(sluice SHARED version.cc)
+add_library(sluice::sluice ALIAS sluice)
+target_compile_definitions(sluice PRIVATE SLUICE_VERSION="${PROJECT_VERSION}")
+target_compile_features(sluice PUBLIC cxx_std_20)
+target_include_directories(sluice PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+target_link_libraries(sluice PRIVATE "$<LINK_LIBRARY:WHOLE_ARCHIVE,${layers}>")
+set_property(TARGET sluice PROPERTY LINK_LIBRARY_OVERRIDE "WHOLE_ARCHIVE,${layers}")
+# Calls inside the library are bound when it is linked rather than each time a process starts.
+target_link_options(sluice PRIVATE LINKER:-Bsymbolic-functions)

@@ -1,0 +1,18 @@
+// Every limit on input, in one place. Each stands well above real use; docs/format.md lists them.
+#pragma once
+
+#include <cstdint>
+
+namespace sluice::limits {
+
+inline constexpr int kFormatVersion = 1;
+inline constexpr int kOpNesting = 16;
+inline constexpr int kTypeNesting = 16;
+inline constexpr int64_t kProgramBytes = int64_t{1} << 30;
+inline constexpr int64_t kTensorBytes = int64_t{1} << 36;
+inline constexpr int64_t kChannelCapacity = (int64_t{1} << 32) - 1;
+inline constexpr int64_t kLiveBlocks = 10'000'000;
+inline constexpr int kWorkers = 1024;
+inline constexpr int kBlockingThreads = 1024;
+
+}  // namespace sluice::limits

@@ -1,0 +1,15 @@
+#include "kernels/registry.h"
+
+namespace sluice {
+
+// Each family of kernels is a file that defines one of these.
+
+const std::shared_ptr<const Registry>& Registry::builtin() {
+  static const std::shared_ptr<const Registry> kBuiltin = [] {
+    auto registry = std::make_shared<Registry>();
+    return registry;
+  }();
+  return kBuiltin;
+}
+
+}  // namespace sluice

@@ -1,0 +1,46 @@
+#include "kernels/context.h"
+
+#include "tensor/dtype.h"
+
+namespace sluice {
+
+int64_t KernelContext::integer(int arg) const {
+  const Tensor& tensor = this->arg(arg);
+  return visit_integer(tensor.dtype(), [&]<class T>() -> int64_t { return tensor.item<T>(); });
+}
+
+double KernelContext::real(int arg) const {
+  const Tensor& tensor = this->arg(arg);
+  return visit_number(tensor.dtype(),
+                      [&]<class T>() { return static_cast<double>(tensor.item<T>()); });
+}
+
+Tensor KernelContext::take_writable(int arg) {
+  Tensor tensor = take(arg).tensor();
+  unshare(tensor, host_.pool());
+  return tensor;
+}
+
+Tensor KernelContext::allocate(DType dtype, const Shape& shape) {
+  Tensor tensor = uninitialized(dtype, shape, host_.pool());
+  host_.charge(tensor.count());
+  return tensor;
+}
+
+Tensor KernelContext::reuse_or_allocate(DType dtype, const Shape& shape) {
+  for (const Value& value : args_) {
+    if (value.kind() != Type::Kind::kTensor || !value.has_value()) continue;
+    const Tensor& tensor = value.tensor();
+    if (tensor.dtype() == dtype && is_exclusive(tensor) && tensor.shape() == shape) return tensor;
+  }
+  return allocate(dtype, shape);
+}
+
+Resource& KernelContext::live_resource(int arg) const {
+  if (!args_[arg].has_value()) {
+    fail("the resource holds nothing: it came from a closed channel or a kernel that failed");
+  }
+  return static_cast<Resource&>(*Access::object(args_[arg]));
+}
+
+}  // namespace sluice

@@ -1,0 +1,24 @@
+// Between the format's messages and sluice's own types. Reading throws Error with the cause, and
+// leaves naming the place to the caller.
+#pragma once
+
+#include "sluice/attribute.h"
+#include "sluice/program.pb.h"
+#include "sluice/tensor.h"
+#include "sluice/type.h"
+
+namespace sluice {
+
+Type from_desc(const proto::Type& desc);
+Tensor from_desc(const proto::TensorDesc& desc);
+Attribute from_desc(const proto::Attribute& desc);
+
+// The type that from_desc(desc) would have, with every check of it but nothing allocated.
+Type checked_type(const proto::TensorDesc& desc);
+
+proto::Type to_desc(const Type& type);
+// Exact in text, JSON and binary alike.
+proto::TensorDesc to_desc(const Tensor& tensor);
+proto::Attribute to_desc(const Attribute& attribute);
+
+}  // namespace sluice

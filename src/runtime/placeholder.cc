@@ -1,0 +1,1 @@
+// Placeholder: delete when this layer has its first source file.

@@ -1,0 +1,109 @@
+#include "tensor/body.h"
+
+#include <algorithm>
+#include <memory>
+
+#include "base/limits.h"
+#include "tensor/dtype.h"
+
+namespace sluice {
+
+using detail::TensorBody;
+
+Ref<TensorBody> TensorBody::make(DType dtype, const Shape& shape, BufferPool* pool) {
+  // With the body, this is still a size that malloc serves from its per-thread cache.
+  constexpr size_t kMostInline = 832;
+  const size_t bytes = checked_bytes(dtype, shape);
+  const bool is_inline = bytes <= kMostInline;
+  void* memory = operator new(sizeof(TensorBody) + (is_inline ? bytes : 0));
+  auto body = Ref<TensorBody>::adopt(::new (memory) TensorBody(dtype, shape, 0));
+  if (is_inline) {
+    body->data = body.get() + 1;
+  } else {
+    body->data = BufferPool::take(pool, bytes);
+    body->storage = Storage::kBuffer;
+    if (pool != nullptr) body->owner = Ref<Object>::share(pool);
+  }
+  body->count = shape.count();
+  if (dtype == DType::kString) {
+    std::uninitialized_default_construct_n(static_cast<std::string*>(body->data), body->count);
+  }
+  return body;
+}
+
+Ref<TensorBody> TensorBody::over(DType dtype, const Shape& shape, void* data, Storage storage,
+                                 Ref<Object> owner) {
+  const int64_t count = shape.count();
+  auto body = Ref<TensorBody>::adopt(new TensorBody(dtype, shape, count));
+  body->storage = storage;
+  body->data = data;
+  body->owner = std::move(owner);
+  return body;
+}
+
+TensorBody::~TensorBody() {
+  if (dtype == DType::kString && storage != Storage::kView) {
+    std::destroy_n(static_cast<std::string*>(data), count);
+  }
+  if (storage == Storage::kBuffer) {
+    BufferPool::give_back(static_cast<BufferPool*>(owner.get()), data,
+                          count * element_bytes(dtype));
+  }
+}
+
+size_t checked_bytes(DType dtype, const Shape& shape) {
+  // An empty tensor's other sizes count too, so that no product of some of them can overflow.
+  auto bytes = static_cast<int64_t>(element_bytes(dtype));
+  bool empty = false;
+  for (const int64_t size : shape) {
+    if (size < 0) fail("the shape {} has a negative size", to_string(shape));
+    empty |= size == 0;
+    if (__builtin_mul_overflow(bytes, std::max<int64_t>(size, 1), &bytes) ||
+        bytes > limits::kTensorBytes) {
+      fail("a tensor of {} is larger than the limit of {} GiB", to_string(Type(dtype, shape)),
+           limits::kTensorBytes >> 30);
+    }
+  }
+  return empty ? 0 : bytes;
+}
+
+Tensor uninitialized(DType dtype, const Shape& shape, BufferPool* pool) {
+  return Access::tensor(TensorBody::make(dtype, shape, pool));
+}
+
+Tensor view(Tensor tensor, const Shape& shape, int64_t first) {
+  TensorBody& body = Access::body(tensor);
+  checked_bytes(body.dtype, shape);
+  const int64_t count = shape.count();
+  if (first < 0 || first > body.count - count) {
+    fail("{} from element {} does not fit in {}", to_string(shape), first, to_string(body.shape));
+  }
+  if (count == body.count && body.unique()) {
+    body.shape = shape;
+    return tensor;
+  }
+  // A view of a view refers to the owner, so chains never grow.
+  auto owner = body.storage == TensorBody::Storage::kView ? body.owner : Ref<Object>::share(&body);
+  void* data = static_cast<std::byte*>(body.data) + first * element_bytes(body.dtype);
+  return Access::tensor(
+      TensorBody::over(body.dtype, shape, data, TensorBody::Storage::kView, std::move(owner)));
+}
+
+void unshare(Tensor& tensor, BufferPool* pool) {
+  if (is_exclusive(tensor)) return;
+  Tensor copy = uninitialized(tensor.dtype(), tensor.shape(), pool);
+  visit_any(tensor.dtype(), [&]<class T>() {
+    std::copy_n(elements<T>(tensor), tensor.count(), writable_elements<T>(copy));
+  });
+  tensor = std::move(copy);
+}
+
+size_t byte_count(const Tensor& tensor) { return tensor.count() * element_bytes(tensor.dtype()); }
+
+std::vector<Value>& writable_items(Value& list) {
+  const std::span<const Value> items = list.items();
+  if (!Access::object(list)->unique()) list = Value::list({items.begin(), items.end()});
+  return static_cast<detail::ListBody*>(Access::object(list))->items;
+}
+
+}  // namespace sluice

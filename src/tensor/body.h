@@ -1,0 +1,113 @@
+// The inside of a Tensor, for the layers that make tensors or treat their elements as bytes.
+#pragma once
+
+#include <cstddef>
+#include <vector>
+
+#include "sluice/tensor.h"
+#include "sluice/value.h"
+#include "tensor/buffer_pool.h"
+
+namespace sluice {
+namespace detail {
+
+// Its elements follow it in the same allocation if they are few, or else lie in a buffer of its
+// own, in another body's (a view), or in the user's.
+class TensorBody final : public Object {
+ public:
+  enum class Storage : uint8_t { kInline, kBuffer, kView, kBorrowed, kAdopted };
+
+  static Ref<TensorBody> make(DType dtype, const Shape& shape, BufferPool* pool);
+  static Ref<TensorBody> over(DType dtype, const Shape& shape, void* data, Storage storage,
+                              Ref<Object> owner);
+  ~TensorBody() override;
+  // Unsized, since the allocation may be larger than the class.
+  static void* operator new(size_t bytes) { return ::operator new(bytes); }
+  static void operator delete(void* memory) { ::operator delete(memory); }
+
+  // Whether a write through the caller's reference is invisible to everyone else.
+  bool exclusive() const {
+    if (!unique()) return false;
+    if (storage == Storage::kView) return static_cast<TensorBody*>(owner.get())->exclusive();
+    return storage != Storage::kBorrowed;
+  }
+
+  Storage storage = Storage::kInline;
+  DType dtype;
+  int64_t count;
+  void* data = nullptr;
+  Ref<Object> owner;  // The pool of a buffer, the body under a view, or the user's release hook.
+  Shape shape;
+
+ private:
+  TensorBody(DType dtype, const Shape& shape, int64_t count)
+      : dtype(dtype), count(count), shape(shape) {}
+};
+
+struct ListBody final : Object {
+  explicit ListBody(std::vector<Value> items) : items(std::move(items)) {}
+  std::vector<Value> items;
+};
+
+// Goes between the public handles and the objects behind them.
+struct Access {
+  static TensorBody& body(const Tensor& tensor) { return *tensor.body_; }
+  static Tensor tensor(Ref<TensorBody> body) {
+    Tensor tensor;
+    tensor.body_ = std::move(body);
+    return tensor;
+  }
+
+  static Object* object(const Value& value) {
+    return value.kind_ == Type::Kind::kTensor ? value.tensor_.body_.get() : value.object_.get();
+  }
+  // Takes over the caller's reference.
+  static Value adopt(Type::Kind kind, Object* object) {
+    Value value;
+    value.kind_ = kind;
+    if (kind == Type::Kind::kTensor) {
+      value.tensor_.body_ = Ref<TensorBody>::adopt(object);
+    } else {
+      value.object_ = Ref<Object>::adopt(object);
+    }
+    return value;
+  }
+  // Hands the reference to the caller.
+  static Object* leak(Value value) {
+    return value.kind_ == Type::Kind::kTensor ? value.tensor_.body_.leak() : value.object_.leak();
+  }
+};
+
+}  // namespace detail
+
+using detail::Access;
+
+// The bytes that such a tensor needs. Throws Error for a negative size, or past the limit.
+size_t checked_bytes(DType dtype, const Shape& shape);
+
+// A tensor whose numbers are indeterminate and whose strings are empty.
+Tensor uninitialized(DType dtype, const Shape& shape, BufferPool* pool = nullptr);
+
+// Shares the elements from `first` on, as many as `shape` holds, under that shape.
+Tensor view(Tensor tensor, const Shape& shape, int64_t first = 0);
+
+// Gives the tensor a buffer of its own, unless it has one already.
+void unshare(Tensor& tensor, BufferPool* pool = nullptr);
+
+inline bool is_exclusive(const Tensor& tensor) { return Access::body(tensor).exclusive(); }
+
+// The elements, unchecked. Write only to a tensor that is fresh or exclusive.
+template <class T = std::byte>
+const T* elements(const Tensor& tensor) {
+  return static_cast<const T*>(Access::body(tensor).data);
+}
+template <class T = std::byte>
+T* writable_elements(Tensor& tensor) {
+  return static_cast<T*>(Access::body(tensor).data);
+}
+size_t byte_count(const Tensor& tensor);
+
+// The items of a list, first copied if the list is shared.
+std::vector<Value>& writable_items(Value& list);
+
+}  // namespace sluice

@@ -1,0 +1,82 @@
+#include "tensor/buffer_pool.h"
+
+#include <sys/mman.h>
+
+#include <bit>
+#include <cstdlib>
+#include <mutex>
+#include <utility>
+
+#include "base/fail.h"
+
+namespace sluice {
+namespace {
+
+constexpr size_t kLargestKept = size_t{32} << 20;
+constexpr size_t kMostKept = size_t{128} << 20;
+constexpr size_t kHugePage = size_t{2} << 20;
+
+struct Rounded {
+  size_t index;
+  size_t bytes;
+};
+
+Rounded round_to_class(size_t bytes) {
+  const size_t last = std::max(bytes, 4 * BufferPool::kAlignment + 1) - 1;
+  const size_t shift = std::bit_width(last) - 3;
+  const size_t quarters = last >> shift;  // From 4 to 7.
+  return {4 * shift + quarters - 4, (quarters + 1) << shift};
+}
+
+void* allocate_buffer(size_t bytes) {
+  const bool huge = bytes >= 2 * kHugePage;
+  void* buffer = nullptr;
+  if (posix_memalign(&buffer, huge ? kHugePage : BufferPool::kAlignment, bytes) != 0) {
+    fail("out of memory for a tensor of {} bytes", bytes);
+  }
+  // Saves 511 page faults in 512 when the buffer is first written.
+  if (huge) madvise(buffer, bytes, MADV_HUGEPAGE);
+  return buffer;
+}
+
+}  // namespace
+
+void* BufferPool::take(BufferPool* pool, size_t bytes) {
+  if (pool == nullptr || bytes > kLargestKept) return allocate_buffer(bytes);
+  const Rounded rounded = round_to_class(bytes);
+  SizeClass& size_class = pool->classes_[rounded.index];
+  {
+    const std::lock_guard lock(size_class.lock);
+    if (size_class.free != nullptr) {
+      pool->kept_bytes_.fetch_sub(rounded.bytes, std::memory_order_relaxed);
+      return std::exchange(size_class.free, size_class.free->next);
+    }
+  }
+  return allocate_buffer(rounded.bytes);
+}
+
+void BufferPool::give_back(BufferPool* pool, void* buffer, size_t bytes) {
+  if (pool != nullptr && bytes <= kLargestKept) {
+    const Rounded rounded = round_to_class(bytes);
+    SizeClass& size_class = pool->classes_[rounded.index];
+    const std::lock_guard lock(size_class.lock);
+    if (!pool->closed_ && pool->kept_bytes_ + rounded.bytes <= kMostKept) {
+      pool->kept_bytes_.fetch_add(rounded.bytes, std::memory_order_relaxed);
+      size_class.free = new (buffer) FreeBuffer{size_class.free};
+      return;
+    }
+  }
+  std::free(buffer);
+}
+
+void BufferPool::close() {
+  closed_ = true;
+  for (SizeClass& size_class : classes_) {
+    const std::lock_guard lock(size_class.lock);
+    while (size_class.free != nullptr) {
+      std::free(std::exchange(size_class.free, size_class.free->next));
+    }
+  }
+}
+
+}  // namespace sluice

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+
+#include "base/spin_lock.h"
+#include "sluice/detail/object.h"
+
+namespace sluice {
+
+using detail::Object;
+using detail::Ref;
+
+// Keeps freed buffers for reuse, so that a training step touches no fresh page. Every buffer in use
+// holds a reference, which lets tensors outlive the executor that owns the pool. Thread-safe.
+class BufferPool final : public Object {
+ public:
+  static constexpr size_t kAlignment = 64;
+
+  ~BufferPool() override { close(); }
+
+  // Both work without a pool too: pass null.
+  static void* take(BufferPool* pool, size_t bytes);
+  static void give_back(BufferPool* pool, void* buffer, size_t bytes);
+
+  // Frees what is kept, and keeps nothing from now on.
+  void close();
+
+ private:
+  struct FreeBuffer {
+    FreeBuffer* next;
+  };
+  struct alignas(kAlignment) SizeClass {
+    SpinLock lock;
+    FreeBuffer* free = nullptr;
+  };
+
+  // Four classes for each power of two.
+  std::array<SizeClass, size_t{4} * 32> classes_;
+  std::atomic<size_t> kept_bytes_{0};
+  std::atomic<bool> closed_{false};
+};
+
+}  // namespace sluice

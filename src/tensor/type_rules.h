@@ -1,0 +1,29 @@
+// How types relate to each other and to values. Channels match only exactly, since a handle both
+// sends and receives; tensors and lists may differ in what is known of their sizes.
+#pragma once
+
+#include "sluice/type.h"
+#include "sluice/value.h"
+
+namespace sluice {
+
+// Same kind, dtype and rank: what all the values of one variable have in common.
+bool same_but_for_sizes(const Type& a, const Type& b);
+
+// Whether one value could have both types: every size is equal, or unknown on one side.
+bool compatible(const Type& a, const Type& b);
+
+// For types that are the same but for sizes: keeps the sizes that agree, and makes the rest -1.
+Type widen(const Type& a, const Type& b);
+
+// Whether a value of this type can have the wrong sizes for it.
+bool has_fixed_size(const Type& type);
+
+// Given a value of the type's kind, dtype and rank: throws Error unless it has the fixed sizes too.
+void check_sizes(const Value& value, const Type& type);
+
+// Converts a number tensor to `dtype` if no value changes, or from float to float without
+// overflow. Otherwise throws Error, naming the first value that would change.
+Tensor convert_exactly(const Tensor& tensor, DType dtype);
+
+}  // namespace sluice

@@ -1,0 +1,29 @@
+find_package(GTest REQUIRED)
+include(GoogleTest)
+
+# Test code is large and runs once, so it is compiled for a quick build.
+add_compile_options(-O0)
+include_directories(${CMAKE_CURRENT_SOURCE_DIR})
+add_compile_definitions(SLUICE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+
+# sluice_tests(NAME DEPENDENCY...): the folder tests/NAME as the executable NAME_test.
+function(sluice_tests name)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/${name}/*_test.cc)
+  if(NOT sources)
+    return()
+  endif()
+  add_executable(${name}_test ${sources})
+  target_link_libraries(${name}_test PRIVATE ${ARGN} GTest::gmock GTest::gtest_main)
+  gtest_discover_tests(${name}_test DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
+                       NO_PRETTY_VALUES PROPERTIES LABELS ${name})
+endfunction()
+
+sluice_tests(base sluice_base)
+sluice_tests(runtime sluice_runtime)
+sluice_tests(tensor sluice_tensor)
+sluice_tests(io sluice_io)
+sluice_tests(program sluice_program)
+sluice_tests(kernels sluice_builder sluice_executor)
+sluice_tests(compiler sluice_compiler)
+sluice_tests(executor sluice_executor)
+sluice_tests(builder sluice_builder sluice_executor)
