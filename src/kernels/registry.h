@@ -15,7 +15,7 @@ namespace sluice {
 // Kernels and kinds of resource by name. It is filled once, then shared and never changed.
 class Registry {
  public:
-  // Rebuilds a resource from what Resource::save() gave.
+  // Rebuilds a resource from what Resource::save() gave. Empty for a kind that cannot be saved.
   using Restore = std::function<Value(const std::vector<Tensor>&)>;
 
   static const std::shared_ptr<const Registry>& builtin();

@@ -1,0 +1,123 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <typeindex>
+#include <variant>
+#include <vector>
+
+#include "sluice/detail/user_function.h"
+#include "sluice/tensor.h"
+#include "sluice/var.h"
+
+namespace sluice {
+
+/// One use of a user's kernel, as differentiation meets it while a program is being built.
+class Gradient {
+ public:
+  /// The values as they were when the kernel ran.
+  virtual Var arg(int index = 0) = 0;
+  virtual Var result(int index = 0) = 0;
+  /// The gradient of the loss with respect to a result.
+  virtual Var grad(int result = 0) = 0;
+  /// Whether anything wants this argument's gradient. Setting one that nothing wants is harmless.
+  virtual bool needs(int arg) const = 0;
+  /// `gradient` has the argument's dtype and shape. An argument that is never set gets none.
+  virtual void set(int arg, Var gradient) = 0;
+
+ protected:
+  ~Gradient() = default;
+};
+
+/// The type of a result that has the shape of an argument, and its dtype unless `dtype` is set.
+struct Like {
+  int arg = 0;
+  std::optional<DType> dtype;
+};
+
+struct KernelOptions {
+  /// For each Tensor parameter in order, what it must be. By default, any tensor.
+  std::vector<Type> args;
+  /// For each Tensor result in order, what it is. By default, like the first Tensor parameter.
+  std::vector<std::variant<Type, Like>> results;
+  /// Emits the ops that give the arguments' gradients.
+  std::function<void(Gradient&)> gradient;
+  /// Runs on an ordinary thread with a full stack instead of a worker: for a function that waits,
+  /// recurses deeply or calls a library that keeps thread-local state.
+  bool blocking = false;
+};
+
+/// How to take a resource apart and put it together again. Set both or neither.
+template <class T>
+struct ResourceOptions {
+  std::function<std::vector<Tensor>(const T&)> save;
+  std::function<std::unique_ptr<T>(const std::vector<Tensor>&)> restore;
+};
+
+/// The user's own kernels, for a Builder or Program::with_kernels(). Copies are cheap, and adding
+/// to one changes no other, nor any program that has it already. Plans are cached per set, so make
+/// the set once. Adding throws InvalidInput, and adds nothing, if the name is taken or the options
+/// do not fit the function.
+class Kernels {
+ public:
+  /// Makes a function or a non-generic lambda a kernel:
+  ///
+  ///     kernels.add("shout", [](const std::string& text) { return text + "!"; });
+  ///
+  /// A parameter is a Tensor, a scalar of an Element type, or a reference to a resource. It returns
+  /// nothing, a Tensor, a scalar, a resource (or a std::unique_ptr to one), or a tuple of those.
+  /// A Tensor taken by value is written in place when nothing else holds it.
+  ///
+  /// Several blocks may call it at once, and each call stays on one thread. Whatever it throws, and
+  /// any result that is not of the declared type, fails the run.
+  template <class Function>
+  Kernels& add(const std::string& name, Function function, const KernelOptions& options = {}) {
+    using Signature = decltype(std::function(function));
+    return add_function(name, detail::erase(std::move(function), std::type_identity<Signature>()),
+                        options);
+  }
+
+  /// Lets kernels that are added later take and return a T: state that one block owns at a time,
+  /// so it needs no lock. Without `options`, a run that holds one cannot be saved.
+  template <class T>
+  Kernels& add_resource(const std::string& kind, const ResourceOptions<T>& options = {}) {
+    detail::UserResourceKind erased{.name = kind, .restore = options.restore};
+    if (options.save) {
+      erased.save = [save = options.save](const void* state) {
+        return save(*static_cast<const T*>(state));
+      };
+    }
+    return add_kind(typeid(T), std::move(erased));
+  }
+
+  /// Adds the kernels of a shared library that uses SLUICE_PLUGIN. This runs the library's code,
+  /// which then stays loaded. The path is never searched for. Throws InvalidInput, and adds
+  /// nothing, if the file is no plugin, was built for another kPluginInterface, or throws.
+  Kernels& load_plugin(const std::filesystem::path& library);
+
+ private:
+  friend struct detail::KernelsBody;
+  Kernels& add_function(const std::string& name, detail::UserFunction function,
+                        const KernelOptions& options);
+  Kernels& add_kind(std::type_index type, detail::UserResourceKind kind);
+
+  std::shared_ptr<const detail::KernelsBody> body_;
+};
+
+/// Goes up with every release that plugins must be compiled again for.
+inline constexpr int kPluginInterface = 1;
+
+}  // namespace sluice
+
+/// A plugin's entry point, used once and outside any namespace:
+///
+///     SLUICE_PLUGIN(kernels) { kernels.add("twice", [](float x) { return 2 * x; }); }
+#define SLUICE_PLUGIN(kernels)                                              \
+  extern "C" [[gnu::visibility("default")]] int sluice_plugin_interface() { \
+    return ::sluice::kPluginInterface;                                      \
+  }                                                                         \
+  extern "C" [[gnu::visibility("default")]] void sluice_plugin_add_kernels( \
+      ::sluice::Kernels&(kernels))
