@@ -1,0 +1,101 @@
+#include "kernels/nn/product.h"
+
+#include <oneapi/dnnl/dnnl.h>
+
+#include <algorithm>
+
+#include "kernels/nn/pieces.h"
+#include "tensor/arithmetic.h"
+
+// Declared here because omp.h is private to each compiler, and Clang's is a separate package.
+extern "C" void omp_set_num_threads(int threads);
+
+namespace sluice::dense {
+namespace {
+
+template <class T>
+void multiply_by_loops(const ProductSize& size, Matrix<T> a, Matrix<T> b, T* out, int64_t stride) {
+  using arithmetic::add, arithmetic::mul;
+  for (int64_t i = 0; i < size.rows; ++i, out += stride) {
+    if (b.transposed) {
+      for (int64_t j = 0; j < size.columns; ++j) {
+        const T* column = b.at(0, j);
+        T sum = out[j];
+        for (int64_t k = 0; k < size.depth; ++k) sum = add(sum, mul(*a.at(i, k), column[k]));
+        out[j] = sum;
+      }
+      continue;
+    }
+    for (int64_t k = 0; k < size.depth; ++k) {
+      const T factor = *a.at(i, k);
+      const T* row = b.at(k, 0);
+#pragma omp simd
+      for (int64_t j = 0; j < size.columns; ++j) out[j] = add(out[j], mul(factor, row[j]));
+    }
+  }
+}
+
+}  // namespace
+
+// Each cut packs an operand once more, so the more tiles there are, the larger they must stay.
+Tiling::Tiling(const ProductSize& size) : size_(size), rows_(size.rows), columns_(size.columns) {
+  if (rows_ == 0 || columns_ == 0) return;
+  for (int64_t tiles = 1;; tiles *= 2) {
+    int64_t& longer = rows_ >= columns_ ? rows_ : columns_;
+    const int64_t least_side = tiles == 1 ? 32 : tiles < 16 ? 256 : 1024;
+    if (longer < least_side || work() <= (tiles == 1 ? 1 << 15 : 1 << 19)) break;
+    longer = round_up(ceil_div(longer, 2), 16);
+  }
+  down_ = ceil_div(size.rows, rows_);
+  across_ = ceil_div(size.columns, columns_);
+}
+
+double Tiling::work() const {
+  return static_cast<double>(rows_) * static_cast<double>(columns_) *
+         static_cast<double>(size_.depth) / 16;
+}
+
+Tile Tiling::operator[](int64_t index) const {
+  const int64_t row = index / across_ * rows_;
+  const int64_t column = index % across_ * columns_;
+  return {row, column, std::min(rows_, size_.rows - row),
+          std::min(columns_, size_.columns - column)};
+}
+
+void use_onednn_serially() { omp_set_num_threads(1); }
+
+template <class T>
+void multiply(const ProductSize& size, const Tile& tile, Matrix<T> a, Matrix<T> b, T* out,
+              bool add) {
+  out += tile.row * size.columns + tile.column;
+  if constexpr (std::same_as<T, float>) {
+    // Unlike a matmul primitive, sgemm generates no code for each new shape and is as fast.
+    if (size.depth > 0) {
+      use_onednn_serially();
+      const dnnl_status_t status =
+          dnnl_sgemm(a.transposed ? 'T' : 'N', b.transposed ? 'T' : 'N', tile.rows, tile.columns,
+                     size.depth, 1, a.at(tile.row, 0), a.stride, b.at(0, tile.column), b.stride,
+                     add ? 1 : 0, out, size.columns);
+      if (status != dnnl_success) fail("oneDNN failed with status {}", static_cast<int>(status));
+      return;
+    }
+  }
+  for (int64_t i = 0; i < tile.rows && !add; ++i) {
+    std::fill_n(out + i * size.columns, tile.columns, T{});
+  }
+  if (size.depth == 0) return;
+  multiply_by_loops({tile.rows, tile.columns, size.depth}, a.from(tile.row, 0),
+                    b.from(0, tile.column), out, size.columns);
+}
+
+template void multiply(const ProductSize&, const Tile&, Matrix<uint8_t>, Matrix<uint8_t>, uint8_t*,
+                       bool);
+template void multiply(const ProductSize&, const Tile&, Matrix<int32_t>, Matrix<int32_t>, int32_t*,
+                       bool);
+template void multiply(const ProductSize&, const Tile&, Matrix<int64_t>, Matrix<int64_t>, int64_t*,
+                       bool);
+template void multiply(const ProductSize&, const Tile&, Matrix<float>, Matrix<float>, float*, bool);
+template void multiply(const ProductSize&, const Tile&, Matrix<double>, Matrix<double>, double*,
+                       bool);
+
+}  // namespace sluice::dense
