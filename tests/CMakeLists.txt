@@ -27,3 +27,12 @@ sluice_tests(kernels sluice_builder sluice_executor)
 sluice_tests(compiler sluice_compiler)
 sluice_tests(executor sluice_executor)
 sluice_tests(builder sluice_builder sluice_executor)
+
+if(SLUICE_BUILD_EXAMPLES)
+  sluice_tests(programs sluice::sluice)
+  if(TARGET programs_test)
+    add_dependencies(programs_test examples)
+    target_compile_definitions(programs_test
+                               PRIVATE SLUICE_EXAMPLES_DIR="${PROJECT_BINARY_DIR}/programs")
+  endif()
+endif()
