@@ -9,6 +9,7 @@ find_package(JPEG REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(CLI11 REQUIRED)
 find_package(OpenMP REQUIRED COMPONENTS CXX)
+find_path(SLUICE_XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 
 # Debian's CMake package for oneDNN demands the OpenCL headers, which its CPU engine never uses.
 find_path(SLUICE_DNNL_INCLUDE_DIR oneapi/dnnl/dnnl.h REQUIRED)

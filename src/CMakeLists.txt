@@ -9,6 +9,8 @@ sluice_layer(compiler sluice_kernels)
 sluice_layer(executor sluice_compiler sluice_runtime)
 sluice_layer(builder sluice_compiler)
 
+target_include_directories(sluice_program SYSTEM PRIVATE ${SLUICE_XXHASH_INCLUDE_DIR})
+
 # Kernels rely on the loop vectorizer, which errno and floating-point traps would hold back.
 target_compile_options(sluice_kernels PRIVATE -fopenmp-simd -fno-math-errno -fno-trapping-math)
 

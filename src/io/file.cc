@@ -1,0 +1,142 @@
+#include "io/file.h"
+
+#include <unistd.h>
+
+#include <cctype>
+#include <cerrno>
+#include <random>
+#include <system_error>
+#include <vector>
+
+#include "base/fail.h"
+#include "base/text.h"
+
+namespace sluice {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::string suggest_neighbour(const fs::path& file) {
+  constexpr size_t kMostCompared = 1000;
+  std::vector<std::string> names;
+  std::error_code error;
+  for (fs::directory_iterator entry(file.has_parent_path() ? file.parent_path() : ".", error);
+       entry != fs::directory_iterator() && names.size() < kMostCompared; entry.increment(error)) {
+    names.push_back(entry->path().filename());
+  }
+  return suggest(file.filename().string(), names);
+}
+
+[[noreturn]] void fail_to_read(const fs::path& file, int error) {
+  fail<InvalidInput>("{}: cannot read: {}{}", file.string(), std::generic_category().message(error),
+                     error == ENOENT ? suggest_neighbour(file) : "");
+}
+
+// Unlike fs::canonical, this also follows a link to a file that does not exist yet.
+fs::path follow_links(fs::path file) {
+  constexpr int kMostLinks = 40;
+  std::error_code error;
+  for (int i = 0; i < kMostLinks && fs::is_symlink(file, error); ++i) {
+    file = file.parent_path() / fs::read_symlink(file, error);
+  }
+  return file;
+}
+
+// The system would stop reading the name there, and so use another file.
+bool has_nul(const fs::path& file) { return file.native().find('\0') != std::string::npos; }
+
+}  // namespace
+
+FileHandle open_to_read(const fs::path& file) {
+  if (file.empty() || has_nul(file)) {
+    fail<InvalidInput>("{} is not a file's name", quote(file.native()));
+  }
+  std::error_code ignored;
+  if (fs::is_directory(file, ignored)) fail_to_read(file, EISDIR);
+  FileHandle stream(std::fopen(file.c_str(), "rbe"));
+  if (!stream) fail_to_read(file, errno);
+  return stream;
+}
+
+std::string read_file(const fs::path& file, int64_t limit) {
+  const FileHandle stream = open_to_read(file);
+  auto check_size = [&](uintmax_t size) {
+    if (size <= static_cast<uintmax_t>(limit)) return;
+    fail<InvalidInput>("{}: larger than the limit of {} MiB", file.string(), limit >> 20);
+  };
+  std::error_code no_size;
+  const uintmax_t expected = fs::file_size(file, no_size);
+  if (!no_size) check_size(expected);
+  constexpr size_t kPiece = 1 << 16;
+  std::string bytes;
+  for (size_t piece = no_size ? kPiece : expected + 1; std::feof(stream.get()) == 0;
+       piece = kPiece) {
+    const size_t start = bytes.size();
+    bytes.resize(start + piece);
+    bytes.resize(start + std::fread(bytes.data() + start, 1, piece, stream.get()));
+    if (std::ferror(stream.get()) != 0) fail_to_read(file, errno);
+    check_size(bytes.size());
+  }
+  return bytes;
+}
+
+AtomicFile::AtomicFile(fs::path file) : name_(std::move(file)) {
+  if (name_.empty() || has_nul(name_)) fail("{} is not a file's name", quote(name_.native()));
+  std::error_code ignored;
+  const fs::file_status old = fs::status(name_, ignored);
+  if (fs::exists(old) && !fs::is_regular_file(old)) {
+    stream_.reset(std::fopen(name_.c_str(), "wbe"));
+    if (!stream_) fail_with_errno();
+    return;
+  }
+  // Renaming asks only for the folder's permission, and would replace a write-protected file.
+  if (fs::exists(old) && ::access(name_.c_str(), W_OK) != 0) fail_with_errno();
+  target_ = follow_links(name_);
+  temporary_ =
+      target_.parent_path() / fmt::format(".sluice-{}-{:08x}", ::getpid(), std::random_device()());
+  stream_.reset(std::fopen(temporary_.c_str(), "wbxe"));
+  if (!stream_) fail_with_errno();
+  if (fs::exists(old)) fs::permissions(temporary_, old.permissions(), ignored);
+}
+
+AtomicFile::~AtomicFile() {
+  if (!temporary_.empty()) ::unlink(temporary_.c_str());
+}
+
+void AtomicFile::write(std::string_view bytes) {
+  if (bytes.empty()) return;
+  if (std::fwrite(bytes.data(), 1, bytes.size(), stream_.get()) != bytes.size()) fail_with_errno();
+}
+
+void AtomicFile::commit() {
+  if (std::fflush(stream_.get()) != 0) fail_with_errno();
+  if (temporary_.empty()) return;
+  // Without the sync, a power cut could leave the new name on an empty file.
+  if (::fsync(::fileno(stream_.get())) != 0) fail_with_errno();
+  if (std::rename(temporary_.c_str(), target_.c_str()) != 0) fail_with_errno();
+  temporary_.clear();
+}
+
+void AtomicFile::fail_with_errno() const {
+  const int error = errno;
+  fail("{}: cannot write: {}", name_.string(), std::generic_category().message(error));
+}
+
+void write_file(const fs::path& file, std::string_view bytes) {
+  AtomicFile out(file);
+  out.write(bytes);
+  out.commit();
+}
+
+std::string lower_extension(const fs::path& file) {
+  std::string extension = file.extension();
+  for (char& c : extension) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  return extension;
+}
+
+std::string_view without_bom(std::string_view text) {
+  constexpr std::string_view kMark = "\xEF\xBB\xBF";
+  return text.substr(text.starts_with(kMark) ? kMark.size() : 0);
+}
+
+}  // namespace sluice

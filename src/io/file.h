@@ -1,0 +1,54 @@
+// Files as bytes. Every message begins with the file's name.
+#pragma once
+
+#include <cstdint>
+#include <cstdio>
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <string_view>
+
+namespace sluice {
+
+struct CloseFile {
+  void operator()(std::FILE* file) const { std::fclose(file); }
+};
+using FileHandle = std::unique_ptr<std::FILE, CloseFile>;
+
+// Throws InvalidInput; for a missing file, it suggests the nearest name in the folder.
+FileHandle open_to_read(const std::filesystem::path& file);
+
+// Reads pipes too. Throws InvalidInput if the file cannot be read or holds over `limit` bytes.
+std::string read_file(const std::filesystem::path& file, int64_t limit);
+
+// Replaces a file all at once: until commit() has returned, the old one is untouched, and a failure
+// leaves nothing behind. A link is followed and permissions are kept. What cannot be replaced, such
+// as a pipe or a terminal, is written directly. Throws Error.
+class AtomicFile {
+ public:
+  explicit AtomicFile(std::filesystem::path file);
+  AtomicFile(const AtomicFile&) = delete;
+  AtomicFile& operator=(const AtomicFile&) = delete;
+  ~AtomicFile();
+
+  void write(std::string_view bytes);
+  void commit();
+
+ private:
+  [[noreturn]] void fail_with_errno() const;
+
+  std::filesystem::path name_;
+  std::filesystem::path target_;
+  std::filesystem::path temporary_;  // Empty when writing directly, and after commit().
+  FileHandle stream_;
+};
+
+void write_file(const std::filesystem::path& file, std::string_view bytes);
+
+// As ".csv", however it is capitalized.
+std::string lower_extension(const std::filesystem::path& file);
+
+// Without the UTF-8 byte-order mark that some editors put first.
+std::string_view without_bom(std::string_view text);
+
+}  // namespace sluice

@@ -1,0 +1,21 @@
+// A program's message to and from its three encodings.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "program/body.h"
+
+namespace sluice {
+
+// Fills in the message and the positions of a source that has its name. Throws InvalidProgram.
+void decode(std::string_view bytes, Program::Format format, Source& source);
+
+// Throws InvalidProgram for what some encoding would lose or refuse: a newer version, an unknown
+// field or enum value, a string that is not UTF-8, or nesting past what the parsers follow.
+void check_portable(const Source& source);
+
+// Equal messages give equal bytes.
+std::string encode(const proto::ProgramDesc& desc, Program::Format format);
+
+}  // namespace sluice

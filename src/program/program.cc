@@ -1,0 +1,102 @@
+#include "sluice/program.h"
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#include "base/fail.h"
+#include "base/limits.h"
+#include "base/text.h"
+#include "io/file.h"
+#include "program/body.h"
+#include "program/codec.h"
+#include "program/descs.h"
+
+namespace sluice {
+namespace {
+
+Program::Format program_format_of(const std::filesystem::path& file) {
+  const std::string extension = lower_extension(file);
+  if (extension == ".pbtxt" || extension == ".txtpb" || extension == ".textproto") {
+    return Program::Format::kText;
+  }
+  return extension == ".json" ? Program::Format::kJson : Program::Format::kBinary;
+}
+
+// The bytes of an encoding determine both the message and its positions.
+std::array<uint64_t, 2> fingerprint_of(std::string_view bytes, Program::Format format,
+                                       std::string_view name) {
+  const uint64_t seed = XXH3_64bits_withSeed(name.data(), name.size(), static_cast<int>(format));
+  const XXH128_hash_t hash = XXH3_128bits_withSeed(bytes.data(), bytes.size(), seed);
+  return {hash.low64, hash.high64};
+}
+
+const proto::BlockDesc& block_named(const Source& source, std::string_view name) {
+  std::vector<std::string> names;
+  for (const proto::BlockDesc& block : source.desc.blocks()) {
+    if (block.name() == name) return block;
+    names.push_back(block.name());
+  }
+  fail<InvalidInput>("the program has no block {}{}", quote(name), suggest(name, names));
+}
+
+std::vector<Program::Variable> declared_variables(
+    const google::protobuf::RepeatedPtrField<proto::VarDesc>& descs, std::string_view block) {
+  std::vector<Program::Variable> variables;
+  for (const proto::VarDesc& desc : descs) {
+    try {
+      variables.push_back({desc.name(), from_desc(desc.type()), desc.has_initial()});
+    } catch (const Error& error) {
+      fail<InvalidProgram>("error: in block {}: {}: {}", quote(block), quote(desc.name()),
+                           error.what());
+    }
+  }
+  return variables;
+}
+
+}  // namespace
+
+Program detail::ProgramBody::make(proto::ProgramDesc desc,
+                                  std::shared_ptr<const Registry> kernels) {
+  if (desc.ByteSizeLong() > limits::kProgramBytes) {
+    fail<InvalidProgram>("error: the program is larger than the limit of {} MiB",
+                         limits::kProgramBytes >> 20);
+  }
+  auto source = std::make_shared<Source>();
+  source->desc = std::move(desc);
+  // Text that is not UTF-8 runs well enough; it is refused when the program is saved.
+  const google::protobuf::LogSilencer quiet;
+  source->fingerprint =
+      fingerprint_of(encode(source->desc, Program::Format::kBinary), Program::Format::kBinary, "");
+  return wrap({std::move(source), std::move(kernels)});
+}
+
+Program Program::load(const std::filesystem::path& file) {
+  return parse(read_file(file, limits::kProgramBytes), program_format_of(file), file.string());
+}
+
+Program Program::parse(std::string_view bytes, Format format, std::string name) {
+  auto source = std::make_shared<Source>();
+  source->name = std::move(name);
+  decode(bytes, format, *source);
+  source->fingerprint = fingerprint_of(bytes, format, source->name);
+  return ProgramBody::wrap({std::move(source)});
+}
+
+void Program::save(const std::filesystem::path& file) const {
+  write_file(file, serialize(program_format_of(file)));
+}
+
+std::string Program::serialize(Format format) const {
+  check_portable(*body_->source);
+  return encode(body_->source->desc, format);
+}
+
+std::vector<Program::Variable> Program::params(std::string_view block) const {
+  return declared_variables(block_named(*body_->source, block).params(), block);
+}
+
+std::vector<Program::Variable> Program::results(std::string_view block) const {
+  return declared_variables(block_named(*body_->source, block).results(), block);
+}
+
+}  // namespace sluice
