@@ -1,15 +1,20 @@
 #pragma once
 
 #include <concepts>
+#include <cstdint>
 #include <memory>
 #include <string>
 #include <string_view>
+#include <variant>
 #include <vector>
 
 #include "sluice/attribute.h"
 #include "sluice/type.h"
 
 namespace sluice {
+
+class Builder;
+class Operand;
 
 namespace detail {
 struct VarBody;
@@ -24,14 +29,38 @@ struct Origin {
   int line;
 };
 
-/// Names a variable of the program being built. Operators on it emit ops.
+/// Names a variable of the program being built. Operators on it emit ops, and throw InvalidProgram
+/// with the caller's line. Copying a Var emits nothing. It belongs to its Builder's thread.
+///
+/// `=` and `+=` change this Var alone, never a copy of it. In a loop or branch they take effect
+/// when the program gets there, as they would on an int; there they are refused if a copy of this
+/// Var exists outside the body. assign() is for state that several Vars share, such as weights.
 class Var {
  public:
   /// Names nothing.
   Var() = default;
+  Var(const Var& other);
+  /// Leaves `other` as it was, so that std::swap in a loop cannot pass for a first assignment.
+  Var(Var&& other) noexcept : body_(other.body_) {}  // NOLINT(performance-move-constructor-init)
+  ~Var() = default;
+
+  Var& operator=(const Var& other);
+  Var& operator=(const Operand& value);
+  Var& operator+=(const Operand& other);
+  Var& operator-=(const Operand& other);
+  Var& operator*=(const Operand& other);
+  Var& operator/=(const Operand& other);
+
+  /// Writes to a variable made by Builder::var() or param(). Every copy of this Var sees the write.
+  void assign(const Operand& value) const;
+  /// Names the variable in the program and in messages; a name in use gets a suffix.
+  Var named(std::string_view name) const;
 
   bool has_value() const { return body_ != nullptr; }
+  /// The sizes that it gives hold on every turn of a loop; the others are -1.
   const Type& type() const;
+  /// Throws InvalidProgram if the builder is gone.
+  Builder& builder() const;
 
  private:
   friend struct detail::VarBody;
@@ -41,23 +70,67 @@ class Var {
 /// A variable, or a number that takes the dtype which its place asks for.
 class Operand {
  public:
-  Operand(Var var, Origin origin = {});
+  using Number = std::variant<bool, int64_t, double>;
+
+  Operand(const Var& var, Origin origin = {}) : var_(var), origin_(origin) {}
   template <class T>
     requires std::integral<T> || std::floating_point<T>
-  Operand(T number, Origin origin = {});
+  Operand(T number, Origin origin = {}) : is_number_(true), origin_(origin) {
+    if constexpr (std::same_as<T, bool>) {
+      number_ = number;
+    } else if constexpr (std::integral<T>) {
+      number_ = static_cast<int64_t>(number);
+    } else {
+      number_ = static_cast<double>(number);
+    }
+  }
+  Operand(const Operand&) = default;
+  /// Replaces the operand, and emits nothing.
+  Operand& operator=(const Operand& other);
+
+  bool is_number() const { return is_number_; }
+  const Number& number() const { return number_; }
+  /// Names nothing if the operand is a number.
+  const Var& var() const { return var_; }
+  Origin origin() const { return origin_; }
+
+ private:
+  Var var_;
+  Number number_;
+  bool is_number_ = false;
+  Origin origin_;
 };
 
 /// Emits a kernel beside its variable operands, of which there must be at least one.
 std::vector<Var> apply_all(std::string_view kernel, const std::vector<Operand>& args,
                            const Attributes& attributes = {}, Origin origin = {});
-/// For a kernel with one result.
+/// For a kernel with one result. Call it as sluice::apply when `args` is a named vector, or
+/// std::apply is found too.
 Var apply(std::string_view kernel, const std::vector<Operand>& args,
           const Attributes& attributes = {}, Origin origin = {});
+/// Writes the results to `out`, as by Var::assign(). A tensor that a kernel without a gradient
+/// writes in this way is updated state: gradients treat it as a constant.
+void apply_to(const std::vector<Var>& out, std::string_view kernel,
+              const std::vector<Operand>& args, const Attributes& attributes = {},
+              Origin origin = {});
 
 Var operator+(const Operand& a, const Operand& b);
 Var operator-(const Operand& a, const Operand& b);
 Var operator*(const Operand& a, const Operand& b);
 Var operator/(const Operand& a, const Operand& b);
+Var operator%(const Operand& a, const Operand& b);
 Var operator-(const Operand& a);
+
+Var operator==(const Operand& a, const Operand& b);
+Var operator!=(const Operand& a, const Operand& b);
+Var operator<(const Operand& a, const Operand& b);
+Var operator<=(const Operand& a, const Operand& b);
+Var operator>(const Operand& a, const Operand& b);
+Var operator>=(const Operand& a, const Operand& b);
+
+/// Elementwise: both sides are always computed.
+Var operator&&(const Operand& a, const Operand& b);
+Var operator||(const Operand& a, const Operand& b);
+Var operator!(const Operand& a);
 
 }  // namespace sluice

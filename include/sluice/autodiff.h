@@ -1,0 +1,42 @@
+// Reverse-mode differentiation. It emits ordinary ops at the point of the call, and uses each value
+// as it was in the forward pass, even if its variable was assigned or moved since. Where a gradient
+// would have to pass a channel, a loop, a branch or a kernel that has none, InvalidProgram names
+// that op's line.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "sluice/var.h"
+
+namespace sluice {
+
+/// The gradient of a float scalar with respect to each of `inputs`, which are float tensors; zeros
+/// for one that `loss` does not depend on.
+std::vector<Var> gradients(const Var& loss, const std::vector<Var>& inputs, Origin origin = {});
+/// The same from the gradients of several outputs, each with its output's dtype and shape.
+std::vector<Var> gradients(const std::vector<Var>& outputs,
+                           const std::vector<Var>& output_gradients, const std::vector<Var>& inputs,
+                           Origin origin = {});
+
+/// The same value, which gradients treat as a constant.
+Var stop_gradient(const Var& value, Origin origin = {});
+
+/// A backward pass that runs later, in any block of the same builder, from values saved now.
+class BackwardPass {
+ public:
+  BackwardPass(const std::vector<Var>& outputs, const std::vector<Var>& inputs, Origin origin = {});
+
+  /// The tensors that the pass needs, weights included. Keep them in lists or send them.
+  const std::vector<Var>& saved() const { return saved_; }
+  /// Returns the gradients of the inputs, given values that saved() once had.
+  std::vector<Var> operator()(const std::vector<Var>& saved,
+                              const std::vector<Var>& output_gradients, Origin origin = {}) const;
+
+ private:
+  std::string block_;
+  std::vector<Var> saved_;
+  size_t outputs_;
+};
+
+}  // namespace sluice

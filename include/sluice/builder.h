@@ -1,0 +1,234 @@
+#pragma once
+
+#include <concepts>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "sluice/autodiff.h"
+#include "sluice/error.h"
+#include "sluice/function.h"
+#include "sluice/program.h"
+#include "sluice/tensor.h"
+#include "sluice/var.h"
+
+namespace sluice {
+
+namespace detail {
+class Draft;
+}
+
+using NamedVars = std::vector<std::pair<std::string, Var>>;
+
+/// A value that is written into the program. As in the format, an integer is INT64 and a real
+/// number is FLOAT32; a Tensor keeps its dtype.
+struct Constant {
+  template <std::integral T>
+  Constant(T number) : tensor(static_cast<int64_t>(number)) {}
+  Constant(bool flag) : tensor(flag) {}
+  Constant(double number) : tensor(static_cast<float>(number)) {}
+  Constant(const char* text) : tensor(text) {}
+  Constant(std::string text) : tensor(std::move(text)) {}
+  Constant(Tensor value) : tensor(std::move(value)) {}
+
+  Tensor tensor;
+};
+
+struct SendOptions {
+  /// Without it the values are moved, and using them afterwards is an error.
+  bool is_copy = false;
+};
+struct SelectOptions {
+  /// Takes the first ready case rather than a random one.
+  bool prioritized = false;
+};
+struct ScopeOptions {
+  /// Stops the blocks started inside, rather than waiting for them to finish.
+  bool cancel = false;
+};
+
+/// The outcome of an op that may fail without failing the run. Unless `ok`, the values are zeros.
+struct Attempt {
+  Var ok;
+  std::vector<Var> values;
+};
+
+/// One case of Builder::select().
+class Case {
+ public:
+  /// `body` takes the message's values, or nothing to drop them.
+  static Case recv(const Var& channel, Function body = {}, Origin origin = {});
+  /// `body` takes `ok`, which is false on a closed channel, and then the values or none of them.
+  static Case try_recv(const Var& channel, Function body, Origin origin = {});
+  static Case send(const Var& channel, std::vector<Operand> values, Function body = {},
+                   SendOptions options = {}, Origin origin = {});
+  /// `body` takes `ok`.
+  static Case try_send(const Var& channel, std::vector<Operand> values, Function body,
+                       SendOptions options = {}, Origin origin = {});
+  static Case timeout(const Operand& ms, Function body = {});
+  /// The default: taken if no channel is ready.
+  static Case otherwise(Function body = {}, Origin origin = {});
+
+  /// The same case, disabled unless `condition` is true as the select begins.
+  Case when(const Operand& condition) const;
+
+ private:
+  friend class Builder;
+  enum class Kind { kRecv, kSend, kTimeout, kDefault };
+  Case() = default;
+
+  Kind kind_ = Kind::kDefault;
+  std::vector<Operand> operands_;  // The channel and the values sent, or the delay.
+  std::optional<Operand> when_;
+  Function body_;
+  bool has_ok_ = false;
+  bool is_copy_ = false;
+  Origin origin_;
+};
+
+/// Writes a program, op by op, starting in the block "main". Bodies are C++ callables that run
+/// once, at the call that they are given to. One thread at a time may use a builder and its Vars.
+/// Misuse throws InvalidProgram with the caller's line; docs/builder.md has the rules.
+class Builder {
+ public:
+  Builder();
+  /// The program may use the user's `kernels`, and carries them.
+  explicit Builder(const Kernels& kernels);
+  Builder(const Builder&) = delete;
+  Builder& operator=(const Builder&) = delete;
+  ~Builder();
+
+  /// Verifies and returns the program so far.
+  Program build(Origin origin = {}) const;
+
+  // Params and results, of "main" or of the enclosing block().
+
+  /// A param that must be given.
+  Var param(std::string_view name, const Type& type, Origin origin = {});
+  /// A param with a default, whose type it has.
+  Var param(std::string_view name, const Constant& initial, Origin origin = {});
+  /// `type` may leave sizes open, or have another numeric dtype that holds the default.
+  Var param(std::string_view name, const Type& type, const Tensor& initial, Origin origin = {});
+  /// Gives the result the value that `value` has here. It may be set again, as in another branch.
+  void result(std::string_view name, const Operand& value);
+  /// Results called "group.name", or "group.0", "group.1" and so on.
+  void results(std::string_view group, const NamedVars& values, Origin origin = {});
+  void results(std::string_view group, const std::vector<Var>& values, Origin origin = {});
+
+  // Values.
+
+  Var constant(const Constant& value, Origin origin = {});
+  /// A new variable that starts as a copy of `initial`, and that Var::assign() may write to. It
+  /// keeps the sizes of `initial`, other than 0.
+  Var var(const Operand& initial);
+  /// Sizes that are -1 in `type` may change. A number takes the dtype, and fills the shape.
+  Var var(const Operand& initial, const Type& type);
+  /// As sluice::apply() and apply_all(), but no operand needs to be a variable. `results` is for
+  /// kernels that give whatever types are asked of them.
+  Var apply(std::string_view kernel, const std::vector<Operand>& args = {},
+            const Attributes& attributes = {}, Origin origin = {});
+  std::vector<Var> apply_all(std::string_view kernel, const std::vector<Operand>& args = {},
+                             const Attributes& attributes = {},
+                             const std::vector<Type>& results = {}, Origin origin = {});
+  /// A failure of the kernel logs a warning and clears `ok`.
+  Attempt try_apply(std::string_view kernel, const std::vector<Operand>& args = {},
+                    const Attributes& attributes = {}, Origin origin = {});
+
+  /// A number that no other call on this builder gives, to tell random ops apart.
+  int64_t unique_key();
+  /// Keys for a random kernel: unique_key(), then the turn number of each loop around this point.
+  std::vector<Operand> random_keys(Origin origin = {});
+
+  // Channels. On a closed channel the try_ forms give false, and the others fail the run.
+
+  Var channel(const std::vector<Type>& elements, const Operand& capacity = 0, Origin origin = {});
+  void send(const Var& channel, const std::vector<Operand>& values = {}, SendOptions options = {},
+            Origin origin = {});
+  Var try_send(const Var& channel, const std::vector<Operand>& values = {},
+               SendOptions options = {}, Origin origin = {});
+  /// For a channel of one element, or of bare signals, for which the Var names nothing.
+  Var recv(const Var& channel, Origin origin = {});
+  std::vector<Var> recv_all(const Var& channel, Origin origin = {});
+  Attempt try_recv(const Var& channel, Origin origin = {});
+  void close(const Var& channel, Origin origin = {});
+  Var try_close(const Var& channel, Origin origin = {});
+  void select(const std::vector<Case>& cases, SelectOptions options = {}, Origin origin = {});
+
+  // Control.
+
+  void if_else(const Operand& condition, const Function& then, const Function& otherwise = {});
+  /// `body` takes the turn number, from 0, or nothing.
+  void repeat(const Operand& count, const Function& body);
+  /// `condition` returns a BOOL, and is computed before each turn.
+  void while_loop(const Function& condition, const Function& body, Origin origin = {});
+  /// Until break_loop() or return_now().
+  void loop(const Function& body, Origin origin = {});
+  /// Until the channel is closed and empty. `body` takes each message's values, or nothing.
+  void for_each(const Var& channel, const Function& body, Origin origin = {});
+  /// The same, with the turn number before the values.
+  void for_each_indexed(const Var& channel, const Function& body, Origin origin = {});
+  /// Over anything that can loop over itself, such as a Stream.
+  template <class Source>
+    requires requires(const Source& source, Function body) { source.for_each(body, Origin()); }
+  void for_each(const Source& source, const Function& body, Origin origin = {}) {
+    source.for_each(body, origin);
+  }
+  void break_loop(Origin origin = {});
+  void continue_loop(Origin origin = {});
+  /// Ends the block, or the go body.
+  void return_now(Origin origin = {});
+  void sleep(const Operand& ms);
+  void print(std::string_view label, const std::vector<Operand>& values = {}, Origin origin = {});
+  void fail(std::string_view message, Origin origin = {});
+
+  // Blocks.
+
+  /// Runs `body` concurrently, with copies of the outer variables that it uses; a resource is
+  /// moved in. Reading one outside after the body has written to its copy is refused.
+  void go(const Function& body, Origin origin = {});
+  /// `name` stands for the body in messages; a name in use gets a suffix.
+  void go(std::string_view name, const Function& body, Origin origin = {});
+  /// Runs `body`, then waits for every block that was started inside it.
+  void scope(const Function& body, ScopeOptions options = {}, Origin origin = {});
+  /// Defines a block for call(), start() or RunOptions::entry. `body` declares its params and
+  /// results, and cannot use outer variables.
+  void block(std::string_view name, const Function& body, Origin origin = {});
+  /// A go op for a block, which may be the one being defined or be defined later.
+  void start(std::string_view block, const std::vector<Operand>& args = {}, Origin origin = {});
+  /// Returns the block's results. Params after the last of `args` take their defaults.
+  std::vector<Var> call(std::string_view block, const std::vector<Operand>& args = {},
+                        Origin origin = {});
+  /// As call(), with arguments by the params' names.
+  std::vector<Var> call_named(std::string_view block, const NamedVars& args, Origin origin = {});
+  /// Adds the blocks and kernels of `program`. Its "main" is called `name` here, and each other
+  /// block "name.block".
+  void include(std::string_view name, const Program& program, Origin origin = {});
+
+  /// The types that `function` returns when given such arguments. It is called, and what it emits
+  /// is dropped.
+  std::vector<Type> result_types(const Function& function, const std::vector<Type>& args,
+                                 Origin origin = {});
+
+ private:
+  friend class detail::Draft;
+  std::shared_ptr<detail::Draft> draft_;
+};
+
+/// For helpers that emit ops on behalf of their caller. While it lives, ops written in the source
+/// file that declared it are reported at `caller`; those in the user's callbacks keep their lines.
+class OriginScope {
+ public:
+  OriginScope(Builder& builder, Origin caller, Origin here = {});
+  OriginScope(const OriginScope&) = delete;
+  OriginScope& operator=(const OriginScope&) = delete;
+  ~OriginScope();
+
+ private:
+  Builder& builder_;
+};
+
+}  // namespace sluice
