@@ -3,11 +3,25 @@
 namespace sluice {
 
 // Each family of kernels is a file that defines one of these.
+void add_basic_kernels(Registry& registry);
+void add_arithmetic_kernels(Registry& registry);
+void add_logic_kernels(Registry& registry);
+void add_cast_kernel(Registry& registry);
+void add_reduce_kernels(Registry& registry);
+void add_create_kernels(Registry& registry);
+void add_sequence_kernels(Registry& registry);
 void add_nn_kernels(Registry& registry);
 
 const std::shared_ptr<const Registry>& Registry::builtin() {
   static const std::shared_ptr<const Registry> kBuiltin = [] {
     auto registry = std::make_shared<Registry>();
+    add_basic_kernels(*registry);
+    add_arithmetic_kernels(*registry);
+    add_logic_kernels(*registry);
+    add_cast_kernel(*registry);
+    add_reduce_kernels(*registry);
+    add_create_kernels(*registry);
+    add_sequence_kernels(*registry);
     add_nn_kernels(*registry);
     return registry;
   }();

@@ -1,0 +1,157 @@
+#include "base/text.h"
+#include "kernels/registry.h"
+#include "kernels/shape/axes.h"
+#include "kernels/shape/copy.h"
+#include "tensor/type_rules.h"
+
+namespace sluice {
+namespace {
+
+// A negative position counts from the end. Only an insertion may name the end itself.
+int64_t list_position(int64_t position, size_t items, bool inserting) {
+  const auto length = static_cast<int64_t>(items);
+  if (position < -length || position > (inserting ? length : length - 1)) {
+    fail("the position {} is out of range for a list of {}", position, counted(length, "item"));
+  }
+  return position < 0 ? position + length : position;
+}
+
+std::vector<Type> infer_empty_list(const InferContext& context) {
+  const Attrs& attrs = context.attrs;
+  const std::optional<Type> known = context.assigned.empty() ? std::nullopt : context.assigned[0];
+  const Type* item =
+      known && known->kind() == Type::Kind::kList ? known->elements().data() : nullptr;
+  DType dtype = item != nullptr && item->is_tensor() ? item->dtype() : DType::kFloat32;
+  if (attrs.has("dtype")) {
+    dtype = attrs.dtype("dtype");
+    if (item != nullptr && (!item->is_tensor() || item->dtype() != dtype)) item = nullptr;
+  }
+  if (item != nullptr && !attrs.has("shape")) return {*known};
+  const Shape shape(attrs.integers("shape"));
+  for (const int64_t size : shape) {
+    if (size < -1) fail("the shape {} has a size below -1", to_string(shape));
+  }
+  return {Type::list(Type(dtype, shape))};
+}
+
+std::vector<Type> infer_constructed_list(const InferContext& context) {
+  Type item = context.args[0];
+  for (const Type& other : context.args) item = widen(item, other);
+  return {Type::list(item)};
+}
+
+void construct_list(KernelContext& context) {
+  std::vector<Value> items(context.arg_count());
+  for (int arg = 0; arg < context.arg_count(); ++arg) items[arg] = context.take(arg);
+  context.set(0, Value::list(std::move(items)));
+}
+
+void insert_in_list(KernelContext& context) {
+  const size_t length = context.value(0).items().size();
+  const int64_t position = context.arg_count() > 2 ? list_position(context.integer(2), length, true)
+                                                   : static_cast<int64_t>(length);
+  Value list = context.take(0);
+  std::vector<Value>& items = writable_items(list);
+  items.insert(items.begin() + position, context.take(1));
+  context.set(0, std::move(list));
+}
+
+void erase_from_list(KernelContext& context) {
+  const int64_t position = list_position(context.arg_count() > 1 ? context.integer(1) : -1,
+                                         context.value(0).items().size(), false);
+  Value list = context.take(0);
+  std::vector<Value>& items = writable_items(list);
+  items.erase(items.begin() + position);
+  context.set(0, std::move(list));
+}
+
+void read_from_list(KernelContext& context) {
+  const std::span<const Value> items = context.value(0).items();
+  context.set(0, items[list_position(context.integer(1), items.size(), false)]);
+}
+
+int joining_axis(const Attrs& attrs, int rank) {
+  return checked_axis(attrs.integer("axis"), rank + (attrs.flag("new_axis") ? 1 : 0));
+}
+
+std::vector<Type> infer_joined_list(const InferContext& context) {
+  const Type& item = context.args[0].elements()[0];
+  if (!item.is_tensor()) fail("only a list of tensors can be joined");
+  const int axis = joining_axis(context.attrs, item.shape().rank());
+  const int last = context.attrs.flag("new_axis") ? axis : axis + 1;
+  return {Type(item.dtype(), splice(item.shape(), axis, last, {-1}))};
+}
+
+void join_list(KernelContext& context) {
+  const std::span<const Value> items = context.value(0).items();
+  if (items.empty()) fail("the list is empty");
+  const int axis = joining_axis(context.attrs(), items[0].tensor().shape().rank());
+  context.set(0, concatenate(context, items, axis, context.attrs().flag("new_axis")));
+}
+
+}  // namespace
+
+void add_sequence_kernels(Registry& registry) {
+  const Arg list{"list", Role::kList};
+  const Arg optional_position{"position", Role::kInteger, Count::kOptional};
+  registry.add({
+      .name = "sequence_empty",
+      .doc = "An empty list. What `dtype` and `shape` leave open is taken from the list's later "
+             "uses; failing that, it is a list of FLOAT32 scalars.",
+      .attrs = {{"dtype", AttrKind::kDType}, {"shape", AttrKind::kInts}},
+      .infer = infer_empty_list,
+      .compute = [](KernelContext& context) { context.set(0, Value::list({})); },
+  });
+  registry.add({
+      .name = "sequence_construct",
+      .doc = "A list of these tensors, whose sizes may differ, or of these channels.",
+      .args = {{"first", Role::kItem}, {"others", Role::kItem, Count::kMany}},
+      .infer = infer_constructed_list,
+      .compute = construct_list,
+  });
+  registry.add({
+      .name = "sequence_insert",
+      .doc = "The list with `item` before `position`, which counts from the end if negative. "
+             "Without a position it appends, in constant time.",
+      .args = {list, {"item", Role::kItem}, optional_position},
+      .infer = [](const InferContext& context) -> std::vector<Type> {
+        return {widen(context.args[0], Type::list(context.args[1]))};
+      },
+      .compute = insert_in_list,
+  });
+  registry.add({
+      .name = "sequence_at",
+      .doc = "The item at `position`, which counts from the end if negative.",
+      .args = {list, {"position", Role::kInteger}},
+      .infer = [](const InferContext& context) { return context.args[0].elements(); },
+      .compute = read_from_list,
+  });
+  registry.add({
+      .name = "sequence_erase",
+      .doc = "The list without the item at `position`, or without its last.",
+      .args = {list, optional_position},
+      .infer = [](const InferContext& context) { return std::vector{context.args[0]}; },
+      .compute = erase_from_list,
+  });
+  registry.add({
+      .name = "sequence_length",
+      .doc = "The number of items, as INT64.",
+      .args = {list},
+      .infer = [](const InferContext&) { return std::vector<Type>{DType::kInt64}; },
+      .compute =
+          [](KernelContext& context) {
+            context.set(0, int64_t{std::ssize(context.value(0).items())});
+          },
+  });
+  registry.add({
+      .name = "concat_from_sequence",
+      .doc = "The list's tensors joined along `axis`, or stacked along a new one with `new_axis`. "
+             "An empty list fails.",
+      .args = {list},
+      .attrs = {{"axis", AttrKind::kInt, 0}, {"new_axis", AttrKind::kInt, 0}},
+      .infer = infer_joined_list,
+      .compute = join_list,
+  });
+}
+
+}  // namespace sluice

@@ -1,0 +1,53 @@
+#include "kernels/math/elementwise.h"
+#include "kernels/registry.h"
+#include "tensor/arithmetic.h"
+#include "tensor/dtype.h"
+
+namespace sluice {
+namespace {
+
+template <class To>
+struct CastTo {
+  To operator()(auto x) const noexcept { return arithmetic::cast<To>(x); }
+};
+
+RowLoop cast_loop(DType from, DType to) {
+  return visit_plain(from, [&]<class From>() {
+    return visit_plain(to, [&]<class To>() -> RowLoop {
+      constexpr bool kHot = std::same_as<To, float> || std::same_as<From, float>;
+      return vectorized_if<kHot, &elementwise::loop<CastTo<To>, 0, elementwise::Stored<From>>>();
+    });
+  });
+}
+
+std::vector<Type> infer_cast(const InferContext& context) {
+  const DType from = context.args[0].dtype();
+  const DType to = context.attrs.dtype("to");
+  if ((from == DType::kString) != (to == DType::kString)) {
+    fail("{} cannot be cast to {}", to_string(from), to_string(to));
+  }
+  return {Type(to, context.args[0].shape())};
+}
+
+void compute_cast(KernelContext& context) {
+  const DType from = context.arg(0).dtype();
+  const DType to = context.attrs().dtype("to");
+  if (from == to) return context.set(0, context.take(0));
+  map_elements(context, to, cast_loop(from, to));
+}
+
+}  // namespace
+
+void add_cast_kernel(Registry& registry) {
+  registry.add({
+      .name = "cast",
+      .doc =
+          "x in the dtype `to`. Integers wrap; a float truncates and saturates, and NaN gives 0.",
+      .args = {{"x", Role::kTensor}},
+      .attrs = {{.name = "to", .kind = AttrKind::kDType, .required = true}},
+      .infer = infer_cast,
+      .compute = compute_cast,
+  });
+}
+
+}  // namespace sluice

@@ -1,0 +1,146 @@
+// Makes a kernel from a function of single elements. Only the innermost loop is compiled for each
+// function and dtype; broadcasting, reuse of buffers and splitting over workers are shared.
+#pragma once
+
+#include <array>
+#include <string>
+#include <type_traits>
+#include <utility>
+
+#include "kernels/context.h"
+#include "kernels/math/vectorize.h"
+#include "kernels/shape/walk.h"
+
+namespace sluice {
+
+// The attributes of an activation, such as the slope of leaky_relu.
+struct Coefficients {
+  double alpha = 0;
+  double beta = 0;
+};
+
+// A stretch of the result, and the operands' elements for it. `out` may be one of `in`.
+struct ElementRow {
+  void* out;
+  std::array<const void*, Walk::kMaxOperands> in;
+  unsigned repeated;  // Bit i: operand i has one element for the whole row. Never all of them.
+  int64_t count;
+  Coefficients coefficients;
+};
+
+using RowLoop = void (*)(const ElementRow&);
+
+// Sets the kernel's result, of this dtype, by running `loop` over all its arguments, broadcast.
+void map_elements(KernelContext& context, DType dtype, RowLoop loop,
+                  Coefficients coefficients = {});
+
+// The shape to which all arguments broadcast, with the last argument's dtype or with BOOL.
+std::vector<Type> infer_broadcast(const InferContext& context);
+std::vector<Type> infer_predicate(const InferContext& context);
+
+namespace elementwise {
+
+// Loops treat BOOL as bytes, which compilers vectorize more readily.
+template <class T>
+using Stored = std::conditional_t<std::is_same_v<T, bool>, uint8_t, T>;
+
+template <class T, bool kRepeated>
+struct Source {
+  explicit Source(const void* data) : data(static_cast<const T*>(data)) {}
+  const T& operator[](int64_t i) const { return data[i]; }
+  const T* data;
+};
+
+template <class T>
+struct Source<T, true> {
+  explicit Source(const void* data) : value(*static_cast<const T*>(data)) {}
+  const T& operator[](int64_t) const { return value; }
+  T value;
+};
+
+template <class Op, class Out, class... Sources>
+void run(const Op op, Out* out, int64_t count, const Sources... in) {
+  // An exception must not leave a simd loop.
+  if constexpr (std::is_nothrow_invocable_v<Op, decltype(in[0])...>) {
+#pragma omp simd
+    for (int64_t i = 0; i < count; ++i) out[i] = op(in[i]...);
+  } else {
+    for (int64_t i = 0; i < count; ++i) out[i] = op(in[i]...);
+  }
+}
+
+// Tries each value of `row.repeated` in turn, so that every loop knows its strides when compiled.
+template <class Op, unsigned kRepeated, class... In>
+void loop(const ElementRow& row) {
+  if constexpr (kRepeated + 2 < 1U << sizeof...(In)) {
+    if (row.repeated != kRepeated) return loop<Op, kRepeated + 1, In...>(row);
+  }
+  using Out = Stored<std::invoke_result_t<Op, In...>>;
+  Op op{};
+  if constexpr (std::is_constructible_v<Op, Coefficients>) op = Op(row.coefficients);
+  [&]<size_t... kIndex>(std::index_sequence<kIndex...>) {
+    run(op, static_cast<Out*>(row.out), row.count, Source < In,
+        (kRepeated >> kIndex & 1) != 0 > (row.in[kIndex])...);
+  }(std::index_sequence_for<In...>());
+}
+
+}  // namespace elementwise
+
+// The loop that applies `Op` to operands of these types. It is vectorized if `Op` is noexcept.
+template <class Op, class... In>
+RowLoop row_loop() {
+  constexpr bool kHot =
+      (std::is_same_v<In, float> || ...) && std::is_nothrow_invocable_v<Op, In...>;
+  return vectorized_if<kHot, &elementwise::loop<Op, 0, elementwise::Stored<In>...>>();
+}
+
+// A loop for each dtype that a kernel takes.
+class RowLoops {
+ public:
+  RowLoop& operator[](DType dtype) { return loops_[static_cast<int>(dtype)]; }
+  RowLoop operator[](DType dtype) const { return loops_[static_cast<int>(dtype)]; }
+
+ private:
+  std::array<RowLoop, static_cast<int>(DType::kString) + 1> loops_{};
+};
+
+// The loops of `Op`, which takes `kArity` operands of any one dtype that `kRole` admits.
+template <Role kRole, int kArity, class Op>
+RowLoops row_loops(Op /*op*/) {
+  RowLoops loops;
+  const auto add = [&]<class... T>() {
+    if constexpr (kArity == 1) {
+      ((loops[kDTypeOf<T>] = row_loop<Op, T>()), ...);
+    } else {
+      ((loops[kDTypeOf<T>] = row_loop<Op, T, T>()), ...);
+    }
+  };
+  if constexpr (kRole != Role::kBool) add.template operator()<float, double>();
+  if constexpr (kRole == Role::kNumber || kRole == Role::kAny) {
+    add.template operator()<uint8_t, int32_t, int64_t>();
+  }
+  if constexpr (kRole == Role::kBool || kRole == Role::kAny) add.template operator()<bool>();
+  if constexpr (kRole == Role::kAny) add.template operator()<std::string>();
+  return loops;
+}
+
+using Gradient = void (*)(Backward&);
+
+// A kernel of the argument x, or of a and b. The attributes "alpha" and "beta", if it is given
+// them, reach an `Op` that is made from Coefficients.
+Kernel elementwise_kernel(const char* name, const char* doc, Role role, int arity,
+                          const RowLoops& loops, bool gives_bool, Gradient gradient);
+
+template <Role kRole, class Op>
+Kernel unary_kernel(const char* name, const char* doc, Op op, Gradient gradient = nullptr) {
+  return elementwise_kernel(name, doc, kRole, 1, row_loops<kRole, 1>(op),
+                            std::is_same_v<std::invoke_result_t<Op, float>, bool>, gradient);
+}
+
+template <Role kRole, class Op>
+Kernel binary_kernel(const char* name, const char* doc, Op op, Gradient gradient = nullptr) {
+  return elementwise_kernel(name, doc, kRole, 2, row_loops<kRole, 2>(op),
+                            std::is_same_v<std::invoke_result_t<Op, float, float>, bool>, gradient);
+}
+
+}  // namespace sluice

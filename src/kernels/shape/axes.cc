@@ -1,0 +1,85 @@
+#include "kernels/shape/axes.h"
+
+#include <algorithm>
+
+#include "tensor/type_rules.h"
+
+namespace sluice {
+
+int checked_axis(int64_t axis, int rank) {
+  if (axis < -rank || axis >= rank) fail("there is no axis {} in a tensor of rank {}", axis, rank);
+  return static_cast<int>(axis < 0 ? axis + rank : axis);
+}
+
+AxisSet checked_axes(std::span<const int64_t> axes, int rank) {
+  if (rank > Shape::kMaxRank) fail("a tensor may have at most {} dimensions", Shape::kMaxRank);
+  AxisSet set;
+  for (const int64_t given : axes) {
+    const int axis = checked_axis(given, rank);
+    if (set[axis]) fail("axis {} is named twice", axis);
+    set[axis] = true;
+  }
+  return set;
+}
+
+Shape broadcast(const Shape& a, const Shape& b) {
+  const Shape& shorter = a.rank() < b.rank() ? a : b;
+  Shape result = a.rank() < b.rank() ? b : a;
+  for (int axis = 0; axis < shorter.rank(); ++axis) {
+    int64_t& size = result[axis + result.rank() - shorter.rank()];
+    const int64_t other = shorter[axis];
+    if (other == 1) continue;
+    if (size == 1 || size < 0) {
+      size = other;
+    } else if (!sizes_match(size, other)) {
+      fail("the shapes {} and {} do not broadcast", to_string(a), to_string(b));
+    }
+  }
+  return result;
+}
+
+Shape sub_shape(const Shape& shape, int first, int last) {
+  return Shape(std::span(shape.begin() + first, shape.begin() + last));
+}
+
+Shape splice(const Shape& shape, int first, int last, const Shape& sizes) {
+  Shape result = sub_shape(shape, 0, first);
+  for (const int64_t size : sizes) result.push_back(size);
+  for (int axis = last; axis < shape.rank(); ++axis) result.push_back(shape[axis]);
+  return result;
+}
+
+AroundAxis::AroundAxis(const Shape& shape, int axis)
+    : outer(sub_shape(shape, 0, axis).count()),
+      size(shape[axis]),
+      inner(sub_shape(shape, axis + 1, shape.rank()).count()) {}
+
+std::optional<int64_t> literal_integer(const InferContext& context, size_t arg) {
+  if (arg >= context.literals.size() || !context.literals[arg].has_value()) return std::nullopt;
+  return as_int64(context.literals[arg]).item<int64_t>();
+}
+
+Shape shape_operands(const InferContext& context, int first) {
+  Shape shape;
+  Shape known;
+  for (size_t arg = first; arg < context.args.size(); ++arg) {
+    shape.push_back(std::max<int64_t>(literal_integer(context, arg).value_or(-1), -1));
+    known.push_back(std::max<int64_t>(shape[known.rank()], 1));
+  }
+  try {
+    checked_bytes(DType::kFloat64, known);
+  } catch (const Error&) {
+    for (int axis = 0; axis < shape.rank(); ++axis) shape[axis] = -1;
+  }
+  return shape;
+}
+
+Shape shape_operands(const KernelContext& context, int first) {
+  Shape shape;
+  for (int arg = first; arg < context.arg_count(); ++arg) shape.push_back(context.integer(arg));
+  return shape;
+}
+
+Tensor as_int64(const Tensor& integers) { return convert_exactly(integers, DType::kInt64); }
+
+}  // namespace sluice

@@ -1,0 +1,58 @@
+// Rules for axes and sizes. A size of -1 is unknown, so that one rule serves a kernel's `infer`
+// and its `compute`. Each throws Error for what does not fit.
+#pragma once
+
+#include <bitset>
+#include <span>
+
+#include "base/fail.h"
+#include "kernels/context.h"
+
+namespace sluice {
+
+using AxisSet = std::bitset<Shape::kMaxRank>;
+
+// From 0; a negative axis counts from the end.
+int checked_axis(int64_t axis, int rank);
+// None may be named twice.
+AxisSet checked_axes(std::span<const int64_t> axes, int rank);
+
+// From 0; a negative index counts from the end.
+inline int64_t checked_index(int64_t index, int64_t size) {
+  if (index < -size || index >= size) {
+    fail("the index {} is out of range for a size of {}", index, size);
+  }
+  return index < 0 ? index + size : index;
+}
+
+inline bool sizes_match(int64_t a, int64_t b) { return a == b || a < 0 || b < 0; }
+
+// As NumPy broadcasts.
+Shape broadcast(const Shape& a, const Shape& b);
+
+// The axes from `first` up to `last`.
+Shape sub_shape(const Shape& shape, int first, int last);
+// With `sizes` in the place of the axes from `first` up to `last`.
+Shape splice(const Shape& shape, int first, int last, const Shape& sizes);
+
+// A tensor seen as [outer, size, inner] around one axis.
+struct AroundAxis {
+  AroundAxis(const Shape& shape, int axis);
+
+  int64_t outer;
+  int64_t size;
+  int64_t inner;
+};
+
+// The value of an integer argument if it is a literal.
+std::optional<int64_t> literal_integer(const InferContext& context, size_t arg);
+
+// The shape that the integer arguments from `first` on spell out. Inference leaves unknown a size
+// that is no literal, or that no tensor could have: that is for the run to report.
+Shape shape_operands(const InferContext& context, int first);
+Shape shape_operands(const KernelContext& context, int first);
+
+// Any tensor of integers as INT64.
+Tensor as_int64(const Tensor& integers);
+
+}  // namespace sluice

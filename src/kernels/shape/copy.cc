@@ -1,0 +1,91 @@
+#include "kernels/shape/copy.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "kernels/shape/axes.h"
+#include "tensor/dtype.h"
+
+namespace sluice {
+namespace {
+
+template <class T>
+void copy_row(const T* from, int64_t from_step, T* to, int64_t to_step, int64_t count) {
+  if (from_step == 1 && to_step == 1) {
+    std::copy_n(from, count, to);
+  } else if (std::is_arithmetic_v<T> && from_step == 0 && to_step == 1) {
+    if constexpr (std::is_arithmetic_v<T>) {
+      const T value = *from;
+#pragma omp simd
+      for (int64_t i = 0; i < count; ++i) to[i] = value;
+    }
+  } else {
+    for (int64_t i = 0; i < count; ++i) to[i * to_step] = from[i * from_step];
+  }
+}
+
+}  // namespace
+
+void copy_box(KernelHost& host, const Shape& box, const Tensor& from, const Window& source,
+              Tensor& to, const Window& target) {
+  const Walk walk(box, std::array{source.strides, target.strides});
+  const Walk::Offsets& steps = walk.steps(0);
+  for_ranges(host, box.count(), 1, [&](int64_t first, int64_t last) {
+    visit_any(from.dtype(), [&]<class T>() {
+      const T* in = elements<T>(from) + source.first;
+      T* out = writable_elements<T>(to) + target.first;
+      walk.rows(first, last, [&](int64_t, const Walk::Offsets& at, int64_t count) {
+        copy_row(in + at[0], steps[0], out + at[1], steps[1], count);
+      });
+    });
+  });
+}
+
+Tensor copy_window(KernelContext& context, const Tensor& from, const Window& source,
+                   const Shape& shape) {
+  Tensor result = context.allocate(from.dtype(), shape);
+  copy_box(context.host(), shape, from, source, result, {dense_strides(shape)});
+  return result;
+}
+
+Tensor filled(KernelContext& context, const Tensor& value, const Shape& shape) {
+  return copy_window(context, value, {}, shape);
+}
+
+Tensor zeroed(KernelContext& context, DType dtype, const Shape& shape) {
+  Tensor result = context.allocate(dtype, shape);
+  if (dtype != DType::kString) std::memset(writable_elements(result), 0, byte_count(result));
+  return result;
+}
+
+Tensor concatenate(KernelContext& context, std::span<const Value> parts, int axis, bool new_axis) {
+  const Tensor& model = parts[0].tensor();
+  const auto length = [&](const Value& part) { return new_axis ? 1 : part.tensor().shape()[axis]; };
+  int64_t total = 0;
+  for (const Value& part : parts) {
+    const Shape& sizes = part.tensor().shape();
+    for (int other = 0; other < sizes.rank(); ++other) {
+      if ((new_axis || other != axis) && sizes[other] != model.shape()[other]) {
+        fail("the shapes {} and {} cannot be joined along {}axis {}", to_string(model.shape()),
+             to_string(sizes), new_axis ? "a new " : "", axis);
+      }
+    }
+    total += length(part);
+  }
+  const Shape shape = splice(model.shape(), axis, new_axis ? axis : axis + 1, {total});
+  Tensor result = context.allocate(model.dtype(), shape);
+  if (result.count() == 0) return result;
+  const AroundAxis around(shape, axis);
+  visit_any(model.dtype(), [&]<class T>() {
+    T* out = writable_elements<T>(result);
+    for (int64_t outer = 0; outer < around.outer; ++outer) {
+      for (const Value& part : parts) {
+        const int64_t count = length(part) * around.inner;
+        out = std::copy_n(elements<T>(part.tensor()) + outer * count, count, out);
+      }
+    }
+  });
+  return result;
+}
+
+}  // namespace sluice
