@@ -163,6 +163,13 @@ void add_matmul_kernels(Registry& registry) {
         return {{c.args[0].dtype(), matmul_shapes(c.args[0].shape(), c.args[1].shape()).result}};
       },
       .compute = compute_matmul,
+      .gradient =
+          [](Backward& b) {
+            for (const int arg : {0, 1}) {
+              if (!b.needs(arg)) continue;
+              b.set(arg, apply("matmul_grad", {b.grad(), b.arg(0), b.arg(1)}, {{"of_b", arg}}));
+            }
+          },
   });
   registry.add({
       .name = "matmul_grad",

@@ -1,0 +1,268 @@
+// Layers and losses. Like everything on a Builder, they only emit ordinary ops, and misuse throws
+// InvalidProgram with the caller's line. Weights are FLOAT32, have PyTorch's names, layouts and
+// default initialisation, and are drawn from the run's seed where the layer is constructed.
+#pragma once
+
+#include <array>
+#include <concepts>
+#include <cstdint>
+#include <functional>
+#include <initializer_list>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "sluice/builder.h"
+
+namespace sluice {
+
+Var softmax(const Var& x, int axis = -1, Origin origin = {});
+Var log_softmax(const Var& x, int axis = -1, Origin origin = {});
+/// The mean over the rows of `scores` [rows, classes], which need no softmax. `labels` [rows] may
+/// have any integer dtype, and one that is not a class fails the run.
+Var cross_entropy(const Var& scores, const Var& labels, Origin origin = {});
+/// The shapes must be equal: they do not broadcast.
+Var mean_squared_error(const Var& prediction, const Var& target, Origin origin = {});
+
+namespace nn {
+
+/// Variables with dotted names, such as "0.weight". Also serves where plain Vars are wanted.
+struct Weights : NamedVars {
+  operator std::vector<Var>() const;
+  std::vector<Var> vars() const { return *this; }
+  std::vector<Type> types() const;
+
+  /// Overwrites them, in order.
+  void assign(const std::vector<Var>& values, Origin origin = {}) const;
+  /// Declares a param "group.name" for each, and overwrites it with what is fed.
+  void feed(std::string_view group, Origin origin = {}) const;
+  /// As feed(), but one that is not fed keeps its value.
+  void feed_if_given(std::string_view group, Origin origin = {}) const;
+  /// Write and read a safetensors file while the program runs. `path` is a STRING scalar.
+  void save(const Var& path, Origin origin = {}) const;
+  void load(const Var& path, Origin origin = {}) const;
+};
+
+/// The base of all layers and of users' own models. Copies share their weights and their mode.
+///
+///     struct Residual : nn::Module {
+///       explicit Residual(Builder& b) : inner(add("inner", nn::Linear(b, 64, 64))) {}
+///       Var forward(const Var& x) const override { return x + relu(inner(x)); }
+///       nn::Linear inner;
+///     };
+class Module {
+ public:
+  Module();
+  Module(const Module&) = default;
+  Module& operator=(const Module&) = delete;
+  virtual ~Module();
+
+  /// Calls forward(), and reports the built-in layers' ops at the caller's line.
+  Var operator()(const Var& x, Origin origin = {}) const;
+  /// A model with other inputs than one tensor defines methods of its own instead.
+  virtual Var forward(const Var& x) const;
+
+  /// What is trained.
+  Weights parameters() const;
+  /// Those and the buffers, such as running statistics: PyTorch's state_dict().
+  Weights state() const;
+
+  /// Decide what the calls after them emit, in this module and all inside it. It starts in
+  /// training.
+  void train(bool training = true) const;
+  void eval() const { train(false); }
+  bool training() const;
+
+ protected:
+  /// Each registers something under a name that is new to this module, and returns it.
+  Var parameter(std::string_view name, const Var& initial, Origin origin = {});
+  Var buffer(std::string_view name, const Var& initial, Origin origin = {});
+  template <std::derived_from<Module> M>
+  M add(std::string_view name, M module, Origin origin = {}) {
+    adopt(name, module, origin);
+    return module;
+  }
+  void adopt(std::string_view name, const Module& module, Origin origin = {});
+
+ private:
+  struct Members;
+  std::shared_ptr<Members> members_;
+};
+
+struct LinearOptions {
+  bool bias = true;
+};
+
+/// [..., inputs] to [..., outputs]. `weight` is [outputs, inputs].
+class Linear : public Module {
+ public:
+  /// The sizes are integers, which may be known only when the program runs.
+  Linear(Builder& builder, const Operand& inputs, const Operand& outputs,
+         LinearOptions options = {});
+  Var forward(const Var& x) const override;
+
+  const Var weight;
+  const Var bias;
+};
+
+/// A height and a width; one number stands for both.
+struct Size2d {
+  Size2d(int64_t both) : height(both), width(both) {}
+  Size2d(int64_t height, int64_t width) : height(height), width(width) {}
+
+  int64_t height;
+  int64_t width;
+};
+
+struct ConvOptions {
+  Size2d stride = 1;
+  Size2d padding = 0;
+  Size2d dilation = 1;
+  int64_t groups = 1;
+  bool bias = true;
+};
+
+/// Over [images, channels, height, width]. `weight` is [outputs, inputs / groups, height, width].
+class Conv2d : public Module {
+ public:
+  Conv2d(Builder& builder, int64_t inputs, int64_t outputs, Size2d kernel, ConvOptions options = {},
+         Origin origin = {});
+  Var forward(const Var& x) const override;
+
+  const ConvOptions options;
+  const Var weight;
+  const Var bias;
+};
+
+struct PoolOptions {
+  /// The kernel's size if absent.
+  std::optional<Size2d> stride;
+  Size2d padding = 0;
+  bool ceil_mode = false;
+  /// For averages.
+  bool count_include_pad = true;
+};
+
+class MaxPool2d : public Module {
+ public:
+  explicit MaxPool2d(Size2d kernel, PoolOptions options = {}) : kernel(kernel), options(options) {}
+  Var forward(const Var& x) const override;
+
+  const Size2d kernel;
+  const PoolOptions options;
+};
+
+class AvgPool2d : public Module {
+ public:
+  explicit AvgPool2d(Size2d kernel, PoolOptions options = {}) : kernel(kernel), options(options) {}
+  Var forward(const Var& x) const override;
+
+  const Size2d kernel;
+  const PoolOptions options;
+};
+
+struct BatchNormOptions {
+  double epsilon = 1e-5;
+  /// The share of each new batch in the running statistics.
+  double momentum = 0.1;
+};
+
+/// Over [rows, channels, ...]. In training it uses the batch's statistics and updates the running
+/// ones; otherwise it uses those.
+class BatchNorm : public Module {
+ public:
+  BatchNorm(Builder& builder, int64_t channels, BatchNormOptions options = {}, Origin origin = {});
+  Var forward(const Var& x) const override;
+
+  const BatchNormOptions options;
+  const Var weight;
+  const Var bias;
+  const Var running_mean;
+  const Var running_var;
+  const Var num_batches_tracked;
+};
+
+struct LayerNormOptions {
+  double epsilon = 1e-5;
+};
+
+/// Normalizes over the last axes, which have `shape`.
+class LayerNorm : public Module {
+ public:
+  LayerNorm(Builder& builder, const Shape& shape, LayerNormOptions options = {},
+            Origin origin = {});
+  Var forward(const Var& x) const override;
+
+  const LayerNormOptions options;
+  const Var weight;
+  const Var bias;
+};
+
+/// Integers [...] to their rows of `weight`: [..., width].
+class Embedding : public Module {
+ public:
+  Embedding(Builder& builder, const Operand& rows, const Operand& width);
+  Var forward(const Var& x) const override;
+
+  const Var weight;
+};
+
+/// In training, zeroes this share of the elements, anew on each turn of the loops around it.
+class Dropout : public Module {
+ public:
+  explicit Dropout(double ratio = 0.5) : ratio(ratio) {}
+  Var forward(const Var& x) const override;
+
+  const double ratio;
+};
+
+class Relu : public Module {
+ public:
+  Var forward(const Var& x) const override;
+};
+
+/// [rows, ...] to [rows, everything else].
+class Flatten : public Module {
+ public:
+  Var forward(const Var& x) const override;
+};
+
+/// A step of a Sequential: any module, or a callable from Var to Var.
+class Layer {
+ public:
+  template <std::derived_from<Module> M>
+  Layer(M module) : module_(std::make_shared<M>(std::move(module))) {}
+  template <std::invocable<Var> F>
+    requires(!std::derived_from<F, Module>)
+  Layer(F function) : Layer(std::in_place, std::move(function)) {}
+
+  const Module& module() const { return *module_; }
+
+ private:
+  Layer(std::in_place_t, std::function<Var(Var)> function);
+
+  std::shared_ptr<const Module> module_;
+};
+
+/// Layers in a row, named "0", "1" and so on. Neighbours are fused where a kernel does both, and
+/// images stay channels-last from one convolution to the next.
+class Sequential : public Module {
+ public:
+  Sequential(std::initializer_list<Layer> layers) : Sequential(std::vector<Layer>(layers)) {}
+  explicit Sequential(std::vector<Layer> layers);
+  Var forward(const Var& x) const override;
+
+  const std::vector<Layer> layers;
+};
+
+/// Linear layers of these sizes with a Relu between each two, so their names are "0", "2", "4"...
+class Mlp : public Sequential {
+ public:
+  Mlp(Builder& builder, const std::vector<Operand>& sizes, Origin origin = {});
+};
+
+}  // namespace nn
+}  // namespace sluice

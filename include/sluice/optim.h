@@ -1,0 +1,113 @@
+// Optimizers, with PyTorch's update rules and defaults. They only emit ordinary ops. Their state is
+// variables of the block where they are constructed, so construct them outside the training loop.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "sluice/nn.h"
+
+namespace sluice::optim {
+
+/// What to train: a module's parameters, or any float variables made by Builder::var().
+struct Trainable : nn::Weights {
+  Trainable(const nn::Module& module) : Weights(module.parameters()) {}
+  Trainable(const nn::Weights& weights) : Weights(weights) {}
+  Trainable(const std::vector<Var>& vars);
+  Trainable(std::initializer_list<Var> vars) : Trainable(std::vector<Var>(vars)) {}
+};
+
+class Optimizer {
+ public:
+  /// One step: apply(gradients(loss)). Returns `loss`.
+  Var minimize(const Var& loss, Origin origin = {}) const;
+  /// One for each parameter. They are ordinary values, which may be sent, added up or changed.
+  std::vector<Var> gradients(const Var& loss, Origin origin = {}) const;
+  /// Clips the gradients if the options ask for it, and updates the parameters in place.
+  void apply(const std::vector<Var>& gradients, Origin origin = {}) const;
+
+  /// FLOAT64.
+  Var rate() const { return rate_; }
+  /// For the steps that run after it.
+  void set_rate(const Operand& rate) const;
+
+  const nn::Weights& parameters() const { return parameters_; }
+  /// The rate, the count of steps and the moments: what resuming needs beside the model's state.
+  const nn::Weights& state() const { return state_; }
+
+ protected:
+  struct Rule {
+    std::string kernel;
+    Attributes attributes;
+    std::vector<std::string> moments;
+    bool takes_step = false;
+  };
+  Optimizer(const Trainable& trainable, const Operand& rate, std::optional<double> clip_norm,
+            Rule rule, Origin origin);
+
+ private:
+  nn::Weights parameters_;
+  nn::Weights state_;
+  Rule rule_;
+  std::optional<double> clip_norm_;
+  Var rate_;
+  Var step_;
+  std::vector<std::vector<Var>> moments_;
+};
+
+struct SgdOptions {
+  Operand rate = 1e-3;
+  double momentum = 0;
+  bool nesterov = false;
+  double weight_decay = 0;
+  /// Scales the gradients down so that their joint Euclidean norm is at most this.
+  std::optional<double> clip_norm;
+};
+
+class Sgd : public Optimizer {
+ public:
+  explicit Sgd(const Trainable& trainable, const SgdOptions& options = {}, Origin origin = {});
+};
+
+struct AdamOptions {
+  Operand rate = 1e-3;
+  double beta1 = 0.9;
+  double beta2 = 0.999;
+  double epsilon = 1e-8;
+  /// If absent, 0 for Adam and 0.01 for AdamW.
+  std::optional<double> weight_decay;
+  /// As in SgdOptions.
+  std::optional<double> clip_norm;
+};
+
+class Adam : public Optimizer {
+ public:
+  explicit Adam(const Trainable& trainable, const AdamOptions& options = {}, Origin origin = {});
+};
+
+/// Adam whose weight decay shrinks the weights directly rather than through the gradient.
+class AdamW : public Optimizer {
+ public:
+  explicit AdamW(const Trainable& trainable, const AdamOptions& options = {}, Origin origin = {});
+};
+
+/// The weighted mean of several sets of gradients. With each microbatch's rows as its weight, that
+/// is the gradient of the mean loss over the whole batch.
+class Accumulator {
+ public:
+  explicit Accumulator(const Trainable& trainable, Origin origin = {});
+
+  void add(const std::vector<Var>& gradients, const Operand& weight = 1, Origin origin = {}) const;
+  /// The mean of what was added since the last take(); zeros if nothing was.
+  std::vector<Var> take(Origin origin = {}) const;
+
+ private:
+  std::vector<Var> sums_;
+  Var total_;
+};
+
+/// Scales the gradients by one factor, so that their joint Euclidean norm is at most `max_norm`.
+std::vector<Var> clip_by_norm(const std::vector<Var>& gradients, const Operand& max_norm);
+
+}  // namespace sluice::optim
