@@ -11,6 +11,13 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   # GCC 12 reports these inside the standard library's strings and vectors (GCC bug 105329).
   add_compile_options(-Wno-restrict)
 endif()
+# The origins that a builder records must not depend on where the sources are. With base_dir set,
+# ccache hands the compiler their paths relative to the build folder.
+file(RELATIVE_PATH source_from_build ${CMAKE_BINARY_DIR} ${PROJECT_SOURCE_DIR}/)
+add_compile_options(-fmacro-prefix-map=${PROJECT_SOURCE_DIR}/=)
+if(source_from_build)
+  add_compile_options(-fmacro-prefix-map=${source_from_build}=)
+endif()
 if(SLUICE_WERROR)
   add_compile_options(-Werror)
 endif()

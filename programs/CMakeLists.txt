@@ -1,8 +1,6 @@
 # Each NAME.cc here is the executable build/programs/NAME. One with a NAME.pbtxt beside it writes
 # that file: `NAME --save FILE`. The target `regenerate_programs` does so for them all.
 
-# The origins that a builder records must not depend on where the sources are.
-add_compile_options(-fmacro-prefix-map=${PROJECT_SOURCE_DIR}/=)
 # The time goes into the library's kernels, so the examples are compiled for a quick build.
 add_compile_options(-O0)
 

@@ -64,10 +64,10 @@ class Case {
   static Case recv(const Var& channel, Function body = {}, Origin origin = {});
   /// `body` takes `ok`, which is false on a closed channel, and then the values or none of them.
   static Case try_recv(const Var& channel, Function body, Origin origin = {});
-  static Case send(const Var& channel, std::vector<Operand> values, Function body = {},
+  static Case send(const Var& channel, const std::vector<Operand>& values, Function body = {},
                    SendOptions options = {}, Origin origin = {});
   /// `body` takes `ok`.
-  static Case try_send(const Var& channel, std::vector<Operand> values, Function body,
+  static Case try_send(const Var& channel, const std::vector<Operand>& values, Function body,
                        SendOptions options = {}, Origin origin = {});
   static Case timeout(const Operand& ms, Function body = {});
   /// The default: taken if no channel is ready.

@@ -26,12 +26,12 @@ class Function {
 
   template <class F, class... Vars>
   static constexpr int arity_of() {
-    if constexpr (std::is_invocable_v<F&, Vars&...>) {
+    if constexpr (std::is_invocable_v<F&, Vars...>) {
       return sizeof...(Vars);
     } else if constexpr (sizeof...(Vars) < kMaxArity) {
       return arity_of<F, Var, Vars...>();
     } else {
-      return std::is_invocable_v<F&, std::vector<Var>&> ? kAnyArity : kNotCallable;
+      return std::is_invocable_v<F&, std::vector<Var>> ? kAnyArity : kNotCallable;
     }
   }
 
@@ -41,12 +41,12 @@ class Function {
   template <class F>
     requires(!std::same_as<F, Function> && arity_of<F>() != kNotCallable)
   Function(F callable, Origin origin = {}) : arity_(arity_of<F>()), origin_(origin) {
-    call_ = [callable = std::move(callable)](std::vector<Var>& args) mutable {
+    call_ = [callable = std::move(callable)](const std::vector<Var>& args) mutable {
       if constexpr (arity_of<F>() == kAnyArity) {
-        return collect([&] { return callable(args); });
+        return collect([&] { return callable(std::vector<Var>(args)); });
       } else {
         return [&]<size_t... I>(std::index_sequence<I...>) {
-          return collect([&] { return callable(args[I]...); });
+          return collect([&] { return callable(Var(args[I])...); });
         }(std::make_index_sequence<arity_of<F>()>());
       }
     };
@@ -75,7 +75,7 @@ class Function {
     }
   }
 
-  std::function<std::vector<Var>(std::vector<Var>&)> call_;
+  std::function<std::vector<Var>(const std::vector<Var>&)> call_;
   int arity_ = kAnyArity;
   Origin origin_;
 };

@@ -72,7 +72,7 @@ class Operand {
  public:
   using Number = std::variant<bool, int64_t, double>;
 
-  Operand(const Var& var, Origin origin = {}) : var_(var), origin_(origin) {}
+  Operand(const Var& var, Origin origin = {});
   template <class T>
     requires std::integral<T> || std::floating_point<T>
   Operand(T number, Origin origin = {}) : is_number_(true), origin_(origin) {
@@ -84,7 +84,7 @@ class Operand {
       number_ = static_cast<double>(number);
     }
   }
-  Operand(const Operand&) = default;
+  Operand(const Operand& other);
   /// Replaces the operand, and emits nothing.
   Operand& operator=(const Operand& other);
 

@@ -9,6 +9,8 @@
 
 namespace sluice {
 
+inline constexpr std::string_view kEmptyVar = "this Var names nothing: it was never given a value";
+
 class Emitter {
  public:
   virtual ~Emitter() = default;
@@ -18,7 +20,8 @@ class Emitter {
   virtual void rename(const Var& var, std::string_view name) = 0;
   // A second C++ name for the variable, made at the current point of the program.
   virtual Var alias(const Var& var) = 0;
-  // `target = value`, where the target names something.
+  // `target = value`, where the target names nothing yet, and where it does.
+  virtual void adopt(Var& target, const Operand& value) = 0;
   virtual void rebind(Var& target, const Operand& value) = 0;
   virtual void assign(const Var& target, const Operand& value) = 0;
   virtual std::vector<Var> apply(std::string_view kernel, const std::vector<Operand>& args,
@@ -28,6 +31,9 @@ class Emitter {
                         Origin origin) = 0;
   // Throws InvalidProgram, at the line that an op from `origin` would be reported at.
   [[noreturn]] virtual void refuse(Origin origin, std::string_view cause) const = 0;
+
+  Var apply_one(std::string_view kernel, const std::vector<Operand>& args,
+                const Attributes& attributes, Origin origin);
 };
 
 // The emitter derives from this to say which variable a Var names.
@@ -38,6 +44,8 @@ struct detail::VarBody {
   static void bind(Var& var, std::shared_ptr<VarBody> body) { var.body_ = std::move(body); }
 
   std::shared_ptr<Emitter> emitter;
+  // It only carries a variable to an op or a callable, and is nobody's name for a value.
+  bool passive = false;
 };
 
 using detail::VarBody;

@@ -8,8 +8,6 @@
 namespace sluice {
 namespace {
 
-constexpr std::string_view kEmptyVar = "this Var names nothing: it was never given a value";
-
 Emitter& emitter_of(const Var& var) {
   if (!var.has_value()) throw InvalidProgram(std::string(kEmptyVar));
   return *VarBody::of(var)->emitter;
@@ -25,6 +23,12 @@ Emitter& emitter_among(const std::vector<Operand>& args, std::string_view kernel
     if (!arg.is_number()) return emitter_of(arg.var(), origin);
   }
   refuse_at(origin, fmt::format("no operand of {} is a Var; use Builder::apply", quote(kernel)));
+}
+
+Var passive_copy(const Var& var) {
+  Var copy = var;
+  if (copy.has_value()) VarBody::of(copy)->passive = true;
+  return copy;
 }
 
 Var binary_op(std::string_view kernel, const Operand& a, const Operand& b) {
@@ -54,7 +58,7 @@ Var& Var::operator=(const Var& other) {
 
 Var& Var::operator=(const Operand& value) {
   if (!has_value() && !value.is_number()) {
-    body_ = Var(value.var()).body_;
+    if (value.var().has_value()) emitter_of(value.var()).adopt(*this, value);
   } else {
     emitter_of(*this, value.origin()).rebind(*this, value);
   }
@@ -78,9 +82,13 @@ Var Var::named(std::string_view name) const {
 const Type& Var::type() const { return emitter_of(*this).type_of(*this); }
 Builder& Var::builder() const { return emitter_of(*this).builder(); }
 
+Operand::Operand(const Var& var, Origin origin) : var_(passive_copy(var)), origin_(origin) {}
+
+Operand::Operand(const Operand& other) { *this = other; }
+
 Operand& Operand::operator=(const Operand& other) {
   if (this == &other) return *this;
-  VarBody::bind(var_, VarBody::of(Var(other.var_)));
+  VarBody::bind(var_, VarBody::of(passive_copy(other.var_)));
   number_ = other.number_;
   is_number_ = other.is_number_;
   origin_ = other.origin_;
@@ -93,10 +101,8 @@ std::vector<Var> Function::operator()(std::vector<Var> args) const {
     refuse_at(origin_, fmt::format("this function takes {}, but is given {}",
                                    counted(arity_, "Var"), args.size()));
   }
-  // Copies, so that the arguments count as locals of the body that is being built.
-  std::vector<Var> locals(args.begin(), args.end());
-  args.clear();
-  return call_(locals);
+  for (Var& arg : args) VarBody::bind(arg, VarBody::of(passive_copy(arg)));
+  return call_(args);
 }
 
 std::vector<Var> apply_all(std::string_view kernel, const std::vector<Operand>& args,
@@ -106,11 +112,15 @@ std::vector<Var> apply_all(std::string_view kernel, const std::vector<Operand>& 
 
 Var apply(std::string_view kernel, const std::vector<Operand>& args, const Attributes& attributes,
           Origin origin) {
-  Emitter& emitter = emitter_among(args, kernel, origin);
-  const std::vector<Var> results = emitter.apply(kernel, args, attributes, origin);
+  return emitter_among(args, kernel, origin).apply_one(kernel, args, attributes, origin);
+}
+
+Var Emitter::apply_one(std::string_view kernel, const std::vector<Operand>& args,
+                       const Attributes& attributes, Origin origin) {
+  const std::vector<Var> results = apply(kernel, args, attributes, origin);
   if (results.size() != 1) {
-    emitter.refuse(origin, fmt::format("{} gives {}; use apply_all", quote(kernel),
-                                       counted(results.size(), "result")));
+    refuse(origin, fmt::format("{} gives {}; use apply_all", quote(kernel),
+                               counted(results.size(), "result")));
   }
   return results[0];
 }

@@ -1,0 +1,194 @@
+#include "builder/autodiff/reverse.h"
+
+#include <algorithm>
+#include <ranges>
+
+#include "base/fail.h"
+#include "base/text.h"
+#include "tensor/dtype.h"
+#include "tensor/type_rules.h"
+
+namespace sluice::ir {
+namespace {
+
+std::vector<Variable*> float_tensors(Draft& draft, const std::vector<Var>& vars, Origin origin) {
+  std::vector<Variable*> variables;
+  for (const Var& var : vars) {
+    const Variable& variable = *variables.emplace_back(draft.use(var, origin));
+    if (!variable.type.is_tensor() || !is_float(variable.type.dtype())) {
+      draft.refuse(origin, fmt::format("gradients are for tensors of floats, but {} is {}",
+                                       describe(variable), to_string(variable.type)));
+    }
+  }
+  return variables;
+}
+
+// While it lives, what is emitted is part of a gradient, and is reported at `place`.
+class GradientScope {
+ public:
+  GradientScope(Draft& draft, const std::string& place)
+      : draft_(draft), outer_(std::exchange(draft.differentiating, &place)) {}
+  GradientScope(const GradientScope&) = delete;
+  GradientScope& operator=(const GradientScope&) = delete;
+  ~GradientScope() { draft_.differentiating = outer_; }
+
+ private:
+  Draft& draft_;
+  const std::string* outer_;
+};
+
+}  // namespace
+
+ReverseSweep::ReverseSweep(Draft& draft, const std::vector<Var>& outputs,
+                           const std::vector<Var>& inputs, Origin origin)
+    : draft_(draft),
+      origin_(origin),
+      place_(draft.place(origin)),
+      inputs_(float_tensors(draft, inputs, origin)),
+      trace_(draft, float_tensors(draft, outputs, origin), inputs_, place_) {}
+
+std::vector<Var> ReverseSweep::run(const std::vector<Var>& output_gradients) {
+  const GradientScope scope(draft_, place_);
+  if (output_gradients.size() != trace_.outputs.size()) {
+    draft_.refuse(origin_,
+                  fmt::format("{} given for {}", counted(output_gradients.size(), "gradient"),
+                              counted(trace_.outputs.size(), "output")));
+  }
+  for (size_t i = 0; i < output_gradients.size(); ++i) {
+    Value* output = trace_.outputs[i];
+    draft_.input(output_gradients[i], output->variable->type, "an output's gradient", origin_);
+    pin_across_loops(*output, static_cast<int>(trace_.loops.size()));
+    if (output->active) accumulate(output, output_gradients[i]);
+  }
+  for (Step& step : std::views::reverse(trace_.steps)) {
+    const auto has_gradient = [&](const Value* value) {
+      return value->derived && value->maker != nullptr && gradients_.contains(value);
+    };
+    if (std::ranges::any_of(step.out, has_gradient)) differentiate(step);
+  }
+  std::vector<Var> results;
+  for (size_t i = 0; i < inputs_.size(); ++i) {
+    const auto found = gradients_.find(trace_.inputs[i]);
+    results.push_back(found != gradients_.end()
+                          ? draft_.wrap(found->second)
+                          : zeros_like(inputs_[i]->type, [&] { return draft_.wrap(inputs_[i]); }));
+  }
+  return results;
+}
+
+void ReverseSweep::refuse_passing(const Op& op, std::string_view why) const {
+  refuse_at(place_, fmt::format("the gradient cannot pass {}", why), op.origin,
+            "it is here; use stop_gradient on its result to treat that as a constant");
+}
+
+void ReverseSweep::differentiate(Step& step) {
+  step_ = &step;
+  const Op& op = *step.op;
+  const GradientScope scope(draft_, op.origin);
+  if (op.kind == Kind::kCheckSizes || is_copy_op(op)) {
+    set(0, grad(0));
+  } else if (op.kind == Kind::kKernel) {
+    differentiate_kernel(op);
+  } else {
+    refuse_passing(op, is_loop(op.kind)           ? "a loop"
+                       : op.kind == Kind::kIfElse ? "a branch"
+                       : op.kind == Kind::kSelect ? "a select"
+                                                  : "a channel");
+  }
+}
+
+void ReverseSweep::differentiate_kernel(const Op& op) {
+  const Kernel& kernel = draft_.kernels->kernel(op.text);
+  if (!kernel.gradient)
+    refuse_passing(op, fmt::format("the kernel {}, which has none", quote(op.text)));
+  if (op.ok != nullptr) refuse_passing(op, "a kernel that is allowed to fail");
+  try {
+    kernel.gradient(*this);
+  } catch (const InvalidProgram&) {
+    throw;
+  } catch (const Error& error) {
+    refuse_passing(op, fmt::format("the kernel {}: {}", quote(op.text), error.what()));
+  }
+}
+
+// A value from before an open loop is the same on every turn only if the loop never writes to it.
+void ReverseSweep::pin_across_loops(const Value& value, int loops_around_use) {
+  if (!value.derived || value.maker == nullptr || value.loops >= loops_around_use) return;
+  Region& loop = *trace_.loops[value.loops];
+  walk(*loop.ops, [&](const Op& op) {
+    if (std::ranges::count(op.out, value.variable) > 0) {
+      refuse_passing(op, "from one turn of a loop to the one before, by an assignment");
+    }
+  });
+  loop.pinned.emplace_back(value.variable, place_);
+}
+
+Trace::Value* ReverseSweep::argument(int index) const {
+  if (index < 0 || index >= arg_count()) fail("its gradient asks for argument {}", index);
+  return step_->in[index];
+}
+
+Trace::Value* ReverseSweep::result(int index) const {
+  if (index < 0 || index >= std::ssize(step_->out)) fail("its gradient asks for result {}", index);
+  return step_->out[index];
+}
+
+Var ReverseSweep::arg(int index) {
+  if (Value* value = argument(index)) return recall(*value, *step_, false);
+  return draft_.wrap(draft_.emit_constant(step_->op->in[index].value, origin_));
+}
+
+Var ReverseSweep::output(int index) { return recall(*result(index), *step_, true); }
+
+Var ReverseSweep::grad(int index) {
+  if (has_grad(index)) return draft_.wrap(gradients_.at(result(index)));
+  return zeros_like(result(index)->variable->type, [&] { return output(index); });
+}
+
+bool ReverseSweep::needs(int arg) const {
+  return arg >= 0 && arg < arg_count() && argument(arg) != nullptr && argument(arg)->active;
+}
+
+void ReverseSweep::set(int arg, Var gradient) {
+  Value* value = argument(arg);
+  if (!needs(arg)) return;
+  draft_.input(gradient, value->variable->type,
+               fmt::format("the gradient of argument {} of {}", arg, quote(step_->op->text)),
+               origin_);
+  pin_across_loops(*value, step_->loops);
+  accumulate(value, gradient);
+}
+
+void ReverseSweep::accumulate(Value* value, const Var& gradient) {
+  Variable*& sum = gradients_[value];
+  sum = draft_.use(sum == nullptr ? gradient : draft_.wrap(sum) + gradient, origin_);
+}
+
+// Takes a copy beside the forward op only where the variable itself may have changed, since a live
+// copy would keep an optimizer from writing in place.
+Var ReverseSweep::recall(Value& value, const Step& step, bool after) {
+  if (!trace_.may_be_lost(value, step)) return draft_.wrap(value.variable);
+  Variable*& copy = kept_[&value];
+  if (copy == nullptr) {
+    copy = draft_.make_variable_in(*step.region, value.variable->type,
+                                   "saved_" + value.variable->hint);
+    step.list
+        ->insert(after ? std::next(step.op) : step.op,
+                 copy_op(copy, {value.variable}, step.op->origin))
+        ->speculative = true;
+  }
+  return draft_.wrap(copy);
+}
+
+Var ReverseSweep::zeros_like(const Type& type, FunctionRef<Var()> value) {
+  std::vector<Operand> args{
+      draft_.wrap(draft_.emit_constant(Tensor::zeros(type.dtype(), {}), origin_))};
+  for (int axis = 0; axis < type.shape().rank(); ++axis) {
+    const int64_t size = type.shape()[axis];
+    args.push_back(size >= 0 ? Operand(size)
+                             : draft_.apply_one("size", {value()}, {{"axis", axis}}, origin_));
+  }
+  return draft_.apply_one("fill", args, {}, origin_);
+}
+
+}  // namespace sluice::ir

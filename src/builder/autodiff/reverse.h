@@ -1,0 +1,56 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "builder/autodiff/trace.h"
+#include "kernels/backward.h"
+
+namespace sluice::ir {
+
+// One reverse sweep over a trace. It is also what each kernel's gradient function sees.
+class ReverseSweep final : private Backward {
+ public:
+  // Looks at the forward pass, which must lead up to the current point.
+  ReverseSweep(Draft& draft, const std::vector<Var>& outputs, const std::vector<Var>& inputs,
+               Origin origin);
+
+  // Emits the backward pass, and returns the gradients of the inputs.
+  std::vector<Var> run(const std::vector<Var>& output_gradients);
+
+ private:
+  using Step = Trace::Step;
+  using Value = Trace::Value;
+
+  int arg_count() const override { return static_cast<int>(step_->in.size()); }
+  Var arg(int index) override;
+  Var output(int index) override;
+  const Attrs& attrs() const override { return step_->op->checked; }
+  Var grad(int index) override;
+  bool has_grad(int index) const override { return gradients_.contains(result(index)); }
+  bool needs(int arg) const override;
+  void set(int arg, Var gradient) override;
+
+  Value* argument(int index) const;
+  Value* result(int index) const;
+  void differentiate(Step& step);
+  void differentiate_kernel(const Op& op);
+  [[noreturn]] void refuse_passing(const Op& op, std::string_view why) const;
+  void pin_across_loops(const Value& value, int loops_around_use);
+  void accumulate(Value* value, const Var& gradient);
+  Var recall(Value& value, const Step& step, bool after);
+  Var zeros_like(const Type& type, FunctionRef<Var()> value);
+
+  Draft& draft_;
+  Origin origin_;
+  std::string place_;
+  std::vector<Variable*> inputs_;
+  Trace trace_;
+  std::unordered_map<const Value*, Variable*> gradients_;
+  std::unordered_map<const Value*, Variable*> kept_;
+  Step* step_ = nullptr;
+};
+
+}  // namespace sluice::ir

@@ -1,0 +1,160 @@
+// The Builder's go bodies, scopes, named blocks and calls.
+
+#include <algorithm>
+
+#include "base/fail.h"
+#include "base/text.h"
+#include "builder/core/draft.h"
+
+namespace sluice {
+namespace {
+
+const ir::Block& callable_block(Draft& draft, std::string_view name, Origin origin) {
+  const ir::Block* block = draft.find_block(name);
+  if (block == nullptr) {
+    std::vector<std::string> names;
+    for (const ir::Block& other : draft.blocks) names.push_back(other.name);
+    draft.refuse(origin, fmt::format("there is no block {}{}", quote(name), suggest(name, names)));
+  }
+  if (!block->complete) {
+    draft.refuse(origin, fmt::format("{} is still being defined, and calls may not form a cycle; "
+                                     "start() may",
+                                     quote(name)));
+  }
+  return *block;
+}
+
+// `args` has a null for each param that is left to its default.
+std::vector<ir::Input> block_inputs(Draft& draft, const ir::Block& block,
+                                    const std::vector<const Operand*>& args, Origin origin) {
+  std::vector<ir::Input> inputs;
+  for (size_t i = 0; i < args.size(); ++i) {
+    const ir::Port& param = block.params[i];
+    const std::string what =
+        fmt::format("the param {} of {}", quote(param.name), quote(block.name));
+    if (args[i] != nullptr) {
+      inputs.push_back(draft.input(*args[i], param.variable->type, what, origin));
+    } else if (param.initial.has_value()) {
+      inputs.push_back({.variable = draft.emit_constant(param.initial, origin)});
+    } else {
+      draft.refuse(origin, what + " is not given, and has no default");
+    }
+  }
+  return inputs;
+}
+
+std::vector<const Operand*> by_position(Draft& draft, const ir::Block& block,
+                                        const std::vector<Operand>& args, Origin origin) {
+  if (args.size() > block.params.size()) {
+    draft.refuse(origin, fmt::format("{} takes {}, but is given {}", quote(block.name),
+                                     counted(block.params.size(), "argument"), args.size()));
+  }
+  std::vector<const Operand*> given(block.params.size());
+  for (size_t i = 0; i < args.size(); ++i) given[i] = &args[i];
+  return given;
+}
+
+std::vector<Var> emit_call(Draft& draft, const ir::Block& block,
+                           const std::vector<const Operand*>& args, Origin origin) {
+  ir::Op op{.kind = ir::Kind::kCall,
+            .origin = draft.place(origin),
+            .text = block.name,
+            .in = block_inputs(draft, block, args, origin)};
+  for (const ir::Port& result : block.results) {
+    op.out.push_back(draft.make_variable(result.variable->type, result.name));
+  }
+  return draft.wrap(draft.emit(std::move(op)).out);
+}
+
+}  // namespace
+
+void Builder::go(const Function& body, Origin origin) { go("go", body, origin); }
+
+void Builder::go(std::string_view name, const Function& body, Origin origin) {
+  if (name.empty()) draft_->refuse(origin, "a block's name cannot be empty");
+  draft_->emit_compound(
+      {ir::Kind::kGo, draft_->place(origin), std::string(name)}, 1,
+      [&](ir::Op& op) { draft_->enter(Draft::Role::kGo, &op, op.bodies[0], [&] { body(); }); });
+}
+
+void Builder::scope(const Function& body, ScopeOptions options, Origin origin) {
+  ir::Op scope{.kind = ir::Kind::kScope, .origin = draft_->place(origin), .flag = options.cancel};
+  draft_->emit_compound(std::move(scope), 1, [&](ir::Op& op) {
+    draft_->enter(Draft::Role::kScope, &op, op.bodies[0], [&] { body(); });
+  });
+}
+
+void Builder::block(std::string_view name, const Function& body, Origin origin) {
+  if (name.empty()) draft_->refuse(origin, "a block's name cannot be empty");
+  if (draft_->find_block(name) != nullptr) {
+    draft_->refuse(origin, fmt::format("there is a block {} already", quote(name)));
+  }
+  ir::Block& block = draft_->blocks.emplace_back(ir::Block{.name = std::string(name)});
+  const auto fill = [&] {
+    if (!body().empty())
+      draft_->refuse(origin, "a block gives its results by result(), not return");
+  };
+  try {
+    draft_->enter(Draft::Role::kBlock, nullptr, block.ops, fill, &block);
+  } catch (...) {
+    block = {};  // Its Vars may live on, so it stays, without a name.
+    throw;
+  }
+  block.complete = true;
+}
+
+void Builder::start(std::string_view block, const std::vector<Operand>& args, Origin origin) {
+  ir::Op op{.kind = ir::Kind::kStart, .origin = draft_->place(origin), .text = std::string(block)};
+  if (const ir::Block* known = draft_->find_block(block); known != nullptr && known->complete) {
+    op.in = block_inputs(*draft_, *known, by_position(*draft_, *known, args, origin), origin);
+  } else {
+    for (const Operand& arg : args) op.in.push_back(draft_->input(arg, origin));
+  }
+  draft_->emit(std::move(op));
+}
+
+std::vector<Var> Builder::call(std::string_view block, const std::vector<Operand>& args,
+                               Origin origin) {
+  const ir::Block& callee = callable_block(*draft_, block, origin);
+  return emit_call(*draft_, callee, by_position(*draft_, callee, args, origin), origin);
+}
+
+std::vector<Var> Builder::call_named(std::string_view block, const NamedVars& args, Origin origin) {
+  const ir::Block& callee = callable_block(*draft_, block, origin);
+  std::vector<std::string> names(callee.params.size());
+  std::ranges::transform(callee.params, names.begin(), &ir::Port::name);
+  std::deque<Operand> operands;
+  std::vector<const Operand*> given(names.size());
+  for (const auto& [name, value] : args) {
+    const size_t index = std::ranges::find(names, name) - names.begin();
+    if (index == names.size()) {
+      draft_->refuse(origin, fmt::format("{} has no param {}{}", quote(block), quote(name),
+                                         suggest(name, names)));
+    }
+    if (given[index] != nullptr) draft_->refuse(origin, quote(name) + " is given twice");
+    given[index] = &operands.emplace_back(value);
+  }
+  return emit_call(*draft_, callee, given, origin);
+}
+
+std::vector<Type> Builder::result_types(const Function& function, const std::vector<Type>& args,
+                                        Origin origin) {
+  std::vector<ir::Port>& params = draft_->region().block->params;
+  const size_t param_count = params.size();
+  const size_t block_count = draft_->blocks.size();
+  std::vector<Type> types;
+  ir::Ops dropped;
+  draft_->enter(Draft::Role::kScratch, nullptr, dropped, [&] {
+    std::vector<Var> vars;
+    vars.reserve(args.size());
+    for (const Type& type : args) vars.push_back(draft_->wrap(draft_->make_variable(type, "arg")));
+    for (const Var& var : function(std::move(vars)))
+      types.push_back(draft_->use(var, origin)->type);
+  });
+  params.erase(params.begin() + param_count, params.end());
+  std::for_each(std::next(draft_->blocks.begin(), block_count), draft_->blocks.end(),
+                [](ir::Block& block) { block = {}; });
+  return types;
+}
+
+}  // namespace sluice

@@ -1,0 +1,127 @@
+// The Builder's branches, loops and jumps, and its ops that only have an effect.
+
+#include <algorithm>
+
+#include "builder/core/draft.h"
+#include "tensor/dtype.h"
+
+namespace sluice {
+namespace {
+
+void emit_jump(Draft& draft, ir::Kind kind, Origin origin) {
+  for (const ir::Region* r = &draft.region(); r->role != Draft::Role::kLoop; r = r->parent) {
+    if (r == draft.region().frame()) draft.refuse(origin, "there is no loop here to jump in");
+  }
+  draft.emit(kind, origin);
+}
+
+}  // namespace
+
+ir::Op Draft::sleep_op(const Operand& ms) {
+  const DType given = ms.is_number() ? DType::kFloat64 : use(ms.var(), ms.origin())->type.dtype();
+  const DType dtype = is_number(given) ? given : DType::kFloat64;
+  return {.kind = ir::Kind::kSleep,
+          .origin = place(ms.origin()),
+          .in = {input(ms, dtype, "the delay", ms.origin())}};
+}
+
+Var Draft::turn_of(ir::Region& loop) {
+  if (loop.turn != nullptr) return wrap(loop.turn);
+  loop.turn = make_variable_in(loop, DType::kInt64, "turn");
+  if (loop.op->kind != ir::Kind::kWhile) {
+    loop.op->index = loop.turn;
+    return wrap(loop.turn);
+  }
+  // It is raised as a turn begins, where no jump can skip it. The open loop is its parent's last
+  // op.
+  const std::string& origin = loop.op->origin;
+  loop.parent->ops->insert(
+      std::prev(loop.parent->ops->end()),
+      {.kind = ir::Kind::kConstant, .origin = origin, .out = {loop.turn}, .value = int64_t{-1}});
+  loop.ops->push_front({.kind = ir::Kind::kKernel,
+                        .origin = origin,
+                        .text = "add",
+                        .in = {{.variable = loop.turn}, {.literal = "1", .value = int64_t{1}}},
+                        .out = {loop.turn}});
+  return wrap(loop.turn);
+}
+
+std::vector<Operand> Builder::random_keys(Origin origin) {
+  std::vector<ir::Region*> loops;
+  for (ir::Region* r = &draft_->region(); r != nullptr; r = r->parent) {
+    if (r->role == Draft::Role::kLoop) loops.push_back(r);
+  }
+  std::vector<Operand> keys{{unique_key(), origin}};
+  for (auto loop = loops.rbegin(); loop != loops.rend(); ++loop) {
+    keys.emplace_back(draft_->turn_of(**loop), origin);
+  }
+  return keys;
+}
+
+void Builder::if_else(const Operand& condition, const Function& then, const Function& otherwise) {
+  const Origin origin = condition.origin();
+  ir::Op branch{.kind = ir::Kind::kIfElse,
+                .origin = draft_->place(origin),
+                .in = {draft_->input(condition, DType::kBool, "the condition", origin)}};
+  draft_->emit_compound(std::move(branch), 2, [&](ir::Op& op) {
+    draft_->enter(Draft::Role::kBranch, &op, op.bodies[0], [&] { then(); });
+    draft_->enter(Draft::Role::kBranch, &op, op.bodies[1], [&] { otherwise(); });
+  });
+}
+
+void Builder::repeat(const Operand& count, const Function& body) {
+  ir::Op loop{.kind = ir::Kind::kFor,
+              .origin = draft_->place(count.origin()),
+              .in = {draft_->integer_input(count, "the count", count.origin())}};
+  draft_->emit_compound(std::move(loop), 1, [&](ir::Op& op) {
+    draft_->enter(Draft::Role::kLoop, &op, op.bodies[0], [&] {
+      if (body.arity() == 0) {
+        body();
+      } else {
+        body({draft_->turn_of(draft_->region())});
+      }
+    });
+  });
+}
+
+void Builder::while_loop(const Function& condition, const Function& body, Origin origin) {
+  const auto emit_test = [&] {
+    const std::vector<Var> returned = condition();
+    if (returned.size() != 1) draft_->refuse(origin, "the condition must return one Var");
+    const ir::Input test = draft_->input(returned[0], DType::kBool, "the condition", origin);
+    if (draft_->region().ops->empty()) {
+      draft_->region().op->in = {test};
+    } else {
+      if_else({returned[0], origin}, {}, [&] { break_loop(origin); });
+    }
+  };
+  loop(
+      [&] {
+        emit_test();
+        body();
+      },
+      origin);
+}
+
+void Builder::loop(const Function& body, Origin origin) {
+  draft_->emit_compound({ir::Kind::kWhile, draft_->place(origin)}, 1, [&](ir::Op& op) {
+    draft_->enter(Draft::Role::kLoop, &op, op.bodies[0], [&] { body(); });
+  });
+}
+
+void Builder::break_loop(Origin origin) { emit_jump(*draft_, ir::Kind::kBreak, origin); }
+void Builder::continue_loop(Origin origin) { emit_jump(*draft_, ir::Kind::kContinue, origin); }
+void Builder::return_now(Origin origin) { draft_->emit(ir::Kind::kReturn, origin); }
+void Builder::sleep(const Operand& ms) { draft_->emit(draft_->sleep_op(ms)); }
+
+void Builder::print(std::string_view label, const std::vector<Operand>& values, Origin origin) {
+  ir::Op op{.kind = ir::Kind::kPrint, .origin = draft_->place(origin), .text = std::string(label)};
+  for (const Operand& value : values) op.in.push_back(draft_->input(value, origin));
+  draft_->emit(std::move(op));
+}
+
+void Builder::fail(std::string_view message, Origin origin) {
+  draft_->emit(ir::Kind::kFail, origin).text = message;
+}
+
+}  // namespace sluice

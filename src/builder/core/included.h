@@ -1,0 +1,11 @@
+#pragma once
+
+#include "builder/core/ir.h"
+#include "sluice/program.pb.h"
+
+namespace sluice {
+
+// A block of an included program, under the names that the including one gives to its blocks.
+proto::BlockDesc included_desc(const ir::Block& block);
+
+}  // namespace sluice
