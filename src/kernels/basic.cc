@@ -4,6 +4,7 @@
 #include "base/fail.h"
 #include "base/text.h"
 #include "kernels/context.h"
+#include "kernels/math/gradients.h"
 #include "kernels/registry.h"
 #include "tensor/dtype.h"
 
@@ -61,6 +62,15 @@ void add_basic_kernels(Registry& registry) {
       .args = {{"value", Role::kValue}},
       .infer = [](const InferContext& context) { return context.args; },
       .compute = [](KernelContext& context) { context.set(0, context.take(0)); },
+      .gradient = [](Backward& b) { b.set(0, b.grad()); },
+  });
+  registry.add({
+      .name = "stop_gradient",
+      .doc = "x, which gradients treat as a constant.",
+      .args = {{"x", Role::kAny}},
+      .infer = [](const InferContext& context) { return context.args; },
+      .compute = [](KernelContext& context) { context.set(0, context.take(0)); },
+      .gradient = zero_gradient,
   });
   registry.add({
       .name = "now",

@@ -10,6 +10,12 @@ void add_cast_kernel(Registry& registry);
 void add_reduce_kernels(Registry& registry);
 void add_create_kernels(Registry& registry);
 void add_sequence_kernels(Registry& registry);
+void add_function_kernels(Registry& registry);
+void add_reshape_kernels(Registry& registry);
+void add_slice_kernels(Registry& registry);
+void add_pad_kernel(Registry& registry);
+void add_gather_kernels(Registry& registry);
+void add_random_kernels(Registry& registry);
 void add_nn_kernels(Registry& registry);
 
 const std::shared_ptr<const Registry>& Registry::builtin() {
@@ -22,6 +28,12 @@ const std::shared_ptr<const Registry>& Registry::builtin() {
     add_reduce_kernels(*registry);
     add_create_kernels(*registry);
     add_sequence_kernels(*registry);
+    add_function_kernels(*registry);
+    add_reshape_kernels(*registry);
+    add_slice_kernels(*registry);
+    add_pad_kernel(*registry);
+    add_gather_kernels(*registry);
+    add_random_kernels(*registry);
     add_nn_kernels(*registry);
     return registry;
   }();

@@ -1,4 +1,5 @@
 #include "kernels/math/elementwise.h"
+#include "kernels/math/gradients.h"
 #include "kernels/registry.h"
 #include "tensor/arithmetic.h"
 #include "tensor/dtype.h"
@@ -47,6 +48,7 @@ void add_cast_kernel(Registry& registry) {
       .attrs = {{.name = "to", .kind = AttrKind::kDType, .required = true}},
       .infer = infer_cast,
       .compute = compute_cast,
+      .gradient = [](Backward& b) { b.set(0, cast_as(b.grad(), b.arg())); },
   });
 }
 

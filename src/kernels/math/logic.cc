@@ -1,9 +1,41 @@
 #include <functional>
 
 #include "kernels/math/elementwise.h"
+#include "kernels/math/gradients.h"
 #include "kernels/registry.h"
+#include "tensor/dtype.h"
 
 namespace sluice {
+namespace {
+
+struct Choose {
+  template <class T>
+  T operator()(uint8_t condition, T a, T b) const noexcept(std::is_arithmetic_v<T>) {
+    return condition != 0 ? a : b;
+  }
+};
+
+Kernel where_kernel() {
+  return {
+      .name = "where",
+      .doc = "a where the condition is true, and b elsewhere. All three broadcast.",
+      .args = {{"condition", Role::kBool}, {"a", Role::kAny}, {"b", Role::kAny}},
+      .infer = infer_broadcast,
+      .compute =
+          [](KernelContext& context) {
+            visit_any(context.arg(1).dtype(), [&]<class T>() {
+              map_elements(context, kDTypeOf<T>, row_loop<Choose, bool, T, T>());
+            });
+          },
+      .gradient =
+          [](Backward& b) {
+            set_unbroadcast(b, 1, [&] { return apply("where", {b.arg(0), b.grad(), 0}); });
+            set_unbroadcast(b, 2, [&] { return apply("where", {b.arg(0), 0, b.grad()}); });
+          },
+  };
+}
+
+}  // namespace
 
 void add_logic_kernels(Registry& registry) {
   using enum Role;
@@ -17,6 +49,7 @@ void add_logic_kernels(Registry& registry) {
   registry.add(binary_kernel<kBool>("logical_and", "Whether both are true.", std::logical_and<>()));
   registry.add(binary_kernel<kBool>("logical_or", "Whether either is true.", std::logical_or<>()));
   registry.add(unary_kernel<kBool>("logical_not", "Whether x is false.", std::logical_not<>()));
+  registry.add(where_kernel());
 }
 
 }  // namespace sluice

@@ -1,5 +1,13 @@
+// Reductions over axes, and searches along one.
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
 #include "kernels/math/fold.h"
+#include "kernels/math/gradients.h"
 #include "kernels/registry.h"
+#include "kernels/shape/walk.h"
+#include "tensor/dtype.h"
 
 namespace sluice {
 namespace {
@@ -24,38 +32,252 @@ std::vector<Type> infer_reduction(const InferContext& context) {
   return {Type(x.dtype(), reduced_shape(x.shape(), axes, context.attrs.flag("keepdims")))};
 }
 
-Tensor reduce_argument(KernelContext& context, Fold how) {
+template <Fold kHow>
+Tensor reduce_argument(KernelContext& context) {
   Tensor x = context.take(0).tensor();
   const AxisSet axes = reduced_axes(context.attrs(), x.shape().rank());
   const Shape shape = reduced_shape(x.shape(), axes, context.attrs().flag("keepdims"));
-  return view(fold(context, how, std::move(x), axes), shape);
+  return view(fold(context, kHow, std::move(x), axes), shape);
 }
 
-Kernel reduction(const char* name, const std::string& what, Role role, Fold how) {
+Tensor mean_of_argument(KernelContext& context) {
+  const int64_t all = context.arg(0).count();
+  Tensor sums = reduce_argument<Fold::kSum>(context);
+  const int64_t each = all / std::max<int64_t>(sums.count(), 1);
+  visit_float(sums.dtype(), [&]<class T>() {
+    for (T& sum : sums.mutable_values<T>()) sum /= static_cast<T>(each);
+  });
+  return sums;
+}
+
+// Gives something shaped like the reduction's result back the axes that it dropped.
+Var with_reduced_axes(Backward& b, const Var& reduced) {
+  const bool broadcasts = b.attrs().flag("keepdims") || b.attrs().integers("axes").empty();
+  return broadcasts ? reduced
+                    : apply("unsqueeze", {reduced}, {{"axes", b.attrs().all().at("axes")}});
+}
+
+// Reduces over the same axes as the op, and keeps them.
+Var reduce_again(Backward& b, std::string_view kernel, const Var& x) {
+  Attributes attributes = b.attrs().all();
+  attributes["keepdims"] = true;
+  return apply(kernel, {x}, attributes);
+}
+
+void reduce_sum_gradient(Backward& b) {
+  b.set(0, apply("expand_like", {with_reduced_axes(b, b.grad()), b.arg()}));
+}
+
+void reduce_mean_gradient(Backward& b) {
+  const Var all = apply("size", {b.arg()});
+  const Var each = all / apply("max", {apply("size", {b.grad()}), 1});
+  const Var share = b.grad() / cast_as(each, b.arg());
+  b.set(0, apply("expand_like", {with_reduced_axes(b, share), b.arg()}));
+}
+
+// Each element's slope is the product of the others. Dividing the whole by it fails for a zero.
+void reduce_prod_gradient(Backward& b) {
+  const Var is_zero = b.arg() == 0;
+  const Var zero = cast_as(is_zero, b.arg());
+  const Var nonzero = b.arg() + zero;
+  const Var others = reduce_again(b, "reduce_prod", nonzero) / nonzero;
+  const Var slope = zero_unless(reduce_again(b, "reduce_sum", zero) == zero, others);
+  b.set(0, slope * with_reduced_axes(b, b.grad()));
+}
+
+// Equal extremes share the gradient.
+void reduce_extreme_gradient(Backward& b) {
+  const Var chosen = cast_as(b.arg() == with_reduced_axes(b, b.output()), b.arg());
+  const Var share = chosen / reduce_again(b, "reduce_sum", chosen);
+  b.set(0, share * with_reduced_axes(b, b.grad()));
+}
+
+Kernel reduction(const char* name, const std::string& what, Role role,
+                 Tensor (*reduce)(KernelContext&), void (*gradient)(Backward&)) {
   return {
       .name = name,
       .doc = what + " Over `axes`, or all of them; `keepdims` leaves each with a size of 1.",
       .args = {{"x", role}},
       .attrs = {{"axes", AttrKind::kInts}, {"keepdims", AttrKind::kInt, 0}},
       .infer = infer_reduction,
-      .compute = [how](KernelContext& context) { context.set(0, reduce_argument(context, how)); },
+      .compute = [reduce](KernelContext& context) { context.set(0, reduce(context)); },
+      .gradient = gradient,
+  };
+}
+
+Kernel sum_like_kernel() {
+  return {
+      .name = "sum_like",
+      .doc = "Sums x down to the shape of `like`, which broadcasts to that of x.",
+      .args = {{"x", Role::kNumber}, {"like", Role::kNumber}},
+      .infer =
+          [](const InferContext& context) {
+            repeated_axes(context.args[0].shape(), context.args[1].shape());
+            return std::vector{context.args[1]};
+          },
+      .compute =
+          [](KernelContext& context) {
+            const Shape& shape = context.arg(1).shape();
+            const AxisSet axes = repeated_axes(context.arg(0).shape(), shape);
+            context.set(0, view(fold(context, Fold::kSum, context.take(0).tensor(), axes), shape));
+          },
+      .gradient =
+          [](Backward& b) {
+            if (b.needs(0)) b.set(0, apply("expand_like", {b.grad(), b.arg(0)}));
+          },
+  };
+}
+
+// A strict order in which NaN is above every number.
+template <class T>
+bool ranks_above(T a, T b) {
+  if constexpr (std::floating_point<T>) return a > b || (std::isnan(a) && !std::isnan(b));
+  return a > b;
+}
+
+// Calls `visit(from, to)` for each line of elements along the axis, with where it starts in the
+// tensor and in a result that has `kept` elements for it. Both step by `around.inner`.
+void for_lines(KernelHost& host, const AroundAxis& around, int64_t kept,
+               FunctionRef<void(int64_t from, int64_t to)> visit) {
+  for_ranges(host, around.outer * around.inner, around.size, [&](int64_t first, int64_t last) {
+    for (int64_t line = first; line < last; ++line) {
+      const int64_t column = line % around.inner;
+      visit((line - column) * around.size + column, (line - column) * kept + column);
+    }
+  });
+}
+
+Shape arg_extreme_shape(const Shape& shape, const Attrs& attrs) {
+  const int axis = checked_axis(attrs.integer("axis"), shape.rank());
+  return reduced_shape(shape, AxisSet().set(axis), attrs.flag("keepdims"));
+}
+
+void compute_arg_extreme(KernelContext& context, bool greatest) {
+  const Tensor& x = context.arg(0);
+  const Attrs& attrs = context.attrs();
+  const AroundAxis around(x.shape(), checked_axis(attrs.integer("axis"), x.shape().rank()));
+  if (around.size == 0) fail("axis {} of {} is empty", attrs.integer("axis"), to_string(x.shape()));
+  Tensor result = context.allocate(DType::kInt64, arg_extreme_shape(x.shape(), attrs));
+  const bool last = attrs.flag("select_last_index");
+  visit_number(x.dtype(), [&]<class T>() {
+    // NaN wins in both directions, as it does in reduce_max and reduce_min.
+    const auto beats = [&](T a, T b) {
+      return !std::isnan(b) && (std::isnan(a) || (greatest ? a > b : a < b));
+    };
+    for_lines(context.host(), around, 1, [&](int64_t from, int64_t to) {
+      const auto at = [&](int64_t i) { return elements<T>(x)[from + i * around.inner]; };
+      int64_t best = 0;
+      for (int64_t i = 1; i < around.size; ++i) {
+        if (last ? !beats(at(best), at(i)) : beats(at(i), at(best))) best = i;
+      }
+      writable_elements<int64_t>(result)[to] = best;
+    });
+  });
+  context.set(0, std::move(result));
+}
+
+Kernel arg_extreme(const char* name, bool greatest) {
+  return {
+      .name = name,
+      .doc = fmt::format("The INT64 index of the first {} element along `axis`, or of the first "
+                         "NaN. The axis stays, with a size of 1, unless `keepdims` is 0.",
+                         greatest ? "greatest" : "least"),
+      .args = {{"x", Role::kNumber}},
+      .attrs = {{"axis", AttrKind::kInt, 0},
+                {"keepdims", AttrKind::kInt, 1},
+                {"select_last_index", AttrKind::kInt, 0}},
+      .infer = [](const InferContext& context) -> std::vector<Type> {
+        return {Type(DType::kInt64, arg_extreme_shape(context.args[0].shape(), context.attrs))};
+      },
+      .compute = [greatest](KernelContext& context) { compute_arg_extreme(context, greatest); },
+  };
+}
+
+// The first `k` of the numbers below `count`, in the order that `precedes` gives.
+std::vector<int64_t> leading(int64_t k, int64_t count,
+                             FunctionRef<bool(int64_t, int64_t)> precedes) {
+  std::vector<int64_t> order(count);
+  std::iota(order.begin(), order.end(), 0);
+  std::partial_sort(order.begin(), order.begin() + k, order.end(), precedes);
+  order.resize(k);
+  return order;
+}
+
+void compute_top_k(KernelContext& context) {
+  const Tensor& x = context.arg(0);
+  const int axis = checked_axis(context.attrs().integer("axis"), x.shape().rank());
+  const AroundAxis around(x.shape(), axis);
+  const int64_t k = context.integer(1);
+  if (k < 0 || k > around.size) fail("k is {}, but the axis has a size of {}", k, around.size);
+  const Shape shape = splice(x.shape(), axis, axis + 1, {k});
+  Tensor values = context.allocate(x.dtype(), shape);
+  Tensor indices = context.allocate(DType::kInt64, shape);
+  const bool largest = context.attrs().flag("largest");
+  visit_number(x.dtype(), [&]<class T>() {
+    if (k == 0) return;
+    for_lines(context.host(), around, k, [&](int64_t from, int64_t to) {
+      const auto at = [&](int64_t i) { return elements<T>(x)[from + i * around.inner]; };
+      const auto precedes = [&](int64_t a, int64_t b) {
+        if (ranks_above(at(a), at(b))) return largest;
+        return ranks_above(at(b), at(a)) ? !largest : a < b;
+      };
+      for (const int64_t index : leading(k, around.size, precedes)) {
+        writable_elements<T>(values)[to] = at(index);
+        writable_elements<int64_t>(indices)[to] = index;
+        to += around.inner;
+      }
+    });
+  });
+  context.set(0, std::move(values));
+  context.set(1, std::move(indices));
+}
+
+Kernel top_k_kernel() {
+  return {
+      .name = "top_k",
+      .doc =
+          "The k greatest elements along `axis` in order, or the least if `largest` is 0, and "
+          "their INT64 indices. Of equals the first comes first; NaN is the greatest.",
+      .args = {{"x", Role::kNumber}, {"k", Role::kInteger}},
+      .attrs = {{"axis", AttrKind::kInt, -1},
+                {"largest", AttrKind::kInt, 1},
+                {"sorted", AttrKind::kInt, 1}},
+      .infer = [](const InferContext& context) -> std::vector<Type> {
+        const Type& x = context.args[0];
+        const int axis = checked_axis(context.attrs.integer("axis"), x.shape().rank());
+        const Shape shape = splice(x.shape(), axis, axis + 1, {literal_size(context, 1)});
+        return {Type(x.dtype(), shape), Type(DType::kInt64, shape)};
+      },
+      .compute = compute_top_k,
+      .gradient =
+          [](Backward& b) {
+            b.set(0, apply("scatter_elements", {zeros_shaped_as(b.arg()), b.output(1), b.grad()},
+                           {{"axis", b.attrs().integer("axis")}}));
+          },
   };
 }
 
 }  // namespace
 
 void add_reduce_kernels(Registry& registry) {
-  registry.add(reduction("reduce_sum", "The sum; 0 of nothing.", Role::kNumber, Fold::kSum));
-  registry.add(
-      reduction("reduce_prod", "The product; 1 of nothing.", Role::kNumber, Fold::kProduct));
+  registry.add(reduction("reduce_sum", "The sum; 0 of nothing.", Role::kNumber,
+                         reduce_argument<Fold::kSum>, reduce_sum_gradient));
+  registry.add(reduction("reduce_mean", "The mean; NaN of nothing.", Role::kFloat, mean_of_argument,
+                         reduce_mean_gradient));
+  registry.add(reduction("reduce_prod", "The product; 1 of nothing.", Role::kNumber,
+                         reduce_argument<Fold::kProduct>, reduce_prod_gradient));
   registry.add(reduction("reduce_max",
                          "The greatest element, or NaN if there is one; of nothing, the dtype's "
                          "least value. Of BOOL, whether any is true.",
-                         Role::kAny, Fold::kMax));
+                         Role::kAny, reduce_argument<Fold::kMax>, reduce_extreme_gradient));
   registry.add(reduction("reduce_min",
                          "The least element, or NaN if there is one; of nothing, the dtype's "
                          "greatest value. Of BOOL, whether all are true.",
-                         Role::kAny, Fold::kMin));
+                         Role::kAny, reduce_argument<Fold::kMin>, reduce_extreme_gradient));
+  registry.add(sum_like_kernel());
+  registry.add(arg_extreme("arg_max", true));
+  registry.add(arg_extreme("arg_min", false));
+  registry.add(top_k_kernel());
 }
 
 }  // namespace sluice

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/limits.h"
 #include "tensor/type_rules.h"
 
 namespace sluice {
@@ -22,6 +23,19 @@ AxisSet checked_axes(std::span<const int64_t> axes, int rank) {
   return set;
 }
 
+Shape bounded_axes(const Attrs& attrs, int rank, size_t bounds) {
+  const std::span<const int64_t> given = attrs.integers("axes");
+  checked_axes(given, rank);
+  if (bounds % 2 != 0 || (!given.empty() && bounds != 2 * given.size())) {
+    fail("it takes two bounds for each axis, but is given {}", bounds);
+  }
+  Shape axes;
+  for (size_t i = 0; i < bounds / 2; ++i) {
+    axes.push_back(checked_axis(given.empty() ? static_cast<int64_t>(i) : given[i], rank));
+  }
+  return axes;
+}
+
 Shape broadcast(const Shape& a, const Shape& b) {
   const Shape& shorter = a.rank() < b.rank() ? a : b;
   Shape result = a.rank() < b.rank() ? b : a;
@@ -36,6 +50,18 @@ Shape broadcast(const Shape& a, const Shape& b) {
     }
   }
   return result;
+}
+
+AxisSet repeated_axes(const Shape& whole, const Shape& part) {
+  const int missing = whole.rank() - part.rank();
+  bool fits = missing >= 0;
+  AxisSet axes;
+  for (int axis = 0; fits && axis < whole.rank(); ++axis) {
+    axes[axis] = axis < missing || part[axis - missing] == 1;
+    fits = axes[axis] || sizes_match(part[axis - missing], whole[axis]);
+  }
+  if (!fits) fail("the shape {} does not broadcast to {}", to_string(part), to_string(whole));
+  return axes;
 }
 
 Shape sub_shape(const Shape& shape, int first, int last) {
@@ -59,11 +85,16 @@ std::optional<int64_t> literal_integer(const InferContext& context, size_t arg) 
   return as_int64(context.literals[arg]).item<int64_t>();
 }
 
+int64_t literal_size(const InferContext& context, size_t arg) {
+  const int64_t size = literal_integer(context, arg).value_or(-1);
+  return size < 0 || size > limits::kTensorBytes ? -1 : size;
+}
+
 Shape shape_operands(const InferContext& context, int first) {
   Shape shape;
   Shape known;
   for (size_t arg = first; arg < context.args.size(); ++arg) {
-    shape.push_back(std::max<int64_t>(literal_integer(context, arg).value_or(-1), -1));
+    shape.push_back(literal_size(context, arg));
     known.push_back(std::max<int64_t>(shape[known.rank()], 1));
   }
   try {

@@ -16,6 +16,9 @@ using AxisSet = std::bitset<Shape::kMaxRank>;
 int checked_axis(int64_t axis, int rank);
 // None may be named twice.
 AxisSet checked_axes(std::span<const int64_t> axes, int rank);
+// The axes that so many bounds, two for each, are for: the attribute `axes`, or else the first
+// ones.
+Shape bounded_axes(const Attrs& attrs, int rank, size_t bounds);
 
 // From 0; a negative index counts from the end.
 inline int64_t checked_index(int64_t index, int64_t size) {
@@ -29,6 +32,8 @@ inline bool sizes_match(int64_t a, int64_t b) { return a == b || a < 0 || b < 0;
 
 // As NumPy broadcasts.
 Shape broadcast(const Shape& a, const Shape& b);
+// The axes of `whole` along which `part` is repeated when it broadcasts to exactly that shape.
+AxisSet repeated_axes(const Shape& whole, const Shape& part);
 
 // The axes from `first` up to `last`.
 Shape sub_shape(const Shape& shape, int first, int last);
@@ -46,6 +51,9 @@ struct AroundAxis {
 
 // The value of an integer argument if it is a literal.
 std::optional<int64_t> literal_integer(const InferContext& context, size_t arg);
+
+// A literal argument as a size, or -1 if it is no literal or no tensor could have that size.
+int64_t literal_size(const InferContext& context, size_t arg);
 
 // The shape that the integer arguments from `first` on spell out. Inference leaves unknown a size
 // that is no literal, or that no tensor could have: that is for the run to report.

@@ -25,6 +25,9 @@ Tensor copy_window(KernelContext& context, const Tensor& from, const Window& sou
 Tensor filled(KernelContext& context, const Tensor& value, const Shape& shape);
 Tensor zeroed(KernelContext& context, DType dtype, const Shape& shape);
 
+// The slices of `data` along the axis that the INT64 `indices` name.
+Tensor gather_slices(KernelContext& context, const Tensor& data, const Tensor& indices, int axis);
+
 // Joins one or more tensors of one dtype and rank along an axis that they have, or else along a
 // new one. Throws Error unless their other sizes agree.
 Tensor concatenate(KernelContext& context, std::span<const Value> parts, int axis, bool new_axis);

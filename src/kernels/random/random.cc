@@ -1,0 +1,307 @@
+#define XXH_INLINE_ALL
+#define XXH_NO_XXH3
+#include <xxhash.h>
+
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+#include <numeric>
+
+#include "kernels/math/gradients.h"
+#include "kernels/math/vectorize.h"
+#include "kernels/random/generator.h"
+#include "kernels/registry.h"
+#include "kernels/shape/axes.h"
+#include "kernels/shape/walk.h"
+#include "tensor/dtype.h"
+#include "tensor/type_rules.h"
+
+namespace sluice {
+namespace {
+
+// What one draw costs, in element operations.
+constexpr int64_t kDrawCost = 16;
+
+// The attribute `shape`, with `size(i)` in the place of its i-th -1.
+Shape drawn_shape(const Attrs& attrs, int operands, FunctionRef<int64_t(int)> size) {
+  Shape shape(attrs.integers("shape"));
+  int used = 0;
+  for (int axis = 0; axis < shape.rank(); ++axis) {
+    if (shape[axis] < -1) fail("the shape {} has a size below -1", to_string(shape));
+    if (shape[axis] != -1) continue;
+    if (used == operands) fail("each -1 in the shape needs an argument that gives its size");
+    shape[axis] = size(used++);
+  }
+  return shape;
+}
+
+Type infer_drawn(const InferContext& context) {
+  const int operands = static_cast<int>(context.args.size());
+  return {context.attrs.dtype("dtype"),
+          drawn_shape(context.attrs, operands, [](int) { return -1; })};
+}
+
+// Each element has `draws` draws of its own, so any piece can be made without those before it.
+template <class T>
+void draw_elements(KernelContext& context, int draws, const auto& draw) {
+  const Shape shape = drawn_shape(context.attrs(), context.arg_count(),
+                                  [&](int arg) { return context.integer(arg); });
+  const auto sizes = std::ranges::count(context.attrs().integers("shape"), -1);
+  const RandomKey key = random_key(context, static_cast<int>(sizes));
+  Tensor result = context.allocate(kDTypeOf<T>, shape);
+  T* out = writable_elements<T>(result);
+  for_ranges(context.host(), result.count(), kDrawCost * draws, [&](int64_t first, int64_t last) {
+    Random random(key, first * draws);
+    for (int64_t i = first; i < last; ++i) out[i] = draw(random);
+  });
+  context.set(0, std::move(result));
+}
+
+std::vector<Type> infer_uniform(const InferContext& context) {
+  const Type type = infer_drawn(context);
+  const double low = context.attrs.real("low");
+  const double high = context.attrs.real("high");
+  visit_number(type.dtype(), [&]<class T>() {
+    using Limits = std::numeric_limits<T>;
+    constexpr double kExact = 0x1p53;
+    bool fits = low >= static_cast<double>(Limits::lowest()) && std::isfinite(high - low);
+    if constexpr (std::integral<T>) {
+      fits = fits && low < high && high - 1 <= static_cast<double>(Limits::max()) &&
+             low >= -kExact && high <= kExact && low == std::floor(low) && high == std::floor(high);
+    } else {
+      fits = fits && low <= high && high <= Limits::max();
+    }
+    if (!fits) fail("[{}, {}) is not a range of {}", low, high, to_string(type.dtype()));
+  });
+  return {type};
+}
+
+void compute_uniform(KernelContext& context) {
+  const double low = context.attrs().real("low");
+  const double high = context.attrs().real("high");
+  visit_number(context.attrs().dtype("dtype"), [&]<class T>() {
+    if constexpr (std::integral<T>) {
+      const auto least = static_cast<int64_t>(low);
+      const uint64_t values = static_cast<int64_t>(high) - least;
+      draw_elements<T>(
+          context, 1, [&](Random& random) { return static_cast<T>(least + random.below(values)); });
+    } else {
+      // Rounding could otherwise reach `high` itself.
+      const T most = std::nextafter(static_cast<T>(high), static_cast<T>(low));
+      draw_elements<T>(context, 1, [&](Random& random) {
+        return std::min(static_cast<T>(low + (high - low) * random.uniform()), most);
+      });
+    }
+  });
+}
+
+std::vector<Type> infer_normal(const InferContext& context) {
+  if (!is_float(context.attrs.dtype("dtype"))) fail("the dtype must be FLOAT32 or FLOAT64");
+  if (!(context.attrs.real("scale") >= 0)) fail("the scale must not be negative");
+  return {infer_drawn(context)};
+}
+
+void compute_normal(KernelContext& context) {
+  const double mean = context.attrs().real("mean");
+  const double scale = context.attrs().real("scale");
+  visit_float(context.attrs().dtype("dtype"), [&]<class T>() {
+    draw_elements<T>(context, 2, [&](Random& random) {
+      // Box and Muller's transform.
+      const double radius = std::sqrt(-2 * std::log(1 - random.uniform()));
+      const double angle = 2 * std::numbers::pi * random.uniform();
+      return static_cast<T>(mean + scale * radius * std::cos(angle));
+    });
+  });
+}
+
+Shape multinomial_shape(const Shape& logits, const Attrs& attrs) {
+  if (logits.rank() == 0) fail("the logits need an axis of classes");
+  if (attrs.integer("sample_size") < 0) fail("the sample size must not be negative");
+  return splice(logits, logits.rank() - 1, logits.rank(), {attrs.integer("sample_size")});
+}
+
+std::vector<Type> infer_multinomial(const InferContext& context) {
+  const DType dtype = context.attrs.dtype("dtype");
+  if (dtype != DType::kInt32 && dtype != DType::kInt64) fail("the dtype must be INT32 or INT64");
+  return {Type(dtype, multinomial_shape(context.args[0].shape(), context.attrs))};
+}
+
+// Turns logits into running sums of their weights.
+void accumulate_weights(std::span<double> row) {
+  const double greatest = std::ranges::max(row);
+  double total = 0;
+  for (double& value : row) value = total += std::exp(value - greatest);
+  if (std::isnan(total)) fail("a row of logits holds NaN or infinity, or nothing above -infinity");
+}
+
+void compute_multinomial(KernelContext& context) {
+  const Tensor& logits = context.arg(0);
+  Tensor result =
+      context.allocate(DType::kInt64, multinomial_shape(logits.shape(), context.attrs()));
+  const int64_t classes = logits.shape()[logits.shape().rank() - 1];
+  if (classes == 0 && result.count() > 0) fail("there are no classes to draw from");
+  const int64_t samples = context.attrs().integer("sample_size");
+  Random random(random_key(context, 1));
+  std::vector<double> sums(result.count() > 0 ? classes : 0);
+  for (int64_t i = 0; i < result.count(); ++i) {
+    if (i % samples == 0) {
+      visit_float(logits.dtype(), [&]<class T>() {
+        std::copy_n(elements<T>(logits) + i / samples * classes, classes, sums.begin());
+      });
+      accumulate_weights(sums);
+    }
+    const auto chosen =
+        std::upper_bound(sums.begin(), sums.end() - 1, random.uniform() * sums.back());
+    writable_elements<int64_t>(result)[i] = chosen - sums.begin();
+  }
+  context.set(0, convert_exactly(result, context.attrs().dtype("dtype")));
+}
+
+void compute_permutation(KernelContext& context) {
+  Tensor result = context.allocate(DType::kInt64, {context.integer(0)});
+  const std::span<int64_t> order = result.mutable_values<int64_t>();
+  std::iota(order.begin(), order.end(), 0);
+  Random(random_key(context, 1)).shuffle(order);
+  context.set(0, std::move(result));
+}
+
+// A group of elements takes its 32-bit words from this many blocks, which are computed side by
+// side.
+constexpr int64_t kDropoutLanes = 16;
+constexpr int64_t kDropoutGroup = 4 * kDropoutLanes;
+
+template <class T>
+void drop_group(RandomKey key, int64_t group, uint32_t threshold, T scale, const T* in, T* out,
+                int64_t count) {
+  std::array<uint32_t, kDropoutGroup> words;
+  for (int64_t lane = 0; lane < kDropoutLanes; ++lane) {
+    const auto [a, b, c, d] = key.block(group * kDropoutLanes + lane);
+    words[lane] = a;
+    words[lane + kDropoutLanes] = b;
+    words[lane + 2 * kDropoutLanes] = c;
+    words[lane + 3 * kDropoutLanes] = d;
+  }
+#pragma omp simd
+  for (int64_t i = 0; i < count; ++i) {
+    const T kept = in[i] * scale;
+    out[i] = words[i] < threshold ? 0 : kept;
+  }
+}
+
+void compute_dropout(KernelContext& context) {
+  const double ratio = context.real(1);
+  if (!(ratio >= 0 && ratio < 1)) fail("the ratio must be in [0, 1), but is {}", ratio);
+  if (!context.arg(2).item<bool>() || ratio == 0) return context.set(0, context.take(0));
+  const Tensor& x = context.arg(0);
+  Tensor result = context.reuse_or_allocate(x.dtype(), x.shape());
+  const RandomKey key = random_key(context, 3);
+  const int64_t groups = (x.count() + kDropoutGroup - 1) / kDropoutGroup;
+  visit_float(x.dtype(), [&]<class T>() {
+    const auto drop = vectorized_if<std::same_as<T, float>, &drop_group<T>>();
+    for_ranges(context.host(), groups, 4 * kDropoutGroup, [&](int64_t first, int64_t last) {
+      for (int64_t group = first; group < last; ++group) {
+        const int64_t at = group * kDropoutGroup;
+        drop(key, group, static_cast<uint32_t>(ratio * 0x1p32), static_cast<T>(1 / (1 - ratio)),
+             elements<T>(x) + at, writable_elements<T>(result) + at,
+             std::min(kDropoutGroup, x.count() - at));
+      }
+    });
+  });
+  context.set(0, std::move(result));
+}
+
+void compute_hash_bucket(KernelContext& context) {
+  const int64_t buckets = context.integer(1);
+  if (buckets < 1) fail("there must be at least one bucket, not {}", buckets);
+  const bool is_text = context.arg(0).dtype() == DType::kString;
+  const Tensor x = is_text ? context.arg(0) : as_int64(context.arg(0));
+  Tensor result = context.allocate(DType::kInt64, x.shape());
+  for (int64_t i = 0; i < x.count(); ++i) {
+    const std::string* text = is_text ? elements<std::string>(x) + i : nullptr;
+    const uint64_t hash = is_text ? XXH64(text->data(), text->size(), 0)
+                                  : XXH64(elements<int64_t>(x) + i, sizeof(int64_t), 0);
+    writable_elements<int64_t>(result)[i] = static_cast<int64_t>(hash % buckets);
+  }
+  context.set(0, std::move(result));
+}
+
+}  // namespace
+
+RandomKey random_key(const KernelContext& context, int first) {
+  RandomKey key(context.host().seed());
+  for (int arg = first; arg < context.arg_count(); ++arg) key = key.with(context.integer(arg));
+  return key;
+}
+
+void add_random_kernels(Registry& registry) {
+  const Arg keys{"keys", Role::kInteger, Count::kMany};
+  const Arg sizes_and_keys{"sizes_then_keys", Role::kInteger, Count::kMany};
+  const AttrSpec shape{"shape", AttrKind::kInts};
+  const AttrSpec dtype{"dtype", AttrKind::kDType, DType::kFloat32};
+  registry.add({
+      .name = "random_uniform",
+      .doc = "Floats or integers from `low` up to but excluding `high`. Each -1 in `shape` takes "
+             "the next argument as its size; the other arguments are keys.",
+      .args = {sizes_and_keys},
+      .attrs = {shape, dtype, {"low", AttrKind::kFloat, 0}, {"high", AttrKind::kFloat, 1}},
+      .infer = infer_uniform,
+      .compute = compute_uniform,
+  });
+  registry.add({
+      .name = "random_normal",
+      .doc = "Normally distributed floats with this `mean` and the standard deviation `scale`. "
+             "Sizes and keys are as for random_uniform.",
+      .args = {sizes_and_keys},
+      .attrs = {shape, dtype, {"mean", AttrKind::kFloat, 0}, {"scale", AttrKind::kFloat, 1}},
+      .infer = infer_normal,
+      .compute = compute_normal,
+  });
+  registry.add({
+      .name = "multinomial",
+      .doc = "Categorical samples: replaces the last axis, of unnormalized log-probabilities, by "
+             "`sample_size` class numbers drawn with replacement.",
+      .args = {{"logits", Role::kFloat}, keys},
+      .attrs = {{"sample_size", AttrKind::kInt, 1}, {"dtype", AttrKind::kDType, DType::kInt32}},
+      .infer = infer_multinomial,
+      .compute = compute_multinomial,
+  });
+  registry.add({
+      .name = "random_permutation",
+      .doc = "The INT64 numbers from 0 up to `count`, in a random order.",
+      .args = {{"count", Role::kInteger}, keys},
+      .infer = [](const InferContext& context) -> std::vector<Type> {
+        return {Type(DType::kInt64, {literal_size(context, 0)})};
+      },
+      .compute = compute_permutation,
+  });
+  registry.add({
+      .name = "dropout",
+      .doc = "In training mode, zeroes each element with probability `ratio` and divides the rest "
+             "by 1 - ratio. Otherwise x.",
+      .args = {{"x", Role::kFloat}, {"ratio", Role::kReal}, {"training_mode", Role::kBool}, keys},
+      .infer = [](const InferContext& context) -> std::vector<Type> {
+        if (!context.args[2].is_scalar()) fail("training_mode must be a scalar");
+        return {context.args[0]};
+      },
+      .compute = compute_dropout,
+      // The same keys give the same mask again, so none is stored.
+      .gradient =
+          [](Backward& b) { b.set(0, sluice::apply("dropout", with_args({b.grad()}, b, 1))); },
+  });
+  registry.add({
+      .name = "hash_bucket",
+      .doc = "For each integer or string, an INT64 in [0, buckets): its unsigned XXH64, modulo "
+             "`buckets`. An integer is hashed as 8 little-endian bytes. The seed plays no part.",
+      .args = {{"x", Role::kTensor}, {"buckets", Role::kInteger}},
+      .infer = [](const InferContext& context) -> std::vector<Type> {
+        const Type& x = context.args[0];
+        if (!is_integer(x.dtype()) && x.dtype() != DType::kString) {
+          fail("only integers and strings can be hashed");
+        }
+        return {Type(DType::kInt64, x.shape())};
+      },
+      .compute = compute_hash_bucket,
+  });
+}
+
+}  // namespace sluice

@@ -1,0 +1,225 @@
+// Kernels that read or write a tensor at given indices.
+#include <algorithm>
+
+#include "kernels/choice.h"
+#include "kernels/math/fold.h"
+#include "kernels/math/gradients.h"
+#include "kernels/registry.h"
+#include "kernels/shape/axes.h"
+#include "kernels/shape/copy.h"
+#include "tensor/arithmetic.h"
+#include "tensor/dtype.h"
+
+namespace sluice {
+namespace {
+
+// An index picks either a whole slice across the other axes, or the one element in its own place.
+enum class Picks { kSlices, kElements };
+
+// The shape of what the indices pick.
+Shape picked_shape(Picks picks, const Shape& data, const Shape& indices, const Attrs& attrs) {
+  const int axis = checked_axis(attrs.integer("axis"), data.rank());
+  if (picks == Picks::kSlices) return splice(data, axis, axis + 1, indices);
+  bool fits = indices.rank() == data.rank();
+  for (int other = 0; fits && other < data.rank(); ++other) {
+    fits = other == axis || data[other] < 0 || indices[other] <= data[other];
+  }
+  if (!fits) {
+    fail("indices of shape {} do not fit within {} on the axes other than {}", to_string(indices),
+         to_string(data), axis);
+  }
+  return indices;
+}
+
+// Calls `visit(picked, data, count)`, in order, for each stretch of elements that is picked, with
+// its offset among those picked and in the data.
+void for_picked(Picks picks, const Shape& data, const Tensor& indices, int axis,
+                FunctionRef<void(int64_t picked, int64_t data, int64_t count)> visit) {
+  const AroundAxis around(data, axis);
+  const auto offset = [&](int64_t i) {
+    return checked_index(elements<int64_t>(indices)[i], around.size) * around.inner;
+  };
+  if (picks == Picks::kSlices) {
+    if (indices.count() == 0 || around.inner == 0) return;
+    for (int64_t outer = 0; outer < around.outer; ++outer) {
+      for (int64_t i = 0; i < indices.count(); ++i) {
+        visit((outer * indices.count() + i) * around.inner,
+              outer * around.size * around.inner + offset(i), around.inner);
+      }
+    }
+    return;
+  }
+  Strides strides = dense_strides(data);
+  strides[axis] = 0;
+  const Walk walk(indices.shape(), std::span(&strides, 1));
+  walk.rows(0, indices.count(), [&](int64_t position, const Walk::Offsets& at, int64_t count) {
+    for (int64_t i = 0; i < count; ++i) {
+      visit(position + i, at[0] + i * walk.steps(0)[0] + offset(position + i), 1);
+    }
+  });
+}
+
+Tensor gather_picked(KernelContext& context, Picks picks, const Tensor& data, const Tensor& indices,
+                     int axis, const Shape& shape) {
+  Tensor result = context.allocate(data.dtype(), shape);
+  visit_any(data.dtype(), [&]<class T>() {
+    const T* in = elements<T>(data);
+    T* out = writable_elements<T>(result);
+    for_picked(picks, data.shape(), indices, axis, [&](int64_t to, int64_t from, int64_t count) {
+      if (count == 1) {
+        out[to] = in[from];
+      } else {
+        std::copy_n(in + from, count, out + to);
+      }
+    });
+  });
+  return result;
+}
+
+const char* gather_name(Picks picks) {
+  return picks == Picks::kSlices ? "gather" : "gather_elements";
+}
+const char* scatter_name(Picks picks) {
+  return picks == Picks::kSlices ? "scatter_slices" : "scatter_elements";
+}
+
+Kernel gather_kernel(Picks picks, const char* doc) {
+  return {
+      .name = gather_name(picks),
+      .doc = doc,
+      .args = {{"data", Role::kAny}, {"indices", Role::kIntegers}},
+      .attrs = {{"axis", AttrKind::kInt, 0}},
+      .infer = [picks](const InferContext& context) -> std::vector<Type> {
+        const Type& data = context.args[0];
+        return {Type(data.dtype(),
+                     picked_shape(picks, data.shape(), context.args[1].shape(), context.attrs))};
+      },
+      .compute =
+          [picks](KernelContext& context) {
+            const Tensor& data = context.arg(0);
+            const Tensor indices = as_int64(context.arg(1));
+            const Shape shape = picked_shape(picks, data.shape(), indices.shape(), context.attrs());
+            const int axis = checked_axis(context.attrs().integer("axis"), data.shape().rank());
+            context.set(0, gather_picked(context, picks, data, indices, axis, shape));
+          },
+      .gradient =
+          [picks](Backward& b) {
+            b.set(0, apply(scatter_name(picks), {zeros_shaped_as(b.arg(0)), b.arg(1), b.grad()},
+                           {{"axis", b.attrs().integer("axis")}, {"reduction", "add"}}));
+          },
+  };
+}
+
+enum class Scatter { kNone, kAdd, kMul, kMax, kMin };
+
+Scatter scatter_reduction(const Attrs& attrs) {
+  return static_cast<Scatter>(chosen(attrs, "reduction", {"none", "add", "mul", "max", "min"}));
+}
+
+template <class T>
+void scatter_stretch(Scatter how, const T* in, int64_t count, T* out) {
+  if (how == Scatter::kNone) {
+    std::copy_n(in, count, out);
+  } else if constexpr (is_number(kDTypeOf<T>)) {
+    if (how == Scatter::kAdd) {
+#pragma omp simd
+      for (int64_t i = 0; i < count; ++i) out[i] = arithmetic::add(out[i], in[i]);
+      return;
+    }
+    for (int64_t i = 0; i < count; ++i) {
+      out[i] = how == Scatter::kMul   ? arithmetic::mul(out[i], in[i])
+               : how == Scatter::kMax ? max_or_nan(out[i], in[i])
+                                      : min_or_nan(out[i], in[i]);
+    }
+  }
+}
+
+void check_updates(const Shape& picked, const Shape& updates) {
+  if (!std::ranges::equal(picked, updates, sizes_match)) {
+    fail("the updates have the shape {}, but the indices pick {}", to_string(updates),
+         to_string(picked));
+  }
+}
+
+void compute_scatter(KernelContext& context, Picks picks) {
+  const Tensor indices = as_int64(context.arg(1));
+  const Tensor& updates = context.arg(2);
+  check_updates(picked_shape(picks, context.arg(0).shape(), indices.shape(), context.attrs()),
+                updates.shape());
+  Tensor data = context.take_writable(0);
+  const int axis = checked_axis(context.attrs().integer("axis"), data.shape().rank());
+  const Scatter how = scatter_reduction(context.attrs());
+  visit_any(data.dtype(), [&]<class T>() {
+    for_picked(picks, data.shape(), indices, axis, [&](int64_t from, int64_t to, int64_t count) {
+      scatter_stretch(how, elements<T>(updates) + from, count, writable_elements<T>(data) + to);
+    });
+  });
+  context.set(0, std::move(data));
+}
+
+void scatter_gradient(Backward& b, Picks picks) {
+  const Scatter how = scatter_reduction(b.attrs());
+  if (how != Scatter::kNone && how != Scatter::kAdd) {
+    fail("there is no gradient for the reduction \"{}\"", b.attrs().text("reduction"));
+  }
+  const Attributes axis{{"axis", b.attrs().integer("axis")}};
+  const auto read = [&](const Var& data) {
+    return apply(gather_name(picks), {data, b.arg(1)}, axis);
+  };
+  const auto write = [&](const Var& data, const Var& updates) {
+    return apply(scatter_name(picks), {data, b.arg(1), updates}, axis);
+  };
+  if (b.needs(0)) {
+    b.set(0, how == Scatter::kAdd ? b.grad() : write(b.grad(), zeros_shaped_as(b.arg(2))));
+  }
+  if (!b.needs(2)) return;
+  if (how == Scatter::kAdd) return b.set(2, read(b.grad()));
+  // Of several updates to one place, only the last reaches the result.
+  const Var numbers = positions_in(b.arg(2));
+  const Var survived = read(write(positions_in(b.grad()), numbers)) == numbers;
+  b.set(2, zero_unless(survived, read(b.grad())));
+}
+
+Kernel scatter_kernel(Picks picks) {
+  return {
+      .name = scatter_name(picks),
+      .doc = fmt::format("`data` with `updates` written, in order, to the places that {} would "
+                         "read. `reduction` is none, add, mul, max or min; only the first two have "
+                         "a gradient.",
+                         gather_name(picks)),
+      .args = {{"data", Role::kAny}, {"indices", Role::kIntegers}, {"updates", Role::kAny}},
+      .attrs = {{"axis", AttrKind::kInt, 0}, {"reduction", AttrKind::kString, "none"}},
+      .infer = [picks](const InferContext& context) -> std::vector<Type> {
+        const Type& data = context.args[0];
+        if (scatter_reduction(context.attrs) != Scatter::kNone && !is_number(data.dtype())) {
+          fail("only numbers can be reduced");
+        }
+        check_updates(picked_shape(picks, data.shape(), context.args[1].shape(), context.attrs),
+                      context.args[2].shape());
+        return {data};
+      },
+      .compute = [picks](KernelContext& context) { compute_scatter(context, picks); },
+      .gradient = [picks](Backward& b) { scatter_gradient(b, picks); },
+  };
+}
+
+}  // namespace
+
+Tensor gather_slices(KernelContext& context, const Tensor& data, const Tensor& indices, int axis) {
+  return gather_picked(context, Picks::kSlices, data, indices, axis,
+                       splice(data.shape(), axis, axis + 1, indices.shape()));
+}
+
+void add_gather_kernels(Registry& registry) {
+  registry.add(
+      gather_kernel(Picks::kSlices,
+                    "Replaces `axis` by the axes of `indices`, taking the slice that each "
+                    "index names: an embedding look-up. A negative index counts from the end."));
+  registry.add(gather_kernel(Picks::kElements,
+                             "For each index, the element in the same place but for `axis`, where "
+                             "the index gives the position."));
+  registry.add(scatter_kernel(Picks::kSlices));
+  registry.add(scatter_kernel(Picks::kElements));
+}
+
+}  // namespace sluice

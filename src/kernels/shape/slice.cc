@@ -1,0 +1,249 @@
+// Kernels that cut boxes out of tensors, and join them.
+#include <algorithm>
+
+#include "base/limits.h"
+#include "kernels/math/gradients.h"
+#include "kernels/registry.h"
+#include "kernels/shape/axes.h"
+#include "kernels/shape/copy.h"
+
+namespace sluice {
+namespace {
+
+int64_t slice_step(const Attrs& attrs, const Shape& axes, int i) {
+  const std::span<const int64_t> steps = attrs.integers("steps");
+  if (steps.empty()) return 1;
+  if (std::ssize(steps) != axes.rank() || steps[i] == 0) {
+    fail("steps must hold a number other than 0 for each axis that is sliced");
+  }
+  // No axis is longer, and so a step times a stride cannot overflow unless it is never taken.
+  return std::clamp(steps[i], -limits::kTensorBytes, limits::kTensorBytes);
+}
+
+// Python's slice of an axis.
+struct AxisSlice {
+  AxisSlice(int64_t size, int64_t start, int64_t end, int64_t step) {
+    const int64_t least = step > 0 ? 0 : -1;
+    const auto bound = [&](int64_t at) {
+      return std::clamp(at < 0 ? at + size : at, least, size + least);
+    };
+    first = bound(start);
+    const int64_t distance = step > 0 ? bound(end) - first : first - bound(end);
+    count = distance > 0 ? (distance - 1) / std::abs(step) + 1 : 0;
+  }
+
+  int64_t first;
+  int64_t count;
+};
+
+// `bounds` is the first of the arguments that hold them.
+Shape infer_sliced(const InferContext& context, Shape shape, size_t bounds) {
+  const Shape axes = bounded_axes(context.attrs, shape.rank(), context.args.size() - bounds);
+  for (int i = 0; i < axes.rank(); ++i) {
+    const int64_t step = slice_step(context.attrs, axes, i);
+    const std::optional<int64_t> start = literal_integer(context, bounds + i);
+    const std::optional<int64_t> end = literal_integer(context, bounds + axes.rank() + i);
+    int64_t& size = shape[axes[i]];
+    size = start && end && size >= 0 ? AxisSlice(size, *start, *end, step).count : -1;
+  }
+  return shape;
+}
+
+struct SlicedBox {
+  Shape shape;
+  Window window;
+};
+
+SlicedBox sliced_box(const KernelContext& context, const Shape& whole, int bounds) {
+  const Shape axes = bounded_axes(context.attrs(), whole.rank(), context.arg_count() - bounds);
+  SlicedBox box{whole, {dense_strides(whole)}};
+  for (int i = 0; i < axes.rank(); ++i) {
+    const int64_t step = slice_step(context.attrs(), axes, i);
+    const AxisSlice slice(whole[axes[i]], context.integer(bounds + i),
+                          context.integer(bounds + axes.rank() + i), step);
+    box.shape[axes[i]] = slice.count;
+    box.window.first += slice.first * box.window.strides[axes[i]];
+    if (slice.count > 1) box.window.strides[axes[i]] *= step;
+  }
+  return box;
+}
+
+// A box that is one stretch of the tensor shares its buffer, unless it is so small a part that it
+// would keep much more memory alive than it needs.
+Tensor cut_box(KernelContext& context, const Tensor& x, const SlicedBox& box) {
+  constexpr int64_t kMostWaste = 4;
+  const Walk walk(box.shape, std::span(&box.window.strides, 1));
+  const int64_t count = box.shape.count();
+  const bool shares =
+      count > 0 && walk.rank() == 1 && walk.steps(0)[0] == 1 && count * kMostWaste >= x.count();
+  return shares ? view(x, box.shape, box.window.first)
+                : copy_window(context, x, box.window, box.shape);
+}
+
+void compute_slice_grad(KernelContext& context) {
+  const Tensor& part = context.arg(0);
+  const SlicedBox box = sliced_box(context, context.arg(1).shape(), 2);
+  if (box.shape != part.shape()) {
+    fail("the slice has the shape {}, not {}", to_string(box.shape), to_string(part.shape()));
+  }
+  Tensor result = zeroed(context, part.dtype(), context.arg(1).shape());
+  copy_box(context.host(), box.shape, part, {dense_strides(box.shape)}, result, box.window);
+  context.set(0, std::move(result));
+}
+
+void add_box_kernels(Registry& registry) {
+  const Arg bounds{"starts_then_ends", Role::kInteger, Count::kMany};
+  const std::vector<AttrSpec> attrs{{"axes", AttrKind::kInts}, {"steps", AttrKind::kInts}};
+  registry.add({
+      .name = "slice",
+      .doc = "x[start:end:step] on each of `axes`, or on the first axes. Negative bounds count "
+             "from the end, and bounds out of range are clamped.",
+      .args = {{"x", Role::kAny}, bounds},
+      .attrs = attrs,
+      .infer = [](const InferContext& context) -> std::vector<Type> {
+        return {Type(context.args[0].dtype(), infer_sliced(context, context.args[0].shape(), 1))};
+      },
+      .compute =
+          [](KernelContext& context) {
+            const Tensor& x = context.arg(0);
+            context.set(0, cut_box(context, x, sliced_box(context, x.shape(), 1)));
+          },
+      .gradient =
+          [](Backward& b) {
+            b.set(0, sluice::apply("slice_grad", with_args({b.grad()}, b, 0), b.attrs().all()));
+          },
+  });
+  registry.add({
+      .name = "slice_grad",
+      .doc = "Zeros in the shape of `like`, with x in the place of that slice of it.",
+      .args = {{"x", Role::kAny}, {"like", Role::kAny}, bounds},
+      .attrs = attrs,
+      .infer =
+          [](const InferContext& context) {
+            infer_sliced(context, context.args[1].shape(), 2);
+            return std::vector{context.args[1]};
+          },
+      .compute = compute_slice_grad,
+      .gradient =
+          [](Backward& b) {
+            if (!b.needs(0)) return;
+            b.set(0, sluice::apply("slice", with_args({b.grad()}, b, 2), b.attrs().all()));
+          },
+  });
+}
+
+std::vector<Type> infer_concat(const InferContext& context) {
+  Shape shape = context.args[0].shape();
+  const int axis = checked_axis(context.attrs.integer("axis"), shape.rank());
+  for (const Type& part : std::span(context.args).subspan(1)) {
+    const Shape& sizes = part.shape();
+    if (sizes.rank() != shape.rank()) fail("the tensors must have one rank");
+    for (int i = 0; i < shape.rank(); ++i) {
+      if (i == axis) {
+        const bool known = shape[i] >= 0 && sizes[i] >= 0;
+        if (!known || __builtin_add_overflow(shape[i], sizes[i], &shape[i])) shape[i] = -1;
+      } else if (sizes_match(shape[i], sizes[i])) {
+        shape[i] = std::max(shape[i], sizes[i]);
+      } else {
+        fail("the tensors differ on axis {}, and so cannot be joined along axis {}", i, axis);
+      }
+    }
+  }
+  return {Type(context.args[0].dtype(), shape)};
+}
+
+void compute_concat(KernelContext& context) {
+  const int axis = checked_axis(context.attrs().integer("axis"), context.arg(0).shape().rank());
+  const std::span parts(&context.value(0), context.arg_count());
+  context.set(0, concatenate(context, parts, axis, false));
+}
+
+void concat_gradient(Backward& b) {
+  std::vector<Operand> args{b.grad()};
+  for (int arg = 0; arg < b.arg_count(); ++arg) {
+    args.emplace_back(apply("size", {b.arg(arg)}, b.attrs().all()));
+  }
+  const std::vector<Var> parts = apply_all("split", args, b.attrs().all());
+  for (int arg = 0; arg < b.arg_count(); ++arg) {
+    if (b.needs(arg)) b.set(arg, apply("reshape_like", {parts[arg], b.arg(arg)}));
+  }
+}
+
+// Equal parts, of which the last ones are smaller if the size does not divide.
+int64_t equal_part(int64_t size, int64_t parts, int64_t part) {
+  if (size < 0) return -1;
+  const int64_t each = size / parts + (size % parts == 0 ? 0 : 1);
+  return std::clamp<int64_t>(size - part * each, 0, each);
+}
+
+std::vector<Type> infer_split(const InferContext& context) {
+  constexpr int64_t kMostParts = 1 << 16;
+  const Type& x = context.args[0];
+  const int axis = checked_axis(context.attrs.integer("axis"), x.shape().rank());
+  const bool is_equal = context.attrs.has("num_outputs");
+  if (is_equal == (context.args.size() > 1)) fail("it takes either sizes or num_outputs");
+  const int64_t parts =
+      is_equal ? context.attrs.integer("num_outputs") : std::ssize(context.args) - 1;
+  if (parts < 1 || parts > kMostParts) fail("there must be 1 to {} parts", kMostParts);
+  std::vector<Type> results;
+  for (int64_t part = 0; part < parts; ++part) {
+    const int64_t size =
+        is_equal ? equal_part(x.shape()[axis], parts, part) : literal_size(context, part + 1);
+    results.emplace_back(x.dtype(), splice(x.shape(), axis, axis + 1, {size}));
+  }
+  return results;
+}
+
+void compute_split(KernelContext& context) {
+  const Tensor& x = context.arg(0);
+  const int axis = checked_axis(context.attrs().integer("axis"), x.shape().rank());
+  const int64_t whole = x.shape()[axis];
+  SlicedBox box{x.shape(), {dense_strides(x.shape())}};
+  int64_t left = whole;
+  for (int part = 0; part < context.out_count(); ++part) {
+    const int64_t size = context.arg_count() > 1 ? context.integer(part + 1)
+                                                 : equal_part(whole, context.out_count(), part);
+    if (size < 0 || size > left || (part + 1 == context.out_count() && size < left)) {
+      fail("the sizes must not be negative, and must add up to {}", whole);
+    }
+    box.shape[axis] = size;
+    context.set(part, cut_box(context, x, box));
+    box.window.first += size * box.window.strides[axis];
+    left -= size;
+  }
+}
+
+void split_gradient(Backward& b) {
+  const int64_t parts = b.arg_count() > 1 ? b.arg_count() - 1 : b.attrs().integer("num_outputs");
+  std::vector<Operand> gradients;
+  gradients.reserve(parts);
+  for (int part = 0; part < parts; ++part) gradients.emplace_back(b.grad(part));
+  b.set(0, sluice::apply("concat", gradients, {{"axis", b.attrs().integer("axis")}}));
+}
+
+}  // namespace
+
+void add_slice_kernels(Registry& registry) {
+  add_box_kernels(registry);
+  registry.add({
+      .name = "concat",
+      .doc = "The tensors joined along `axis`. Their other sizes must agree.",
+      .args = {{"first", Role::kAny}, {"others", Role::kAny, Count::kMany}},
+      .attrs = {{"axis", AttrKind::kInt, 0}},
+      .infer = infer_concat,
+      .compute = compute_concat,
+      .gradient = concat_gradient,
+  });
+  registry.add({
+      .name = "split",
+      .doc = "Cuts x along `axis` into parts of these sizes, or into `num_outputs` equal parts, of "
+             "which the last is smaller if need be.",
+      .args = {{"x", Role::kAny}, {"sizes", Role::kInteger, Count::kMany}},
+      .attrs = {{"axis", AttrKind::kInt, 0}, {"num_outputs", AttrKind::kInt}},
+      .infer = infer_split,
+      .compute = compute_split,
+      .gradient = split_gradient,
+  });
+}
+
+}  // namespace sluice
