@@ -141,6 +141,7 @@ class Builder {
   /// A number that no other call on this builder gives, to tell random ops apart.
   int64_t unique_key();
   /// Keys for a random kernel: unique_key(), then the turn number of each loop around this point.
+  /// In a function of a Stream, they start from the epoch and the item instead.
   std::vector<Operand> random_keys(Origin origin = {});
 
   // Channels. On a closed channel the try_ forms give false, and the others fail the run.

@@ -60,6 +60,15 @@ std::vector<Var> emit_call(Draft& draft, const ir::Block& block,
             .origin = draft.place(origin),
             .text = block.name,
             .in = block_inputs(draft, block, args, origin)};
+  if (block.draws_random) {
+    for (const ir::Region* r = &draft.region(); r != nullptr; r = r->parent) {
+      if (r->keys == nullptr) continue;
+      draft.refuse(origin, fmt::format("{} would draw the same numbers for every item; draw them "
+                                       "in the stage's function, or pass keys as arguments",
+                                       quote(block.name)));
+    }
+    draft.region().block->draws_random = true;
+  }
   for (const ir::Port& result : block.results) {
     op.out.push_back(draft.make_variable(result.variable->type, result.name));
   }

@@ -46,12 +46,22 @@ Var Draft::turn_of(ir::Region& loop) {
   return wrap(loop.turn);
 }
 
+void Draft::with_random_keys(const std::vector<Operand>& keys, FunctionRef<void()> fill) {
+  ir::Region& region = *current_;
+  region.keys = &keys;
+  fill();
+  region.keys = nullptr;
+}
+
 std::vector<Operand> Builder::random_keys(Origin origin) {
   std::vector<ir::Region*> loops;
-  for (ir::Region* r = &draft_->region(); r != nullptr; r = r->parent) {
+  ir::Region* r = &draft_->region();
+  r->block->draws_random = true;
+  for (; r != nullptr && r->keys == nullptr; r = r->parent) {
     if (r->role == Draft::Role::kLoop) loops.push_back(r);
   }
-  std::vector<Operand> keys{{unique_key(), origin}};
+  std::vector<Operand> keys = r != nullptr ? *r->keys : std::vector<Operand>();
+  keys.emplace_back(r != nullptr ? r->next_key++ : unique_key(), origin);
   for (auto loop = loops.rbegin(); loop != loops.rend(); ++loop) {
     keys.emplace_back(draft_->turn_of(**loop), origin);
   }

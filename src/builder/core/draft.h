@@ -45,6 +45,9 @@ struct Region {
   // Vars that were empty and were assigned here, each with the copy that it gets if it outlives
   // the body: it then stands for a value that exists only if the body ran.
   std::vector<std::pair<std::weak_ptr<Binding>, Variable*>> adopted;
+  // If set, random ops inside take these and a count of their own, not the loops from here outward.
+  const std::vector<Operand>* keys = nullptr;
+  int64_t next_key = 0;
   // For a loop: its turn number, once something has asked for it.
   Variable* turn = nullptr;
   // For a loop: a variable whose Var came from outside, was used, and was then destroyed.
@@ -138,6 +141,8 @@ class detail::Draft final : public Emitter, public std::enable_shared_from_this<
   void emit_compound(ir::Op op, int bodies, FunctionRef<void(ir::Op&)> fill);
   // The turn number of an open loop.
   Var turn_of(ir::Region& loop);
+  // For stages, whose randomness must not depend on which turn of which worker meets an item.
+  void with_random_keys(const std::vector<Operand>& keys, FunctionRef<void()> fill);
   ir::Region& region() { return *current_; }
   ir::Block* find_block(std::string_view name);
 

@@ -103,6 +103,7 @@ struct Block {
   std::vector<Port> results;
   Ops ops;
   bool complete = false;
+  bool draws_random = false;  // With keys that are the same on every call.
 
   // A block of an included program has no ops here, unless differentiation needed them.
   std::optional<Program> included_from;
