@@ -52,15 +52,16 @@ struct MapOptions {
   std::string name = "map";
 };
 
-/// A recipe for a sequence of items, each of one or more values. Nothing runs until a loop over it,
-/// and every loop starts its stages afresh and stops them when it ends. Copies are cheap.
+/// A recipe for a sequence of items, each of one or more values other than resources. Nothing runs
+/// until a loop over it, and every loop starts its stages afresh and stops them when it ends.
+/// Copies are cheap.
 ///
 /// A stream keeps the functions that it is given and calls them at each for_each(), so what they
 /// capture by reference must live until then, as must the builder. A random op in one of them
 /// differs for each item and each loop, and does not depend on the schedule or the worker count.
 class Stream {
  public:
-  /// Sends one item on. Its values stay usable, except that a resource is moved.
+  /// Sends a copy of one item on.
   using Yield = std::function<void(const std::vector<Operand>&)>;
 
   /// The items that `body` yields. It runs in a block of its own, and may start others that yield

@@ -17,6 +17,7 @@ void add_pad_kernel(Registry& registry);
 void add_gather_kernels(Registry& registry);
 void add_random_kernels(Registry& registry);
 void add_nn_kernels(Registry& registry);
+void add_check_kernels(Registry& registry);
 
 const std::shared_ptr<const Registry>& Registry::builtin() {
   static const std::shared_ptr<const Registry> kBuiltin = [] {
@@ -35,6 +36,7 @@ const std::shared_ptr<const Registry>& Registry::builtin() {
     add_gather_kernels(*registry);
     add_random_kernels(*registry);
     add_nn_kernels(*registry);
+    add_check_kernels(*registry);
     return registry;
   }();
   return kBuiltin;

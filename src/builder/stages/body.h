@@ -1,0 +1,93 @@
+// The inside of a Stream, and what all stages share.
+//
+// A message between stages is an INT64 id followed by the item's values. The id is given by the
+// source and stays with the item, so random ops can be keyed by it whatever order items arrive in.
+// A stage closes its output only after its last item. One that fails or is cancelled leaves it
+// open, which is why neither can be mistaken for the end of the data.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <string_view>
+#include <vector>
+
+#include "base/function_ref.h"
+#include "sluice/stream.h"
+
+namespace sluice {
+
+// Stages know a variable that they share by its address.
+using SharedVar = std::shared_ptr<const Var>;
+
+// One loop over a stream.
+struct Pass {
+  // The keys that tell this loop's randomness from another's.
+  std::vector<Operand> epoch;
+  // For each of the stream's tallies, the channel that takes a signal per skipped item.
+  std::map<SharedVar, Var> skips;
+
+  // For the stage with this Builder::unique_key().
+  std::vector<Operand> keys(int64_t stage) const;
+};
+
+namespace detail {
+
+struct StreamBody {
+  // How many items wait between two stages. Samples are small and many, and a run of them spares
+  // most switches between blocks; batches are large and few.
+  static constexpr int kSampleSlack = 16;
+  static constexpr int kBatchSlack = 2;
+
+  using Open = std::function<Var(const Pass&)>;
+  using Work = std::function<void(const Pass&, const Var& input, const Var& output)>;
+
+  static const StreamBody& of(const Stream& stream) { return *stream.body_; }
+  static Stream wrap(StreamBody body) {
+    return Stream(std::make_shared<const StreamBody>(std::move(body)));
+  }
+
+  // Emits a block that runs `work` and then closes the channel that it fills, which is returned.
+  Var start(std::string_view name, const Operand& capacity, Origin origin,
+            FunctionRef<void(const Var& output)> work) const;
+  // Emits `work`, then stops the stages that it has opened of this stream.
+  void within_scope(Origin origin, FunctionRef<void()> work) const;
+  // As within_scope(), for a new pass whose skipped items it counts.
+  void run(Origin origin, FunctionRef<void(const Pass&)> work) const;
+  // For a stage that reads this stream alone; it has yet to be given its `open`.
+  StreamBody with_types(std::vector<Type> item_types) const {
+    return {builder, std::move(item_types), slack, nullptr, tallies, taps};
+  }
+  // Takes on the duties of a stream that this one reads.
+  void inherit(const StreamBody& source);
+
+  Builder* builder;
+  std::vector<Type> types;
+  int slack = kSampleSlack;
+  // Emits the stages, and returns the last one's output.
+  Open open;
+  // The user's counts of skipped items, in order of first use.
+  std::vector<SharedVar> tallies;
+  // Channels from a broadcast, to be closed when their reader stops.
+  std::vector<SharedVar> taps;
+};
+
+}  // namespace detail
+
+using detail::StreamBody;
+
+// The stream that one block makes of `source` by running `work`.
+Stream add_stage(const Stream& source, std::string name, std::vector<Type> types, int slack,
+                 Origin origin, StreamBody::Work work);
+
+// `types` after the id's.
+std::vector<Type> message_types(const std::vector<Type>& types);
+
+void send_item(const Var& channel, const Operand& id, const std::vector<Var>& values,
+               Origin origin);
+void for_each_item(const Var& channel, Origin origin,
+                   FunctionRef<void(const Var& id, const std::vector<Var>& values)> body);
+// Sends on a whole message.
+void forward(const Var& channel, const std::vector<Var>& message, Origin origin);
+
+}  // namespace sluice

@@ -1,0 +1,119 @@
+// Streams that start from tensors, a channel or the user's own block.
+#include "builder/core/draft.h"
+#include "builder/stages/body.h"
+#include "builder/stages/emit.h"
+#include "program/emitter.h"
+
+namespace sluice {
+namespace {
+
+StreamBody source_over(const std::vector<Var>& tensors, Origin origin) {
+  if (tensors.empty()) refuse_at(origin, "a stream needs at least one tensor");
+  return {.builder = &tensors[0].builder(), .types = row_types(types_of(tensors), origin)};
+}
+
+// The numbers of the shard's rows, in the order of this pass.
+Var row_order(const std::vector<Var>& tensors, const RowOptions& options,
+              const std::vector<Operand>& keys, Origin origin) {
+  Builder& b = tensors[0].builder();
+  const OriginScope at_caller(b, origin);
+  const Var shards = checked_range(b, options.shard.count, "the number of shards", 1, {}, origin);
+  const Var shard = checked_range(b, options.shard.index, "the shard", 0, shards - 1, origin);
+  const Var order = b.apply("range", {shard, b.apply("row_count", as_operands(tensors)), shards});
+  if (!options.shuffle) return order.named("order");
+  std::vector<Operand> args{apply("row_count", {order}), shard};
+  for (const Operand& key : keys) args.push_back(key);
+  return apply("gather", {order, b.apply("random_permutation", args)}).named("order");
+}
+
+void send_batches(const std::vector<Var>& tensors, const Var& order, const BatchOptions& options,
+                  const Var& output, Origin origin) {
+  Builder& b = order.builder();
+  const OriginScope at_caller(b, origin);
+  const Var size = checked_range(b, options.size, "the batch size", 1, {}, origin);
+  const Var left = b.var(apply("row_count", {order})).named("rows_left");
+  const Var first = b.var(0).named("first");
+  const auto has_batch = [&] { return options.last == LastBatch::kDrop ? left >= size : left > 0; };
+  b.while_loop(has_batch, [&] {
+    const Var count = apply("min", {size, left});
+    const Var picked = apply("gather", {order, b.apply("range", {first, first + count, 1})});
+    send_item(output, apply("gather", {order, first}), gather_rows(tensors, picked, origin),
+              origin);
+    first.assign(first + count);
+    left.assign(left - count);
+  });
+}
+
+// Gives each message of `input` its position as an id.
+Var number_messages(const StreamBody& stream, const Var& input, int capacity, Origin origin) {
+  return stream.start("number", capacity, origin, [&](const Var& output) {
+    const auto pass_on = [&](const std::vector<Var>& message) { forward(output, message, origin); };
+    stream.builder->for_each_indexed(input, pass_on, origin);
+  });
+}
+
+}  // namespace
+
+Stream rows(const std::vector<Var>& tensors, const RowOptions& options, Origin origin) {
+  StreamBody stream = source_over(tensors, origin);
+  stream.open = [=, stage = stream.builder->unique_key()](const Pass& pass) {
+    Builder& b = *stream.builder;
+    const OriginScope at_caller(b, origin);
+    return stream.start("rows", stream.slack, origin, [&](const Var& output) {
+      const Var order = row_order(tensors, options, pass.keys(stage), origin);
+      b.repeat(apply("row_count", {order}), [&](Var position) {
+        const Var row = apply("gather", {order, position}).named("row");
+        send_item(output, row, gather_rows(tensors, row, origin), origin);
+      });
+    });
+  };
+  return StreamBody::wrap(std::move(stream));
+}
+
+Stream batches(const std::vector<Var>& tensors, const BatchOptions& options, Origin origin) {
+  StreamBody stream = source_over(tensors, origin);
+  stream.types = stacked_types(stream.types, origin);
+  stream.slack = StreamBody::kBatchSlack;
+  stream.open = [=, stage = stream.builder->unique_key()](const Pass& pass) {
+    return stream.start("batches", stream.slack, origin, [&](const Var& output) {
+      const Var order =
+          row_order(tensors, {options.shuffle, options.shard}, pass.keys(stage), origin);
+      send_batches(tensors, order, options, output, origin);
+    });
+  };
+  return StreamBody::wrap(std::move(stream));
+}
+
+Stream Stream::generate(Builder& builder, std::vector<Type> types,
+                        std::function<void(const Yield&)> body, std::string name, Origin origin) {
+  StreamBody stream{.builder = &builder, .types = std::move(types)};
+  stream.open = [=, stage = builder.unique_key(), body = std::move(body),
+                 name = std::move(name)](const Pass& pass) {
+    Builder& b = *stream.builder;
+    const OriginScope at_caller(b, origin);
+    const Var yielded = b.channel(stream.types).named(name + "_out");
+    const Yield yield = [&](const std::vector<Operand>& values) {
+      b.send(yielded, values, {.is_copy = true}, values.empty() ? origin : values[0].origin());
+    };
+    // The body has a block to itself, so that the channel is closed after a return_now() too.
+    b.go(name + "_closer", [&] {
+      b.scope([&] {
+        b.go(name, [&] { Draft::of(b).with_random_keys(pass.keys(stage), [&] { body(yield); }); });
+      });
+      b.close(yielded);
+    });
+    return number_messages(stream, yielded, stream.slack, origin);
+  };
+  return StreamBody::wrap(std::move(stream));
+}
+
+Stream Stream::from(const Var& channel, Origin origin) {
+  if (channel.type().kind() != Type::Kind::kChannel) {
+    refuse_at(origin, "a stream cannot come from " + to_string(channel.type()));
+  }
+  StreamBody stream{.builder = &channel.builder(), .types = channel.type().elements()};
+  stream.open = [=](const Pass&) { return number_messages(stream, channel, 0, origin); };
+  return StreamBody::wrap(std::move(stream));
+}
+
+}  // namespace sluice

@@ -1,0 +1,164 @@
+// Loops over a stream, and the stages that regroup its items without looking at them.
+#include "sluice/stream.h"
+
+#include "base/limits.h"
+#include "builder/stages/body.h"
+#include "builder/stages/emit.h"
+#include "program/emitter.h"
+
+namespace sluice {
+namespace {
+
+void shuffle_items(const Operand& limit, const std::vector<Operand>& keys, const Var& input,
+                   const Var& output, Origin origin) {
+  Builder& b = input.builder();
+  const OriginScope at_caller(b, origin);
+  const Var size = checked_range(b, limit, "the size of the shuffle buffer", 1, {}, origin);
+  const Columns held(b, input.type().elements(), origin);
+  const Var count = b.var(0).named("held_count");
+  const Var draws = b.var(0).named("draws");
+  const auto send_one_in_place_of = [&](const std::vector<Var>& message) {
+    std::vector<Operand> args{count, draws};
+    for (const Operand& key : keys) args.push_back(key);
+    forward(output, held.exchange(b.apply("random_index", args), message), origin);
+    draws.assign(draws + 1);
+  };
+  b.for_each(input, [&](const std::vector<Var>& message) {
+    const auto hold = [&] {
+      held.append(message);
+      count.assign(count + 1);
+    };
+    b.if_else(count < size, hold, [&] { send_one_in_place_of(message); });
+  });
+  b.repeat(count, [&] {
+    send_one_in_place_of(held.at(-1));
+    held.drop_last();
+    count.assign(count - 1);
+  });
+}
+
+void batch_items(const Operand& limit, LastBatch last, const Var& input, const Var& output,
+                 Origin origin) {
+  Builder& b = input.builder();
+  const OriginScope at_caller(b, origin);
+  const Var size = checked_range(b, limit, "the batch size", 1, {}, origin);
+  const Columns held(b, all_but_first(input.type().elements()), origin);
+  const Var count = b.var(0).named("held_count");
+  const Var last_id = b.var(0).named("last_id");
+  const auto flush = [&] {
+    const std::vector<Var> stacked = held.stack();
+    held.clear();
+    count.assign(0);
+    send_item(output, last_id, stacked, origin);
+  };
+  for_each_item(input, origin, [&](const Var& id, const std::vector<Var>& values) {
+    held.append(values);
+    last_id.assign(id);
+    count.assign(count + 1);
+    b.if_else(count == size, flush);
+  });
+  if (last == LastBatch::kKeep) b.if_else(count > 0, flush);
+}
+
+void unbatch_items(const Var& input, const Var& output, Origin origin) {
+  // Spreads the batches' ids over all 64 bits, so that their rows' ids do not run into each other.
+  constexpr int64_t kSpread = 0x4F1BBCDCBFA53E0B;
+  Builder& b = input.builder();
+  const OriginScope at_caller(b, origin);
+  for_each_item(input, origin, [&](const Var& id, const std::vector<Var>& values) {
+    const Var first_id = id * kSpread;
+    b.repeat(b.apply("row_count", as_operands(values)), [&](Var row) {
+      send_item(output, first_id + row, gather_rows(values, row, origin), origin);
+    });
+  });
+}
+
+void take_items(const StreamBody& source, const Pass& pass, const Operand& limit, const Var& output,
+                Origin origin) {
+  Builder& b = *source.builder;
+  const OriginScope at_caller(b, origin);
+  const Var left = b.var(checked_range(b, limit, "the number of items to take", 0, {}, origin));
+  const auto pass_on = [&](const std::vector<Var>& message) {
+    forward(output, message, origin);
+    left.assign(left - 1);
+    b.if_else(left == 0, [&] { b.break_loop(); });
+  };
+  source.within_scope(
+      origin, [&] { b.if_else(left > 0, [&] { b.for_each(source.open(pass), pass_on); }); });
+}
+
+}  // namespace
+
+const std::vector<Type>& Stream::types() const { return body_->types; }
+
+Stream Stream::shuffle(const Operand& size, Origin origin) const {
+  const int64_t stage = body_->builder->unique_key();
+  return add_stage(*this, "shuffle", types(), body_->slack, origin,
+                   [=](const Pass& pass, const Var& input, const Var& output) {
+                     shuffle_items(size, pass.keys(stage), input, output, origin);
+                   });
+}
+
+Stream Stream::batch(const Operand& size, LastBatch last, Origin origin) const {
+  return add_stage(*this, "batch", stacked_types(types(), origin), StreamBody::kBatchSlack, origin,
+                   [=](const Pass&, const Var& input, const Var& output) {
+                     batch_items(size, last, input, output, origin);
+                   });
+}
+
+Stream Stream::unbatch(Origin origin) const {
+  return add_stage(*this, "unbatch", row_types(types(), origin), StreamBody::kSampleSlack, origin,
+                   [=](const Pass&, const Var& input, const Var& output) {
+                     unbatch_items(input, output, origin);
+                   });
+}
+
+Stream Stream::prefetch(const Operand& count, Origin origin) const {
+  StreamBody stream = body_->with_types(types());
+  stream.open = [=, source = body_](const Pass& pass) {
+    Builder& b = *stream.builder;
+    const Var capacity = checked_range(b, count, "the number of items to prefetch", 0,
+                                       limits::kChannelCapacity, origin);
+    const Var input = source->open(pass);
+    return stream.start("prefetch", capacity, origin, [&](const Var& output) {
+      b.for_each(
+          input, [&](const std::vector<Var>& message) { forward(output, message, origin); },
+          origin);
+    });
+  };
+  return StreamBody::wrap(std::move(stream));
+}
+
+Stream Stream::take(const Operand& count, Origin origin) const {
+  StreamBody stream = body_->with_types(types());
+  stream.open = [=, source = body_](const Pass& pass) {
+    return stream.start("take", 0, origin, [&](const Var& output) {
+      take_items(*source, pass, count, output, origin);
+    });
+  };
+  return StreamBody::wrap(std::move(stream));
+}
+
+Stream Stream::at_epoch(const Operand& epoch, Origin origin) const {
+  StreamBody stream = body_->with_types(types());
+  stream.open = [=, source = body_](const Pass& pass) {
+    const Var number = checked_range(*source->builder, epoch, "the epoch", 0, {}, origin);
+    // No unique_key() is negative, so these keys are no other loop's.
+    return source->open({.epoch = {-1, number}, .skips = pass.skips});
+  };
+  return StreamBody::wrap(std::move(stream));
+}
+
+void Stream::for_each(const Function& body, Origin origin) const {
+  Builder& b = *body_->builder;
+  const auto take_item = [&](const Var&, const std::vector<Var>& values) {
+    body(body.arity() == 0 ? std::vector<Var>() : values);
+  };
+  body_->run(origin, [&](const Pass& pass) {
+    const Var items = body_->open(pass);
+    // Without this scope, blocks that the body starts would be cancelled along with the stages.
+    b.scope([&] { for_each_item(items, origin, take_item); }, {}, origin);
+  });
+}
+
+}  // namespace sluice
