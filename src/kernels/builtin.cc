@@ -18,6 +18,7 @@ void add_gather_kernels(Registry& registry);
 void add_random_kernels(Registry& registry);
 void add_nn_kernels(Registry& registry);
 void add_check_kernels(Registry& registry);
+void add_shuffle_kernels(Registry& registry);
 
 const std::shared_ptr<const Registry>& Registry::builtin() {
   static const std::shared_ptr<const Registry> kBuiltin = [] {
@@ -37,6 +38,7 @@ const std::shared_ptr<const Registry>& Registry::builtin() {
     add_random_kernels(*registry);
     add_nn_kernels(*registry);
     add_check_kernels(*registry);
+    add_shuffle_kernels(*registry);
     return registry;
   }();
   return kBuiltin;

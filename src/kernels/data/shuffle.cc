@@ -1,0 +1,45 @@
+// What a shuffle buffer needs to take constant time for each item.
+#include "kernels/random/generator.h"
+#include "kernels/registry.h"
+#include "kernels/shape/axes.h"
+#include "tensor/type_rules.h"
+
+namespace sluice {
+namespace {
+
+void draw_index(KernelContext& context) {
+  const int64_t count = context.integer(0);
+  if (count < 1) fail("the count is {}, but must be at least 1", count);
+  context.set(0, static_cast<int64_t>(Random(random_key(context, 1)).below(count)));
+}
+
+void replace_in_list(KernelContext& context) {
+  const int64_t position = checked_index(context.integer(2), std::ssize(context.value(0).items()));
+  Value list = context.take(0);
+  writable_items(list)[position] = context.take(1);
+  context.set(0, std::move(list));
+}
+
+}  // namespace
+
+void add_shuffle_kernels(Registry& registry) {
+  registry.add({
+      .name = "random_index",
+      .doc = "An INT64 from 0 up to but excluding `count`.",
+      .args = {{"count", Role::kInteger}, {"keys", Role::kInteger, Count::kMany}},
+      .infer = [](const InferContext&) { return std::vector<Type>{DType::kInt64}; },
+      .compute = draw_index,
+  });
+  registry.add({
+      .name = "sequence_replace",
+      .doc = "The list with `item` in the place of the one at `position`, which counts from the "
+             "end if negative.",
+      .args = {{"list", Role::kList}, {"item", Role::kItem}, {"position", Role::kInteger}},
+      .infer = [](const InferContext& context) -> std::vector<Type> {
+        return {widen(context.args[0], Type::list(context.args[1]))};
+      },
+      .compute = replace_in_list,
+  });
+}
+
+}  // namespace sluice
