@@ -12,6 +12,7 @@ inline constexpr int64_t kProgramBytes = int64_t{1} << 30;
 inline constexpr int64_t kTensorBytes = int64_t{1} << 36;
 inline constexpr int64_t kChannelCapacity = (int64_t{1} << 32) - 1;
 inline constexpr int64_t kLiveBlocks = 10'000'000;
+inline constexpr int64_t kWindowSize = 1 << 20;  // Of a kernel, stride, dilation or padding.
 inline constexpr int kWorkers = 1024;
 inline constexpr int kStageWorkers = 65536;
 inline constexpr int kBlockingThreads = 1024;

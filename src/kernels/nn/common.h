@@ -1,0 +1,136 @@
+// What the kernels of this folder share: shape rules, vector loops and the plumbing of gradients.
+#pragma once
+
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "kernels/backward.h"
+#include "kernels/context.h"
+#include "kernels/math/vectorize.h"
+#include "kernels/nn/pieces.h"
+#include "kernels/registry.h"
+#include "kernels/shape/axes.h"
+#include "tensor/dtype.h"
+
+namespace sluice::dense {
+
+// The arguments' shapes, so that one rule serves `infer` and `compute`.
+using Shapes = std::span<const Shape>;
+std::vector<Shape> shapes_of(const InferContext& context);
+std::vector<Shape> shapes_of(const KernelContext& context);
+
+// Throws unless the shapes are equal wherever both are known.
+void expect_shape(std::string_view name, const Shape& actual, const Shape& expected);
+
+// Computes with one function or the other, by the dtype of the argument `arg`.
+using Compute = void (*)(KernelContext&);
+std::function<void(KernelContext&)> on_floats(Compute float32, Compute float64, int arg = 0);
+
+// Null for an optional argument that is absent.
+template <class T>
+const T* optional_elements(const KernelContext& context, int arg) {
+  return arg < context.arg_count() ? elements<T>(context.arg(arg)) : nullptr;
+}
+
+// The attribute "activation", and whether it asks for a ReLU.
+AttrSpec activation_attribute();
+bool fuses_relu(const Attrs& attrs);
+// Takes the gradient of a ReLU's result `y`, and returns that of its argument.
+Tensor before_relu(KernelContext& context, int grad, int y);
+
+// A gradient kernel has the attribute "of": the indices, ascending, of the forward kernel's
+// arguments whose gradients it gives. One call shares the work that they have in common.
+class Wanted {
+ public:
+  // `count` is how many arguments have a gradient.
+  Wanted(const Attrs& attrs, int count);
+  static AttrSpec attribute();
+
+  bool operator[](int arg) const { return (bits_ >> arg & 1) != 0; }
+  // Each takes one item for every argument, and keeps those that are wanted.
+  std::vector<Type> types(DType dtype, const std::vector<Shape>& shapes) const;
+  void set(KernelContext& context, std::vector<Tensor> gradients) const;
+
+ private:
+  unsigned bits_ = 0;
+};
+
+// Emits such a kernel for the arguments that need it.
+void emit_gradients(Backward& backward, std::string_view kernel, const std::vector<Operand>& args,
+                    Attributes attributes);
+
+// While it lives, this thread takes denormal numbers for zero. Gradients and moments decay into
+// that range, where x86 computes a hundred times more slowly. Never keep it across parallel_for().
+class FlushDenormals {
+ public:
+  FlushDenormals();
+  FlushDenormals(const FlushDenormals&) = delete;
+  FlushDenormals& operator=(const FlushDenormals&) = delete;
+  ~FlushDenormals();
+
+ private:
+  [[maybe_unused]] unsigned before_ = 0;
+};
+
+// NaN counts as the largest, as in PyTorch.
+template <class T>
+bool exceeds(T value, T best) {
+  return (value > best) | (value != value);
+}
+
+// A local copy keeps the captures in registers, whatever the loop's stores might alias.
+template <class Loop>
+void run_copy(const Loop* loop) {
+  const Loop copy = *loop;
+  copy();
+}
+
+// Runs `loop`, which should capture by value, with the CPU's widest vectors if T is float.
+template <class T, class Loop>
+void with_vectors(const Loop& loop) {
+  vectorized_if<std::same_as<T, float>, run_copy<Loop>>()(&loop);
+}
+
+// Calls body(i) for each i in [0, count), in vectors and over the workers.
+template <class T, class Body>
+void for_each_index(KernelHost& host, int64_t count, double work, const Body& body) {
+  run_ranges(host, count, work, [&](int64_t begin, int64_t end) {
+    const FlushDenormals flush;
+    with_vectors<T>([=] {
+#pragma omp simd
+      for (int64_t i = begin; i < end; ++i) body(i);
+    });
+  });
+}
+
+// Adds each of `rows` rows to `sums`, on the calling thread.
+template <class T>
+void add_rows(const T* from, int64_t rows, int64_t width, T* sums) {
+  with_vectors<T>([=] {
+    for (int64_t row = 0; row < rows; ++row) {
+#pragma omp simd
+      for (int64_t i = 0; i < width; ++i) sums[i] += from[row * width + i];
+    }
+  });
+}
+
+// Adds `bias`, unless it is null, to each row and applies the ReLU, on the calling thread.
+template <class T>
+void finish_rows(T* out, int64_t rows, int64_t width, int64_t stride, const T* bias, bool relu) {
+  if (bias == nullptr && !relu) return;
+  with_vectors<T>([=] {
+    for (T* row = out; row != out + rows * stride; row += stride) {
+      if (bias != nullptr) {
+#pragma omp simd
+        for (int64_t i = 0; i < width; ++i) row[i] += bias[i];
+      }
+      if (relu) {
+#pragma omp simd
+        for (int64_t i = 0; i < width; ++i) row[i] = row[i] < 0 ? 0 : row[i];
+      }
+    }
+  });
+}
+
+}  // namespace sluice::dense

@@ -1,0 +1,318 @@
+// Convolutions written in vectors, for two cases in which oneDNN wastes most of its arithmetic.
+#include <algorithm>
+#include <cstring>
+#include <vector>
+
+#include "kernels/nn/common.h"
+#include "kernels/nn/conv_method.h"
+
+namespace sluice::dense {
+namespace {
+
+// Vectors kept in registers at once. Nine hide the latency of a multiply-add, fit the sixteen
+// registers of AVX2, and divide a 3 x 3 window.
+constexpr int kHeld = 9;
+static_assert(kHeld - 1 <= kSparePixels);
+
+template <int kLanes>
+struct Floats {
+  // NOLINTNEXTLINE(modernize-use-using): GCC drops the attribute from a dependent alias.
+  typedef float Vector __attribute__((vector_size(kLanes * sizeof(float)), aligned(4), may_alias));
+
+  static const Vector& at(const float* place) { return *reinterpret_cast<const Vector*>(place); }
+  static Vector& at(float* place) { return *reinterpret_cast<Vector*>(place); }
+};
+
+int64_t float_lanes() {
+#if defined(__x86_64__)
+  return vector_bits() / 32;
+#else
+  return 4;
+#endif
+}
+
+template <class Job, int kLanes>
+void run_job(const Job* job) {
+  job->template run<kLanes>();
+}
+
+// Calls job.run<float_lanes()>(), compiled for vectors of that width.
+template <class Job>
+void run_in_lanes(const Job& job) {
+#if defined(__x86_64__)
+  if (float_lanes() == 16) return with_avx512<run_job<Job, 16>, void>(&job);
+  if (float_lanes() == 8) return with_avx2<run_job<Job, 8>, void>(&job);
+#endif
+  run_job<Job, 4>(&job);
+}
+
+// Zeros fill a list of offsets up to a multiple of kHeld; what comes of them is thrown away.
+std::vector<int64_t> filled_up(std::vector<int64_t> offsets) {
+  offsets.resize(round_up(std::ssize(offsets), kHeld));
+  return offsets;
+}
+
+// Of every `step`th pixel in each direction, row by row.
+std::vector<int64_t> window_offsets(const ConvSize& size, int64_t images, int64_t step) {
+  std::vector<int64_t> offsets;
+  for (int64_t image = 0; image < images; ++image) {
+    for (int64_t y = 0; y + step <= size.out.height; y += step) {
+      for (int64_t x = 0; x + step <= size.out.width; x += step) {
+        offsets.push_back(image * size.in.image_size() + size.window_offset(y, x));
+      }
+    }
+  }
+  return offsets;
+}
+
+// Of every `step`th channel of each tap.
+std::vector<int64_t> patch_offsets(const ConvSize& size, int64_t step) {
+  std::vector<int64_t> offsets;
+  for (int64_t tap = 0; tap < size.taps(); ++tap) {
+    for (int64_t c = 0; c < size.in.channels; c += step)
+      offsets.push_back(size.tap_offset(tap) + c);
+  }
+  return offsets;
+}
+
+// Weights as a matrix of filters and of the elements of a patch, tap by tap.
+struct Packing {
+  template <class Move>
+  void for_each(const ConvSize& size, const Move& move) const {
+    const int64_t channels = size.in.channels, taps = size.taps();
+    for (int64_t filter = 0, plain = 0; filter < size.filters(); ++filter) {
+      for (int64_t c = 0; c < channels; ++c) {
+        for (int64_t tap = 0; tap < taps; ++tap) {
+          move(plain++, filter * filter_step + (tap * channels + c) * element_step);
+        }
+      }
+    }
+  }
+  Tensor pack(KernelHost& host, const ConvSize& size, const float* weights) const {
+    Tensor packed = uninitialized(DType::kFloat32, {count}, host.pool());
+    float* to = writable_elements<float>(packed);
+    std::fill_n(to, count, 0);
+    for_each(size, [&](int64_t plain, int64_t place) { to[place] = weights[plain]; });
+    return packed;
+  }
+  void unpack(const ConvSize& size, const float* packed, float* weights) const {
+    for_each(size, [&](int64_t plain, int64_t place) { weights[plain] = packed[place]; });
+  }
+
+  int64_t filter_step, element_step, count;
+};
+
+// out[i][f] = the sum over j of x[rows[i] + terms[j]] * matrix[j][f]. With pixels for rows and a
+// patch for terms it is the convolution; the other way round, it is the weights' gradient.
+struct GatheredProduct {
+  template <int kLanes>
+  void run() const {
+    using F = Floats<kLanes>;
+    const int64_t step = width;
+    for (size_t row = 0; row < rows.size(); row += kHeld) {
+      for (int64_t column = 0; column < step; column += kLanes) {
+        const float* from[kHeld];
+        typename F::Vector sums[kHeld];
+        float* to = out + static_cast<int64_t>(row) * step + column;
+#pragma GCC unroll 9
+        for (int i = 0; i < kHeld; ++i) {
+          from[i] = x + rows[row + i];
+          sums[i] = typename F::Vector{};
+        }
+        const float* factors = matrix + column;
+        for (const int64_t term : terms) {
+          const typename F::Vector factor = F::at(factors);
+          factors += step;
+#pragma GCC unroll 9
+          for (int i = 0; i < kHeld; ++i) sums[i] += from[i][term] * factor;
+        }
+        if (adds) {
+#pragma GCC unroll 9
+          for (int i = 0; i < kHeld; ++i) sums[i] += F::at(to + i * step);
+        }
+#pragma GCC unroll 9
+        for (int i = 0; i < kHeld; ++i) F::at(to + i * step) = sums[i];
+      }
+    }
+  }
+
+  const float* x;
+  std::span<const int64_t> rows, terms;
+  const float* matrix;
+  int64_t width;
+  float* out;
+  bool adds;
+};
+
+bool is_thin(const ConvSize& size) {
+  return size.groups == 1 && size.in.channels <= 4 && size.filters() % float_lanes() == 0;
+}
+
+Packing thin_packing(const ConvSize& size) {
+  return {1, size.filters(), round_up(size.filter_size(), kHeld) * size.filters()};
+}
+
+class ThinForward final : public ConvForward<float> {
+ public:
+  ThinForward(KernelHost& host, const ConvSize& size, const float* weights)
+      : windows_(filled_up(window_offsets(size, size.in.count, 1))),
+        patch_(patch_offsets(size, 1)),
+        packed_(thin_packing(size).pack(host, size, weights)),
+        filters_(size.filters()) {}
+
+  void run(const float* x, float* y, Workspace& /*workspace*/) const override {
+    run_in_lanes(
+        GatheredProduct{x, windows_, patch_, elements<float>(packed_), filters_, y, false});
+  }
+
+ private:
+  std::vector<int64_t> windows_, patch_;
+  Tensor packed_;
+  int64_t filters_;
+};
+
+class ThinBackward final : public ConvBackward<float> {
+ public:
+  explicit ThinBackward(const ConvSize& size)
+      : size_(size),
+        windows_(window_offsets(size, size.in.count, 1)),
+        patch_(filled_up(patch_offsets(size, 1))) {}
+
+  int64_t sums_size() const override { return thin_packing(size_).count; }
+  void run(const Call& call, Workspace& /*workspace*/) const override {
+    run_in_lanes(
+        GatheredProduct{call.x, patch_, windows_, call.grad, size_.filters(), call.sums, true});
+  }
+  void unpack(const float* sums, float* dw, Workspace& /*workspace*/) const override {
+    thin_packing(size_).unpack(size_, sums, dw);
+  }
+
+ private:
+  ConvSize size_;
+  std::vector<int64_t> windows_, patch_;
+};
+
+// One filter's share of one image's gradients, from just the pixels that have a gradient.
+struct SparseFilter {
+  template <int kLanes>
+  void run() const {
+    for (size_t first = 0; first < patch.size(); first += kHeld) {
+      add_to_sums<Floats<kLanes>>(&patch[first], sums + first * kLanes, kLanes);
+      if (dx != nullptr) add_to_dx<Floats<kLanes>>(&patch[first], weights + first * kLanes, kLanes);
+    }
+  }
+
+  template <class F>
+  void add_to_sums(const int64_t* offsets, float* to, int lanes) const {
+    const float* from[kHeld];
+    typename F::Vector held[kHeld];
+#pragma GCC unroll 9
+    for (int i = 0; i < kHeld; ++i) {
+      from[i] = x + offsets[i];
+      held[i] = F::at(to + i * lanes);
+    }
+    for (int64_t k = 0; k < count; ++k) {
+#pragma GCC unroll 9
+      for (int i = 0; i < kHeld; ++i) held[i] += grads[k] * F::at(from[i] + windows[k]);
+    }
+#pragma GCC unroll 9
+    for (int i = 0; i < kHeld; ++i) F::at(to + i * lanes) = held[i];
+  }
+
+  template <class F>
+  void add_to_dx(const int64_t* offsets, const float* from, int lanes) const {
+    float* to[kHeld];
+    typename F::Vector held[kHeld];
+#pragma GCC unroll 9
+    for (int i = 0; i < kHeld; ++i) {
+      to[i] = dx + offsets[i];
+      held[i] = F::at(from + i * lanes);
+    }
+    const float* grad = grads;
+    for (const int64_t window : std::span(windows, count)) {
+      const float factor = *grad++;
+#pragma GCC unroll 9
+      for (int i = 0; i < kHeld; ++i) F::at(to[i] + window) += factor * held[i];
+    }
+  }
+
+  std::span<const int64_t> patch;
+  const int64_t* windows;
+  const float* grads;
+  int64_t count;
+  const float *x, *weights;
+  float *dx, *sums;
+};
+
+class SparseBackward final : public ConvBackward<float> {
+ public:
+  SparseBackward(KernelHost& host, const ConvSize& size, const float* weights)
+      : size_(size),
+        squares_(window_offsets(size, 1, 2)),
+        patch_(filled_up(patch_offsets(size, float_lanes()))),
+        packing_{std::ssize(patch_) * float_lanes(), 1,
+                 std::ssize(patch_) * float_lanes() * size.filters()},
+        packed_(packing_.pack(host, size, weights)) {}
+
+  bool takes_pooled() const override { return true; }
+  int64_t sums_size() const override { return packing_.count; }
+
+  void run(const Call& call, Workspace& workspace) const override {
+    const int64_t filters = size_.filters(), image_size = size_.in.image_size();
+    const int64_t corner_offsets[] = {0, size_.window_offset(0, 1), size_.window_offset(1, 0),
+                                      size_.window_offset(1, 1), 0};
+    auto* windows = scratch<SparseFilter, int64_t>(workspace, std::ssize(squares_));
+    auto* grads = scratch<SparseFilter, float>(workspace, std::ssize(squares_));
+    for (int64_t image = 0; image < size_.in.count; ++image) {
+      float* dx = call.dx == nullptr ? nullptr : call.dx + image * image_size;
+      if (dx != nullptr) std::fill_n(dx, image_size, 0);
+      for (int64_t filter = 0; filter < filters; ++filter) {
+        int64_t count = 0, at = image * std::ssize(squares_) * filters + filter;
+        for (const int64_t square : squares_) {
+          const int32_t corner = call.corners[at];
+          windows[count] = square + corner_offsets[corner];
+          grads[count] = call.grad[at];
+          count += corner == kNoCorner ? 0 : 1;
+          at += filters;
+        }
+        const int64_t own = filter * packing_.filter_step;
+        run_in_lanes(SparseFilter{patch_, windows, grads, count, call.x + image * image_size,
+                                  elements<float>(packed_) + own, dx, call.sums + own});
+      }
+    }
+  }
+
+  void unpack(const float* sums, float* dw, Workspace& /*workspace*/) const override {
+    packing_.unpack(size_, sums, dw);
+  }
+
+ private:
+  ConvSize size_;
+  std::vector<int64_t> squares_, patch_;
+  Packing packing_;
+  Tensor packed_;
+};
+
+}  // namespace
+
+std::unique_ptr<ConvForward<float>> thin_forward(KernelHost& host, const ConvSize& size,
+                                                 const float* weights) {
+  return is_thin(size) ? std::make_unique<ThinForward>(host, size, weights) : nullptr;
+}
+
+std::unique_ptr<ConvBackward<float>> thin_backward(const ConvSize& size) {
+  return is_thin(size) ? std::make_unique<ThinBackward>(size) : nullptr;
+}
+
+std::unique_ptr<ConvBackward<float>> sparse_backward(KernelHost& host, const ConvSize& size,
+                                                     const float* weights) {
+  // Each multiply-add loads from the image, so it and the weights must stay in a near cache.
+  constexpr int64_t kMostFloats = 1 << 15;
+  const bool suits =
+      size.groups == 1 && size.in.channels % float_lanes() == 0 &&
+      size.filter_size() >= kHeld * float_lanes() &&
+      std::max(size.in.image_size(), size.filters() * size.filter_size()) <= kMostFloats;
+  return suits ? std::make_unique<SparseBackward>(host, size, weights) : nullptr;
+}
+
+}  // namespace sluice::dense

@@ -1,0 +1,99 @@
+// The ways to compute a convolution. Each works on the calling thread, on a few channels-last
+// images that are padded already, so none of them checks a bound. Threads share one object.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+
+#include "kernels/context.h"
+#include "kernels/nn/window.h"
+
+namespace sluice::dense {
+
+// One call's work. The weights are [filters, in.channels / groups, down.taps, across.taps].
+struct ConvSize {
+  int64_t filters() const { return out.channels; }
+  int64_t taps() const { return down.taps * across.taps; }
+  int64_t filter_size() const { return in.channels / groups * taps(); }
+  // In one image: where the window of an output pixel starts, and how far from there a tap is.
+  int64_t window_offset(int64_t y, int64_t x) const {
+    return (y * down.stride * in.width + x * across.stride) * in.channels;
+  }
+  int64_t tap_offset(int64_t tap) const {
+    return (tap / across.taps * down.dilation * in.width + tap % across.taps * across.dilation) *
+           in.channels;
+  }
+
+  Images in;
+  Images out;
+  Slide down;
+  Slide across;
+  int64_t groups;
+};
+
+// A method may overwrite this many pixels past the end of its y.
+inline constexpr int64_t kSparePixels = 8;
+
+// The corner of a pooled 2 x 2 square that takes its gradient is 0 to 3, row by row, or this.
+inline constexpr int kNoCorner = 4;
+
+template <class T>
+class ConvForward {
+ public:
+  virtual ~ConvForward() = default;
+  virtual void run(const T* x, T* y, Workspace& workspace) const = 0;
+};
+
+template <class T>
+class ConvBackward {
+ public:
+  struct Call {
+    const T* x;
+    const T* grad;
+    const int32_t* corners;
+    T* dx;    // Overwritten. Null unless it was asked for.
+    T* sums;  // Added to: the weights' gradient, in the method's own layout.
+  };
+
+  virtual ~ConvBackward() = default;
+  // Whether `grad` is that of the pooled result, with `corners`, rather than that of y.
+  virtual bool takes_pooled() const { return false; }
+  virtual int64_t sums_size() const = 0;
+  virtual void run(const Call& call, Workspace& workspace) const = 0;
+  virtual void unpack(const T* sums, T* dw, Workspace& workspace) const = 0;
+};
+
+// Plain loops, for FLOAT64. They keep `weights`, where the others make a copy.
+std::unique_ptr<ConvForward<double>> loop_forward(const ConvSize& size, const double* weights);
+std::unique_ptr<ConvBackward<double>> loop_backward(const ConvSize& size, const double* weights);
+
+std::unique_ptr<ConvForward<float>> onednn_forward(KernelHost& host, const ConvSize& size,
+                                                   const float* weights);
+std::unique_ptr<ConvBackward<float>> onednn_backward(KernelHost& host, const ConvSize& size,
+                                                     const float* weights, bool with_dx);
+
+// These give null for sizes at which they would not beat oneDNN.
+// For few input channels, as in a first layer. It gives no dx.
+std::unique_ptr<ConvForward<float>> thin_forward(KernelHost& host, const ConvSize& size,
+                                                 const float* weights);
+std::unique_ptr<ConvBackward<float>> thin_backward(const ConvSize& size);
+// After pooling, which leaves at least three quarters of y without a gradient.
+std::unique_ptr<ConvBackward<float>> sparse_backward(KernelHost& host, const ConvSize& size,
+                                                     const float* weights);
+
+// A thread's reusable buffer, with indeterminate contents. `Purpose` tells the buffers apart.
+template <class Purpose, class T>
+T* scratch(Workspace& workspace, int64_t count) {
+  struct Held {
+    Tensor tensor;
+  };
+  // A small tensor is not aligned to a cache line.
+  constexpr int64_t kLeast = 1024;
+  Tensor& tensor = workspace.get<Held>().tensor;
+  if (!tensor.has_value() || tensor.count() < count) {
+    tensor = uninitialized(kDTypeOf<T>, {std::max(count, kLeast)});
+  }
+  return writable_elements<T>(tensor);
+}
+
+}  // namespace sluice::dense

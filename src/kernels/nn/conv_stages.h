@@ -1,0 +1,134 @@
+// The steps around a convolution, on the calling thread: changes of layout, and fused pooling.
+#pragma once
+
+#include <algorithm>
+
+#include "kernels/nn/common.h"
+#include "kernels/nn/conv_method.h"
+
+namespace sluice::dense {
+
+// Images in a tensor, and their channels-last copy, in which they lie `top` rows down and `left`
+// columns across. What does not fit in the copy is left out.
+struct Staging {
+  // Whether the copy would be the same as the original.
+  bool is_needless() const {
+    return (given.channels_last || given.channels == 1) && top == 0 && left == 0 &&
+           given.height == staged.height && given.width == staged.width;
+  }
+
+  // Copies `staged.count` images in either direction, and touches nothing outside the overlap.
+  template <bool kInward, class T>
+  void copy(const T* from, T* to) const {
+    const int64_t rows = std::min(given.height, staged.height - top), channels = given.channels;
+    const int64_t columns = std::min(given.width, staged.width - left);
+    const int64_t plane = given.height * given.width;
+    if (columns <= 0) return;
+    for (int64_t image = 0; image < staged.count; ++image) {
+      for (int64_t y = 0; y < rows; ++y) {
+        const int64_t inner =
+            image * staged.image_size() + ((y + top) * staged.width + left) * channels;
+        if (given.channels_last || channels == 1) {
+          const int64_t outer = (image * plane + y * given.width) * channels;
+          std::copy_n(from + (kInward ? outer : inner), columns * channels,
+                      to + (kInward ? inner : outer));
+          continue;
+        }
+        const int64_t outer = image * plane * channels + y * given.width;
+        for (int64_t x = 0; x < columns; ++x) {
+#pragma GCC unroll 4
+          for (int64_t c = 0; c < channels; ++c) {
+            const int64_t in_copy = inner + x * channels + c, in_tensor = outer + c * plane + x;
+            to[kInward ? in_copy : in_tensor] = from[kInward ? in_tensor : in_copy];
+          }
+        }
+      }
+    }
+  }
+
+  Images given;
+  Images staged;
+  int64_t top = 0;
+  int64_t left = 0;
+};
+
+// Calls square(offset in y, offset in the pooled result) for each 2 x 2 square of y.
+template <class Square>
+void for_each_square(const Images& y, const Square& square) {
+  int64_t pooled = 0;
+  for (int64_t image = 0; image < y.count; ++image) {
+    for (int64_t row = 0; row + 2 <= y.height; row += 2) {
+      for (int64_t column = 0; column + 2 <= y.width; column += 2, pooled += y.channels) {
+        square(((image * y.height + row) * y.width + column) * y.channels, pooled);
+      }
+    }
+  }
+}
+
+// The bias and the ReLU keep the order of values, so they can follow the maximum, on a quarter of
+// the elements. NaN counts as the largest.
+template <class T>
+void pool_squares(const Images& shape, const T* y, const T* bias, bool relu, T* pooled,
+                  int32_t* corners) {
+  const T floor = relu ? 0 : std::numeric_limits<T>::quiet_NaN();  // Nothing is at most NaN.
+  with_vectors<T>([=] {
+    const int64_t right = shape.channels, below = shape.width * shape.channels;
+    for_each_square(shape, [&](int64_t from, int64_t to) {
+#pragma omp simd
+      for (int64_t c = 0; c < right; ++c) {
+        const T* square = y + from + c;
+        const T a = square[0], b = square[right], d = square[below], e = square[below + right];
+        const T upper = exceeds(b, a) ? b : a, lower = exceeds(e, d) ? e : d;
+        const int32_t upper_corner = exceeds(b, a) ? 1 : 0, lower_corner = exceeds(e, d) ? 3 : 2;
+        const T best = (exceeds(lower, upper) ? lower : upper) + bias[c];
+        const int32_t corner = exceeds(lower, upper) ? lower_corner : upper_corner;
+        pooled[to + c] = best <= floor ? 0 : best;
+        corners[to + c] = best <= floor ? kNoCorner : corner;
+      }
+    });
+  });
+}
+
+// Writes every square of the gradient of y, but not an odd last row or column.
+template <class T>
+void unpool_squares(const Images& shape, const T* grad, const int32_t* corners, T* dy) {
+  with_vectors<T>([=] {
+    const int64_t right = shape.channels, below = shape.width * shape.channels;
+    for_each_square(shape, [&](int64_t to, int64_t from) {
+#pragma omp simd
+      for (int64_t c = 0; c < right; ++c) {
+        const T g = grad[from + c];
+        const int32_t corner = corners[from + c];
+        T* square = dy + to + c;
+        square[0] = corner == 0 ? g : 0;
+        square[right] = corner == 1 ? g : 0;
+        square[below] = corner == 2 ? g : 0;
+        square[below + right] = corner == 3 ? g : 0;
+      }
+    });
+  });
+}
+
+// Corners are stored as bytes, but worked on in lanes as wide as the floats beside them.
+inline void store_corners(const int32_t* corners, int64_t count, uint8_t* bytes) {
+  with_vectors<float>([=] {
+#pragma omp simd
+    for (int64_t i = 0; i < count; ++i) bytes[i] = static_cast<uint8_t>(corners[i]);
+  });
+}
+
+// Also copies the gradient, with zeros where no corner takes it. `masked` may be `grad`.
+template <class T>
+void load_corners(const uint8_t* bytes, const T* grad, int64_t count, int32_t* corners, T* masked) {
+  with_vectors<T>([=] {
+#pragma omp simd
+    for (int64_t i = 0; i < count; ++i) {
+      const int32_t corner = bytes[i];
+      const T g = grad[i];
+      corners[i] = corner < kNoCorner ? corner : kNoCorner;
+      masked[i] = corner < kNoCorner ? g : 0;
+    }
+  });
+}
+
+}  // namespace sluice::dense

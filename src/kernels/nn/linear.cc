@@ -1,0 +1,206 @@
+// Matrix products with a bias: linear, as PyTorch's, and ONNX's gemm.
+#include <algorithm>
+
+#include "kernels/nn/common.h"
+#include "kernels/nn/product.h"
+
+namespace sluice::dense {
+namespace {
+
+// Of x, w and perhaps the bias.
+Shape linear_shape(Shapes args) {
+  const Shape &x = args[0], &w = args[1];
+  if (x.rank() == 0 || w.rank() != 2) fail("x must be [..., inputs], and w [outputs, inputs]");
+  if (!sizes_match(x[x.rank() - 1], w[1])) {
+    fail("x has rows of {}, but w, which is [outputs, inputs], is {}", x[x.rank() - 1],
+         to_string(w));
+  }
+  if (args.size() > 2) expect_shape("the bias", args[2], {w[0]});
+  return splice(x, x.rank() - 1, x.rank(), {w[0]});
+}
+
+ProductSize linear_size(const Shape& x, const Shape& w) {
+  return {sub_shape(x, 0, x.rank() - 1).count(), w[0], w[1]};
+}
+
+void compute_linear(KernelContext& c) {
+  const Tensor &x = c.arg(0), &w = c.arg(1);
+  Tensor y = c.allocate(x.dtype(), linear_shape(shapes_of(c)));
+  const bool relu = fuses_relu(c.attrs());
+  const ProductSize size = linear_size(x.shape(), w.shape());
+  const Tiling tiling(size);
+  visit_float(x.dtype(), [&]<class T>() {
+    const T* bias = optional_elements<T>(c, 2);
+    T* out = writable_elements<T>(y);
+    run_pieces(c.host(), tiling.count(), tiling.work(), [&](int64_t piece, Workspace&) {
+      const FlushDenormals flush;
+      const Tile tile = tiling[piece];
+      multiply<T>(size, tile, {elements<T>(x), size.depth}, {elements<T>(w), size.depth, true},
+                  out);
+      finish_rows(out + tile.row * size.columns + tile.column, tile.rows, tile.columns,
+                  size.columns, bias == nullptr ? bias : bias + tile.column, relu);
+    });
+  });
+  c.set(0, std::move(y));
+}
+
+// From grad, x, w and perhaps y, the shapes of the three gradients.
+std::vector<Shape> linear_grad_shapes(Shapes args) {
+  const Shape y = linear_shape(args.subspan(1, 2));
+  expect_shape("grad", args[0], y);
+  if (args.size() > 3) expect_shape("y", args[3], y);
+  return {args[1], args[2], {args[2][0]}};
+}
+
+void compute_linear_grad(KernelContext& c) {
+  const std::vector<Shape> shapes = linear_grad_shapes(shapes_of(c));
+  const Wanted wanted(c.attrs(), 3);
+  const Tensor grad = c.arg_count() > 3 ? before_relu(c, 0, 3) : c.arg(0);
+  std::vector<Tensor> out(3);
+  for (int i = 0; i < 3; ++i) {
+    if (wanted[i]) out[i] = c.allocate(grad.dtype(), shapes[i]);
+  }
+  const ProductSize size = linear_size(shapes[0], shapes[1]);
+  const ProductSize x_size{wanted[0] ? size.rows : 0, size.depth, size.columns};
+  const ProductSize w_size{wanted[1] ? size.columns : 0, size.depth, size.rows};
+  const Tiling x_tiles(x_size), w_tiles(w_size);
+  const int64_t tiles = x_tiles.count() + w_tiles.count();
+  const double work = std::max(x_tiles.work(), w_tiles.work());
+  visit_float(grad.dtype(), [&]<class T>() {
+    const Matrix<T> g{elements<T>(grad), size.columns};
+    const Matrix<T> x{elements<T>(c.arg(1)), size.depth}, w{elements<T>(c.arg(2)), size.depth};
+    run_pieces(c.host(), tiles + (wanted[2] ? 1 : 0), work, [&](int64_t piece, Workspace&) {
+      const FlushDenormals flush;
+      if (piece < x_tiles.count()) {
+        multiply(x_size, x_tiles[piece], g, w, writable_elements<T>(out[0]));
+      } else if (piece < tiles) {
+        multiply(w_size, w_tiles[piece - x_tiles.count()], g.t(), x, writable_elements<T>(out[1]));
+      } else if (size.columns > 0) {
+        std::fill_n(writable_elements<T>(out[2]), size.columns, T{});
+        add_rows(g.data, size.rows, size.columns, writable_elements<T>(out[2]));
+      }
+    });
+  });
+  wanted.set(c, std::move(out));
+}
+
+void differentiate_linear(Backward& b) {
+  std::vector<Operand> args{b.grad(), b.arg(0), b.arg(1)};
+  if (fuses_relu(b.attrs())) args.emplace_back(b.output());
+  emit_gradients(b, "linear_grad", args, {});
+}
+
+ProductSize gemm_size(Shapes args, const Attrs& attrs) {
+  const Shape &a = args[0], &b = args[1];
+  if (a.rank() != 2 || b.rank() != 2) fail("a and b must be matrices");
+  const int a_row = attrs.flag("transA") ? 1 : 0, b_row = attrs.flag("transB") ? 1 : 0;
+  const ProductSize size{a[a_row], b[1 - b_row], a[1 - a_row]};
+  if (!sizes_match(size.depth, b[b_row])) {
+    fail("the inner sizes {} and {} differ", size.depth, b[b_row]);
+  }
+  if (const Shape y{size.rows, size.columns};
+      args.size() > 2 && !std::ranges::equal(broadcast(y, args[2]), y, sizes_match)) {
+    fail("c is {}, which does not broadcast to {}", to_string(args[2]), to_string(y));
+  }
+  return size;
+}
+
+template <class T>
+void scale_and_add(const KernelContext& c, const ProductSize& size, T* out) {
+  const T alpha = c.attrs().real("alpha"), beta = c.attrs().real("beta");
+  const T* addend = optional_elements<T>(c, 2);
+  if (addend == nullptr && alpha == 1) return;
+  const Shape shape = broadcast({1, 1}, addend == nullptr ? Shape() : c.arg(2).shape());
+  const int64_t down = shape[0] == 1 ? 0 : shape[1], across = shape[1] == 1 ? 0 : 1;
+  for (int64_t i = 0; i < size.rows; ++i) {
+    for (int64_t j = 0; j < size.columns; ++j) {
+      T& y = out[i * size.columns + j];
+      y = alpha * y + (addend == nullptr ? 0 : beta * addend[i * down + j * across]);
+    }
+  }
+}
+
+void compute_gemm(KernelContext& c) {
+  const Tensor &a = c.arg(0), &b = c.arg(1);
+  const ProductSize size = gemm_size(shapes_of(c), c.attrs());
+  Tensor y = c.allocate(a.dtype(), {size.rows, size.columns});
+  const Tiling tiling(size);
+  visit_float(a.dtype(), [&]<class T>() {
+    const Matrix<T> left{elements<T>(a), a.shape()[1], c.attrs().flag("transA")};
+    const Matrix<T> right{elements<T>(b), b.shape()[1], c.attrs().flag("transB")};
+    run_pieces(c.host(), tiling.count(), tiling.work(), [&](int64_t piece, Workspace&) {
+      multiply(size, tiling[piece], left, right, writable_elements<T>(y));
+    });
+    if (y.count() > 0) scale_and_add(c, size, writable_elements<T>(y));
+  });
+  c.set(0, std::move(y));
+}
+
+void differentiate_gemm(Backward& b) {
+  const auto gemm = [&](const Var& left, bool flip_left, const Var& right, bool flip_right) {
+    return apply(
+        "gemm", {left, right},
+        {{"transA", flip_left}, {"transB", flip_right}, {"alpha", b.attrs().real("alpha")}});
+  };
+  const bool flip_a = b.attrs().flag("transA"), flip_b = b.attrs().flag("transB");
+  if (b.needs(0)) {
+    b.set(0, flip_a ? gemm(b.arg(1), flip_b, b.grad(), true)
+                    : gemm(b.grad(), false, b.arg(1), !flip_b));
+  }
+  if (b.needs(1)) {
+    b.set(1, flip_b ? gemm(b.grad(), true, b.arg(0), flip_a)
+                    : gemm(b.arg(0), !flip_a, b.grad(), false));
+  }
+  if (b.arg_count() > 2 && b.needs(2)) {
+    b.set(2, apply("sum_like", {b.grad(), b.arg(2)}) * b.attrs().real("beta"));
+  }
+}
+
+}  // namespace
+
+void add_linear_kernels(Registry& registry) {
+  registry.add({
+      .name = "linear",
+      .doc = "x [..., inputs] times the transpose of w [outputs, inputs], plus the bias; then the "
+             "activation.",
+      .args = {{"x", Role::kFloat}, {"w", Role::kFloat}, {"bias", Role::kFloat, Count::kOptional}},
+      .attrs = {activation_attribute()},
+      .infer = [](const InferContext& c) -> std::vector<Type> {
+        fuses_relu(c.attrs);
+        return {{c.args[0].dtype(), linear_shape(shapes_of(c))}};
+      },
+      .compute = compute_linear,
+      .gradient = differentiate_linear,
+  });
+  registry.add({
+      .name = "linear_grad",
+      .doc = "Gradients of linear. Its result y is given if it had a ReLU.",
+      .args = {{"grad", Role::kFloat},
+               {"x", Role::kFloat},
+               {"w", Role::kFloat},
+               {"y", Role::kFloat, Count::kOptional}},
+      .attrs = {Wanted::attribute()},
+      .infer =
+          [](const InferContext& c) {
+            return Wanted(c.attrs, 3).types(c.args[0].dtype(), linear_grad_shapes(shapes_of(c)));
+          },
+      .compute = compute_linear_grad,
+  });
+  registry.add({
+      .name = "gemm",
+      .doc = "alpha * a * b + beta * c, for matrices a and b, of which either may be transposed.",
+      .args = {{"a", Role::kFloat}, {"b", Role::kFloat}, {"c", Role::kFloat, Count::kOptional}},
+      .attrs = {{"alpha", AttrKind::kFloat, 1.0},
+                {"beta", AttrKind::kFloat, 1.0},
+                {"transA", AttrKind::kInt, 0},
+                {"transB", AttrKind::kInt, 0}},
+      .infer = [](const InferContext& c) -> std::vector<Type> {
+        const ProductSize size = gemm_size(shapes_of(c), c.attrs);
+        return {{c.args[0].dtype(), {size.rows, size.columns}}};
+      },
+      .compute = compute_gemm,
+      .gradient = differentiate_gemm,
+  });
+}
+
+}  // namespace sluice::dense

@@ -1,0 +1,224 @@
+// Batch and layer normalization.
+#include "kernels/nn/statistics.h"
+#include "kernels/nn/window.h"
+
+namespace sluice::dense {
+namespace {
+
+// Of x, then tensors with one element for each channel.
+int channel_axis(Shapes args, const Attrs& attrs) {
+  const Shape& x = args[0];
+  if (x.rank() < 2) fail("x must be [rows, channels, ...]");
+  const int axis = is_channels_last(attrs) ? x.rank() - 1 : 1;
+  for (const Shape& shape : args.subspan(1))
+    expect_shape("a weight or statistic", shape, {x[axis]});
+  return axis;
+}
+
+Channels batch_channels(Shapes args, const Attrs& attrs) {
+  const AroundAxis around(args[0], channel_axis(args, attrs));
+  return {around.outer, around.size, around.inner};
+}
+
+// The running mean is the argument `mean`, and the variance follows it.
+template <class T>
+Statistics<T> batch_statistics(KernelContext& c, const Channels& view, const T* x, int mean) {
+  const double epsilon = c.attrs().real("epsilon");
+  if (c.attrs().flag("training_mode")) return {c.host(), view, x, epsilon};
+  return {c.arg(mean).values<T>(), c.arg(mean + 1).values<T>(), epsilon};
+}
+
+template <class T>
+void compute_batch_norm(KernelContext& c) {
+  const Channels view = batch_channels(shapes_of(c), c.attrs());
+  const T *x = elements<T>(c.arg(0)), *scale = elements<T>(c.arg(1)), *bias = elements<T>(c.arg(2));
+  const Statistics<T> stats = batch_statistics(c, view, x, 3);
+  Tensor y = c.allocate(kDTypeOf<T>, c.arg(0).shape());
+  T* out = writable_elements<T>(y);
+  for_each_in_channels<T>(c.host(), view,
+                          [=, unit = stats.normalized(x)](int64_t i, int64_t, int64_t k) {
+                            out[i] = unit(i, k) * scale[k] + bias[k];
+                          });
+  c.set(0, std::move(y));
+  if (!c.attrs().flag("training_mode")) return;
+  const bool unbiased = c.attrs().flag("unbiased");
+  if (unbiased && view.each() < 2) fail("training needs more than one value in each channel");
+  const auto blend = [&, kept = c.attrs().real("momentum")](int arg, const T* fresh,
+                                                            double factor) {
+    return tabulate<T>(c, {view.count}, [&](int64_t i) {
+      return kept * elements<T>(c.arg(arg))[i] + (1 - kept) * factor * fresh[i];
+    });
+  };
+  c.set(1, blend(3, stats.mean.data(), 1));
+  c.set(2, blend(4, stats.variance.data(), unbiased ? view.each() / (view.each() - 1) : 1));
+}
+
+template <class T>
+void compute_batch_norm_grad(KernelContext& c) {
+  const std::vector<Shape> shapes = shapes_of(c);
+  expect_shape("grad", shapes[0], shapes[1]);
+  const Channels view = batch_channels(Shapes(shapes).subspan(1), c.attrs());
+  const T *g = elements<T>(c.arg(0)), *x = elements<T>(c.arg(1)), *scale = elements<T>(c.arg(2));
+  const Statistics<T> stats = batch_statistics(c, view, x, 3);
+  const ChannelSums sums = sum_gradients(c.host(), view, g, x, stats);
+  const bool training = c.attrs().flag("training_mode");
+  const Wanted wanted(c.attrs(), 5);
+  Tensor dx;
+  if (wanted[0]) {
+    dx = c.allocate(kDTypeOf<T>, shapes[1]);
+    unnormalize(c.host(), view, g, x, stats, training ? &sums : nullptr, scale,
+                writable_elements<T>(dx));
+  }
+  const Shape each{view.count};
+  const auto gain = [&](int64_t i) { return training ? 0 : -scale[i] * stats.factor[i]; };
+  wanted.set(
+      c,
+      {dx, tabulate<T>(c, each, [&](int64_t i) { return sums.b[i]; }),
+       tabulate<T>(c, each, [&](int64_t i) { return sums.a[i]; }),
+       tabulate<T>(c, each, [&](int64_t i) { return gain(i) * sums.a[i]; }),
+       tabulate<T>(c, each, [&](int64_t i) { return gain(i) * stats.factor[i] * sums.b[i] / 2; })});
+}
+
+// Of x, the scale and perhaps the bias.
+int first_normalized_axis(Shapes args, const Attrs& attrs) {
+  const int axis = checked_axis(attrs.integer("axis"), args[0].rank());
+  for (const Shape& shape : args.subspan(1)) {
+    expect_shape("a weight", shape, sub_shape(args[0], axis, args[0].rank()));
+  }
+  return axis;
+}
+
+Channels layer_rows(Shapes args, const Attrs& attrs) {
+  return {1, sub_shape(args[0], 0, first_normalized_axis(args, attrs)).count(), args[1].count()};
+}
+
+template <class T>
+void compute_layer_norm(KernelContext& c) {
+  const Channels rows = layer_rows(shapes_of(c), c.attrs());
+  const T *x = elements<T>(c.arg(0)), *scale = elements<T>(c.arg(1));
+  const std::vector<T> zeros(c.arg_count() > 2 ? 0 : rows.inner);
+  const T* bias = c.arg_count() > 2 ? elements<T>(c.arg(2)) : zeros.data();
+  const Statistics<T> stats(c.host(), rows, x, c.attrs().real("epsilon"));
+  Tensor y = c.allocate(kDTypeOf<T>, c.arg(0).shape());
+  T* out = writable_elements<T>(y);
+  for_each_in_channels<T>(c.host(), {rows.count, rows.inner, 1},
+                          [=, unit = stats.normalized(x)](int64_t i, int64_t row, int64_t k) {
+                            out[i] = unit(i, row) * scale[k] + bias[k];
+                          });
+  c.set(0, std::move(y));
+}
+
+template <class T>
+void compute_layer_norm_grad(KernelContext& c) {
+  const std::vector<Shape> shapes = shapes_of(c);
+  expect_shape("grad", shapes[0], shapes[1]);
+  const Channels rows = layer_rows(Shapes(shapes).subspan(1), c.attrs());
+  const Channels columns{rows.count, rows.inner, 1};
+  const T *g = elements<T>(c.arg(0)), *x = elements<T>(c.arg(1)), *scale = elements<T>(c.arg(2));
+  const Statistics<T> stats(c.host(), rows, x, c.attrs().real("epsilon"));
+  const ChannelSums weights = sum_channels<T>(
+      c.host(), columns, [g, unit = stats.normalized(x)](int64_t i, int64_t row, int64_t) {
+        return Terms{g[i], g[i] * unit(i, row)};
+      });
+  const Wanted wanted(c.attrs(), 3);
+  Tensor dx;
+  if (wanted[0]) {
+    dx = c.allocate(kDTypeOf<T>, shapes[1]);
+    T* out = writable_elements<T>(dx);
+    for_each_in_channels<T>(c.host(), columns,
+                            [=](int64_t i, int64_t, int64_t k) { out[i] = g[i] * scale[k]; });
+    const ChannelSums sums = sum_gradients<T>(c.host(), rows, out, x, stats);
+    unnormalize<T>(c.host(), rows, out, x, stats, &sums, nullptr, out);
+  }
+  wanted.set(c, {dx, tabulate<T>(c, shapes[2], [&](int64_t i) { return weights.b[i]; }),
+                 tabulate<T>(c, shapes[2], [&](int64_t i) { return weights.a[i]; })});
+}
+
+void add_batch_norm(Registry& registry) {
+  const Arg x{"x", Role::kFloat}, scale{"scale", Role::kFloat};
+  const Arg mean{"mean", Role::kFloat}, var{"var", Role::kFloat};
+  std::vector<AttrSpec> attrs{{"epsilon", AttrKind::kFloat, 1e-5},
+                              {"momentum", AttrKind::kFloat, 0.9},
+                              {"training_mode", AttrKind::kInt, 0},
+                              {"unbiased", AttrKind::kInt, 0},
+                              layout_attribute()};
+  registry.add({
+      .name = "batch_normalization",
+      .doc = "Normalizes each channel by mean and var. In training it uses the batch's own, and "
+             "gives the next running mean and variance too.",
+      .args = {x, scale, {"bias", Role::kFloat}, mean, var},
+      .attrs = attrs,
+      .infer = [](const InferContext& c) -> std::vector<Type> {
+        channel_axis(shapes_of(c), c.attrs);
+        if (!c.attrs.flag("training_mode")) return {c.args[0]};
+        return {c.args[0], c.args[3], c.args[4]};
+      },
+      .compute = on_floats(compute_batch_norm<float>, compute_batch_norm<double>),
+      .gradient =
+          [](Backward& b) {
+            if (b.attrs().flag("training_mode") && (b.has_grad(1) || b.has_grad(2))) {
+              fail("the running statistics have no gradient");
+            }
+            emit_gradients(b, "batch_normalization_grad",
+                           {b.grad(), b.arg(0), b.arg(1), b.arg(3), b.arg(4)}, b.attrs().all());
+          },
+  });
+  attrs.push_back(Wanted::attribute());
+  registry.add({
+      .name = "batch_normalization_grad",
+      .doc = "Gradients of batch_normalization.",
+      .args = {{"grad", Role::kFloat}, x, scale, mean, var},
+      .attrs = attrs,
+      .infer =
+          [](const InferContext& c) {
+            const std::vector<Shape> s = shapes_of(c);
+            channel_axis(Shapes(s).subspan(1), c.attrs);
+            return Wanted(c.attrs, 5).types(c.args[0].dtype(), {s[1], s[2], s[2], s[3], s[4]});
+          },
+      .compute = on_floats(compute_batch_norm_grad<float>, compute_batch_norm_grad<double>),
+  });
+}
+
+void add_layer_norm(Registry& registry) {
+  const Arg x{"x", Role::kFloat}, scale{"scale", Role::kFloat};
+  std::vector<AttrSpec> attrs{{"axis", AttrKind::kInt, -1}, {"epsilon", AttrKind::kFloat, 1e-5}};
+  registry.add({
+      .name = "layer_normalization",
+      .doc = "Normalizes over the axes from `axis` on, whose shape the scale and bias have.",
+      .args = {x, scale, {"bias", Role::kFloat, Count::kOptional}},
+      .attrs = attrs,
+      .infer = [](const InferContext& c) -> std::vector<Type> {
+        first_normalized_axis(shapes_of(c), c.attrs);
+        return {c.args[0]};
+      },
+      .compute = on_floats(compute_layer_norm<float>, compute_layer_norm<double>),
+      .gradient =
+          [](Backward& b) {
+            emit_gradients(b, "layer_normalization_grad", {b.grad(), b.arg(0), b.arg(1)},
+                           b.attrs().all());
+          },
+  });
+  attrs.push_back(Wanted::attribute());
+  registry.add({
+      .name = "layer_normalization_grad",
+      .doc = "Gradients of layer_normalization.",
+      .args = {{"grad", Role::kFloat}, x, scale},
+      .attrs = attrs,
+      .infer =
+          [](const InferContext& c) {
+            const std::vector<Shape> s = shapes_of(c);
+            first_normalized_axis(Shapes(s).subspan(1), c.attrs);
+            return Wanted(c.attrs, 3).types(c.args[0].dtype(), {s[1], s[2], s[2]});
+          },
+      .compute = on_floats(compute_layer_norm_grad<float>, compute_layer_norm_grad<double>),
+  });
+}
+
+}  // namespace
+
+void add_norm_kernels(Registry& registry) {
+  add_batch_norm(registry);
+  add_layer_norm(registry);
+}
+
+}  // namespace sluice::dense

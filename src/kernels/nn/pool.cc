@@ -1,0 +1,232 @@
+// Max and average pooling over images.
+#include <algorithm>
+#include <limits>
+
+#include "kernels/nn/common.h"
+#include "kernels/nn/window.h"
+
+namespace sluice::dense {
+namespace {
+
+// The taps of one window that fall inside the image, along one axis.
+struct Reach {
+  Reach(const Slide& slide, int64_t size, int64_t output) : step(slide.dilation) {
+    const int64_t start = output * slide.stride - slide.pad_before;
+    const int64_t stop = start + slide.extent();
+    first = start < 0 ? start + round_up(-start, step) : start;
+    end = std::max(first, std::min(stop, size));
+    taps = ceil_div(end - first, step);
+    padded_taps = ceil_div(std::min(stop, size + slide.pad_after) - start, step);
+  }
+
+  int64_t first, end, step, taps, padded_taps;
+};
+
+// Either layout is planes of [height, width, lanes]: an image with a lane for each channel, or a
+// single channel with one lane.
+struct Pooling {
+  Pooling(const Shape& x, const Attrs& attrs)
+      : in(Images::of(x, is_channels_last(attrs))), out(in) {
+    const std::span<const int64_t> taps = attrs.integers("kernel_shape");
+    if (taps.size() != 2 || taps[0] < 1 || taps[1] < 1) {
+      fail("kernel_shape must hold a height and a width, each at least 1");
+    }
+    slides = slide_window(attrs, in, {taps[0], taps[1]}, attrs.flag("ceil_mode"));
+    for (const Slide& slide : slides) {
+      if (std::max(slide.pad_before, slide.pad_after) >= slide.extent()) {
+        fail("the padding must be smaller than the window");
+      }
+    }
+    out.height = slides[0].outputs;
+    out.width = slides[1].outputs;
+    counts_padding = attrs.has("count_include_pad") && attrs.flag("count_include_pad");
+  }
+
+  int64_t lanes() const { return in.channels_last ? in.channels : 1; }
+
+  Images in, out;
+  std::array<Slide, 2> slides;
+  bool counts_padding;
+};
+
+struct PoolWindow {
+  // Calls tap(offset) with each place in the input.
+  template <class Tap>
+  void for_each_tap(const Tap& tap) const {
+    for (int64_t y = down.first; y < down.end; y += down.step) {
+      for (int64_t x = across.first; x < across.end; x += across.step) {
+        tap(plane + (y * width + x) * lanes);
+      }
+    }
+  }
+  double share(bool counts_padding) const {
+    const int64_t taps =
+        counts_padding ? down.padded_taps * across.padded_taps : down.taps * across.taps;
+    return 1 / static_cast<double>(std::max<int64_t>(taps, 1));
+  }
+
+  const Reach &down, &across;
+  int64_t plane, width, lanes;
+};
+
+// Calls body(window, offset of its result, lanes), with a plane's windows on one thread.
+template <class T, class Body>
+void for_each_window(KernelHost& host, const Pooling& p, const Body& body) {
+  if (p.in.count == 0 || p.in.channels == 0) return;
+  std::vector<Reach> downs, acrosses;
+  for (int64_t y = 0; y < p.out.height; ++y) downs.emplace_back(p.slides[0], p.in.height, y);
+  for (int64_t x = 0; x < p.out.width; ++x) acrosses.emplace_back(p.slides[1], p.in.width, x);
+  const int64_t in_plane = p.in.height * p.in.width * p.lanes();
+  const int64_t out_plane = p.out.height * p.out.width * p.lanes();
+  const auto walk = [&](int64_t begin, int64_t end, auto lanes) {
+    int64_t result = begin * out_plane;
+    for (int64_t plane = begin; plane < end; ++plane) {
+      for (const Reach& down : downs) {
+        for (const Reach& across : acrosses) {
+          body(PoolWindow{down, across, plane * in_plane, p.in.width, lanes}, result, lanes);
+          result += lanes;
+        }
+      }
+    }
+  };
+  const double taps = static_cast<double>(p.slides[0].taps * p.slides[1].taps);
+  run_ranges(host, p.in.count * p.in.channels / p.lanes(), taps * static_cast<double>(out_plane),
+             [&](int64_t begin, int64_t end) {
+               if (p.lanes() == 1) return walk(begin, end, std::integral_constant<int64_t, 1>());
+               with_vectors<T>([&] { walk(begin, end, p.lanes()); });
+             });
+}
+
+template <class T>
+void max_pool(KernelHost& host, const Pooling& p, const T* x, T* y) {
+  for_each_window<T>(host, p, [=](const PoolWindow& window, int64_t result, int64_t lanes) {
+    T* best = y + result;
+    std::fill_n(best, lanes, -std::numeric_limits<T>::infinity());
+    window.for_each_tap([&](int64_t at) {
+#pragma omp simd
+      for (int64_t i = 0; i < lanes; ++i) {
+        const T value = x[at + i], so_far = best[i];
+        best[i] = exceeds(value, so_far) ? value : so_far;
+      }
+    });
+  });
+}
+
+template <class T>
+void average_pool(KernelHost& host, const Pooling& p, const T* x, T* y) {
+  for_each_window<T>(host, p, [&, x, y](const PoolWindow& window, int64_t result, int64_t lanes) {
+    T* mean = y + result;
+    const T share = window.share(p.counts_padding);
+    std::fill_n(mean, lanes, T{});
+    window.for_each_tap([&](int64_t at) {
+#pragma omp simd
+      for (int64_t i = 0; i < lanes; ++i) mean[i] += share * x[at + i];
+    });
+  });
+}
+
+// The first tap that equals the maximum takes its gradient, and leaves zero for the later ones.
+template <class T>
+void max_pool_grad(KernelHost& host, const Pooling& p, T* grad, const T* x, const T* y, T* dx) {
+  for_each_window<T>(host, p, [=](const PoolWindow& window, int64_t result, int64_t lanes) {
+    window.for_each_tap([&](int64_t at) {
+#pragma omp simd
+      for (int64_t i = 0; i < lanes; ++i) {
+        const T value = x[at + i], left = grad[result + i];
+        const bool takes = (value == y[result + i]) | (value != value);
+        dx[at + i] += takes ? left : 0;
+        grad[result + i] = takes ? 0 : left;
+      }
+    });
+  });
+}
+
+template <class T>
+void average_pool_grad(KernelHost& host, const Pooling& p, const T* grad, T* dx) {
+  for_each_window<T>(host, p,
+                     [&, grad, dx](const PoolWindow& window, int64_t result, int64_t lanes) {
+                       const T share = window.share(p.counts_padding);
+                       window.for_each_tap([&](int64_t at) {
+#pragma omp simd
+                         for (int64_t i = 0; i < lanes; ++i) dx[at + i] += share * grad[result + i];
+                       });
+                     });
+}
+
+void compute_pool(KernelContext& c, bool max) {
+  const Tensor& x = c.arg(0);
+  const Pooling p(x.shape(), c.attrs());
+  Tensor y = c.allocate(x.dtype(), p.out.shape());
+  visit_float(x.dtype(), [&]<class T>() {
+    (max ? max_pool<T> : average_pool<T>)(c.host(), p, elements<T>(x), writable_elements<T>(y));
+  });
+  c.set(0, std::move(y));
+}
+
+// Of grad, x and, for the maximum, y.
+Pooling checked_pool_grad(Shapes args, const Attrs& attrs) {
+  const Pooling p(args[1], attrs);
+  expect_shape("grad", args[0], p.out.shape());
+  if (args.size() > 2) expect_shape("y", args[2], p.out.shape());
+  return p;
+}
+
+void compute_pool_grad(KernelContext& c) {
+  const Pooling p = checked_pool_grad(shapes_of(c), c.attrs());
+  const Tensor& x = c.arg(1);
+  Tensor gradient = c.allocate(x.dtype(), x.shape());
+  visit_float(x.dtype(), [&]<class T>() {
+    T* dx = writable_elements<T>(gradient);
+    run_ranges(c.host(), x.count(), 1,
+               [&](int64_t begin, int64_t end) { std::fill(dx + begin, dx + end, T{}); });
+    if (c.arg_count() == 2) return average_pool_grad(c.host(), p, elements<T>(c.arg(0)), dx);
+    Tensor grad = c.take_writable(0);
+    max_pool_grad(c.host(), p, writable_elements<T>(grad), elements<T>(x), elements<T>(c.arg(2)),
+                  dx);
+  });
+  c.set(0, std::move(gradient));
+}
+
+void add_pool(Registry& registry, const std::string& name, const char* doc, bool max) {
+  std::vector<AttrSpec> attrs = window_attributes();
+  attrs.push_back({"ceil_mode", AttrKind::kInt, 0});
+  if (!max) attrs.push_back({"count_include_pad", AttrKind::kInt, 0});
+  registry.add({
+      .name = name,
+      .doc = doc,
+      .args = {{"x", Role::kFloat}},
+      .attrs = attrs,
+      .infer = [](const InferContext& c) -> std::vector<Type> {
+        return {{c.args[0].dtype(), Pooling(c.args[0].shape(), c.attrs).out.shape()}};
+      },
+      .compute = [max](KernelContext& c) { compute_pool(c, max); },
+      .gradient =
+          [name, max](Backward& b) {
+            std::vector<Operand> args{b.grad(), b.arg()};
+            if (max) args.emplace_back(b.output());
+            b.set(0, sluice::apply(name + "_grad", args, b.attrs().all()));
+          },
+  });
+  std::vector<Arg> args{{"grad", Role::kFloat}, {"x", Role::kFloat}};
+  if (max) args.push_back({"y", Role::kFloat});
+  registry.add({
+      .name = name + "_grad",
+      .doc = "The gradient of " + name + ".",
+      .args = args,
+      .attrs = attrs,
+      .infer = [](const InferContext& c) -> std::vector<Type> {
+        checked_pool_grad(shapes_of(c), c.attrs);
+        return {c.args[1]};
+      },
+      .compute = compute_pool_grad,
+  });
+}
+
+}  // namespace
+
+void add_pool_kernels(Registry& registry) {
+  add_pool(registry, "max_pool", "The largest element of each window over 2-D images.", true);
+  add_pool(registry, "average_pool", "The mean of each window over 2-D images.", false);
+}
+
+}  // namespace sluice::dense

@@ -1,0 +1,112 @@
+#include "kernels/nn/window.h"
+
+#include <algorithm>
+
+#include "base/fail.h"
+#include "base/limits.h"
+#include "base/text.h"
+#include "kernels/nn/pieces.h"
+
+namespace sluice::dense {
+namespace {
+
+int64_t checked_window_size(std::string_view name, int64_t value, int64_t least) {
+  if (value < least || value > limits::kWindowSize) {
+    fail("{} holds {}, which is not from {} to {}", name, value, least, limits::kWindowSize);
+  }
+  return value;
+}
+
+// One of a list of `count`, where the least value allowed is also the default.
+int64_t window_setting(const Attrs& attrs, std::string_view name, size_t count, size_t index,
+                       int64_t least) {
+  const std::span<const int64_t> values = attrs.integers(name);
+  if (values.empty()) return least;
+  if (values.size() != count) fail("{} must hold {} integers, not {}", name, count, values.size());
+  return checked_window_size(name, values[index], least);
+}
+
+void pad_to_keep_size(Slide& slide, int64_t size, bool more_after) {
+  const int64_t total = std::max<int64_t>(
+      0, (ceil_div(size, slide.stride) - 1) * slide.stride + slide.extent() - size);
+  slide.pad_before = more_after ? total / 2 : total - total / 2;
+  slide.pad_after = total - slide.pad_before;
+}
+
+int64_t count_windows(const Slide& slide, int64_t size, bool ceil_mode) {
+  const int64_t padded = slide.pad_before + size + slide.pad_after;
+  const int64_t room = padded - slide.extent() + (ceil_mode ? slide.stride - 1 : 0);
+  if (size == 0 || room < 0) {
+    fail("a window of {} does not fit in a size of {}, or {} with padding", slide.extent(), size,
+         padded);
+  }
+  // Rounding up never adds a window that starts beyond the image.
+  const int64_t last = room / slide.stride;
+  return ceil_mode && last * slide.stride >= slide.pad_before + size ? last : last + 1;
+}
+
+}  // namespace
+
+Images Images::of(const Shape& shape, bool channels_last) {
+  if (shape.rank() != 4) {
+    fail("images must be {}, not {}",
+         channels_last ? "[count, height, width, channels]" : "[count, channels, height, width]",
+         to_string(shape));
+  }
+  return channels_last ? Images{shape[0], shape[3], shape[1], shape[2], true}
+                       : Images{shape[0], shape[1], shape[2], shape[3], false};
+}
+
+Shape Images::shape() const {
+  return channels_last ? Shape{count, height, width, channels}
+                       : Shape{count, channels, height, width};
+}
+
+bool is_channels_last(const Attrs& attrs, std::string_view name) {
+  const std::string& layout = attrs.text(name);
+  if (layout != "NCHW" && layout != "NHWC") {
+    fail(R"({} must be "NCHW" or "NHWC", not {})", name, quote(layout));
+  }
+  return layout == "NHWC";
+}
+
+AttrSpec layout_attribute() { return {"layout", AttrKind::kString, "NCHW"}; }
+
+std::vector<AttrSpec> window_attributes() {
+  return {{"auto_pad", AttrKind::kString, "NOTSET"},
+          {"dilations", AttrKind::kInts},
+          {"kernel_shape", AttrKind::kInts},
+          {"pads", AttrKind::kInts},
+          {"strides", AttrKind::kInts},
+          layout_attribute()};
+}
+
+std::array<Slide, 2> slide_window(const Attrs& attrs, const Images& images,
+                                  std::array<int64_t, 2> taps, bool ceil_mode) {
+  const std::string& mode = attrs.text("auto_pad");
+  const bool same = mode == "SAME_UPPER" || mode == "SAME_LOWER";
+  if (!same && mode != "VALID" && mode != "NOTSET") {
+    fail("auto_pad must be NOTSET, VALID, SAME_UPPER or SAME_LOWER, not {}", quote(mode));
+  }
+  if (mode != "NOTSET" && !attrs.integers("pads").empty()) fail("give pads or auto_pad, not both");
+  std::array<Slide, 2> slides;
+  for (const size_t axis : {0, 1}) {
+    Slide& slide = slides[axis];
+    slide = {.taps = taps[axis],
+             .stride = window_setting(attrs, "strides", 2, axis, 1),
+             .dilation = window_setting(attrs, "dilations", 2, axis, 1),
+             .pad_before = window_setting(attrs, "pads", 4, axis, 0),
+             .pad_after = window_setting(attrs, "pads", 4, axis + 2, 0),
+             .outputs = -1};
+    if (slide.taps == -1) continue;
+    checked_window_size("the kernel's shape", slide.taps, 1);
+    const int64_t size = axis == 0 ? images.height : images.width;
+    // A declared size that no tensor can have is left for the run, and cannot overflow here.
+    if (size < 0 || size > limits::kTensorBytes) continue;
+    if (same) pad_to_keep_size(slide, size, mode == "SAME_UPPER");
+    slide.outputs = count_windows(slide, size, ceil_mode && mode == "NOTSET");
+  }
+  return slides;
+}
+
+}  // namespace sluice::dense

@@ -1,0 +1,50 @@
+// The geometry of a window that slides over images, as ONNX describes it for convolution and
+// pooling. Sizes may be unknown, so that one rule serves `infer` and `compute`.
+#pragma once
+
+#include <array>
+#include <string_view>
+#include <vector>
+
+#include "kernels/kernel.h"
+
+namespace sluice::dense {
+
+// The sizes of a batch of images, and the order of its axes.
+struct Images {
+  static Images of(const Shape& shape, bool channels_last);
+  Shape shape() const;
+  int64_t image_size() const { return channels * height * width; }
+
+  int64_t count;
+  int64_t channels;
+  int64_t height;
+  int64_t width;
+  bool channels_last;
+};
+
+// Whether a layout attribute is "NHWC" rather than "NCHW".
+bool is_channels_last(const Attrs& attrs, std::string_view name = "layout");
+AttrSpec layout_attribute();
+
+// The window along the height or the width.
+struct Slide {
+  // How far its taps reach, from the first to the last.
+  int64_t extent() const { return (taps - 1) * dilation + 1; }
+
+  int64_t taps;
+  int64_t stride;
+  int64_t dilation;
+  int64_t pad_before;
+  int64_t pad_after;
+  int64_t outputs;
+};
+
+// auto_pad, dilations, kernel_shape, pads, strides and layout.
+std::vector<AttrSpec> window_attributes();
+
+// Down, then across. Throws unless the window fits at least once.
+std::array<Slide, 2> slide_window(const Attrs& attrs, const Images& images,
+                                  std::array<int64_t, 2> taps, bool ceil_mode = false);
+
+}  // namespace sluice::dense
