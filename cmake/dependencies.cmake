@@ -9,6 +9,9 @@ find_package(JPEG REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(CLI11 REQUIRED)
 find_package(OpenMP REQUIRED COMPONENTS CXX)
+find_path(SLUICE_DLPACK_INCLUDE_DIR dlpack/dlpack.h REQUIRED)
+find_path(SLUICE_ISAL_INCLUDE_DIR isa-l/igzip_lib.h REQUIRED)
+find_library(SLUICE_ISAL_LIBRARY isal REQUIRED)
 find_path(SLUICE_XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 
 # Debian's CMake package for oneDNN demands the OpenCL headers, which its CPU engine never uses.

@@ -9,6 +9,9 @@ sluice_layer(compiler sluice_kernels)
 sluice_layer(executor sluice_compiler sluice_runtime)
 sluice_layer(builder sluice_compiler)
 
+target_include_directories(sluice_io SYSTEM PRIVATE ${SLUICE_DLPACK_INCLUDE_DIR}
+                                                    ${SLUICE_ISAL_INCLUDE_DIR})
+target_link_libraries(sluice_io PRIVATE Boost::headers ${SLUICE_ISAL_LIBRARY})
 target_include_directories(sluice_program SYSTEM PRIVATE ${SLUICE_XXHASH_INCLUDE_DIR})
 
 # Kernels rely on the loop vectorizer, which errno and floating-point traps would hold back.

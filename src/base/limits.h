@@ -16,5 +16,10 @@ inline constexpr int64_t kWindowSize = 1 << 20;  // Of a kernel, stride, dilatio
 inline constexpr int kWorkers = 1024;
 inline constexpr int kStageWorkers = 65536;
 inline constexpr int kBlockingThreads = 1024;
+inline constexpr int64_t kFileHeaderBytes = 100'000'000;  // Of a .npy or safetensors file.
+inline constexpr int64_t kCsvRowBytes = int64_t{1} << 24;
+inline constexpr int64_t kImageBytes = int64_t{1} << 30;
+inline constexpr int64_t kImagePixels = int64_t{1} << 28;
+inline constexpr int kJpegScans = 500;
 
 }  // namespace sluice::limits

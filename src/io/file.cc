@@ -2,7 +2,6 @@
 
 #include <unistd.h>
 
-#include <cctype>
 #include <cerrno>
 #include <random>
 #include <system_error>
@@ -10,6 +9,7 @@
 
 #include "base/fail.h"
 #include "base/text.h"
+#include "io/utf8.h"
 
 namespace sluice {
 namespace {
@@ -128,10 +128,10 @@ void write_file(const fs::path& file, std::string_view bytes) {
   out.commit();
 }
 
-std::string lower_extension(const fs::path& file) {
-  std::string extension = file.extension();
-  for (char& c : extension) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
-  return extension;
+std::string lower_extension(const fs::path& file) { return lower_case(file.extension().native()); }
+
+std::string content_extension(const fs::path& file) {
+  return lower_extension(lower_extension(file) == ".gz" ? file.stem() : file);
 }
 
 std::string_view without_bom(std::string_view text) {

@@ -47,6 +47,8 @@ void write_file(const std::filesystem::path& file, std::string_view bytes);
 
 // As ".csv", however it is capitalized.
 std::string lower_extension(const std::filesystem::path& file);
+// Likewise, but looking past a final ".gz".
+std::string content_extension(const std::filesystem::path& file);
 
 // Without the UTF-8 byte-order mark that some editors put first.
 std::string_view without_bom(std::string_view text);

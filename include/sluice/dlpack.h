@@ -1,0 +1,24 @@
+// Tensors to and from other libraries without a copy. Include <dlpack/dlpack.h> to look inside.
+#pragma once
+
+#include "sluice/tensor.h"
+
+struct DLManagedTensor;
+
+namespace sluice {
+
+/// Whether the side that receives a buffer may write to it.
+enum class Sharing { kReadOnly, kWritable };
+
+/// Takes over `managed`: its deleter is called once, on whichever thread drops the last reference.
+/// The buffer is used in place if it is row-major and aligned, and is copied otherwise. Throws
+/// InvalidInput, leaving `managed` with the caller, unless it is in CPU memory and of a dtype that
+/// a Tensor has.
+Tensor from_dlpack(DLManagedTensor* managed, Sharing sharing = Sharing::kReadOnly);
+
+/// The receiver calls the deleter once, on any thread. A writable export is first copied if its
+/// buffer is shared or borrowed, so no other tensor sees the writes; pass the tensor with std::move
+/// to spare that. Throws InvalidInput for STRING.
+DLManagedTensor* to_dlpack(Tensor tensor, Sharing sharing = Sharing::kWritable);
+
+}  // namespace sluice

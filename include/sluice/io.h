@@ -1,0 +1,54 @@
+// Tensors in files: .npy, safetensors, CSV, IDX, PNG and JPEG, each of them gzipped or not.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "sluice/tensor.h"
+
+namespace sluice {
+
+/// What is left unset is worked out from the file; where the file is ambiguous, the error names
+/// the option that settles it.
+struct CsvOptions {
+  /// Whether the table begins with the names of its columns.
+  std::optional<bool> header;
+  std::optional<char> separator;
+  /// '.' or ','.
+  std::optional<char> decimal;
+  /// Lines to pass over before looking for the table.
+  int64_t skip_lines = 0;
+  /// Reads an empty cell, or one such as "NA", as NaN instead of failing. For floats only.
+  bool missing_as_nan = false;
+};
+
+struct LoadOptions {
+  /// What the tensor must be, with -1 for any size. Numbers of another dtype are converted if no
+  /// value changes, or from float to float; an image is converted to the channels asked for.
+  /// By default it is as stored, and a CSV file is a FLOAT64 matrix.
+  std::optional<Type> type;
+  /// Which tensor of a safetensors file, or which columns of a CSV file. By default, all there is.
+  std::vector<std::string> names;
+  CsvOptions csv;
+};
+
+using NamedTensors = std::vector<std::pair<std::string, Tensor>>;
+
+/// The format follows from the file's name or else its first bytes. Throws InvalidInput, naming the
+/// file and the line or offset.
+Tensor load_tensor(const std::filesystem::path& file, const LoadOptions& options = {});
+/// Every tensor of a safetensors file, sorted by name. Throws InvalidInput.
+NamedTensors load_group(const std::filesystem::path& file);
+
+/// Replaces `file` atomically. Its name ends in .npy, .safetensors, .csv or .tsv, and then
+/// optionally .gz. `name` is stored where the format needs one. Throws Error.
+void save_tensor(const std::filesystem::path& file, const Tensor& tensor,
+                 const std::string& name = "value");
+/// Likewise for the tensors of a safetensors file, or the columns of a CSV file.
+void save_group(const std::filesystem::path& file, const NamedTensors& tensors);
+
+}  // namespace sluice

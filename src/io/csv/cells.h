@@ -1,0 +1,29 @@
+// What a cell's text looks like.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace sluice::csv {
+
+std::string_view trimmed(std::string_view text);
+
+// Empty, or a word for it such as "NA".
+bool is_missing(std::string_view text);
+
+// With either decimal mark.
+bool is_number(std::string_view text);
+
+// Whether it could name a column, rather than be a value that is damaged or missing.
+bool is_word(std::string_view text);
+
+// Whether its one point or comma could separate thousands, as in "1,234".
+bool may_be_grouped(std::string_view text);
+
+// The decimal mark that a number proves its file to use.
+std::optional<char> proven_decimal(std::string_view text);
+
+std::string with_decimal_point(std::string_view text);
+
+}  // namespace sluice::csv

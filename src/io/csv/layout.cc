@@ -1,0 +1,210 @@
+// A row is never passed over on a guess: lines count as a title only above a header, and a row
+// counts as a header only when it is told, named or plainly unlike the rows below it.
+#include "io/csv/layout.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "base/fail.h"
+#include "base/text.h"
+#include "io/csv/cells.h"
+#include "io/csv/records.h"
+#include "io/utf8.h"
+
+namespace sluice::csv {
+namespace {
+
+constexpr size_t kSampledRows = 200;
+
+// The first rows that hold anything, as one separator splits them.
+struct Sample {
+  char separator;
+  std::vector<Record> rows;
+  std::vector<size_t> ends;  // Of each row, in bytes.
+  size_t width = 1;          // The commonest above 1.
+  size_t agreeing = 0;       // Rows of that width.
+  std::optional<size_t> named_row;
+};
+
+std::string column_name(const Record& row, size_t column) {
+  std::string name(trimmed(row.cells[column].unescaped()));
+  // NumPy writes a header as a comment.
+  return column == 0 && name.starts_with("# ") ? name.substr(2) : name;
+}
+
+bool has_names(const Record& row, std::span<const std::string> expected) {
+  std::set<std::string> names;
+  for (size_t i = 0; i < row.cells.size(); ++i) names.insert(lower_case(column_name(row, i)));
+  return std::ranges::all_of(
+      expected, [&](const std::string& name) { return names.contains(lower_case(trimmed(name))); });
+}
+
+Sample take_sample(std::string_view text, bool is_all, char separator, const Layout& start,
+                   std::span<const std::string> expected) {
+  Sample sample{separator};
+  std::map<size_t, size_t> widths;
+  Record row{.line = start.first_line};
+  for (size_t at = start.first_byte;
+       sample.rows.size() < kSampledRows && split_record(text.substr(at), is_all, separator, row);
+       row.line += row.line_ends) {
+    at += row.bytes;
+    if (row.used() == 0) continue;
+    if (row.cells.size() > 1 && row.flaw == nullptr &&
+        ++widths[row.cells.size()] > sample.agreeing) {
+      sample.width = row.cells.size();
+      ++sample.agreeing;
+    }
+    sample.rows.push_back(row);
+    sample.ends.push_back(at);
+  }
+  // A title may hold a column's name too, so a row that is as wide as the table goes first.
+  for (size_t i = 0; i < sample.rows.size() && !expected.empty(); ++i) {
+    const bool wider = !sample.named_row || (sample.rows[*sample.named_row].used() < sample.width &&
+                                             sample.rows[i].used() >= sample.width &&
+                                             sample.rows[*sample.named_row].used() == 1);
+    if (wider && has_names(sample.rows[i], expected)) sample.named_row = i;
+  }
+  return sample;
+}
+
+// On a tie the comma loses, since decimal commas split every row evenly too.
+Sample best_sample(std::string_view text, bool is_all, std::string_view separators,
+                   const Layout& start, std::span<const std::string> expected) {
+  auto merit = [](const Sample& sample) {
+    const bool splits_first = sample.agreeing > 0 && sample.rows[0].cells.size() == sample.width;
+    return std::tuple(sample.named_row.has_value(), sample.agreeing, splits_first);
+  };
+  std::optional<Sample> best;
+  for (const char separator : separators) {
+    Sample sample = take_sample(text, is_all, separator, start, expected);
+    // One column that nothing splits is taken for comma-separated.
+    const bool by_default = best && best->agreeing == 0 && separator == ',';
+    if (!best || merit(sample) > merit(*best) || (by_default && merit(sample) == merit(*best))) {
+      best = std::move(sample);
+    }
+  }
+  return *best;
+}
+
+bool any_cell(const Record& row, bool (*test)(std::string_view)) {
+  return std::ranges::any_of(row.cells, test, &Cell::text);
+}
+
+bool holds_only_names(const Record& row) {
+  return any_cell(row, is_word) && !any_cell(row, is_number);
+}
+
+bool stands_out(const Sample& sample, size_t index) {
+  const Record& row = sample.rows[index];
+  const auto below = std::span(sample.rows).subspan(index + 1);
+  if (!holds_only_names(row)) return false;
+  // This is how a table of nothing but text is written here.
+  auto quoted = [](const Record& other) { return std::ranges::all_of(other.cells, &Cell::quoted); };
+  if (!row.cells[0].quoted && std::ranges::all_of(below, quoted)) return true;
+  return below.empty() || std::ranges::any_of(below, [&](const Record& other) {
+           for (size_t i = 0; i < std::min(row.cells.size(), other.cells.size()); ++i) {
+             if (is_word(row.cells[i].text) && is_number(other.cells[i].text)) return true;
+           }
+           return false;
+         });
+}
+
+// pandas numbers the columns of a table that has no names.
+bool may_be_column_numbers(const Sample& sample) {
+  if (sample.rows.size() < 2 || sample.width < 2) return false;
+  for (size_t i = 0; i < sample.rows[0].cells.size(); ++i) {
+    if (sample.rows[0].cells[i].text != std::to_string(i)) return false;
+  }
+  return std::ranges::all_of(
+      sample.rows[1].cells, [](const Cell& cell) { return cell.text.find('.') != cell.text.npos; });
+}
+
+// The first row that is as wide as the table; a title is narrower, or padded with empty cells.
+size_t first_full_row(const Sample& sample) {
+  size_t used = 0;
+  for (const Record& row : sample.rows) {
+    if (row.cells.size() == sample.width) used = std::max(used, row.used());
+  }
+  const auto full =
+      std::ranges::find_if(sample.rows, [&](const Record& row) { return row.used() == used; });
+  return full == sample.rows.end() ? 0 : full - sample.rows.begin();
+}
+
+std::optional<size_t> find_header(const Sample& sample, std::optional<bool> header, bool by_name) {
+  if (header == false) return {};
+  if (sample.named_row) return sample.named_row;
+  const size_t full = first_full_row(sample);
+  const Record& first = sample.rows[0];
+  if (stands_out(sample, full)) return full;
+  if (header == true || by_name) {
+    // Among rows of text, a short first row may be the damaged header or the title alike.
+    const bool titled = first.used() == 1 && holds_only_names(sample.rows[full]);
+    return titled ? full : 0;
+  }
+  if (first.cells.size() == sample.width && stands_out(sample, 0)) return 0;
+  if (holds_only_names(sample.rows[full]) || may_be_column_numbers(sample)) {
+    fail("line {}: cannot tell whether this is a header or data; set the option header",
+         sample.rows[full].line);
+  }
+  return {};
+}
+
+void check_title(const Sample& sample, size_t header) {
+  for (const Record& row : std::span(sample.rows).first(header)) {
+    const bool like_a_row =
+        row.used() >= sample.rows[header].used() && is_number(row.cells[0].text);
+    if (like_a_row || (any_cell(row, is_number) && !any_cell(row, is_word))) {
+      fail(
+          "line {}: this looks like data, but line {} looks like the header; set the option "
+          "skip_lines or header",
+          row.line, sample.rows[header].line);
+    }
+  }
+}
+
+// Passes over the lines that the options skip, and a line such as "sep=;", which Excel obeys.
+std::string skip_lead(std::string_view text, bool is_all, const CsvOptions& options,
+                      Layout& layout) {
+  auto skip_line = [&] {
+    const size_t end = text.find_first_of("\r\n", layout.first_byte);
+    if (end == text.npos && !is_all) fail("the option skip_lines passes over too much of the file");
+    layout.first_byte = end == text.npos ? text.size() : end + 1 + (text.substr(end, 2) == "\r\n");
+    ++layout.first_line;
+  };
+  for (int64_t i = 0; i < options.skip_lines && layout.first_byte < text.size(); ++i) skip_line();
+  std::string separators = "\t;,|";
+  const std::string_view hint = text.substr(layout.first_byte, 6);
+  if (hint.starts_with("sep=") && hint.find_first_of("\r\n") == 5) {
+    separators = hint.substr(4, 1);
+    skip_line();
+  }
+  return options.separator ? std::string(1, *options.separator) : separators;
+}
+
+}  // namespace
+
+Layout find_layout(std::string_view text, bool is_all, const CsvOptions& options,
+                   std::span<const std::string> expected) {
+  Layout layout;
+  const std::string separators = skip_lead(text, is_all, options, layout);
+  const Sample sample = best_sample(text, is_all, separators, layout, expected);
+  if (sample.rows.empty()) fail("the file is empty: it has neither a header nor a row");
+  layout.separator = sample.separator;
+  const std::optional<size_t> header = find_header(sample, options.header, !expected.empty());
+  const Record& first = sample.rows[header.value_or(0)];
+  for (const Record& row : std::span(sample.rows).subspan(header.value_or(0))) {
+    layout.width = std::max(layout.width, std::min(row.used(), first.cells.size()));
+  }
+  if (!header) return layout;
+  check_title(sample, *header);
+  if (first.flaw != nullptr) {
+    fail("line {}, column {}: {}", first.line, first.flawed_cell + 1, first.flaw);
+  }
+  for (size_t i = 0; i < layout.width; ++i) layout.names.push_back(column_name(first, i));
+  layout.first_byte = sample.ends[*header];
+  layout.first_line = first.line + first.line_ends;
+  return layout;
+}
+
+}  // namespace sluice::csv

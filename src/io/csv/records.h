@@ -1,0 +1,43 @@
+// Splits CSV text into records and cells. Lines end in LF, CRLF or CR.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace sluice::csv {
+
+struct Cell {
+  // Between its quotes, where a quote is still doubled; or else without the spaces around it.
+  std::string_view text;
+  bool quoted = false;
+
+  bool empty() const { return text.empty() && !quoted; }
+  std::string unescaped() const;
+};
+
+// Its cells point into the text that it was split from.
+struct Record {
+  std::vector<Cell> cells;
+  int64_t line = 0;       // Where it begins, from 1.
+  size_t bytes = 0;       // With its line end.
+  int64_t line_ends = 0;  // Those inside quotes too.
+  // Set for misplaced quotes, which matter only if the record turns out to be part of the table.
+  const char* flaw = nullptr;
+  size_t flawed_cell = 0;
+
+  // The number of cells, not counting empty ones at the end.
+  size_t used() const;
+  bool blank() const { return cells.size() == 1 && cells[0].empty(); }
+};
+
+// Splits off the first record, leaving `line` alone. Returns false if there is none, or if it may
+// go on past `text` and `text` is not all that is left.
+bool split_record(std::string_view text, bool is_all, char separator, Record& record);
+
+// Whether a spreadsheet would run the text as a formula. Such text is written after an apostrophe,
+// which Cell::unescaped() takes off again.
+bool needs_apostrophe(std::string_view text);
+
+}  // namespace sluice::csv

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "io/output.h"
+#include "sluice/io.h"
+
+namespace sluice::csv {
+
+// A scalar or vector is one column, and a matrix several, named NAME.0, NAME.1 and so on. Text is
+// always quoted. Throws Error for unequal numbers of rows.
+void write_table(OutputFile& output, const NamedTensors& columns, char separator, bool header);
+
+}  // namespace sluice::csv

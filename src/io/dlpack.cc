@@ -1,0 +1,129 @@
+#include "sluice/dlpack.h"
+
+#include <dlpack/dlpack.h>
+
+#include <array>
+#include <cstring>
+#include <memory>
+
+#include "tensor/body.h"
+#include "tensor/dtype.h"
+
+namespace sluice {
+namespace {
+
+using Strides = std::array<int64_t, Shape::kMaxRank>;
+
+// DLPack 0.8 names this kDLBool; Debian 12 has 0.6.
+constexpr uint8_t kDlpackBool = 6;
+
+DLDataType dlpack_type(DType dtype) {
+  uint8_t code = is_float(dtype) ? kDLFloat : kDLInt;
+  if (dtype == DType::kUint8) code = kDLUInt;
+  if (dtype == DType::kBool) code = kDlpackBool;
+  return {code, static_cast<uint8_t>(8 * element_bytes(dtype)), 1};
+}
+
+DType dtype_from_dlpack(DLDataType type) {
+  using enum DType;
+  for (const DType dtype : {kBool, kUint8, kInt32, kInt64, kFloat32, kFloat64}) {
+    const DLDataType ours = dlpack_type(dtype);
+    if (ours.code == type.code && ours.bits == type.bits && type.lanes == 1) return dtype;
+  }
+  fail("no dtype has the type code {} with {} bits and {} lanes", type.code, type.bits, type.lanes);
+}
+
+Strides row_major_strides(const Shape& shape) {
+  Strides strides{};
+  int64_t stride = 1;
+  for (int axis = shape.rank() - 1; axis >= 0; --axis) {
+    strides[axis] = stride;
+    stride *= shape[axis];
+  }
+  return strides;
+}
+
+Type checked_dlpack_type(const DLManagedTensor* managed) {
+  try {
+    if (managed == nullptr) fail("it is null");
+    const DLTensor& source = managed->dl_tensor;
+    if (source.device.device_type != kDLCPU) fail("it is not in CPU memory");
+    if (source.ndim < 0 || (source.ndim > 0 && source.shape == nullptr)) fail("it has no shape");
+    Type type(dtype_from_dlpack(source.dtype), Shape(std::span(source.shape, source.ndim)));
+    if (checked_bytes(type.dtype(), type.shape()) > 0 && source.data == nullptr)
+      fail("it has no data");
+    return type;
+  } catch (const Error& error) {
+    fail<InvalidInput>("cannot use the DLPack tensor: {}", error.what());
+  }
+}
+
+Tensor copy_strided(const Type& type, const std::byte* data, const Strides& strides) {
+  const Shape& shape = type.shape();
+  Tensor copy = uninitialized(type.dtype(), shape);
+  const auto size = static_cast<int64_t>(element_bytes(type.dtype()));
+  for (int64_t i = 0; i < copy.count(); ++i) {
+    int64_t from = 0;
+    int64_t rest = i;
+    for (int axis = shape.rank() - 1; axis >= 0; rest /= shape[axis--]) {
+      from += rest % shape[axis] * strides[axis];
+    }
+    std::memcpy(writable_elements(copy) + i * size, data + from * size, size);
+  }
+  return copy;
+}
+
+struct DlpackExport {
+  DLManagedTensor managed;
+  Tensor tensor;
+  Shape shape;
+  Strides strides;
+};
+
+}  // namespace
+
+Tensor from_dlpack(DLManagedTensor* managed, Sharing sharing) {
+  const Type type = checked_dlpack_type(managed);
+  const DLTensor& source = managed->dl_tensor;
+  auto release = [managed] {
+    if (managed->deleter != nullptr) managed->deleter(managed);
+  };
+  std::byte* data =
+      source.data == nullptr ? nullptr : static_cast<std::byte*>(source.data) + source.byte_offset;
+  Strides strides = row_major_strides(type.shape());
+  bool in_place = reinterpret_cast<uintptr_t>(data) % element_bytes(type.dtype()) == 0;
+  for (int axis = 0; axis < source.ndim && source.strides != nullptr; ++axis) {
+    in_place &= source.shape[axis] == 1 || source.strides[axis] == strides[axis];
+    strides[axis] = source.strides[axis];
+  }
+  if (in_place && data != nullptr) {
+    return sharing == Sharing::kWritable
+               ? Tensor::adopt(type.dtype(), type.shape(), data, release)
+               : Tensor::borrow(type.dtype(), type.shape(), data, release);
+  }
+  Tensor copy = copy_strided(type, data, strides);
+  release();
+  return copy;
+}
+
+DLManagedTensor* to_dlpack(Tensor tensor, Sharing sharing) {
+  if (tensor.dtype() == DType::kString) fail<InvalidInput>("DLPack cannot hold a STRING tensor");
+  if (sharing == Sharing::kWritable) unshare(tensor);
+  auto holder = std::make_unique<DlpackExport>();
+  holder->shape = tensor.shape();
+  holder->strides = row_major_strides(tensor.shape());
+  holder->managed.dl_tensor = {.data = writable_elements(tensor),
+                               .device = {kDLCPU, 0},
+                               .ndim = tensor.shape().rank(),
+                               .dtype = dlpack_type(tensor.dtype()),
+                               .shape = &holder->shape[0],
+                               .strides = holder->strides.data()};
+  holder->tensor = std::move(tensor);
+  holder->managed.manager_ctx = holder.get();
+  holder->managed.deleter = [](DLManagedTensor* self) {
+    delete static_cast<DlpackExport*>(self->manager_ctx);
+  };
+  return &holder.release()->managed;
+}
+
+}  // namespace sluice

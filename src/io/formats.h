@@ -1,0 +1,42 @@
+// What sluice/io.h does, in the pieces that kernels and feeds need.
+#pragma once
+
+#include <filesystem>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "io/input.h"
+#include "sluice/io.h"
+
+namespace sluice {
+
+enum class FileFormat { kNpy, kIdx, kSafetensors, kCsv, kImage };
+
+// By the file's name, without any .gz.
+std::optional<FileFormat> format_by_name(const std::filesystem::path& file);
+// By its name, or else its first bytes.
+FileFormat format_of(InputFile& input);
+
+// `variable` is what the tensor is for. With no names in the options, it is taken from a file that
+// has it among others.
+Tensor read_tensor(InputFile input, const LoadOptions& options, const std::string& variable = "");
+
+struct Member {
+  std::string name;  // Within its group.
+  Type type;
+};
+
+// A safetensors file must hold just these members, named with or without "GROUP." in front; with
+// it, other groups may be there too. A CSV file may have other columns.
+std::vector<Tensor> read_members(InputFile input, std::span<const Member> members,
+                                 const std::string& group, const CsvOptions& options);
+
+// Converts the tensor as a feed is converted, and checks its sizes. `what` is for the message.
+Tensor conform(const InputFile& input, const Tensor& tensor, const Type& type,
+               std::string_view what = "the file");
+
+// Throws Error unless the format that the name asks for can hold one such tensor, or a group.
+void check_storable(const std::filesystem::path& file, const Type& type, bool in_group);
+
+}  // namespace sluice

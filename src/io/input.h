@@ -1,0 +1,67 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "io/file.h"
+
+namespace sluice {
+
+// The content of a file or pipe, unzipped on the way if it is gzipped, in bounded memory. Offsets
+// are those of the content. Throws InvalidInput, with messages that begin with the file's name.
+class InputFile {
+ public:
+  explicit InputFile(const std::filesystem::path& file);
+  InputFile(InputFile&&) noexcept;
+  ~InputFile();
+
+  const std::string& name() const { return name_; }
+  int64_t offset() const { return offset_; }
+  // Whether seek() can go backwards.
+  bool seekable() const { return !gunzip_ && size_ >= 0; }
+  // The size and the time of last change, as they were on opening. The size of a pipe is -1.
+  std::pair<int64_t, int64_t> stamp() const { return {size_, modified_}; }
+  // Called between pieces of a long read; it may throw to abandon the read.
+  void set_poll(std::function<void()> poll) { poll_ = std::move(poll); }
+
+  // The next bytes, left unread; fewer only at the end. Valid until the next call.
+  std::string_view peek(size_t bytes);
+  // Fewer only at the end.
+  size_t read_some(void* out, size_t bytes);
+  // `what` names the part of the file for the message, such as "the header".
+  void read(void* out, int64_t bytes, std::string_view what);
+  std::string read_string(int64_t bytes, std::string_view what);
+  std::string read_rest(int64_t limit);
+  // Fails early, before anything is allocated for them, if that many bytes cannot follow.
+  void expect(int64_t bytes, std::string_view what) const;
+  // Also verifies a gzip checksum.
+  void expect_end();
+  void seek(int64_t offset);
+
+  [[noreturn]] void refuse(std::string_view cause) const;
+  [[noreturn]] void refuse_at(int64_t offset, std::string_view cause) const;
+
+ private:
+  struct Gunzip;
+
+  size_t read_stored(void* out, size_t bytes);
+  size_t read_content(char* out, size_t bytes);
+  size_t refill_compressed();
+  size_t inflate(char* out, size_t bytes);
+  [[noreturn]] void refuse_cut(int64_t end, int64_t needed, std::string_view what) const;
+
+  std::string name_;
+  FileHandle stream_;
+  int64_t size_ = -1;
+  int64_t modified_ = 0;
+  int64_t offset_ = 0;
+  std::string peeked_;
+  std::unique_ptr<Gunzip> gunzip_;
+  std::function<void()> poll_;
+};
+
+}  // namespace sluice

@@ -1,0 +1,106 @@
+// The headers of libjpeg need this order.
+// clang-format off
+#include <cstdio>
+#include <jpeglib.h>
+#include <jerror.h>
+// clang-format on
+
+#include <array>
+#include <csetjmp>
+
+#include "base/fail.h"
+#include "base/limits.h"
+#include "io/image.h"
+#include "tensor/body.h"
+
+namespace sluice {
+namespace {
+
+// Adobe's programs, which write nearly all such files, store the inks inverted.
+Tensor cmyk_to_rgb(const Tensor& inks, bool inverted) {
+  Tensor image = allocate_image(inks.shape()[0], inks.shape()[1], 3);
+  const auto* from = elements<uint8_t>(inks);
+  auto light = [&](int64_t at) { return inverted ? from[at] : UINT8_MAX - from[at]; };
+  for (int64_t i = 0; i < image.count(); ++i) {
+    const int64_t pixel = i / 3 * 4;
+    writable_elements<uint8_t>(image)[i] = (light(pixel + i % 3) * light(pixel + 3) + 127) / 255;
+  }
+  return image;
+}
+
+// libjpeg reports a fault by a long jump, so whatever needs destroying lives here, outside the
+// frames that the jump leaves.
+class JpegDecoder {
+ public:
+  JpegDecoder() {
+    jpeg_.err = jpeg_std_error(&errors_);
+    jpeg_.client_data = this;
+    errors_.error_exit = on_error;
+    errors_.emit_message = on_message;
+  }
+  JpegDecoder(const JpegDecoder&) = delete;
+  JpegDecoder& operator=(const JpegDecoder&) = delete;
+  ~JpegDecoder() { jpeg_destroy_decompress(&jpeg_); }
+
+  Tensor decode(std::string_view bytes) {
+    if (setjmp(landing_) != 0) fail("the JPEG is damaged: {}", cause_.data());
+    read_pixels(bytes);
+    return image_.shape()[2] == 4 ? cmyk_to_rgb(image_, jpeg_.saw_Adobe_marker != 0) : image_;
+  }
+
+ private:
+  void read_pixels(std::string_view bytes) {
+    jpeg_create_decompress(&jpeg_);
+    jpeg_.progress = &progress_;
+    jpeg_mem_src(&jpeg_, reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size());
+    jpeg_read_header(&jpeg_, TRUE);
+    if (jpeg_.out_color_space == JCS_UNKNOWN) fail("the JPEG has an unknown colour space");
+    jpeg_calc_output_dimensions(&jpeg_);
+    image_ = allocate_image(jpeg_.output_height, jpeg_.output_width, jpeg_.output_components);
+    jpeg_start_decompress(&jpeg_);
+    const int64_t row_bytes = image_.count() / jpeg_.output_height;
+    while (jpeg_.output_scanline < jpeg_.output_height) {
+      JSAMPROW row = writable_elements<uint8_t>(image_) + jpeg_.output_scanline * row_bytes;
+      jpeg_read_scanlines(&jpeg_, &row, 1);
+    }
+    jpeg_finish_decompress(&jpeg_);
+  }
+
+  [[noreturn]] static void on_error(j_common_ptr jpeg) {
+    auto& self = *static_cast<JpegDecoder*>(jpeg->client_data);
+    jpeg->err->format_message(jpeg, self.cause_.data());
+    std::longjmp(self.landing_, 1);
+  }
+
+  // libjpeg only warns of missing or corrupt data, and makes up gray pixels for it. The exceptions
+  // here are quirks of cameras and editors that leave the pixels whole.
+  static void on_message(j_common_ptr jpeg, int level) {
+    const int code = jpeg->err->msg_code;
+    const bool before_pixels = reinterpret_cast<j_decompress_ptr>(jpeg)->input_scan_number == 0;
+    const bool harmless = code == JWRN_JFIF_MAJOR || code == JWRN_ADOBE_XFORM ||
+                          code == JWRN_NOT_SEQUENTIAL ||
+                          (code == JWRN_EXTRANEOUS_DATA && before_pixels);
+    if (level < 0 && !harmless) on_error(jpeg);
+  }
+
+  // Each scan of a progressive image costs a pass over all of it, however short the scan is.
+  static void on_progress(j_common_ptr jpeg) {
+    if (reinterpret_cast<j_decompress_ptr>(jpeg)->input_scan_number <= limits::kJpegScans) return;
+    auto& self = *static_cast<JpegDecoder*>(jpeg->client_data);
+    self.cause_ = {"it has more scans than the limit"};
+    std::longjmp(self.landing_, 1);
+  }
+
+  jpeg_decompress_struct jpeg_{};
+  jpeg_error_mgr errors_{};
+  jpeg_progress_mgr progress_{.progress_monitor = on_progress};
+  std::jmp_buf landing_{};
+  std::array<char, JMSG_LENGTH_MAX> cause_{};
+  Tensor image_;
+};
+
+}  // namespace
+
+Tensor decode_jpeg(std::string_view bytes) { return JpegDecoder().decode(bytes); }
+
+}  // namespace sluice

@@ -1,0 +1,194 @@
+#include <algorithm>
+#include <limits>
+#include <map>
+
+#include "base/limits.h"
+#include "base/text.h"
+#include "io/array.h"
+#include "io/csv/reader.h"
+#include "io/formats.h"
+#include "io/image.h"
+#include "io/safetensors.h"
+#include "tensor/body.h"
+#include "tensor/dtype.h"
+#include "tensor/type_rules.h"
+
+namespace sluice {
+namespace {
+
+constexpr int64_t kAllRows = std::numeric_limits<int64_t>::max();
+
+// A table has two dimensions, but one of a single column, row or cell serves for fewer.
+Tensor with_rank_of(const Tensor& matrix, const Type& type) {
+  const bool is_line = matrix.shape()[0] == 1 || matrix.shape()[1] == 1;
+  if (type.shape().rank() == 1 && is_line) return matrix.reshaped({matrix.count()});
+  return type.is_scalar() && matrix.count() == 1 ? matrix.reshaped({}) : matrix;
+}
+
+Tensor read_csv_tensor(InputFile input, const LoadOptions& options, const std::string& variable) {
+  const Type type = options.type.value_or(Type(DType::kFloat64, {-1, -1}));
+  csv::Reader reader(std::move(input), options.csv);
+  csv::Selection selection{.dtype = type.dtype()};
+  if (!options.names.empty()) {
+    selection.names = options.names;
+  } else if (type.shape().rank() < 2 && !variable.empty() && reader.mentions(variable)) {
+    selection.names = {variable};
+  }
+  const Tensor matrix = reader.read({&selection, 1}, kAllRows)[0];
+  return conform(reader.input(), with_rank_of(matrix, type), type);
+}
+
+Tensor read_one_of_group(InputFile& input, const LoadOptions& options,
+                         const std::string& variable) {
+  SafetensorsReader reader(input);
+  std::vector<std::string> names = options.names.empty() ? reader.names() : options.names;
+  if (options.names.empty() && names.size() > 1 && !variable.empty()) names = {variable};
+  if (names.size() != 1) {
+    input.refuse(
+        fmt::format("{} where one is asked for; name it", counted(std::ssize(names), "tensor")));
+  }
+  return reader.read(names)[0];
+}
+
+Tensor read_image(InputFile& input, const std::optional<Type>& type) {
+  const std::string bytes = input.read_rest(limits::kImageBytes);
+  try {
+    Tensor image = decode_image(bytes);
+    const Shape wanted = type ? type->shape() : Shape{};
+    if (wanted.rank() == 2)
+      return with_channels(image, 1).reshaped({image.shape()[0], image.shape()[1]});
+    return wanted.rank() == 3 && wanted[2] >= 0 ? with_channels(image, wanted[2]) : image;
+  } catch (const Error& error) {
+    input.refuse(error.what());
+  }
+}
+
+// The columns NAME.0, NAME.1 and so on, as a matrix is written; or else the one column NAME.
+std::vector<std::string> member_columns(const Member& member, const csv::Layout& layout) {
+  std::vector<std::string> names;
+  for (const std::string& name : layout.names) {
+    if (name == fmt::format("{}.{}", member.name, names.size())) names.push_back(name);
+  }
+  return names.empty() || member.type.shape().rank() < 2 ? std::vector{member.name} : names;
+}
+
+std::vector<Tensor> read_csv_members(InputFile input, std::span<const Member> members,
+                                     const CsvOptions& options) {
+  csv::Reader reader(std::move(input), options);
+  std::vector<std::string> expected;
+  for (const Member& member : members) {
+    if (member.type.shape().rank() < 2) expected.push_back(member.name);
+  }
+  const csv::Layout& layout = reader.layout(expected);
+  std::vector<csv::Selection> selections;
+  for (const Member& member : members) {
+    selections.push_back({member_columns(member, layout), member.type.dtype()});
+  }
+  std::vector<Tensor> tensors = reader.read(selections, kAllRows);
+  for (size_t i = 0; i < members.size(); ++i) {
+    const auto& [name, type] = members[i];
+    tensors[i] = conform(reader.input(), with_rank_of(tensors[i], type), type, quote(name));
+  }
+  return tensors;
+}
+
+}  // namespace
+
+std::optional<FileFormat> format_by_name(const std::filesystem::path& file) {
+  using enum FileFormat;
+  static const std::map<std::string, FileFormat> kFormats = {
+      {".npy", kNpy},   {".idx", kIdx},   {".safetensors", kSafetensors},
+      {".csv", kCsv},   {".tsv", kCsv},   {".png", kImage},
+      {".jpg", kImage}, {".jpeg", kImage}};
+  const auto format = kFormats.find(content_extension(file));
+  return format == kFormats.end() ? std::nullopt : std::optional(format->second);
+}
+
+FileFormat format_of(InputFile& input) {
+  if (const std::optional<FileFormat> format = format_by_name(input.name())) return *format;
+  const std::string_view start = input.peek(16);
+  if (start.starts_with(kNpyMagic)) return FileFormat::kNpy;
+  if (starts_like_image(start)) return FileFormat::kImage;
+  if (start.find(std::string_view("\0\0\0\0{", 5)) == 4) return FileFormat::kSafetensors;
+  if (starts_like_idx(start)) return FileFormat::kIdx;
+  if (start.find('\0') == start.npos) return FileFormat::kCsv;
+  input.refuse("not a .npy, safetensors, IDX, PNG, JPEG or UTF-8 CSV file");
+}
+
+Tensor conform(const InputFile& input, const Tensor& tensor, const Type& type,
+               std::string_view what) {
+  const Type found(tensor.dtype(), tensor.shape());
+  const bool convertible =
+      found.dtype() == type.dtype() || (is_number(found.dtype()) && is_number(type.dtype()));
+  if (!convertible || !compatible(Type(type.dtype(), found.shape()), type)) {
+    input.refuse(
+        fmt::format("{} holds {}, but {} is asked for", what, to_string(found), to_string(type)));
+  }
+  try {
+    return found.dtype() == type.dtype() ? tensor : convert_exactly(tensor, type.dtype());
+  } catch (const Error& error) {
+    input.refuse(fmt::format("{} holds {}: {}", what, to_string(found), error.what()));
+  }
+}
+
+Tensor read_tensor(InputFile input, const LoadOptions& options, const std::string& variable) {
+  if (options.type && !options.type->is_tensor()) {
+    input.refuse("a file cannot hold " + to_string(*options.type));
+  }
+  auto as_asked = [&](const InputFile& source, const Tensor& tensor) {
+    return options.type ? conform(source, tensor, *options.type) : tensor;
+  };
+  const FileFormat format = format_of(input);
+  if (format == FileFormat::kCsv) return read_csv_tensor(std::move(input), options, variable);
+  if (format == FileFormat::kSafetensors)
+    return as_asked(input, read_one_of_group(input, options, variable));
+  if (!options.names.empty())
+    input.refuse("only safetensors and CSV files have names to choose by");
+  if (format == FileFormat::kImage) return as_asked(input, read_image(input, options.type));
+  if (format == FileFormat::kIdx && !starts_like_idx(input.peek(4)))
+    input.refuse_at(0, "not an IDX file");
+  ArrayReader reader(std::move(input));
+  return as_asked(reader.input(), reader.read_all());
+}
+
+std::vector<Tensor> read_members(InputFile input, std::span<const Member> members,
+                                 const std::string& group, const CsvOptions& options) {
+  const FileFormat format = format_of(input);
+  if (format == FileFormat::kCsv) return read_csv_members(std::move(input), members, options);
+  if (format != FileFormat::kSafetensors) input.refuse("a group needs a safetensors or CSV file");
+  SafetensorsReader reader(input);
+  const std::vector<std::string> stored = reader.names();
+  const bool prefixed =
+      !members.empty() && std::ranges::binary_search(stored, group + "." + members[0].name);
+  const std::string prefix = prefixed ? group + "." : "";
+  std::vector<std::string> names;
+  for (const Member& member : members) names.push_back(prefix + member.name);
+  std::vector<Tensor> tensors = reader.read(names);
+  for (size_t i = 0; i < members.size(); ++i) {
+    tensors[i] = conform(input, tensors[i], members[i].type, quote(names[i]));
+  }
+  // A tensor left over means another model, whose weights would load in part and work badly.
+  std::ranges::sort(names);
+  for (const std::string& name : stored) {
+    if (!name.starts_with(prefix) || std::ranges::binary_search(names, name)) continue;
+    input.refuse(
+        fmt::format("the file also holds {}, which the group has no place for", quote(name)));
+  }
+  return tensors;
+}
+
+Tensor load_tensor(const std::filesystem::path& file, const LoadOptions& options) {
+  return read_tensor(InputFile(file), options);
+}
+
+NamedTensors load_group(const std::filesystem::path& file) {
+  InputFile input(file);
+  SafetensorsReader reader(input);
+  const std::vector<std::string> names = reader.names();
+  NamedTensors group;
+  for (Tensor& tensor : reader.read(names))
+    group.emplace_back(names[group.size()], std::move(tensor));
+  return group;
+}
+
+}  // namespace sluice

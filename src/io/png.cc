@@ -1,0 +1,77 @@
+#include <png.h>
+
+#include <cstring>
+#include <new>
+#include <string>
+
+#include "base/fail.h"
+#include "io/image.h"
+#include "tensor/body.h"
+
+namespace sluice {
+namespace {
+
+// libpng reports a fault by a long jump, so whatever needs destroying lives here, outside the
+// frames that the jump leaves. Its simplified interface would apply gamma to 16-bit samples.
+class PngDecoder {
+ public:
+  explicit PngDecoder(std::string_view bytes) : bytes_(bytes) {}
+  PngDecoder(const PngDecoder&) = delete;
+  PngDecoder& operator=(const PngDecoder&) = delete;
+  ~PngDecoder() { png_destroy_read_struct(&png_, &info_, nullptr); }
+
+  Tensor decode() {
+    png_ = png_create_read_struct(PNG_LIBPNG_VER_STRING, this, on_error, on_warning);
+    info_ = png_create_info_struct(png_);
+    if (info_ == nullptr) throw std::bad_alloc();
+    if (setjmp(png_jmpbuf(png_)) != 0) fail("offset {}: the PNG is damaged: {}", offset_, cause_);
+    read_pixels();
+    return image_;
+  }
+
+ private:
+  void read_pixels() {
+    png_set_read_fn(png_, this, on_read);
+    png_read_info(png_, info_);
+    png_set_expand(png_);
+    png_set_scale_16(png_);
+    const int passes = png_set_interlace_handling(png_);
+    png_read_update_info(png_, info_);
+    const int64_t height = png_get_image_height(png_, info_);
+    image_ =
+        allocate_image(height, png_get_image_width(png_, info_), png_get_channels(png_, info_));
+    const int64_t row_bytes = image_.count() / height;
+    for (int64_t row = 0; row < passes * height; ++row) {
+      png_read_row(png_, writable_elements<uint8_t>(image_) + row % height * row_bytes, nullptr);
+    }
+    png_read_end(png_, nullptr);
+  }
+
+  static void on_read(png_structp png, png_bytep out, size_t count) {
+    auto& self = *static_cast<PngDecoder*>(png_get_io_ptr(png));
+    if (count > self.bytes_.size() - self.offset_) png_error(png, "it is cut short");
+    std::memcpy(out, self.bytes_.data() + self.offset_, count);
+    self.offset_ += count;
+  }
+
+  static void on_error(png_structp png, const char* cause) {
+    static_cast<PngDecoder*>(png_get_error_ptr(png))->cause_ = cause;
+    png_longjmp(png, 1);
+  }
+
+  // Warnings concern chunks that hold no pixels, such as colour profiles.
+  static void on_warning(png_structp, const char*) {}
+
+  std::string_view bytes_;
+  size_t offset_ = 0;
+  std::string cause_;
+  png_structp png_ = nullptr;
+  png_infop info_ = nullptr;
+  Tensor image_;
+};
+
+}  // namespace
+
+Tensor decode_png(std::string_view bytes) { return PngDecoder(bytes).decode(); }
+
+}  // namespace sluice

@@ -1,0 +1,189 @@
+#include "io/safetensors.h"
+
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+#include <numeric>
+
+#include "base/limits.h"
+#include "base/text.h"
+#include "io/utf8.h"
+#include "tensor/dtype.h"
+
+namespace sluice {
+namespace {
+
+using Json = nlohmann::json;
+using SafetensorsEntry = SafetensorsReader::Entry;
+
+constexpr const char* kMetadataKey = "__metadata__";
+constexpr std::string_view kStringsPrefix = "sluice.strings.";
+constexpr int64_t kLengthBytes = 8;
+
+const std::map<std::string, StoredType>& safetensors_types() {
+  using enum StoredType::Kind;
+  static const std::map<std::string, StoredType> kTypes = {
+      {"BOOL", {kBool, 1}},    {"U8", {kUnsigned, 1}},     {"U16", {kUnsigned, 2}},
+      {"U32", {kUnsigned, 4}}, {"U64", {kUnsigned, 8}},    {"I8", {kSigned, 1}},
+      {"I16", {kSigned, 2}},   {"I32", {kSigned, 4}},      {"I64", {kSigned, 8}},
+      {"F16", {kFloat, 2}},    {"BF16", {kBrainFloat, 2}}, {"F32", {kFloat, 4}},
+      {"F64", {kFloat, 8}}};
+  return kTypes;
+}
+
+std::vector<int64_t> counts_at(const Json& object, const char* key) {
+  const Json& list = object.at(key);
+  if (!list.is_array() || !std::all_of(list.begin(), list.end(), [](const Json& item) {
+        return item.is_number_unsigned() && item.get<int64_t>() >= 0;
+      })) {
+    fail("{} is not a list of whole numbers", key);
+  }
+  return list.get<std::vector<int64_t>>();
+}
+
+SafetensorsEntry tensor_entry(const Json& object) {
+  const std::vector<int64_t> offsets = counts_at(object, "data_offsets");
+  if (offsets.size() != 2 || offsets[0] > offsets[1] || offsets[1] > INT64_MAX / 2) {
+    fail("data_offsets is not a range");
+  }
+  return {object.at("dtype").get<std::string>(), Shape(counts_at(object, "shape")), offsets[0],
+          offsets[1]};
+}
+
+SafetensorsEntry strings_entry(const Json& text) {
+  const Json object = Json::parse(text.get<std::string>());
+  return {.strings = Tensor(Shape(counts_at(object, "shape")),
+                            object.at("values").get<std::vector<std::string>>())};
+}
+
+std::map<std::string, SafetensorsEntry> parse_entries(const std::string& text) {
+  size_t keys = 0;
+  const Json header = Json::parse(text, [&](int depth, Json::parse_event_t event, Json&) {
+    if (depth > 3) fail("it nests too deeply");
+    keys += depth == 1 && event == Json::parse_event_t::key;
+    return true;
+  });
+  if (!header.is_object()) fail("it is not a JSON object");
+  if (keys != header.size()) fail("it names a tensor twice");
+  std::map<std::string, SafetensorsEntry> entries;
+  for (const auto& [name, value] : header.items()) {
+    if (name != kMetadataKey) entries[name] = tensor_entry(value);
+  }
+  if (!header.contains(kMetadataKey)) return entries;
+  for (const auto& [key, value] : header[kMetadataKey].items()) {
+    if (!key.starts_with(kStringsPrefix)) continue;
+    entries.emplace(key.substr(kStringsPrefix.size()), strings_entry(value));
+  }
+  return entries;
+}
+
+Json sizes_of(const Tensor& tensor) {
+  return std::vector<int64_t>(tensor.shape().begin(), tensor.shape().end());
+}
+
+}  // namespace
+
+SafetensorsReader::SafetensorsReader(InputFile& input) : input_(input) {
+  uint64_t length = 0;
+  input.read(&length, kLengthBytes, "the header");
+  if (length > limits::kFileHeaderBytes) {
+    input.refuse_at(0, "not a safetensors file, or its header is past the limit");
+  }
+  const std::string text = input.read_string(static_cast<int64_t>(length), "the header");
+  data_offset_ = input.offset();
+  try {
+    entries_ = parse_entries(text);
+  } catch (const std::exception& error) {
+    const std::string_view cause = error.what();
+    const size_t tag = cause.starts_with("[json") ? cause.find(' ') + 1 : 0;
+    input.refuse_at(kLengthBytes, fmt::format("the header is damaged: {}", cause.substr(tag)));
+  }
+  std::vector<std::pair<int64_t, int64_t>> ranges;
+  for (const auto& [name, entry] : entries_) ranges.emplace_back(entry.begin, entry.end);
+  std::ranges::sort(ranges);
+  for (const auto& [begin, end] : ranges) {
+    if (begin != data_bytes_) {
+      input.refuse_at(data_offset_ + begin, "the header's tensors overlap or leave a gap");
+    }
+    data_bytes_ = end;
+  }
+  input.expect(data_bytes_, "the data");
+}
+
+std::vector<std::string> SafetensorsReader::names() const {
+  std::vector<std::string> names;
+  for (const auto& entry : entries_) names.push_back(entry.first);
+  return names;
+}
+
+Tensor SafetensorsReader::read_entry(const std::string& name, const Entry& entry) {
+  if (entry.strings.has_value()) return entry.strings;
+  const auto type = safetensors_types().find(entry.dtype);
+  if (type == safetensors_types().end()) {
+    input_.refuse(
+        fmt::format("{}: the dtype {} is not supported", quote(name), quote(entry.dtype)));
+  }
+  if (stored_bytes(input_, type->second, entry.shape) != entry.end - entry.begin) {
+    input_.refuse_at(
+        data_offset_ + entry.begin,
+        fmt::format("{}: {} do not make {}{}", quote(name),
+                    counted(entry.end - entry.begin, "byte"), entry.dtype, to_string(entry.shape)));
+  }
+  input_.seek(data_offset_ + entry.begin);
+  return read_stored(input_, type->second, entry.shape);
+}
+
+std::vector<Tensor> SafetensorsReader::read(std::span<const std::string> names) {
+  // In the file's order, since a gzipped one cannot go back.
+  std::vector<std::tuple<int64_t, int64_t, size_t>> order;
+  for (size_t i = 0; i < names.size(); ++i) {
+    const auto entry = entries_.find(names[i]);
+    if (entry == entries_.end()) {
+      input_.refuse(
+          fmt::format("no tensor {}{}", quote(names[i]), suggest(names[i], this->names())));
+    }
+    order.emplace_back(entry->second.begin, entry->second.end, i);
+  }
+  std::ranges::sort(order);
+  std::vector<Tensor> tensors(names.size());
+  for (const auto& [begin, end, i] : order) tensors[i] = read_entry(names[i], entries_[names[i]]);
+  input_.seek(data_offset_ + data_bytes_);
+  input_.expect_end();
+  return tensors;
+}
+
+void write_safetensors(OutputFile& output, const NamedTensors& tensors) {
+  // The widest elements go first, which aligns every tensor for readers that map the file.
+  NamedTensors sorted = tensors;
+  std::ranges::stable_sort(sorted, std::greater(),
+                           [](const auto& named) { return element_bytes(named.second.dtype()); });
+  Json header = Json::object();
+  size_t offset = 0;
+  for (const auto& [name, tensor] : sorted) {
+    if (name == kMetadataKey || !is_utf8(name)) fail("{} cannot name a tensor", quote(name));
+    if (tensor.dtype() == DType::kString) {
+      const std::span<const std::string> values = tensor.values<std::string>();
+      if (!std::ranges::all_of(values, is_utf8)) fail("{} is not valid UTF-8", quote(name));
+      const Json object = {{"shape", sizes_of(tensor)},
+                           {"values", std::vector(values.begin(), values.end())}};
+      header[kMetadataKey][std::string(kStringsPrefix) + name] = object.dump();
+      continue;
+    }
+    const auto type = std::ranges::find(safetensors_types(), StoredType::of(tensor.dtype()),
+                                        [](const auto& entry) { return entry.second; });
+    const size_t begin = std::exchange(offset, offset + bytes_of(tensor).size());
+    header[name] = {
+        {"dtype", type->first}, {"shape", sizes_of(tensor)}, {"data_offsets", {begin, offset}}};
+  }
+  std::string text = header.dump();
+  text.append(-text.size() % kLengthBytes, ' ');
+  const uint64_t length = text.size();
+  if (length > limits::kFileHeaderBytes) fail("the names and strings are too long for safetensors");
+  output.write({reinterpret_cast<const char*>(&length), kLengthBytes});
+  output.write(text);
+  for (const auto& [name, tensor] : sorted) {
+    if (tensor.dtype() != DType::kString) output.write(bytes_of(tensor));
+  }
+}
+
+}  // namespace sluice

@@ -1,0 +1,65 @@
+#include <set>
+
+#include "base/fail.h"
+#include "base/text.h"
+#include "io/array.h"
+#include "io/csv/writer.h"
+#include "io/formats.h"
+#include "io/safetensors.h"
+
+namespace sluice {
+namespace {
+
+void save_in_format(const std::filesystem::path& file, const NamedTensors& tensors, bool is_group) {
+  check_storable(file, DType::kBool, is_group);
+  std::set<std::string_view> names;
+  for (const auto& [name, tensor] : tensors) {
+    check_storable(file, Type(tensor.dtype(), tensor.shape()), is_group);
+    if (!names.insert(name).second)
+      fail("{}: two tensors are named {}", file.string(), quote(name));
+  }
+  const FileFormat format = *format_by_name(file);
+  OutputFile output(file);
+  try {
+    if (format == FileFormat::kNpy) write_npy(output, tensors[0].second);
+    if (format == FileFormat::kSafetensors) write_safetensors(output, tensors);
+    if (format == FileFormat::kCsv) {
+      // Bare numbers suit every reader; text, or nothing at all, can be read back only with a
+      // header.
+      const bool header =
+          is_group || tensors[0].second.dtype() == DType::kString || tensors[0].second.count() == 0;
+      csv::write_table(output, tensors, content_extension(file) == ".tsv" ? '\t' : ',', header);
+    }
+  } catch (const Error& error) {
+    if (std::string_view(error.what()).starts_with(file.string() + ": ")) throw;
+    fail("{}: {}", file.string(), error.what());
+  }
+  output.commit();
+}
+
+}  // namespace
+
+void check_storable(const std::filesystem::path& file, const Type& type, bool in_group) {
+  const std::optional<FileFormat> format = format_by_name(file);
+  if (!format || format == FileFormat::kIdx || format == FileFormat::kImage) {
+    fail("{}: the name must end in .npy, .safetensors, .csv or .tsv, or in one of them and .gz",
+         file.string());
+  }
+  if (!type.is_tensor()) fail("{}: a file cannot hold {}", file.string(), to_string(type));
+  if (format == FileFormat::kNpy && in_group) {
+    fail("{}: a .npy file holds one tensor; use .safetensors for several", file.string());
+  }
+  if (format == FileFormat::kCsv && type.shape().rank() > 2) {
+    fail("{}: CSV holds at most 2 dimensions, not {}", file.string(), to_string(type));
+  }
+}
+
+void save_tensor(const std::filesystem::path& file, const Tensor& tensor, const std::string& name) {
+  save_in_format(file, {{name, tensor}}, false);
+}
+
+void save_group(const std::filesystem::path& file, const NamedTensors& tensors) {
+  save_in_format(file, tensors, true);
+}
+
+}  // namespace sluice

@@ -1,0 +1,85 @@
+#include "kernels/files/common.h"
+
+#include <algorithm>
+
+#include "base/fail.h"
+#include "base/text.h"
+
+namespace sluice {
+namespace {
+
+std::optional<char> character_attr(const Attrs& attrs, std::string_view name) {
+  if (!attrs.has(name)) return {};
+  if (attrs.text(name).size() != 1)
+    fail("{} is one character, not {}", name, quote(attrs.text(name)));
+  return attrs.text(name)[0];
+}
+
+}  // namespace
+
+std::vector<Arg> path_args() {
+  return {{"path", Role::kText}, {"parts", Role::kText, Count::kMany}};
+}
+
+std::filesystem::path joined_path(const KernelContext& context) {
+  std::filesystem::path path = context.text(0);
+  for (int part = 1; part < context.arg_count(); ++part) path /= context.text(part);
+  return path;
+}
+
+std::function<void()> stop_poll(const KernelContext& context) {
+  return [&host = context.host()] {
+    if (host.stopping()) fail("stopped while reading");
+  };
+}
+
+InputFile open_for_kernel(const KernelContext& context, const std::filesystem::path& file) {
+  InputFile input(file);
+  input.set_poll(stop_poll(context));
+  return input;
+}
+
+std::vector<AttrSpec> with_csv_attrs(std::vector<AttrSpec> specs) {
+  specs.insert(specs.end(), {{"header", AttrKind::kInt},
+                             {"separator", AttrKind::kString},
+                             {"decimal", AttrKind::kString},
+                             {"skip_lines", AttrKind::kInt, 0},
+                             {"missing_as_nan", AttrKind::kInt, 0}});
+  return specs;
+}
+
+CsvOptions csv_options(const Attrs& attrs) {
+  return {.header = attrs.has("header") ? std::optional(attrs.flag("header")) : std::nullopt,
+          .separator = character_attr(attrs, "separator"),
+          .decimal = character_attr(attrs, "decimal"),
+          .skip_lines = attrs.integer("skip_lines"),
+          .missing_as_nan = attrs.flag("missing_as_nan")};
+}
+
+std::vector<AttrSpec> stored_type_attrs() {
+  return {{.name = "dtype", .kind = AttrKind::kDType, .required = true},
+          {"shape", AttrKind::kInts}};
+}
+
+Type stored_type(const Attrs& attrs) {
+  const Shape shape(attrs.integers("shape"));
+  if (std::ranges::any_of(shape, [](int64_t size) { return size < -1; })) {
+    fail("the shape {} has a size below -1", to_string(shape));
+  }
+  return {attrs.dtype("dtype"), shape};
+}
+
+std::function<std::vector<Type>(const InferContext&)> always_gives(std::vector<Type> results) {
+  return [results = std::move(results)](const InferContext&) { return results; };
+}
+
+Tensor text_vector(const std::vector<std::string>& texts) { return {{std::ssize(texts)}, texts}; }
+
+void add_file_kernels(Registry& registry) {
+  add_load_kernels(registry);
+  add_reader_kernels(registry);
+  add_image_kernels(registry);
+  add_label_kernels(registry);
+}
+
+}  // namespace sluice

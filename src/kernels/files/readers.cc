@@ -1,0 +1,314 @@
+// CSV tables by column, and readers that stream CSV, .npy and IDX files in bounded memory.
+#include <algorithm>
+#include <limits>
+
+#include "base/fail.h"
+#include "base/limits.h"
+#include "base/text.h"
+#include "io/array.h"
+#include "io/csv/reader.h"
+#include "io/formats.h"
+#include "kernels/files/common.h"
+
+namespace sluice {
+namespace {
+
+constexpr const char* kCsvReader = "csv_reader";
+constexpr const char* kNpyReader = "npy_reader";
+
+// A saved reader is its file's absolute path, then INT64 numbers that begin with the file's stamp,
+// then whatever else its kind needs.
+std::vector<Tensor> saved_reader(const std::string& path, const InputFile& input,
+                                 std::vector<int64_t> numbers) {
+  if (input.stamp().first < 0) fail("{}: a reader of a pipe cannot be saved", input.name());
+  numbers.insert(numbers.begin(), {input.stamp().first, input.stamp().second});
+  return {path, Tensor({std::ssize(numbers)}, numbers)};
+}
+
+struct ReopenedFile {
+  InputFile input;
+  std::span<const int64_t> numbers;
+};
+
+ReopenedFile reopen(const std::vector<Tensor>& saved, size_t tensors, int64_t numbers) {
+  if (saved.size() != tensors || saved[1].count() != numbers + 2) fail("a saved reader is damaged");
+  const std::span<const int64_t> values = saved[1].values<int64_t>();
+  InputFile input(saved[0].item<std::string>());
+  if (input.stamp() != std::pair(values[0], values[1])) {
+    input.refuse("the file has changed since its reader was saved");
+  }
+  return {std::move(input), values.subspan(2)};
+}
+
+// Lets a read end early while the kernel that makes it runs, and no longer.
+class PollScope {
+ public:
+  PollScope(InputFile& input, const KernelContext& context) : input_(input) {
+    input.set_poll(stop_poll(context));
+  }
+  PollScope(const PollScope&) = delete;
+  PollScope& operator=(const PollScope&) = delete;
+  ~PollScope() { input_.set_poll({}); }
+
+ private:
+  InputFile& input_;
+};
+
+struct NpyResource final : Resource {
+  explicit NpyResource(InputFile input)
+      : path(std::filesystem::absolute(input.name())), reader(std::move(input)) {}
+
+  std::vector<Tensor> save() const override {
+    return saved_reader(path, reader.input(), {reader.next_row()});
+  }
+
+  static Value restore(const std::vector<Tensor>& saved) {
+    ReopenedFile file = reopen(saved, 2, 1);
+    Value value = make_resource<NpyResource>(std::move(file.input));
+    static_cast<NpyResource*>(Access::object(value))->reader.skip_to_row(file.numbers[0]);
+    return value;
+  }
+
+  std::string path;
+  ArrayReader reader;
+};
+
+struct CsvResource final : Resource {
+  static constexpr int64_t kUnset = -1000;
+
+  template <class OptionsOrState>
+  CsvResource(InputFile input, const OptionsOrState& start)
+      : path(std::filesystem::absolute(input.name())), reader(std::move(input), start) {}
+
+  std::vector<Tensor> save() const override {
+    const auto& [options, layout, offset, line, rows] = reader.state();
+    auto number = [](auto option) { return option ? int64_t{*option} : kUnset; };
+    std::vector<Tensor> saved =
+        saved_reader(path, reader.input(),
+                     {offset, line, rows, number(options.header),
+                      layout ? layout->separator : number(options.separator),
+                      number(options.decimal), options.skip_lines, options.missing_as_nan,
+                      layout ? static_cast<int64_t>(layout->width) : kUnset});
+    saved.push_back(text_vector(layout ? layout->names : std::vector<std::string>()));
+    return saved;
+  }
+
+  static Value restore(const std::vector<Tensor>& saved) {
+    auto [input, numbers] = reopen(saved, 3, 9);
+    auto next = numbers.begin();
+    csv::Reader::State state{.offset = *next++, .line = *next++, .rows = *next++};
+    auto restore_option = [&](auto& option) {
+      if (const int64_t number = *next++; number != kUnset) option = number;
+    };
+    restore_option(state.options.header);
+    restore_option(state.options.separator);
+    restore_option(state.options.decimal);
+    state.options.skip_lines = *next++;
+    state.options.missing_as_nan = *next++ != 0;
+    const std::span<const std::string> names = saved[2].values<std::string>();
+    if (const int64_t width = *next; width != kUnset) {
+      if (width < 1 || width > limits::kCsvRowBytes || !state.options.separator ||
+          (!names.empty() && std::ssize(names) != width)) {
+        fail("a saved reader is damaged");
+      }
+      state.layout = {
+          *state.options.separator, static_cast<size_t>(width), {names.begin(), names.end()}};
+    }
+    return make_resource<CsvResource>(std::move(input), state);
+  }
+
+  std::string path;
+  csv::Reader reader;
+};
+
+DType dtype_named(const std::string& name) {
+  std::vector<std::string> known;
+  for (int number = 1; number <= static_cast<int>(DType::kString); ++number) {
+    known.emplace_back(to_string(static_cast<DType>(number)));
+    if (known.back() == name) return static_cast<DType>(number);
+  }
+  fail("{} is not a dtype; use one of {}", quote(name), join(known));
+}
+
+// Each operand from `first` on picks columns for one result: a scalar name gives a vector, and a
+// vector of names a matrix. With none, the one result is the whole table.
+std::vector<Type> infer_columns(const InferContext& context, size_t first) {
+  const std::span<const std::string> dtypes = context.attrs.texts("dtypes");
+  const size_t results = std::max<size_t>(context.args.size() - first, 1);
+  if (dtypes.size() != results) {
+    fail("the attribute dtypes has {} for {}", counted(std::ssize(dtypes), "dtype"),
+         counted(static_cast<int64_t>(results), "result"));
+  }
+  std::vector<Type> types;
+  for (size_t i = 0; i < results; ++i) {
+    const Shape names =
+        first + i < context.args.size() ? context.args[first + i].shape() : Shape{-1};
+    if (names.rank() > 1) fail("columns are named by a STRING scalar or vector");
+    types.emplace_back(dtype_named(dtypes[i]), names.rank() == 0 ? Shape{-1} : Shape{-1, names[0]});
+  }
+  return types;
+}
+
+void read_columns(KernelContext& context, csv::Reader& reader, int first, int64_t most) {
+  std::vector<csv::Selection> selections;
+  for (const std::string& dtype : context.attrs().texts("dtypes")) {
+    const int arg = first + static_cast<int>(selections.size());
+    selections.push_back({.dtype = dtype_named(dtype)});
+    if (arg >= context.arg_count()) continue;
+    const std::span<const std::string> names = context.arg(arg).values<std::string>();
+    selections.back().names.emplace(names.begin(), names.end());
+  }
+  const std::vector<Tensor> matrices = reader.read(selections, most);
+  for (int i = 0; i < std::ssize(matrices); ++i) {
+    const bool is_vector = selections[i].names && context.arg(first + i).shape().rank() == 0;
+    context.set(i, is_vector ? matrices[i].reshaped({matrices[i].count()}) : matrices[i]);
+  }
+}
+
+Arg column_names_arg(std::string name) {
+  return {.name = std::move(name),
+          .role = Role::kTensor,
+          .count = Count::kMany,
+          .dtype = DType::kString};
+}
+
+Arg reader_arg(const char* kind) {
+  return {.name = "reader", .role = Role::kResource, .resource = kind};
+}
+
+const AttrSpec& dtypes_attr() {
+  static const AttrSpec kSpec{.name = "dtypes", .kind = AttrKind::kStrings, .required = true};
+  return kSpec;
+}
+
+int64_t rows_asked(const KernelContext& context) {
+  if (context.integer(1) < 1) fail("it reads at least 1 row at a time, not {}", context.integer(1));
+  return context.integer(1);
+}
+
+Kernel load_csv_kernel() {
+  return {
+      .name = "load_csv",
+      .doc =
+          "Columns of a CSV file: a vector for each name, and a matrix for each vector of names.",
+      .args = {{"path", Role::kText}, column_names_arg("columns")},
+      .attrs = with_csv_attrs({dtypes_attr()}),
+      .infer = [](const InferContext& context) { return infer_columns(context, 1); },
+      .compute =
+          [](KernelContext& context) {
+            csv::Reader reader(open_for_kernel(context, context.text(0)),
+                               csv_options(context.attrs()));
+            read_columns(context, reader, 1, std::numeric_limits<int64_t>::max());
+          },
+      .blocking = true,
+  };
+}
+
+void compute_csv_columns(KernelContext& context) {
+  CsvOptions options = csv_options(context.attrs());
+  options.header = true;
+  csv::Reader reader(open_for_kernel(context, context.text(0)), options);
+  std::vector<std::string> left_out;
+  for (int arg = 1; arg < context.arg_count(); ++arg) {
+    for (const std::string& name : context.arg(arg).values<std::string>()) left_out.push_back(name);
+  }
+  std::vector<std::string> names = reader.layout(left_out).names;
+  for (const std::string& name : left_out) names[reader.column(name)].clear();
+  std::erase(names, "");
+  context.set(0, text_vector(names));
+}
+
+Kernel csv_columns_kernel() {
+  return {
+      .name = "csv_columns",
+      .doc = "The names in a CSV file's header, other than empty ones and those in `except`.",
+      .args = {{"path", Role::kText}, column_names_arg("except")},
+      .attrs = with_csv_attrs({}),
+      .infer = always_gives({Type(DType::kString, {-1})}),
+      .compute = compute_csv_columns,
+      .blocking = true,
+  };
+}
+
+Kernel csv_open_kernel() {
+  return {
+      .name = "csv_open",
+      .doc = "A reader at the start of a CSV file.",
+      .args = path_args(),
+      .attrs = with_csv_attrs({}),
+      .infer = always_gives({Type::resource(kCsvReader)}),
+      .compute =
+          [](KernelContext& context) {
+            context.set(0, make_resource<CsvResource>(InputFile(joined_path(context)),
+                                                      csv_options(context.attrs())));
+          },
+      .blocking = true,
+  };
+}
+
+Kernel csv_read_kernel() {
+  return {
+      .name = "csv_read",
+      .doc = "As load_csv, for the next `rows` rows; fewer at the end, and then none.",
+      .args = {reader_arg(kCsvReader), {"rows", Role::kInteger}, column_names_arg("columns")},
+      .attrs = {dtypes_attr()},
+      .infer = [](const InferContext& context) { return infer_columns(context, 2); },
+      .compute =
+          [](KernelContext& context) {
+            csv::Reader& reader = context.resource<CsvResource>(0).reader;
+            const PollScope polling(reader.input(), context);
+            read_columns(context, reader, 2, rows_asked(context));
+          },
+      .blocking = true,
+  };
+}
+
+Kernel npy_open_kernel() {
+  return {
+      .name = "npy_open",
+      .doc = "A reader at the first row of a .npy or IDX file.",
+      .args = path_args(),
+      .infer = always_gives({Type::resource(kNpyReader)}),
+      .compute =
+          [](KernelContext& context) {
+            context.set(0, make_resource<NpyResource>(InputFile(joined_path(context))));
+          },
+      .blocking = true,
+  };
+}
+
+Kernel npy_read_kernel() {
+  return {
+      .name = "npy_read",
+      .doc = "The next `rows` rows; fewer at the end, and then none. `shape` begins with -1.",
+      .args = {reader_arg(kNpyReader), {"rows", Role::kInteger}},
+      .attrs = stored_type_attrs(),
+      .infer = [](const InferContext& context) -> std::vector<Type> {
+        const Type type = stored_type(context.attrs);
+        if (type.is_scalar() || type.shape()[0] != -1)
+          fail("the shape must begin with -1, for the rows");
+        return {type};
+      },
+      .compute =
+          [](KernelContext& context) {
+            ArrayReader& reader = context.resource<NpyResource>(0).reader;
+            const PollScope polling(reader.input(), context);
+            context.set(0, conform(reader.input(), reader.read_rows(rows_asked(context)),
+                                   stored_type(context.attrs()), "a batch of rows"));
+          },
+      .blocking = true,
+  };
+}
+
+}  // namespace
+
+void add_reader_kernels(Registry& registry) {
+  registry.add_resource(kCsvReader, CsvResource::restore);
+  registry.add_resource(kNpyReader, NpyResource::restore);
+  for (auto* make : {load_csv_kernel, csv_columns_kernel, csv_open_kernel, csv_read_kernel,
+                     npy_open_kernel, npy_read_kernel}) {
+    registry.add(make());
+  }
+}
+
+}  // namespace sluice
