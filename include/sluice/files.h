@@ -1,0 +1,72 @@
+// Builder functions for files, images and labels; docs/files.md has the formats. A path is a STRING
+// scalar. The files are touched when the program runs, and a bad one fails the run.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "sluice/io.h"
+#include "sluice/stream.h"
+
+namespace sluice {
+
+Var join_path(const Var& folder, std::string_view name, Origin origin = {});
+
+/// As load_tensor(): any format, with -1 in `type` for a size that may be anything. `names` picks a
+/// tensor of a safetensors file, or columns of a CSV file.
+Var load(const Var& path, const Type& type, const std::vector<std::string>& names = {},
+         const CsvOptions& csv = {}, Origin origin = {});
+/// The tensors of a safetensors file, which must have just the names, dtypes and shapes of `like`.
+std::vector<Var> load_like(const Var& path, const NamedVars& like, Origin origin = {});
+/// As save_tensor() and save_group().
+void save(const Var& path, const Var& tensor, Origin origin = {});
+void save(const Var& path, const NamedVars& group, Origin origin = {});
+
+/// Columns of a CSV file. A STRING scalar names one, which is read as a vector; a STRING vector
+/// names several, which are read as a matrix.
+struct Columns {
+  Var names;
+  DType dtype = DType::kFloat32;
+};
+
+/// The names in the header, other than empty ones and those that `except` holds.
+Var csv_columns(const Var& path, const std::vector<Var>& except = {}, const CsvOptions& csv = {},
+                Origin origin = {});
+/// One tensor for each of `columns`. One without names, by itself, is the whole table.
+std::vector<Var> load_csv(const Var& path, const std::vector<Columns>& columns,
+                          const CsvOptions& csv = {}, Origin origin = {});
+
+/// The file in batches of `rows` rows, the last of which may be short, in bounded memory.
+Stream csv_batches(const Var& path, const std::vector<Columns>& columns, const Operand& rows,
+                   const CsvOptions& csv = {}, Origin origin = {});
+/// Likewise for .npy and IDX. `type` is a batch's, so its first size is -1.
+Stream npy_batches(const Var& path, const Type& type, const Operand& rows, Origin origin = {});
+
+struct ListOptions {
+  /// Such as ".png", in any capitals. None means any.
+  std::vector<std::string> extensions;
+  bool recursive = false;
+};
+
+/// The sorted paths of a folder's files, except hidden ones.
+Var list_folder(const Var& folder, const ListOptions& options = {}, Origin origin = {});
+/// For each path, the name of the folder that holds it.
+Var folder_name(const Var& paths, Origin origin = {});
+
+/// A PNG or JPEG file as UINT8[height, width, channels]: 1 for gray, 3 for RGB, 2 or 4 with alpha.
+Var load_image(const Var& path, int channels = 3, Origin origin = {});
+/// These also take [height, width], or a batch [images, height, width, channels].
+Var resize_image(const Var& image, const Operand& height, const Operand& width);
+Var crop_image(const Var& image, const Operand& top, const Operand& left, const Operand& height,
+               const Operand& width);
+/// Left to right, if the BOOL scalar `when` is true.
+Var flip_image(const Var& image, const Operand& when = true);
+
+/// The distinct STRING labels, sorted.
+Var label_classes(const Var& labels, Origin origin = {});
+/// INT64 places in `classes`, and back. A label that is not there fails the run.
+Var encode_labels(const Var& labels, const Var& classes, Origin origin = {});
+Var decode_labels(const Var& numbers, const Var& classes, Origin origin = {});
+
+}  // namespace sluice
