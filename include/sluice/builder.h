@@ -193,6 +193,9 @@ class Builder {
   void go(const Function& body, Origin origin = {});
   /// `name` stands for the body in messages; a name in use gets a suffix.
   void go(std::string_view name, const Function& body, Origin origin = {});
+  /// Says that the enclosing go body, if any, writes to its copies of these for its own use, as
+  /// when it receives newer weights. Those writes are not refused.
+  void keep_private(const std::vector<Var>& vars, Origin origin = {});
   /// Runs `body`, then waits for every block that was started inside it.
   void scope(const Function& body, ScopeOptions options = {}, Origin origin = {});
   /// Defines a block for call(), start() or RunOptions::entry. `body` declares its params and

@@ -86,6 +86,14 @@ void Builder::go(std::string_view name, const Function& body, Origin origin) {
       [&](ir::Op& op) { draft_->enter(Draft::Role::kGo, &op, op.bodies[0], [&] { body(); }); });
 }
 
+void Builder::keep_private(const std::vector<Var>& vars, Origin origin) {
+  ir::Op* go = draft_->region().frame()->op;
+  for (const Var& var : vars) {
+    const ir::Variable* variable = draft_->use(var, origin);
+    if (go != nullptr) go->kept_private.push_back(variable);
+  }
+}
+
 void Builder::scope(const Function& body, ScopeOptions options, Origin origin) {
   ir::Op scope{.kind = ir::Kind::kScope, .origin = draft_->place(origin), .flag = options.cancel};
   draft_->emit_compound(std::move(scope), 1, [&](ir::Op& op) {

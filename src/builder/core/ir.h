@@ -89,6 +89,8 @@ struct Op {
   std::vector<Ops> bodies;
   // For a go op: the variables made before this are outer ones.
   int64_t made_at = 0;
+  // For a go op: the outer variables whose copies it means to write to.
+  std::vector<const Variable*> kept_private;
 };
 
 struct Port {

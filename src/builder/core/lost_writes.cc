@@ -23,7 +23,7 @@ void check_reads(const Op& op, const std::vector<Variable*>& variables, const St
     if (write == stale.end()) continue;
     refuse_at(write->second->origin,
               fmt::format("this write to {} would be lost: a go body has only a copy of it; send "
-                          "the value out over a channel, or work on a b.var(...) made in the body",
+                          "the value out over a channel, or call keep_private() in the body",
                           describe(*variable)),
               op.origin,
               op.kind == Kind::kGo ? "the old value is copied again for this go body"
@@ -33,14 +33,23 @@ void check_reads(const Op& op, const std::vector<Variable*>& variables, const St
 
 void follow(const Ops& ops, Stale& stale, LoopExits& exits);
 
+// What the op writes to copies, or would if it stood in a go body.
+Stale written_by(const Op& op) {
+  Stale written;
+  for (const Variable* variable : writes(op)) written.emplace(variable, &op);
+  for (const Ops& body : op.bodies) {
+    for (const Op& inner : body) written.merge(written_by(inner));
+  }
+  for (const Variable* variable : op.kept_private) written.erase(variable);
+  return written;
+}
+
 void follow_go(const Op& go, Stale& stale) {
   check_reads(go, captures(go), stale);
   refuse_lost_writes(go.bodies[0]);
-  walk(go.bodies[0], [&](const Op& op) {
-    for (const Variable* variable : writes(op)) {
-      if (variable->made_at < go.made_at) stale.emplace(variable, &op);
-    }
-  });
+  for (const auto& [variable, write] : written_by(go)) {
+    if (variable->made_at < go.made_at) stale.emplace(variable, write);
+  }
 }
 
 void follow_loop(const Op& loop, Stale& stale) {

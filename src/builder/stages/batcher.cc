@@ -196,6 +196,7 @@ std::vector<Type> request_elements(std::vector<Type> inputs, std::vector<Type> o
 }
 
 void serve(const Var& requests, const Function& model, const ServeOptions& options, Origin origin) {
+  requests.builder().keep_private(options.weights, origin);
   Server(requests, model, options, origin).serve();
 }
 

@@ -104,11 +104,14 @@ void Columns::drop_last() const {
   for (const Var& list : lists_) apply_to({list}, "sequence_erase", {list}, {}, origin_);
 }
 
-std::vector<Var> Columns::stack() const {
+std::vector<Var> Columns::stack() const { return join(true); }
+std::vector<Var> Columns::concat() const { return join(false); }
+
+std::vector<Var> Columns::join(bool new_axis) const {
   std::vector<Var> stacked;
   stacked.reserve(lists_.size());
   for (const Var& list : lists_) {
-    stacked.push_back(apply("concat_from_sequence", {list}, {{"new_axis", 1}}, origin_));
+    stacked.push_back(apply("concat_from_sequence", {list}, {{"new_axis", new_axis}}, origin_));
   }
   return stacked;
 }

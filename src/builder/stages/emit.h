@@ -47,8 +47,12 @@ class Columns {
   void drop_last() const;
   // Each column along a new first axis.
   std::vector<Var> stack() const;
+  // Each column along the first axis that it has.
+  std::vector<Var> concat() const;
 
  private:
+  std::vector<Var> join(bool new_axis) const;
+
   Origin origin_;
   std::vector<Var> lists_;
 };
