@@ -37,6 +37,7 @@ class Simplifier {
       for (Ops& body : op->bodies) fuse_copies(body);
       if (op != ops.begin() && can_fuse(*std::prev(op), *op)) {
         std::prev(op)->out = op->out;
+        if (op->flow == Flow::kStopped) std::prev(op)->flow = Flow::kStopped;
         op = ops.erase(op);
       } else {
         ++op;
