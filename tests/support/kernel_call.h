@@ -10,6 +10,7 @@
 #include "kernels/context.h"
 #include "kernels/registry.h"
 #include "kernels/signature.h"
+#include "sluice/error.h"
 #include "tensor/type_rules.h"
 
 namespace sluice {
