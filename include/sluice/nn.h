@@ -101,7 +101,7 @@ class Linear : public Module {
  public:
   /// The sizes are integers, which may be known only when the program runs.
   Linear(Builder& builder, const Operand& inputs, const Operand& outputs,
-         LinearOptions options = {});
+         LinearOptions options = {}, Origin origin = {});
   Var forward(const Var& x) const override;
 
   const Var weight;
