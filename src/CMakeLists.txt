@@ -5,7 +5,7 @@ sluice_layer(tensor sluice_base)
 sluice_layer(io sluice_tensor ZLIB::ZLIB PNG::PNG JPEG::JPEG nlohmann_json::nlohmann_json)
 sluice_layer(program sluice_io sluice_proto)
 sluice_layer(kernels sluice_program sluice_dnnl ${CMAKE_DL_LIBS})
-sluice_layer(compiler sluice_kernels)
+sluice_layer(compiler sluice_kernels sluice_runtime)
 sluice_layer(executor sluice_compiler sluice_runtime)
 sluice_layer(builder sluice_compiler)
 

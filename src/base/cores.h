@@ -1,0 +1,15 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+
+namespace sluice {
+
+// The cores that this process may use: those of its affinity mask, within its CPU quota.
+int usable_cores();
+
+// The tightest CPU quota, in whole cores rounded up, on the process's control groups (version 1 or
+// 2) or their ancestors. `root` stands for "/".
+std::optional<int> quota_cores(const std::filesystem::path& root = "/");
+
+}  // namespace sluice

@@ -1,0 +1,31 @@
+#include "compiler/diagnostics.h"
+
+#include "base/fail.h"
+#include "base/text.h"
+
+namespace sluice {
+
+void Diagnostics::error(SiteId site, std::string_view text) {
+  add(sites_.message(site, "error", text));
+}
+
+void Diagnostics::error(SiteId site, std::string_view text, SiteId note_site,
+                        std::string_view note) {
+  add(fmt::format("{}\n{}: note: {}", sites_.message(site, "error", text), sites_.where(note_site),
+                  note));
+}
+
+void Diagnostics::add(std::string error) {
+  constexpr size_t kMostErrors = 50;
+  if (errors_.size() == kMostErrors) {
+    errors_.emplace_back("note: there are more errors than these");
+    throw_any();
+  }
+  errors_.push_back(std::move(error));
+}
+
+void Diagnostics::throw_any() const {
+  if (!errors_.empty()) throw InvalidProgram(join(errors_, "\n"));
+}
+
+}  // namespace sluice

@@ -1,0 +1,81 @@
+// The instruction set. A, B and C stand for the frame's slots a, b and c. Every BOOL and integer
+// scalar is held as an int64 and every float as a double; narrower arithmetic ends with a kCast.
+// A slot that an object is written to is always empty, because dead objects are dropped at once.
+#pragma once
+
+#include <cstdint>
+
+namespace sluice {
+
+enum class Opcode : uint8_t {
+  kCopy,        // A = B, a scalar
+  kTake,        // A = the object in fields[b]
+  kDrop,        // release A, if it holds an object
+  kConstant,    // A = constants[b]
+  kZero,        // A = the zero of types[b]
+  kCheckSizes,  // fail unless A has the sizes that checks[b] asks for
+
+  kAdd,        // A = B + C
+  kSub,        // A = B - C
+  kMul,        // A = B * C
+  kDiv,        // A = B / C
+  kMod,        // A = B % C
+  kEqual,      // A = B == C
+  kNotEqual,   // A = B != C
+  kLess,       // A = B < C
+  kLessEqual,  // A = B <= C
+  kAnd,        // A = B and C
+  kOr,         // A = B or C
+
+  kAddReal,        // A = B + C
+  kSubReal,        // A = B - C
+  kMulReal,        // A = B * C
+  kDivReal,        // A = B / C
+  kModReal,        // A = fmod(B, C)
+  kNegReal,        // A = -B
+  kEqualReal,      // A = B == C
+  kNotEqualReal,   // A = B != C
+  kLessReal,       // A = B < C
+  kLessEqualReal,  // A = B <= C
+
+  kCast,    // A = B, an integer or (if flag) a real, as dtype c
+  kNow,     // A = milliseconds since the run began
+  kKernel,  // run kernel_calls[b]
+  kPrint,   // print prints[b]
+  kFail,    // fail with the op's message
+
+  kJump,        // jump by c
+  kJumpUnless,  // jump by c if A is false
+  kTurn,        // begin a loop turn: jump by c
+  kTurnIf,      // if A is true, begin a turn
+  kTurnCount,   // if A < the slot after A, set B = A++ and begin a turn
+  kTurnRecv,    // unless channel A is closed and empty, receive into B onwards and begin a turn
+
+  // For a send or a receive, c is the jump to take if the channel is closed, or 0 to fail then.
+  kCreate,    // A = a channel as in channels[c], with capacity B
+  kSendWord,  // send the scalar B on channel A
+  kSend,      // send fields[b] onwards on channel A
+  kRecv,      // receive from channel A into B onwards
+  kClose,     // close channel A; if flag, B = whether it was open, else fail if it was not
+  kSelect,    // perform one case of selects[b], and jump to it
+  kSleep,     // wait for A milliseconds
+
+  kGo,          // start calls[b] as a new block
+  kCall,        // run calls[b] in the frame that follows this one
+  kReturn,      // pass the results to the caller, or end
+  kScopeEnter,  // open a scope
+  kScopeLeave,  // cancel the innermost scope if flag, then wait for it
+
+  kMark,  // nothing: tells the liveness analysis of writes and moves, and is not assembled
+};
+
+struct Instruction {
+  Opcode opcode;
+  bool flag = false;
+  uint16_t cost = 0;  // Of a loop turn or a call: about how many instructions it runs.
+  uint32_t a = 0;
+  uint32_t b = 0;
+  int32_t c = 0;
+};
+
+}  // namespace sluice

@@ -1,0 +1,139 @@
+// A verified program as flat instructions over numbered slots. It is immutable, and any number of
+// runs share it.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "compiler/instruction.h"
+#include "compiler/sites.h"
+#include "compiler/slot_value.h"
+#include "kernels/kernel.h"
+#include "sluice/program.h"
+
+namespace sluice {
+
+using Slot = uint32_t;
+
+// Holds the kCall that the frame returns to, or null in a block's first frame.
+inline constexpr Slot kReturnSlot = 0;
+// Is written where a result is not wanted, and is what a bare signal carries.
+inline constexpr Slot kScratchSlot = 1;
+
+// A param or a result.
+struct Declared {
+  std::string name;
+  Type type;
+  Slot slot;
+  SiteId site;
+  Tensor initial;
+};
+
+struct BlockPlan {
+  std::string name;
+  SiteId site = 0;
+  std::vector<Declared> params;
+  std::vector<Declared> results;
+
+  uint32_t entry = 0;              // Index into the code.
+  std::vector<Word> frame;         // What a new frame holds: the literals, and zeros.
+  std::vector<Slot> object_slots;  // Those that are null or own a reference.
+  uint32_t stack_words = 0;        // Its frame, and those of its deepest chain of calls.
+  uint32_t select_cases = 0;       // Of the widest select in it or anything that it calls.
+};
+
+// A value that an instruction passes on.
+struct Argument {
+  uint32_t field;  // Index into the fields; unused for a literal.
+  SlotType type;
+  Value literal;  // Boxed once, here.
+};
+
+struct KernelCall {
+  struct Result {
+    Slot slot;
+    Type type;
+  };
+
+  const Kernel* kernel;
+  Attrs attrs;
+  std::vector<Argument> args;
+  std::vector<Result> results;
+  std::optional<Slot> ok;
+};
+
+struct BlockCall {
+  uint32_t caller;
+  uint32_t callee;
+  uint32_t first_field;  // One field per param.
+  std::vector<Slot> out;
+  SiteId site;
+};
+
+struct SelectPlan {
+  enum class Action : uint8_t { kSend, kRecv, kTimeout, kDefault };
+
+  struct Case {
+    Action action;
+    Slot when;
+    Slot operand;      // The channel, or the milliseconds.
+    uint32_t message;  // A send's first field, or a receive's first slot.
+    int32_t on_done;   // Jumps, as in kSend.
+    int32_t on_closed;
+    SiteId site;
+  };
+
+  std::vector<Case> cases;
+  bool prioritized;
+};
+
+struct SizeCheck {
+  Type type;
+  std::string complaint;  // Names the variable and where it is going.
+};
+
+// What all the channels from one channel_create op have in common. They may outlive the plan.
+struct ChannelOrigin {
+  ChannelOrigin(Type type, std::string name, std::string where);
+
+  Type type;
+  std::string name;
+  std::string where;
+  std::vector<uint32_t> object_words;  // Which words of a message are objects.
+  uint32_t width;                      // Words in a message; a bare signal has one.
+};
+
+struct Plan {
+  explicit Plan(const ProgramBody& program) : sites(program.source), kernels(program.kernels) {}
+
+  SiteId site_of(const Instruction* instruction) const {
+    return code_sites[instruction - code.data()];
+  }
+
+  Sites sites;
+  std::shared_ptr<const Registry> kernels;
+  std::vector<BlockPlan> blocks;
+  std::unordered_map<std::string, uint32_t> block_index;
+
+  std::vector<Instruction> code;
+  std::vector<SiteId> code_sites;
+
+  // What instructions refer to by index.
+  std::vector<Field> fields;
+  std::vector<Value> constants;
+  std::vector<Type> types;
+  std::vector<SizeCheck> checks;
+  std::vector<KernelCall> kernel_calls;
+  std::vector<std::vector<Argument>> prints;
+  std::vector<BlockCall> calls;
+  std::vector<SelectPlan> selects;
+  std::vector<std::shared_ptr<const ChannelOrigin>> channels;
+};
+
+// Verifies and lowers. Throws InvalidProgram with every error found.
+std::shared_ptr<const Plan> compile(const Program& program);
+
+}  // namespace sluice

@@ -1,0 +1,29 @@
+#include "compiler/slot_value.h"
+
+#include "tensor/body.h"
+#include "tensor/dtype.h"
+
+namespace sluice {
+
+Word to_word(Value value, SlotType type) {
+  if (type.is_object) return {.object = Access::leak(std::move(value))};
+  return visit_plain(type.dtype, [&]<class T>() -> Word {
+    if constexpr (std::floating_point<T>) {
+      return {.real = value.item<T>()};
+    } else {
+      return {.integer = value.item<T>()};
+    }
+  });
+}
+
+Value to_value(Word word, SlotType type) {
+  if (type.is_object) return Access::adopt(type.kind, word.object);
+  Tensor scalar = uninitialized(type.dtype, {});
+  visit_plain(type.dtype, [&]<class T>() {
+    *writable_elements<T>(scalar) =
+        std::floating_point<T> ? static_cast<T>(word.real) : static_cast<T>(word.integer);
+  });
+  return scalar;
+}
+
+}  // namespace sluice

@@ -1,0 +1,28 @@
+// Between a Value and the word that a slot holds it as.
+#pragma once
+
+#include "runtime/word.h"
+#include "sluice/value.h"
+
+namespace sluice {
+
+using runtime::Field;
+using runtime::Word;
+
+// As much of a type as decides how a slot holds it.
+struct SlotType {
+  SlotType(const Type& type)
+      : kind(type.kind()),
+        dtype(type.dtype()),
+        is_object(!type.is_scalar() || type.dtype() == DType::kString) {}
+
+  Type::Kind kind;
+  DType dtype;
+  bool is_object;
+};
+
+// Each takes over the reference that its argument holds.
+Word to_word(Value value, SlotType type);
+Value to_value(Word word, SlotType type);
+
+}  // namespace sluice

@@ -1,0 +1,59 @@
+#include "runtime/blocking_pool.h"
+
+#include <pthread.h>
+
+namespace sluice::runtime {
+
+BlockingPool::~BlockingPool() {
+  {
+    const std::lock_guard lock(mutex_);
+    stopped_ = true;
+  }
+  changed_.notify_all();
+  for (std::thread& thread : threads_) thread.join();
+}
+
+void BlockingPool::run(Worker*& worker, Task& task, FunctionRef<void(int)> call) {
+  {
+    const std::lock_guard lock(mutex_);
+    if (calls_ == threads_.size()) {
+      threads_.emplace_back([this, number = static_cast<int>(calls_)] { serve(number); });
+    }
+    ++calls_;
+  }
+  Call queued{task, call, nullptr};
+  try {
+    worker = &worker->suspend(task, [this, &queued](Worker& /*unused*/) {
+      const std::lock_guard lock(mutex_);
+      queue_.push_back(&queued);
+      changed_.notify_one();
+    });
+  } catch (...) {
+    const std::lock_guard lock(mutex_);
+    --calls_;
+    throw;
+  }
+  if (queued.failure) std::rethrow_exception(queued.failure);
+}
+
+void BlockingPool::serve(int thread) {
+  pthread_setname_np(pthread_self(), "sluice-blocking");
+  std::unique_lock lock(mutex_);
+  for (;;) {
+    changed_.wait(lock, [&] { return stopped_ || !queue_.empty(); });
+    if (queue_.empty()) return;
+    Call& call = *queue_.front();
+    queue_.pop_front();
+    lock.unlock();
+    try {
+      call.function(thread);
+    } catch (...) {
+      call.failure = std::current_exception();
+    }
+    lock.lock();
+    --calls_;
+    call.task.wake_from_outside();
+  }
+}
+
+}  // namespace sluice::runtime

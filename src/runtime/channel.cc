@@ -1,0 +1,95 @@
+#include "runtime/channel.h"
+
+#include <algorithm>
+#include <bit>
+
+namespace sluice::runtime {
+
+Channel::Channel(uint32_t width, std::span<const uint32_t> object_words, uint32_t capacity)
+    : width_(width), capacity_(capacity), object_words_(object_words) {
+  if (capacity > 0) grow();
+}
+
+void Channel::drop_messages() {
+  if (object_words_.empty()) return;
+  for (; head_ != tail_; ++head_) {
+    for (const uint32_t index : object_words_) drop(slot(head_)[index]);
+  }
+}
+
+void Channel::grow() {
+  // Pages that no message has reached cost nothing, so only a huge ring starts out smaller.
+  constexpr uint64_t kMostAtFirst = 1 << 16;
+  const uint64_t room = std::min<uint64_t>(capacity_, std::max(kMostAtFirst, uint64_t{2} * room_));
+  const uint64_t slots = std::bit_ceil(room);
+  auto ring = std::make_unique_for_overwrite<Word[]>(slots * width_);
+  for (uint32_t i = 0; i < size(); ++i) std::copy_n(message(i), width_, &ring[size_t{i} * width_]);
+  ring_ = std::move(ring);
+  tail_ = size();
+  head_ = 0;
+  room_ = room;
+  mask_ = slots - 1;
+}
+
+inline void Channel::gather(Word* to, const Message& from) const {
+  uint32_t i = 0;
+  do {
+    to[i] = from.fields == nullptr ? from.words[i] : take(from.words, from.fields[i]);
+  } while (++i < width_);
+}
+
+Outcome Channel::attempt_send(Worker* worker, const Message& message) {
+  if (closed_) return Outcome::kClosed;
+  if (Waiter* receiver = claim_first(receivers_, is_solo(worker))) {
+    gather(receiver->message.words, message);
+    wake(worker, *receiver->task, Outcome::kDone);
+    return Outcome::kDone;
+  }
+  if (size() == capacity_) return Outcome::kWouldWait;
+  if (size() == room_) [[unlikely]] grow();
+  gather(slot(tail_++), message);
+  return Outcome::kDone;
+}
+
+Outcome Channel::attempt_recv(Worker* worker, Word* words) {
+  const bool buffered = head_ != tail_;
+  if (buffered) gather(words, {slot(head_++)});
+  if (Waiter* sender = claim_first(senders_, is_solo(worker))) {
+    // A sender that waited goes behind what is buffered, or the order would break.
+    gather(buffered ? slot(tail_++) : words, sender->message);
+    wake(worker, *sender->task, Outcome::kDone);
+    return Outcome::kDone;
+  }
+  if (buffered) return Outcome::kDone;
+  return closed_ ? Outcome::kClosed : Outcome::kWouldWait;
+}
+
+[[gnu::flatten]] Outcome Channel::transfer(Worker* worker, Waiter& waiter) {
+  const Guard guard(lock_, is_solo(worker));
+  const Outcome outcome = attempt(worker, waiter);
+  if (outcome != Outcome::kWouldWait) return outcome;
+  if (!waiter.task->begin_wait(is_solo(worker))) return Outcome::kCancelled;
+  enqueue(waiter);
+  return Outcome::kParked;
+}
+
+void Channel::withdraw(Worker* worker, Waiter& waiter) {
+  const Guard guard(lock_, is_solo(worker));
+  if (std::exchange(waiter.queued, false)) {
+    (waiter.sends ? senders_ : receivers_).erase(Waiters::s_iterator_to(waiter));
+  }
+}
+
+bool Channel::close(Worker* worker) {
+  const Guard guard(lock_, is_solo(worker));
+  if (std::exchange(closed_, true)) return false;
+  room_ = 0;
+  for (Waiters* waiters : {&receivers_, &senders_}) {
+    while (Waiter* waiter = claim_first(*waiters, is_solo(worker))) {
+      wake(worker, *waiter->task, Outcome::kClosed);
+    }
+  }
+  return true;
+}
+
+}  // namespace sluice::runtime

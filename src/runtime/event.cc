@@ -1,0 +1,24 @@
+#include "runtime/event.h"
+
+#include <algorithm>
+#include <chrono>
+
+namespace sluice::runtime {
+
+void Event::set() {
+  // Notified under the lock, so that a waiter cannot destroy the event in between.
+  const std::lock_guard lock(mutex_);
+  changed_.notify_all();
+  set_ = true;
+}
+
+bool Event::wait_until(Time deadline, bool spin) {
+  constexpr Time kSpinTime = 30'000;
+  const Time give_up = spin ? std::min(deadline, steady_time() + kSpinTime) : 0;
+  while (!set_ && steady_time() < give_up) relax_cpu();
+  std::unique_lock lock(mutex_);
+  const std::chrono::steady_clock::time_point until{std::chrono::nanoseconds(deadline)};
+  return changed_.wait_until(lock, until, [&] { return set_.load(); });
+}
+
+}  // namespace sluice::runtime

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <atomic>
+#include <condition_variable>
+#include <mutex>
+
+#include "runtime/timers.h"
+
+namespace sluice::runtime {
+
+// Happens once, and ordinary threads wait for it. Whoever has seen it may destroy it.
+class Event {
+ public:
+  void set();
+  // Returns false at the deadline, which is on the steady clock. With `spin` it looks for some tens
+  // of microseconds before it sleeps, which is about what being woken would take.
+  bool wait_until(Time deadline, bool spin);
+
+ private:
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::atomic<bool> set_{false};
+};
+
+}  // namespace sluice::runtime

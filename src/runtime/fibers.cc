@@ -1,0 +1,180 @@
+#include "runtime/fibers.h"
+
+#include <sys/mman.h>
+
+#include <boost/fiber/algo/algorithm.hpp>
+#include <boost/fiber/context.hpp>
+#include <boost/fiber/scheduler.hpp>
+#include <boost/lockfree/stack.hpp>
+#include <cstring>
+#include <mutex>
+#include <optional>
+#include <vector>
+
+#include "base/fail.h"
+#include "runtime/sanitizers.h"
+
+namespace sluice::runtime {
+namespace {
+
+using boost::fibers::context;
+
+class Switcher;
+
+struct Carrier : Fiber {
+  context* boost_context = nullptr;
+  Switcher* switcher = nullptr;  // Of the thread that it is on.
+  SanitizedStack stack;
+};
+
+// A stack allocator as Boost.Context wants it.
+struct GuardedStack {
+  static constexpr size_t kMapped = Fibers::kGuardBytes + Fibers::kStackBytes;
+
+  boost::context::stack_context allocate() const {
+    void* base = mmap(nullptr, kMapped, PROT_NONE,
+                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK | MAP_NORESERVE, -1, 0);
+    if (base == MAP_FAILED) fail("cannot map a stack for a fiber: {}", std::strerror(errno));
+    char* bottom = static_cast<char*>(base) + Fibers::kGuardBytes;
+    if (mprotect(bottom, Fibers::kStackBytes, PROT_READ | PROT_WRITE) != 0) {
+      const int cause = errno;
+      munmap(base, kMapped);
+      fail("cannot map a stack for a fiber: {}", std::strerror(cause));
+    }
+    carrier->stack.created(bottom, Fibers::kStackBytes);
+    boost::context::stack_context stack;
+    stack.size = Fibers::kStackBytes;
+    stack.sp = bottom + Fibers::kStackBytes;
+    return stack;
+  }
+
+  static void deallocate(boost::context::stack_context& stack) noexcept {
+    munmap(static_cast<char*>(stack.sp) - kMapped, kMapped);
+  }
+
+  Carrier* carrier;
+};
+
+// One thread's scheduling algorithm. Which task runs next is the worker's choice, made on a fiber;
+// this follows it to the fiber that holds the task. Boost's own work_stealing cannot serve: it
+// keeps its threads in static variables, and so allows one pool per process.
+class Switcher final : public boost::fibers::algo::algorithm {
+ public:
+  explicit Switcher(Worker& worker) {
+    thread_.worker = &worker;
+    thread_.switcher = this;
+    thread_.boost_context = context::active();
+    thread_.stack.adopt_thread();
+    scheduler_ = thread_.boost_context->get_scheduler();
+  }
+
+  Carrier& thread() { return thread_; }
+
+  void switch_to(Carrier& from, Carrier& to, std::optional<FunctionRef<void(Worker&)>> publish) {
+    // A suspended fiber belongs to no thread, and so never has to wait for a particular one.
+    if (&from != &thread_) scheduler_->detach_worker_context(from.boost_context);
+    choose(from, to);
+    publish_ = publish;
+    scheduler_->suspend();
+    from.switcher->arrive(from);
+  }
+
+  // The next switch, which ending a fiber makes too, leads to `to`.
+  void choose(Carrier& from, Carrier& to) {
+    to.worker = thread_.worker;
+    to.switcher = this;
+    leaving_ = &from;
+    chosen_ = &to;
+  }
+
+  void arrive(Carrier& self) {
+    self.stack.arrived();
+    if (const auto publish = std::exchange(publish_, std::nullopt)) (*publish)(*self.worker);
+  }
+
+  // Only Boost's dispatcher comes here. It frees the stacks of ended fibers, and gets its turn when
+  // the thread exits.
+  void awakened(context* ready) noexcept override { dispatcher_ = ready; }
+
+  SLUICE_SWITCHES_STACKS context* pick_next() noexcept override {
+    if (chosen_ == nullptr) return std::exchange(dispatcher_, nullptr);
+    Carrier* next = chosen_;
+    chosen_ = nullptr;
+    context* next_context = next->boost_context;
+    if (next != &thread_) scheduler_->attach_worker_context(next_context);
+    SanitizedStack::leave(leaving_->stack, next->stack);
+    return next_context;
+  }
+
+  bool has_ready_fibers() const noexcept override { return dispatcher_ != nullptr; }
+  // Workers sleep on their fibers, never in the dispatcher.
+  void suspend_until(const std::chrono::steady_clock::time_point& /*unused*/) noexcept override {}
+  void notify() noexcept override {}
+
+ private:
+  boost::fibers::scheduler* scheduler_;
+  Carrier thread_;
+  Carrier* leaving_ = nullptr;
+  Carrier* chosen_ = nullptr;
+  context* dispatcher_ = nullptr;
+  std::optional<FunctionRef<void(Worker&)>> publish_;
+};
+
+Carrier& carrier_of(Fiber& fiber) { return static_cast<Carrier&>(fiber); }
+
+}  // namespace
+
+struct Fibers::State {
+  std::function<void(Fiber&)> body;
+  boost::lockfree::stack<Carrier*> spare{0};
+  std::mutex mutex;
+  std::vector<std::unique_ptr<Carrier>> all;
+};
+
+Fibers::Fibers(std::function<void(Fiber&)> body) : state_(std::make_unique<State>()) {
+  state_->body = std::move(body);
+}
+
+Fibers::~Fibers() = default;
+
+Fiber& Fibers::spare() {
+  Carrier* carrier = nullptr;
+  if (state_->spare.pop(carrier)) return *carrier;
+  state_->spare.reserve(1);
+  {
+    const std::lock_guard lock(state_->mutex);
+    carrier = state_->all.emplace_back(std::make_unique<Carrier>()).get();
+  }
+  const auto life = [state = state_.get(), carrier] {
+    carrier->switcher->arrive(*carrier);
+    state->body(*carrier);
+    carrier->switcher->choose(*carrier, carrier->switcher->thread());
+  };
+  // The context keeps a reference of its own until it has ended.
+  carrier->boost_context =
+      boost::fibers::make_worker_context(boost::fibers::launch::post, GuardedStack{carrier}, life)
+          .get();
+  return *carrier;
+}
+
+void Fibers::give_back(Fiber& fiber) { state_->spare.push(&carrier_of(fiber)); }
+
+void Fibers::serve(Worker& worker, Fiber& first) {
+  auto* switcher = new Switcher(worker);
+  context::active()->get_scheduler()->set_algo(switcher);
+  Carrier* next = &carrier_of(first);
+  // Once the scheduler has stopped, each spare fiber needs one last turn in which to end.
+  do {
+    switcher->switch_to(switcher->thread(), *next, std::nullopt);
+  } while (state_->spare.pop(next));
+}
+
+void Fibers::suspend(Fiber& self, Fiber& next, FunctionRef<void(Worker&)> publish) {
+  carrier_of(self).switcher->switch_to(carrier_of(self), carrier_of(next), publish);
+}
+
+void Fibers::resume(Fiber& self, Fiber& suspended) {
+  suspend(self, suspended, [this, &self](Worker& /*unused*/) { give_back(self); });
+}
+
+}  // namespace sluice::runtime

@@ -1,0 +1,97 @@
+// Splitting one step of a task over idle workers.
+#include <exception>
+#include <thread>
+
+#include "runtime/scheduler.h"
+#include "runtime/worker.h"
+
+namespace sluice::runtime {
+
+// Lives on its owner's fiber. A helper joins under the owner's queue lock, and the owner stays
+// until every helper has left.
+struct Job {
+  void work(Worker& worker) {
+    for (int64_t i = next++; i < pieces; i = next++) {
+      try {
+        piece(i, worker);
+      } catch (...) {
+        if (!failed.exchange(true)) failure = std::current_exception();
+        next = pieces;
+      }
+    }
+  }
+
+  Task& owner;
+  const int64_t pieces;
+  const FunctionRef<void(int64_t, Worker&)> piece;
+  std::atomic<int64_t> next{0};
+  std::atomic<int> members{1};
+  std::atomic<bool> failed{false};
+  std::exception_ptr failure;
+};
+
+void Worker::parallel_for(Worker*& self, Task& task, int64_t pieces,
+                          FunctionRef<void(int64_t, Worker&)> piece) {
+  Worker& worker = *self;
+  if (pieces <= 1 || worker.scheduler_.workers() == 1) {
+    for (int64_t i = 0; i < pieces; ++i) piece(i, worker);
+    return;
+  }
+  worker.begin_long_work();
+  Job job{task, pieces, piece};
+  const auto post = [&](Job* posted) {
+    const Guard guard(worker.queue_.lock, false);
+    worker.job_.store(posted, std::memory_order_relaxed);
+  };
+  post(&job);
+  worker.scheduler_.recruit_helper();
+  job.work(worker);
+  post(nullptr);
+
+  // The last pieces mostly end within moments. If a helper has lost its core, the task waits with
+  // its fiber, and the worker goes on with other tasks.
+  constexpr Time kSpinTime = 300'000;
+  for (const Time give_up = steady_time() + kSpinTime; job.members > 1;) {
+    if (steady_time() < give_up) {
+      relax_cpu();
+      continue;
+    }
+    try {
+      self = &worker.suspend(task, [&job, &task](Worker& now) {
+        Task& owner = task;
+        if (--job.members == 0) now.wake(owner);
+      });
+      self->begin_long_work();
+    } catch (const std::exception&) {
+      // No fiber was to be had, and the helpers still use this stack.
+      std::this_thread::yield();
+    }
+  }
+  if (job.failed) std::rethrow_exception(job.failure);
+}
+
+bool Worker::help(Worker& owner) {
+  if (owner.job_.load(std::memory_order_relaxed) == nullptr) return false;
+  Job* job = nullptr;
+  {
+    const Guard guard(owner.queue_.lock, false);
+    job = owner.job_.load(std::memory_order_relaxed);
+    if (job == nullptr) return false;
+    if (job->next >= job->pieces) {
+      owner.job_.store(nullptr, std::memory_order_relaxed);
+      return false;
+    }
+    ++job->members;
+  }
+  scheduler_.end_search();
+  begin_long_work();
+  job->work(*this);
+  Task& task = job->owner;
+  const bool last = --job->members == 0;
+  end_long_work();
+  if (last) wake(task);
+  scheduler_.begin_search();
+  return true;
+}
+
+}  // namespace sluice::runtime

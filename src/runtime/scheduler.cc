@@ -1,0 +1,203 @@
+#include "runtime/scheduler.h"
+
+#include <pthread.h>
+#include <sys/prctl.h>
+
+#include <algorithm>
+#include <boost/lockfree/queue.hpp>
+#include <chrono>
+
+#include "base/cores.h"
+#include "base/fail.h"
+
+namespace sluice::runtime {
+
+struct Scheduler::Injected {
+  boost::lockfree::queue<Task*> tasks{64};
+};
+
+void Task::wake_from_outside() { scheduler->inject(*this); }
+
+Scheduler::Scheduler(int workers)
+    : cores_(usable_cores()),
+      fibers_(Worker::carry),
+      injected_(std::make_unique<Injected>()),
+      awake_(workers) {
+  for (int i = 0; i < workers; ++i) workers_.push_back(std::make_unique<Worker>(*this, i));
+  sleepers_.reserve(workers);
+  threads_.reserve(workers);
+  Fiber* first = nullptr;
+  try {
+    for (const auto& worker : workers_) {
+      first = &fibers_.spare();
+      threads_.emplace_back([this, first, &self = *worker] {
+        pthread_setname_np(pthread_self(), "sluice-worker");
+        // By default the kernel may add 50 microseconds to every sleep.
+        prctl(PR_SET_TIMERSLACK, 1000);
+        fibers_.serve(self, *first);
+      });
+      first = nullptr;
+    }
+  } catch (const std::exception& error) {
+    if (first != nullptr) fibers_.give_back(*first);
+    stop();
+    fail("cannot start {} workers: {}", workers, error.what());
+  }
+}
+
+Scheduler::~Scheduler() { stop(); }
+
+void Scheduler::stop() {
+  while (injecting_ > 0) std::this_thread::yield();
+  {
+    const std::lock_guard lock(mutex_);
+    stopped_ = true;
+    injection_expected_until_ = 0;
+    for (Worker* sleeper : sleepers_) sleeper->alarm_.notify_one();
+  }
+  for (std::thread& thread : threads_) thread.join();
+}
+
+void Scheduler::inject(Task& task) {
+  // The task may be the last, and its end may destroy the scheduler before this returns.
+  ++injecting_;
+  injected_->tasks.push(&task);
+  ++injected_count_;
+  wake_one();
+  --injecting_;
+}
+
+Task* Scheduler::take_injected() {
+  Task* task = nullptr;
+  if (injected_count_ <= 0 || !injected_->tasks.pop(task)) return nullptr;
+  --injected_count_;
+  return task;
+}
+
+void Scheduler::expect_injection() {
+  constexpr Time kMoments = 100'000;
+  injection_expected_until_.store(steady_time() + kMoments, std::memory_order_relaxed);
+}
+
+void Scheduler::forbid_solo(Worker& caller) {
+  // The caller is awake, so nobody else is solo, or can become so before seeing this.
+  ++solo_forbidden_;
+  end_solo(caller);
+}
+
+bool Scheduler::try_solo() {
+  if (awake_ > 1 || solo_forbidden_ > 0) return false;
+  const std::lock_guard lock(mutex_);
+  has_solo_ = awake_ == 1 && solo_forbidden_ == 0;
+  return has_solo_;
+}
+
+void Scheduler::end_solo(Worker& worker) {
+  if (!std::exchange(worker.solo_, false)) return;
+  const std::lock_guard lock(mutex_);
+  has_solo_ = false;
+}
+
+void Scheduler::end_search() {
+  // Others may have left their work to this searcher, which can take only some of it.
+  if (--searching_ > 0 || awake_ == workers()) return;
+  if (has_work_for_idle_worker()) wake_one();
+}
+
+bool Scheduler::worth_spinning(Time now) const {
+  const int searching = searching_.load(std::memory_order_relaxed);
+  const int busy = awake_.load(std::memory_order_relaxed) - searching;
+  // Whoever would provide the work needs a core, and so does each worker that spins.
+  if (searching + std::max(busy, 1) > cores_) return false;
+  return busy > 0 || now < injection_expected_until_.load(std::memory_order_relaxed) ||
+         solo_forbidden_.load(std::memory_order_relaxed) > 0;
+}
+
+bool Scheduler::needs_attention() const {
+  return injected_count_ > 0 || timers_.earliest() < watched_until_;
+}
+
+bool Scheduler::has_work_for_idle_worker() const {
+  if (injected_count_ > 0) return true;
+  const bool core_free = awake_ < cores_;
+  return std::ranges::any_of(workers_, [&](const auto& worker) {
+    return worker->offers_tasks() || (core_free && worker->job_ != nullptr);
+  });
+}
+
+bool Scheduler::sleep(Worker& worker) {
+  std::unique_lock lock(mutex_);
+  // Whoever offers work publishes it and then reads these two; here the order is the reverse. So
+  // either the work is seen below, or its owner sees a sleeper and no searcher, and wakes one.
+  --awake_;
+  --searching_;
+  sleepers_.push_back(&worker);
+  worker.asleep_ = true;
+  if (has_work_for_idle_worker()) rouse(worker);
+
+  while (worker.asleep_ && !stopped_) {
+    const Time deadline = timers_.earliest();
+    if (has_solo_ || (deadline >= watched_until_ && watcher_ != &worker) || deadline == kNever) {
+      if (watcher_ == &worker) {
+        watcher_ = nullptr;
+        watched_until_ = kNever;
+      }
+      worker.alarm_.wait(lock);
+    } else if (deadline <= steady_time()) {
+      rouse(worker);
+    } else {
+      watcher_ = &worker;
+      watched_until_ = deadline;
+      worker.alarm_.wait_until(
+          lock, std::chrono::steady_clock::time_point(std::chrono::nanoseconds(deadline)));
+    }
+  }
+  if (!stopped_) return true;
+  // The worker comes here again for each spare fiber that it ends.
+  if (worker.asleep_) rouse(worker);
+  --searching_;
+  return false;
+}
+
+void Scheduler::rouse(Worker& worker) {
+  std::erase(sleepers_, &worker);
+  worker.asleep_ = false;
+  ++searching_;
+  ++awake_;
+  if (watcher_ == &worker) {
+    watcher_ = nullptr;
+    watched_until_ = kNever;
+  }
+}
+
+void Scheduler::wake_one() {
+  // A write, so that it is ordered after the caller's publishing of the work.
+  if (searching_.fetch_add(0) > 0 || awake_ == workers()) return;
+  std::unique_lock lock(mutex_);
+  if (has_solo_ || sleepers_.empty() || searching_ > 0) return;
+  Worker& sleeper = *sleepers_.back();
+  rouse(sleeper);
+  lock.unlock();
+  sleeper.alarm_.notify_one();
+}
+
+void Scheduler::recruit_helper() {
+  // A helper without a core of its own would only hold its piece back.
+  if (awake_ < cores_) wake_one();
+}
+
+bool Scheduler::stop_world(Worker& caller, FunctionRef<void()> inspect) {
+  if (stopping_world_.exchange(true)) return false;
+  for (const auto& worker : workers_) {
+    while (worker.get() != &caller && worker->inside_) std::this_thread::yield();
+  }
+  const std::unique_ptr<std::atomic<bool>, void (*)(std::atomic<bool>*)> restart(
+      &stopping_world_, [](std::atomic<bool>* flag) {
+        *flag = false;
+        flag->notify_all();
+      });
+  inspect();
+  return true;
+}
+
+}  // namespace sluice::runtime

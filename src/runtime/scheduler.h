@@ -1,0 +1,95 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+#include "runtime/fibers.h"
+#include "runtime/timers.h"
+#include "runtime/worker.h"
+
+namespace sluice::runtime {
+
+// A pool of workers, and the rules by which they sleep and wake.
+//
+// Readying a task wakes nobody: its own worker will come to it within a slice. Others are woken
+// only when a worker offers work (its slice was coarse, or it begins long work), or by inject().
+//
+// A worker becomes solo when all the others are asleep, and they stay so until it ends that. It
+// then takes no locks. Other threads reach a solo worker only through inject(), so anything that
+// lets them use a channel must first call forbid_solo().
+class Scheduler {
+ public:
+  // Throws Error if the threads cannot be started.
+  explicit Scheduler(int workers);
+  // Every task has ended by now.
+  ~Scheduler();
+
+  int workers() const { return static_cast<int>(workers_.size()); }
+  Time now() const { return steady_time(); }
+  Timers& timers() { return timers_; }
+
+  // Readies a task, from any thread.
+  void inject(Task& task);
+  // Says that another thread is likely to inject something within moments.
+  void expect_injection();
+
+  void forbid_solo(Worker& caller);
+  void allow_solo() { --solo_forbidden_; }
+
+  // Calls `inspect` while no other worker runs a task, except in long work. Returns false, having
+  // done nothing, if another worker is doing the same.
+  bool stop_world(Worker& caller, FunctionRef<void()> inspect);
+
+ private:
+  friend class Worker;
+  struct Injected;
+
+  Worker& worker(int index) { return *workers_[index]; }
+  Task* take_injected();
+
+  bool try_solo();
+  void end_solo(Worker& worker);
+
+  // A worker that is awake without a task is searching. While one is, nobody else need be woken.
+  void begin_search() { ++searching_; }
+  void end_search();
+  bool worth_spinning(Time now) const;
+  // Stops searching until woken, and then is searching again. Returns false if the pool stops.
+  bool sleep(Worker& worker);
+  void wake_one();
+  void recruit_helper();
+  void rouse(Worker& worker);
+
+  // Whether there are injected tasks, or a timer that no sleeper watches.
+  bool needs_attention() const;
+  bool has_work_for_idle_worker() const;
+  void stop();
+
+  const int cores_;
+  Fibers fibers_;
+  Timers timers_;
+  std::unique_ptr<Injected> injected_;
+  std::vector<std::unique_ptr<Worker>> workers_;
+  std::vector<std::thread> threads_;
+
+  alignas(64) std::atomic<int> injected_count_{0};
+  std::atomic<int> injecting_{0};
+  std::atomic<bool> stopping_world_{false};
+  std::atomic<Time> injection_expected_until_{0};
+  alignas(64) std::atomic<int> searching_{0};
+
+  // Written under the mutex.
+  alignas(64) std::mutex mutex_;
+  std::vector<Worker*> sleepers_;
+  std::atomic<int> awake_;
+  std::atomic<int> solo_forbidden_{0};
+  std::atomic<bool> has_solo_{false};
+  bool stopped_ = false;
+  Worker* watcher_ = nullptr;  // The sleeper that wakes for the timers.
+  std::atomic<Time> watched_until_{kNever};
+};
+
+}  // namespace sluice::runtime

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "runtime/channel.h"
+
+namespace sluice::runtime {
+
+// A wait for the first of several transfers or a timer. With no transfers it is a sleep.
+// It stands at the start of bytes_for(capacity) bytes, the rest of which are its arrays.
+class Select {
+ public:
+  static constexpr double kDoNotWait = 0;
+  static constexpr double kNoTimeout = -1;
+
+  struct Case : Waiter {
+    uint32_t id;
+    uint32_t poll_order;
+  };
+
+  static constexpr size_t bytes_for(size_t capacity) {
+    return sizeof(Select) + capacity * (sizeof(Case) + sizeof(Channel*));
+  }
+
+  void add(Task& task, Channel& channel, Message message, bool sends, uint32_t id) {
+    Case& added = *new (&storage()[count_]) Case;
+    added.task = &task;
+    added.channel = &channel;
+    added.message = message;
+    added.sends = sends;
+    added.id = id;
+    added.poll_order = count_++;
+  }
+
+  // Performs one ready case, which is then chosen(), or else parks the task: for `timeout_ms`, if
+  // that is above 0. A task that parked calls finish() first when it runs again.
+  Outcome start(Worker& worker, Task& task, bool prioritized, double timeout_ms);
+  Outcome finish(Worker& worker, Task& task);
+
+  uint32_t chosen() const { return chosen_; }
+  bool has_timeout() const { return has_timeout_; }
+  std::span<Case> cases() { return {storage(), count_}; }
+
+ private:
+  Case* storage() { return reinterpret_cast<Case*>(this + 1); }
+  Outcome poll(Worker& worker, bool prioritized);
+  Outcome park(Worker& worker, Task& task, double timeout_ms);
+
+  alignas(Case) uint32_t count_ = 0;
+  uint32_t chosen_ = 0;
+  bool has_timeout_ = false;
+};
+
+}  // namespace sluice::runtime

@@ -1,0 +1,79 @@
+#include "runtime/timers.h"
+
+#include <chrono>
+#include <cmath>
+
+namespace sluice::runtime {
+
+Time steady_time() {
+  return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
+
+Time after_ms(Time now, double ms) {
+  constexpr double kCenturyMs = 100 * 365.25 * 24 * 3600 * 1000;
+  if (!(ms > 0)) return now;
+  Time deadline = 0;
+  const auto delay = static_cast<Time>(std::ceil(std::min(ms, kCenturyMs) * 1e6));
+  return __builtin_add_overflow(now, delay, &deadline) ? kNever - 1 : deadline;
+}
+
+void Timers::add(Task& task, Time deadline, bool solo) {
+  const Guard guard(lock_, solo);
+  heap_.emplace_back();
+  settle(heap_.size() - 1, {deadline, &task});
+  publish_earliest();
+}
+
+void Timers::remove(Task& task, bool solo) {
+  const Guard guard(lock_, solo);
+  if (task.timer != Task::kNoTimer) erase(task.timer);
+}
+
+Task* Timers::claim_due(Time now, bool solo) {
+  if (earliest() > now) return nullptr;
+  const Guard guard(lock_, solo);
+  while (!heap_.empty() && heap_[0].deadline <= now) {
+    Task* task = heap_[0].task;
+    erase(0);
+    // Never solo: any thread may cancel a task that only sleeps.
+    if (task->claim(false)) {
+      task->outcome = Outcome::kTimedOut;
+      return task;
+    }
+  }
+  return nullptr;
+}
+
+void Timers::erase(size_t index) {
+  heap_[index].task->timer = Task::kNoTimer;
+  const Entry last = heap_.back();
+  heap_.pop_back();
+  if (index < heap_.size()) settle(index, last);
+  publish_earliest();
+}
+
+void Timers::settle(size_t index, Entry entry) {
+  const auto put = [&](Entry moved) {
+    heap_[index] = moved;
+    moved.task->timer = index;
+  };
+  while (index > 0 && entry.deadline < heap_[(index - 1) / 2].deadline) {
+    put(heap_[(index - 1) / 2]);
+    index = (index - 1) / 2;
+  }
+  for (size_t child = 2 * index + 1; child < heap_.size(); child = 2 * index + 1) {
+    if (child + 1 < heap_.size() && heap_[child + 1].deadline < heap_[child].deadline) ++child;
+    if (entry.deadline <= heap_[child].deadline) break;
+    put(heap_[child]);
+    index = child;
+  }
+  put(entry);
+}
+
+void Timers::publish_earliest() {
+  // Whoever adds a timer watches it or hands it over under the scheduler's mutex, so no stronger
+  // order is needed.
+  earliest_.store(heap_.empty() ? kNever : heap_[0].deadline, std::memory_order_release);
+}
+
+}  // namespace sluice::runtime

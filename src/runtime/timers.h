@@ -1,0 +1,46 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <limits>
+#include <vector>
+
+#include "runtime/task.h"
+
+namespace sluice::runtime {
+
+// Nanoseconds on the scheduler's clock.
+using Time = int64_t;
+inline constexpr Time kNever = std::numeric_limits<Time>::max();
+
+Time steady_time();
+// Saturates; NaN and anything below 0 mean 0.
+Time after_ms(Time now, double ms);
+
+// A scheduler's deadlines, at most one for each task: a binary heap in which each task knows its
+// place, because most timeouts are taken back long before they are due.
+class Timers {
+ public:
+  Time earliest() const { return earliest_.load(); }
+
+  void add(Task& task, Time deadline, bool solo);
+  void remove(Task& task, bool solo);
+  // Claims the next task that is due, or returns null.
+  Task* claim_due(Time now, bool solo);
+
+ private:
+  struct Entry {
+    Time deadline;
+    Task* task;
+  };
+
+  void erase(size_t index);
+  void settle(size_t index, Entry entry);
+  void publish_earliest();
+
+  SpinLock lock_;
+  std::vector<Entry> heap_;
+  std::atomic<Time> earliest_{kNever};
+};
+
+}  // namespace sluice::runtime
