@@ -20,6 +20,7 @@ class SpinLock {
     if (held_.exchange(true, std::memory_order_acquire)) [[unlikely]]
       wait_and_lock();
   }
+  bool try_lock() { return !held_.exchange(true, std::memory_order_acquire); }
   void unlock() { held_.store(false, std::memory_order_release); }
 
  private:

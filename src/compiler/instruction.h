@@ -63,7 +63,7 @@ enum class Opcode : uint8_t {
   kGo,          // start calls[b] as a new block
   kCall,        // run calls[b] in the frame that follows this one
   kReturn,      // pass the results to the caller, or end
-  kScopeEnter,  // open a scope
+  kScopeEnter,  // open a scope, which will be cancelled if flag
   kScopeLeave,  // cancel the innermost scope if flag, then wait for it
 
   kMark,  // nothing: tells the liveness analysis of writes and moves, and is not assembled

@@ -27,6 +27,9 @@ ChannelOrigin::ChannelOrigin(Type type, std::string name, std::string where)
   width = std::max<size_t>(elements.size(), 1);
   for (uint32_t i = 0; i < elements.size(); ++i) {
     if (SlotType(elements[i]).is_object) object_words.push_back(i);
+    const bool is_list = elements[i].kind() == Type::Kind::kList;
+    carries_channels |=
+        (is_list ? elements[i].elements()[0] : elements[i]).kind() == Type::Kind::kChannel;
   }
 }
 

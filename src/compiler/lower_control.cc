@@ -43,7 +43,7 @@ void Lowering::start_block(Opcode opcode, const std::string& name, const Names& 
 }
 
 void Lowering::scope(const proto::Scope& desc) {
-  emit({Opcode::kScopeEnter});
+  emit({Opcode::kScopeEnter, desc.cancel()});
   scopes_.push_back(desc.cancel());
   ops(desc.ops(), "ops");
   scopes_.pop_back();

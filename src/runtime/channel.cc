@@ -46,7 +46,8 @@ Outcome Channel::attempt_send(Worker* worker, const Message& message) {
     return Outcome::kDone;
   }
   if (size() == capacity_) return Outcome::kWouldWait;
-  if (size() == room_) [[unlikely]] grow();
+  if (size() == room_) [[unlikely]]
+    grow();
   gather(slot(tail_++), message);
   return Outcome::kDone;
 }

@@ -1,11 +1,11 @@
 #include "runtime/fibers.h"
 
-#include <sys/mman.h>
-
 #include <boost/fiber/algo/algorithm.hpp>
 #include <boost/fiber/context.hpp>
 #include <boost/fiber/scheduler.hpp>
 #include <boost/lockfree/stack.hpp>
+#include <sys/mman.h>
+
 #include <cstring>
 #include <mutex>
 #include <optional>

@@ -1,10 +1,10 @@
 #include "runtime/scheduler.h"
 
+#include <boost/lockfree/queue.hpp>
 #include <pthread.h>
 #include <sys/prctl.h>
 
 #include <algorithm>
-#include <boost/lockfree/queue.hpp>
 #include <chrono>
 
 #include "base/cores.h"

@@ -28,6 +28,8 @@ class Scheduler {
   ~Scheduler();
 
   int workers() const { return static_cast<int>(workers_.size()); }
+  // Whether a thread can spin without taking the only core from the one that it waits for.
+  bool has_spare_core() const { return cores_ > 1; }
   Time now() const { return steady_time(); }
   Timers& timers() { return timers_; }
 

@@ -46,7 +46,8 @@ Outcome Select::poll(Worker& worker, bool prioritized) {
   for (uint32_t i = 0; i < count_; ++i) {
     // The first ready case of a random order is uniform among the ready ones. The order is drawn
     // only as far as it is needed.
-    if (!prioritized) std::swap(cases[i].poll_order, cases[i + worker.random(count_ - i)].poll_order);
+    if (!prioritized)
+      std::swap(cases[i].poll_order, cases[i + worker.random(count_ - i)].poll_order);
     const Case& next = cases[cases[i].poll_order];
     const Outcome outcome = next.channel->attempt(&worker, next);
     if (outcome != Outcome::kWouldWait) {

@@ -10,7 +10,7 @@ namespace sluice::runtime {
 
 // A wait for the first of several transfers or a timer. With no transfers it is a sleep.
 // It stands at the start of bytes_for(capacity) bytes, the rest of which are its arrays.
-class Select {
+class alignas(Waiter) Select {
  public:
   static constexpr double kDoNotWait = 0;
   static constexpr double kNoTimeout = -1;
@@ -48,7 +48,7 @@ class Select {
   Outcome poll(Worker& worker, bool prioritized);
   Outcome park(Worker& worker, Task& task, double timeout_ms);
 
-  alignas(Case) uint32_t count_ = 0;
+  uint32_t count_ = 0;
   uint32_t chosen_ = 0;
   bool has_timeout_ = false;
 };

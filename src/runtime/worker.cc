@@ -26,7 +26,8 @@ void Worker::carry(Fiber& fiber) {
 
 inline Task* Worker::next_task() {
   constexpr int64_t kSwitchCost = 4;
-  if (spend(kSwitchCost)) [[unlikely]] return end_slice();
+  if (spend(kSwitchCost)) [[unlikely]]
+    return end_slice();
   if (next_ != nullptr) return std::exchange(next_, nullptr);
   Task* task = pop();
   return task != nullptr ? task : find_work();

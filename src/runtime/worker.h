@@ -32,7 +32,8 @@ class alignas(64) Worker {
 
   // Readies a task that the caller has claimed. It runs next here, while its message is in cache.
   void wake(Task& task) {
-    if (task.scheduler != &scheduler_) [[unlikely]] return task.wake_from_outside();
+    if (task.scheduler != &scheduler_) [[unlikely]]
+      return task.wake_from_outside();
     if (Task* displaced = std::exchange(next_, &task)) push(*displaced, RunQueue::kWoken);
   }
   void spawn(Task& task) {

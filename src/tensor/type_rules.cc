@@ -10,11 +10,6 @@
 namespace sluice {
 namespace {
 
-bool sizes_agree(const Shape& a, const Shape& b) {
-  return std::equal(a.begin(), a.end(), b.begin(), b.end(),
-                    [](int64_t x, int64_t y) { return x == y || x < 0 || y < 0; });
-}
-
 template <class To, class From>
 bool survives(From before, To after) {
   if constexpr (std::floating_point<From> && std::floating_point<To>) {
@@ -26,6 +21,11 @@ bool survives(From before, To after) {
 }
 
 }  // namespace
+
+bool sizes_agree(const Shape& a, const Shape& b) {
+  return std::equal(a.begin(), a.end(), b.begin(), b.end(),
+                    [](int64_t x, int64_t y) { return x == y || x < 0 || y < 0; });
+}
 
 bool same_but_for_sizes(const Type& a, const Type& b) {
   if (a.kind() != b.kind()) return false;

@@ -7,6 +7,9 @@
 
 namespace sluice {
 
+// Same rank, and every size is equal or unknown on one side.
+bool sizes_agree(const Shape& a, const Shape& b);
+
 // Same kind, dtype and rank: what all the values of one variable have in common.
 bool same_but_for_sizes(const Type& a, const Type& b);
 

@@ -1,0 +1,151 @@
+#include "executor/block.h"
+
+#include <algorithm>
+
+#include "base/fail.h"
+#include "base/limits.h"
+#include "executor/run_state.h"
+#include "tensor/type_rules.h"
+
+namespace sluice {
+
+Block::Block(RunState& run, uint32_t block, SiteId started_at)
+    : Task(run.scheduler),
+      root_block_(block),
+      started_at_(started_at),
+      run_(run),
+      plan_(run.plan()),
+      frame_(stack()),
+      position_(&plan_.code[plan_.blocks[block].entry]),
+      on_done_(position_) {
+  waiter_.task = this;
+  waiter_.queued = false;
+  std::ranges::copy(plan_.blocks[block].frame, frame_);
+}
+
+Block& Block::make(RunState& run, uint32_t block, SiteId started_at) {
+  const BlockPlan& plan = run.plan().blocks[block];
+  void* memory = ::operator new(sizeof(Block) + plan.stack_words * sizeof(Word) +
+                                runtime::Select::bytes_for(plan.select_cases));
+  return *new (memory) Block(run, block, started_at);
+}
+
+runtime::Select& Block::select() {
+  return *reinterpret_cast<runtime::Select*>(stack() + plan_.blocks[root_block_].stack_words);
+}
+
+void Block::for_each_frame(FunctionRef<void(const BlockPlan&, Word*, const Instruction*)> visit) {
+  Word* frame = frame_;
+  const BlockPlan* block = &plan_.blocks[root_block_];
+  for (const Instruction* at = position_;;) {
+    const auto* caller = static_cast<const Instruction*>(frame[kReturnSlot].pointer);
+    if (caller == nullptr) return visit(*block, frame, at);
+    const BlockCall& call = plan_.calls[caller->b];
+    visit(plan_.blocks[call.callee], frame, at);
+    frame -= plan_.blocks[call.caller].frame.size();
+    at = caller;
+  }
+}
+
+Block::Next Block::go(Next ip) {
+  position_ = ip;
+  // A block that starts itself needs no loop to go on forever.
+  if (cancelled()) return unwind();
+  if (run_.live_blocks.load(std::memory_order_relaxed) >= limits::kLiveBlocks) {
+    fail("there are {} live blocks already, which is the limit", limits::kLiveBlocks);
+  }
+  const BlockCall& call = plan_.calls[ip->b];
+  Block& started = make(run_, call.callee, call.site);
+  const Field* field = plan_.fields.data() + call.first_field;
+  for (const Declared& param : plan_.blocks[call.callee].params) {
+    started.frame_[param.slot] = runtime::take(frame_, *field++);
+  }
+  constexpr int64_t kSpawnCost = 24;
+  worker_->spend(kSpawnCost);
+  run_.start(*worker_, started, scopes_ ? scopes_->scope : *scope);
+  return ip + 1;
+}
+
+Block::Next Block::call(Next ip) {
+  const BlockCall& call = plan_.calls[ip->b];
+  const BlockPlan& callee = plan_.blocks[call.callee];
+  // Calls can take exponential time with no loop at all, so they too must be able to stop.
+  if (worker_->spend(0)) [[unlikely]] return run_.aborted() ? unwind() : yield(ip);
+  worker_->spend(std::ssize(callee.frame));
+  Word* frame = frame_ + plan_.blocks[call.caller].frame.size();
+  std::ranges::copy(callee.frame, frame);
+  frame[kReturnSlot].pointer = ip;
+  const Field* field = plan_.fields.data() + call.first_field;
+  for (const Declared& param : callee.params) frame[param.slot] = runtime::take(frame_, *field++);
+  frame_ = frame;
+  return &plan_.code[callee.entry];
+}
+
+Block::Next Block::return_from(Next ip) {
+  const BlockPlan& block = plan_.blocks[ip->c];
+  const auto* caller = static_cast<Next>(frame_[kReturnSlot].pointer);
+  if (caller == nullptr) {
+    position_ = ip;
+    if (started_at_ == kEntry) run_.entry_returned(*worker_, frame_);
+    return unwind();
+  }
+  const BlockCall& call = plan_.calls[caller->b];
+  Word* frame = frame_ - plan_.blocks[call.caller].frame.size();
+  for (size_t i = 0; i < call.out.size(); ++i) frame[call.out[i]] = frame_[block.results[i].slot];
+  frame_ = frame;
+  return caller + 1;
+}
+
+Block::Next Block::unwind() {
+  phase_ = Phase::kUnwinding;
+  for (OpenScope* open = scopes_.get(); open != nullptr; open = open->outer.get()) {
+    open->scope.cancel(*worker_);
+  }
+  for (; scopes_; scopes_ = std::move(scopes_->outer)) {
+    if (scopes_->scope.wait(*worker_, *this) == runtime::Outcome::kParked) return nullptr;
+  }
+  for_each_frame([](const BlockPlan& block, Word* frame, const Instruction* /*unused*/) {
+    for (const Slot slot : block.object_slots) runtime::drop(frame[slot]);
+  });
+  runtime::add(run_.live_blocks, -1, worker_->solo());
+  scope->leave(*worker_, *this);
+  this->~Block();
+  ::operator delete(this);
+  return nullptr;
+}
+
+Block::Next Block::yield(Next ip) {
+  position_ = on_done_ = ip;
+  phase_ = Phase::kBetweenOps;
+  outcome = runtime::Outcome::kDone;
+  worker_->yield(*this);
+  return nullptr;
+}
+
+bool Block::gave_up(const std::exception& error) const {
+  return cancelled() && dynamic_cast<const Cancelled*>(&error) != nullptr;
+}
+
+void Block::create_channel(Next ip) {
+  position_ = ip;
+  frame_[ip->a].object =
+      new TypedChannel(plan_.channels[ip->c], checked_capacity(frame_[ip->b].integer));
+}
+
+void Block::check_sizes_of(Next ip) {
+  position_ = ip;
+  const SizeCheck& check = plan_.checks[ip->b];
+  const Object* object = frame_[ip->a].object;
+  if (check.type.is_tensor() &&
+      sizes_agree(static_cast<const detail::TensorBody*>(object)->shape, check.type.shape())) {
+    return;
+  }
+  try {
+    check_sizes(to_value(runtime::take(frame_, {ip->a, Field::Mode::kShare}), check.type),
+                check.type);
+  } catch (const Error& error) {
+    fail("{}: {}", check.complaint, error.what());
+  }
+}
+
+}  // namespace sluice

@@ -1,0 +1,107 @@
+// One run of one block: its frames, its position, and what it waits for. The members are defined in
+// block.cc (life and frames), interpreter.cc, waits.cc and kernel_call.cc.
+#pragma once
+
+#include <memory>
+
+#include "compiler/plan.h"
+#include "executor/typed_channel.h"
+#include "runtime/scope.h"
+#include "runtime/select.h"
+
+namespace sluice {
+
+class RunState;
+
+struct OpenScope {
+  runtime::Scope scope;
+  bool cancels;
+  std::unique_ptr<OpenScope> outer;
+};
+
+// It is followed in memory by its frames, and then by room for its widest select.
+class Block final : public runtime::Task {
+ public:
+  enum class Phase : uint8_t {
+    kBetweenOps,
+    kInTransfer,
+    kInSelect,  // Or in a sleep.
+    kInScope,
+    kAwaitingThread,  // For a blocking kernel.
+    kUnwinding,
+  };
+
+  static constexpr SiteId kEntry = UINT32_MAX;
+
+  // With the params unset. It deletes itself when it ends.
+  static Block& make(RunState& run, uint32_t block, SiteId started_at);
+  void run(runtime::Worker& worker) noexcept override;
+
+  Word* frame() { return frame_; }
+
+  // The rest is for when the world is stopped.
+  Phase phase() const { return phase_; }
+  const Instruction* position() const { return position_; }
+  uint32_t root_block() const { return root_block_; }
+  SiteId started_at() const { return started_at_; }
+  OpenScope* innermost_scope() const { return scopes_.get(); }
+  runtime::Select& select();
+  // Calls `visit` for each frame, innermost first, with the instruction that it stands at.
+  void for_each_frame(FunctionRef<void(const BlockPlan&, Word*, const Instruction*)> visit);
+  // Of a block that is in a transfer or a select.
+  void for_each_waiter(FunctionRef<void(runtime::Waiter&)> visit);
+
+  uint8_t times_found_stuck = 0;
+
+ private:
+  friend class BlockHost;
+
+  Block(RunState& run, uint32_t block, SiteId started_at);
+  ~Block() = default;
+  Word* stack() { return reinterpret_cast<Word*>(this + 1); }
+
+  // Each of these returns the instruction to go on with. Null means that run() must return without
+  // touching the block, which has parked, yielded or ended.
+  using Next = const Instruction*;
+  void interpret(Next ip);
+  Next resume();
+  Next yield(Next ip);
+  Next call(Next ip);
+  Next return_from(Next ip);
+  Next go(Next ip);
+  Next unwind();
+
+  Next transfer(Next ip, runtime::Message message, bool sends, Next on_done);
+  Next transfer_failed(runtime::Outcome outcome);
+  Next close(Next ip);
+  Next start_select(Next ip);
+  Next sleep(Next ip);
+  Next select_ended(runtime::Outcome outcome);
+  Next leave_scope(Next ip);
+
+  Next run_kernel(Next ip);
+  Next run_blocking_kernel();
+  void call_kernel(const KernelCall& call);
+  Value take_argument(const Argument& argument);
+  void print(Next ip);
+
+  // A kernel that throws Cancelled because its block was told to stop has not failed.
+  bool gave_up(const std::exception& error) const;
+  void create_channel(Next ip);
+  void check_sizes_of(Next ip);
+
+  Phase phase_ = Phase::kBetweenOps;
+  uint32_t root_block_;
+  SiteId started_at_;
+  RunState& run_;
+  const Plan& plan_;
+  runtime::Worker* worker_ = nullptr;  // While it runs.
+  Word* frame_;
+  // Stored before anything that can wait or throw, and so stale in between.
+  const Instruction* position_;
+  const Instruction* on_done_;  // Where to go on if it is between ops, or its transfer succeeds.
+  std::unique_ptr<OpenScope> scopes_;
+  runtime::Waiter waiter_;
+};
+
+}  // namespace sluice

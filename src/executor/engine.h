@@ -1,0 +1,44 @@
+#pragma once
+
+#include <memory>
+#include <string_view>
+#include <vector>
+
+#include "executor/plan_cache.h"
+#include "kernels/context.h"
+#include "runtime/blocking_pool.h"
+#include "runtime/channel.h"
+#include "runtime/scheduler.h"
+#include "sluice/executor.h"
+
+namespace spdlog {
+class logger;
+}
+
+namespace sluice {
+
+// Everything that the runs of one executor share, and that no other executor does.
+class Engine {
+ public:
+  explicit Engine(const ExecutorOptions& options);
+  ~Engine();
+
+  void log(LogLevel level, std::string_view message) const;
+  bool logs(LogLevel level) const { return level >= log_level_; }
+
+  PlanCache plans;
+  Ref<BufferPool> pool = Ref<BufferPool>::make();
+  std::vector<Workspace> worker_spaces;
+  std::vector<Workspace> blocking_spaces;
+  // Holds a message for each blocking kernel that is running. The blocks beyond its capacity wait
+  // here, where they hold no fiber and can be cancelled.
+  runtime::Channel blocking_turns;
+  runtime::Scheduler scheduler;
+  runtime::BlockingPool blocking;
+
+ private:
+  LogLevel log_level_;
+  std::unique_ptr<spdlog::logger> logger_;
+};
+
+}  // namespace sluice

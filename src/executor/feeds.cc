@@ -1,0 +1,59 @@
+#include "executor/feeds.h"
+
+#include <algorithm>
+
+#include "base/fail.h"
+#include "base/text.h"
+#include "executor/typed_channel.h"
+
+namespace sluice {
+namespace {
+
+template <class Named>
+std::vector<std::string> names_of(const std::vector<Named>& all) {
+  std::vector<std::string> names(all.size());
+  std::ranges::transform(all, names.begin(), &Named::name);
+  return names;
+}
+
+}  // namespace
+
+uint32_t find_entry(const Plan& plan, const std::string& name) {
+  const auto found = plan.block_index.find(name);
+  if (found != plan.block_index.end()) return found->second;
+  fail<InvalidInput>("the program has no block {}{}", quote(name),
+                     suggest(name, names_of(plan.blocks)));
+}
+
+std::vector<Value> bind_feeds(const BlockPlan& block, Feeds feeds) {
+  std::vector<Value> arguments;
+  std::vector<std::string> missing;
+  for (const Declared& param : block.params) {
+    auto feed = feeds.extract(param.name);
+    if (feed.empty()) {
+      if (!param.initial.has_value()) {
+        missing.push_back(fmt::format("{} ({})", quote(param.name), to_string(param.type)));
+      }
+      arguments.emplace_back(param.initial);
+      continue;
+    }
+    try {
+      arguments.push_back(conform(std::move(feed.mapped()), param.type));
+    } catch (const Error& error) {
+      fail<InvalidInput>("the feed {} must be {}, but {}", quote(param.name), to_string(param.type),
+                         error.what());
+    }
+  }
+  // A misspelt feed also leaves one missing, and is the better thing to report.
+  if (!feeds.empty()) {
+    const std::string& name = feeds.begin()->first;
+    fail<InvalidInput>("block {} has no param {}{}", quote(block.name), quote(name),
+                       suggest(name, names_of(block.params)));
+  }
+  if (!missing.empty()) {
+    fail<InvalidInput>("block {} needs a feed for {}", quote(block.name), join(missing));
+  }
+  return arguments;
+}
+
+}  // namespace sluice

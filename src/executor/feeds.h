@@ -1,0 +1,16 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "compiler/plan.h"
+#include "sluice/executor.h"
+
+namespace sluice {
+
+// Both throw InvalidInput.
+uint32_t find_entry(const Plan& plan, const std::string& name);
+// One value for each of the block's params.
+std::vector<Value> bind_feeds(const BlockPlan& block, Feeds feeds);
+
+}  // namespace sluice

@@ -1,0 +1,215 @@
+#include "base/fail.h"
+#include "executor/block.h"
+#include "executor/run_state.h"
+#include "tensor/arithmetic.h"
+#include "tensor/dtype.h"
+
+namespace sluice {
+namespace {
+
+template <class From>
+Word cast_scalar(From value, DType dtype) {
+  return visit_plain(dtype, [&]<class To>() -> Word {
+    if constexpr (std::floating_point<To>) {
+      return {.real = arithmetic::cast<To>(value)};
+    } else {
+      return {.integer = arithmetic::cast<To>(value)};
+    }
+  });
+}
+
+// Many processors divide 32-bit numbers several times faster than 64-bit ones.
+bool divides_in_32_bits(int64_t a, int64_t b) {
+  return (static_cast<uint64_t>(a | b) >> 32) == 0 && b != 0;
+}
+
+}  // namespace
+
+[[gnu::always_inline]] inline Block::Next Block::transfer(Next ip, runtime::Message message,
+                                                          bool sends, Next on_done) {
+  position_ = ip;
+  on_done_ = on_done;
+  phase_ = Phase::kInTransfer;
+  waiter_.channel = &TypedChannel::of(frame_[ip->a]);
+  waiter_.message = message;
+  waiter_.sends = sends;
+  const runtime::Outcome result =
+      cancelled() ? runtime::Outcome::kCancelled : waiter_.channel->transfer(worker_, waiter_);
+  if (result == runtime::Outcome::kParked) return nullptr;
+  return result == runtime::Outcome::kDone ? on_done : transfer_failed(result);
+}
+
+[[gnu::always_inline]] inline void Block::interpret(Next ip) {
+  runtime::Worker* worker = worker_;
+  Word* frame = frame_;
+  const auto a = [&]() -> Word& { return frame[ip->a]; };
+  const auto b = [&]() -> Word& { return frame[ip->b]; };
+  const auto c = [&]() -> Word& { return frame[static_cast<uint32_t>(ip->c)]; };
+  const auto channel = [&]() -> TypedChannel& { return TypedChannel::of(a()); };
+
+// Goes on at the instruction given, unless that is null.
+#define SLUICE_GO_ON(next)   \
+  ip = (next);               \
+  if (ip == nullptr) return; \
+  continue
+// Before a loop's test, a block stops if it is cancelled, and yields if the slice is over.
+#define SLUICE_SAFE_POINT()                                         \
+  if (cancelled()) [[unlikely]] return static_cast<void>(unwind()); \
+  if (worker->spend(ip->cost)) [[unlikely]] return static_cast<void>(yield(ip))
+
+  for (;;) {
+    switch (ip->opcode) {
+      // clang-format off
+      case Opcode::kCopy: a() = b(); ++ip; continue;
+      case Opcode::kTake: a() = runtime::take(frame, plan_.fields[ip->b]); ++ip; continue;
+      case Opcode::kDrop: runtime::drop(a()); ++ip; continue;
+      case Opcode::kCheckSizes: check_sizes_of(ip++); continue;
+
+      case Opcode::kAdd: a().integer = arithmetic::add(b().integer, c().integer); ++ip; continue;
+      case Opcode::kSub: a().integer = arithmetic::sub(b().integer, c().integer); ++ip; continue;
+      case Opcode::kMul: a().integer = arithmetic::mul(b().integer, c().integer); ++ip; continue;
+      case Opcode::kEqual: a().integer = b().integer == c().integer; ++ip; continue;
+      case Opcode::kNotEqual: a().integer = b().integer != c().integer; ++ip; continue;
+      case Opcode::kLess: a().integer = b().integer < c().integer; ++ip; continue;
+      case Opcode::kLessEqual: a().integer = b().integer <= c().integer; ++ip; continue;
+      case Opcode::kAnd: a().integer = b().integer & c().integer; ++ip; continue;
+      case Opcode::kOr: a().integer = b().integer | c().integer; ++ip; continue;
+
+      case Opcode::kAddReal: a().real = b().real + c().real; ++ip; continue;
+      case Opcode::kSubReal: a().real = b().real - c().real; ++ip; continue;
+      case Opcode::kMulReal: a().real = b().real * c().real; ++ip; continue;
+      case Opcode::kDivReal: a().real = b().real / c().real; ++ip; continue;
+      case Opcode::kModReal: a().real = arithmetic::mod(b().real, c().real); ++ip; continue;
+      case Opcode::kNegReal: a().real = -b().real; ++ip; continue;
+      case Opcode::kEqualReal: a().integer = b().real == c().real; ++ip; continue;
+      case Opcode::kNotEqualReal: a().integer = b().real != c().real; ++ip; continue;
+      case Opcode::kLessReal: a().integer = b().real < c().real; ++ip; continue;
+      case Opcode::kLessEqualReal: a().integer = b().real <= c().real; ++ip; continue;
+
+      case Opcode::kNow: a().real = run_.now_ms(); ++ip; continue;
+      case Opcode::kPrint: print(ip++); continue;
+      case Opcode::kJump: ip += ip->c; continue;
+      case Opcode::kJumpUnless: ip += a().integer == 0 ? ip->c : 1; continue;
+
+      case Opcode::kCreate: create_channel(ip++); continue;
+      case Opcode::kClose: SLUICE_GO_ON(close(ip));
+      case Opcode::kSelect: SLUICE_GO_ON(start_select(ip));
+      case Opcode::kSleep: SLUICE_GO_ON(sleep(ip));
+      case Opcode::kGo: SLUICE_GO_ON(go(ip));
+      case Opcode::kScopeLeave: SLUICE_GO_ON(leave_scope(ip));
+        // clang-format on
+
+      case Opcode::kConstant:
+        a().object = Access::leak(plan_.constants[ip->b]);
+        ++ip;
+        continue;
+      case Opcode::kZero:
+        position_ = ip;
+        a() = to_word(zero_of(plan_.types[ip->b]), plan_.types[ip->b]);
+        ++ip;
+        continue;
+      case Opcode::kDiv:
+        position_ = ip;
+        a().integer = divides_in_32_bits(b().integer, c().integer)
+                          ? static_cast<uint32_t>(b().integer) / static_cast<uint32_t>(c().integer)
+                          : arithmetic::div(b().integer, c().integer);
+        ++ip;
+        continue;
+      case Opcode::kMod:
+        position_ = ip;
+        a().integer = divides_in_32_bits(b().integer, c().integer)
+                          ? static_cast<uint32_t>(b().integer) % static_cast<uint32_t>(c().integer)
+                          : arithmetic::mod(b().integer, c().integer);
+        ++ip;
+        continue;
+      case Opcode::kCast:
+        a() = ip->flag ? cast_scalar(b().real, static_cast<DType>(ip->c))
+                       : cast_scalar(b().integer, static_cast<DType>(ip->c));
+        ++ip;
+        continue;
+      case Opcode::kKernel:
+        ip = run_kernel(ip);
+        if (ip == nullptr) return;
+        worker = worker_;
+        continue;
+      case Opcode::kFail:
+        position_ = ip;
+        throw Error(plan_.sites[plan_.site_of(ip)].op->fail().message());
+
+      case Opcode::kTurn:
+        SLUICE_SAFE_POINT();
+        ip += ip->c;
+        continue;
+      case Opcode::kTurnIf:
+        SLUICE_SAFE_POINT();
+        ip += a().integer != 0 ? ip->c : 1;
+        continue;
+      case Opcode::kTurnCount:
+        SLUICE_SAFE_POINT();
+        if (a().integer < frame[ip->a + 1].integer) [[likely]] {
+          b().integer = a().integer++;
+          ip += ip->c;
+          continue;
+        }
+        ++ip;
+        continue;
+      case Opcode::kTurnRecv:
+        SLUICE_SAFE_POINT();
+        worker->count_message();
+        if (channel().quick_recv(*worker, &b())) {
+          ip += ip->c;
+          continue;
+        }
+        SLUICE_GO_ON(transfer(ip, {&b()}, false, ip + ip->c));
+
+      case Opcode::kSendWord:
+        worker->count_message();
+        if (!cancelled() && channel().quick_send(*worker, b())) {
+          ++ip;
+          continue;
+        }
+        SLUICE_GO_ON(transfer(ip, {&b()}, true, ip + 1));
+      case Opcode::kSend:
+        worker->count_message();
+        SLUICE_GO_ON(transfer(ip, {frame, &plan_.fields[ip->b]}, true, ip + 1));
+      case Opcode::kRecv:
+        worker->count_message();
+        if (!cancelled() && channel().quick_recv(*worker, &b())) {
+          ++ip;
+          continue;
+        }
+        SLUICE_GO_ON(transfer(ip, {&b()}, false, ip + 1));
+
+      case Opcode::kCall:
+      case Opcode::kReturn:
+        ip = ip->opcode == Opcode::kCall ? call(ip) : return_from(ip);
+        if (ip == nullptr) return;
+        frame = frame_;
+        continue;
+      case Opcode::kScopeEnter:
+        position_ = ip;
+        scopes_.reset(new OpenScope{{}, ip->flag, std::move(scopes_)});
+        ++ip;
+        continue;
+      default:
+        __builtin_unreachable();
+    }
+  }
+#undef SLUICE_GO_ON
+#undef SLUICE_SAFE_POINT
+}
+
+void Block::run(runtime::Worker& worker) noexcept {
+  worker_ = &worker;
+  try {
+    const bool plain = phase_ <= Phase::kInTransfer && outcome == runtime::Outcome::kDone;
+    if (const Next ip = plain ? on_done_ : resume()) interpret(ip);
+    return;
+  } catch (const std::exception& error) {
+    worker_->end_long_work();
+    if (!gave_up(error)) run_.block_failed(*worker_, plan_.site_of(position_), error);
+  }
+  unwind();
+}
+
+}  // namespace sluice

@@ -1,1 +1,0 @@
-// Placeholder: delete when this layer has its first source file.

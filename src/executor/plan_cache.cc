@@ -1,0 +1,30 @@
+#include "executor/plan_cache.h"
+
+namespace sluice {
+
+std::shared_ptr<const Plan> PlanCache::get(const Program& program) {
+  const ProgramBody& body = ProgramBody::of(program);
+  const Key key{body.source->fingerprint, body.kernels.get()};
+  std::unique_lock lock(mutex_);
+  if (const auto found = by_key_.find(key); found != by_key_.end()) {
+    newest_first_.splice(newest_first_.begin(), newest_first_, found->second);
+    return found->second->second;
+  }
+
+  // A large program must not hold up runs of others.
+  lock.unlock();
+  std::shared_ptr<const Plan> plan = compile(program);
+  ++compilations_;
+  lock.lock();
+  if (!by_key_.contains(key)) {
+    newest_first_.emplace_front(key, plan);
+    by_key_.emplace(key, newest_first_.begin());
+  }
+  if (by_key_.size() > capacity_) {
+    by_key_.erase(newest_first_.back().first);
+    newest_first_.pop_back();
+  }
+  return plan;
+}
+
+}  // namespace sluice

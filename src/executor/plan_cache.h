@@ -1,0 +1,35 @@
+#pragma once
+
+#include <array>
+#include <list>
+#include <map>
+#include <memory>
+#include <mutex>
+
+#include "compiler/plan.h"
+
+namespace sluice {
+
+// Plans by the content of their programs, least recently used out first. Feeds, shapes and channels
+// are no part of a plan, and so never cause a miss. Thread-safe.
+class PlanCache {
+ public:
+  explicit PlanCache(size_t capacity) : capacity_(capacity) {}
+
+  // Throws InvalidProgram.
+  std::shared_ptr<const Plan> get(const Program& program);
+  int64_t compilations() const { return compilations_; }
+
+ private:
+  // A plan keeps its kernels alive, so no other set can come to have their address.
+  using Key = std::pair<std::array<uint64_t, 2>, const Registry*>;
+  using Entry = std::pair<Key, std::shared_ptr<const Plan>>;
+
+  const size_t capacity_;
+  std::atomic<int64_t> compilations_{0};
+  std::mutex mutex_;
+  std::list<Entry> newest_first_;
+  std::map<Key, std::list<Entry>::iterator> by_key_;
+};
+
+}  // namespace sluice

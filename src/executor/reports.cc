@@ -1,0 +1,130 @@
+#include "executor/reports.h"
+
+#include <map>
+#include <mutex>
+#include <new>
+
+#include "base/fail.h"
+#include "base/text.h"
+#include "program/literal.h"
+
+namespace sluice {
+namespace {
+
+std::string describe_channel(const std::string& variable, runtime::Channel& channel) {
+  const ChannelOrigin& origin = static_cast<TypedChannel&>(channel).origin();
+  const std::lock_guard lock(channel.lock());
+  const std::string fill = channel.capacity() == 0 ? "unbuffered"
+                                                   : fmt::format("holding {} of {}", channel.size(),
+                                                                 channel.capacity());
+  const std::string made = origin.name.empty()       ? "from"
+                           : origin.name == variable ? "created at"
+                                                     : "created as " + quote(origin.name) + " at";
+  return fmt::format("{} ({}, {} {})", quote(variable), fill, made, origin.where);
+}
+
+// The name that the waiting op uses for the channel.
+const std::string& channel_variable(const proto::OpDesc& op, const runtime::Waiter& waiter) {
+  if (op.has_for_each()) return op.for_each().channel();
+  if (!op.has_select()) {
+    return waiter.sends ? op.channel_send().channel() : op.channel_recv().channel();
+  }
+  const uint32_t id = static_cast<const runtime::Select::Case&>(waiter).id;
+  const proto::SelectCase& desc = op.select().cases(static_cast<int>(id));
+  return waiter.sends ? desc.send().channel() : desc.recv().channel();
+}
+
+std::string describe_activity(const Plan& plan, Block& block) {
+  const proto::OpDesc* op = plan.sites[plan.site_of(block.position())].op;
+  if (block.phase() == Block::Phase::kInScope) return "waiting for the blocks of a scope to end";
+  if (!block.waiting()) {
+    const bool in_kernel = block.position()->opcode == Opcode::kKernel;
+    return in_kernel ? "running kernel " + quote(op->kernel().type()) : "running";
+  }
+  if (block.phase() == Block::Phase::kAwaitingThread) {
+    return "waiting for a thread to run kernel " + quote(op->kernel().type());
+  }
+  if (op->has_sleep()) return "sleeping";
+  std::vector<std::string> waits;
+  block.for_each_waiter([&](runtime::Waiter& waiter) {
+    waits.push_back((waiter.sends ? "to send on " : "to receive from ") +
+                    describe_channel(channel_variable(*op, waiter), *waiter.channel));
+  });
+  if (!op->has_select()) return "waiting " + waits[0];
+  if (block.select().has_timeout()) waits.emplace_back("for a timeout");
+  if (waits.empty()) return "waiting in a select that has no enabled case";
+  return "waiting in a select " + join(waits, ", or ");
+}
+
+// Blocks are alike if they were started by one op, stand at one op, and their channels come from
+// the same ops.
+std::vector<uintptr_t> likeness(const Plan& plan, Block& block) {
+  std::vector<uintptr_t> key{block.started_at() + 1U, plan.site_of(block.position()),
+                             block.waiting()};
+  const Block::Phase phase = block.phase();
+  if (key.back() != 0 && (phase == Block::Phase::kInTransfer || phase == Block::Phase::kInSelect)) {
+    block.for_each_waiter([&](runtime::Waiter& waiter) {
+      key.push_back(
+          reinterpret_cast<uintptr_t>(&static_cast<TypedChannel*>(waiter.channel)->origin()));
+    });
+  }
+  return key;
+}
+
+}  // namespace
+
+std::string describe_failure(const Plan& plan, SiteId site, const std::exception& error) {
+  const bool no_memory = dynamic_cast<const std::bad_alloc*>(&error) != nullptr;
+  std::string cause = no_memory ? "out of memory" : error.what();
+  const proto::OpDesc* op = plan.sites[site].op;
+  if (op == nullptr) return cause;
+  if (op->has_go()) return fmt::format("cannot start block {}: {}", quote(op->go().block()), cause);
+  if (op->has_channel_create()) {
+    return fmt::format("cannot create channel {}: {}", quote(op->channel_create().out()), cause);
+  }
+  if (!op->has_kernel()) return cause;
+  std::vector<std::string> variables;
+  for (const std::string& arg : op->kernel().args()) {
+    if (!is_literal(arg)) variables.push_back(quote(arg));
+  }
+  return fmt::format("kernel {}{}{}: {}", quote(op->kernel().type()),
+                     variables.empty() ? "" : " on ", join(variables), cause);
+}
+
+std::string describe_blocks(const Plan& plan, std::span<const FoundBlock> blocks) {
+  constexpr size_t kMostLines = 100;
+  struct Group {
+    Block* first;
+    int64_t count;
+  };
+  std::map<std::vector<uintptr_t>, size_t> known;
+  std::vector<Group> groups;
+  for (const FoundBlock& found : blocks) {
+    const auto [entry, added] = known.try_emplace(likeness(plan, *found.block), groups.size());
+    if (added) groups.push_back({found.block, 0});
+    ++groups[entry->second].count;
+  }
+
+  std::vector<std::string> lines;
+  for (const auto& [block, count] : groups) {
+    if (lines.size() == kMostLines) {
+      lines.push_back(fmt::format("note: and {} more kinds of block", groups.size() - kMostLines));
+      break;
+    }
+    const SiteId site = plan.site_of(block->position());
+    const std::string& name = plan.blocks[block->root_block()].name;
+    std::string who = count == 1 ? "block " + quote(name)
+                                 : fmt::format("each of {} blocks {}", count, quote(name));
+    if (block->started_at() != Block::kEntry) {
+      who += fmt::format(", started at {},", plan.sites.where(block->started_at()));
+    }
+    if (plan.sites[site].block != block->root_block()) {
+      who += fmt::format(" in its call of {}", quote(plan.sites.block_name(site)));
+    }
+    lines.push_back(fmt::format("{}: note: {} is {}", plan.sites.where(site), who,
+                                describe_activity(plan, *block)));
+  }
+  return join(lines, "\n");
+}
+
+}  // namespace sluice

@@ -1,0 +1,19 @@
+// What the user is told about a run.
+#pragma once
+
+#include <exception>
+#include <span>
+#include <string>
+
+#include "executor/stuck.h"
+
+namespace sluice {
+
+// The cause, with the op or kernel and its variables where the cause does not name them.
+std::string describe_failure(const Plan& plan, SiteId site, const std::exception& error);
+
+// A line for each group of like blocks: where they are, and what they wait for. The world is
+// stopped.
+std::string describe_blocks(const Plan& plan, std::span<const FoundBlock> blocks);
+
+}  // namespace sluice

@@ -1,0 +1,82 @@
+#pragma once
+
+#include <atomic>
+#include <exception>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "executor/block.h"
+#include "executor/engine.h"
+#include "executor/reports.h"
+#include "runtime/event.h"
+
+namespace sluice {
+
+// One run. As a task it starts the entry block, wakes now and then to look for a timeout or a
+// deadlock, and ends what is left. Cancelling this task is how every ending begins.
+class RunState final : public runtime::Task {
+ public:
+  // Throws InvalidInput for a wrong entry, feed or option.
+  RunState(Engine& engine, std::shared_ptr<const Plan> plan, Feeds feeds, RunOptions options);
+
+  // For the host, from any thread.
+  void launch();
+  bool wait_until(runtime::Time deadline);
+  Results results() const;  // Once it has ended.
+  // The first reason stands, and none does once the entry block has returned.
+  void stop(runtime::Worker* worker, std::exception_ptr reason);
+
+  // For its blocks.
+  Engine& engine() const { return engine_; }
+  const Plan& plan() const { return *plan_; }
+  uint64_t seed() const { return options_.seed; }
+  double now_ms() const { return static_cast<double>(scheduler->now() - began_) / 1e6; }
+  // Whether it has ended badly, so that nothing that a block still does matters.
+  bool aborted() const { return aborted_.load(std::memory_order_relaxed); }
+  void start(runtime::Worker& worker, Block& block, runtime::Scope& scope);
+  void entry_returned(runtime::Worker& worker, Word* frame);
+  void block_failed(runtime::Worker& worker, SiteId site, const std::exception& error);
+  void print(std::string_view line);
+  void progress(std::string_view line);
+
+  void run(runtime::Worker& worker) noexcept override;
+
+  alignas(64) std::atomic<int64_t> live_blocks{0};
+
+ private:
+  enum class Stage : uint8_t { kNew, kWatching, kEnding };
+
+  void begin(runtime::Worker& worker);
+  void look(runtime::Worker& worker);
+  void look_for_stuck_blocks(runtime::Worker& worker);
+  void abort_with(runtime::Worker* worker, std::exception_ptr reason, bool overrides_results);
+  void finish(runtime::Worker& worker);
+
+  alignas(64) Engine& engine_;
+  const std::shared_ptr<const Plan> plan_;
+  const RunOptions options_;
+  const uint32_t entry_;
+  std::vector<Value> arguments_;
+  // Whether the host can reach any of its channels while it runs.
+  bool has_host_channels_ = false;
+  std::vector<Value> fed_channels_;
+  std::atomic<bool> aborted_{false};
+
+  Stage stage_ = Stage::kNew;
+  runtime::Select nap_;
+  runtime::Time began_ = 0;
+  runtime::Time deadline_ = runtime::kNever;
+  runtime::Time last_search_ = 0;
+  runtime::Event ended_;
+
+  alignas(64) runtime::Scope blocks_;
+
+  std::mutex output_mutex_;
+  std::mutex ending_mutex_;
+  Block* entry_block_ = nullptr;  // Until it returns or the run is aborted.
+  std::optional<Results> results_;
+  std::exception_ptr failure_;
+};
+
+}  // namespace sluice

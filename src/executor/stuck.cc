@@ -1,0 +1,183 @@
+// Only the blocks that wait are examined. Each channel's references from them, and from what they
+// hold, are counted: any further one belongs to a running block or to the host, which may yet use
+// the channel. Its waiters may then wake, and may use whatever they hold, and so on. The rest are
+// stuck. A block drops a variable after its last use, so holding a channel means intending to use it.
+#include "executor/stuck.h"
+
+#include <unordered_map>
+
+namespace sluice {
+namespace {
+
+class StuckSearch {
+ public:
+  explicit StuckSearch(const std::vector<FoundBlock>& blocks)
+      : blocks_(blocks), nodes_(blocks.size()) {
+    by_object_.reserve(blocks.size());
+  }
+  StuckSearch(const StuckSearch&) = delete;
+  StuckSearch& operator=(const StuckSearch&) = delete;
+  ~StuckSearch() {
+    for (TypedChannel* channel : locked_) channel->lock().unlock();
+  }
+
+  std::vector<FoundBlock> run(std::span<const Value> run_holds) {
+    for (uint32_t i = 0; i < blocks_.size(); ++i) examine_block(i);
+    for (const Value& value : run_holds) ++nodes_[node_of(Access::object(value))].references;
+    // It grows as objects are found inside others.
+    for (size_t i = blocks_.size(); i < nodes_.size() && !busy_; ++i) examine_object(i);
+    if (busy_) return {};
+
+    for (uint32_t i = 0; i < nodes_.size(); ++i) {
+      const Node& node = nodes_[i];
+      if (node.object ? node.object->references() > node.references : node.needs == 0) reach(i);
+    }
+    std::vector<FoundBlock> stuck;
+    for (size_t i = 0; i < blocks_.size(); ++i) {
+      if (!nodes_[i].reached) stuck.push_back(blocks_[i]);
+    }
+    return stuck;
+  }
+
+ private:
+  static constexpr uint32_t kNoEdge = UINT32_MAX;
+
+  // A block, or else a channel or a list of channels.
+  struct Node {
+    Object* object = nullptr;
+    uint32_t references = 0;
+    // How many of the nodes that lead to it must be reached before it is. A block that waits for a
+    // scope needs all of the members.
+    uint32_t needs = 0;
+    uint32_t last_edge = kNoEdge;
+    bool reached = false;
+  };
+  struct Edge {
+    uint32_t to;
+    uint32_t previous;
+  };
+
+  void link(uint32_t from, uint32_t to) {
+    edges_.push_back({to, nodes_[from].last_edge});
+    nodes_[from].last_edge = edges_.size() - 1;
+  }
+
+  // A channel stays locked from here on, which keeps the host from changing what was counted.
+  uint32_t node_of(Object* object) {
+    const auto [entry, added] = by_object_.try_emplace(object, nodes_.size());
+    if (!added) return entry->second;
+    nodes_.push_back({.object = object, .needs = 1});
+    if (typeid(*object) == typeid(TypedChannel)) {
+      auto* channel = static_cast<TypedChannel*>(object);
+      if (channel->lock().try_lock()) {
+        locked_.push_back(channel);
+      } else {
+        busy_ = true;
+      }
+    }
+    return entry->second;
+  }
+
+  void hold(uint32_t holder, Object* object) {
+    if (object == nullptr) return;
+    if (typeid(*object) == typeid(detail::ListBody)) {
+      const std::vector<Value>& items = static_cast<detail::ListBody*>(object)->items;
+      if (items.empty() || items[0].kind() != Type::Kind::kChannel) return;
+    } else if (typeid(*object) != typeid(TypedChannel)) {
+      return;
+    }
+    const uint32_t held = node_of(object);
+    ++nodes_[held].references;
+    link(holder, held);
+  }
+
+  void examine_block(uint32_t index) {
+    Block& block = *blocks_[index].block;
+    if (const int owner = blocks_[index].owner; owner >= 0) {
+      const Block& waiter = *blocks_[owner].block;
+      if (waiter.waiting() && waiter.phase() == Block::Phase::kInScope &&
+          block.scope == &waiter.innermost_scope()->scope) {
+        ++nodes_[owner].needs;
+        link(index, owner);
+      }
+    }
+    if (!block.waiting()) return;
+    const Block::Phase phase = block.phase();
+    if (phase == Block::Phase::kInTransfer ||
+        (phase == Block::Phase::kInSelect && !block.select().has_timeout())) {
+      block.for_each_waiter([&](runtime::Waiter& waiter) { link(node_of(waiter.channel), index); });
+      // The host may have served it before its channels were locked.
+      if (busy_ || !block.waiting()) return;
+      nodes_[index].needs = 1;
+    } else if (phase != Block::Phase::kInScope) {
+      return;
+    }
+    block.for_each_frame([&](const BlockPlan& plan, Word* frame, const Instruction* /*unused*/) {
+      for (const Slot slot : plan.object_slots) hold(index, frame[slot].object);
+    });
+  }
+
+  void examine_object(uint32_t index) {
+    Object* object = nodes_[index].object;
+    if (const auto* list = dynamic_cast<detail::ListBody*>(object)) {
+      for (const Value& item : list->items) hold(index, Access::object(item));
+      return;
+    }
+    const auto& channel = *static_cast<TypedChannel*>(object);
+    if (!channel.origin().carries_channels) return;
+    for (uint32_t i = 0; i < channel.size(); ++i) {
+      for (const uint32_t word : channel.origin().object_words) {
+        hold(index, channel.message(i)[word].object);
+      }
+    }
+  }
+
+  void reach(uint32_t start) {
+    if (std::exchange(nodes_[start].reached, true)) return;
+    for (pending_.push_back(start); !pending_.empty();) {
+      uint32_t edge = nodes_[pending_.back()].last_edge;
+      for (pending_.pop_back(); edge != kNoEdge; edge = edges_[edge].previous) {
+        Node& next = nodes_[edges_[edge].to];
+        if (next.reached || (next.needs > 0 && --next.needs > 0)) continue;
+        next.reached = true;
+        pending_.push_back(edges_[edge].to);
+      }
+    }
+  }
+
+  const std::vector<FoundBlock>& blocks_;
+  std::vector<Node> nodes_;
+  std::vector<Edge> edges_;
+  std::unordered_map<Object*, uint32_t> by_object_;
+  std::vector<uint32_t> pending_;
+  std::vector<TypedChannel*> locked_;
+  bool busy_ = false;  // The host was using a channel, and the search must be tried again.
+};
+
+}  // namespace
+
+std::vector<FoundBlock> all_blocks(runtime::Scope& root) {
+  std::vector<FoundBlock> found;
+  const auto add_members = [&](runtime::Scope& scope, int owner, bool will_be_cancelled) {
+    for (runtime::Task& task : scope.members()) {
+      found.push_back({static_cast<Block*>(&task), owner, will_be_cancelled});
+    }
+  };
+  add_members(root, -1, false);
+  for (int i = 0; i < std::ssize(found); ++i) {
+    const FoundBlock owner = found[i];
+    for (OpenScope* open = owner.block->innermost_scope(); open; open = open->outer.get()) {
+      bool cancels = owner.will_be_cancelled;
+      for (const OpenScope* at = open; at; at = at->outer.get()) cancels |= at->cancels;
+      add_members(open->scope, i, cancels);
+    }
+  }
+  return found;
+}
+
+std::vector<FoundBlock> find_stuck(const std::vector<FoundBlock>& blocks,
+                                   std::span<const Value> run_holds) {
+  return StuckSearch(blocks).run(run_holds);
+}
+
+}  // namespace sluice

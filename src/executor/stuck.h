@@ -1,0 +1,25 @@
+// Looking at a run's blocks, while the world is stopped.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "executor/block.h"
+
+namespace sluice {
+
+struct FoundBlock {
+  Block* block;
+  int owner;               // The index of the block whose scope it is in, or -1 for the run's.
+  bool will_be_cancelled;  // It is inside a scope with `cancel`.
+};
+
+// Each comes after its owner.
+std::vector<FoundBlock> all_blocks(runtime::Scope& root);
+
+// Those of all_blocks() that nothing can ever wake but cancellation. It never errs on the side of
+// too many. `run_holds` are the references to channels that the run itself has.
+std::vector<FoundBlock> find_stuck(const std::vector<FoundBlock>& blocks,
+                                   std::span<const Value> run_holds);
+
+}  // namespace sluice

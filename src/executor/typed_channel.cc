@@ -1,0 +1,55 @@
+#include "executor/typed_channel.h"
+
+#include <algorithm>
+
+#include "base/fail.h"
+#include "base/limits.h"
+#include "tensor/type_rules.h"
+
+namespace sluice {
+
+uint32_t checked_capacity(int64_t capacity) {
+  if (capacity < 0) fail("the capacity {} is negative", capacity);
+  if (capacity > limits::kChannelCapacity) {
+    fail("the capacity {} is past the limit of {}", capacity, limits::kChannelCapacity);
+  }
+  return capacity;
+}
+
+Value zero_of(const Type& type) {
+  if (type.kind() == Type::Kind::kList) return Value::list({});
+  if (type.kind() == Type::Kind::kResource) return Access::adopt(type.kind(), nullptr);
+  if (type.kind() == Type::Kind::kChannel) {
+    auto* channel = new TypedChannel(
+        std::make_shared<const ChannelOrigin>(type, "", "the end of another channel"), 0);
+    channel->close(nullptr);
+    return Access::adopt(type.kind(), channel);
+  }
+  Shape shape;
+  for (const int64_t size : type.shape()) shape.push_back(std::max<int64_t>(size, 0));
+  return Tensor::zeros(type.dtype(), shape);
+}
+
+Value conform(Value value, const Type& type) {
+  if (type.kind() == Type::Kind::kResource) fail("a resource cannot come from outside a run");
+  if (!value.has_value()) fail("it holds no value");
+  if (value.kind() != type.kind()) {
+    fail("it is {}", value.kind() == Type::Kind::kTensor ? "a tensor"
+                     : value.kind() == Type::Kind::kList ? "a list"
+                                                         : "neither a tensor nor a list");
+  }
+  if (type.kind() == Type::Kind::kChannel) {
+    const Type& given = TypedChannel::of(value).origin().type;
+    if (given != type) fail("it is {}", to_string(given));
+    return value;
+  }
+  if (type.kind() == Type::Kind::kList) {
+    for (Value& item : writable_items(value)) item = conform(std::move(item), type.elements()[0]);
+    return value;
+  }
+  check_sizes(value, type);
+  if (value.tensor().dtype() == type.dtype()) return value;
+  return convert_exactly(value.tensor(), type.dtype());
+}
+
+}  // namespace sluice

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <memory>
+
+#include "compiler/plan.h"
+#include "runtime/channel.h"
+#include "tensor/body.h"
+
+namespace sluice {
+
+// The object behind every channel variable.
+class TypedChannel final : public runtime::Channel {
+ public:
+  TypedChannel(std::shared_ptr<const ChannelOrigin> origin, uint32_t capacity)
+      : runtime::Channel(origin->width, origin->object_words, capacity),
+        origin_(std::move(origin)) {}
+  ~TypedChannel() override { drop_messages(); }
+
+  static TypedChannel& of(Word word) { return *static_cast<TypedChannel*>(word.object); }
+  static TypedChannel& of(const Value& value) { return of(Word{.object = Access::object(value)}); }
+
+  const ChannelOrigin& origin() const { return *origin_; }
+
+ private:
+  std::shared_ptr<const ChannelOrigin> origin_;
+};
+
+// Throws Error if the capacity is negative or past the limit.
+uint32_t checked_capacity(int64_t capacity);
+
+// What a closed channel or a failed kernel leaves in a variable of this type.
+Value zero_of(const Type& type);
+
+// A value from the host as `type` asks for it. Throws Error with the cause if it does not fit.
+Value conform(Value value, const Type& type);
+
+}  // namespace sluice

@@ -1,0 +1,132 @@
+// The ops in which a block may wait, and going on from each.
+#include <algorithm>
+
+#include "base/fail.h"
+#include "base/text.h"
+#include "executor/block.h"
+#include "executor/run_state.h"
+
+namespace sluice {
+namespace {
+
+using runtime::Outcome;
+
+[[noreturn]] void fail_on_closed(bool sends, const std::string& channel) {
+  fail("cannot {} channel {}: it is closed{}; name a variable in `ok` to handle that",
+       sends ? "send on" : "receive from", quote(channel), sends ? "" : " and empty");
+}
+
+}  // namespace
+
+Block::Next Block::resume() {
+  switch (phase_) {
+    case Phase::kBetweenOps: return on_done_;
+    case Phase::kInTransfer: return transfer_failed(outcome);
+    case Phase::kInSelect: return select_ended(select().finish(*worker_, *this));
+    case Phase::kInScope: return leave_scope(position_);
+    case Phase::kAwaitingThread:
+      return outcome == Outcome::kDone ? run_blocking_kernel() : transfer_failed(outcome);
+    case Phase::kUnwinding: break;
+  }
+  return unwind();
+}
+
+void Block::for_each_waiter(FunctionRef<void(runtime::Waiter&)> visit) {
+  if (phase_ == Phase::kInTransfer) return visit(waiter_);
+  for (runtime::Waiter& waiter : select().cases()) visit(waiter);
+}
+
+Block::Next Block::transfer_failed(Outcome result) {
+  if (result == Outcome::kCancelled) {
+    waiter_.channel->withdraw(worker_, waiter_);
+    return unwind();
+  }
+  if (position_->opcode == Opcode::kTurnRecv) return position_ + 1;
+  if (position_->c != 0) return position_ + position_->c;
+  const proto::OpDesc& op = *plan_.sites[plan_.site_of(position_)].op;
+  fail_on_closed(waiter_.sends,
+                 waiter_.sends ? op.channel_send().channel() : op.channel_recv().channel());
+}
+
+Block::Next Block::close(Next ip) {
+  position_ = ip;
+  if (cancelled()) return unwind();
+  const bool was_open = TypedChannel::of(frame_[ip->a]).close(worker_);
+  if (!was_open && !ip->flag) {
+    fail("cannot close channel {}: it is closed already",
+         quote(plan_.sites[plan_.site_of(ip)].op->channel_close().channel()));
+  }
+  frame_[ip->b].integer = was_open;
+  return ip + 1;
+}
+
+Block::Next Block::start_select(Next ip) {
+  using Action = SelectPlan::Action;
+  position_ = ip;
+  if (cancelled()) return unwind();
+  const SelectPlan& plan = plan_.selects[ip->b];
+  runtime::Select& choice = *new (&select()) runtime::Select;
+  // The case to take if no channel is ready in time. A default counts as the earliest timeout.
+  const SelectPlan::Case* fallback = nullptr;
+  double earliest = 0;
+  uint32_t ties = 0;
+  for (const SelectPlan::Case& each : plan.cases) {
+    if (frame_[each.when].integer == 0) continue;
+    if (each.action <= Action::kRecv) {
+      const bool sends = each.action == Action::kSend;
+      choice.add(*this, TypedChannel::of(frame_[each.operand]),
+                 sends ? runtime::Message{frame_, &plan_.fields[each.message]}
+                       : runtime::Message{frame_ + each.message},
+                 sends, &each - plan.cases.data());
+      continue;
+    }
+    const double ms =
+        each.action == Action::kDefault ? -1 : std::max(0.0, frame_[each.operand].real);
+    if (fallback == nullptr || ms < earliest) ties = 0;
+    if (ties > 0 && (ms > earliest || plan.prioritized)) continue;
+    if (++ties == 1 || worker_->random(ties) == 0) fallback = &each;
+    earliest = ms;
+  }
+  phase_ = Phase::kInSelect;
+  on_done_ = fallback == nullptr ? nullptr : ip + fallback->on_done;
+  worker_->count_message();
+  worker_->spend(std::ssize(plan.cases));
+  return select_ended(
+      choice.start(*worker_, *this, plan.prioritized,
+                   fallback == nullptr ? runtime::Select::kNoTimeout : std::max(earliest, 0.0)));
+}
+
+Block::Next Block::sleep(Next ip) {
+  position_ = ip;
+  if (cancelled()) return unwind();
+  const double ms = frame_[ip->a].real;
+  if (!(ms > 0)) return yield(ip + 1);
+  phase_ = Phase::kInSelect;
+  on_done_ = ip + 1;
+  return select_ended((new (&select()) runtime::Select)->start(*worker_, *this, true, ms));
+}
+
+Block::Next Block::select_ended(Outcome result) {
+  if (result == Outcome::kParked) return nullptr;
+  if (result == Outcome::kCancelled) return unwind();
+  if (result == Outcome::kTimedOut) return on_done_;
+  const SelectPlan::Case& chosen = plan_.selects[position_->b].cases[select().chosen()];
+  if (result == Outcome::kDone) return position_ + chosen.on_done;
+  if (chosen.on_closed != 0) return position_ + chosen.on_closed;
+  const auto& desc = *static_cast<const proto::SelectCase*>(plan_.sites[chosen.site].message);
+  fail_on_closed(desc.has_send(), desc.has_send() ? desc.send().channel() : desc.recv().channel());
+}
+
+Block::Next Block::leave_scope(Next ip) {
+  position_ = ip;
+  if (cancelled()) return unwind();
+  if (ip->flag) scopes_->scope.cancel(*worker_);
+  phase_ = Phase::kInScope;
+  const Outcome result = scopes_->scope.wait(*worker_, *this);
+  if (result == Outcome::kParked) return nullptr;
+  if (result == Outcome::kCancelled) return unwind();
+  scopes_ = std::move(scopes_->outer);
+  return ip + 1;
+}
+
+}  // namespace sluice
