@@ -103,7 +103,7 @@ struct ChannelOrigin {
   std::string name;
   std::string where;
   std::vector<uint32_t> object_words;  // Which words of a message are objects.
-  bool carries_channels = false;  // Also inside lists.
+  bool carries_channels = false;       // Also inside lists.
   uint32_t width;                      // Words in a message; a bare signal has one.
 };
 

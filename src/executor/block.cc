@@ -70,7 +70,8 @@ Block::Next Block::call(Next ip) {
   const BlockCall& call = plan_.calls[ip->b];
   const BlockPlan& callee = plan_.blocks[call.callee];
   // Calls can take exponential time with no loop at all, so they too must be able to stop.
-  if (worker_->spend(0)) [[unlikely]] return run_.aborted() ? unwind() : yield(ip);
+  if (worker_->spend(0)) [[unlikely]]
+    return run_.aborted() ? unwind() : yield(ip);
   worker_->spend(std::ssize(callee.frame));
   Word* frame = frame_ + plan_.blocks[call.caller].frame.size();
   std::ranges::copy(callee.frame, frame);

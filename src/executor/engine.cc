@@ -24,12 +24,18 @@ int worker_count(const ExecutorOptions& options) {
 
 spdlog::level::level_enum spdlog_level(LogLevel level) {
   switch (level) {
-    case LogLevel::kTrace: return spdlog::level::trace;
-    case LogLevel::kDebug: return spdlog::level::debug;
-    case LogLevel::kInfo: return spdlog::level::info;
-    case LogLevel::kWarning: return spdlog::level::warn;
-    case LogLevel::kError: return spdlog::level::err;
-    case LogLevel::kOff: break;
+    case LogLevel::kTrace:
+      return spdlog::level::trace;
+    case LogLevel::kDebug:
+      return spdlog::level::debug;
+    case LogLevel::kInfo:
+      return spdlog::level::info;
+    case LogLevel::kWarning:
+      return spdlog::level::warn;
+    case LogLevel::kError:
+      return spdlog::level::err;
+    case LogLevel::kOff:
+      break;
   }
   return spdlog::level::off;
 }
@@ -39,13 +45,13 @@ spdlog::level::level_enum spdlog_level(LogLevel level) {
 Engine::Engine(const ExecutorOptions& options)
     : plans(option_within("cached_plans", options.cached_plans, 0, INT32_MAX)),
       worker_spaces(worker_count(options)),
-      blocking_spaces(option_within("blocking_threads", options.blocking_threads, 1,
-                                    limits::kBlockingThreads)),
+      blocking_spaces(
+          option_within("blocking_threads", options.blocking_threads, 1, limits::kBlockingThreads)),
       blocking_turns(1, {}, options.blocking_threads),
       scheduler(static_cast<int>(worker_spaces.size())),
       log_level_(options.log_level),
-      logger_(std::make_unique<spdlog::logger>(
-          "sluice", std::make_shared<spdlog::sinks::stderr_sink_mt>())) {
+      logger_(std::make_unique<spdlog::logger>("sluice",
+                                               std::make_shared<spdlog::sinks::stderr_sink_mt>())) {
   logger_->set_level(spdlog_level(log_level_));
   // A warning has its place and severity in its text, like an error. A time helps only to trace.
   logger_->set_pattern(logs(LogLevel::kInfo) ? "[%T.%e %l] %v" : "%v");

@@ -18,9 +18,12 @@ Channel::Status transfer_for_host(TypedChannel& channel, std::vector<Word>& word
                                   Channel::Timeout timeout) {
   const auto ms = timeout ? std::optional(timeout->count() * 1000) : std::nullopt;
   switch (runtime::transfer_on_thread(channel, {words.data()}, sends, ms)) {
-    case runtime::Outcome::kDone: return Channel::Status::kOk;
-    case runtime::Outcome::kClosed: return Channel::Status::kClosed;
-    default: return Channel::Status::kTimedOut;
+    case runtime::Outcome::kDone:
+      return Channel::Status::kOk;
+    case runtime::Outcome::kClosed:
+      return Channel::Status::kClosed;
+    default:
+      return Channel::Status::kTimedOut;
   }
 }
 

@@ -53,13 +53,15 @@ bool divides_in_32_bits(int64_t a, int64_t b) {
   if (ip == nullptr) return; \
   continue
 // Before a loop's test, a block stops if it is cancelled, and yields if the slice is over.
-#define SLUICE_SAFE_POINT()                                         \
-  if (cancelled()) [[unlikely]] return static_cast<void>(unwind()); \
-  if (worker->spend(ip->cost)) [[unlikely]] return static_cast<void>(yield(ip))
+#define SLUICE_SAFE_POINT()                 \
+  if (cancelled()) [[unlikely]]             \
+    return static_cast<void>(unwind());     \
+  if (worker->spend(ip->cost)) [[unlikely]] \
+  return static_cast<void>(yield(ip))
 
   for (;;) {
     switch (ip->opcode) {
-      // clang-format off
+        // clang-format off
       case Opcode::kCopy: a() = b(); ++ip; continue;
       case Opcode::kTake: a() = runtime::take(frame, plan_.fields[ip->b]); ++ip; continue;
       case Opcode::kDrop: runtime::drop(a()); ++ip; continue;

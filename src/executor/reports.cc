@@ -14,9 +14,9 @@ namespace {
 std::string describe_channel(const std::string& variable, runtime::Channel& channel) {
   const ChannelOrigin& origin = static_cast<TypedChannel&>(channel).origin();
   const std::lock_guard lock(channel.lock());
-  const std::string fill = channel.capacity() == 0 ? "unbuffered"
-                                                   : fmt::format("holding {} of {}", channel.size(),
-                                                                 channel.capacity());
+  const std::string fill =
+      channel.capacity() == 0 ? "unbuffered"
+                              : fmt::format("holding {} of {}", channel.size(), channel.capacity());
   const std::string made = origin.name.empty()       ? "from"
                            : origin.name == variable ? "created at"
                                                      : "created as " + quote(origin.name) + " at";

@@ -74,7 +74,8 @@ void RunState::entry_returned(runtime::Worker& worker, Word* frame) {
 }
 
 void RunState::block_failed(runtime::Worker& worker, SiteId site, const std::exception& error) {
-  const RunError failure(plan_->sites.message(site, "error", describe_failure(*plan_, site, error)));
+  const RunError failure(
+      plan_->sites.message(site, "error", describe_failure(*plan_, site, error)));
   abort_with(&worker, std::make_exception_ptr(failure), true);
 }
 

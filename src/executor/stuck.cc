@@ -1,7 +1,8 @@
 // Only the blocks that wait are examined. Each channel's references from them, and from what they
 // hold, are counted: any further one belongs to a running block or to the host, which may yet use
 // the channel. Its waiters may then wake, and may use whatever they hold, and so on. The rest are
-// stuck. A block drops a variable after its last use, so holding a channel means intending to use it.
+// stuck. A block drops a variable after its last use, so holding a channel means intending to use
+// it.
 #include "executor/stuck.h"
 
 #include <unordered_map>

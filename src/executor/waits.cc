@@ -20,13 +20,18 @@ using runtime::Outcome;
 
 Block::Next Block::resume() {
   switch (phase_) {
-    case Phase::kBetweenOps: return on_done_;
-    case Phase::kInTransfer: return transfer_failed(outcome);
-    case Phase::kInSelect: return select_ended(select().finish(*worker_, *this));
-    case Phase::kInScope: return leave_scope(position_);
+    case Phase::kBetweenOps:
+      return on_done_;
+    case Phase::kInTransfer:
+      return transfer_failed(outcome);
+    case Phase::kInSelect:
+      return select_ended(select().finish(*worker_, *this));
+    case Phase::kInScope:
+      return leave_scope(position_);
     case Phase::kAwaitingThread:
       return outcome == Outcome::kDone ? run_blocking_kernel() : transfer_failed(outcome);
-    case Phase::kUnwinding: break;
+    case Phase::kUnwinding:
+      break;
   }
   return unwind();
 }

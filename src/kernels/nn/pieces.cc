@@ -13,7 +13,7 @@ void run_pieces(KernelHost& host, int64_t pieces, double work, KernelHost::Piece
   const int64_t wave = std::max(static_cast<int64_t>(kWorkBetweenPolls / std::max(work, 1.0)),
                                 int64_t{4} * host.workers());
   for (int64_t first = 0; first < pieces; first += wave) {
-    if (first > 0 && host.stopping()) fail("it was stopped");
+    if (first > 0 && host.stopping()) fail<Cancelled>("it was stopped");
     host.parallel_for(std::min(wave, pieces - first),
                       [&](int64_t i, Workspace& workspace) { piece(first + i, workspace); });
   }
