@@ -1,6 +1,7 @@
 // What the kernels of this folder share: shape rules, vector loops and the plumbing of gradients.
 #pragma once
 
+#include <bit>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -72,6 +73,15 @@ class FlushDenormals {
  private:
   [[maybe_unused]] unsigned before_ = 0;
 };
+
+// As `?:`, of which GCC turns several on related conditions into branches that stop vectorization.
+template <class T>
+T choose(bool condition, T if_true, T if_false) {
+  using Bits = std::conditional_t<sizeof(T) == 4, int32_t, int64_t>;
+  const Bits mask = -static_cast<Bits>(condition);
+  return std::bit_cast<T>((std::bit_cast<Bits>(if_true) & mask) |
+                          (std::bit_cast<Bits>(if_false) & ~mask));
+}
 
 // NaN counts as the largest, as in PyTorch.
 template <class T>

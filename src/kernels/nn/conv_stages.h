@@ -78,12 +78,12 @@ void pool_squares(const Images& shape, const T* y, const T* bias, bool relu, T* 
       for (int64_t c = 0; c < right; ++c) {
         const T* square = y + from + c;
         const T a = square[0], b = square[right], d = square[below], e = square[below + right];
-        const T upper = exceeds(b, a) ? b : a, lower = exceeds(e, d) ? e : d;
-        const int32_t upper_corner = exceeds(b, a) ? 1 : 0, lower_corner = exceeds(e, d) ? 3 : 2;
-        const T best = (exceeds(lower, upper) ? lower : upper) + bias[c];
-        const int32_t corner = exceeds(lower, upper) ? lower_corner : upper_corner;
-        pooled[to + c] = best <= floor ? 0 : best;
-        corners[to + c] = best <= floor ? kNoCorner : corner;
+        const T upper = choose(exceeds(b, a), b, a), lower = choose(exceeds(e, d), e, d);
+        const T best = choose(exceeds(lower, upper), lower, upper) + bias[c];
+        const auto corner =
+            choose<int32_t>(exceeds(lower, upper), 2 + exceeds(e, d), exceeds(b, a));
+        pooled[to + c] = choose<T>(best <= floor, 0, best);
+        corners[to + c] = choose(best <= floor, kNoCorner, corner);
       }
     });
   });
@@ -100,10 +100,10 @@ void unpool_squares(const Images& shape, const T* grad, const int32_t* corners, 
         const T g = grad[from + c];
         const int32_t corner = corners[from + c];
         T* square = dy + to + c;
-        square[0] = corner == 0 ? g : 0;
-        square[right] = corner == 1 ? g : 0;
-        square[below] = corner == 2 ? g : 0;
-        square[below + right] = corner == 3 ? g : 0;
+        square[0] = choose<T>(corner == 0, g, 0);
+        square[right] = choose<T>(corner == 1, g, 0);
+        square[below] = choose<T>(corner == 2, g, 0);
+        square[below + right] = choose<T>(corner == 3, g, 0);
       }
     });
   });
@@ -125,8 +125,8 @@ void load_corners(const uint8_t* bytes, const T* grad, int64_t count, int32_t* c
     for (int64_t i = 0; i < count; ++i) {
       const int32_t corner = bytes[i];
       const T g = grad[i];
-      corners[i] = corner < kNoCorner ? corner : kNoCorner;
-      masked[i] = corner < kNoCorner ? g : 0;
+      corners[i] = choose(corner < kNoCorner, corner, kNoCorner);
+      masked[i] = choose<T>(corner < kNoCorner, g, 0);
     }
   });
 }

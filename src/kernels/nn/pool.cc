@@ -106,7 +106,7 @@ void max_pool(KernelHost& host, const Pooling& p, const T* x, T* y) {
 #pragma omp simd
       for (int64_t i = 0; i < lanes; ++i) {
         const T value = x[at + i], so_far = best[i];
-        best[i] = exceeds(value, so_far) ? value : so_far;
+        best[i] = choose(exceeds(value, so_far), value, so_far);
       }
     });
   });
@@ -134,8 +134,8 @@ void max_pool_grad(KernelHost& host, const Pooling& p, T* grad, const T* x, cons
       for (int64_t i = 0; i < lanes; ++i) {
         const T value = x[at + i], left = grad[result + i];
         const bool takes = (value == y[result + i]) | (value != value);
-        dx[at + i] += takes ? left : 0;
-        grad[result + i] = takes ? 0 : left;
+        dx[at + i] += choose<T>(takes, left, 0);
+        grad[result + i] = choose<T>(takes, 0, left);
       }
     });
   });
