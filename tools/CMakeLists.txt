@@ -1,0 +1,9 @@
+# The command, build/sluice. Its target has another name because the library has that one.
+file(GLOB sources CONFIGURE_DEPENDS cli/*.cc)
+add_executable(sluice_cli ${sources})
+target_link_libraries(sluice_cli PRIVATE sluice::sluice CLI11::CLI11 nlohmann_json::nlohmann_json
+                                         Threads::Threads)
+set_target_properties(sluice_cli PROPERTIES OUTPUT_NAME sluice
+                                            RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+# Optimizing CLI11 takes several times as long to compile, to save microseconds.
+set_source_files_properties(cli/flags.cc PROPERTIES COMPILE_OPTIONS -O0 SKIP_UNITY_BUILD_INCLUSION ON)

@@ -2,9 +2,11 @@
 #include <google/protobuf/io/zero_copy_stream_impl_lite.h>
 #include <google/protobuf/text_format.h>
 #include <google/protobuf/util/json_util.h>
+#include <nlohmann/json.hpp>
 
 #include <algorithm>
 #include <optional>
+#include <sstream>
 #include <vector>
 
 #include "base/fail.h"
@@ -207,6 +209,76 @@ void decode_text(std::string_view text, Source& source) {
   record_positions(source.desc, tree, source);
 }
 
+// Protobuf's JSON parser gives no positions, so a text that it refused is read once more to place
+// the commonest faults: bad syntax, and unknown fields and enum values.
+class JsonFaultFinder {
+ public:
+  JsonFaultFinder(std::string_view text, const Source& source)
+      : text_(text), in_{std::string(text)}, source_(source) {}
+
+  void refuse_first() {
+    try {
+      std::ignore =
+          nlohmann::json::parse(in_, [this](int, Event event, const nlohmann::json& value) {
+            on_event(event, value);
+            return true;
+          });
+    } catch (const nlohmann::json::exception& error) {
+      const std::string_view message = error.what();
+      const size_t dash = message.find(" - ");
+      refuse_at(
+          1, "not valid JSON: " + std::string(message.substr(dash == message.npos ? 0 : dash + 3)));
+    }
+  }
+
+ private:
+  using Event = nlohmann::json::parse_event_t;
+
+  struct Level {
+    const Descriptor* type;
+    const FieldDescriptor* field = nullptr;  // Whose value is being read.
+  };
+
+  void on_event(Event event, const nlohmann::json& value) {
+    const FieldDescriptor* field = levels_.empty() ? nullptr : levels_.back().field;
+    if (event == Event::object_start) {
+      if (levels_.size() > kMessageNesting) refuse_at(1, too_deep());
+      const Descriptor* inner = field == nullptr ? nullptr : field->message_type();
+      levels_.push_back({levels_.empty() ? proto::ProgramDesc::descriptor() : inner});
+    }
+    if (event == Event::object_end) levels_.pop_back();
+    if (!value.is_string() || levels_.empty()) return;
+    const auto word = value.get<std::string>();
+    if (event == Event::key) return on_key(levels_.back(), word);
+    if (field != nullptr && field->enum_type() != nullptr &&
+        field->enum_type()->FindValueByName(word) == nullptr) {
+      refuse_at(word.size() + 2, no_such_value(*field->enum_type(), word));
+    }
+  }
+
+  void on_key(Level& level, const std::string& key) {
+    if (level.type == nullptr) return;
+    level.field = level.type->map_value() != nullptr ? level.type->map_value()
+                                                     : level.type->FindFieldByName(key);
+    if (level.field == nullptr) level.field = level.type->FindFieldByCamelcaseName(key);
+    if (level.field == nullptr) refuse_at(key.size() + 2, no_such_field(*level.type, key));
+  }
+
+  // `back` is how far before the parser's place the fault begins.
+  [[noreturn]] void refuse_at(size_t back, const std::string& cause) {
+    const size_t reached = in_.rdbuf()->pubseekoff(0, std::ios::cur, std::ios::in);
+    const std::string_view before = text_.substr(0, reached - std::min(back, reached));
+    refuse(source_, cause,
+           Source::Position{static_cast<int>(std::ranges::count(before, '\n') + 1),
+                            static_cast<int>(before.size() - before.rfind('\n'))});
+  }
+
+  std::string_view text_;
+  std::istringstream in_;
+  const Source& source_;
+  std::vector<Level> levels_;
+};
+
 void decode_json(std::string_view text, Source& source) {
   const google::protobuf::StringPiece input(text.data(), text.size());
   const auto status = google::protobuf::util::JsonStringToMessage(input, &source.desc);
@@ -216,6 +288,7 @@ void decode_json(std::string_view text, Source& source) {
   if (google::protobuf::util::JsonStringToMessage(input, &source.desc, lenient).ok()) {
     check_version(source);
   }
+  JsonFaultFinder(text, source).refuse_first();
   refuse(source, std::string(status.message()));
 }
 

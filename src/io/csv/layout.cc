@@ -163,6 +163,18 @@ void check_title(const Sample& sample, size_t header) {
   }
 }
 
+// Reading the first row would fail too, but with less to say about why.
+void check_first_width(const Sample& sample) {
+  const Record& first = sample.rows[0];
+  for (const Record& row : sample.rows) {
+    if (row.used() <= first.cells.size() || row.flaw != nullptr) continue;
+    fail(
+        "line {}: {} columns where line {} has {}, with {} as the separator; the option skip_lines "
+        "passes over a title, and separator settles decimal commas",
+        row.line, row.used(), first.line, first.cells.size(), quote({&sample.separator, 1}));
+  }
+}
+
 // Passes over the lines that the options skip, and a line such as "sep=;", which Excel obeys.
 std::string skip_lead(std::string_view text, bool is_all, const CsvOptions& options,
                       Layout& layout) {
@@ -196,7 +208,10 @@ Layout find_layout(std::string_view text, bool is_all, const CsvOptions& options
   for (const Record& row : std::span(sample.rows).subspan(header.value_or(0))) {
     layout.width = std::max(layout.width, std::min(row.used(), first.cells.size()));
   }
-  if (!header) return layout;
+  if (!header) {
+    check_first_width(sample);
+    return layout;
+  }
   check_title(sample, *header);
   if (first.flaw != nullptr) {
     fail("line {}, column {}: {}", first.line, first.flawed_cell + 1, first.flaw);

@@ -204,14 +204,10 @@ void Reader::check_row() {
   const Layout& layout = *state_.layout;
   if (record_.flaw != nullptr) refuse_cell(record_.flawed_cell, record_.flaw);
   if (record_.cells.size() < layout.width || record_.used() > layout.width) {
-    const bool maybe_title = layout.width == 1 && state_.rows <= 2;
-    input_.refuse(fmt::format(
-        "line {}: {} where {} has {}, with {} as the separator{}", record_.line,
-        counted(std::ssize(record_.cells), "column"),
-        layout.names.empty() ? "the first row" : "the header", layout.width,
-        quote({&layout.separator, 1}),
-        maybe_title ? "; set the option skip_lines for a title, or separator for decimal commas"
-                    : ""));
+    input_.refuse(fmt::format("line {}: {} where {} has {}, with {} as the separator", record_.line,
+                              counted(std::ssize(record_.cells), "column"),
+                              layout.names.empty() ? "the first row" : "the header", layout.width,
+                              quote({&layout.separator, 1})));
   }
   if (layout.width > 1 && state_.rows > 2 && is_total_label(record_.cells[0].text) && at_end_ &&
       unread().find_first_not_of(" \t\r\n,;|\"") == std::string_view::npos) {

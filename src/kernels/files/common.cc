@@ -29,7 +29,7 @@ std::filesystem::path joined_path(const KernelContext& context) {
 
 std::function<void()> stop_poll(const KernelContext& context) {
   return [&host = context.host()] {
-    if (host.stopping()) fail("stopped while reading");
+    if (host.stopping()) fail<Cancelled>("stopped while reading");
   };
 }
 

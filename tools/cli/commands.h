@@ -1,0 +1,63 @@
+// The subcommands, as plain options and functions. Only flags.cc sees the flag parser, which is
+// slow to compile. Each function returns the exit status, or throws.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "sluice/executor.h"
+#include "sluice/io.h"
+
+namespace sluice::cli {
+
+class Watchdog;
+
+enum ExitStatus {
+  kDone = 0,
+  kFailed = 1,
+  kBadInput = 2,  // Nothing ran.
+  kDeadlocked = 3,
+  kTimedOut = 124,
+  kSignalled = 128,  // Plus the signal's number.
+};
+
+// A flag's NAME=VALUE.
+struct Binding {
+  std::string name;
+  std::string value;
+};
+
+struct ProgramFlags {
+  std::string file;
+  std::vector<std::string> plugins;
+};
+
+struct FeedFlags {
+  std::vector<Binding> feeds;
+  std::vector<Binding> columns;
+  CsvOptions csv;
+};
+
+struct RunFlags {
+  ProgramFlags program;
+  FeedFlags inputs;
+  std::vector<Binding> fetches;
+  ExecutorOptions executor;
+  RunOptions run;
+  bool json = false;
+};
+
+// With its plugins' kernels.
+Program load_program(const ProgramFlags& flags);
+Feeds gather_feeds(const Program& program, const std::string& entry, const FeedFlags& flags);
+
+int run_command(const RunFlags& flags, Watchdog& watchdog);
+
+using Command = std::function<int(Watchdog&)>;
+
+// Asking for help or the version gives a command too. Throws InvalidInput for bad usage.
+Command parse_command_line(int argc, const char* const* argv);
+
+}  // namespace sluice::cli

@@ -1,0 +1,240 @@
+// Every subcommand and flag. To add a subcommand, write an add_NAME function and list it below.
+#include <CLI/CLI.hpp>
+
+#include <charconv>
+#include <cmath>
+#include <memory>
+
+#include "commands.h"
+#include "console.h"
+#include "sluice/version.h"
+
+namespace sluice::cli {
+namespace {
+
+using Setter = std::function<void(const std::string&)>;
+
+[[noreturn]] void bad_value(const std::string& wanted) { throw std::invalid_argument(wanted); }
+
+// Values are read here rather than by CLI11, which takes "010" as 8 and "-1" as a huge number.
+CLI::Option* add_value(CLI::App& app, const std::string& flag, const std::string& placeholder,
+                       const std::string& help, const Setter& set) {
+  auto set_each = [flag, set](const CLI::results_t& values) {
+    for (const std::string& value : values) {
+      try {
+        set(value);
+      } catch (const std::invalid_argument& wanted) {
+        throw CLI::ValidationError(flag + " takes " + wanted.what() + ", not \"" + value + '"');
+      }
+    }
+    return true;
+  };
+  return app.add_option(flag, CLI::callback_t(set_each), help)->type_name(placeholder);
+}
+
+template <class T>
+T number_in(const std::string& text, T least, const std::string& wanted) {
+  T value{};
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  if (error != std::errc{} || *end != '\0' || !(value >= least) || std::isinf(value))
+    bad_value(wanted);
+  return value;
+}
+
+template <class T>
+T one_of(const std::string& text, const std::vector<std::pair<std::string, T>>& choices) {
+  std::string wanted;
+  for (const auto& [name, value] : choices) {
+    if (name == text) return value;
+    wanted += (wanted.empty() ? "one of " : ", ") + name;
+  }
+  bad_value(wanted);
+}
+
+CLI::Option* add_bindings(CLI::App& app, const std::string& flag, const std::string& form,
+                          const std::string& help, std::vector<Binding>& bindings) {
+  auto add = [form, &bindings](const std::string& text) {
+    const size_t equals = text.find('=');
+    if (equals == 0 || equals == std::string::npos) bad_value(form);
+    bindings.push_back({text.substr(0, equals), text.substr(equals + 1)});
+  };
+  return add_value(app, flag, form, help, add)->take_all();
+}
+
+void add_file(CLI::App& app, const std::string& name, const std::string& help, std::string& file) {
+  add_value(app, name, "", help, [&file](const std::string& text) { file = text; })->required();
+}
+
+void add_program_flags(CLI::App& app, ProgramFlags& flags) {
+  add_file(app, "PROGRAM", "Text (.pbtxt, .txtpb, .textproto), JSON (.json) or binary", flags.file);
+  add_value(app, "--plugin", "LIB.so", "Load kernels from a shared library, running its code",
+            [&flags](const std::string& text) { flags.plugins.push_back(text); })
+      ->take_all();
+}
+
+void add_csv_flags(CLI::App& app, FeedFlags& flags) {
+  const std::string group = "CSV feeds (what is not set is worked out from the file)";
+  CsvOptions& csv = flags.csv;
+  add_bindings(app, "--csv-columns", "NAME=A,B", "The columns that a feed takes", flags.columns)
+      ->group(group);
+  add_value(app, "--csv-header", "yes|no", "Whether the table begins with column names",
+            [&csv](const std::string& text) {
+              csv.header = one_of<bool>(text, {{"yes", true}, {"no", false}});
+            })
+      ->group(group);
+  add_value(app, "--csv-separator", "CHAR|tab", "What stands between cells",
+            [&csv](const std::string& text) {
+              const bool is_tab = text == "tab" || text == "\\t";
+              if (!is_tab && text.size() != 1) bad_value("one character, or tab");
+              csv.separator = is_tab ? '\t' : text[0];
+            })
+      ->group(group);
+  add_value(app, "--csv-decimal", ".|,", "The decimal mark", [&csv](const std::string& text) {
+    if (text != "." && text != ",") bad_value("a point or a comma");
+    csv.decimal = text[0];
+  })->group(group);
+  add_value(app, "--csv-skip-lines", "N", "Lines to pass over first",
+            [&csv](const std::string& text) {
+              csv.skip_lines = number_in<int64_t>(text, 0, "a whole number");
+            })
+      ->group(group);
+  app.add_flag_callback(
+         "--csv-missing-as-nan", [&csv] { csv.missing_as_nan = true; },
+         "Read an empty cell, or one such as NA, as NaN")
+      ->group(group);
+}
+
+void add_run_flags(CLI::App& app, RunFlags& flags) {
+  add_program_flags(app, flags.program);
+  add_bindings(app, "--feed", "NAME=VALUE|NAME=@FILE",
+               "Give a param, or its dotted group, a value: 3, text, [1, 2], or a .npy,\n"
+               ".safetensors, CSV, IDX or image file",
+               flags.inputs.feeds);
+  add_bindings(app, "--fetch", "NAME=FILE",
+               "Save a result, or its dotted group, as .npy, .safetensors, .csv or .tsv",
+               flags.fetches);
+  add_value(app, "--entry", "BLOCK", "The block to run (default: main)",
+            [&flags](const std::string& text) { flags.run.entry = text; });
+  add_value(app, "--workers", "N", "Threads that run blocks (default: the usable cores)",
+            [&flags](const std::string& text) {
+              flags.executor.workers = number_in(text, 1, "a whole number from 1");
+            });
+  add_value(app, "--seed", "N", "What random kernels draw from (default: 0)",
+            [&flags](const std::string& text) {
+              flags.run.seed = number_in<uint64_t>(text, 0, "a whole number from 0");
+            });
+  add_value(app, "--timeout", "SECONDS", "Stop the run after this long",
+            [&flags](const std::string& text) {
+              flags.run.timeout =
+                  Seconds(number_in(text, std::nextafter(0.0, 1.0), "a number of seconds above 0"));
+            });
+  app.add_flag_callback(
+      "--json", [&flags] { flags.json = true; },
+      "Write the results whole, as JSON; print lines go to standard error");
+  add_csv_flags(app, flags.inputs);
+}
+
+void add_log_level(CLI::App& app, LogLevel& level) {
+  add_value(app, "--log-level", "LEVEL", "trace, debug, info, warning (the default), error or off",
+            [&level](const std::string& text) {
+              using enum LogLevel;
+              level = one_of<LogLevel>(text == "warn" ? "warning" : text, {{"trace", kTrace},
+                                                                           {"debug", kDebug},
+                                                                           {"info", kInfo},
+                                                                           {"warning", kWarning},
+                                                                           {"error", kError},
+                                                                           {"off", kOff}});
+            });
+}
+
+// What the subcommands share while the command line is parsed.
+struct Parsing {
+  CLI::App& app;
+  LogLevel log_level = LogLevel::kWarning;
+  Command chosen;
+
+  CLI::App& add(const std::string& name, const std::string& help, std::function<void()> choose) {
+    CLI::App& command = *app.add_subcommand(name, help)->callback(std::move(choose));
+    add_log_level(command, log_level);
+    return command;
+  }
+};
+
+void add_run(Parsing& parsing) {
+  auto flags = std::make_shared<RunFlags>();
+  CLI::App& app = parsing.add("run", "Run a program and print its results", [&parsing, flags] {
+    flags->executor.log_level = parsing.log_level;
+    parsing.chosen = [flags](Watchdog& watchdog) { return run_command(*flags, watchdog); };
+  });
+  add_run_flags(app, *flags);
+}
+
+void add_check(Parsing& parsing) {
+  auto flags = std::make_shared<ProgramFlags>();
+  CLI::App& app =
+      parsing.add("check", "Report a program's errors without running it", [&parsing, flags] {
+        parsing.chosen = [flags](Watchdog&) {
+          load_program(*flags).check();
+          return kDone;
+        };
+      });
+  add_program_flags(app, *flags);
+}
+
+void add_convert(Parsing& parsing) {
+  auto files = std::make_shared<std::pair<std::string, std::string>>();
+  CLI::App& app =
+      parsing.add("convert", "Rewrite a program as text, JSON or binary", [&parsing, files] {
+        parsing.chosen = [files](Watchdog&) {
+          Program::load(files->first).save(files->second);
+          return kDone;
+        };
+      });
+  add_file(app, "IN", "The program", files->first);
+  add_file(app, "OUT", "Text (.pbtxt, .txtpb, .textproto), JSON (.json) or binary", files->second);
+}
+
+Command show(const std::string& text) {
+  return [text](Watchdog&) {
+    write_output(text);
+    return kDone;
+  };
+}
+
+std::string usage_error(const CLI::App& app, const CLI::ParseError& error) {
+  if (!app.get_subcommands().empty()) {
+    const std::vector<std::string> unknown = app.remaining(true);
+    return (unknown.empty() ? error.what() : "unexpected argument \"" + unknown[0] + '"') +
+           "\nSee: sluice " + app.get_subcommands()[0]->get_name() + " --help";
+  }
+  const std::vector<std::string> unknown = app.remaining();
+  const std::string cause =
+      unknown.empty() ? error.what() : "unknown command \"" + unknown[0] + '"';
+  return cause + "\n\n" + app.help();
+}
+
+}  // namespace
+
+Command parse_command_line(int argc, const char* const* argv) {
+  CLI::App app("Runs programs of concurrent blocks that pass tensors over channels.", "sluice");
+  app.footer(
+      "Exit status: 0 done, 1 the program failed, 2 bad usage, program or input (nothing ran),\n"
+      "3 deadlock, 124 timed out, 128 + the signal's number when interrupted.");
+  app.set_version_flag("--version", "sluice " + std::string(version()));
+  app.require_subcommand(1);
+  Parsing parsing{app};
+  add_log_level(app, parsing.log_level);
+  for (auto* add : {add_run, add_check, add_convert}) add(parsing);
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::CallForHelp&) {
+    return show(app.help());
+  } catch (const CLI::CallForVersion& line) {
+    return show(std::string(line.what()) + '\n');
+  } catch (const CLI::ParseError& error) {
+    throw InvalidInput(usage_error(app, error));
+  }
+  return parsing.chosen;
+}
+
+}  // namespace sluice::cli

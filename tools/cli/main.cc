@@ -1,0 +1,56 @@
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <new>
+
+#include "commands.h"
+#include "console.h"
+#include "watchdog.h"
+
+namespace sluice::cli {
+namespace {
+
+// Otherwise the next file to be opened would take a closed stream's number, and get its output.
+// Writing to the stand-in fails, as it should.
+void occupy_closed_streams() {
+  for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; ++stream) {
+    if (::fcntl(stream, F_GETFD) < 0) ::open("/dev/null", O_RDONLY);
+  }
+}
+
+int reported(const std::exception& error, int status) {
+  report_error(error.what());
+  return status;
+}
+
+int exit_status_of(int argc, const char* const* argv) {
+  try {
+    Watchdog watchdog;
+    return parse_command_line(argc, argv)(watchdog);
+  } catch (const OutputClosed&) {
+    return kSignalled + SIGPIPE;
+  } catch (const Cancelled&) {
+    return Watchdog::report_signal();
+  } catch (const InvalidProgram& error) {
+    return reported(error, kBadInput);
+  } catch (const InvalidInput& error) {
+    return reported(error, kBadInput);
+  } catch (const Deadlock& error) {
+    return reported(error, kDeadlocked);
+  } catch (const TimedOut& error) {
+    return reported(error, kTimedOut);
+  } catch (const std::bad_alloc&) {
+    return reported(Error("out of memory"), kFailed);
+  } catch (const std::exception& error) {
+    return reported(error, kFailed);
+  }
+}
+
+}  // namespace
+}  // namespace sluice::cli
+
+int main(int argc, char** argv) {
+  sluice::cli::occupy_closed_streams();
+  return sluice::cli::exit_status_of(argc, argv);
+}

@@ -1,0 +1,95 @@
+// sluice run
+#include <exception>
+#include <set>
+
+#include "commands.h"
+#include "console.h"
+#include "json.h"
+#include "sluice/feeds.h"
+#include "watchdog.h"
+
+namespace sluice::cli {
+namespace {
+
+void check_fetches(const Program& program, const RunFlags& flags) {
+  const std::vector<Program::Variable> results = program.results(flags.run.entry);
+  std::set<std::filesystem::path> files;
+  for (const auto& [name, file] : flags.fetches) {
+    check_fetch(results, name, file);
+    if (files.insert(std::filesystem::weakly_canonical(std::filesystem::absolute(file))).second)
+      continue;
+    throw InvalidInput(file + " is fetched into twice, so one result would be lost");
+  }
+}
+
+// The program's own errors come first, since they may be why an input does not fit. Checking only
+// now spares a good program from being verified twice.
+Feeds checked_inputs(const Program& program, const RunFlags& flags) {
+  try {
+    check_fetches(program, flags);
+    return gather_feeds(program, flags.run.entry, flags.inputs);
+  } catch (const Error&) {
+    program.check();
+    throw;
+  }
+}
+
+Results run_to_end(const Program& program, Feeds feeds, const RunFlags& flags, Watchdog& watchdog) {
+  ProgressLine progress;
+  std::exception_ptr output_fault;
+  RunOptions options = flags.run;
+  options.on_progress = [&](std::string_view line) { progress.update(line); };
+  options.on_print = [&](std::string_view line) {
+    progress.hide();
+    try {
+      (flags.json ? write_diagnostic : write_output)(std::string(line) + '\n');
+    } catch (const Error&) {
+      output_fault = std::current_exception();
+      throw;
+    }
+  };
+  Executor executor(flags.executor);
+  Run run = executor.start(program, std::move(feeds), std::move(options));
+  watchdog.set_timeout(flags.run.timeout);
+  const Watchdog::Stopper stopper(watchdog, [&run] { run.cancel(); });
+  try {
+    return run.wait();
+  } catch (const RunError&) {
+    if (output_fault) std::rethrow_exception(output_fault);
+    throw;
+  }
+}
+
+// One file that cannot be written does not cost the other results.
+bool save_fetches(const Results& results, const std::vector<Binding>& fetches) {
+  bool all_saved = true;
+  for (const auto& [name, file] : fetches) {
+    try {
+      save_results(results, name, file);
+    } catch (const Error& error) {
+      report_error(error.what());
+      all_saved = false;
+    }
+  }
+  return all_saved;
+}
+
+void print_results(const Results& results) {
+  std::string text;
+  for (const auto& [name, value] : results) text += name + " = " + to_string(value) + '\n';
+  write_output(text);
+}
+
+}  // namespace
+
+int run_command(const RunFlags& flags, Watchdog& watchdog) {
+  watchdog.set_timeout(flags.run.timeout);
+  const Program program = load_program(flags.program);
+  const Results results = run_to_end(program, checked_inputs(program, flags), flags, watchdog);
+  watchdog.set_timeout({});
+  const bool all_saved = save_fetches(results, flags.fetches);
+  flags.json ? print_json(results) : print_results(results);
+  return all_saved ? kDone : kFailed;
+}
+
+}  // namespace sluice::cli
