@@ -46,12 +46,12 @@ std::optional<int> quota_cores(const std::filesystem::path& root) {
   return tightest;
 }
 
-int usable_cores() {
+int usable_cores(const std::filesystem::path& root) {
   cpu_set_t mask;
   const int cores = sched_getaffinity(0, sizeof(mask), &mask) == 0
                         ? CPU_COUNT(&mask)
                         : static_cast<int>(std::thread::hardware_concurrency());
-  return std::max(1, std::min(cores, quota_cores().value_or(cores)));
+  return std::max(1, std::min(cores, quota_cores(root).value_or(cores)));
 }
 
 }  // namespace sluice

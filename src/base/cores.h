@@ -6,10 +6,11 @@
 namespace sluice {
 
 // The cores that this process may use: those of its affinity mask, within its CPU quota.
-int usable_cores();
+// `root` stands for "/".
+int usable_cores(const std::filesystem::path& root = "/");
 
 // The tightest CPU quota, in whole cores rounded up, on the process's control groups (version 1 or
-// 2) or their ancestors. `root` stands for "/".
-std::optional<int> quota_cores(const std::filesystem::path& root = "/");
+// 2) or their ancestors.
+std::optional<int> quota_cores(const std::filesystem::path& root);
 
 }  // namespace sluice

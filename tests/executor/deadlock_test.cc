@@ -1,0 +1,71 @@
+#include "executor/fixture.h"
+
+namespace sluice::text {
+namespace {
+
+class DeadlockTest : public OnWorkers {};
+INSTANTIATE_TEST_SUITE_P(Workers, DeadlockTest, testing::Values(1, 2, 4));
+
+const std::string kTicker = block("ticker", forever(sleep("1")));
+
+TEST_P(DeadlockTest, AJoinThatDrainsOneBranchFirstIsFoundBesideATicker) {
+  const std::string fan_out =
+      block("fan_out", param("left", kInts) + param("right", kInts) +
+                           repeat("9", send("left", {"1"}) + send("right", {"1"})) + close("left"));
+  EXPECT_TRUE(ends_with<Deadlock>(
+      create("left", 2) + create("right", 2) + go("ticker") + go("spin") +
+          go("fan_out", {"left", "right"}) + for_each("left", {}, "") + for_each("right", {}, ""),
+      fan_out + kTicker + kSpin,
+      {"\"main\" is waiting to receive from \"left\" (holding 0 of 2, created at test.pbtxt:2:1)",
+       "\"fan_out\", started at test.pbtxt:6:1, is waiting to send on \"right\" (holding 2 of 2"}));
+}
+
+TEST_P(DeadlockTest, ABusyBlockThatWillNeverUseTheChannelAgainDoesNotHideIt) {
+  EXPECT_TRUE(ends_with<Deadlock>(
+      create("c") + go("once", {"c"}) + recv("c", {}) + recv("c", {}),
+      block("once", param("c", kInts) + send("c", {"1"}) + forever("")), {"\"c\""}));
+}
+
+TEST_P(DeadlockTest, LikeBlocksShareOneLine) {
+  EXPECT_TRUE(ends_with<Deadlock>(create("jobs") + scope(repeat("10000", go("wait", {"jobs"}))), kWait,
+                                  {"each of 10000 blocks \"wait\"", "created as \"jobs\"",
+                                   "waiting for the blocks of a scope"}));
+}
+
+TEST_P(DeadlockTest, AScopeWithOneStuckMemberNeverEnds) {
+  EXPECT_TRUE(ends_with<Deadlock>(create("c") + scope(go("ticker") + go("wait", {"c"})),
+                                  kWait + kTicker, {"\"wait\""}));
+  EXPECT_TRUE(ends_with<Deadlock>(op("select", ""), "", {"no enabled case"}));
+}
+
+TEST_P(DeadlockTest, AChannelReachedOnlyThroughListsBuffersAndOtherWaitersIsNoAlarm) {
+  const std::string list = "list { " + kInts + " }";
+  const std::string boxes = "channel { elements { " + list + " } }";
+  const std::string others =
+      block("late", param("gate", kInts) + sleep("20") + close("gate")) +
+      block("opener", param("gate", kInts) + param("box", boxes) + scope(go("wait", {"gate"})) +
+                          recv("box", {"all"}) + let("c", "sequence_at", {"all", "0"}) +
+                          send("c", {"7"}));
+  EXPECT_EQ(run(result("x") + create("c") + create("gate") + create("box", 1, list) +
+                    let("all", "sequence_construct", {"c"}) + send("box", {"all"}) +
+                    go("opener", {"gate", "box"}) + go("late", {"gate"}) + recv("c", {"x"}),
+                others + kWait),
+            "x = 7");
+}
+
+TEST(StuckBlocksTest, ALeakIsWarnedOfOnceUnlessACancellingScopeWillCollectIt) {
+  Executor executor({.workers = 2});
+  const std::string others = kWait + block("collected", param("c", kInts) + recv("c", {}));
+  testing::internal::CaptureStderr();
+  // Each sleep lets the run's own timer, which is due no later, fire first.
+  executor.run(program(create("c") + go("wait", {"c"}) +
+                           scope(go("collected", {"c"}) + repeat("60", sleep("1")), true),
+                       others));
+  const std::string warnings = testing::internal::GetCapturedStderr();
+  EXPECT_EQ(warnings.find("warning: 1 block can never go on"), 0) << warnings;
+  EXPECT_EQ(std::ranges::count(warnings, '\n'), 2) << warnings;
+  EXPECT_EQ(warnings.find("collected"), std::string::npos);
+}
+
+}  // namespace
+}  // namespace sluice::text

@@ -1,0 +1,50 @@
+// Tasks for testing the runtime without an interpreter.
+#pragma once
+
+#include <gtest/gtest.h>
+
+#include <deque>
+#include <functional>
+#include <mutex>
+
+#include "runtime/event.h"
+#include "runtime/scheduler.h"
+
+namespace sluice::runtime {
+
+// Calls `step` each time it runs, until that returns true.
+class StepTask final : public Task {
+ public:
+  using Step = std::function<bool(Worker&, StepTask&)>;
+
+  StepTask(Scheduler& scheduler, Step step) : Task(&scheduler), step_(std::move(step)) {}
+  void run(Worker& worker) noexcept override {
+    if (step_(worker, *this)) ended.set();
+  }
+  void join() { ended.wait_until(kNever, false); }
+
+  Event ended;
+
+ private:
+  Step step_;
+};
+
+// Reruns each test on several numbers of workers.
+class PoolTest : public testing::TestWithParam<int> {
+ protected:
+  StepTask& make(StepTask::Step step) {
+    const std::lock_guard lock(mutex_);
+    return tasks_.emplace_back(scheduler_, std::move(step));
+  }
+  StepTask& launch(StepTask::Step step) {
+    StepTask& task = make(std::move(step));
+    scheduler_.inject(task);
+    return task;
+  }
+
+  std::mutex mutex_;
+  std::deque<StepTask> tasks_;
+  Scheduler scheduler_{GetParam()};
+};
+
+}  // namespace sluice::runtime
