@@ -20,7 +20,8 @@ void accept(const std::string& main, const std::string& others = "") {
 const std::string kTaker = block("taker", param("x", "dtype: FLOAT32 shape: 3"));
 
 TEST(VerifierTest, UnknownNamesComeWithTheNearestKnownOne) {
-  EXPECT_TRUE(refused(set("batch", "1") + print({"btach"}), {"test.pbtxt:3:1: error", "\"batch\"?"}));
+  EXPECT_TRUE(
+      refused(set("batch", "1") + print({"btach"}), {"test.pbtxt:3:1: error", "\"batch\"?"}));
   EXPECT_TRUE(refused(go("takre"), {"unknown block", "\"taker\"?"}, kTaker));
   EXPECT_TRUE(refused(let("x", "cast", {"1"}, R"(attrs { key: "too" value { dtype: BOOL } })"),
                       {"unknown attribute", "\"to\"?"}));
@@ -30,10 +31,10 @@ TEST(VerifierTest, UnknownNamesComeWithTheNearestKnownOne) {
 }
 
 TEST(VerifierTest, AUseAfterAMovePointsAtBoth) {
-  EXPECT_TRUE(refused(create("c", 1) + set("x", "1") + send("c", {"x"}) + print({"x"}) +
-                          print({"x"}),
-                      {"test.pbtxt:5:1: error: in block \"main\": \"x\" is used after it was moved",
-                       "test.pbtxt:6:1: error", "test.pbtxt:4:1: note: moved by this send"}));
+  EXPECT_TRUE(
+      refused(create("c", 1) + set("x", "1") + send("c", {"x"}) + print({"x"}) + print({"x"}),
+              {"test.pbtxt:5:1: error: in block \"main\": \"x\" is used after it was moved",
+               "test.pbtxt:6:1: error", "test.pbtxt:4:1: note: moved by this send"}));
   EXPECT_TRUE(refused(result("x") + create("c", 1) + set("x", "1") + send("c", {"x"}),
                       {"\"x\" is a result, but was moved"}));
   EXPECT_TRUE(refused(create("c") + set("x", "1") + send("c", {"x"}, R"(ok: "ok")") +
@@ -57,7 +58,8 @@ TEST(VerifierTest, WithoutAPositionAnErrorHasTheOriginOrThePath) {
 TEST(VerifierTest, PathsIgnoreValues) {
   EXPECT_TRUE(refused(if_else("true", set("x", "1")) + print({"x"}), {"\"x\" is not assigned"}));
   EXPECT_TRUE(refused(repeat("3", "") + print({"i"}), {"\"i\" is not assigned"}));
-  EXPECT_TRUE(refused(op("while_loop", "cond: \"true\"" + set("x", "1")) + print({"x"}), {"\"x\""}));
+  EXPECT_TRUE(
+      refused(op("while_loop", "cond: \"true\"" + set("x", "1")) + print({"x"}), {"\"x\""}));
   EXPECT_TRUE(refused(create("c") + for_each("c", {"v"}, "") + print({"v"}), {"\"v\""}));
   accept(forever(set("x", "1") + jump("BREAK")) + print({"x"}));
   accept(if_else("true", set("x", "1"), op("fail", "")) + print({"x"}));
@@ -75,7 +77,8 @@ TEST(VerifierTest, KindDtypeAndRankAreFixedButSizesAreNot) {
                       {"\"x\" is FLOAT32[3]", "\"y\" is FLOAT32[4]"}));
   accept(four + three + go("taker", {"x"}), kTaker);
   accept(three + if_else("true", four, go("taker", {"x"})) + go("taker", {"x"}), kTaker);
-  accept(four + forever(three + if_else("true", jump("BREAK")) + four) + go("taker", {"x"}), kTaker);
+  accept(four + forever(three + if_else("true", jump("BREAK")) + four) + go("taker", {"x"}),
+         kTaker);
 }
 
 TEST(VerifierTest, ALiteralTakesTheDtypeOfItsPlaceOrIsRefused) {
@@ -165,9 +168,9 @@ class RandomPaths {
       const std::string cases = "cases { send { channel: \"c\" values: \"" + name + "\" } " + body +
                                 "} cases { default {} " + other + "}";
       const std::vector<std::string> forms{
-          set(name, "1"),    print({name}),     send("c", {name}),
-          jump("BREAK"),     jump("CONTINUE"),  if_else("true", scope(body), scope(other)),
-          repeat("1", body), forever(body),     op("select", cases)};
+          set(name, "1"),    print({name}),    send("c", {name}),
+          jump("BREAK"),     jump("CONTINUE"), if_else("true", scope(body), scope(other)),
+          repeat("1", body), forever(body),    op("select", cases)};
       text += forms[node.kind];
     }
     return text;

@@ -1,5 +1,5 @@
-// The scenarios of Fluid's channel tests, on a host's channel and between blocks. Where Fluid judged
-// blocking by sleeping, these use a timeout of 0 or wait for the outcome.
+// The scenarios of Fluid's channel tests, on a host's channel and between blocks. Where Fluid
+// judged blocking by sleeping, these use a timeout of 0 or wait for the outcome.
 #include <future>
 #include <thread>
 
@@ -117,8 +117,8 @@ TEST_P(BlockScenarioTest, OrderHoldsAtAnyCapacity) {
 }
 
 TEST_P(BlockScenarioTest, EightWaitingReceiversAreServedFiveAndThenThree) {
-  const std::string pass = block("pass", param("c", kInts) + param("back", kInts) +
-                                             recv("c", {"v"}) + send("back", {"v"}));
+  const std::string pass = block(
+      "pass", param("c", kInts) + param("back", kInts) + recv("c", {"v"}) + send("back", {"v"}));
   const auto serve = [](const std::string& count, const std::string& first) {
     return repeat(count, let("v", "add", {"i", first}) + send("c", {"v"})) +
            repeat(count, recv("back", {"v"}) + let("sum", "add", {"sum", "v"})) + print({"sum"});
@@ -130,9 +130,9 @@ TEST_P(BlockScenarioTest, EightWaitingReceiversAreServedFiveAndThenThree) {
 }
 
 TEST_P(BlockScenarioTest, ChannelsMadeInALoopAreDistinctAndOutliveTheirMaker) {
-  const std::string maker = block("maker", param("out", "channel { elements { " + kInts + " } }") +
-                                               repeat("3", create("c", 1) + send("c", {"i"}) +
-                                                               send("out", {"c"})));
+  const std::string maker =
+      block("maker", param("out", "channel { elements { " + kInts + " } }") +
+                         repeat("3", create("c", 1) + send("c", {"i"}) + send("out", {"c"})));
   EXPECT_EQ(run(create("out", 3, kInts) + scope(go("maker", {"out"})) +
                     repeat("3", recv("out", {"c"}) + recv("c", {"v"}) + print({"v"})),
                 maker),

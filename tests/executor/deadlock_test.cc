@@ -21,13 +21,14 @@ TEST_P(DeadlockTest, AJoinThatDrainsOneBranchFirstIsFoundBesideATicker) {
 }
 
 TEST_P(DeadlockTest, ABusyBlockThatWillNeverUseTheChannelAgainDoesNotHideIt) {
-  EXPECT_TRUE(ends_with<Deadlock>(
-      create("c") + go("once", {"c"}) + recv("c", {}) + recv("c", {}),
-      block("once", param("c", kInts) + send("c", {"1"}) + forever("")), {"\"c\""}));
+  EXPECT_TRUE(ends_with<Deadlock>(create("c") + go("once", {"c"}) + recv("c", {}) + recv("c", {}),
+                                  block("once", param("c", kInts) + send("c", {"1"}) + forever("")),
+                                  {"\"c\""}));
 }
 
 TEST_P(DeadlockTest, LikeBlocksShareOneLine) {
-  EXPECT_TRUE(ends_with<Deadlock>(create("jobs") + scope(repeat("10000", go("wait", {"jobs"}))), kWait,
+  EXPECT_TRUE(ends_with<Deadlock>(create("jobs") + scope(repeat("10000", go("wait", {"jobs"}))),
+                                  kWait,
                                   {"each of 10000 blocks \"wait\"", "created as \"jobs\"",
                                    "waiting for the blocks of a scope"}));
 }

@@ -14,7 +14,8 @@ INSTANTIATE_TEST_SUITE_P(Workers, ExecutorTest, testing::Values(1, 2, 4));
 
 Program summing() {
   return program(param("n") + result("sum") + create("c") + go("count", {"c", "n"}) +
-                     set("sum", "0") + repeat("n", recv("c", {"v"}) + let("sum", "add", {"sum", "v"})),
+                     set("sum", "0") +
+                     repeat("n", recv("c", {"v"}) + let("sum", "add", {"sum", "v"})),
                  kCount);
 }
 
@@ -85,9 +86,8 @@ TEST_P(ExecutorTest, ManyThreadsRunProgramsAtOnce) {
 }
 
 TEST_P(ExecutorTest, EveryEndingReleasesWhatBlocksAndChannelsHeld) {
-  const std::string holder =
-      block("holder", param("x", kFloats) + create("c", 1, kFloats) +
-                          scope(call("offer", {"c", "x"}) + print({"x"})));
+  const std::string holder = block("holder", param("x", kFloats) + create("c", 1, kFloats) +
+                                                 scope(call("offer", {"c", "x"}) + print({"x"})));
   const std::string offer =
       block("offer", param("c", "channel { elements { " + kFloats + " } }") + param("x", kFloats) +
                          forever(send("c", {"x"}, "is_copy: true")));
@@ -96,10 +96,11 @@ TEST_P(ExecutorTest, EveryEndingReleasesWhatBlocksAndChannelsHeld) {
     const float data = 1;
     std::atomic<int> releases{0};
     Feeds feeds{{"x", Tensor::borrow(DType::kFloat32, {1}, &data, [&] { ++releases; })}};
-    sluice::Run running = executor_.start(
-        program(param("x", kFloats) + repeat("20", go("holder", {"x"})) + sleep("1") +
-                    endings[ending], holder + offer),
-        std::move(feeds));
+    sluice::Run running =
+        executor_.start(program(param("x", kFloats) + repeat("20", go("holder", {"x"})) +
+                                    sleep("1") + endings[ending],
+                                holder + offer),
+                        std::move(feeds));
     if (ending == 3) running.cancel();
     EXPECT_EQ(static_cast<bool>(throws<Error>([&] { running.wait(); }, {})), ending > 0);
     EXPECT_EQ(releases, 1) << ending;
@@ -107,8 +108,9 @@ TEST_P(ExecutorTest, EveryEndingReleasesWhatBlocksAndChannelsHeld) {
 }
 
 TEST_P(ExecutorTest, ATimeoutSaysWhereEachBlockWas) {
-  const Program slow = program(create("jobs") + go("spin") + go("wait", {"jobs"}) + sleep("1e9") +
-                                   close("jobs"), kSpin + kWait);
+  const Program slow =
+      program(create("jobs") + go("spin") + go("wait", {"jobs"}) + sleep("1e9") + close("jobs"),
+              kSpin + kWait);
   EXPECT_TRUE(throws<TimedOut>([&] { executor_.run(slow, {}, {.timeout = Seconds(0.01)}); },
                                {"timed out after 0.01 s", "\"main\"", "\"spin\"", "\"wait\""}));
 }
@@ -144,12 +146,14 @@ TEST_P(ExecutorTest, BlockingKernelsOverlapUpToTheirLimitAndStallNoWorker) {
   std::atomic<int> inside{0};
   std::atomic<int> calls{0};
   Kernels kernels;
-  kernels.add("meet", [&](int64_t x) {
-    EXPECT_LE(++inside, 3);
-    if (++calls <= 3) together.arrive_and_wait();
-    --inside;
-    return x;
-  }, {.blocking = true});
+  kernels.add("meet",
+              [&](int64_t x) {
+                EXPECT_LE(++inside, 3);
+                if (++calls <= 3) together.arrive_and_wait();
+                --inside;
+                return x;
+              },
+              {.blocking = true});
   Executor executor({.workers = GetParam(), .blocking_threads = 3});
   executor.run(program(scope(repeat("200", go("caller"))), block("caller", let("x", "meet", {"1"})))
                    .with_kernels(kernels));

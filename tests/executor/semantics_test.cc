@@ -46,7 +46,8 @@ TEST(ScalarTest, ScalarInstructionsAgreeWithTensorKernels) {
 TEST_P(SemanticsTest, AClosedChannelGivesZerosOfEveryKind) {
   const std::string elements =
       "elements { dtype: FLOAT32 shape: [2, -1] } elements { dtype: INT32 shape: 2 } "
-      "elements { dtype: STRING } elements { list { dtype: BOOL } } elements { " + kInts + " }";
+      "elements { dtype: STRING } elements { list { dtype: BOOL } } elements { " +
+      kInts + " }";
   EXPECT_EQ(run(op("channel_create", "out: \"c\" " + elements) + close("c") +
                 recv("c", {"open", "fixed", "text", "list", "inner"}, R"(ok: "ok")") +
                 recv("inner", {"x"}, R"(ok: "inner_ok")") +
@@ -71,10 +72,11 @@ TEST_P(SemanticsTest, ALoopReadsItsCountOnceAndIgnoresChangesToItsIndex) {
 TEST_P(SemanticsTest, LeavingAScopeByAJumpWaitsOrCancels) {
   const std::string late = block("late", sleep("1") + print({"1"}));
   EXPECT_EQ(run(forever(scope(scope(go("late") + jump("BREAK")))) + print({"2"}), late), "1; 2");
-  EXPECT_EQ(run(repeat("2", scope(go("spin") + jump("CONTINUE"), true)) + print({"2"}), kSpin), "2");
-  EXPECT_EQ(run(call("early") + print({"2"}),
-                late + block("early", scope(go("late") + jump("RETURN")))),
-            "1; 2");
+  EXPECT_EQ(run(repeat("2", scope(go("spin") + jump("CONTINUE"), true)) + print({"2"}), kSpin),
+            "2");
+  EXPECT_EQ(
+      run(call("early") + print({"2"}), late + block("early", scope(go("late") + jump("RETURN")))),
+      "1; 2");
 }
 
 TEST_P(SemanticsTest, CancellingReachesBlocksInInnerScopesAndTransfersNothing) {
@@ -98,12 +100,14 @@ TEST_P(SemanticsTest, TheEarliestTimeoutWinsAndADefaultBeatsThemAll) {
 }
 
 TEST_P(SemanticsTest, FixedSizesAreCheckedAtRunTimeUnlessTheCaseIsDisabled) {
-  const std::string start = set("n", "2") + let("x", "fill", {"1.0", "n"}) +
-                            create("c", 1, "dtype: FLOAT32 shape: 3");
-  EXPECT_TRUE(ends_with<RunError>(start + send("c", {"x"}), "", {"\"x\"", "\"c\"", "[2], not [3]"}));
+  const std::string start =
+      set("n", "2") + let("x", "fill", {"1.0", "n"}) + create("c", 1, "dtype: FLOAT32 shape: 3");
+  EXPECT_TRUE(
+      ends_with<RunError>(start + send("c", {"x"}), "", {"\"x\"", "\"c\"", "[2], not [3]"}));
   EXPECT_TRUE(ends_with<RunError>(result("x", "dtype: FLOAT32 shape: 3") + start, "", {"result"}));
   EXPECT_EQ(run(start + op("select", R"(cases { send { channel: "c" values: "x" } when: "false" }
-                                        cases { default {} )" + print({"x"}) + "}")),
+                                        cases { default {} )" +
+                                         print({"x"}) + "}")),
             "[1, 1]");
 }
 
@@ -165,9 +169,10 @@ TEST_P(SemanticsTest, ATensorIsWrittenInPlaceAfterItsLastOtherUse) {
 }
 
 TEST_P(SemanticsTest, AFailureNamesItsPlaceBlockAndVariables) {
-  EXPECT_TRUE(ends_with<RunError>(go("spin") + go("stage", {"0"}) + forever(""),
-                                  kSpin + block("stage", param("n") + let("x", "mod", {"1", "n"})),
-                                  {"test.pbtxt:11:1: error: in block \"stage\"", "\"mod\" on \"n\""}));
+  EXPECT_TRUE(
+      ends_with<RunError>(go("spin") + go("stage", {"0"}) + forever(""),
+                          kSpin + block("stage", param("n") + let("x", "mod", {"1", "n"})),
+                          {"test.pbtxt:11:1: error: in block \"stage\"", "\"mod\" on \"n\""}));
   EXPECT_TRUE(ends_with<RunError>(op("channel_create", R"(out: "c" capacity_from: "-1")"), "",
                                   {"\"c\"", "negative"}));
 }

@@ -39,7 +39,9 @@ class Agent final : public Task {
       : Task(&scheduler), world_(world), id_(id), random_(seed * 100 + id) {}
 
   void run(Worker& worker) noexcept override {
-    Outcome result = !parked_ ? Outcome::kTimedOut : selects_ ? select_->finish(worker, *this) : outcome;
+    Outcome result = !parked_   ? Outcome::kTimedOut
+                     : selects_ ? select_->finish(worker, *this)
+                                : outcome;
     if (parked_ && !selects_) waiter_.channel->withdraw(&worker, waiter_);
     for (;; result = next_transfer(worker)) {
       if (result == Outcome::kParked) return;
@@ -130,28 +132,28 @@ class StressTest : public PoolTest {
  protected:
   // Starts the agents, then by turns cancels half, closes a channel, and cancels the rest.
   StepTask& direct(World& world, std::deque<Agent>& agents, bool with_thread, Event& started) {
-    return launch([&, with_thread, stage = 0, nap = Select()](Worker& worker,
-                                                              StepTask& self) mutable {
-      if (stage == 0) {
-        if (with_thread) scheduler_.forbid_solo(worker);
-        for (int i = 0; i < kAgents; ++i) {
-          world.scopes[i / 2 % 2].join(worker, agents[i]);
-          worker.spawn(agents[i]);
-        }
-        started.set();
-        ++stage;
-      } else if (stage < 4) {
-        nap.finish(worker, self);
-      }
-      for (; stage < 4 && world.transfers > stage * 3000; ++stage) {
-        if (stage == 1) world.scopes[0].cancel(worker);
-        if (stage == 2) world.channels[1].close(&worker);
-        if (stage == 3) world.scopes[1].cancel(worker);
-      }
-      if (stage < 4) return nap.start(worker, self, true, 0.1) != Outcome::kParked;
-      return world.scopes[0].wait(worker, self) == Outcome::kDone &&
-             world.scopes[1].wait(worker, self) == Outcome::kDone;
-    });
+    return launch(
+        [&, with_thread, stage = 0, nap = Select()](Worker& worker, StepTask& self) mutable {
+          if (stage == 0) {
+            if (with_thread) scheduler_.forbid_solo(worker);
+            for (int i = 0; i < kAgents; ++i) {
+              world.scopes[i / 2 % 2].join(worker, agents[i]);
+              worker.spawn(agents[i]);
+            }
+            started.set();
+            ++stage;
+          } else if (stage < 4) {
+            nap.finish(worker, self);
+          }
+          for (; stage < 4 && world.transfers > stage * 3000; ++stage) {
+            if (stage == 1) world.scopes[0].cancel(worker);
+            if (stage == 2) world.channels[1].close(&worker);
+            if (stage == 3) world.scopes[1].cancel(worker);
+          }
+          if (stage < 4) return nap.start(worker, self, true, 0.1) != Outcome::kParked;
+          return world.scopes[0].wait(worker, self) == Outcome::kDone &&
+                 world.scopes[1].wait(worker, self) == Outcome::kDone;
+        });
   }
 };
 INSTANTIATE_TEST_SUITE_P(Workers, StressTest, testing::Values(1, 2, 7));

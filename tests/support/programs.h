@@ -79,8 +79,8 @@ inline std::string print(Names values) { return op("print", each("values", value
 // Each branch is a single op.
 inline std::string if_else(const std::string& cond, const std::string& then_op,
                            const std::string& else_op = "") {
-  return op("if_else", each("cond", {cond}) + " then_" + then_op +
-                           (else_op.empty() ? "" : "else_" + else_op));
+  return op("if_else",
+            each("cond", {cond}) + " then_" + then_op + (else_op.empty() ? "" : "else_" + else_op));
 }
 
 inline Program program(const std::string& main, const std::string& others = "") {
