@@ -7,3 +7,7 @@ set_target_properties(sluice_cli PROPERTIES OUTPUT_NAME sluice
                                             RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 # Optimizing CLI11 takes several times as long to compile, to save microseconds.
 set_source_files_properties(cli/flags.cc PROPERTIES COMPILE_OPTIONS -O0 SKIP_UNITY_BUILD_INCLUSION ON)
+
+if(SLUICE_BUILD_EXAMPLES)
+  add_subdirectory(bench)
+endif()

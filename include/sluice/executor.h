@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <filesystem>
 #include <functional>
 #include <map>
 #include <memory>
@@ -13,11 +14,10 @@
 
 #include "sluice/error.h"
 #include "sluice/program.h"
+#include "sluice/stats.h"
 #include "sluice/value.h"
 
 namespace sluice {
-
-using Seconds = std::chrono::duration<double>;
 
 /// Values for the entry block's params. A tensor of another numeric dtype is converted when no
 /// value changes, or from float to float. A run never changes the caller's copy.
@@ -54,6 +54,17 @@ struct ExecutorOptions {
   LogLevel log_level = LogLevel::kWarning;
 };
 
+/// Snapshots of a run's whole state, from which it can go on in another process.
+struct CheckpointOptions {
+  /// Where the newest two are kept; none are taken if it is empty. One run uses a folder at a time.
+  std::filesystem::path folder;
+  /// Without it, a snapshot is taken only by Run::save_and_stop().
+  std::optional<Seconds> every;
+  /// Goes on from the newest complete snapshot, if there is one. Without it, a folder that holds
+  /// snapshots is refused.
+  bool resume = false;
+};
+
 struct RunOptions {
   /// The block to run.
   std::string entry = "main";
@@ -65,6 +76,15 @@ struct RunOptions {
   std::function<void(std::string_view)> on_print;
   /// Likewise takes each line of the progress kernel; by default they are dropped.
   std::function<void(std::string_view)> on_progress;
+
+  /// Collects what Run::stats() gives.
+  bool stats = false;
+  /// If set, the last million events are written here when the run ends, however it ends, as
+  /// Chrome trace JSON.
+  std::filesystem::path trace;
+  /// A token from explore(): the run repeats that schedule, on one thread and in virtual time.
+  std::string replay;
+  CheckpointOptions checkpoint;
 };
 
 /// A run in progress. Any thread may call its methods. Destroying it cancels the run and waits for
@@ -82,6 +102,15 @@ class Run {
   bool wait_for(Seconds limit);
   /// Tells every block to stop, and returns at once. A kernel that has begun runs to its end.
   void cancel();
+  /// Takes a snapshot and then cancels, unless the run ends first; returns at once. Cancelled says
+  /// whether the snapshot was saved. Without a checkpoint folder it is the same as cancel().
+  void save_and_stop();
+
+  /// Where each block is now and what it waits for, as a Deadlock would say it. Waits until a
+  /// worker is between kernels.
+  std::string describe();
+  /// Waits for the run to end, however it ends. Throws Error unless RunOptions::stats was set.
+  Stats stats();
 
  private:
   friend class Executor;

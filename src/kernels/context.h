@@ -40,8 +40,13 @@ class KernelHost {
   virtual int workers() const = 0;
   virtual void progress(std::string_view line) = 0;
   virtual void warn(std::string_view message) = 0;
-  // Whether the block has been told to stop. A kernel that may take seconds polls it and throws.
+  // Whether the block has been told to stop. A kernel that may take seconds polls it, and throws
+  // Cancelled.
   virtual bool stopping() const = 0;
+  // A snapshot is refused once a file or folder that its run read has changed, unless the run
+  // itself went on to write it.
+  virtual void reads_file(const std::string& /*path*/) {}
+  virtual void writes_file(const std::string& /*path*/) {}
 
   virtual BufferPool* pool() = 0;
   // The calling thread's, within this executor. Keep no part of it across parallel_for().

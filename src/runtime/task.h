@@ -61,6 +61,7 @@ class Task : public Link<InQueue>, public Link<InScope> {
   Fiber* fiber = nullptr;    // Set while it waits in the middle of a step.
   uint32_t timer = kNoTimer;
   Outcome outcome = Outcome::kDone;
+  uint8_t priority = 0;  // For a Simulation; 0 until it has one.
   // Held while it registers in several places, and passed by its next run before it leaves them.
   SpinLock parking;
 

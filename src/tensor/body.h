@@ -33,6 +33,7 @@ class TensorBody final : public Object {
   }
 
   Storage storage = Storage::kInline;
+  std::atomic<bool> shared_by_send{false};  // Set only in a run that collects statistics.
   DType dtype;
   int64_t count;
   void* data = nullptr;

@@ -60,7 +60,7 @@ TEST(VerifierTest, PathsIgnoreValues) {
   EXPECT_TRUE(refused(repeat("3", "") + print({"i"}), {"\"i\" is not assigned"}));
   EXPECT_TRUE(
       refused(op("while_loop", "cond: \"true\"" + set("x", "1")) + print({"x"}), {"\"x\""}));
-  EXPECT_TRUE(refused(create("c") + for_each("c", {"v"}, "") + print({"v"}), {"\"v\""}));
+  EXPECT_TRUE(refused(create("c") + drain("c", {"v"}, "") + print({"v"}), {"\"v\""}));
   accept(forever(set("x", "1") + jump("BREAK")) + print({"x"}));
   accept(if_else("true", set("x", "1"), op("fail", "")) + print({"x"}));
   accept(result("never") + forever(""));

@@ -14,7 +14,7 @@ TEST_P(DeadlockTest, AJoinThatDrainsOneBranchFirstIsFoundBesideATicker) {
                            repeat("9", send("left", {"1"}) + send("right", {"1"})) + close("left"));
   EXPECT_TRUE(ends_with<Deadlock>(
       create("left", 2) + create("right", 2) + go("ticker") + go("spin") +
-          go("fan_out", {"left", "right"}) + for_each("left", {}, "") + for_each("right", {}, ""),
+          go("fan_out", {"left", "right"}) + drain("left", {}, "") + drain("right", {}, ""),
       fan_out + kTicker + kSpin,
       {"\"main\" is waiting to receive from \"left\" (holding 0 of 2, created at test.pbtxt:2:1)",
        "\"fan_out\", started at test.pbtxt:6:1, is waiting to send on \"right\" (holding 2 of 2"}));

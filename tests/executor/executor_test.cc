@@ -120,7 +120,7 @@ TEST_P(ExecutorTest, TheHostServesAWaitingBlockAndIsNeverADeadlock) {
   const Channel reply({DType::kInt64});
   sluice::Run running = executor_.start(
       program(param("requests", "channel { elements { dtype: INT64 } elements { " + kInts + "} }") +
-              for_each("requests", {"x", "reply"}, let("x", "neg", {"x"}) + send("reply", {"x"}))),
+              drain("requests", {"x", "reply"}, let("x", "neg", {"x"}) + send("reply", {"x"}))),
       {{"requests", requests}});
   for (int i = 0; i < 3; ++i) {
     // Long enough for the workers to sleep, and for the run to search for a deadlock.

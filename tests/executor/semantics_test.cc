@@ -59,7 +59,7 @@ TEST_P(SemanticsTest, ForEachKeepsToItsChannelAndLeavesItsVariableWhenItEnds) {
   EXPECT_EQ(run(create("c", 2, kFloats) + let("x", "fill", {"5.0", "1"}) +
                 send("c", {"x"}, "is_copy: true") + let("x", "neg", {"x"}) + send("c", {"x"}) +
                 close("c") + let("v", "fill", {"0.0", "0"}) +
-                for_each("c", {"v"}, create("c", 0, kFloats) + print({"v"})) + print({"v"})),
+                drain("c", {"v"}, create("c", 0, kFloats) + print({"v"})) + print({"v"})),
             "[5]; [-5]; [-5]");
 }
 
@@ -118,7 +118,7 @@ TEST_P(SemanticsTest, AMovingSendThatLosesASelectArrivesExactlyOnceWhenTriedAgai
       block("sender", param("c", "channel { elements { " + kFloats + " } }") +
                           repeat("3", let("x", "fill", {"2.0", "i"}) + retry) + close("c"));
   EXPECT_EQ(run(create("c", 0, kFloats) + go("sender", {"c"}) +
-                    for_each("c", {"x"}, print({"x"}) + sleep("0.2")),
+                    drain("c", {"x"}, print({"x"}) + sleep("0.2")),
                 sender),
             "[]; [2]; [2, 2]");
 }
@@ -137,7 +137,7 @@ TEST_P(SemanticsTest, ClosingWakesSendersReceiversAndSelectsAndNoLostSendSucceed
                     scope(go("sender", {"a", "oks"}) + go("offers", {"a", "oks"}) +
                           go("receiver", {"b", "oks"}) + go("asks", {"b", "oks"}) + sleep("1") +
                           close("a") + close("b")) +
-                    close("oks") + for_each("oks", {"ok"}, print({"ok"})),
+                    close("oks") + drain("oks", {"ok"}, print({"ok"})),
                 others),
             "false; false; false; false");
 }

@@ -3,6 +3,7 @@
 
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <initializer_list>
 #include <string>
 
@@ -67,7 +68,7 @@ inline std::string repeat(const std::string& count, const std::string& body) {
   return op("for_loop", each("count", {count}) + " index: \"i\"\n" + body);
 }
 inline std::string forever(const std::string& body) { return op("while_loop", body); }
-inline std::string for_each(const std::string& channel, Names out, const std::string& body) {
+inline std::string drain(const std::string& channel, Names out, const std::string& body) {
   return op("for_each", each("channel", {channel}) + each("out", out) + "\n" + body);
 }
 inline std::string scope(const std::string& body, bool cancel = false) {

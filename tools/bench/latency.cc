@@ -11,7 +11,9 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-double seconds_since(Clock::time_point start) { return sluice::Seconds(Clock::now() - start).count(); }
+double seconds_since(Clock::time_point start) {
+  return sluice::Seconds(Clock::now() - start).count();
+}
 
 void cached_run(sluice::Executor& executor) {
   const auto program = sluice::Program::parse(R"(blocks { name: "main" })");
@@ -70,8 +72,8 @@ void wake_behind_long_kernel(sluice::Executor& executor) {
                }});
   std::ranges::sort(delays);
   std::cout << "milliseconds until a block readied before a long kernel runs, median = "
-            << delays[delays.size() / 2] << "\nthe same, 95th percentile = "
-            << delays[delays.size() * 95 / 100] << '\n';
+            << delays[delays.size() / 2]
+            << "\nthe same, 95th percentile = " << delays[delays.size() * 95 / 100] << '\n';
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include <boost/fiber/fiber.hpp>
 #include <boost/fiber/fixedsize_stack.hpp>
 #include <boost/fiber/unbuffered_channel.hpp>
+
 #include <cstdint>
 #include <cstdlib>
 #include <iostream>
@@ -19,7 +20,8 @@ using Unbuffered = boost::fibers::unbuffered_channel<int64_t>;
 template <class Body>
 void go(Body body, boost::fibers::launch policy = boost::fibers::launch::post) {
   constexpr size_t kStackBytes = size_t{16} << 10;
-  boost::fibers::fiber(policy, std::allocator_arg, boost::fibers::fixedsize_stack(kStackBytes), body)
+  boost::fibers::fiber(policy, std::allocator_arg, boost::fibers::fixedsize_stack(kStackBytes),
+                       body)
       .detach();
 }
 
@@ -146,7 +148,7 @@ int64_t daisy_chain(int64_t n) {
 
 }  // namespace
 
-int main(int argc, char** argv) {
+int main(int argc, char** argv) try {
   const std::map<std::string, int64_t (*)(int64_t)> workloads{
       {"ping_pong", ping_pong}, {"pipeline", pipeline},     {"many_to_many", many_to_many},
       {"sieve", sieve},         {"spawn_tree", spawn_tree}, {"daisy_chain", daisy_chain}};
@@ -157,4 +159,7 @@ int main(int argc, char** argv) {
   std::cout << "result = " << workloads.at(argv[1])(std::atoll(argv[2])) << '\n' << std::flush;
   // Boost would wait for the fibers that are left.
   std::_Exit(0);
+} catch (const std::exception& error) {
+  std::cerr << error.what() << '\n';
+  return 1;
 }

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace sluice {
+
+using Seconds = std::chrono::duration<double>;
+
+/// Where a run's time went. Each row sums all the instances of one block, channel_create op or
+/// kernel op. A call's time belongs to its caller.
+struct Stats {
+  struct Block {
+    std::string name;
+    int64_t instances = 0;
+    int64_t most_at_once = 0;
+    Seconds computing{};
+    Seconds sending{};    ///< Waiting to send.
+    Seconds receiving{};  ///< Waiting to receive.
+    Seconds idle{};       ///< In a sleep, a select both ways or a scope, or waiting for a worker.
+  };
+
+  struct Channel {
+    std::string name;
+    std::string where;
+    int64_t instances = 0;
+    int64_t capacity = 0;  ///< The largest.
+    int64_t messages = 0;
+    int64_t bytes = 0;
+    double mean_fill = 0;  ///< Messages held by one instance, averaged over its life.
+  };
+
+  struct Kernel {
+    std::string name;
+    std::string where;
+    int64_t calls = 0;
+    Seconds time{};
+  };
+
+  Seconds elapsed{};
+  std::vector<Block> blocks;
+  std::vector<Channel> channels;
+  /// The costliest first. Arithmetic on scalars is not counted here.
+  std::vector<Kernel> kernels;
+  /// Tensors sent with is_copy that the sender went on to use; any other copy is a move.
+  int64_t copying_sends = 0;
+  /// How many of those made a kernel take a new buffer where it could have written in place.
+  int64_t real_copies = 0;
+  /// The block with the most computing for each of its instances that ran at once.
+  std::string bottleneck;
+};
+
+/// Tables, and a last line that names the bottleneck.
+std::string to_string(const Stats& stats);
+
+}  // namespace sluice

@@ -1,0 +1,15 @@
+# What tools/bench/run needs beside the command.
+add_executable(latency latency.cc)
+target_link_libraries(latency PRIVATE sluice::sluice)
+
+add_executable(boost_channels peers/boost_channels.cc)
+target_link_libraries(boost_channels PRIVATE Boost::fiber Boost::context)
+target_compile_definitions(boost_channels PRIVATE NDEBUG)
+
+add_executable(onednn_matmul peers/onednn_matmul.cc)
+target_link_libraries(onednn_matmul PRIVATE sluice_dnnl Threads::Threads)
+
+if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/loader.cc)
+  add_executable(loader loader.cc)
+  target_link_libraries(loader PRIVATE sluice::sluice)
+endif()
