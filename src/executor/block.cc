@@ -83,7 +83,7 @@ Block::Next Block::call(Next ip) {
 }
 
 Block::Next Block::return_from(Next ip) {
-  const BlockPlan& block = plan_.blocks[ip->c];
+  const BlockPlan& block = plan_.blocks[ip->b];
   const auto* caller = static_cast<Next>(frame_[kReturnSlot].pointer);
   if (caller == nullptr) {
     position_ = ip;
