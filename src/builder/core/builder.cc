@@ -59,7 +59,9 @@ Program Builder::build(Origin origin) const {
   if (region.parent != nullptr || region.block->name != "main") {
     draft_->refuse(origin, "build() cannot be called inside a body");
   }
-  return lower_draft(*draft_);
+  Program program = lower_draft(*draft_);
+  program.check();
+  return program;
 }
 
 Var Builder::param(std::string_view name, const Type& type, Origin origin) {

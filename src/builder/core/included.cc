@@ -167,6 +167,7 @@ void Builder::include(std::string_view name, const Program& program, Origin orig
   } else if (!has_all_kernels(*body.kernels, *draft_->kernels)) {
     draft_->refuse(origin, "the program has other kernels than this builder; give both one set");
   }
+  ProgramBody::wrap(body).check();
   std::list<ir::Block> added;
   for (const proto::BlockDesc& desc : body.source->desc.blocks()) {
     ir::Block block{.name = ir::included_name(std::string(name), desc.name()),
