@@ -29,7 +29,9 @@ class ReverseSweep final : private Backward {
   Var output(int index) override;
   const Attrs& attrs() const override { return step_->op->checked; }
   Var grad(int index) override;
-  bool has_grad(int index) const override { return gradients_.contains(result(index)); }
+  bool has_grad(int index) const override {
+    return index < std::ssize(step_->out) && gradients_.contains(result(index));
+  }
   bool needs(int arg) const override;
   void set(int arg, Var gradient) override;
 
