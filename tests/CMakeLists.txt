@@ -28,6 +28,10 @@ sluice_tests(compiler sluice_compiler)
 sluice_tests(executor sluice_executor)
 sluice_tests(builder sluice_builder sluice_executor)
 
+sluice_tests(cli sluice::sluice PNG::PNG JPEG::JPEG)
+add_dependencies(cli_test sluice_cli)
+target_compile_definitions(cli_test PRIVATE SLUICE_COMMAND="$<TARGET_FILE:sluice_cli>")
+
 if(SLUICE_BUILD_EXAMPLES)
   sluice_tests(programs sluice::sluice)
   if(TARGET programs_test)

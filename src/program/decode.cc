@@ -194,6 +194,15 @@ class FirstTextError : public google::protobuf::io::ErrorCollector {
   std::string_view text_;
 };
 
+// Protobuf ends lines at LF alone, so a comment would swallow the lines after a lone CR.
+std::string without_lone_returns(std::string_view original) {
+  std::string text(original);
+  for (size_t at = 0; (at = text.find('\r', at)) != std::string::npos; ++at) {
+    if (text[at + 1] != '\n') text[at] = '\n';
+  }
+  return text;
+}
+
 void decode_text(std::string_view text, Source& source) {
   FirstTextError error(text);
   TextFormat::ParseInfoTree tree;
@@ -321,7 +330,7 @@ void decode(std::string_view bytes, Program::Format format, Source& source) {
   } else if (format == Program::Format::kJson) {
     decode_json(without_bom(bytes), source);
   } else {
-    decode_text(without_bom(bytes), source);
+    decode_text(without_lone_returns(without_bom(bytes)), source);
   }
   check_portable(source);
 }

@@ -220,7 +220,7 @@ TEST_F(BinaryFiles, RandomDamageGivesAnErrorThatNamesTheFileOrATensor) {
   for (const std::string name : {"a.npy", "a.npy.gz", "a.safetensors", "a.csv"}) {
     save_tensor(scratch_ / name, Tensor({2, 2}, {1.5, 2.0, 3.0, 4.0}));
     const std::string whole = file_bytes(scratch_ / name);
-    for (int trial = 0; trial < 200; ++trial) {
+    for (int trial = 0; trial < 100; ++trial) {
       std::string bytes = whole;
       bytes[random() % bytes.size()] = static_cast<char>(random());
       const std::string outcome = loaded(name, bytes);

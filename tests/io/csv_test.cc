@@ -114,6 +114,8 @@ TEST_F(CsvFiles, ColumnsAreChosenByName) {
   EXPECT_EQ(loaded("id,2020\nx,5\n", {.names = {"2020"}}), "FLOAT64[1, 1] [[5]]");
   EXPECT_EQ(loaded("a,A\n1,2\n", {.names = {"A"}}), "FLOAT64[1, 1] [[2]]");
   EXPECT_TRUE(says(loaded("a,a\n1,2\n", {.names = {"a"}}), "columns 1 and 2 are both named"));
+  EXPECT_TRUE(says(loaded("a,b\nc,d\ne,f\n", {Type(DType::kString, {-1}), {"d"}}),
+                   "line 1: this looks like data"));
   EXPECT_EQ(loaded("a,b\n", {.names = {"b"}}), "FLOAT64[0, 1] []");
 }
 
@@ -155,7 +157,7 @@ TEST_F(CsvFiles, RowsThatStraddleBuffersArriveOnceAndLinesStayCounted) {
 }
 
 TEST_F(CsvFiles, AnEndlessRowIsRefused) {
-  EXPECT_TRUE(says(loaded("a,b\n1,2\n3,4\n5,6\n7,\"" + std::string(size_t{40} << 20, 'x')),
+  EXPECT_TRUE(says(loaded("a,b\n1,2\n3,4\n5,6\n7,\"" + std::string(size_t{33} << 20, 'x')),
                    "line 5: the row is longer than the limit"));
 }
 

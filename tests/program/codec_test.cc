@@ -141,7 +141,7 @@ TEST(ProgramCodec, EndlessNestingIsRefused) {
 
 TEST(ProgramCodec, AByteOrderMarkAndCrlfChangeNothing) {
   const std::string plain = Program::parse("blocks { name: \"a\" }").serialize();
-  EXPECT_EQ(Program::parse("\xEF\xBB\xBF# é\r\nblocks {\r\nname: \"a\"\r\n}\r\n").serialize(),
+  EXPECT_EQ(Program::parse("\xEF\xBB\xBF# é\r\n#\rblocks {\r\nname: \"a\"\r\n}\r\n").serialize(),
             plain);
   EXPECT_EQ(Program::parse("\xEF\xBB\xBF{\r\n\"blocks\": [{\"name\": \"a\"}]}\r\n", Format::kJson)
                 .serialize(),

@@ -151,9 +151,11 @@ std::optional<size_t> find_header(const Sample& sample, std::optional<bool> head
 }
 
 void check_title(const Sample& sample, size_t header) {
+  // A name that was asked for may also be a value in some row.
+  const bool evident = stands_out(sample, header);
   for (const Record& row : std::span(sample.rows).first(header)) {
     const bool like_a_row =
-        row.used() >= sample.rows[header].used() && is_number(row.cells[0].text);
+        row.used() >= sample.rows[header].used() && (!evident || is_number(row.cells[0].text));
     if (like_a_row || (any_cell(row, is_number) && !any_cell(row, is_word))) {
       fail(
           "line {}: this looks like data, but line {} looks like the header; set the option "
