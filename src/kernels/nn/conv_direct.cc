@@ -192,56 +192,64 @@ class ThinBackward final : public ConvBackward<float> {
   std::vector<int64_t> windows_, patch_;
 };
 
-// One filter's share of one image's gradients, from just the pixels that have a gradient.
-struct SparseFilter {
+// The pixels of one image's y that have a gradient, filter by filter.
+struct Winners {
+  int32_t* windows;
+  float* grads;
+  int64_t* starts;  // One for each filter, and then the end.
+};
+
+// Moves gradient between the winners' patches of an image and the filters: into the filters' sums
+// from x, or into dx from their weights.
+template <bool kIntoImage>
+struct SparseProduct {
   template <int kLanes>
   void run() const {
-    for (size_t first = 0; first < patch.size(); first += kHeld) {
-      add_to_sums<Floats<kLanes>>(&patch[first], sums + first * kLanes, kLanes);
-      if (dx != nullptr) add_to_dx<Floats<kLanes>>(&patch[first], weights + first * kLanes, kLanes);
+    const auto vectors = std::ssize(patch);
+    for (int64_t first = 0; first < vectors; first += kHeld) {
+      for (int64_t filter = 0; filter < filters; ++filter) {
+        run_part<kLanes>(&patch[first], (filter * vectors + first) * kLanes, winners.starts[filter],
+                         winners.starts[filter + 1]);
+      }
     }
   }
 
-  template <class F>
-  void add_to_sums(const int64_t* offsets, float* to, int lanes) const {
-    const float* from[kHeld];
+  template <int kLanes>
+  void run_part(const int64_t* offsets, int64_t own, int64_t begin, int64_t end) const {
+    using F = Floats<kLanes>;
+    const float* const source = from;
+    float* const target = to;
+    const Winners list = winners;
+    int64_t places[kHeld];
     typename F::Vector held[kHeld];
 #pragma GCC unroll 9
     for (int i = 0; i < kHeld; ++i) {
-      from[i] = x + offsets[i];
-      held[i] = F::at(to + i * lanes);
+      places[i] = offsets[i];
+      held[i] = F::at((kIntoImage ? source : target) + own + i * kLanes);
     }
-    for (int64_t k = 0; k < count; ++k) {
+    for (int64_t k = begin; k < end; ++k) {
+      const float grad = list.grads[k];
+      const int64_t window = list.windows[k];
 #pragma GCC unroll 9
-      for (int i = 0; i < kHeld; ++i) held[i] += grads[k] * F::at(from[i] + windows[k]);
+      for (int i = 0; i < kHeld; ++i) {
+        if constexpr (kIntoImage) {
+          F::at(target + window + places[i]) += grad * held[i];
+        } else {
+          held[i] += grad * F::at(source + window + places[i]);
+        }
+      }
     }
+    if constexpr (!kIntoImage) {
 #pragma GCC unroll 9
-    for (int i = 0; i < kHeld; ++i) F::at(to + i * lanes) = held[i];
-  }
-
-  template <class F>
-  void add_to_dx(const int64_t* offsets, const float* from, int lanes) const {
-    float* to[kHeld];
-    typename F::Vector held[kHeld];
-#pragma GCC unroll 9
-    for (int i = 0; i < kHeld; ++i) {
-      to[i] = dx + offsets[i];
-      held[i] = F::at(from + i * lanes);
-    }
-    const float* grad = grads;
-    for (const int64_t window : std::span(windows, count)) {
-      const float factor = *grad++;
-#pragma GCC unroll 9
-      for (int i = 0; i < kHeld; ++i) F::at(to[i] + window) += factor * held[i];
+      for (int i = 0; i < kHeld; ++i) F::at(target + own + i * kLanes) = held[i];
     }
   }
 
   std::span<const int64_t> patch;
-  const int64_t* windows;
-  const float* grads;
-  int64_t count;
-  const float *x, *weights;
-  float *dx, *sums;
+  int64_t filters;
+  Winners winners;
+  const float* from;
+  float* to;
 };
 
 class SparseBackward final : public ConvBackward<float> {
@@ -259,26 +267,19 @@ class SparseBackward final : public ConvBackward<float> {
 
   void run(const Call& call, Workspace& workspace) const override {
     const int64_t filters = size_.filters(), image_size = size_.in.image_size();
-    const int64_t corner_offsets[] = {0, size_.window_offset(0, 1), size_.window_offset(1, 0),
-                                      size_.window_offset(1, 1), 0};
-    auto* windows = scratch<SparseFilter, int64_t>(workspace, std::ssize(squares_));
-    auto* grads = scratch<SparseFilter, float>(workspace, std::ssize(squares_));
+    const int64_t pooled = std::ssize(squares_) * filters;
+    const Winners winners{scratch<Winners, int32_t>(workspace, pooled),
+                          scratch<Winners, float>(workspace, pooled),
+                          scratch<Winners, int64_t>(workspace, filters + 1)};
+    // x and dx take turns, since the nearest cache has no room for both.
     for (int64_t image = 0; image < size_.in.count; ++image) {
-      float* dx = call.dx == nullptr ? nullptr : call.dx + image * image_size;
-      if (dx != nullptr) std::fill_n(dx, image_size, 0);
-      for (int64_t filter = 0; filter < filters; ++filter) {
-        int64_t count = 0, at = image * std::ssize(squares_) * filters + filter;
-        for (const int64_t square : squares_) {
-          const int32_t corner = call.corners[at];
-          windows[count] = square + corner_offsets[corner];
-          grads[count] = call.grad[at];
-          count += corner == kNoCorner ? 0 : 1;
-          at += filters;
-        }
-        const int64_t own = filter * packing_.filter_step;
-        run_in_lanes(SparseFilter{patch_, windows, grads, count, call.x + image * image_size,
-                                  elements<float>(packed_) + own, dx, call.sums + own});
-      }
+      list_winners(call.grad + image * pooled, call.corners + image * pooled, winners);
+      const float* x = call.x + image * image_size;
+      run_in_lanes(SparseProduct<false>{patch_, filters, winners, x, call.sums});
+      if (call.dx == nullptr) continue;
+      float* dx = call.dx + image * image_size;
+      std::fill_n(dx, image_size, 0);
+      run_in_lanes(SparseProduct<true>{patch_, filters, winners, elements<float>(packed_), dx});
     }
   }
 
@@ -287,6 +288,24 @@ class SparseBackward final : public ConvBackward<float> {
   }
 
  private:
+  void list_winners(const float* grad, const int32_t* corners, Winners winners) const {
+    const int64_t offsets[] = {0, size_.window_offset(0, 1), size_.window_offset(1, 0),
+                               size_.window_offset(1, 1), 0};
+    const int64_t filters = size_.filters();
+    int64_t count = winners.starts[0] = 0;
+    for (int64_t filter = 0; filter < filters; ++filter) {
+      int64_t at = filter;
+      for (const int64_t square : squares_) {
+        const int32_t corner = corners[at];
+        winners.windows[count] = static_cast<int32_t>(square + offsets[corner]);
+        winners.grads[count] = grad[at];
+        count += corner == kNoCorner ? 0 : 1;
+        at += filters;
+      }
+      winners.starts[filter + 1] = count;
+    }
+  }
+
   ConvSize size_;
   std::vector<int64_t> squares_, patch_;
   Packing packing_;

@@ -1,0 +1,42 @@
+// Fashion-MNIST, as Debian's dataset-fashion-mnist installs it.
+#pragma once
+
+#include <sluice/files.h>
+#include <sluice/nn.h>
+#include <sluice/ops.h>
+#include <sluice/stream.h>
+
+#include <string>
+#include <tuple>
+
+namespace fashion {
+
+using sluice::Var;
+
+inline constexpr const char* kFolder = "/usr/share/datasets/fashion-mnist";
+
+/// Batches of the split "train" or "t10k": images [rows, 1, 28, 28] in [0, 1], and their labels.
+/// One block cuts them and another scales them, ahead of the loop that takes them.
+inline sluice::Stream batches(const Var& folder, const std::string& split,
+                              const sluice::BatchOptions& options) {
+  constexpr auto kByte = sluice::DType::kUint8;
+  const Var images =
+      load(join_path(folder, split + "-images-idx3-ubyte.gz"), {kByte, {-1, 28, 28}});
+  const Var labels = load(join_path(folder, split + "-labels-idx1-ubyte.gz"), {kByte, {-1}});
+  return sluice::batches({images, labels}, options).map([](Var x, Var y) {
+    return std::tuple{unsqueeze(sluice::cast<float>(x) / 255, 1), y};
+  });
+}
+
+/// The fraction of the images that the model puts in the right class.
+inline Var accuracy(sluice::Builder& b, const sluice::nn::Module& model,
+                    const sluice::Stream& test) {
+  Var right = b.var(0), seen = b.var(0);
+  b.for_each(test, [&](Var x, Var y) {
+    right += reduce_sum(sluice::cast<int64_t>(arg_max(model(x)) == sluice::cast<int64_t>(y)));
+    seen += size(y);
+  });
+  return sluice::cast<double>(right) / sluice::cast<double>(seen);
+}
+
+}  // namespace fashion
