@@ -76,7 +76,7 @@ TEST_F(FastPathTest, ALongProductEndsWhenItsBlockIsStopped) {
   host_.stop = true;
   const Tensor tall = Tensor::zeros(DType::kUint8, {4096, 1, 1, 1});
   const Tensor wide = Tensor::zeros(DType::kUint8, {1024, 1, 1});
-  EXPECT_THROW(call_all(host_, "matmul", {tall, wide}), Error);
+  EXPECT_THROW(call_all(host_, "matmul", {tall, wide}), Cancelled);
 }
 
 TEST_F(FastPathTest, ConvolutionsOfRandomGeometryAgree) {
