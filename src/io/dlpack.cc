@@ -5,6 +5,7 @@
 #include <array>
 #include <cstring>
 #include <memory>
+#include <numeric>
 
 #include "tensor/body.h"
 #include "tensor/dtype.h"
@@ -35,11 +36,8 @@ DType dtype_from_dlpack(DLDataType type) {
 
 Strides row_major_strides(const Shape& shape) {
   Strides strides{};
-  int64_t stride = 1;
-  for (int axis = shape.rank() - 1; axis >= 0; --axis) {
-    strides[axis] = stride;
-    stride *= shape[axis];
-  }
+  std::exclusive_scan(std::reverse_iterator(shape.end()), std::reverse_iterator(shape.begin()),
+                      strides.rend() - shape.rank(), int64_t{1}, std::multiplies());
   return strides;
 }
 
