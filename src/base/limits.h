@@ -21,5 +21,7 @@ inline constexpr int64_t kCsvRowBytes = int64_t{1} << 24;
 inline constexpr int64_t kImageBytes = int64_t{1} << 30;
 inline constexpr int64_t kImagePixels = int64_t{1} << 28;
 inline constexpr int kJpegScans = 500;
+inline constexpr int64_t kShards = 1 << 16;
+inline constexpr int64_t kEmbeddingWidth = 1 << 16;
 
 }  // namespace sluice::limits

@@ -17,6 +17,7 @@ void add_pad_kernel(Registry& registry);
 void add_gather_kernels(Registry& registry);
 void add_random_kernels(Registry& registry);
 void add_file_kernels(Registry& registry);
+void add_sparse_kernels(Registry& registry);
 void add_nn_kernels(Registry& registry);
 void add_check_kernels(Registry& registry);
 void add_shuffle_kernels(Registry& registry);
@@ -38,6 +39,7 @@ const std::shared_ptr<const Registry>& Registry::builtin() {
     add_gather_kernels(*registry);
     add_random_kernels(*registry);
     add_file_kernels(*registry);
+    add_sparse_kernels(*registry);
     add_nn_kernels(*registry);
     add_check_kernels(*registry);
     add_shuffle_kernels(*registry);

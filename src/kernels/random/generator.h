@@ -45,6 +45,9 @@ class RandomKey {
 
   RandomBlock block(uint64_t index) const { return philox(counter(index, 0), bits_); }
 
+  // RandomKey(bits()) is the same key.
+  uint64_t bits() const { return bits_; }
+
  private:
   static RandomBlock counter(uint64_t number, uint32_t purpose) {
     return {static_cast<uint32_t>(number), static_cast<uint32_t>(number >> 32), 0, purpose};

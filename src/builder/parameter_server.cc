@@ -1,0 +1,290 @@
+// A request carries the number of a lane, which names the channels that its replies come back on.
+// So every message is plain tensors, and a link to another machine could stand in for any channel
+// that a shard touches. A client holds its lane until each shard has answered, and a lane has room
+// for an answer from each: a shard never waits for a client.
+#include "sluice/parameter_server.h"
+
+#include "base/fail.h"
+#include "base/limits.h"
+#include "kernels/sparse/row.h"
+#include "kernels/sparse/settings.h"
+#include "program/emitter.h"
+#include "sluice/ops.h"
+#include "tensor/dtype.h"
+
+namespace sluice {
+namespace {
+
+// A list of new channels.
+Var channel_list(Builder& b, const Operand& count, const std::vector<Type>& elements,
+                 const Operand& capacity, const std::string& name) {
+  const auto make = [&] { return b.channel(elements, capacity).named(name); };
+  const Var list = b.var(apply("sequence_construct", {make()})).named(name + "_list");
+  b.repeat(count - 1, [&] { apply_to({list}, "sequence_insert", {list, make()}); });
+  return list;
+}
+
+Var list_item(const Var& list, const Operand& position) {
+  return apply("sequence_at", {list, position});
+}
+
+Var checked_count(Builder& b, const Operand& given, std::string_view what, Origin origin) {
+  const bool is_whole =
+      given.is_number() ? std::holds_alternative<int64_t>(given.number())
+                        : given.var().type().is_scalar() && is_integer(given.var().type().dtype());
+  if (!is_whole) refuse_at(origin, fmt::format("the number of {} must be an integer scalar", what));
+  const Var count = b.apply("cast", {given}, {{"to", DType::kInt64}}).named(what);
+  b.if_else(count < 1 || count > limits::kShards, [&] {
+    b.fail(fmt::format("a parameter server's number of {} must be 1 to {}", what, limits::kShards));
+  });
+  return count;
+}
+
+Var flat_keys(const Var& keys, Origin origin) {
+  if (!keys.type().is_tensor() || !is_integer(keys.type().dtype())) {
+    refuse_at(origin, fmt::format("the keys are {}, but must be integers", to_string(keys.type())));
+  }
+  return reshape(cast<int64_t>(keys), {-1}, origin);
+}
+
+// The sizes of `keys`, as numbers where they are known, and then `floats`.
+std::vector<Operand> sizes_per_key(const Var& keys, int64_t floats, Origin origin) {
+  const Shape shape = keys.type().shape();
+  std::vector<Operand> sizes;
+  for (int axis = 0; axis < shape.rank(); ++axis) {
+    sizes.push_back(shape[axis] >= 0 ? Operand(shape[axis]) : Operand(size(keys, axis, origin)));
+  }
+  sizes.emplace_back(floats);
+  return sizes;
+}
+
+Attributes checked_accessor(const Accessor& accessor, Origin origin) {
+  try {
+    return accessor_attributes(accessor);
+  } catch (const Error& error) {
+    refuse_at(origin, error.what());
+  }
+}
+
+}  // namespace
+
+class ParameterServer::Wiring {
+ public:
+  Wiring(Builder& builder, const Accessor& accessor, const ServerOptions& options, Origin origin)
+      : b(builder),
+        attributes(checked_accessor(accessor, origin)),
+        width(accessor.width),
+        shards(checked_count(b, options.shards, "shards", origin)),
+        lanes(checked_count(b, options.requests, "requests", origin)),
+        free_lanes(b.channel({DType::kInt64}, lanes).named("free_lanes")),
+        pulls(requests({kKeys, DType::kBool}, "pull")),
+        pushes(requests({kKeys, kFloats}, "push")),
+        counts(requests({DType::kBool}, "count")),
+        exports(requests({DType::kInt64}, "export")),
+        imports(requests({kKeys, kFloats, kFlags}, "import")),
+        pulled(replies({DType::kInt64, kFloats}, "pulled")),
+        counted(replies({DType::kInt64}, "counted")),
+        exported(replies({kKeys, kFloats, kFlags}, "exported")),
+        done(replies({}, "done")) {}
+
+  void start() const {
+    b.repeat(lanes, [&](Var lane) { b.send(free_lanes, {lane}, {.is_copy = true}); });
+    const std::vector<Operand> random_keys = b.random_keys();
+    b.repeat(shards, [&](Var shard) {
+      b.go("shard",
+           [&] { serve(shard, b.apply("sparse_table", random_keys, attributes).named("table")); });
+    });
+  }
+
+  // Sends each shard what `request(shard)` returns, then runs `take` on a reply from each.
+  void ask_all(const Var& requests, const Function& request, const Var& replies,
+               const Function& take) const {
+    const Var lane = b.recv(free_lanes).named("lane");
+    b.repeat(shards, [&](Var shard) {
+      std::vector<Operand> message{lane};
+      for (const Var& value : request({shard})) message.emplace_back(value);
+      b.send(list_item(requests, shard), message, {.is_copy = true});
+    });
+    const Var inbox = list_item(replies, lane);
+    b.repeat(shards, [&] { take(b.recv_all(inbox)); });
+    b.send(free_lanes, {lane});
+  }
+
+  // Gives each shard the rows of `columns` whose key, in the first column, belongs to it.
+  void distribute(const Var& requests, const std::vector<Var>& columns) const {
+    const Var positions = apply("sparse_partition", {columns[0], shards});
+    const auto share = [&](Var shard) {
+      const Var own = list_item(positions, shard);
+      std::vector<Var> parts;
+      parts.reserve(columns.size());
+      for (const Var& column : columns) parts.push_back(gather(column, own));
+      return parts;
+    };
+    ask_all(requests, share, done, {});
+  }
+
+  // The rows that all shards have, or that they delete if `shrink`.
+  Var count_rows(bool shrink) const {
+    const Var total = b.var(0);
+    ask_all(
+        counts, [&](Var /*shard*/) { return b.constant(shrink); }, counted,
+        [&](Var count) { total.assign(total + count); });
+    return apply("assign", {total});
+  }
+
+  inline static const Type kKeys{DType::kInt64, {-1}};
+  inline static const Type kFloats{DType::kFloat32, {-1, -1}};
+  inline static const Type kFlags{DType::kBool, {-1}};
+
+  Builder& b;
+  const Attributes attributes;
+  const int64_t width;
+  const Var shards;
+  const Var lanes;
+  const Var free_lanes;
+  // Lists with a channel for each shard.
+  const Var pulls, pushes, counts, exports, imports;
+  // Lists with a channel for each lane.
+  const Var pulled, counted, exported, done;
+
+ private:
+  Var requests(std::vector<Type> elements, const std::string& name) const {
+    elements.insert(elements.begin(), DType::kInt64);
+    return channel_list(b, shards, elements, lanes, name);
+  }
+  Var replies(const std::vector<Type>& elements, const std::string& name) const {
+    return channel_list(b, lanes, elements, shards, name);
+  }
+
+  // `answer` takes a request's values after the lane, and returns those of the reply.
+  Case serving(const Var& requests, const Var& shard, const Var& replies,
+               const Function& answer) const {
+    return Case::try_recv(
+        list_item(requests, shard), [this, replies, answer](std::vector<Var> message) {
+          b.if_else(!message[0], [&] { b.break_loop(); });
+          const std::vector<Var> values = answer({message.begin() + 2, message.end()});
+          b.send(list_item(replies, message[1]), {values.begin(), values.end()}, {.is_copy = true});
+        });
+  }
+
+  void serve(const Var& shard, const Var& table) const {
+    const std::vector<Case> cases{
+        serving(pulls, shard, pulled,
+                [&](Var keys, Var create) {
+                  return std::vector{shard, apply("sparse_pull", {table, keys, create})};
+                }),
+        serving(pushes, shard, done,
+                [&](Var keys, Var records) { apply_all("sparse_push", {table, keys, records}); }),
+        serving(counts, shard, counted,
+                [&](Var shrink) {
+                  const Var count = b.var(0);
+                  b.if_else(
+                      shrink, [&] { count.assign(apply("sparse_shrink", {table})); },
+                      [&] { count.assign(apply("sparse_size", {table})); });
+                  return Var(count);
+                }),
+        serving(exports, shard, exported,
+                [&](Var mode) { return apply_all("sparse_export", {table, mode}); }),
+        serving(imports, shard, done,
+                [&](Var keys, Var rows, Var embedded) {
+                  apply_all("sparse_import", {table, keys, rows, embedded});
+                }),
+    };
+    b.loop([&] { b.select(cases); });
+  }
+};
+
+ParameterServer::ParameterServer(Builder& builder, const Accessor& accessor,
+                                 const ServerOptions& options, Origin origin) {
+  const OriginScope scope(builder, origin);
+  wiring_ = std::make_shared<Wiring>(builder, accessor, options, origin);
+  wiring_->start();
+}
+
+PulledRows ParameterServer::pull(const Var& keys, PullOptions options, Origin origin) const {
+  const Wiring& w = *wiring_;
+  const OriginScope scope(w.b, origin);
+  const int64_t floats = RowRules::kPulledHead + w.width;
+  const Var flat = flat_keys(keys, origin);
+  const Var positions = apply("sparse_partition", {flat, w.shards});
+  const Var records = w.b.var(fill(w.b, 0.0, {sluice::size(flat), floats})).named("records");
+  w.ask_all(
+      w.pulls,
+      [&](Var shard) {
+        return std::vector{gather(flat, list_item(positions, shard)), w.b.constant(options.create)};
+      },
+      w.pulled,
+      [&](Var shard, Var part) {
+        apply_to({records}, "scatter_slices", {records, list_item(positions, shard), part});
+      });
+  const Var shaped = reshape(stop_gradient(records), sizes_per_key(keys, floats, origin));
+  const std::vector<Var> fields = split(shaped, {1, 1, 1, w.width}, -1);
+  return {squeeze(fields[0], -1), squeeze(fields[1], -1), squeeze(fields[2], -1), fields[3]};
+}
+
+void ParameterServer::push(const Var& keys, const PushedRows& rows, Origin origin) const {
+  const Wiring& w = *wiring_;
+  const OriginScope scope(w.b, origin);
+  const Var flat = flat_keys(keys, origin);
+  const auto floats = [&](const Operand& given) {
+    return w.b.apply("cast", {given}, {{"to", DType::kFloat32}});
+  };
+  const Var column = fill(w.b, 0.0, sizes_per_key(keys, 1, origin));
+  std::vector<Var> fields;
+  for (const Operand& given : {rows.slots, rows.shows, rows.clicks, rows.w_gradients}) {
+    fields.push_back(apply("expand_like", {unsqueeze(floats(given), -1), column}));
+  }
+  const Var embedding = fill(w.b, 0.0, sizes_per_key(keys, w.width, origin));
+  fields.push_back(apply("expand_like", {floats(rows.embedding_gradients), embedding}));
+  w.distribute(w.pushes,
+               {flat, reshape(concat(fields, -1), {-1, RowRules::kEmbeddingGradient + w.width})});
+}
+
+Var ParameterServer::size(Origin origin) const {
+  const OriginScope scope(wiring_->b, origin);
+  return wiring_->count_rows(false);
+}
+
+Var ParameterServer::shrink(Origin origin) const {
+  const OriginScope scope(wiring_->b, origin);
+  return wiring_->count_rows(true);
+}
+
+Var ParameterServer::save(const Var& path, SaveMode mode, Origin origin) const {
+  const Wiring& w = *wiring_;
+  const OriginScope scope(w.b, origin);
+  std::vector<Var> lists;
+  for (const Type& type : {Wiring::kKeys, Wiring::kFloats, Wiring::kFlags}) {
+    lists.push_back(w.b.var(
+        w.b.apply("sequence_empty", {}, {{"dtype", type.dtype()}, {"shape", type.shape()}})));
+  }
+  w.ask_all(
+      w.exports, [&](Var /*shard*/) { return w.b.constant(static_cast<int>(mode)); }, w.exported,
+      [&](const std::vector<Var>& parts) {
+        for (size_t i = 0; i < lists.size(); ++i) {
+          apply_to({lists[i]}, "sequence_insert", {lists[i], parts[i]});
+        }
+      });
+  std::vector<Operand> args{path};
+  for (const Var& list : lists) args.emplace_back(apply("concat_from_sequence", {list}));
+  apply_all("sparse_save", args, w.attributes);
+  return sluice::size(args[1].var());
+}
+
+void ParameterServer::load(const Var& path, Origin origin) const {
+  const Wiring& w = *wiring_;
+  const OriginScope scope(w.b, origin);
+  w.distribute(w.imports, apply_all("sparse_load", {path}, w.attributes));
+}
+
+void ParameterServer::stop(Origin origin) const {
+  const Wiring& w = *wiring_;
+  const OriginScope scope(w.b, origin);
+  w.b.repeat(w.shards, [&](Var shard) {
+    for (const Var& requests : {w.pulls, w.pushes, w.counts, w.exports, w.imports}) {
+      w.b.close(list_item(requests, shard));
+    }
+  });
+}
+
+}  // namespace sluice

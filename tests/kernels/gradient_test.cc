@@ -1,0 +1,230 @@
+// Checks every gradient in the registry against finite differences, through builder and executor.
+// A new kernel with a gradient needs a row in gradient_cases().
+#include <gtest/gtest.h>
+
+#include <cmath>
+#include <random>
+#include <set>
+
+#include "sluice/builder.h"
+#include "sluice/executor.h"
+#include "sluice/ops.h"
+#include "support/kernel_call.h"
+
+namespace sluice {
+namespace {
+
+// An argument: floats to differentiate by, or a constant.
+struct GradientInput {
+  GradientInput(Tensor constant) : values(std::move(constant)), varies(false) {}
+  GradientInput(int constant) : GradientInput(Tensor(int64_t{constant})) {}
+
+  Tensor values;
+  bool varies;
+};
+
+struct GradientCase {
+  std::string kernel;
+  std::vector<GradientInput> inputs;
+  Attributes attributes;
+  // The loss depends on this many of the results, at most.
+  size_t results = 1;
+};
+
+GradientInput varying(Tensor values) {
+  GradientInput input(std::move(values));
+  input.varies = true;
+  return input;
+}
+
+std::vector<GradientCase> gradient_cases() {
+  using Ints = std::vector<int64_t>;
+  std::mt19937 random(1);
+  const auto within = [&](const Shape& shape, double low, double high) {
+    std::vector<double> values(shape.count());
+    for (double& value : values) value = low + (high - low) * (random() * 0x1p-32);
+    return varying(Tensor(shape, values));
+  };
+  const auto any = [&](const Shape& shape) { return within(shape, -2, 2); };
+  const auto positive = [&](const Shape& shape) { return within(shape, 0.5, 2); };
+  const Tensor picks({2, 2}, Ints{2, 2, -3, 1});
+  const Tensor labels({3}, Ints{1, 0, 3});
+  const Attributes middle{{"axis", 1}};
+  std::vector<GradientCase> cases{
+      {"pow", {positive({2, 3}), any({3})}},
+      {"pow", {varying(Tensor({2}, {0.0, -1.5})), Tensor({2}, {0.0, 2.0})}},
+      {"div", {any({2, 1}), positive({3})}},
+      {"mod", {within({2, 3}, -9, 9), positive({3})}},
+      {"clip", {any({9}), varying(-0.5), varying(1.0)}},
+      {"clip", {any({9}), varying(0.5), varying(-1.0)}},
+      {"where", {Tensor({3}, {true, false, true}), any({2, 1}), any({})}},
+      {"gelu", {any({6})}, {{"approximate", "tanh"}}},
+      {"elu", {any({6})}, {{"alpha", 0.3}}},
+      {"cast", {any({3})}, {{"to", DType::kFloat64}}},
+      {"fill", {any({}), 2, 3}},
+      {"dropout", {any({9}), Tensor(0.5), Tensor(true), 7}},
+      {"reduce_prod", {varying(Tensor({2, 3}, {2.0, 0.0, 3.0, 0.0, 5.0, 0.0}))}, {{"axes", 1}}},
+      {"top_k", {any({4, 2}), 2}, {{"axis", 0}}},
+      {"sum_like", {any({2, 3, 2}), any({3, 1})}},
+      {"expand_like", {any({3, 1}), any({2, 3, 2})}},
+      {"reshape_like", {any({2, 3}), any({6})}},
+      {"reshape", {any({2, 3}), -1, 2}},
+      {"flatten", {any({2, 3, 2})}},
+      {"squeeze", {any({2, 1})}, {{"axes", 1}}},
+      {"unsqueeze", {any({2})}, {{"axes", 0}}},
+      {"expand", {any({3, 1}), 2, 1, 2}},
+      {"transpose", {any({2, 3, 2})}, {{"perm", Ints{1, 2, 0}}}},
+      {"check_shape", {any({2})}, {{"shape", 2}}},
+      {"concat", {any({2, 1}), any({2, 0}), any({2, 3})}, middle},
+      {"split", {any({2, 4}), 1, 2, 1}, middle, 2},
+      {"split", {any({5})}, {{"num_outputs", 2}}, 2},
+      {"slice", {any({2, 5}), -1, 0}, {{"axes", 1}, {"steps", -2}}},
+      {"slice_grad", {any({2}), any({5}), 1, 3}},
+      {"pad", {any({2, 3}), any({}), 1, -1, 0, 2}},
+      {"pad", {any({2, 3}), any({}), 1, 3, 0, 2}, {{"mode", "reflect"}}},
+      {"gather", {any({2, 3}), picks}, middle},
+      {"gather_elements", {any({2, 3}), picks}, middle},
+
+      {"matmul", {any({2, 1, 2, 3}), any({2, 3, 2})}},
+      {"matmul", {any({3}), any({3, 2})}},
+      {"matmul", {any({2, 3}), any({3})}},
+      {"gemm",
+       {any({3, 2}), any({4, 3}), any({4})},
+       {{"transA", 1}, {"transB", 1}, {"alpha", 2}, {"beta", 3}}},
+      {"linear", {any({2, 2, 3}), any({4, 3}), any({4})}, {{"activation", "relu"}}},
+      {"linear", {any({2, 3}), any({4, 3})}},
+      {"conv",
+       {any({2, 2, 4, 3}), any({4, 1, 2, 2}), any({4})},
+       {{"group", 2},
+        {"strides", Ints{2, 1}},
+        {"dilations", Ints{1, 2}},
+        {"pads", Ints{1, 0, 0, 1}}}},
+      {"conv",
+       {any({1, 3, 3, 2}), any({2, 2, 2, 2})},
+       {{"layout", "NHWC"}, {"activation", "relu"}}},
+      {"conv_max_pool",
+       {any({1, 2, 5, 4}), any({2, 2, 3, 3}), any({2})},
+       {{"pads", Ints{1, 1, 1, 1}}, {"activation", "relu"}}},
+      {"batch_normalization", {any({3, 2, 2}), any({2}), any({2}), any({2}), positive({2})}},
+      {"batch_normalization",
+       {any({3, 2, 2}), any({2}), any({2}), any({2}), positive({2})},
+       {{"training_mode", 1}}},
+      {"layer_normalization", {any({2, 2, 3}), any({2, 3}), any({2, 3})}, middle},
+      {"softmax_cross_entropy_loss", {any({3, 4}), labels}},
+      {"softmax_cross_entropy_loss",
+       {any({3, 4}), labels, positive({4}).values},
+       {{"reduction", "none"}, {"ignore_index", 0}}},
+      {"mean_squared_error", {any({2, 3}), any({2, 3})}},
+  };
+  for (const char* name :
+       {"assign", "stop_gradient", "neg", "abs",  "sign",     "floor",        "ceil",
+        "round",  "exp",           "sin", "cos",  "erf",      "tanh",         "sigmoid",
+        "relu",   "leaky_relu",    "elu", "gelu", "softplus", "hard_sigmoid", "hard_swish"}) {
+    cases.push_back({name, {varying(Tensor({6}, {-3.7, -1.3, -0.2, 0.4, 2.1, 3.6}))}});
+  }
+  for (const char* name : {"log", "sqrt", "reciprocal"}) cases.push_back({name, {positive({3})}});
+  for (const char* name : {"add", "sub", "mul", "max", "min", "relu_grad"}) {
+    cases.push_back({name, {any({2, 1, 3}), any({2, 1})}});
+    cases.push_back({name, {any({}), any({3})}});
+  }
+  for (const char* name :
+       {"reduce_sum", "reduce_mean", "reduce_prod", "reduce_max", "reduce_min"}) {
+    cases.push_back({name, {any({2, 2})}});
+    cases.push_back({name, {any({2, 3, 2})}, {{"axes", Ints{-1, 0}}}});
+    cases.push_back({name, {any({2, 3})}, {{"axes", 1}, {"keepdims", 1}}});
+  }
+  for (const char* reduction : {"none", "add"}) {
+    const Attributes attributes{{"axis", 1}, {"reduction", reduction}};
+    cases.push_back({"scatter_slices", {any({2, 3}), picks, any({2, 2, 2})}, attributes});
+    cases.push_back({"scatter_elements", {any({2, 3}), picks, any({2, 2})}, attributes});
+  }
+  for (const char* name : {"softmax", "log_softmax"})
+    cases.push_back({name, {any({2, 3, 2})}, middle});
+  for (const char* name : {"max_pool", "average_pool"}) {
+    cases.push_back({name,
+                     {any({1, 2, 4, 4})},
+                     {{"kernel_shape", Ints{3, 2}},
+                      {"strides", Ints{2, 1}},
+                      {"pads", Ints{1, 0, 1, 1}},
+                      {"ceil_mode", 1}}});
+  }
+  return cases;
+}
+
+// Gives "loss", which weighs every element of the results differently, and a gradient for each
+// input that varies, under the input's name.
+Program gradient_program(const GradientCase& test, DType dtype, bool fixed_sizes) {
+  Builder b;
+  std::vector<Operand> args;
+  NamedVars params;
+  for (const GradientInput& input : test.inputs) {
+    const Shape& shape = input.values.shape();
+    if (!input.varies) {
+      const Var constant = b.constant(input.values);
+      args.emplace_back(input.values.dtype() == DType::kFloat64 ? cast(constant, dtype) : constant);
+      continue;
+    }
+    const std::string name = "x" + std::to_string(args.size());
+    const Shape open(std::vector<int64_t>(shape.rank(), -1));
+    params.emplace_back(name, b.param(name, Type(dtype, fixed_sizes ? shape : open)));
+    args.emplace_back(params.back().second);
+  }
+  const std::vector<Var> results = b.apply_all(test.kernel, args, test.attributes);
+  Var loss = b.constant(Tensor(0.0));
+  for (size_t i = 0; i < test.results; ++i) {
+    const Var flat = cast<double>(reshape(results[i], {-1}));
+    loss += reduce_sum(flat * sin(cast<double>(range(b, 0, size(flat))) + (i + 1)));
+  }
+  b.result("loss", loss);
+  for (const auto& [name, param] : params) b.result("d" + name, gradients(loss, {param})[0]);
+  return b.build();
+}
+
+void expect_true_gradients(Executor& executor, const GradientCase& test) {
+  constexpr double kStep = 1e-6;
+  Feeds feeds;
+  for (size_t i = 0; i < test.inputs.size(); ++i) {
+    if (test.inputs[i].varies) feeds["x" + std::to_string(i)] = test.inputs[i].values;
+  }
+  const Program program = gradient_program(test, DType::kFloat64, false);
+  const Results precise = executor.run(program, feeds);
+  // FLOAT32 has loops of its own, and known sizes let a gradient take short cuts.
+  const Results single = executor.run(gradient_program(test, DType::kFloat32, true), feeds);
+  for (const auto& [name, value] : feeds) {
+    const auto loss_at = [&, &name = name](int64_t element, double change) {
+      Feeds changed = feeds;
+      Tensor moved = changed[name].tensor();
+      moved.mutable_values<double>()[element] += change;
+      changed[name] = moved;
+      return executor.run(program, changed)["loss"].item<double>();
+    };
+    const Tensor& gradient = precise["d" + name].tensor();
+    const Tensor& rounded = single["d" + name].tensor();
+    ASSERT_EQ(gradient.shape(), value.tensor().shape()) << name;
+    ASSERT_EQ(rounded.shape(), gradient.shape()) << name;
+    for (int64_t i = 0; i < gradient.count(); ++i) {
+      const double slope = (loss_at(i, kStep) - loss_at(i, -kStep)) / (2 * kStep);
+      const double expected = test.kernel == "stop_gradient" ? 0 : slope;
+      const double scale = 1 + std::abs(expected);
+      ASSERT_NEAR(gradient.values<double>()[i], expected, 1e-6 * scale) << name << " at " << i;
+      ASSERT_NEAR(rounded.values<float>()[i], expected, 1e-4 * scale) << name << " at " << i;
+    }
+  }
+}
+
+TEST(SlowGradientTest, EveryGradientInTheRegistryAgreesWithFiniteDifferences) {
+  Executor executor({.workers = 1});
+  std::set<std::string> checked;
+  for (const GradientCase& test : gradient_cases()) {
+    SCOPED_TRACE(test.kernel);
+    EXPECT_NO_THROW(expect_true_gradients(executor, test));
+    checked.insert(test.kernel);
+  }
+  for (const auto& [name, kernel] : Registry::builtin()->kernels()) {
+    EXPECT_TRUE(!kernel->gradient || checked.contains(name))
+        << name << " has a gradient but no case";
+  }
+}
+
+}  // namespace
+}  // namespace sluice
