@@ -18,3 +18,7 @@ foreach(source IN LISTS sources)
     add_dependencies(regenerate_programs regenerate_${name})
   endif()
 endforeach()
+
+add_library(text_plugin MODULE plugin/text_plugin.cc)
+target_link_libraries(text_plugin PRIVATE sluice::sluice)
+add_dependencies(examples text_plugin)

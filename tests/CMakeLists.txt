@@ -36,6 +36,7 @@ if(SLUICE_BUILD_EXAMPLES)
   sluice_tests(programs sluice::sluice)
   if(TARGET programs_test)
     add_dependencies(programs_test examples)
+    add_subdirectory(programs/plugins)
     target_compile_definitions(programs_test
                                PRIVATE SLUICE_EXAMPLES_DIR="${PROJECT_BINARY_DIR}/programs")
   endif()

@@ -1,0 +1,58 @@
+// The host application, and plugins as the command and the library load them.
+#include <gmock/gmock.h>
+
+#include <cstdlib>
+
+#include "sluice/kernels.h"
+#include "support/outcome.h"
+#include "support/scratch.h"
+
+namespace sluice {
+namespace {
+
+constexpr const char* kTextPlugin = SLUICE_EXAMPLES_DIR "/libtext_plugin.so";
+
+// What a command line writes to both outputs, followed by its exit status.
+std::string transcript_of(const std::string& command) {
+  const Scratch folder;
+  const int status = std::system(("(" + command + ") >'" + folder / "out" + "' 2>&1").c_str());
+  return file_bytes(folder / "out") + "exit " + std::to_string(WEXITSTATUS(status));
+}
+
+TEST(HostServerTest, EachClientGetsItsAnswerAndOnlyTheBadRequestIsRefused) {
+  EXPECT_THAT(transcript_of("'" SLUICE_EXAMPLES_DIR "/host_server'"),
+              testing::EndsWith("client 0: site 0\nclient 1: site 1\nclient 2: refused\n"
+                                "client 3: site 2\nclient 4: site 1\nexit 0"));
+}
+
+TEST(PluginTest, TheCommandRunsAProgramWithItsPluginAndNotWithout) {
+  const std::string run = "cd '" SLUICE_EXAMPLES_DIR "' && ../sluice run '" SLUICE_SOURCE_DIR
+                          "/programs/plugin/words.pbtxt'";
+  EXPECT_EQ(transcript_of(run + " --plugin libtext_plugin.so"), "ids = [0, 1, 2, 3, 0, 1]\nexit 0");
+  EXPECT_THAT(transcript_of(run),
+              testing::AllOf(testing::HasSubstr("unknown kernel \"split_words\""),
+                             testing::EndsWith("exit 2")));
+}
+
+TEST(PluginTest, WhatIsNoUsablePluginIsRefusedByNameAndAddsNothing) {
+  const Scratch folder;
+  const std::vector<std::pair<std::string, std::string>> cases{
+      {folder / "missing.so", "missing.so: "},
+      {folder.write("text.so", "not a library"), "text.so: "},
+      {"libz.so.1", "./libz.so.1: "},
+      {SLUICE_LIBRARY, "does not use SLUICE_PLUGIN"},
+      {SLUICE_OTHER_RELEASE_PLUGIN, "compile it again"},
+      {SLUICE_THROWING_PLUGIN, "no licence file"},
+      {kTextPlugin, "\"split_words\" already"},
+  };
+  Kernels kernels = Kernels().load_plugin(kTextPlugin);
+  for (const auto& entry : cases) {
+    const std::string message = outcome_of<InvalidInput>([&] { kernels.load_plugin(entry.first); });
+    EXPECT_TRUE(says(message, "cannot load the plugin \"" + entry.first + "\""));
+    EXPECT_TRUE(says(message, entry.second));
+  }
+  EXPECT_NO_THROW(kernels.add("first", [] {}));
+}
+
+}  // namespace
+}  // namespace sluice
