@@ -112,7 +112,11 @@ Case Case::otherwise(Function body, Origin origin) {
 
 Case Case::when(const Operand& condition) const {
   Case result = *this;
-  result.when_.emplace(when_ ? Operand(*when_ && condition) : condition);
+  if (when_ && !(when_->is_number() && condition.is_number())) {
+    result.when_.emplace(*when_ && condition, condition.origin());
+  } else if (!when_ || when_->number() == Operand::Number(true)) {
+    result.when_.emplace(condition);
+  }
   return result;
 }
 

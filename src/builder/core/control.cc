@@ -85,11 +85,10 @@ void Builder::repeat(const Operand& count, const Function& body) {
               .in = {draft_->integer_input(count, "the count", count.origin())}};
   draft_->emit_compound(std::move(loop), 1, [&](ir::Op& op) {
     draft_->enter(Draft::Role::kLoop, &op, op.bodies[0], [&] {
-      if (body.arity() == 0) {
-        body();
-      } else {
-        body({draft_->turn_of(draft_->region())});
-      }
+      // A braced list would be one more name for the turn, and so forbid assigning to it.
+      std::vector<Var> args;
+      if (body.arity() != 0) args.push_back(draft_->turn_of(draft_->region()));
+      body(std::move(args));
     });
   });
 }
