@@ -1,0 +1,97 @@
+#include "builder/parallel/parts.h"
+
+#include <algorithm>
+
+#include "builder/core/draft.h"
+#include "tensor/dtype.h"
+
+namespace sluice::parallel {
+
+std::vector<Var> Message::next(size_t count) {
+  std::vector<Var> values;
+  while (values.size() < count) values.push_back(next());
+  return values;
+}
+
+Builder& builder_of(const nn::Module& model, Origin origin) {
+  const nn::Weights parameters = model.parameters();
+  if (parameters.empty()) refuse_at(origin, "the model has no parameters to train");
+  return parameters[0].second.builder();
+}
+
+bool same_variable(const Var& a, const Var& b, Origin origin) {
+  Draft& draft = Draft::of(a.builder());
+  return draft.use(a, origin) == draft.use(b, origin);
+}
+
+std::vector<Var> buffers_of(const nn::Module& model, Origin origin) {
+  const std::vector<Var> parameters = model.parameters();
+  std::vector<Var> buffers;
+  for (const Var& var : model.state().vars()) {
+    const auto is_it = [&](const Var& parameter) { return same_variable(var, parameter, origin); };
+    if (std::ranges::none_of(parameters, is_it)) buffers.push_back(var);
+  }
+  return buffers;
+}
+
+std::vector<Type> with_any_rows(const std::vector<Type>& batch, Origin origin) {
+  if (batch.empty()) refuse_at(origin, "a batch needs at least one tensor");
+  return stacked_types(row_types(batch, origin), origin);
+}
+
+Type checked_loss(const std::vector<Type>& returned, Origin origin) {
+  if (returned.size() != 1 || !returned[0].is_scalar() || !is_float(returned[0].dtype())) {
+    refuse_at(origin, "the loss function must return one float scalar");
+  }
+  return returned[0];
+}
+
+void send_copies(const Var& channel, const std::vector<Var>& values, Origin origin) {
+  channel.builder().send(channel, as_operands(values), {.is_copy = true}, origin);
+}
+
+void assign_all(const std::vector<Var>& targets, const std::vector<Var>& values, Origin origin) {
+  for (size_t i = 0; i < targets.size(); ++i) targets[i].assign({values[i], origin});
+}
+
+Split::Split(std::vector<Var> batch, const Var& most_parts, Origin origin)
+    : batch_(std::move(batch)), origin_(origin) {
+  Builder& b = most_parts.builder();
+  const OriginScope at_caller(b, origin);
+  with_any_rows(types_of(batch_), origin);
+  const auto rows_of = [](const Var& tensor) { return apply("size", {tensor}, {{"axis", 0}}); };
+  rows_ = checked_range(b, rows_of(batch_[0]), "the rows of a batch", 1, {}, origin).named("rows");
+  for (const Var& other : std::span(batch_).subspan(1)) {
+    b.if_else(rows_of(other) != rows_, [&] { b.fail("a batch's tensors differ in their rows"); });
+  }
+  parts_ = apply("min", {rows_, most_parts}).named("parts");
+}
+
+std::vector<Var> Split::part(const Var& index, DType dtype) const {
+  const OriginScope at_caller(index.builder(), origin_);
+  const auto start_of = [&](const Var& i) {
+    return i * (rows_ / parts_) + apply("min", {i, rows_ % parts_});
+  };
+  const auto real = [&](const Var& count) { return apply("cast", {count}, {{"to", dtype}}); };
+  const Var start = start_of(index);
+  const Var end = start_of(index + 1);
+  std::vector<Var> values{(real(end - start) / real(rows_)).named("share")};
+  for (const Var& tensor : batch_) values.push_back(apply("slice", {tensor, start, end}));
+  return values;
+}
+
+Sums::Sums(Builder& b, const std::vector<Var>& like, Origin origin) : origin_(origin) {
+  for (const Var& var : like) sums_.push_back(b.var({var, origin}).named("sum"));
+}
+
+void Sums::add(const Var& turn, const std::vector<Var>& terms) const {
+  Builder& b = turn.builder();
+  const OriginScope at_caller(b, origin_);
+  b.if_else(
+      turn == 0, [&] { assign_all(sums_, terms, origin_); },
+      [&] {
+        for (size_t i = 0; i < sums_.size(); ++i) sums_[i].assign(sums_[i] + terms[i]);
+      });
+}
+
+}  // namespace sluice::parallel

@@ -1,0 +1,69 @@
+// What the helpers for concurrent training have in common.
+#pragma once
+
+#include <vector>
+
+#include "builder/stages/emit.h"
+#include "sluice/parallel.h"
+
+namespace sluice::parallel {
+
+template <class T>
+std::vector<T> joined(std::vector<T> first, const std::vector<T>& second) {
+  for (const T& item : second) first.push_back(item);
+  return first;
+}
+
+// Hands out the values of a message from the front.
+class Message {
+ public:
+  explicit Message(std::vector<Var> values) : values_(std::move(values)) {}
+  Var next() { return values_.at(taken_++); }
+  std::vector<Var> next(size_t count);
+  std::vector<Var> rest() { return next(values_.size() - taken_); }
+
+ private:
+  std::vector<Var> values_;
+  size_t taken_ = 0;
+};
+
+Builder& builder_of(const nn::Module& model, Origin origin);
+std::vector<Var> buffers_of(const nn::Module& model, Origin origin);
+bool same_variable(const Var& a, const Var& b, Origin origin);
+// Refuses types that have no rows, and leaves their number open.
+std::vector<Type> with_any_rows(const std::vector<Type>& batch, Origin origin);
+Type checked_loss(const std::vector<Type>& returned, Origin origin);
+
+void send_copies(const Var& channel, const std::vector<Var>& values, Origin origin);
+void assign_all(const std::vector<Var>& targets, const std::vector<Var>& values, Origin origin);
+
+// A batch cut into parts whose sizes differ by at most one row, the larger first. None is empty.
+class Split {
+ public:
+  Split(std::vector<Var> batch, const Var& most_parts, Origin origin);
+
+  const Var& parts() const { return parts_; }
+  // Its share of the rows, as a scalar of `dtype`, and then its rows of each tensor.
+  std::vector<Var> part(const Var& index, DType dtype) const;
+
+ private:
+  std::vector<Var> batch_;
+  Origin origin_;
+  Var rows_;
+  Var parts_;
+};
+
+// Sums that start anew with the term whose `turn` is 0, so no zeros are made or added.
+class Sums {
+ public:
+  // `like` gives their types.
+  Sums(Builder& b, const std::vector<Var>& like, Origin origin);
+  void add(const Var& turn, const std::vector<Var>& terms) const;
+  const std::vector<Var>& values() const { return sums_; }
+
+ private:
+  std::vector<Var> sums_;
+  Origin origin_;
+};
+
+}  // namespace sluice::parallel

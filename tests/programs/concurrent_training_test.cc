@@ -1,0 +1,42 @@
+#include <gtest/gtest.h>
+
+#include <cstdlib>
+#include <iomanip>
+
+#include "sluice/executor.h"
+#include "support/scratch.h"
+
+namespace sluice {
+namespace {
+
+Program saved_example(const std::string& name) {
+  const Scratch folder;
+  const std::string file = folder / "example.pb";
+  std::ostringstream command;
+  command << std::filesystem::path(SLUICE_EXAMPLES_DIR) / name << " --save " << std::quoted(file);
+  if (std::system(command.str().c_str()) != 0) throw Error(command.str() + " failed");
+  return Program::load(file);
+}
+
+TEST(SlowConcurrentTraining, AnEpochInReplicasOrInStagesLearnsFashion) {
+  for (const char* name : {"data_parallel", "pipeline_parallel"}) {
+    const Results results = Executor().run(saved_example(name), {{"epochs", 1}});
+    EXPECT_GE(results["accuracy"].item<double>(), 0.8) << name;
+  }
+}
+
+TEST(SlowConcurrentTraining, ActorsAndALearnerSolveCartPole) {
+  const Results results = Executor({.workers = 2}).run(saved_example("cartpole"));
+  EXPECT_GE(results["mean_return"].item<float>(), 475);
+}
+
+// A pole that is pushed at random falls after some twenty steps.
+TEST(CartPoleExample, IsNotSolvedWithoutLearning) {
+  const Results results =
+      Executor().run(saved_example("cartpole"), {{"rate", 0}, {"most_episodes", 112}});
+  EXPECT_EQ(results["episodes"].item<int64_t>(), 112);
+  EXPECT_NEAR(results["mean_return"].item<float>(), 25, 15);
+}
+
+}  // namespace
+}  // namespace sluice
