@@ -15,8 +15,8 @@ struct Actor {
     const OriginScope at_caller(b, origin);
     std::vector<Var> state;
     for (const Var& first : environment.reset()) state.push_back(b.var(first).named("state"));
-    const Columns steps(b, step_types, origin);
-    const Columns rewards(b, {DType::kFloat32}, origin);
+    const Tuples steps(b, step_types, origin);
+    const Tuples rewards(b, {DType::kFloat32}, origin);
     b.repeat(max_steps, [&] {
       const Var observation = environment.observe(state)[0];
       const std::vector<Var> answer = ask(requests, {observation});
@@ -44,7 +44,7 @@ struct Actor {
     const Var length = apply("size", {rewards});
     const Var total = b.var(0.0).named("total_reward");
     const Var ahead = b.var(0.0).named("discounted");
-    const Columns backwards(b, {DType::kFloat32}, origin);
+    const Tuples backwards(b, {DType::kFloat32}, origin);
     b.repeat(length, [&](Var i) {
       const Var reward = apply("gather", {rewards, -1 - i});
       total.assign(total + reward);
@@ -106,7 +106,7 @@ void act_and_learn(const nn::Module& model, const Environment& environment, cons
       b.go("actor", [&] { b.loop([&] { send_copies(episodes, actor.play_episode(), origin); }); });
     });
     b.loop([&] {
-      const Columns experience(b, episode, origin);
+      const Tuples experience(b, episode, origin);
       b.repeat(per_turn, [&] { experience.append(b.recv_all(episodes)); });
       std::vector<Var> constants;
       for (const Var& column : experience.concat()) constants.push_back(stop_gradient(column));

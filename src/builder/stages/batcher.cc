@@ -139,7 +139,7 @@ class Server {
 
   // Checks all that could make a reply fail, while a failure is still survivable.
   std::vector<Var> run_model(const Var& first, const Var& count) const {
-    const Columns part(b_, types_.inputs, origin_);
+    const Tuples part(b_, types_.inputs, origin_);
     b_.if_else(count == 1, [&] { part.append(inputs_.at(first)); }, [&] { part.assign(inputs_); });
     const std::vector<Var> outputs = model_(part.stack());
     const std::vector<Type> wanted = stacked_types(types_.outputs, origin_);
@@ -176,8 +176,8 @@ class Server {
   const ServeOptions& options_;
   Origin origin_;
   RequestTypes types_;
-  Columns inputs_;
-  Columns replies_;
+  Tuples inputs_;
+  Tuples replies_;
   Var count_;
   Var serving_;
   Var updating_;

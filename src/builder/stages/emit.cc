@@ -54,7 +54,7 @@ std::vector<Var> gather_rows(const std::vector<Var>& tensors, const Operand& ind
   return picked;
 }
 
-Columns::Columns(Builder& b, const std::vector<Type>& types, Origin origin) : origin_(origin) {
+Tuples::Tuples(Builder& b, const std::vector<Type>& types, Origin origin) : origin_(origin) {
   const OriginScope at_caller(b, origin);
   lists_.reserve(types.size());
   for (const Type& type : types) {
@@ -69,21 +69,21 @@ Columns::Columns(Builder& b, const std::vector<Type>& types, Origin origin) : or
   }
 }
 
-void Columns::append(const std::vector<Var>& values) const {
+void Tuples::append(const std::vector<Var>& values) const {
   for (size_t i = 0; i < lists_.size(); ++i) {
     apply_to({lists_[i]}, "sequence_insert", {lists_[i], values[i]}, {}, origin_);
   }
 }
 
-void Columns::assign(const Columns& other) const {
+void Tuples::assign(const Tuples& other) const {
   for (size_t i = 0; i < lists_.size(); ++i) lists_[i].assign({other.lists_[i], origin_});
 }
 
-void Columns::clear() const {
+void Tuples::clear() const {
   for (const Var& list : lists_) apply_to({list}, "sequence_empty", {}, {}, origin_);
 }
 
-std::vector<Var> Columns::at(const Operand& position) const {
+std::vector<Var> Tuples::at(const Operand& position) const {
   std::vector<Var> values;
   values.reserve(lists_.size());
   for (const Var& list : lists_) {
@@ -92,7 +92,7 @@ std::vector<Var> Columns::at(const Operand& position) const {
   return values;
 }
 
-std::vector<Var> Columns::exchange(const Operand& position, const std::vector<Var>& values) const {
+std::vector<Var> Tuples::exchange(const Operand& position, const std::vector<Var>& values) const {
   std::vector<Var> old = at(position);
   for (size_t i = 0; i < lists_.size(); ++i) {
     apply_to({lists_[i]}, "sequence_replace", {lists_[i], values[i], position}, {}, origin_);
@@ -100,14 +100,14 @@ std::vector<Var> Columns::exchange(const Operand& position, const std::vector<Va
   return old;
 }
 
-void Columns::drop_last() const {
+void Tuples::drop_last() const {
   for (const Var& list : lists_) apply_to({list}, "sequence_erase", {list}, {}, origin_);
 }
 
-std::vector<Var> Columns::stack() const { return join(true); }
-std::vector<Var> Columns::concat() const { return join(false); }
+std::vector<Var> Tuples::stack() const { return join(true); }
+std::vector<Var> Tuples::concat() const { return join(false); }
 
-std::vector<Var> Columns::join(bool new_axis) const {
+std::vector<Var> Tuples::join(bool new_axis) const {
   std::vector<Var> stacked;
   stacked.reserve(lists_.size());
   for (const Var& list : lists_) {

@@ -34,12 +34,12 @@ Var checked_range(Builder& b, const Operand& value, std::string what, const Oper
 std::vector<Var> gather_rows(const std::vector<Var>& tensors, const Operand& index, Origin origin);
 
 // A sequence of tuples, kept as one list variable for each of their values.
-class Columns {
+class Tuples {
  public:
-  Columns(Builder& b, const std::vector<Type>& types, Origin origin);
+  Tuples(Builder& b, const std::vector<Type>& types, Origin origin);
 
   void append(const std::vector<Var>& values) const;
-  void assign(const Columns& other) const;
+  void assign(const Tuples& other) const;
   void clear() const;
   std::vector<Var> at(const Operand& position) const;
   // Puts `values` at the position, and returns what was there.

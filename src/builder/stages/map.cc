@@ -61,8 +61,8 @@ class MapStage {
                     const Var& output) const {
     Builder& b = *stream_.builder;
     const OriginScope at_caller(b, origin_);
-    const Columns inlets(b, {input.type()}, origin_);
-    const Columns outlets(b, {output.type()}, origin_);
+    const Tuples inlets(b, {input.type()}, origin_);
+    const Tuples outlets(b, {output.type()}, origin_);
     b.repeat(workers, [&] {
       const Var inlet = b.channel(input.type().elements(), stream_.slack).named("lane");
       inlets.append({inlet});

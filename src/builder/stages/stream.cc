@@ -14,7 +14,7 @@ void shuffle_items(const Operand& limit, const std::vector<Operand>& keys, const
   Builder& b = input.builder();
   const OriginScope at_caller(b, origin);
   const Var size = checked_range(b, limit, "the size of the shuffle buffer", 1, {}, origin);
-  const Columns held(b, input.type().elements(), origin);
+  const Tuples held(b, input.type().elements(), origin);
   const Var count = b.var(0).named("held_count");
   const Var draws = b.var(0).named("draws");
   const auto send_one_in_place_of = [&](const std::vector<Var>& message) {
@@ -42,7 +42,7 @@ void batch_items(const Operand& limit, LastBatch last, const Var& input, const V
   Builder& b = input.builder();
   const OriginScope at_caller(b, origin);
   const Var size = checked_range(b, limit, "the batch size", 1, {}, origin);
-  const Columns held(b, all_but_first(input.type().elements()), origin);
+  const Tuples held(b, all_but_first(input.type().elements()), origin);
   const Var count = b.var(0).named("held_count");
   const Var last_id = b.var(0).named("last_id");
   const auto flush = [&] {
