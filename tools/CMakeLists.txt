@@ -5,8 +5,10 @@ target_link_libraries(sluice_cli PRIVATE sluice::sluice CLI11::CLI11 nlohmann_js
                                          Threads::Threads)
 set_target_properties(sluice_cli PROPERTIES OUTPUT_NAME sluice
                                             RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
-# Optimizing CLI11 takes several times as long to compile, to save microseconds.
-set_source_files_properties(cli/flags.cc PROPERTIES COMPILE_OPTIONS -O0 SKIP_UNITY_BUILD_INCLUSION ON)
+# Optimizing CLI11 takes several times as long to compile, to save microseconds. Its unoptimized
+# copies of inline functions are hidden, or protobuf and the other shared libraries would call them.
+set_source_files_properties(cli/flags.cc PROPERTIES COMPILE_OPTIONS "-O0;-fvisibility-inlines-hidden"
+                                                    SKIP_UNITY_BUILD_INCLUSION ON)
 
 if(SLUICE_BUILD_EXAMPLES)
   add_subdirectory(bench)
