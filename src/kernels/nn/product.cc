@@ -41,10 +41,13 @@ void multiply_by_loops(const ProductSize& size, Matrix<T> a, Matrix<T> b, T* out
 Tiling::Tiling(const ProductSize& size) : size_(size), rows_(size.rows), columns_(size.columns) {
   if (rows_ == 0 || columns_ == 0) return;
   for (int64_t tiles = 1;; tiles *= 2) {
-    int64_t& longer = rows_ >= columns_ ? rows_ : columns_;
     const int64_t least_side = tiles == 1 ? 32 : tiles < 16 ? 256 : 1024;
-    if (longer < least_side || work() <= (tiles == 1 ? 1 << 15 : 1 << 19)) break;
-    longer = round_up(ceil_div(longer, 2), 16);
+    // Whole rows are written faster, so they are cut first unless the tile would be very flat.
+    const bool by_rows =
+        rows_ >= std::min(columns_, std::max({least_side, columns_ / 4, int64_t{256}}));
+    int64_t& side = by_rows ? rows_ : columns_;
+    if (side < least_side || work() <= (tiles == 1 ? 1 << 15 : 1 << 19)) break;
+    side = round_up(ceil_div(side, 2), 16);
   }
   down_ = ceil_div(size.rows, rows_);
   across_ = ceil_div(size.columns, columns_);
