@@ -126,7 +126,7 @@ void Module::train(bool training) const { members_->set_mode(training); }
 bool Module::training() const { return members_->training; }
 
 Var Module::parameter(std::string_view name, const Var& initial, Origin origin) {
-  const Var var = buffer(name, initial, origin);
+  Var var = buffer(name, initial, origin);
   members_->all.back().trained = true;
   return var;
 }

@@ -74,6 +74,8 @@ template <class T, class Body>
 void for_each_window(KernelHost& host, const Pooling& p, const Body& body) {
   if (p.in.count == 0 || p.in.channels == 0) return;
   std::vector<Reach> downs, acrosses;
+  downs.reserve(p.out.height);
+  acrosses.reserve(p.out.width);
   for (int64_t y = 0; y < p.out.height; ++y) downs.emplace_back(p.slides[0], p.in.height, y);
   for (int64_t x = 0; x < p.out.width; ++x) acrosses.emplace_back(p.slides[1], p.in.width, x);
   const int64_t in_plane = p.in.height * p.in.width * p.lanes();

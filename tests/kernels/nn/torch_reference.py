@@ -118,7 +118,8 @@ def steps(kernel, optimizer, settings, moments, **attributes):
     state = [torch.zeros(5).double() for _ in moments]
     for step in [1, 2, 3]:
         w.grad = rand(5)
-        args = [w.clone(), w.grad.clone(), 0.125, *([step] if kernel == "adam_step" else []), *state]
+        count = [step] if kernel == "adam_step" else []
+        args = [w.clone(), w.grad.clone(), 0.125, *count, *state]
         rule.step()
         state = [rule.state[w][name].clone() for name in moments]
         case(kernel, args, [w, *state], **attributes)
@@ -133,7 +134,8 @@ def optimizers():
     moments = ["exp_avg", "exp_avg_sq"]
     steps("adam_step", torch.optim.Adam, {}, moments)
     settings = {"betas": (0.5, 0.75), "eps": 0.1, **decay}
-    steps("adam_step", torch.optim.Adam, settings, moments, beta1=0.5, beta2=0.75, epsilon=0.1, **decay)
+    ours = {"beta1": 0.5, "beta2": 0.75, "epsilon": 0.1, **decay}
+    steps("adam_step", torch.optim.Adam, settings, moments, **ours)
     steps("adam_step", torch.optim.AdamW, decay, moments, decoupled=1, **decay)
     for most in [1.5, 100.0]:
         given, weights = [rand(3), rand(2, 2)], [rand(3), rand(2, 2)]
