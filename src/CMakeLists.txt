@@ -6,13 +6,13 @@ sluice_layer(io sluice_tensor ZLIB::ZLIB PNG::PNG JPEG::JPEG nlohmann_json::nloh
 sluice_layer(program sluice_io sluice_proto)
 sluice_layer(kernels sluice_program sluice_dnnl ${CMAKE_DL_LIBS})
 sluice_layer(compiler sluice_kernels sluice_runtime)
-sluice_layer(executor sluice_compiler sluice_runtime)
+sluice_layer(executor sluice_compiler)
 sluice_layer(builder sluice_compiler)
 
 target_include_directories(sluice_io SYSTEM PRIVATE ${SLUICE_DLPACK_INCLUDE_DIR}
                                                     ${SLUICE_ISAL_INCLUDE_DIR})
 target_link_libraries(sluice_io PRIVATE Boost::headers ${SLUICE_ISAL_LIBRARY})
-target_include_directories(sluice_program SYSTEM PRIVATE ${SLUICE_XXHASH_INCLUDE_DIR})
+target_include_directories(sluice_base SYSTEM PUBLIC ${SLUICE_XXHASH_INCLUDE_DIR})
 
 # Kernels rely on the loop vectorizer, which errno and floating-point traps would hold back.
 target_compile_options(sluice_kernels PRIVATE -fopenmp-simd -fno-math-errno -fno-trapping-math)

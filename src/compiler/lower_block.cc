@@ -29,7 +29,11 @@ void lower_block(uint32_t index, Plan& plan, Diagnostics& diagnostics) {
   block.entry = plan.code.size();
   assemble(lowering->flow(), plan);
   for (Slot slot = 0; slot < variables.all().size(); ++slot) {
-    block.frame.push_back(variables[slot].initial);
+    const Variables::Variable& variable = variables[slot];
+    block.frame.push_back(variable.initial);
+    if (variable.type && (!variable.name.empty() || variable.part != SavedSlot::Part::kVariable)) {
+      block.saved.push_back({variable.name, variable.part, variable.loop, slot, *variable.type});
+    }
     if (variables.is_object(slot)) block.object_slots.push_back(slot);
   }
 }

@@ -21,8 +21,9 @@ std::string element_place(const std::string& channel, size_t index, size_t count
 
 }  // namespace
 
-ChannelOrigin::ChannelOrigin(Type type, std::string name, std::string where)
-    : type(std::move(type)), name(std::move(name)), where(std::move(where)) {
+ChannelOrigin::ChannelOrigin(Type type, std::string name, std::string where,
+                             std::optional<SiteId> site)
+    : type(std::move(type)), name(std::move(name)), where(std::move(where)), site(site) {
   const std::vector<Type>& elements = this->type.elements();
   width = std::max<size_t>(elements.size(), 1);
   for (uint32_t i = 0; i < elements.size(); ++i) {
@@ -156,8 +157,8 @@ void Lowering::channel_create(const proto::ChannelCreate& desc) {
                                                    : variables_.literal(int64_t{desc.capacity()});
     const Slot out = variables_.assign(desc.out(), created);
     emit({Opcode::kCreate, false, 0, out, capacity, static_cast<int32_t>(plan_.channels.size())});
-    plan_.channels.push_back(
-        std::make_shared<const ChannelOrigin>(created, desc.out(), plan_.sites.where(site_)));
+    plan_.channels.push_back(std::make_shared<const ChannelOrigin>(
+        created, desc.out(), plan_.sites.where(site_), site_));
     use(Use::Kind::kRead, capacity);
     use(Use::Kind::kWrite, out);
   });

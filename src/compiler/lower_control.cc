@@ -101,8 +101,8 @@ void Lowering::while_loop(const proto::WhileLoop& desc) {
 }
 
 void Lowering::for_loop(const proto::ForLoop& desc) {
-  const Slot turns = variables_.temporary(DType::kInt64);
-  const Slot count = variables_.temporary(DType::kInt64);
+  const Slot turns = variables_.loop_state(DType::kInt64, site_, SavedSlot::Part::kTurns);
+  const Slot count = variables_.loop_state(DType::kInt64, site_, SavedSlot::Part::kCount);
   Slot index = kScratchSlot;
   attempt([&] { emit_copy(count, integer(desc.count())); });
   if (!desc.index().empty()) {
@@ -123,12 +123,13 @@ void Lowering::for_each(const proto::ForEach& desc) {
     transfer = incoming(desc.channel(), desc.out());
     // The body may assign the variable, but the loop keeps to the channel that it began with.
     const Slot given = transfer.channel;
-    transfer.channel = variables_.temporary(Type(type(given)));
+    transfer.channel = variables_.loop_state(Type(type(given)), site_, SavedSlot::Part::kChannel);
     emit_copy(transfer.channel, given);
     typed = true;
   });
   const bool counts = !desc.index().empty();
-  const Slot turns = counts ? variables_.temporary(DType::kInt64) : kScratchSlot;
+  const Slot turns =
+      counts ? variables_.loop_state(DType::kInt64, site_, SavedSlot::Part::kTurns) : kScratchSlot;
   if (counts) emit_copy(turns, variables_.literal(int64_t{0}));
   const auto begin_turn = [&] {
     if (!typed) return;

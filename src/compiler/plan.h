@@ -32,11 +32,24 @@ struct Declared {
   Tensor initial;
 };
 
+// A slot that a snapshot saves: a variable, or else a part of a loop's own state.
+struct SavedSlot {
+  enum class Part : uint8_t { kVariable, kTurns, kCount, kChannel };
+
+  std::string name;
+  Part part;
+  SiteId loop;
+  Slot slot;
+  Type type;
+};
+
 struct BlockPlan {
   std::string name;
   SiteId site = 0;
   std::vector<Declared> params;
   std::vector<Declared> results;
+
+  std::vector<SavedSlot> saved;
 
   uint32_t entry = 0;              // Index into the code.
   std::vector<Word> frame;         // What a new frame holds: the literals, and zeros.
@@ -97,11 +110,12 @@ struct SizeCheck {
 
 // What all the channels from one channel_create op have in common. They may outlive the plan.
 struct ChannelOrigin {
-  ChannelOrigin(Type type, std::string name, std::string where);
+  ChannelOrigin(Type type, std::string name, std::string where, std::optional<SiteId> site = {});
 
   Type type;
   std::string name;
   std::string where;
+  std::optional<SiteId> site;          // Absent if no op made it.
   std::vector<uint32_t> object_words;  // Which words of a message are objects.
   bool carries_channels = false;       // Also inside lists.
   uint32_t width;                      // Words in a message; a bare signal has one.

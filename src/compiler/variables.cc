@@ -70,6 +70,11 @@ Slot Variables::temporary(const Type& type) {
   return variables_.size() - 1;
 }
 
+Slot Variables::loop_state(const Type& type, SiteId loop, SavedSlot::Part part) {
+  variables_.push_back({.type = type, .part = part, .loop = loop});
+  return variables_.size() - 1;
+}
+
 Slot Variables::literal(const Tensor& scalar) {
   const Word word = to_word(scalar, Type(scalar.dtype()));
   const auto [entry, added] =

@@ -26,6 +26,8 @@ class Variables {
     // Holds an empty list whose element type no op has settled yet.
     bool provisional = false;
     Word initial{};
+    SavedSlot::Part part = SavedSlot::Part::kVariable;
+    SiteId loop = 0;
   };
 
   Variables();
@@ -43,6 +45,7 @@ class Variables {
   Slot assign(const std::string& name, const Type& type);
   void assign_after_error(const std::string& name);
   Slot temporary(const Type& type);
+  Slot loop_state(const Type& type, SiteId loop, SavedSlot::Part part);
   Slot literal(const Tensor& scalar);
 
   // Visits branches that each start from the sizes known now; afterwards a size is known only if

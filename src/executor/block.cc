@@ -11,6 +11,7 @@ namespace sluice {
 
 Block::Block(RunState& run, uint32_t block, SiteId started_at)
     : Task(run.scheduler),
+      watched_(run.watched()),
       root_block_(block),
       started_at_(started_at),
       run_(run),
@@ -50,7 +51,7 @@ void Block::for_each_frame(FunctionRef<void(const BlockPlan&, Word*, const Instr
 Block::Next Block::go(Next ip) {
   position_ = ip;
   // A block that starts itself needs no loop to go on forever.
-  if (cancelled()) return unwind();
+  if (stops_at(ip, Activity::kIdle)) return nullptr;
   if (run_.live_blocks.load(std::memory_order_relaxed) >= limits::kLiveBlocks) {
     fail("there are {} live blocks already, which is the limit", limits::kLiveBlocks);
   }
@@ -66,19 +67,33 @@ Block::Next Block::go(Next ip) {
   return ip + 1;
 }
 
+void Block::enter_call(const Instruction* call) {
+  const BlockCall& entered = plan_.calls[call->b];
+  frame_ += plan_.blocks[entered.caller].frame.size();
+  std::ranges::copy(plan_.blocks[entered.callee].frame, frame_);
+  frame_[kReturnSlot].pointer = call;
+}
+
+void Block::open_scope(bool cancels) {
+  auto opened = std::make_unique<OpenScope>();
+  opened->cancels = cancels;
+  opened->outer = std::exchange(scopes_, nullptr);
+  scopes_ = std::move(opened);
+}
+
 Block::Next Block::call(Next ip) {
   const BlockCall& call = plan_.calls[ip->b];
   const BlockPlan& callee = plan_.blocks[call.callee];
   // Calls can take exponential time with no loop at all, so they too must be able to stop.
-  if (worker_->spend(0)) [[unlikely]]
-    return run_.aborted() ? unwind() : yield(ip);
+  if (worker_->spend(0)) [[unlikely]] {
+    if (run_.aborted()) return unwind();
+    if (!run_.holding()) return yield(ip);
+  }
   worker_->spend(std::ssize(callee.frame));
-  Word* frame = frame_ + plan_.blocks[call.caller].frame.size();
-  std::ranges::copy(callee.frame, frame);
-  frame[kReturnSlot].pointer = ip;
+  Word* caller = frame_;
+  enter_call(ip);
   const Field* field = plan_.fields.data() + call.first_field;
-  for (const Declared& param : callee.params) frame[param.slot] = runtime::take(frame_, *field++);
-  frame_ = frame;
+  for (const Declared& param : callee.params) frame_[param.slot] = runtime::take(caller, *field++);
   return &plan_.code[callee.entry];
 }
 
@@ -99,6 +114,7 @@ Block::Next Block::return_from(Next ip) {
 
 Block::Next Block::unwind() {
   phase_ = Phase::kUnwinding;
+  note_pause(Activity::kIdle);
   for (OpenScope* open = scopes_.get(); open != nullptr; open = open->outer.get()) {
     open->scope.cancel(*worker_);
   }
@@ -108,6 +124,7 @@ Block::Next Block::unwind() {
   for_each_frame([](const BlockPlan& block, Word* frame, const Instruction* /*unused*/) {
     for (const Slot slot : block.object_slots) runtime::drop(frame[slot]);
   });
+  if (Recorder* recorder = run_.recorder()) recorder->ends(*this);
   runtime::add(run_.live_blocks, -1, worker_->solo());
   scope->leave(*worker_, *this);
   this->~Block();
@@ -115,8 +132,33 @@ Block::Next Block::unwind() {
   return nullptr;
 }
 
+bool Block::stops_for_attention(Next ip, Activity waiting) {
+  if (cancelled()) return unwind() == nullptr;
+  if (run_.holding()) return hold(ip) == nullptr;
+  if (scheduler->simulated()) {
+    has_turn_ = !has_turn_;
+    if (has_turn_) return yield(ip) == nullptr;
+  }
+  note_pause(waiting);
+  return false;
+}
+
+void Block::note_pause(Activity waiting) {
+  if (Recorder* recorder = run_.recorder()) recorder->pauses(*this, waiting);
+}
+
+Block::Next Block::hold(Next ip) {
+  note_pause(Activity::kIdle);
+  stand_at(ip);
+  phase_ = Phase::kHeld;
+  return begin_wait(worker_->solo()) ? nullptr : unwind();
+}
+
+Block::Next Block::yield_at_turn(Next ip) { return run_.holding() ? hold(ip) : yield(ip); }
+
 Block::Next Block::yield(Next ip) {
-  position_ = on_done_ = ip;
+  note_pause(Activity::kIdle);
+  stand_at(ip);
   phase_ = Phase::kBetweenOps;
   outcome = runtime::Outcome::kDone;
   worker_->yield(*this);
@@ -130,7 +172,7 @@ bool Block::gave_up(const std::exception& error) const {
 void Block::create_channel(Next ip) {
   position_ = ip;
   frame_[ip->a].object =
-      new TypedChannel(plan_.channels[ip->c], checked_capacity(frame_[ip->b].integer));
+      run_.make_channel(plan_.channels[ip->c], checked_capacity(frame_[ip->b].integer)).leak();
 }
 
 void Block::check_sizes_of(Next ip) {

@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "compiler/plan.h"
+#include "executor/recorder.h"
 #include "executor/typed_channel.h"
 #include "runtime/scope.h"
 #include "runtime/select.h"
@@ -28,6 +29,7 @@ class Block final : public runtime::Task {
     kInSelect,  // Or in a sleep.
     kInScope,
     kAwaitingThread,  // For a blocking kernel.
+    kHeld,            // At a safe point, for a snapshot.
     kUnwinding,
   };
 
@@ -37,7 +39,13 @@ class Block final : public runtime::Task {
   static Block& make(RunState& run, uint32_t block, SiteId started_at);
   void run(runtime::Worker& worker) noexcept override;
 
+  const RunState& run_state() const { return run_; }
   Word* frame() { return frame_; }
+
+  // With these, a block that has not run yet can be put where a snapshot had it.
+  void enter_call(const Instruction* call);
+  void open_scope(bool cancels);
+  void stand_at(const Instruction* position) { position_ = on_done_ = position; }
 
   // The rest is for when the world is stopped.
   Phase phase() const { return phase_; }
@@ -51,6 +59,7 @@ class Block final : public runtime::Task {
   // Of a block that is in a transfer or a select.
   void for_each_waiter(FunctionRef<void(runtime::Waiter&)> visit);
 
+  Recorder::Watch watch;
   uint8_t times_found_stuck = 0;
 
  private:
@@ -65,6 +74,14 @@ class Block final : public runtime::Task {
   using Next = const Instruction*;
   void interpret(Next ip);
   Next resume();
+  // Comes first in each op at which a block can be stopped or saved. True means as null does.
+  bool stops_at(Next ip, Activity waiting) {
+    return (cancelled() || watched_) && stops_for_attention(ip, waiting);
+  }
+  bool stops_for_attention(Next ip, Activity waiting);
+  void note_pause(Activity waiting);
+  Next hold(Next ip);
+  Next yield_at_turn(Next ip);
   Next yield(Next ip);
   Next call(Next ip);
   Next return_from(Next ip);
@@ -81,7 +98,7 @@ class Block final : public runtime::Task {
 
   Next run_kernel(Next ip);
   Next run_blocking_kernel();
-  void call_kernel(const KernelCall& call);
+  void call_kernel();
   Value take_argument(const Argument& argument);
   void print(Next ip);
 
@@ -91,6 +108,8 @@ class Block final : public runtime::Task {
   void check_sizes_of(Next ip);
 
   Phase phase_ = Phase::kBetweenOps;
+  const bool watched_;     // Its run is recorded, simulated or saved.
+  bool has_turn_ = false;  // In a simulation: the others have had their chance before this op.
   uint32_t root_block_;
   SiteId started_at_;
   RunState& run_;

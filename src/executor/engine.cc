@@ -42,13 +42,14 @@ spdlog::level::level_enum spdlog_level(LogLevel level) {
 
 }  // namespace
 
-Engine::Engine(const ExecutorOptions& options)
+Engine::Engine(const ExecutorOptions& options, bool simulated)
     : plans(option_within("cached_plans", options.cached_plans, 0, INT32_MAX)),
       worker_spaces(worker_count(options)),
-      blocking_spaces(
+      blocking_turns(
+          1, {},
           option_within("blocking_threads", options.blocking_threads, 1, limits::kBlockingThreads)),
-      blocking_turns(1, {}, options.blocking_threads),
-      scheduler(static_cast<int>(worker_spaces.size())),
+      scheduler(simulated ? runtime::Scheduler::kSimulated
+                          : static_cast<int>(worker_spaces.size())),
       log_level_(options.log_level),
       logger_(std::make_unique<spdlog::logger>("sluice",
                                                std::make_shared<spdlog::sinks::stderr_sink_mt>())) {

@@ -20,16 +20,17 @@ namespace sluice {
 // Everything that the runs of one executor share, and that no other executor does.
 class Engine {
  public:
-  explicit Engine(const ExecutorOptions& options);
+  explicit Engine(const ExecutorOptions& options, bool simulated = false);
   ~Engine();
 
   void log(LogLevel level, std::string_view message) const;
+  LogLevel log_level() const { return log_level_; }
   bool logs(LogLevel level) const { return level >= log_level_; }
 
   PlanCache plans;
   Ref<BufferPool> pool = Ref<BufferPool>::make();
   std::vector<Workspace> worker_spaces;
-  std::vector<Workspace> blocking_spaces;
+
   // Holds a message for each blocking kernel that is running. The blocks beyond its capacity wait
   // here, where they hold no fiber and can be cancelled.
   runtime::Channel blocking_turns;

@@ -1,34 +1,73 @@
 #include "sluice/executor.h"
 
+#include <thread>
+
 #include "base/fail.h"
 #include "base/text.h"
+#include "executor/replay.h"
 #include "executor/run_state.h"
 
 namespace sluice {
+
+namespace {
+
+// Describes a run from one of its workers.
+class Describer final : public runtime::Task {
+ public:
+  explicit Describer(RunState& run) : Task(run.scheduler), run_(run) {}
+
+  void run(runtime::Worker& worker) noexcept override {
+    try {
+      if (!scheduler->stop_world(worker, [&] { text = run_.describe_stopped_world(); })) {
+        worker.spend(runtime::Worker::kSlice);
+        return worker.yield(*this);
+      }
+    } catch (const std::exception& error) {
+      text = error.what();
+    }
+    done.set();
+  }
+
+  std::string text;
+  runtime::Event done;
+
+ private:
+  RunState& run_;
+};
+
+}  // namespace
 
 struct Executor::State : Engine {
   using Engine::Engine;
 };
 
 struct Run::State {
-  State(std::shared_ptr<Executor::State> owner, const Program& program, Feeds feeds,
+  State(const std::shared_ptr<Executor::State>& owner, const Program& program, Feeds feeds,
         RunOptions options)
-      : engine(std::move(owner)),
-        run(*engine, engine->plans.get(program), std::move(feeds), std::move(options)) {
-    run.launch();
+      : schedule(options.replay.empty() ? std::nullopt
+                                        : std::optional(replay_schedule(options.replay))),
+        engine(schedule ? std::make_shared<Executor::State>(
+                              ExecutorOptions{.workers = 1, .log_level = owner->log_level()}, true)
+                        : owner),
+        run(*engine, owner->plans.get(program), std::move(feeds), std::move(options)) {
+    if (schedule) {
+      replayer = std::jthread([this] { simulate(run, *schedule, INT64_MAX); });
+    } else {
+      run.launch();
+    }
   }
   State(const State&) = delete;
   State& operator=(const State&) = delete;
   ~State() {
     if (run.wait_until(0)) return;
-    cancel();
+    run.cancel();
     run.wait_until(runtime::kNever);
   }
 
-  void cancel() { run.stop(nullptr, std::make_exception_ptr(Cancelled("the run was cancelled"))); }
-
+  std::optional<uint64_t> schedule;
   std::shared_ptr<Executor::State> engine;
   RunState run;
+  std::jthread replayer;
 };
 
 const Value& Results::operator[](std::string_view name) const {
@@ -55,7 +94,23 @@ bool Run::wait_for(Seconds limit) {
   return state_->run.wait_until(runtime::after_ms(runtime::steady_time(), limit.count() * 1000));
 }
 
-void Run::cancel() { state_->cancel(); }
+void Run::cancel() { state_->run.cancel(); }
+
+void Run::save_and_stop() { state_->run.save_and_stop(); }
+
+std::string Run::describe() {
+  // Anything more on its worker would change the schedule.
+  if (state_->schedule) return "a replay cannot be looked into; give it a timeout instead";
+  Describer describer(state_->run);
+  describer.scheduler->inject(describer);
+  describer.done.wait_until(runtime::kNever, false);
+  return describer.text.empty() ? "no block is running" : describer.text;
+}
+
+Stats Run::stats() {
+  state_->run.wait_until(runtime::kNever);
+  return state_->run.stats();
+}
 
 Executor::Executor(const ExecutorOptions& options) : state_(std::make_shared<State>(options)) {}
 Executor::Executor(Executor&&) noexcept = default;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/fail.h"
+#include "base/hash.h"
 #include "base/text.h"
 #include "executor/typed_channel.h"
 
@@ -54,6 +55,26 @@ std::vector<Value> bind_feeds(const BlockPlan& block, Feeds feeds) {
     fail<InvalidInput>("block {} needs a feed for {}", quote(block.name), join(missing));
   }
   return arguments;
+}
+
+uint64_t digest(const Value& value) {
+  Hasher hasher;
+  if (value.kind() == Type::Kind::kList) {
+    for (const Value& item : value.items()) hasher.add(static_cast<int64_t>(digest(item)));
+  } else if (value.kind() == Type::Kind::kTensor) {
+    const Tensor& tensor = value.tensor();
+    hasher.add(static_cast<int64_t>(tensor.dtype()));
+    for (const int64_t size : tensor.shape()) hasher.add(size);
+    if (tensor.dtype() != DType::kString) {
+      hasher.add({elements<char>(tensor), byte_count(tensor)});
+    } else {
+      for (const std::string& text : tensor.values<std::string>()) {
+        hasher.add(std::ssize(text));
+        hasher.add(text);
+      }
+    }
+  }
+  return hasher.digest();
 }
 
 }  // namespace sluice

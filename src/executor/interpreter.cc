@@ -27,14 +27,14 @@ bool divides_in_32_bits(int64_t a, int64_t b) {
 
 [[gnu::always_inline]] inline Block::Next Block::transfer(Next ip, runtime::Message message,
                                                           bool sends, Next on_done) {
+  if (stops_at(ip, sends ? Activity::kSending : Activity::kReceiving)) return nullptr;
   position_ = ip;
   on_done_ = on_done;
   phase_ = Phase::kInTransfer;
   waiter_.channel = &TypedChannel::of(frame_[ip->a]);
   waiter_.message = message;
   waiter_.sends = sends;
-  const runtime::Outcome result =
-      cancelled() ? runtime::Outcome::kCancelled : waiter_.channel->transfer(worker_, waiter_);
+  const runtime::Outcome result = waiter_.channel->transfer(worker_, waiter_);
   if (result == runtime::Outcome::kParked) return nullptr;
   return result == runtime::Outcome::kDone ? on_done : transfer_failed(result);
 }
@@ -57,7 +57,7 @@ bool divides_in_32_bits(int64_t a, int64_t b) {
   if (cancelled()) [[unlikely]]             \
     return static_cast<void>(unwind());     \
   if (worker->spend(ip->cost)) [[unlikely]] \
-  return static_cast<void>(yield(ip))
+  return static_cast<void>(yield_at_turn(ip))
 
   for (;;) {
     switch (ip->opcode) {
@@ -190,7 +190,7 @@ bool divides_in_32_bits(int64_t a, int64_t b) {
         continue;
       case Opcode::kScopeEnter:
         position_ = ip;
-        scopes_.reset(new OpenScope{{}, ip->flag, std::move(scopes_)});
+        open_scope(ip->flag);
         ++ip;
         continue;
       default:
@@ -204,6 +204,8 @@ bool divides_in_32_bits(int64_t a, int64_t b) {
 void Block::run(runtime::Worker& worker) noexcept {
   worker_ = &worker;
   try {
+    if (watched_ && run_.recorder() != nullptr) [[unlikely]]
+      run_.recorder()->resumes(*this);
     const bool plain = phase_ <= Phase::kInTransfer && outcome == runtime::Outcome::kDone;
     if (const Next ip = plain ? on_done_ : resume()) interpret(ip);
     return;

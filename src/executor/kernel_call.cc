@@ -4,6 +4,7 @@
 #include "base/fail.h"
 #include "executor/block.h"
 #include "executor/run_state.h"
+#include "executor/snapshot/input_files.h"
 
 namespace sluice {
 
@@ -30,8 +31,14 @@ class BlockHost final : public KernelHost {
   }
 
   Workspace& workspace() override {
-    return on_blocking_thread() ? engine_.blocking_spaces[blocking_thread_]
-                                : engine_.worker_spaces[block_.worker_->index()];
+    return on_blocking_thread() ? *blocking_space_ : engine_.worker_spaces[block_.worker_->index()];
+  }
+
+  void reads_file(const std::string& path) override {
+    if (InputFiles* inputs = run_.input_files()) inputs->add(path);
+  }
+  void writes_file(const std::string& path) override {
+    if (InputFiles* inputs = run_.input_files()) inputs->forget(path);
   }
 
   void charge(int64_t work) override {
@@ -52,28 +59,28 @@ class BlockHost final : public KernelHost {
 
   void compute(const Kernel& kernel, KernelContext& context) {
     if (kernel.blocking) {
-      engine_.blocking.run(block_.worker_, block_, [&](int thread) {
-        blocking_thread_ = thread;
+      engine_.blocking.run(block_.worker_, block_, [&] {
+        blocking_space_.emplace();
         kernel.compute(context);
       });
     } else if (kernel.unpredictable) {
       constexpr runtime::Time kNanosecondsPerInstruction = 2;
       block_.worker_->begin_long_work();
-      const runtime::Time start = runtime::steady_time();
+      const runtime::Time start = engine_.scheduler.now();
       kernel.compute(context);
-      block_.worker_->spend((runtime::steady_time() - start) / kNanosecondsPerInstruction);
+      block_.worker_->spend((engine_.scheduler.now() - start) / kNanosecondsPerInstruction);
     } else {
       kernel.compute(context);
     }
   }
 
  private:
-  bool on_blocking_thread() const { return blocking_thread_ >= 0; }
+  bool on_blocking_thread() const { return blocking_space_.has_value(); }
 
   Block& block_;
   RunState& run_;
   Engine& engine_;
-  int blocking_thread_ = -1;
+  std::optional<Workspace> blocking_space_;
 };
 
 Value Block::take_argument(const Argument& argument) {
@@ -86,12 +93,13 @@ Block::Next Block::run_kernel(Next ip) {
   phase_ = Phase::kBetweenOps;
   // A row of long kernels must not keep the worker from its timers, or a failed run from ending.
   if (run_.aborted()) return unwind();
-  if (worker_->spend(0)) return yield(ip);
-  const KernelCall& call = plan_.kernel_calls[ip->b];
-  if (!call.kernel->blocking) {
-    call_kernel(call);
+  // While a snapshot is wanted, the spent slice is left for the next loop turn to find.
+  if (worker_->spend(0) && !run_.holding()) return yield(ip);
+  if (!plan_.kernel_calls[ip->b].kernel->blocking) {
+    call_kernel();
     return ip + 1;
   }
+  note_pause(Activity::kIdle);
   phase_ = Phase::kAwaitingThread;
   waiter_.channel = &run_.engine().blocking_turns;
   waiter_.message = {frame_ + kScratchSlot};
@@ -109,13 +117,14 @@ Block::Next Block::run_blocking_kernel() {
   };
   {
     const std::unique_ptr<Block, decltype(end_turn)> turn(this, end_turn);
-    call_kernel(plan_.kernel_calls[position_->b]);
+    call_kernel();
   }
   return position_ + 1;
 }
 
-void Block::call_kernel(const KernelCall& call) {
+void Block::call_kernel() {
   constexpr int64_t kCallCost = 48;
+  const KernelCall& call = plan_.kernel_calls[position_->b];
   boost::container::small_vector<Value, 8> args;
   boost::container::small_vector<Value, 4> out(call.results.size());
   int64_t elements = 0;
@@ -123,6 +132,9 @@ void Block::call_kernel(const KernelCall& call) {
     const Value& value = args.emplace_back(take_argument(argument));
     if (value.kind() == Type::Kind::kTensor) elements += Access::body(value.tensor()).count;
   }
+  std::optional<Recorder::KernelTimer> timer;
+  if (Recorder* recorder = run_.recorder())
+    timer.emplace(*recorder, *this, std::span(args.data(), args.size()));
   BlockHost host(*this);
   KernelContext context(host, call.attrs, {args.data(), args.size()}, {out.data(), out.size()});
   worker_->spend(kCallCost);
@@ -136,6 +148,7 @@ void Block::call_kernel(const KernelCall& call) {
     for (size_t i = 0; i < out.size(); ++i) out[i] = zero_of(call.results[i].type);
     succeeded = false;
   }
+  if (timer) timer->stop({out.data(), out.size()});
   args.clear();
   worker_->end_long_work();
   for (size_t i = 0; i < out.size(); ++i) {

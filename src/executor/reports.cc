@@ -23,17 +23,6 @@ std::string describe_channel(const std::string& variable, runtime::Channel& chan
   return fmt::format("{} ({}, {} {})", quote(variable), fill, made, origin.where);
 }
 
-// The name that the waiting op uses for the channel.
-const std::string& channel_variable(const proto::OpDesc& op, const runtime::Waiter& waiter) {
-  if (op.has_for_each()) return op.for_each().channel();
-  if (!op.has_select()) {
-    return waiter.sends ? op.channel_send().channel() : op.channel_recv().channel();
-  }
-  const uint32_t id = static_cast<const runtime::Select::Case&>(waiter).id;
-  const proto::SelectCase& desc = op.select().cases(static_cast<int>(id));
-  return waiter.sends ? desc.send().channel() : desc.recv().channel();
-}
-
 std::string describe_activity(const Plan& plan, Block& block) {
   const proto::OpDesc* op = plan.sites[plan.site_of(block.position())].op;
   if (block.phase() == Block::Phase::kInScope) return "waiting for the blocks of a scope to end";
@@ -44,6 +33,7 @@ std::string describe_activity(const Plan& plan, Block& block) {
   if (block.phase() == Block::Phase::kAwaitingThread) {
     return "waiting for a thread to run kernel " + quote(op->kernel().type());
   }
+  if (block.phase() == Block::Phase::kHeld) return "paused for a snapshot";
   if (op->has_sleep()) return "sleeping";
   std::vector<std::string> waits;
   block.for_each_waiter([&](runtime::Waiter& waiter) {
@@ -72,6 +62,16 @@ std::vector<uintptr_t> likeness(const Plan& plan, Block& block) {
 }
 
 }  // namespace
+
+const std::string& channel_variable(const proto::OpDesc& op, const runtime::Waiter& waiter) {
+  if (op.has_for_each()) return op.for_each().channel();
+  if (!op.has_select()) {
+    return waiter.sends ? op.channel_send().channel() : op.channel_recv().channel();
+  }
+  const uint32_t id = static_cast<const runtime::Select::Case&>(waiter).id;
+  const proto::SelectCase& desc = op.select().cases(static_cast<int>(id));
+  return waiter.sends ? desc.send().channel() : desc.recv().channel();
+}
 
 std::string describe_failure(const Plan& plan, SiteId site, const std::exception& error) {
   const bool no_memory = dynamic_cast<const std::bad_alloc*>(&error) != nullptr;

@@ -9,6 +9,9 @@
 
 namespace sluice {
 
+// The name that a sending or receiving op uses for the waiter's channel.
+const std::string& channel_variable(const proto::OpDesc& op, const runtime::Waiter& waiter);
+
 // The cause, with the op or kernel and its variables where the cause does not name them.
 std::string describe_failure(const Plan& plan, SiteId site, const std::exception& error);
 

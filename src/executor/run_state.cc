@@ -8,10 +8,18 @@
 #include "base/fail.h"
 #include "base/text.h"
 #include "executor/feeds.h"
+#include "executor/snapshot/checkpointer.h"
 #include "executor/stuck.h"
+#include "executor/trace.h"
 
 namespace sluice {
 namespace {
+
+// Soon at first, so that a short program's deadlock is reported at once.
+constexpr runtime::Time kFirstSearch = 2'000'000;
+constexpr runtime::Time kLongestBetweenSearches = 400'000'000;
+
+constexpr size_t kTraceEvents = 1'000'000;
 
 void collect_channels(const Value& value, std::vector<Value>& channels) {
   if (value.kind() == Type::Kind::kChannel) channels.push_back(value);
@@ -35,12 +43,44 @@ RunState::RunState(Engine& engine, std::shared_ptr<const Plan> plan, Feeds feeds
       plan_(std::move(plan)),
       options_(std::move(options)),
       entry_(find_entry(*plan_, options_.entry)),
-      arguments_(bind_feeds(plan_->blocks[entry_], std::move(feeds))) {
+      arguments_(bind_feeds(plan_->blocks[entry_], std::move(feeds))),
+      seed_(options_.seed) {
   if (options_.timeout && !(options_.timeout->count() >= 0)) {
     fail<InvalidInput>("the timeout must be 0 seconds or more, not {}", options_.timeout->count());
   }
-  for (const Value& argument : arguments_) collect_channels(argument, fed_channels_);
+  const bool saves = !options_.checkpoint.folder.empty();
+  if (!saves && (options_.checkpoint.resume || options_.checkpoint.every)) {
+    fail<InvalidInput>("snapshots need a folder");
+  }
+  for (size_t i = 0; i < arguments_.size(); ++i) {
+    collect_channels(arguments_[i], fed_channels_);
+    if (fed_channels_.empty() || !(saves || scheduler->simulated())) continue;
+    fail<InvalidInput>("the feed {} holds a channel of the host's, so the run cannot be {}",
+                       quote(plan_->blocks[entry_].params[i].name), saves ? "saved" : "replayed");
+  }
   has_host_channels_ = !fed_channels_.empty();
+  if (options_.stats || !options_.trace.empty()) {
+    recorder_ =
+        std::make_shared<Recorder>(plan_, *scheduler, options_.trace.empty() ? 0 : kTraceEvents);
+  }
+  try {
+    if (!options_.trace.empty()) trace_file_ = std::make_unique<AtomicFile>(options_.trace);
+  } catch (const Error& error) {
+    throw InvalidInput(error.what());
+  }
+  if (saves) {
+    checkpointer_ = std::make_unique<Checkpointer>(*this, options_, arguments_);
+    seed_ = checkpointer_->seed();
+    elapsed_before_ms_ = checkpointer_->elapsed_ms();
+  }
+}
+
+RunState::~RunState() = default;
+
+void RunState::record_until_failure() {
+  constexpr size_t kEventsKept = 10'000;
+  recorder_ = std::make_shared<Recorder>(plan_, *scheduler, kEventsKept);
+  records_until_failure_ = true;
 }
 
 void RunState::launch() { scheduler->inject(*this); }
@@ -54,7 +94,40 @@ Results RunState::results() const {
   return *results_;
 }
 
+Stats RunState::stats() const {
+  if (!options_.stats) fail("the run was started without RunOptions::stats");
+  return recorder_->stats();
+}
+
+void RunState::cancel() {
+  stop(nullptr, std::make_exception_ptr(Cancelled("the run was cancelled")));
+}
+
+void RunState::save_and_stop() {
+  checkpointer_ ? checkpointer_->request_last_snapshot() : cancel();
+}
+
+InputFiles* RunState::input_files() const {
+  return checkpointer_ ? &checkpointer_->input_files() : nullptr;
+}
+
+std::optional<double> RunState::take_time_left(const Block& block) const {
+  return checkpointer_ ? checkpointer_->take_time_left(block) : std::nullopt;
+}
+
+Ref<TypedChannel> RunState::make_channel(const std::shared_ptr<const ChannelOrigin>& origin,
+                                         uint32_t capacity) const {
+  auto channel = Ref<TypedChannel>::make(origin, capacity);
+  if (recorder_) channel->set_probe(recorder_->probe(*origin, capacity));
+  return channel;
+}
+
+std::string RunState::describe_stopped_world() {
+  return describe_blocks(*plan_, all_blocks(blocks_));
+}
+
 void RunState::start(runtime::Worker& worker, Block& block, runtime::Scope& scope) {
+  if (recorder_) recorder_->starts(block);
   runtime::add(live_blocks, 1, worker.solo());
   scope.join(worker, block);
   worker.spawn(block);
@@ -92,6 +165,7 @@ void RunState::abort_with(runtime::Worker* worker, std::exception_ptr reason,
     entry_block_ = nullptr;
     aborted_ = true;
   }
+  if (records_until_failure_) recorder_->freeze_events();
   runtime::cancel(worker, *this);
 }
 
@@ -112,57 +186,69 @@ void RunState::progress(std::string_view line) {
   if (options_.on_progress && !aborted()) options_.on_progress(line);
 }
 
-void RunState::run(runtime::Worker& worker) noexcept {
+void RunState::run(runtime::Worker& first) noexcept {
+  runtime::Worker* worker = &first;
   if (stage_ != Stage::kEnding) {
+    runtime::Time next = 0;
     try {
       if (stage_ == Stage::kNew) {
-        begin(worker);
-      } else if (nap_.finish(worker, *this) == runtime::Outcome::kTimedOut) {
-        look(worker);
+        begin(*worker);
+      } else {
+        nap_.finish(*worker, *this);
       }
+      if (!cancelled()) next = look(worker);
     } catch (const std::exception&) {
-      abort_with(&worker, std::current_exception(), true);
+      abort_with(worker, std::current_exception(), true);
     }
-    // Soon at first, so that a short program's deadlock is reported at once.
-    constexpr runtime::Time kFirstNap = 2'000'000;
-    constexpr runtime::Time kLongestNap = 400'000'000;
-    const runtime::Time now = scheduler->now();
-    const runtime::Time nap = std::min(std::clamp(now - began_, kFirstNap, kLongestNap),
-                                       std::max<runtime::Time>(deadline_ - now, 1));
     stage_ = Stage::kWatching;
-    if (nap_.start(worker, *this, true, static_cast<double>(nap) / 1e6) ==
-        runtime::Outcome::kParked) {
-      return;
-    }
+    const auto nap = static_cast<double>(std::max<runtime::Time>(next - scheduler->now(), 1));
+    if (nap_.start(*worker, *this, true, nap / 1e6) == runtime::Outcome::kParked) return;
     stage_ = Stage::kEnding;
-    blocks_.cancel(worker);
+    blocks_.cancel(*worker);
   }
-  if (blocks_.wait(worker, *this) != runtime::Outcome::kParked) finish(worker);
+  if (blocks_.wait(*worker, *this) != runtime::Outcome::kParked) finish(*worker);
 }
 
 void RunState::begin(runtime::Worker& worker) {
-  if (has_host_channels_) scheduler->forbid_solo(worker);
+  if (forbids_solo()) scheduler->forbid_solo(worker);
   last_search_ = began_ = scheduler->now();
+  next_search_ = began_ + kFirstSearch;
   if (options_.timeout) deadline_ = runtime::after_ms(began_, options_.timeout->count() * 1000);
+  Block* block = checkpointer_ ? checkpointer_->start_saved_blocks(worker, blocks_) : nullptr;
+  if (block == nullptr) block = &make_entry_block();
+  arguments_.clear();
+  {
+    const std::lock_guard lock(ending_mutex_);
+    if (!failure_) entry_block_ = block;
+  }
+  start(worker, *block, blocks_);
+}
+
+Block& RunState::make_entry_block() {
   Block& block = Block::make(*this, entry_, Block::kEntry);
   const std::vector<Declared>& params = plan_->blocks[entry_].params;
   for (size_t i = 0; i < params.size(); ++i) {
     block.frame()[params[i].slot] = to_word(std::move(arguments_[i]), params[i].type);
   }
-  {
-    const std::lock_guard lock(ending_mutex_);
-    if (!failure_) entry_block_ = &block;
-  }
-  start(worker, block, blocks_);
+  return block;
 }
 
-void RunState::look(runtime::Worker& worker) {
-  if (scheduler->now() < deadline_) return look_for_stuck_blocks(worker);
-  scheduler->stop_world(worker, [&] {
-    const TimedOut reason(fmt::format("error: timed out after {} s\n{}", options_.timeout->count(),
-                                      describe_blocks(*plan_, all_blocks(blocks_))));
-    stop(&worker, std::make_exception_ptr(reason));
-  });
+runtime::Time RunState::look(runtime::Worker*& worker) {
+  const runtime::Time now = scheduler->now();
+  if (now >= deadline_) {
+    scheduler->stop_world(*worker, [&] {
+      stop(worker, std::make_exception_ptr(
+                       TimedOut(fmt::format("error: timed out after {} s\n{}",
+                                            options_.timeout->count(), describe_stopped_world()))));
+    });
+  } else if (now >= next_search_) {
+    look_for_stuck_blocks(*worker);
+    // Nobody waits for virtual time, and an hour of it must not cost thousands of searches.
+    const runtime::Time age = std::min(now - began_, runtime::kNever - 1 - now);
+    next_search_ = now + (scheduler->simulated() ? age : std::min(age, kLongestBetweenSearches));
+  }
+  const runtime::Time next = std::min(deadline_, next_search_);
+  return checkpointer_ ? std::min(next, checkpointer_->advance(worker, blocks_)) : next;
 }
 
 void RunState::look_for_stuck_blocks(runtime::Worker& worker) {
@@ -207,7 +293,19 @@ void RunState::finish(runtime::Worker& worker) {
     for (const Value& channel : fed_channels_) TypedChannel::of(channel).close(&worker);
   }
   fed_channels_.clear();
-  if (has_host_channels_) scheduler->allow_solo();
+  if (checkpointer_) checkpointer_->leave_folder();
+  if (recorder_) recorder_->finish();
+  if (trace_file_) {
+    worker.begin_long_work();
+    try {
+      write_trace(*recorder_, *trace_file_);
+    } catch (const std::exception& error) {
+      // The results, or the cause of a failure, matter more than the trace.
+      engine_.log(LogLevel::kError, error.what());
+    }
+    worker.end_long_work();
+  }
+  if (forbids_solo()) scheduler->allow_solo();
   if (engine_.logs(LogLevel::kInfo)) {
     engine_.log(LogLevel::kInfo, fmt::format("block {} {} after {:.3f} ms", quote(options_.entry),
                                              aborted() ? "was stopped" : "ended", now_ms()));

@@ -13,34 +13,58 @@
 
 namespace sluice {
 
+class AtomicFile;
+class Checkpointer;
+class InputFiles;
+
 // One run. As a task it starts the entry block, wakes now and then to look for a timeout or a
 // deadlock, and ends what is left. Cancelling this task is how every ending begins.
 class RunState final : public runtime::Task {
  public:
   // Throws InvalidInput for a wrong entry, feed or option.
   RunState(Engine& engine, std::shared_ptr<const Plan> plan, Feeds feeds, RunOptions options);
+  ~RunState();
 
   // For the host, from any thread.
+  void record_until_failure();  // Before launch().
   void launch();
   bool wait_until(runtime::Time deadline);
-  Results results() const;  // Once it has ended.
+  // Once it has ended.
+  Results results() const;
+  std::exception_ptr failure() const { return failure_; }
+  Stats stats() const;
+
+  void cancel();
+  void save_and_stop();
   // The first reason stands, and none does once the entry block has returned.
   void stop(runtime::Worker* worker, std::exception_ptr reason);
 
   // For its blocks.
   Engine& engine() const { return engine_; }
   const Plan& plan() const { return *plan_; }
-  uint64_t seed() const { return options_.seed; }
-  double now_ms() const { return static_cast<double>(scheduler->now() - began_) / 1e6; }
+  uint64_t seed() const { return seed_; }
+  double now_ms() const {
+    return elapsed_before_ms_ + static_cast<double>(scheduler->now() - began_) / 1e6;
+  }
   // Whether it has ended badly, so that nothing that a block still does matters.
   bool aborted() const { return aborted_.load(std::memory_order_relaxed); }
+  // Whether blocks are to stay at their next safe point, for a snapshot.
+  bool holding() const { return holding_.load(std::memory_order_relaxed); }
+  void set_holding(bool holding) { holding_ = holding; }
+  bool watched() const { return recorder_ || checkpointer_ || scheduler->simulated(); }
+  Recorder* recorder() const { return recorder_.get(); }
+  InputFiles* input_files() const;
+  std::optional<double> take_time_left(const Block& block) const;
+  Ref<TypedChannel> make_channel(const std::shared_ptr<const ChannelOrigin>& origin,
+                                 uint32_t capacity) const;
   void start(runtime::Worker& worker, Block& block, runtime::Scope& scope);
   void entry_returned(runtime::Worker& worker, Word* frame);
   void block_failed(runtime::Worker& worker, SiteId site, const std::exception& error);
   void print(std::string_view line);
   void progress(std::string_view line);
 
-  void run(runtime::Worker& worker) noexcept override;
+  void run(runtime::Worker& first) noexcept override;
+  std::string describe_stopped_world();
 
   alignas(64) std::atomic<int64_t> live_blocks{0};
 
@@ -48,7 +72,10 @@ class RunState final : public runtime::Task {
   enum class Stage : uint8_t { kNew, kWatching, kEnding };
 
   void begin(runtime::Worker& worker);
-  void look(runtime::Worker& worker);
+  // Returns when to look again.
+  runtime::Time look(runtime::Worker*& worker);
+  Block& make_entry_block();
+  bool forbids_solo() const { return has_host_channels_ || recorder_; }
   void look_for_stuck_blocks(runtime::Worker& worker);
   void abort_with(runtime::Worker* worker, std::exception_ptr reason, bool overrides_results);
   void finish(runtime::Worker& worker);
@@ -62,12 +89,21 @@ class RunState final : public runtime::Task {
   bool has_host_channels_ = false;
   std::vector<Value> fed_channels_;
   std::atomic<bool> aborted_{false};
+  std::atomic<bool> holding_{false};
+  uint64_t seed_;
+  double elapsed_before_ms_ = 0;  // In the runs that it resumes.
+
+  std::shared_ptr<Recorder> recorder_;
+  bool records_until_failure_ = false;
+  std::unique_ptr<AtomicFile> trace_file_;
+  std::unique_ptr<Checkpointer> checkpointer_;
 
   Stage stage_ = Stage::kNew;
   runtime::Select nap_;
   runtime::Time began_ = 0;
   runtime::Time deadline_ = runtime::kNever;
   runtime::Time last_search_ = 0;
+  runtime::Time next_search_ = 0;
   runtime::Event ended_;
 
   alignas(64) runtime::Scope blocks_;

@@ -16,6 +16,14 @@ using runtime::Outcome;
        sends ? "send on" : "receive from", quote(channel), sends ? "" : " and empty");
 }
 
+Activity activity_in(const SelectPlan& select) {
+  const auto has = [&](SelectPlan::Action action) {
+    return std::ranges::count(select.cases, action, &SelectPlan::Case::action) > 0;
+  };
+  if (has(SelectPlan::Action::kSend) == has(SelectPlan::Action::kRecv)) return Activity::kIdle;
+  return has(SelectPlan::Action::kSend) ? Activity::kSending : Activity::kReceiving;
+}
+
 }  // namespace
 
 Block::Next Block::resume() {
@@ -30,6 +38,9 @@ Block::Next Block::resume() {
       return leave_scope(position_);
     case Phase::kAwaitingThread:
       return outcome == Outcome::kDone ? run_blocking_kernel() : transfer_failed(outcome);
+    case Phase::kHeld:
+      if (outcome == Outcome::kDone) return on_done_;
+      break;
     case Phase::kUnwinding:
       break;
   }
@@ -55,7 +66,8 @@ Block::Next Block::transfer_failed(Outcome result) {
 
 Block::Next Block::close(Next ip) {
   position_ = ip;
-  if (cancelled()) return unwind();
+  if (stops_at(ip, Activity::kIdle)) return nullptr;
+  if (Recorder* recorder = run_.recorder()) recorder->closes(*this);
   const bool was_open = TypedChannel::of(frame_[ip->a]).close(worker_);
   if (!was_open && !ip->flag) {
     fail("cannot close channel {}: it is closed already",
@@ -68,8 +80,8 @@ Block::Next Block::close(Next ip) {
 Block::Next Block::start_select(Next ip) {
   using Action = SelectPlan::Action;
   position_ = ip;
-  if (cancelled()) return unwind();
   const SelectPlan& plan = plan_.selects[ip->b];
+  if (stops_at(ip, watched_ ? activity_in(plan) : Activity::kIdle)) return nullptr;
   runtime::Select& choice = *new (&select()) runtime::Select;
   // The case to take if no channel is ready in time. A default counts as the earliest timeout.
   const SelectPlan::Case* fallback = nullptr;
@@ -92,6 +104,7 @@ Block::Next Block::start_select(Next ip) {
     if (++ties == 1 || worker_->random(ties) == 0) fallback = &each;
     earliest = ms;
   }
+  if (watched_) earliest = run_.take_time_left(*this).value_or(earliest);
   phase_ = Phase::kInSelect;
   on_done_ = fallback == nullptr ? nullptr : ip + fallback->on_done;
   worker_->count_message();
@@ -103,8 +116,9 @@ Block::Next Block::start_select(Next ip) {
 
 Block::Next Block::sleep(Next ip) {
   position_ = ip;
-  if (cancelled()) return unwind();
-  const double ms = frame_[ip->a].real;
+  if (stops_at(ip, Activity::kIdle)) return nullptr;
+  double ms = frame_[ip->a].real;
+  if (watched_) ms = run_.take_time_left(*this).value_or(ms);
   if (!(ms > 0)) return yield(ip + 1);
   phase_ = Phase::kInSelect;
   on_done_ = ip + 1;
@@ -114,7 +128,10 @@ Block::Next Block::sleep(Next ip) {
 Block::Next Block::select_ended(Outcome result) {
   if (result == Outcome::kParked) return nullptr;
   if (result == Outcome::kCancelled) return unwind();
-  if (result == Outcome::kTimedOut) return on_done_;
+  if (result == Outcome::kTimedOut) {
+    if (Recorder* recorder = run_.recorder()) recorder->times_out(*this);
+    return on_done_;
+  }
   const SelectPlan::Case& chosen = plan_.selects[position_->b].cases[select().chosen()];
   if (result == Outcome::kDone) return position_ + chosen.on_done;
   if (chosen.on_closed != 0) return position_ + chosen.on_closed;
@@ -124,7 +141,7 @@ Block::Next Block::select_ended(Outcome result) {
 
 Block::Next Block::leave_scope(Next ip) {
   position_ = ip;
-  if (cancelled()) return unwind();
+  if (stops_at(ip, Activity::kIdle)) return nullptr;
   if (ip->flag) scopes_->scope.cancel(*worker_);
   phase_ = Phase::kInScope;
   const Outcome result = scopes_->scope.wait(*worker_, *this);

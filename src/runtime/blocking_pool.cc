@@ -2,6 +2,8 @@
 
 #include <pthread.h>
 
+#include "runtime/scheduler.h"
+
 namespace sluice::runtime {
 
 BlockingPool::~BlockingPool() {
@@ -13,12 +15,11 @@ BlockingPool::~BlockingPool() {
   for (std::thread& thread : threads_) thread.join();
 }
 
-void BlockingPool::run(Worker*& worker, Task& task, FunctionRef<void(int)> call) {
+void BlockingPool::run(Worker*& worker, Task& task, FunctionRef<void()> call) {
+  if (worker->scheduler().simulated()) return call();
   {
     const std::lock_guard lock(mutex_);
-    if (calls_ == threads_.size()) {
-      threads_.emplace_back([this, number = static_cast<int>(calls_)] { serve(number); });
-    }
+    if (calls_ == threads_.size()) threads_.emplace_back([this] { serve(); });
     ++calls_;
   }
   Call queued{task, call, nullptr};
@@ -36,7 +37,7 @@ void BlockingPool::run(Worker*& worker, Task& task, FunctionRef<void(int)> call)
   if (queued.failure) std::rethrow_exception(queued.failure);
 }
 
-void BlockingPool::serve(int thread) {
+void BlockingPool::serve() {
   pthread_setname_np(pthread_self(), "sluice-blocking");
   std::unique_lock lock(mutex_);
   for (;;) {
@@ -46,7 +47,7 @@ void BlockingPool::serve(int thread) {
     queue_.pop_front();
     lock.unlock();
     try {
-      call.function(thread);
+      call.function();
     } catch (...) {
       call.failure = std::current_exception();
     }

@@ -18,18 +18,18 @@ class BlockingPool {
   // Every call has returned by now.
   ~BlockingPool();
 
-  // Runs `call` on one of the threads, whose number it is given, while the task waits with its
+  // Runs `call` on one of the threads while the task waits with its
   // fiber; then rethrows its exception. `worker` is set to the one on which the task goes on.
-  void run(Worker*& worker, Task& task, FunctionRef<void(int thread)> call);
+  void run(Worker*& worker, Task& task, FunctionRef<void()> call);
 
  private:
   struct Call {
     Task& task;
-    FunctionRef<void(int)> function;
+    FunctionRef<void()> function;
     std::exception_ptr failure;
   };
 
-  void serve(int thread);
+  void serve();
 
   std::mutex mutex_;
   std::condition_variable changed_;

@@ -38,26 +38,45 @@ inline void Channel::gather(Word* to, const Message& from) const {
   } while (++i < width_);
 }
 
-Outcome Channel::attempt_send(Worker* worker, const Message& message) {
+inline void Channel::hand_over(const Waiter& sender, const Waiter& receiver) {
+  gather(receiver.message.words, sender.message);
+  if (probe_) [[unlikely]] {
+    probe_->sent(sender, receiver.message.words, 0);
+    probe_->received(receiver, 0);
+  }
+}
+
+inline void Channel::push(const Waiter& sender) {
+  Word* last = slot(tail_++);
+  gather(last, sender.message);
+  if (probe_) [[unlikely]]
+    probe_->sent(sender, last, size());
+}
+
+Outcome Channel::attempt_send(Worker* worker, const Waiter& sender) {
   if (closed_) return Outcome::kClosed;
   if (Waiter* receiver = claim_first(receivers_, is_solo(worker))) {
-    gather(receiver->message.words, message);
+    hand_over(sender, *receiver);
     wake(worker, *receiver->task, Outcome::kDone);
     return Outcome::kDone;
   }
   if (size() == capacity_) return Outcome::kWouldWait;
   if (size() == room_) [[unlikely]]
     grow();
-  gather(slot(tail_++), message);
+  push(sender);
   return Outcome::kDone;
 }
 
-Outcome Channel::attempt_recv(Worker* worker, Word* words) {
+Outcome Channel::attempt_recv(Worker* worker, const Waiter& receiver) {
   const bool buffered = head_ != tail_;
-  if (buffered) gather(words, {slot(head_++)});
+  if (buffered) {
+    gather(receiver.message.words, {slot(head_++)});
+    if (probe_) [[unlikely]]
+      probe_->received(receiver, size());
+  }
   if (Waiter* sender = claim_first(senders_, is_solo(worker))) {
     // A sender that waited goes behind what is buffered, or the order would break.
-    gather(buffered ? slot(tail_++) : words, sender->message);
+    buffered ? push(*sender) : hand_over(*sender, receiver);
     wake(worker, *sender->task, Outcome::kDone);
     return Outcome::kDone;
   }

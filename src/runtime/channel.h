@@ -29,6 +29,15 @@ struct Waiter : Link<Channel> {
   bool queued;
 };
 
+// Is told of a channel's messages, in their order and under its lock.
+class Probe {
+ public:
+  virtual ~Probe() = default;
+  // `held` is how many the channel holds afterwards.
+  virtual void sent(const Waiter& sender, const Word* message, uint32_t held) = 0;
+  virtual void received(const Waiter& receiver, uint32_t held) = 0;
+};
+
 // A queue of messages of `width` words, with the tasks that wait to send or receive. In every
 // method `worker` is the caller's, or null on a thread that is not a worker.
 class Channel : public detail::Object {
@@ -39,6 +48,8 @@ class Channel : public detail::Object {
   ~Channel() override { drop_messages(); }
 
   uint32_t capacity() const { return capacity_; }
+  // Before anything else uses the channel, and only where solo is forbidden.
+  void set_probe(std::unique_ptr<Probe> probe) { probe_ = std::move(probe); }
 
   // Sends or receives as `waiter` says, or else parks its task. One that is then woken by anything
   // but this channel calls withdraw().
@@ -55,8 +66,7 @@ class Channel : public detail::Object {
   // For a select or an inspection, which holds the lock unless it is solo.
   SpinLock& lock() { return lock_; }
   Outcome attempt(Worker* worker, const Waiter& waiter) {
-    return waiter.sends ? attempt_send(worker, waiter.message)
-                        : attempt_recv(worker, waiter.message.words);
+    return waiter.sends ? attempt_send(worker, waiter) : attempt_recv(worker, waiter);
   }
   void enqueue(Waiter& waiter) {
     waiter.queued = true;
@@ -78,8 +88,10 @@ class Channel : public detail::Object {
 
   Word* slot(uint32_t position) const { return &ring_[size_t{position & mask_} * width_]; }
   void gather(Word* to, const Message& from) const;
-  Outcome attempt_send(Worker* worker, const Message& message);
-  Outcome attempt_recv(Worker* worker, Word* words);
+  Outcome attempt_send(Worker* worker, const Waiter& sender);
+  Outcome attempt_recv(Worker* worker, const Waiter& receiver);
+  void hand_over(const Waiter& sender, const Waiter& receiver);
+  void push(const Waiter& sender);
   void grow();
 
   SpinLock lock_;
@@ -96,6 +108,7 @@ class Channel : public detail::Object {
   Waiters receivers_;
   Waiters senders_;
   const std::span<const uint32_t> object_words_;
+  std::unique_ptr<Probe> probe_;
 };
 
 // Waiters that cannot be claimed belong to tasks that something else has woken.

@@ -20,10 +20,12 @@ void Task::wake_from_outside() { scheduler->inject(*this); }
 
 Scheduler::Scheduler(int workers)
     : cores_(usable_cores()),
+      simulated_(workers == kSimulated),
       fibers_(Worker::carry),
       injected_(std::make_unique<Injected>()),
-      awake_(workers) {
-  for (int i = 0; i < workers; ++i) workers_.push_back(std::make_unique<Worker>(*this, i));
+      awake_(std::max(workers, 1)) {
+  for (int i = 0; i < awake_; ++i) workers_.push_back(std::make_unique<Worker>(*this, i));
+  if (simulated_) return;
   sleepers_.reserve(workers);
   threads_.reserve(workers);
   Fiber* first = nullptr;

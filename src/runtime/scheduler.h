@@ -22,6 +22,9 @@ namespace sluice::runtime {
 // lets them use a channel must first call forbid_solo().
 class Scheduler {
  public:
+  // Has one worker but no thread, and a clock that stands still: a Simulation drives both.
+  static constexpr int kSimulated = 0;
+
   // Throws Error if the threads cannot be started.
   explicit Scheduler(int workers);
   // Every task has ended by now.
@@ -30,7 +33,8 @@ class Scheduler {
   int workers() const { return static_cast<int>(workers_.size()); }
   // Whether a thread can spin without taking the only core from the one that it waits for.
   bool has_spare_core() const { return cores_ > 1; }
-  Time now() const { return steady_time(); }
+  bool simulated() const { return simulated_; }
+  Time now() const { return simulated_ ? virtual_time_ : steady_time(); }
   Timers& timers() { return timers_; }
 
   // Readies a task, from any thread.
@@ -46,6 +50,7 @@ class Scheduler {
   bool stop_world(Worker& caller, FunctionRef<void()> inspect);
 
  private:
+  friend class Simulation;
   friend class Worker;
   struct Injected;
 
@@ -71,6 +76,8 @@ class Scheduler {
   void stop();
 
   const int cores_;
+  const bool simulated_;
+  Time virtual_time_ = 0;
   Fibers fibers_;
   Timers timers_;
   std::unique_ptr<Injected> injected_;

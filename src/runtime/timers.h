@@ -25,6 +25,8 @@ class Timers {
 
   void add(Task& task, Time deadline, bool solo);
   void remove(Task& task, bool solo);
+  // Of a task that has a timer, while the world is stopped.
+  Time deadline(const Task& task) const { return heap_[task.timer].deadline; }
   // Claims the next task that is due, or returns null.
   Task* claim_due(Time now, bool solo);
 

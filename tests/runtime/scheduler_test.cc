@@ -106,12 +106,12 @@ TEST_P(SchedulerTest, BlockingCallsWaitTogetherWithoutHoldingWorkers) {
     launch([&, i](Worker& first, StepTask& self) {
       Worker* worker = &first;
       int kept_on_the_stack = i;
-      pool.run(worker, self, [&](int) {
+      pool.run(worker, self, [&] {
         all_inside.arrive_and_wait();
         ++kept_on_the_stack;
       });
       EXPECT_EQ(kept_on_the_stack, i + 1);
-      EXPECT_THROW(pool.run(worker, self, [](int) { throw std::range_error("call"); }),
+      EXPECT_THROW(pool.run(worker, self, [] { throw std::range_error("call"); }),
                    std::range_error);
       return true;
     });

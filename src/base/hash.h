@@ -1,0 +1,24 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string_view>
+
+namespace sluice {
+
+// The 64-bit XXH3 hash of everything added, however it was cut into pieces.
+class Hasher {
+ public:
+  Hasher();
+  ~Hasher();
+
+  void add(std::string_view bytes);
+  void add(int64_t number) { add({reinterpret_cast<const char*>(&number), sizeof(number)}); }
+  uint64_t digest() const;
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace sluice

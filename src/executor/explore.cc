@@ -1,0 +1,82 @@
+#include "sluice/explore.h"
+
+#include <algorithm>
+#include <charconv>
+
+#include "base/fail.h"
+#include "base/text.h"
+#include "executor/feeds.h"
+#include "executor/replay.h"
+#include "executor/trace.h"
+#include "runtime/simulation.h"
+
+namespace sluice {
+namespace {
+
+// By their bits, so that NaN equals NaN.
+bool same_results(const Results& a, const Results& b) {
+  return std::ranges::equal(a, b, [](const Results::Entry& x, const Results::Entry& y) {
+    return digest(x.second) == digest(y.second);
+  });
+}
+
+}  // namespace
+
+std::string replay_token(uint64_t schedule) { return fmt::format("s{}", schedule); }
+
+uint64_t replay_schedule(const std::string& token) {
+  uint64_t schedule = 0;
+  if (!token.empty()) std::from_chars(token.data() + 1, token.data() + token.size(), schedule);
+  if (replay_token(schedule) != token) {
+    fail<InvalidInput>("{} is not a replay token; `sluice explore` prints them", quote(token));
+  }
+  return schedule;
+}
+
+void simulate(RunState& run, uint64_t schedule, int64_t max_steps) {
+  runtime::Simulation simulation(*run.scheduler, schedule);
+  run.launch();
+  while (simulation.step()) {
+    if (simulation.steps() != max_steps) continue;
+    run.stop(nullptr, std::make_exception_ptr(
+                          TimedOut(fmt::format("error: the run had not ended after {} steps\n{}",
+                                               max_steps, run.describe_stopped_world()))));
+  }
+}
+
+Exploration explore(const Program& program, const Feeds& feeds, const ExploreOptions& options) {
+  constexpr size_t kMostOutcomes = 10;
+  constexpr size_t kEventsShown = 100;
+  if (options.schedules < 1 || options.max_steps < 1) {
+    fail<InvalidInput>("exploring needs at least one schedule and one step");
+  }
+  Engine engine({.workers = 1, .log_level = LogLevel::kOff}, true);
+  const std::shared_ptr<const Plan> plan = engine.plans.get(program);
+  const RunOptions run_options{
+      .entry = options.entry, .seed = options.seed, .on_print = [](std::string_view) {}};
+
+  Exploration found;
+  while (found.schedules < options.schedules && !found.failure) {
+    const uint64_t schedule = found.schedules++;
+    RunState run(engine, plan, feeds, run_options);
+    simulate(run, schedule, options.max_steps);
+    found.failure = run.failure();
+    if (found.failure) {
+      // Recording changes no choice, so the same schedule tells what happened.
+      RunState again(engine, plan, feeds, run_options);
+      again.record_until_failure();
+      simulate(again, schedule, options.max_steps);
+      found.failure_token = replay_token(schedule);
+      found.events = describe_events(*again.recorder(), kEventsShown);
+    } else if (found.outcomes.size() < kMostOutcomes) {
+      Results results = run.results();
+      const auto same = [&](const auto& outcome) { return same_results(outcome.results, results); };
+      if (std::ranges::none_of(found.outcomes, same)) {
+        found.outcomes.push_back({replay_token(schedule), std::move(results)});
+      }
+    }
+  }
+  return found;
+}
+
+}  // namespace sluice

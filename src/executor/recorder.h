@@ -1,0 +1,126 @@
+// What a run's blocks and channels did: totals for Stats, and the latest events for a trace.
+#pragma once
+
+#include <array>
+#include <deque>
+#include <map>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "compiler/plan.h"
+#include "runtime/channel.h"
+#include "runtime/scheduler.h"
+#include "sluice/stats.h"
+
+namespace sluice {
+
+class Block;
+
+enum class Activity : uint8_t { kComputing, kSending, kReceiving, kIdle };
+
+struct RunEvent {
+  enum class Kind : uint8_t { kStart, kEnd, kKernel, kWait, kSend, kReceive, kClose, kTimeout };
+
+  Kind kind;
+  Activity activity = Activity::kIdle;  // Of a wait.
+  uint32_t block;                       // Numbered in the order of their starts, from 0.
+  uint32_t block_plan;
+  SiteId site;
+  runtime::Time at;  // Since the run began.
+  runtime::Time duration = 0;
+
+  // Of a send or a receive.
+  const ChannelOrigin* origin = nullptr;
+  const std::string* variable = nullptr;
+  uint32_t channel = 0;
+  uint32_t held = 0;
+  int64_t message = 0;  // Its number on the channel.
+};
+
+// Thread-safe. Channels keep it alive, since they may outlive the run.
+class Recorder : public std::enable_shared_from_this<Recorder> {
+ public:
+  // The part of its state that each block carries.
+  struct Watch {
+    runtime::Time since = 0;
+    uint32_t number = 0;
+    Activity waiting = Activity::kIdle;
+  };
+
+  class KernelTimer {
+   public:
+    KernelTimer(Recorder& recorder, const Block& block, std::span<const Value> args);
+    void stop(std::span<const Value> results);
+
+   private:
+    Recorder& recorder_;
+    const Block& block_;
+    runtime::Time start_;
+    // An argument that the kernel could write in place, but for a copying send.
+    Tensor shared_;
+  };
+
+  // The run begins now.
+  Recorder(std::shared_ptr<const Plan> plan, const runtime::Scheduler& clock, size_t most_events);
+
+  void starts(Block& block);
+  // Before an op that may wait. If it does not, the time after still counts as computing.
+  void pauses(Block& block, Activity waiting);
+  void resumes(Block& block);
+  void closes(const Block& block) { note(RunEvent::Kind::kClose, block); }
+  void times_out(const Block& block) { note(RunEvent::Kind::kTimeout, block); }
+  void ends(const Block& block);
+  std::unique_ptr<runtime::Probe> probe(const ChannelOrigin& origin, uint32_t capacity);
+
+  // Keeps the events that led to a failure from being pushed out by what follows it.
+  void freeze_events();
+  // Nothing is recorded afterwards, and only then may the rest be called.
+  void finish();
+  Stats stats() const;
+  const Plan& plan() const { return *plan_; }
+  const std::deque<RunEvent>& events() const { return events_; }
+
+ private:
+  class ChannelProbe;
+
+  struct BlockTotals {
+    int64_t instances = 0;
+    int64_t live = 0;
+    int64_t most_live = 0;
+    std::array<runtime::Time, 4> time{};  // By activity.
+  };
+  struct ChannelTotals {
+    Stats::Channel row;
+    double fill_time = 0;
+    double life_time = 0;
+  };
+  struct KernelTotals {
+    int64_t calls = 0;
+    runtime::Time time = 0;
+  };
+
+  runtime::Time now() const { return clock_->now() - began_; }
+  RunEvent event(RunEvent::Kind kind, const Block& block) const;
+  void add(const RunEvent& event);
+  void note(RunEvent::Kind kind, const Block& block);
+
+  const std::shared_ptr<const Plan> plan_;
+  SpinLock lock_;
+  const runtime::Scheduler* clock_;  // Null once finished.
+  const runtime::Time began_;
+  runtime::Time elapsed_ = 0;
+  const size_t most_events_;
+  bool frozen_ = false;
+  std::deque<RunEvent> events_;
+
+  uint32_t blocks_started_ = 0;
+  uint32_t channels_made_ = 0;
+  std::vector<BlockTotals> blocks_;
+  std::map<SiteId, ChannelTotals> channels_;
+  std::map<SiteId, KernelTotals> kernels_;
+  int64_t copying_sends_ = 0;
+  int64_t real_copies_ = 0;
+};
+
+}  // namespace sluice

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <atomic>
+#include <mutex>
+#include <optional>
+#include <unordered_map>
+
+#include "executor/snapshot/input_files.h"
+#include "executor/snapshot/state.h"
+#include "sluice/executor.h"
+
+namespace sluice {
+
+// Takes one run's snapshots, and resumes it from one.
+//
+// To take one, it has the run hold each block at its next safe point, and looks again and again
+// until all are held or waiting. It then captures them, which copies no tensor, lets them go on,
+// and writes the file on a blocking thread.
+class Checkpointer {
+ public:
+  // Throws InvalidInput if the run cannot be saved, or if the folder or its snapshot is refused.
+  Checkpointer(RunState& run, const RunOptions& options, std::span<const Value> arguments);
+
+  // The seed and the time on the run's clock to begin with.
+  uint64_t seed() const { return header_.seed(); }
+  double elapsed_ms() const { return header_.elapsed_ms(); }
+  // Returns the entry block, or null if the run starts afresh.
+  Block* start_saved_blocks(runtime::Worker& worker, runtime::Scope& root);
+  // What was left of the sleep or timeout that a resumed block is about to do anew.
+  std::optional<double> take_time_left(const Block& block);
+  InputFiles& input_files() { return inputs_; }
+
+  // Lets another run use the folder.
+  void leave_folder() { folder_.unlock(); }
+
+  // From any thread.
+  void request_last_snapshot();
+  // Does what is due, from the run's own task. Returns when to call it again.
+  runtime::Time advance(runtime::Worker*& worker, runtime::Scope& root);
+
+ private:
+  void resume_from(const SnapshotData& snapshot, uint64_t given_seed);
+  std::optional<SnapshotData> capture(runtime::Scope& root);
+  void release(runtime::Worker& worker, runtime::Scope& root);
+  // Returns what to tell the user.
+  std::string write(runtime::Worker*& worker, const SnapshotData& snapshot);
+
+  RunState& run_;
+  const std::optional<Seconds> every_;
+  proto::Snapshot header_;  // What all of the run's snapshots have in common.
+  SnapshotFolder folder_;
+  InputFiles inputs_;
+  std::vector<SavedBlock> saved_;
+
+  std::mutex times_mutex_;
+  std::unordered_map<const Block*, double> times_left_;
+  std::atomic<bool> has_times_left_{false};
+
+  std::atomic<bool> last_{false};
+  std::optional<runtime::Time> due_;
+  std::optional<runtime::Time> holding_since_;
+};
+
+}  // namespace sluice

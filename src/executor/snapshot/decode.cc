@@ -1,0 +1,219 @@
+#include <algorithm>
+
+#include "base/fail.h"
+#include "base/text.h"
+#include "executor/run_state.h"
+#include "executor/snapshot/state.h"
+#include "kernels/registry.h"
+#include "tensor/dtype.h"
+#include "tensor/type_rules.h"
+
+namespace sluice {
+namespace {
+
+// The opcode that a frame at this op stands at, unless that is the op's first instruction.
+std::optional<Opcode> resting_opcode(const proto::OpDesc& op) {
+  if (op.has_scope() || op.has_jump()) return Opcode::kScopeLeave;
+  if (op.has_call()) return Opcode::kCall;
+  if (op.has_for_loop()) return Opcode::kTurnCount;
+  if (op.has_for_each()) return Opcode::kTurnRecv;
+  if (op.has_while_loop()) return op.while_loop().cond().empty() ? Opcode::kTurn : Opcode::kTurnIf;
+  return std::nullopt;
+}
+
+class Decoder {
+ public:
+  using Saved = proto::Snapshot;
+
+  Decoder(RunState& run, const SnapshotData& snapshot)
+      : run_(run),
+        plan_(run.plan()),
+        snapshot_(snapshot),
+        channels_(snapshot.message.channels_size()),
+        slots_(plan_.blocks.size()) {
+    for (const Instruction& instruction : plan_.code) {
+      SiteId site = plan_.site_of(&instruction);
+      if (plan_.sites[site].op == nullptr) continue;
+      if (plan_.sites[site].op != plan_.sites[site].message) site = plan_.sites[site].parent;
+      Op& op = ops_[plan_.sites.path(site)];
+      op.site = site;
+      op.code.push_back(&instruction);
+    }
+  }
+
+  SavedBlock block(const Saved::Block& saved) {
+    const auto index = plan_.block_index.find(saved.name());
+    if (index == plan_.block_index.end()) fail("there is no block {}", quote(saved.name()));
+    SavedBlock block{
+        index->second, saved.started_by().empty() ? Block::kEntry : op(saved.started_by()).site,
+        saved.has_owner() ? std::optional(saved.owner()) : std::nullopt, saved.owner_scope()};
+    if (saved.has_ms_left()) block.ms_left = saved.ms_left();
+    std::optional<uint32_t> expected = block.block;
+    for (const Saved::Frame& frame : saved.frames()) {
+      const Op& at = op(frame.op());
+      if (plan_.sites[at.site].block != expected) fail("a frame at {} is misplaced", frame.op());
+      const Instruction* position = position_in(at, frame.scopes_left());
+      block.frames.push_back({position, values(*expected, frame)});
+      add_open_scopes(at.site, frame.scopes_left(), block.scopes);
+      expected.reset();
+      if (position->opcode == Opcode::kCall) expected = plan_.calls[position->b].callee;
+    }
+    if (expected) fail("a block {} lacks a frame", quote(saved.name()));
+    return block;
+  }
+
+ private:
+  struct Op {
+    SiteId site;
+    std::vector<const Instruction*> code;  // Its own, not that of the ops inside it.
+  };
+  // A variable's name, or a loop's path.
+  using Slots = std::map<std::pair<SavedSlot::Part, std::string>, const SavedSlot*>;
+
+  const Op& op(const std::string& path) const {
+    const auto found = ops_.find(path);
+    if (found == ops_.end()) fail("there is no op {}", quote(path));
+    return found->second;
+  }
+
+  const Instruction* position_in(const Op& at, uint32_t skipped) const {
+    const std::optional<Opcode> opcode = resting_opcode(*plan_.sites[at.site].op);
+    for (const Instruction* instruction : at.code) {
+      if (opcode.value_or(instruction->opcode) == instruction->opcode && skipped-- == 0) {
+        return instruction;
+      }
+    }
+    fail("a block cannot stand at {}", plan_.sites.path(at.site));
+  }
+
+  void add_open_scopes(SiteId site, uint32_t left, std::vector<bool>& scopes) const {
+    const size_t outer = scopes.size();
+    for (; plan_.sites[site].op != nullptr; site = plan_.sites[site].parent) {
+      const proto::OpDesc& around = *plan_.sites[site].op;
+      if (!around.has_scope()) continue;
+      scopes.insert(scopes.begin() + static_cast<ptrdiff_t>(outer), around.scope().cancel());
+    }
+    if (left > scopes.size() - outer) fail("a jump has left more scopes than there are");
+    scopes.resize(scopes.size() - left);
+  }
+
+  std::vector<std::pair<const SavedSlot*, Value>> values(uint32_t block,
+                                                         const Saved::Frame& frame) {
+    using Part = SavedSlot::Part;
+    Slots& slots = slots_[block];
+    if (slots.empty()) {
+      for (const SavedSlot& slot : plan_.blocks[block].saved) {
+        slots[{slot.part, slot.part == Part::kVariable ? slot.name : plan_.sites.path(slot.loop)}] =
+            &slot;
+      }
+    }
+    const auto slot = [&](Part part, const std::string& name) {
+      const auto found = slots.find({part, name});
+      if (found == slots.end()) fail("the program has no {}", quote(name));
+      return found->second;
+    };
+    std::vector<std::pair<const SavedSlot*, Value>> result;
+    for (const Saved::Variable& variable : frame.variables()) {
+      const SavedSlot* target = slot(Part::kVariable, variable.name());
+      result.emplace_back(target, value(variable.value(), target->type));
+    }
+    for (const Saved::Loop& loop : frame.loops()) {
+      if (loop.turns() != 0) result.emplace_back(slot(Part::kTurns, loop.op()), loop.turns());
+      if (loop.count() != 0) result.emplace_back(slot(Part::kCount, loop.op()), loop.count());
+      if (!loop.has_channel()) continue;
+      const SavedSlot* target = slot(Part::kChannel, loop.op());
+      result.emplace_back(target, channel(loop.channel(), target->type));
+    }
+    return result;
+  }
+
+  Tensor tensor(const Saved::Tensor& saved) const {
+    if (saved.buffer() >= snapshot_.buffers.size()) fail("a tensor has no buffer");
+    return view(snapshot_.buffers[saved.buffer()], Shape(saved.shape()), saved.first());
+  }
+
+  Value value(const Saved::Value& saved, const Type& type) {
+    if (saved.has_tensor()) {
+      Tensor found = tensor(saved.tensor());
+      if (same_but_for_sizes(Type(found.dtype(), found.shape()), type)) return found;
+    } else if (!SlotType(type).is_object) {
+      if (is_float(type.dtype())) return to_value({.real = saved.real()}, type);
+      return to_value({.integer = saved.integer()}, type);
+    } else if (type.kind() == Type::Kind::kChannel && saved.has_channel()) {
+      return channel(saved.channel(), type);
+    } else if (type.kind() == Type::Kind::kList && saved.has_list()) {
+      std::vector<Value> items;
+      for (const auto& item : saved.list().values())
+        items.push_back(value(item, type.elements()[0]));
+      return Value::list(std::move(items));
+    } else if (type.kind() == Type::Kind::kResource) {
+      if (!saved.has_resource()) return zero_of(type);
+      std::vector<Tensor> parts;
+      for (const auto& part : saved.resource().values()) parts.push_back(tensor(part.tensor()));
+      return plan_.kernels->resource(type.resource_kind())(parts);
+    }
+    fail("a value is not the {} that it should be", to_string(type));
+  }
+
+  Value channel(uint32_t number, const Type& type) {
+    if (number >= channels_.size()) fail("a channel is missing");
+    if (!channels_[number].has_value()) {
+      channels_[number] = make_channel(snapshot_.message.channels(static_cast<int>(number)), type);
+    }
+    return conform(channels_[number], type);
+  }
+
+  Value make_channel(const Saved::Channel& saved, const Type& type) {
+    if (saved.created_by().empty()) return zero_of(type);
+    const std::vector<const Instruction*>& code = op(saved.created_by()).code;
+    const auto create = std::ranges::find(code, Opcode::kCreate, &Instruction::opcode);
+    if (create == code.end() || plan_.channels[(*create)->c]->type != type ||
+        std::cmp_greater(saved.messages_size(), saved.capacity())) {
+      fail("a channel does not fit {}", saved.created_by());
+    }
+    Ref<TypedChannel> made = run_.make_channel(plan_.channels[(*create)->c], saved.capacity());
+    for (const Saved::Values& message : saved.messages()) {
+      if (message.values_size() != std::ssize(type.elements())) fail("a message is incomplete");
+      std::vector<Value> parts;
+      for (const Type& element : type.elements()) {
+        parts.push_back(value(message.values(static_cast<int>(parts.size())), element));
+      }
+      std::vector<Word> words(made->origin().width);
+      for (size_t i = 0; i < parts.size(); ++i) {
+        words[i] = to_word(std::move(parts[i]), type.elements()[i]);
+      }
+      made->attempt(nullptr, {{}, nullptr, made.get(), {words.data()}, true, false});
+    }
+    if (saved.closed()) made->close(nullptr);
+    return Access::adopt(type.kind(), made.leak());
+  }
+
+  RunState& run_;
+  const Plan& plan_;
+  const SnapshotData& snapshot_;
+  std::unordered_map<std::string, Op> ops_;
+  std::vector<Value> channels_;
+  std::vector<Slots> slots_;  // By block, made on first use.
+};
+
+}  // namespace
+
+std::vector<SavedBlock> decode_blocks(RunState& run, const SnapshotData& snapshot) {
+  Decoder decoder(run, snapshot);
+  std::vector<SavedBlock> blocks;
+  for (const proto::Snapshot::Block& saved : snapshot.message.blocks()) {
+    SavedBlock block = decoder.block(saved);
+    const bool has_scope = !block.owner || (*block.owner < blocks.size() &&
+                                            block.owner_scope < blocks[*block.owner].scopes.size());
+    if (!has_scope || blocks.empty() != (block.started_at == Block::kEntry)) {
+      fail("a block {} is out of place", quote(saved.name()));
+    }
+    blocks.push_back(std::move(block));
+  }
+  if (blocks.empty() || snapshot.message.blocks(0).name() != snapshot.message.entry()) {
+    fail("its entry block is missing");
+  }
+  return blocks;
+}
+
+}  // namespace sluice
