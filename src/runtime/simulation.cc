@@ -71,6 +71,7 @@ bool Simulation::step() {
   Task* task = std::exchange(ready_[chosen], ready_.back());
   ready_.pop_back();
   worker_.budget_ = Worker::kSlice;
+  worker_.messages_ = 0;
   task->run(worker_);
   now = std::min(now, kNever - 2 * kSliceTime) + (worker_.budget_ <= 0 ? kSliceTime : kStepTime);
   return true;
