@@ -35,6 +35,7 @@ std::function<void()> stop_poll(const KernelContext& context) {
 
 InputFile open_for_kernel(const KernelContext& context, const std::filesystem::path& file) {
   InputFile input(file);
+  context.host().reads_file(file);
   input.set_poll(stop_poll(context));
   return input;
 }

@@ -72,6 +72,7 @@ Kernel load_group_kernel() {
 }
 
 void compute_save(KernelContext& context) {
+  context.host().writes_file(context.text(0));
   const std::span<const std::string> names = context.attrs().texts("names");
   if (names.empty() && context.arg_count() == 2)
     return save_tensor(context.text(0), context.arg(1));
