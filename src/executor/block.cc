@@ -63,7 +63,8 @@ Block::Next Block::go(Next ip) {
   }
   constexpr int64_t kSpawnCost = 24;
   worker_->spend(kSpawnCost);
-  run_.start(*worker_, started, scopes_ ? scopes_->scope : *scope);
+  run_.enlist(*worker_, started, scopes_ ? scopes_->scope : *scope);
+  worker_->spawn(started);
   return ip + 1;
 }
 

@@ -126,11 +126,10 @@ std::string RunState::describe_stopped_world() {
   return describe_blocks(*plan_, all_blocks(blocks_));
 }
 
-void RunState::start(runtime::Worker& worker, Block& block, runtime::Scope& scope) {
+void RunState::enlist(runtime::Worker& worker, Block& block, runtime::Scope& scope) {
   if (recorder_) recorder_->starts(block);
   runtime::add(live_blocks, 1, worker.solo());
   scope.join(worker, block);
-  worker.spawn(block);
 }
 
 void RunState::entry_returned(runtime::Worker& worker, Word* frame) {
@@ -214,22 +213,24 @@ void RunState::begin(runtime::Worker& worker) {
   last_search_ = began_ = scheduler->now();
   next_search_ = began_ + kFirstSearch;
   if (options_.timeout) deadline_ = runtime::after_ms(began_, options_.timeout->count() * 1000);
-  Block* block = checkpointer_ ? checkpointer_->start_saved_blocks(worker, blocks_) : nullptr;
-  if (block == nullptr) block = &make_entry_block();
+  std::vector<Block*> first;
+  if (checkpointer_) first = checkpointer_->make_saved_blocks(worker, blocks_);
+  if (first.empty()) first.push_back(&make_entry_block(worker));
   arguments_.clear();
   {
     const std::lock_guard lock(ending_mutex_);
-    if (!failure_) entry_block_ = block;
+    if (!failure_) entry_block_ = first[0];
   }
-  start(worker, *block, blocks_);
+  for (Block* block : first) worker.spawn(*block);
 }
 
-Block& RunState::make_entry_block() {
+Block& RunState::make_entry_block(runtime::Worker& worker) {
   Block& block = Block::make(*this, entry_, Block::kEntry);
   const std::vector<Declared>& params = plan_->blocks[entry_].params;
   for (size_t i = 0; i < params.size(); ++i) {
     block.frame()[params[i].slot] = to_word(std::move(arguments_[i]), params[i].type);
   }
+  enlist(worker, block, blocks_);
   return block;
 }
 

@@ -57,7 +57,7 @@ class RunState final : public runtime::Task {
   std::optional<double> take_time_left(const Block& block) const;
   Ref<TypedChannel> make_channel(const std::shared_ptr<const ChannelOrigin>& origin,
                                  uint32_t capacity) const;
-  void start(runtime::Worker& worker, Block& block, runtime::Scope& scope);
+  void enlist(runtime::Worker& worker, Block& block, runtime::Scope& scope);
   void entry_returned(runtime::Worker& worker, Word* frame);
   void block_failed(runtime::Worker& worker, SiteId site, const std::exception& error);
   void print(std::string_view line);
@@ -74,7 +74,7 @@ class RunState final : public runtime::Task {
   void begin(runtime::Worker& worker);
   // Returns when to look again.
   runtime::Time look(runtime::Worker*& worker);
-  Block& make_entry_block();
+  Block& make_entry_block(runtime::Worker& worker);
   bool forbids_solo() const { return has_host_channels_ || recorder_; }
   void look_for_stuck_blocks(runtime::Worker& worker);
   void abort_with(runtime::Worker* worker, std::exception_ptr reason, bool overrides_results);

@@ -34,7 +34,7 @@ class Scheduler {
   // Whether a thread can spin without taking the only core from the one that it waits for.
   bool has_spare_core() const { return cores_ > 1; }
   bool simulated() const { return simulated_; }
-  Time now() const { return simulated_ ? virtual_time_ : steady_time(); }
+  Time now() const { return simulated_ ? virtual_now() : steady_time(); }
   Timers& timers() { return timers_; }
 
   // Readies a task, from any thread.
@@ -55,6 +55,7 @@ class Scheduler {
   struct Injected;
 
   Worker& worker(int index) { return *workers_[index]; }
+  Time virtual_now() const;
   Task* take_injected();
 
   bool try_solo();
@@ -77,7 +78,7 @@ class Scheduler {
 
   const int cores_;
   const bool simulated_;
-  Time virtual_time_ = 0;
+  Time virtual_time_ = 0;  // When the current step began.
   Fibers fibers_;
   Timers timers_;
   std::unique_ptr<Injected> injected_;

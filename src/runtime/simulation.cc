@@ -9,12 +9,18 @@ namespace {
 constexpr uint8_t kLeastFreshPriority = 64;
 
 constexpr Time kStepTime = 1'000;
-constexpr Time kSliceTime = 1'000'000;
+// Slower than a real core, so that a busy block does not make a long sleep cost as long.
+constexpr Time kInstructionTime = 30;
 // A real machine may keep a ready task waiting while a near timer fires. A far one firing first
 // would be a false alarm.
 constexpr Time kLongestDelay = 20'000'000;
 
 }  // namespace
+
+Time Scheduler::virtual_now() const {
+  const Time worked = (Worker::kSlice - workers_[0]->budget_) * kInstructionTime;
+  return std::min(virtual_time_, kNever - 2 * kStepTime - worked) + worked;
+}
 
 Simulation::Simulation(Scheduler& scheduler, uint64_t seed)
     : scheduler_(scheduler),
@@ -70,10 +76,10 @@ bool Simulation::step() {
   }
   Task* task = std::exchange(ready_[chosen], ready_.back());
   ready_.pop_back();
+  task->run(worker_);
+  now = scheduler_.virtual_now() + kStepTime;
   worker_.budget_ = Worker::kSlice;
   worker_.messages_ = 0;
-  task->run(worker_);
-  now = std::min(now, kNever - 2 * kSliceTime) + (worker_.budget_ <= 0 ? kSliceTime : kStepTime);
   return true;
 }
 

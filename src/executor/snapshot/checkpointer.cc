@@ -107,9 +107,8 @@ void Checkpointer::resume_from(const SnapshotData& snapshot, uint64_t given_seed
   header_.set_elapsed_ms(saved.elapsed_ms());
 }
 
-Block* Checkpointer::start_saved_blocks(runtime::Worker& worker, runtime::Scope& root) {
-  // All are made before any starts, since one that runs may leave the scope that another is in.
-  std::vector<std::pair<Block*, runtime::Scope*>> made;
+std::vector<Block*> Checkpointer::make_saved_blocks(runtime::Worker& worker, runtime::Scope& root) {
+  std::vector<Block*> made;
   for (SavedBlock& saved : std::exchange(saved_, {})) {
     Block& block = Block::make(run_, saved.block, saved.started_at);
     for (SavedBlock::Frame& frame : saved.frames) {
@@ -121,15 +120,13 @@ Block* Checkpointer::start_saved_blocks(runtime::Worker& worker, runtime::Scope&
     }
     for (const bool cancels : saved.scopes) block.open_scope(cancels);
     if (saved.ms_left) times_left_[&block] = *saved.ms_left;
-    OpenScope* open = saved.owner ? made[*saved.owner].first->innermost_scope() : nullptr;
+    OpenScope* open = saved.owner ? made[*saved.owner]->innermost_scope() : nullptr;
     for (uint32_t i = 0; open != nullptr && i < saved.owner_scope; ++i) open = open->outer.get();
-    made.emplace_back(&block, open == nullptr ? &root : &open->scope);
+    run_.enlist(worker, block, open == nullptr ? root : open->scope);
+    made.push_back(&block);
   }
   has_times_left_ = !times_left_.empty();
-  // Members before their owners, for the same reason. The caller starts the entry block.
-  for (size_t i = made.size(); i > 1; --i)
-    run_.start(worker, *made[i - 1].first, *made[i - 1].second);
-  return made.empty() ? nullptr : made[0].first;
+  return made;
 }
 
 std::optional<double> Checkpointer::take_time_left(const Block& block) {

@@ -24,8 +24,8 @@ class Checkpointer {
   // The seed and the time on the run's clock to begin with.
   uint64_t seed() const { return header_.seed(); }
   double elapsed_ms() const { return header_.elapsed_ms(); }
-  // Returns the entry block, or null if the run starts afresh.
-  Block* start_saved_blocks(runtime::Worker& worker, runtime::Scope& root);
+  // The entry block first, all in their scopes but not yet ready; none if the run starts afresh.
+  std::vector<Block*> make_saved_blocks(runtime::Worker& worker, runtime::Scope& root);
   // What was left of the sleep or timeout that a resumed block is about to do anew.
   std::optional<double> take_time_left(const Block& block);
   InputFiles& input_files() { return inputs_; }

@@ -48,17 +48,17 @@ class Decoder {
         index->second, saved.started_by().empty() ? Block::kEntry : op(saved.started_by()).site,
         saved.has_owner() ? std::optional(saved.owner()) : std::nullopt, saved.owner_scope()};
     if (saved.has_ms_left()) block.ms_left = saved.ms_left();
-    std::optional<uint32_t> expected = block.block;
+    constexpr uint32_t kNoBlock = UINT32_MAX;
+    uint32_t expected = block.block;
     for (const Saved::Frame& frame : saved.frames()) {
       const Op& at = op(frame.op());
       if (plan_.sites[at.site].block != expected) fail("a frame at {} is misplaced", frame.op());
       const Instruction* position = position_in(at, frame.scopes_left());
-      block.frames.push_back({position, values(*expected, frame)});
+      block.frames.push_back({position, values(expected, frame)});
       add_open_scopes(at.site, frame.scopes_left(), block.scopes);
-      expected.reset();
-      if (position->opcode == Opcode::kCall) expected = plan_.calls[position->b].callee;
+      expected = position->opcode == Opcode::kCall ? plan_.calls[position->b].callee : kNoBlock;
     }
-    if (expected) fail("a block {} lacks a frame", quote(saved.name()));
+    if (expected != kNoBlock) fail("a block {} lacks a frame", quote(saved.name()));
     return block;
   }
 
@@ -129,7 +129,8 @@ class Decoder {
 
   Tensor tensor(const Saved::Tensor& saved) const {
     if (saved.buffer() >= snapshot_.buffers.size()) fail("a tensor has no buffer");
-    return view(snapshot_.buffers[saved.buffer()], Shape(saved.shape()), saved.first());
+    return view(snapshot_.buffers[saved.buffer()],
+                Shape(std::span(saved.shape().data(), saved.shape_size())), saved.first());
   }
 
   Value value(const Saved::Value& saved, const Type& type) {
