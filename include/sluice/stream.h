@@ -115,6 +115,12 @@ Stream rows(const std::vector<Var>& tensors, const RowOptions& options = {}, Ori
 /// As rows().batch(), but much faster.
 Stream batches(const std::vector<Var>& tensors, const BatchOptions& options, Origin origin = {});
 
+/// Applies `function` to each row of `tensors`, which must have at least one, and stacks what it
+/// returns. A random op in it differs for each row. For small samples, this in a map over batches
+/// is much faster than a map over rows, because a worker takes a whole batch at a time.
+std::vector<Var> map_rows(const std::vector<Var>& tensors, const Function& function,
+                          Origin origin = {});
+
 /// Item i holds the values of item i of each stream. It ends with the shortest.
 Stream zip(const std::vector<Stream>& streams, Origin origin = {});
 /// The items of streams of one type, as they come. It ends with the last.

@@ -21,6 +21,7 @@ void add_sparse_kernels(Registry& registry);
 void add_nn_kernels(Registry& registry);
 void add_check_kernels(Registry& registry);
 void add_shuffle_kernels(Registry& registry);
+void add_row_view_kernel(Registry& registry);
 
 const std::shared_ptr<const Registry>& Registry::builtin() {
   static const std::shared_ptr<const Registry> kBuiltin = [] {
@@ -43,6 +44,7 @@ const std::shared_ptr<const Registry>& Registry::builtin() {
     add_nn_kernels(*registry);
     add_check_kernels(*registry);
     add_shuffle_kernels(*registry);
+    add_row_view_kernel(*registry);
     return registry;
   }();
   return kBuiltin;

@@ -140,6 +140,21 @@ Stream Stream::map(const Function& function, const MapOptions& options, Origin o
   return mapped(*this, function, results, options, origin);
 }
 
+std::vector<Var> map_rows(const std::vector<Var>& tensors, const Function& function,
+                          Origin origin) {
+  if (tensors.empty()) refuse_at(origin, "there must be at least one tensor to take rows of");
+  Builder& b = tensors[0].builder();
+  const OriginScope at_caller(b, origin);
+  const Columns results(b, b.result_types(function, row_types(types_of(tensors), origin)), origin);
+  b.repeat(b.apply("row_count", as_operands(tensors)), [&](Var index) {
+    std::vector<Var> row;
+    row.reserve(tensors.size());
+    for (const Var& tensor : tensors) row.push_back(apply("row_view", {tensor, index}));
+    results.append(function(row));
+  });
+  return results.stack();
+}
+
 Stream Stream::filter(const Function& keep, Origin origin) const {
   Builder& b = *body_->builder;
   const std::vector<Type> verdict = b.result_types(keep, types(), origin);

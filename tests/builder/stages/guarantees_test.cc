@@ -95,6 +95,21 @@ TEST(RandomnessTest, EachRandomOpOfAStageAndEachTurnOfItsLoopsDrawsAnew) {
   EXPECT_EQ(distinct(collected(b, source.map(draw_more), 2)), 50);
 }
 
+TEST(RandomnessTest, MapRowsKeepsRowsInPlaceAndGivesEachItsOwnNoiseOnAnyWorkers) {
+  Builder b;
+  const auto with_noise = [&](Var x, Var y) { return apply("concat", {x + y, x * 0 + noise(b)}); };
+  const Var column = apply("unsqueeze", {ids(b, 20)}, {{"axes", 1}});
+  const Stream stream = batches({column, column * 2}, {.size = 8})
+                            .map([&](Var x, Var y) { return map_rows({x, y}, with_noise); },
+                                 {.workers = b.param("workers", 1)});
+  const Program program = collecting(b, stream, 2);
+  const Ints pairs = flattened(run(program)["items"]);
+  ASSERT_EQ(pairs.size(), 80);
+  for (int64_t i = 0; i < 40; ++i) EXPECT_EQ(pairs[2 * i], i % 20 * 3);
+  EXPECT_EQ(distinct(pairs), 20 + 40);
+  EXPECT_EQ(flattened(run(program, {{"workers", 3}})["items"]), pairs);
+}
+
 TEST(RandomnessTest, ACalledBlockThatWouldDrawTheSameForEveryItemIsRefused) {
   Builder b;
   b.block("draw", [&] { b.result("x", noise(b)); });
