@@ -66,5 +66,6 @@ int main(int argc, char** argv) {
   b.result("deleted", server.shrink());
   b.result("rows", server.size());
   b.if_else(table != b.constant(""), [&] { server.save(table); });
+  server.stop();
   return run_or_save(b.build(), argc, argv);
 }

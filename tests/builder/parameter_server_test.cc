@@ -89,6 +89,7 @@ TEST_F(ParameterServerTest, TrainingAndItsFileDoNotDependOnTheNumberOfShards) {
   });
   b_.result("deleted", server.shrink());
   b_.result("saved", server.save(b_.constant(scratch / "table.txt")));
+  server.stop();
   const Results one = run(1);
   const std::string file = file_bytes(scratch / "table.txt");
   EXPECT_GT(one["deleted"].item<int64_t>(), 0);

@@ -155,8 +155,7 @@ class RandomCall {
   Attributes attributes_;
 };
 
-TEST(SlowBadArgumentsTest, EveryKernelGivesItsInferredTypesOrAnError) {
-  constexpr unsigned kTrials = 400;
+void call_every_kernel(unsigned first_seed, unsigned last_seed) {
   int tried = 0;
   int exercised = 0;
   for (const auto& [name, kernel] : Registry::builtin()->kernels()) {
@@ -164,7 +163,7 @@ TEST(SlowBadArgumentsTest, EveryKernelGivesItsInferredTypesOrAnError) {
     if (kernel->blocking || std::ranges::count(kernel->args, Role::kResource, &Arg::role) > 0)
       continue;
     int accepted = 0;
-    for (unsigned seed = 0; seed < kTrials && !HasFailure(); ++seed) {
+    for (unsigned seed = first_seed; seed < last_seed && !testing::Test::HasFailure(); ++seed) {
       SCOPED_TRACE(name + " with the seed " + std::to_string(seed));
       accepted += RandomCall(*kernel, seed).run() ? 1 : 0;
     }
@@ -172,6 +171,12 @@ TEST(SlowBadArgumentsTest, EveryKernelGivesItsInferredTypesOrAnError) {
     exercised += accepted > 0 ? 1 : 0;
   }
   EXPECT_GT(exercised, tried * 3 / 4) << "too few calls got past the kernels' checks";
+}
+
+TEST(BadArgumentsTest, EveryKernelGivesItsInferredTypesOrAnError) { call_every_kernel(0, 80); }
+
+TEST(SlowBadArgumentsTest, EveryKernelGivesItsInferredTypesOrAnError) {
+  call_every_kernel(80, 400);
 }
 
 }  // namespace
