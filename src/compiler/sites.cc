@@ -30,7 +30,9 @@ const std::string& Sites::block_name(SiteId site) const {
 
 std::string Sites::path(SiteId site) const {
   const Site& here = sites_[site];
-  if (here.parent == site) return block_name(site);
+  if (here.parent == site) {
+    return block_name(site).empty() ? fmt::format("blocks[{}]", here.index) : block_name(site);
+  }
   return fmt::format("{}/{}[{}]", path(here.parent), here.field, here.index);
 }
 

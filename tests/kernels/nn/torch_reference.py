@@ -139,7 +139,7 @@ def optimizers():
     steps("adam_step", torch.optim.AdamW, decay, moments, decoupled=1, **decay)
     for most in [1.5, 100.0]:
         given, weights = [rand(3), rand(2, 2)], [rand(3), rand(2, 2)]
-        for w, grad in zip(weights, given):
+        for w, grad in zip(weights, given, strict=True):
             w.grad = grad.clone()
         torch.nn.utils.clip_grad_norm_(weights, most)
         case("clip_by_norm", [most, *given], [w.grad for w in weights])
