@@ -145,7 +145,7 @@ std::vector<Var> map_rows(const std::vector<Var>& tensors, const Function& funct
   if (tensors.empty()) refuse_at(origin, "there must be at least one tensor to take rows of");
   Builder& b = tensors[0].builder();
   const OriginScope at_caller(b, origin);
-  const Columns results(b, b.result_types(function, row_types(types_of(tensors), origin)), origin);
+  const Tuples results(b, b.result_types(function, row_types(types_of(tensors), origin)), origin);
   b.repeat(b.apply("row_count", as_operands(tensors)), [&](Var index) {
     std::vector<Var> row;
     row.reserve(tensors.size());
