@@ -1,0 +1,31 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "sluice/program.h"
+
+namespace sluice {
+
+// The layout of these texts is for people, and may change between releases.
+
+/// Graphviz DOT of the blocks that `entry` may start and the channels between them. Throws
+/// InvalidProgram, or InvalidInput if there is no such block.
+std::string to_dot(const Program& program, std::string_view entry = "main");
+
+/// Go-like pseudocode, with large constants abridged. The program need not verify.
+std::string to_pseudocode(const Program& program);
+
+struct KernelSummary {
+  std::string name;
+  std::string signature;  ///< As "name(x: float, axes?: integers; keepdims: int = 1)".
+  std::string doc;
+  bool has_gradient = false;
+  bool blocking = false;
+};
+
+/// The built-in kernels and the user's, sorted by name.
+std::vector<KernelSummary> list_kernels(const Kernels& kernels);
+
+}  // namespace sluice
