@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "sluice/executor.h"
+#include "sluice/explore.h"
 #include "sluice/io.h"
 
 namespace sluice::cli {
@@ -49,11 +50,26 @@ struct RunFlags {
   bool json = false;
 };
 
+struct ExploreFlags {
+  ProgramFlags program;
+  FeedFlags inputs;
+  ExploreOptions options;
+  std::vector<std::string> run_flags;  // The words of those that `run` takes too.
+};
+
+Kernels load_plugins(const std::vector<std::string>& plugins);
 // With its plugins' kernels.
 Program load_program(const ProgramFlags& flags);
 Feeds gather_feeds(const Program& program, const std::string& entry, const FeedFlags& flags);
 
 int run_command(const RunFlags& flags, Watchdog& watchdog);
+int explore_command(const ExploreFlags& flags);
+int kernels_command(const std::vector<std::string>& plugins, bool markdown);
+
+// Says what went wrong on standard error, and returns the exit status for it.
+int report_failure(const std::exception_ptr& failure);
+// A line for each, as `name = value`.
+std::string results_text(const Results& results);
 
 using Command = std::function<int(Watchdog&)>;
 

@@ -7,6 +7,7 @@
 
 #include "commands.h"
 #include "console.h"
+#include "sluice/inspect.h"
 #include "sluice/version.h"
 
 namespace sluice::cli {
@@ -65,11 +66,48 @@ void add_file(CLI::App& app, const std::string& name, const std::string& help, s
   add_value(app, name, "", help, [&file](const std::string& text) { file = text; })->required();
 }
 
+void add_plugins(CLI::App& app, std::vector<std::string>& plugins) {
+  add_value(app, "--plugin", "LIB.so", "Load kernels from a shared library, running its code",
+            [&plugins](const std::string& text) { plugins.push_back(text); })
+      ->take_all();
+}
+
 void add_program_flags(CLI::App& app, ProgramFlags& flags) {
   add_file(app, "PROGRAM", "Text (.pbtxt, .txtpb, .textproto), JSON (.json) or binary", flags.file);
-  add_value(app, "--plugin", "LIB.so", "Load kernels from a shared library, running its code",
-            [&flags](const std::string& text) { flags.plugins.push_back(text); })
-      ->take_all();
+  add_plugins(app, flags.plugins);
+}
+
+void add_entry(CLI::App& app, std::string& entry) {
+  add_value(app, "--entry", "BLOCK", "The block to run (default: main)",
+            [&entry](const std::string& text) { entry = text; });
+}
+
+void add_seed(CLI::App& app, uint64_t& seed) {
+  add_value(app, "--seed", "N", "What random kernels draw from (default: 0)",
+            [&seed](const std::string& text) {
+              seed = number_in<uint64_t>(text, 0, "a whole number from 0");
+            });
+}
+
+CLI::Option* add_seconds(CLI::App& app, const std::string& flag, const std::string& help,
+                         std::optional<Seconds>& seconds) {
+  return add_value(app, flag, "SECONDS", help, [&seconds](const std::string& text) {
+    seconds = Seconds(number_in(text, std::nextafter(0.0, 1.0), "a number of seconds above 0"));
+  });
+}
+
+CLI::Option* add_count(CLI::App& app, const std::string& flag, const std::string& help,
+                       int64_t& count) {
+  return add_value(app, flag, "N", help + " (default: " + std::to_string(count) + ")",
+                   [&count](const std::string& text) {
+                     count = number_in<int64_t>(text, 1, "a whole number from 1");
+                   });
+}
+
+// An unset shell variable must not quietly turn the flag off.
+std::string not_empty(const std::string& text, const std::string& wanted) {
+  if (text.empty()) bad_value(wanted);
+  return text;
 }
 
 void add_csv_flags(CLI::App& app, FeedFlags& flags) {
@@ -104,34 +142,64 @@ void add_csv_flags(CLI::App& app, FeedFlags& flags) {
       ->group(group);
 }
 
-void add_run_flags(CLI::App& app, RunFlags& flags) {
-  add_program_flags(app, flags.program);
+void add_feed_flags(CLI::App& app, FeedFlags& flags) {
   add_bindings(app, "--feed", "NAME=VALUE|NAME=@FILE",
                "Give a param, or its dotted group, a value: 3, text, [1, 2], or a .npy,\n"
                ".safetensors, CSV, IDX or image file",
-               flags.inputs.feeds);
+               flags.feeds);
+  add_csv_flags(app, flags);
+}
+
+void add_debugging_flags(CLI::App& app, RunOptions& run) {
+  const std::string group = "Debugging (SIGQUIT, or Ctrl-\\, says where each block is)";
+  app.add_flag_callback(
+         "--stats", [&run] { run.stats = true; },
+         "Say where the time went, and name the bottleneck")
+      ->group(group);
+  add_value(app, "--trace", "FILE", "Write Chrome trace JSON, which Perfetto opens",
+            [&run](const std::string& text) { run.trace = not_empty(text, "a file"); })
+      ->group(group);
+  add_value(app, "--replay", "TOKEN", "Repeat a schedule that `sluice explore` found",
+            [&run](const std::string& text) { run.replay = not_empty(text, "a token"); })
+      ->group(group);
+}
+
+void add_checkpoint_flags(CLI::App& app, CheckpointOptions& checkpoint) {
+  const std::string group = "Checkpoints";
+  CLI::Option* folder =
+      add_value(app, "--checkpoint", "DIR", "Save a snapshot here on SIGTERM or Ctrl-C",
+                [&checkpoint](const std::string& text) {
+                  checkpoint.folder = not_empty(text, "a folder");
+                })
+          ->group(group);
+  add_seconds(app, "--checkpoint-every", "Also save one this often", checkpoint.every)
+      ->needs(folder)
+      ->group(group);
+  app.add_flag_callback(
+         "--resume", [&checkpoint] { checkpoint.resume = true; },
+         "Go on from the newest snapshot, if there is one")
+      ->needs(folder)
+      ->group(group);
+}
+
+void add_run_flags(CLI::App& app, RunFlags& flags) {
+  add_program_flags(app, flags.program);
+  add_feed_flags(app, flags.inputs);
   add_bindings(app, "--fetch", "NAME=FILE",
                "Save a result, or its dotted group, as .npy, .safetensors, .csv or .tsv",
                flags.fetches);
-  add_value(app, "--entry", "BLOCK", "The block to run (default: main)",
-            [&flags](const std::string& text) { flags.run.entry = text; });
+  add_entry(app, flags.run.entry);
   add_value(app, "--workers", "N", "Threads that run blocks (default: the usable cores)",
             [&flags](const std::string& text) {
               flags.executor.workers = number_in(text, 1, "a whole number from 1");
             });
-  add_value(app, "--seed", "N", "What random kernels draw from (default: 0)",
-            [&flags](const std::string& text) {
-              flags.run.seed = number_in<uint64_t>(text, 0, "a whole number from 0");
-            });
-  add_value(app, "--timeout", "SECONDS", "Stop the run after this long",
-            [&flags](const std::string& text) {
-              flags.run.timeout =
-                  Seconds(number_in(text, std::nextafter(0.0, 1.0), "a number of seconds above 0"));
-            });
+  add_seed(app, flags.run.seed);
+  add_seconds(app, "--timeout", "Stop the run after this long", flags.run.timeout);
   app.add_flag_callback(
       "--json", [&flags] { flags.json = true; },
       "Write the results whole, as JSON; print lines go to standard error");
-  add_csv_flags(app, flags.inputs);
+  add_debugging_flags(app, flags.run);
+  add_checkpoint_flags(app, flags.run.checkpoint);
 }
 
 void add_log_level(CLI::App& app, LogLevel& level) {
@@ -194,6 +262,76 @@ void add_convert(Parsing& parsing) {
   add_file(app, "OUT", "Text (.pbtxt, .txtpb, .textproto), JSON (.json) or binary", files->second);
 }
 
+// The flags that were given, but for the subcommand's own, as words for another command.
+std::vector<std::string> given_flags(const CLI::App& app, const std::string& own_group) {
+  std::vector<std::string> words;
+  for (const CLI::Option* option : app.get_options()) {
+    if (option->get_positional() || option->get_group() == own_group) continue;
+    for (const std::string& value : option->results()) {
+      words.push_back(option->get_name());
+      if (option->get_expected_min() > 0) words.push_back(value);
+    }
+  }
+  return words;
+}
+
+void add_explore(Parsing& parsing) {
+  const std::string group = "The search";
+  auto flags = std::make_shared<ExploreFlags>();
+  CLI::App& app =
+      parsing.add("explore", "Look for a schedule under which a program fails or hangs",
+                  [&parsing, flags, group] {
+                    flags->run_flags = given_flags(*parsing.app.get_subcommand("explore"), group);
+                    parsing.chosen = [flags](Watchdog&) { return explore_command(*flags); };
+                  });
+  add_program_flags(app, flags->program);
+  add_count(app, "--schedules", "How many to try", flags->options.schedules)->group(group);
+  add_count(app, "--max-steps", "Switches between blocks after which a schedule times out",
+            flags->options.max_steps)
+      ->group(group);
+  add_feed_flags(app, flags->inputs);
+  add_entry(app, flags->options.entry);
+  add_seed(app, flags->options.seed);
+}
+
+void add_graph(Parsing& parsing) {
+  auto flags = std::make_shared<RunFlags>();
+  CLI::App& app = parsing.add(
+      "graph", "Write a program's blocks and channels as Graphviz DOT", [&parsing, flags] {
+        parsing.chosen = [flags](Watchdog&) {
+          write_output(to_dot(load_program(flags->program), flags->run.entry));
+          return kDone;
+        };
+      });
+  add_program_flags(app, flags->program);
+  add_entry(app, flags->run.entry);
+}
+
+void add_show(Parsing& parsing) {
+  auto flags = std::make_shared<ProgramFlags>();
+  CLI::App& app = parsing.add("show", "Print a program as Go-like pseudocode", [&parsing, flags] {
+    parsing.chosen = [flags](Watchdog&) {
+      write_output(to_pseudocode(load_program(*flags)));
+      return kDone;
+    };
+  });
+  add_program_flags(app, *flags);
+}
+
+void add_kernels(Parsing& parsing) {
+  auto plugins = std::make_shared<std::vector<std::string>>();
+  auto markdown = std::make_shared<bool>(false);
+  CLI::App& app = parsing.add("kernels", "List the kernels with their signatures",
+                              [&parsing, plugins, markdown] {
+                                parsing.chosen = [plugins, markdown](Watchdog&) {
+                                  return kernels_command(*plugins, *markdown);
+                                };
+                              });
+  add_plugins(app, *plugins);
+  app.add_flag_callback(
+      "--markdown", [markdown] { *markdown = true; }, "Write a page of the manual");
+}
+
 Command show(const std::string& text) {
   return [text](Watchdog&) {
     write_output(text);
@@ -224,7 +362,8 @@ Command parse_command_line(int argc, const char* const* argv) {
   app.require_subcommand(1);
   Parsing parsing{app};
   add_log_level(app, parsing.log_level);
-  for (auto* add : {add_run, add_check, add_convert}) add(parsing);
+  for (auto* add : {add_run, add_check, add_convert, add_explore, add_graph, add_show, add_kernels})
+    add(parsing);
   try {
     app.parse(argc, argv);
   } catch (const CLI::CallForHelp&) {

@@ -35,12 +35,16 @@ void check_columns_have_feeds(const FeedFlags& flags) {
 
 }  // namespace
 
+Kernels load_plugins(const std::vector<std::string>& plugins) {
+  Kernels kernels;
+  for (const std::string& plugin : plugins) kernels.load_plugin(plugin);
+  return kernels;
+}
+
 Program load_program(const ProgramFlags& flags) {
   Program program = Program::load(flags.file);
   if (flags.plugins.empty()) return program;
-  Kernels kernels;
-  for (const std::string& plugin : flags.plugins) kernels.load_plugin(plugin);
-  return program.with_kernels(kernels);
+  return program.with_kernels(load_plugins(flags.plugins));
 }
 
 Feeds gather_feeds(const Program& program, const std::string& entry, const FeedFlags& flags) {

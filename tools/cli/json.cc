@@ -15,18 +15,74 @@ namespace {
 // A tree of JSON values would need several times a tensor's memory, and give a FLOAT32 17 digits.
 class JsonWriter {
  public:
-  void write(const Results& results) {
-    text_ = "{\"results\": {";
-    for (const auto& [name, value] : results) {
-      if (!text_.ends_with('{')) text_ += ", ";
-      add_element(name);
-      text_ += ": ";
-      add_value(value);
-    }
-    write_output(text_ + "}}\n");
+  void write(const std::optional<Results>& results, const std::optional<Stats>& stats) {
+    text_ = "{";
+    if (results) add_member("results", *results);
+    if (stats) add_member("stats", *stats);
+    write_output(text_ + "}\n");
   }
 
  private:
+  template <class T>
+  void add_member(const std::string& name, const T& value) {
+    if (!text_.ends_with('{')) text_ += ", ";
+    add_element(name);
+    text_ += ": ";
+    add_element(value);
+  }
+
+  void add_element(const Results& results) {
+    text_ += '{';
+    for (const auto& [name, value] : results) add_member(name, value);
+    text_ += '}';
+  }
+
+  void add_element(const Stats& stats) {
+    text_ += '{';
+    add_member("elapsed_seconds", stats.elapsed.count());
+    add_member("blocks", stats.blocks);
+    add_member("channels", stats.channels);
+    add_member("kernels", stats.kernels);
+    add_member("copying_sends", stats.copying_sends);
+    add_member("real_copies", stats.real_copies);
+    add_member("bottleneck", stats.bottleneck);
+    text_ += '}';
+  }
+
+  template <class Row>
+  void add_element(const std::vector<Row>& rows) {
+    add_array(std::ssize(rows), [&](int64_t i) {
+      text_ += '{';
+      add_member("name", rows[i].name);
+      add_columns(rows[i]);
+      text_ += '}';
+    });
+  }
+
+  void add_columns(const Stats::Block& block) {
+    add_member("instances", block.instances);
+    add_member("most_at_once", block.most_at_once);
+    add_member("computing_seconds", block.computing.count());
+    add_member("sending_seconds", block.sending.count());
+    add_member("receiving_seconds", block.receiving.count());
+    add_member("idle_seconds", block.idle.count());
+  }
+
+  void add_columns(const Stats::Channel& channel) {
+    add_member("where", channel.where);
+    add_member("instances", channel.instances);
+    add_member("capacity", channel.capacity);
+    add_member("messages", channel.messages);
+    add_member("bytes", channel.bytes);
+    add_member("mean_fill", channel.mean_fill);
+  }
+
+  void add_columns(const Stats::Kernel& kernel) {
+    add_member("where", kernel.where);
+    add_member("calls", kernel.calls);
+    add_member("seconds", kernel.time.count());
+  }
+
   template <class AddItem>
   void add_array(int64_t count, AddItem add_item) {
     constexpr size_t kFlushedBytes = size_t{1} << 16;
@@ -39,9 +95,9 @@ class JsonWriter {
     text_ += ']';
   }
 
-  void add_value(const Value& value) {
+  void add_element(const Value& value) {
     if (value.kind() == Type::Kind::kList) {
-      add_array(std::ssize(value.items()), [&](int64_t i) { add_value(value.items()[i]); });
+      add_array(std::ssize(value.items()), [&](int64_t i) { add_element(value.items()[i]); });
     } else if (value.kind() == Type::Kind::kTensor) {
       add_tensor<bool, uint8_t, int32_t, int64_t, float, double, std::string>(value.tensor());
     } else {
@@ -85,6 +141,8 @@ class JsonWriter {
 
 }  // namespace
 
-void print_json(const Results& results) { JsonWriter().write(results); }
+void print_json(const std::optional<Results>& results, const std::optional<Stats>& stats) {
+  JsonWriter().write(results, stats);
+}
 
 }  // namespace sluice::cli

@@ -6,6 +6,7 @@ namespace sluice::cli {
 
 // Writes {"results": {NAME: VALUE, ...}} to standard output, with tensors whole, as nested arrays.
 // JSON has no such numbers as "NaN", "Infinity" and "-Infinity", so those are strings.
-void print_json(const Results& results);
+// "stats" follows if there are any, and stands alone after a run that has no results.
+void print_json(const std::optional<Results>& results, const std::optional<Stats>& stats);
 
 }  // namespace sluice::cli

@@ -24,10 +24,11 @@ int reported(const std::exception& error, int status) {
   return status;
 }
 
-int exit_status_of(int argc, const char* const* argv) {
+}  // namespace
+
+int report_failure(const std::exception_ptr& failure) {
   try {
-    Watchdog watchdog;
-    return parse_command_line(argc, argv)(watchdog);
+    std::rethrow_exception(failure);
   } catch (const OutputClosed&) {
     return kSignalled + SIGPIPE;
   } catch (const Cancelled&) {
@@ -47,10 +48,15 @@ int exit_status_of(int argc, const char* const* argv) {
   }
 }
 
-}  // namespace
 }  // namespace sluice::cli
 
 int main(int argc, char** argv) {
-  sluice::cli::occupy_closed_streams();
-  return sluice::cli::exit_status_of(argc, argv);
+  namespace cli = sluice::cli;
+  cli::occupy_closed_streams();
+  try {
+    cli::Watchdog watchdog;
+    return cli::parse_command_line(argc, argv)(watchdog);
+  } catch (const std::exception&) {
+    return cli::report_failure(std::current_exception());
+  }
 }

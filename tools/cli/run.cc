@@ -34,7 +34,13 @@ Feeds checked_inputs(const Program& program, const RunFlags& flags) {
   }
 }
 
-Results run_to_end(const Program& program, Feeds feeds, const RunFlags& flags, Watchdog& watchdog) {
+struct Ending {
+  std::optional<Results> results;
+  std::exception_ptr failure;  // If there are no results.
+  std::optional<Stats> stats;
+};
+
+Ending run_to_end(const Program& program, Feeds feeds, const RunFlags& flags, Watchdog& watchdog) {
   ProgressLine progress;
   std::exception_ptr output_fault;
   RunOptions options = flags.run;
@@ -51,13 +57,28 @@ Results run_to_end(const Program& program, Feeds feeds, const RunFlags& flags, W
   Executor executor(flags.executor);
   Run run = executor.start(program, std::move(feeds), std::move(options));
   watchdog.set_timeout(flags.run.timeout);
-  const Watchdog::Stopper stopper(watchdog, [&run] { run.cancel(); });
+  const bool saves = !flags.run.checkpoint.folder.empty();
+  const auto describe = [&] {
+    const std::string picture = run.describe();
+    progress.hide();
+    write_diagnostic(picture + (picture.ends_with('\n') ? "" : "\n"));
+  };
+  const Watchdog::Stopper stopper(
+      watchdog,
+      {.stop = [&run] { run.save_and_stop(); }, .describe = describe, .stops_slowly = saves});
+  Ending ending;
   try {
-    return run.wait();
-  } catch (const RunError&) {
+    ending.results = run.wait();
+  } catch (const Cancelled& reason) {
+    progress.finish();
+    if (saves) write_diagnostic("sluice: " + std::string(reason.what()) + '\n');
+    ending.failure = std::current_exception();
+  } catch (const Error&) {
     if (output_fault) std::rethrow_exception(output_fault);
-    throw;
+    ending.failure = std::current_exception();
   }
+  if (flags.run.stats) ending.stats = run.stats();
+  return ending;
 }
 
 // One file that cannot be written does not cost the other results.
@@ -74,21 +95,33 @@ bool save_fetches(const Results& results, const std::vector<Binding>& fetches) {
   return all_saved;
 }
 
-void print_results(const Results& results) {
-  std::string text;
-  for (const auto& [name, value] : results) text += name + " = " + to_string(value) + '\n';
-  write_output(text);
+void print_ending(const Ending& ending, bool json) {
+  if (json) {
+    if (ending.results || ending.stats) print_json(ending.results, ending.stats);
+    return;
+  }
+  if (ending.results) write_output(results_text(*ending.results));
+  if (!ending.stats) return;
+  const std::string tables = to_string(*ending.stats);
+  write_diagnostic(tables + (tables.ends_with('\n') ? "" : "\n"));
 }
 
 }  // namespace
 
+std::string results_text(const Results& results) {
+  std::string text;
+  for (const auto& [name, value] : results) text += name + " = " + to_string(value) + '\n';
+  return text;
+}
+
 int run_command(const RunFlags& flags, Watchdog& watchdog) {
   watchdog.set_timeout(flags.run.timeout);
   const Program program = load_program(flags.program);
-  const Results results = run_to_end(program, checked_inputs(program, flags), flags, watchdog);
-  watchdog.set_timeout({});
-  const bool all_saved = save_fetches(results, flags.fetches);
-  flags.json ? print_json(results) : print_results(results);
+  const Ending ending = run_to_end(program, checked_inputs(program, flags), flags, watchdog);
+  if (ending.results) watchdog.set_timeout({});
+  const bool all_saved = ending.results && save_fetches(*ending.results, flags.fetches);
+  print_ending(ending, flags.json);
+  if (ending.failure) std::rethrow_exception(ending.failure);
   return all_saved ? kDone : kFailed;
 }
 

@@ -17,9 +17,13 @@ namespace sluice::cli {
 namespace {
 
 constexpr std::chrono::milliseconds kGrace(500);
+// `timeout` and some job schedulers signal both a process and its group, which is one request.
+constexpr std::chrono::milliseconds kEcho(100);
 
 // A handler can reach nothing but globals. The descriptor stays open, since a signal may come late.
 std::atomic<int> first_signal = 0;
+std::atomic<bool> signalled_again = false;
+std::atomic<bool> asked_to_describe = false;
 std::atomic<int> wake_descriptor = -1;
 
 void wake() { ::eventfd_write(wake_descriptor, 1); }
@@ -27,7 +31,11 @@ void wake() { ::eventfd_write(wake_descriptor, 1); }
 void on_signal(int number) {
   const int saved = errno;
   int none = 0;
-  first_signal.compare_exchange_strong(none, number);
+  if (number == SIGQUIT) {
+    asked_to_describe = true;
+  } else if (!first_signal.compare_exchange_strong(none, number)) {
+    signalled_again = true;
+  }
   wake();
   errno = saved;
 }
@@ -64,6 +72,7 @@ Watchdog::Watchdog() {
   action.sa_flags = SA_RESTART;
   ::sigaction(SIGINT, &action, nullptr);
   ::sigaction(SIGTERM, &action, nullptr);
+  ::sigaction(SIGQUIT, &action, nullptr);
   // With these ignored, a closed pipe or a file size limit is a write that fails.
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
@@ -74,6 +83,7 @@ Watchdog::Watchdog() {
   ::sigemptyset(&signals);
   ::sigaddset(&signals, SIGINT);
   ::sigaddset(&signals, SIGTERM);
+  ::sigaddset(&signals, SIGQUIT);
   ::pthread_sigmask(SIG_BLOCK, &signals, nullptr);
 }
 
@@ -105,15 +115,29 @@ void Watchdog::set_timeout(std::optional<Seconds> timeout) {
   wake();
 }
 
+void Watchdog::describe_if_asked() {
+  if (!responses_.describe || !asked_to_describe.exchange(false)) return;
+  // A request that comes while the last is being answered waits its turn.
+  describing_ = std::async(std::launch::async, [before = std::move(describing_),
+                                                describe = responses_.describe]() mutable {
+    before = {};
+    describe();
+  });
+}
+
 void Watchdog::watch() {
-  std::optional<Clock::time_point> grace_ends;
+  std::optional<Clock::time_point> signalled;
   std::unique_lock lock(mutex_);
   while (!finished_) {
-    if (first_signal != 0 && !grace_ends) {
-      grace_ends = Clock::now() + kGrace;
-      if (stop_) stop_();
+    if (first_signal != 0 && !signalled) {
+      signalled = Clock::now();
+      if (responses_.stop) responses_.stop();
     }
-    const std::optional<Clock::time_point> deadline = grace_ends ? grace_ends : deadline_;
+    if (signalled && signalled_again.exchange(false) && Clock::now() > *signalled + kEcho)
+      exit_now();
+    describe_if_asked();
+    const std::optional<Clock::time_point> deadline =
+        signalled && !responses_.stops_slowly ? *signalled + kGrace : deadline_;
     if (deadline && Clock::now() >= *deadline) exit_now();
     lock.unlock();
     sleep_until_woken(deadline);
@@ -121,15 +145,18 @@ void Watchdog::watch() {
   }
 }
 
-Watchdog::Stopper::Stopper(Watchdog& watchdog, std::function<void()> stop) : watchdog_(watchdog) {
+Watchdog::Stopper::Stopper(Watchdog& watchdog, Responses responses) : watchdog_(watchdog) {
   const std::lock_guard lock(watchdog.mutex_);
-  watchdog.stop_ = std::move(stop);
-  if (first_signal != 0) watchdog.stop_();
+  watchdog.responses_ = std::move(responses);
+  if (first_signal != 0) watchdog.responses_.stop();
+  if (asked_to_describe) wake();
 }
 
 Watchdog::Stopper::~Stopper() {
+  std::future<void> describing;  // Waited for after the lock is released.
   const std::lock_guard lock(watchdog_.mutex_);
-  watchdog_.stop_ = nullptr;
+  watchdog_.responses_.stop = watchdog_.responses_.describe = nullptr;
+  describing = std::move(watchdog_.describing_);
 }
 
 }  // namespace sluice::cli

@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <functional>
+#include <future>
 #include <mutex>
 #include <optional>
 #include <thread>
@@ -28,10 +29,16 @@ class Watchdog {
   // Counted from now. Whoever sets it is expected to stop by then of their own accord.
   void set_timeout(std::optional<Seconds> timeout);
 
-  // While it lives, a signal calls `stop`, on the watchdog's thread.
+  struct Responses {
+    std::function<void()> stop;      // For Ctrl-C and SIGTERM, on the watchdog's thread.
+    std::function<void()> describe;  // For SIGQUIT, on a thread of its own, since it may wait.
+    bool stops_slowly = false;       // Then only a second signal or the timeout cuts it short.
+  };
+
+  // While it lives, signals get these responses.
   class Stopper {
    public:
-    Stopper(Watchdog& watchdog, std::function<void()> stop);
+    Stopper(Watchdog& watchdog, Responses responses);
     Stopper(const Stopper&) = delete;
     Stopper& operator=(const Stopper&) = delete;
     ~Stopper();
@@ -44,9 +51,11 @@ class Watchdog {
   using Clock = std::chrono::steady_clock;
 
   void watch();
+  void describe_if_asked();
 
   std::mutex mutex_;
-  std::function<void()> stop_;
+  Responses responses_;
+  std::future<void> describing_;
   std::optional<Clock::time_point> deadline_;
   bool finished_ = false;
   std::thread thread_;
