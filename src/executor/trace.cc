@@ -108,8 +108,11 @@ std::vector<std::string> describe_events(const Recorder& recorder, size_t most) 
   std::vector<std::string> lines;
   for (auto event = recorder.events().rbegin();
        event != recorder.events().rend() && lines.size() < most; ++event) {
-    const std::string deed = event_deed(plan, *event);
+    std::string deed = event_deed(plan, *event);
     if (deed.empty()) continue;
+    if (event->origin != nullptr && event->origin->name != *event->variable) {
+      deed += " (created as " + quote(event->origin->name) + ")";
+    }
     const bool has_op = event->kind != EventKind::kStart && event->kind != EventKind::kEnd;
     const BlockPlan& block = plan.blocks[event->block_plan];
     lines.push_back(fmt::format("{}: block {} #{} {}",
