@@ -28,7 +28,7 @@ sluice_tests(compiler sluice_compiler)
 sluice_tests(executor sluice_executor)
 sluice_tests(builder sluice_builder sluice_executor)
 
-sluice_tests(cli sluice::sluice PNG::PNG JPEG::JPEG)
+sluice_tests(cli sluice::sluice PNG::PNG JPEG::JPEG nlohmann_json::nlohmann_json)
 add_dependencies(cli_test sluice_cli)
 target_compile_definitions(cli_test PRIVATE SLUICE_COMMAND="$<TARGET_FILE:sluice_cli>")
 

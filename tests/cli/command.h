@@ -8,6 +8,7 @@
 
 #include <array>
 #include <csignal>
+#include <cstdlib>
 #include <string>
 #include <utility>
 #include <vector>
@@ -75,6 +76,13 @@ class Process {
     return line;
   }
 
+  // Does not wait.
+  bool has_ended() const {
+    siginfo_t info{};
+    return ::waitid(P_PID, id_, &info, WEXITED | WNOHANG | WNOWAIT) == 0 && info.si_pid != 0;
+  }
+  std::string errors_so_far() const { return file_bytes(logs_ / "err"); }
+
   // Leaves the output unread.
   int status() {
     int status = 0;
@@ -115,6 +123,16 @@ class CommandTest : public testing::Test {
     if (ended.status == status && ended.out.empty()) return says(ended.err, part);
     return testing::AssertionFailure()
            << "status " << ended.status << ": " << ended.out << ended.err;
+  }
+
+  // Runs a shell command line in the scratch folder, where `sluice` is the command under test.
+  Ended shell(const std::string& line) const {
+    const std::string script = "cd '" + scratch_.folder() +
+                               "'; sluice() { '" SLUICE_COMMAND "' \"$@\"; }\n(" + line +
+                               "\n) >shell.out 2>shell.err";
+    const int status = std::system(script.c_str());
+    return {WEXITSTATUS(status), file_bytes(scratch_ / "shell.out"),
+            file_bytes(scratch_ / "shell.err")};
   }
 
   // Writes p.pbtxt, a program whose main has these fields.

@@ -34,6 +34,12 @@ TEST(PluginTest, TheCommandRunsAProgramWithItsPluginAndNotWithout) {
                              testing::EndsWith("exit 2")));
 }
 
+TEST(PluginTest, TheCommandListsAPluginsKernels) {
+  EXPECT_THAT(
+      transcript_of("cd '" SLUICE_EXAMPLES_DIR "' && ../sluice kernels --plugin libtext_plugin.so"),
+      testing::HasSubstr("\nsplit_words("));
+}
+
 TEST(PluginTest, WhatIsNoUsablePluginIsRefusedByNameAndAddsNothing) {
   const Scratch folder;
   const std::vector<std::pair<std::string, std::string>> cases{
