@@ -152,7 +152,9 @@ bool Lowering::scalar_kernel(const std::string& name, std::span<const Slot> args
 }
 
 Argument Lowering::argument(Slot slot, const Tensor& literal) {
-  return {literal.has_value() ? 0 : pass(slot), type(slot), literal};
+  // A number is read from the frame, so that workers do not contend for one box's reference count.
+  if (literal.has_value() && variables_.is_object(slot)) return {0, type(slot), literal};
+  return {pass(slot), type(slot), {}};
 }
 
 void Lowering::print(const proto::Print& desc) {

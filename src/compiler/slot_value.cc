@@ -1,5 +1,6 @@
 #include "compiler/slot_value.h"
 
+#include "compiler/scalar_word.h"
 #include "tensor/body.h"
 #include "tensor/dtype.h"
 
@@ -18,11 +19,8 @@ Word to_word(Value value, SlotType type) {
 
 Value to_value(Word word, SlotType type) {
   if (type.is_object) return Access::adopt(type.kind, word.object);
-  Tensor scalar = uninitialized(type.dtype, {});
-  visit_plain(type.dtype, [&]<class T>() {
-    *writable_elements<T>(scalar) =
-        std::floating_point<T> ? static_cast<T>(word.real) : static_cast<T>(word.integer);
-  });
+  Tensor scalar = uninitialized(type.dtype, kScalarShape);
+  store_word(word, type.dtype, scalar);
   return scalar;
 }
 

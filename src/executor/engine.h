@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "executor/plan_cache.h"
+#include "executor/scalar_boxes.h"
 #include "kernels/context.h"
 #include "runtime/blocking_pool.h"
 #include "runtime/channel.h"
@@ -30,6 +31,7 @@ class Engine {
   PlanCache plans;
   Ref<BufferPool> pool = Ref<BufferPool>::make();
   std::vector<Workspace> worker_spaces;
+  std::vector<ScalarBoxes> worker_boxes;
 
   // Holds a message for each blocking kernel that is running. The blocks beyond its capacity wait
   // here, where they hold no fiber and can be cancelled.

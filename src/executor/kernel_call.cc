@@ -7,6 +7,17 @@
 #include "executor/snapshot/input_files.h"
 
 namespace sluice {
+namespace {
+
+void release_arguments(const KernelCall& call, std::span<Value> args, ScalarBoxes& boxes) {
+  for (size_t i = 0; i < args.size(); ++i) {
+    const SlotType type = call.args[i].type;
+    if (!type.is_object) boxes.recycle(args[i], type.dtype);
+    if (args[i].has_value()) Access::leak(std::move(args[i]))->release();
+  }
+}
+
+}  // namespace
 
 // A block's run as its kernel sees it, on a worker or on a blocking thread.
 class BlockHost final : public KernelHost {
@@ -57,6 +68,28 @@ class BlockHost final : public KernelHost {
                                   });
   }
 
+  // False if the kernel failed and its op has an `ok` to say so; the results are then zeros.
+  bool try_compute(const KernelCall& call, std::span<Value> args, std::span<Value> out) {
+    KernelContext context(*this, call.attrs, args, out);
+    try {
+      compute(*call.kernel, context);
+      return true;
+    } catch (const std::exception& error) {
+      if (!call.ok || block_.gave_up(error)) throw;
+      warn(describe_failure(block_.plan_, block_.plan_.site_of(block_.position_), error));
+      for (size_t i = 0; i < out.size(); ++i) out[i] = zero_of(call.results[i].type);
+      return false;
+    }
+  }
+
+  bool compute_recorded(const KernelCall& call, std::span<Value> args, std::span<Value> out) {
+    Recorder::KernelTimer timer(*run_.recorder(), block_, args);
+    const bool succeeded = try_compute(call, args, out);
+    timer.stop(out);
+    return succeeded;
+  }
+
+ private:
   void compute(const Kernel& kernel, KernelContext& context) {
     if (kernel.blocking) {
       engine_.blocking.run(block_.worker_, block_, [&] {
@@ -74,7 +107,6 @@ class BlockHost final : public KernelHost {
     }
   }
 
- private:
   bool on_blocking_thread() const { return blocking_space_.has_value(); }
 
   Block& block_;
@@ -83,9 +115,11 @@ class BlockHost final : public KernelHost {
   std::optional<Workspace> blocking_space_;
 };
 
-Value Block::take_argument(const Argument& argument) {
+inline Value Block::take_argument(const Argument& argument) {
   if (argument.literal.has_value()) return argument.literal;
-  return to_value(runtime::take(frame_, plan_.fields[argument.field]), argument.type);
+  const Word word = runtime::take(frame_, plan_.fields[argument.field]);
+  return argument.type.is_object ? Access::adopt(argument.type.kind, word.object)
+                                 : to_value(word, argument.type);
 }
 
 Block::Next Block::run_kernel(Next ip) {
@@ -125,34 +159,36 @@ Block::Next Block::run_blocking_kernel() {
 void Block::call_kernel() {
   constexpr int64_t kCallCost = 48;
   const KernelCall& call = plan_.kernel_calls[position_->b];
-  boost::container::small_vector<Value, 8> args;
-  boost::container::small_vector<Value, 4> out(call.results.size());
+  Engine& engine = run_.engine();
+  boost::container::small_vector<Value, 12> values;
   int64_t elements = 0;
+  ScalarBoxes& boxes = engine.worker_boxes[worker_->index()];
   for (const Argument& argument : call.args) {
-    const Value& value = args.emplace_back(take_argument(argument));
-    if (value.kind() == Type::Kind::kTensor) elements += Access::body(value.tensor()).count;
+    if (argument.type.is_object) {
+      const Value& value = values.emplace_back(take_argument(argument));
+      if (value.kind() == Type::Kind::kTensor) elements += Access::body(value.tensor()).count;
+    } else {
+      const Word word = frame_[plan_.fields[argument.field].slot];
+      values.emplace_back(boxes.box(word, argument.type.dtype));
+      ++elements;
+    }
   }
-  std::optional<Recorder::KernelTimer> timer;
-  if (Recorder* recorder = run_.recorder())
-    timer.emplace(*recorder, *this, std::span(args.data(), args.size()));
+  for (size_t i = 0; i < call.results.size(); ++i) values.emplace_back();
+  const std::span<Value> args(values.data(), call.args.size());
+  const std::span<Value> out(values.data() + args.size(), call.results.size());
+
   BlockHost host(*this);
-  KernelContext context(host, call.attrs, {args.data(), args.size()}, {out.data(), out.size()});
   worker_->spend(kCallCost);
   host.charge(elements);
-  bool succeeded = true;
-  try {
-    host.compute(*call.kernel, context);
-  } catch (const std::exception& error) {
-    if (!call.ok || gave_up(error)) throw;
-    host.warn(describe_failure(plan_, plan_.site_of(position_), error));
-    for (size_t i = 0; i < out.size(); ++i) out[i] = zero_of(call.results[i].type);
-    succeeded = false;
-  }
-  if (timer) timer->stop({out.data(), out.size()});
-  args.clear();
+  const bool succeeded = run_.recorder() != nullptr ? host.compute_recorded(call, args, out)
+                                                    : host.try_compute(call, args, out);
+  // The kernel may have returned on another worker.
+  release_arguments(call, args, engine.worker_boxes[worker_->index()]);
   worker_->end_long_work();
   for (size_t i = 0; i < out.size(); ++i) {
-    frame_[call.results[i].slot] = to_word(std::move(out[i]), call.results[i].type);
+    const SlotType type = call.results[i].type;
+    frame_[call.results[i].slot] = type.is_object ? Word{.object = Access::leak(std::move(out[i]))}
+                                                  : to_word(std::move(out[i]), type);
   }
   if (call.ok) frame_[*call.ok].integer = succeeded;
 }

@@ -6,6 +6,8 @@ namespace sluice {
 
 int64_t KernelContext::integer(int arg) const {
   const Tensor& tensor = this->arg(arg);
+  const detail::TensorBody& body = Access::body(tensor);
+  if (body.dtype == DType::kInt64 && body.count == 1) return *elements<int64_t>(tensor);
   return visit_integer(tensor.dtype(), [&]<class T>() -> int64_t { return tensor.item<T>(); });
 }
 
@@ -23,7 +25,7 @@ Tensor KernelContext::take_writable(int arg) {
 
 Tensor KernelContext::allocate(DType dtype, const Shape& shape) {
   Tensor tensor = uninitialized(dtype, shape, host_.pool());
-  host_.charge(tensor.count());
+  host_.charge(Access::body(tensor).count);
   return tensor;
 }
 
@@ -31,7 +33,8 @@ Tensor KernelContext::reuse_or_allocate(DType dtype, const Shape& shape) {
   for (const Value& value : args_) {
     if (value.kind() != Type::Kind::kTensor || !value.has_value()) continue;
     const Tensor& tensor = value.tensor();
-    if (tensor.dtype() == dtype && is_exclusive(tensor) && tensor.shape() == shape) return tensor;
+    const detail::TensorBody& body = Access::body(tensor);
+    if (body.dtype == dtype && body.exclusive() && body.shape == shape) return tensor;
   }
   return allocate(dtype, shape);
 }

@@ -10,6 +10,24 @@ namespace sluice {
 
 using detail::TensorBody;
 
+namespace {
+
+// Small buffers come and go so often that workers would queue for the lock and counts of a pool
+// that they share, so each thread has a pool of its own for them. A buffer goes back to the pool
+// that it came from, whichever thread drops it.
+BufferPool* pool_for(size_t bytes, BufferPool* shared) {
+  constexpr size_t kMostOwn = size_t{16} << 10;
+  struct OwnPool {
+    ~OwnPool() { pool->close(); }
+    Ref<BufferPool> pool = Ref<BufferPool>::make();
+  };
+  if (shared == nullptr || bytes > kMostOwn) return shared;
+  thread_local const OwnPool kOwn;
+  return kOwn.pool.get();
+}
+
+}  // namespace
+
 Ref<TensorBody> TensorBody::make(DType dtype, const Shape& shape, BufferPool* pool) {
   // With the body, this is still a size that malloc serves from its per-thread cache.
   constexpr size_t kMostInline = 832;
@@ -20,6 +38,7 @@ Ref<TensorBody> TensorBody::make(DType dtype, const Shape& shape, BufferPool* po
   if (is_inline) {
     body->data = body.get() + 1;
   } else {
+    pool = pool_for(bytes, pool);
     body->data = BufferPool::take(pool, bytes);
     body->storage = Storage::kBuffer;
     if (pool != nullptr) body->owner = Ref<Object>::share(pool);

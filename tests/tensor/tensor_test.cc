@@ -4,6 +4,7 @@
 
 #include <array>
 #include <cmath>
+#include <thread>
 
 #include "sluice/error.h"
 #include "tensor/body.h"
@@ -64,11 +65,26 @@ TEST(TensorTest, MisuseIsAnError) {
 
 TEST(TensorTest, APooledBufferIsReusedAndMayOutliveItsPool) {
   auto pool = Ref<BufferPool>::make();
-  const void* first = elements(uninitialized(DType::kFloat32, {1000}, pool.get()));
-  Tensor kept = uninitialized(DType::kFloat32, {990}, pool.get());
+  const void* first = elements(uninitialized(DType::kFloat32, {10'000}, pool.get()));
+  Tensor kept = uninitialized(DType::kFloat32, {9900}, pool.get());
   EXPECT_EQ(elements(kept), first);
   pool->close();
   pool = {};
+  kept.mutable_values<float>()[989] = 1;
+  EXPECT_EQ(kept.values<float>()[989], 1);
+}
+
+TEST(TensorTest, ASmallBufferReturnsToItsThreadAndMayOutliveIt) {
+  const auto pool = Ref<BufferPool>::make();
+  Tensor kept;
+  std::thread([&] {
+    Tensor lent = uninitialized(DType::kFloat32, {1000}, pool.get());
+    const void* first = elements(lent);
+    std::thread([&] { lent = {}; }).join();
+    kept = uninitialized(DType::kFloat32, {990}, pool.get());
+    EXPECT_EQ(elements(kept), first);
+    EXPECT_TRUE(pool->unique());
+  }).join();
   kept.mutable_values<float>()[989] = 1;
   EXPECT_EQ(kept.values<float>()[989], 1);
 }

@@ -54,6 +54,13 @@ std::vector<Var> gather_rows(const std::vector<Var>& tensors, const Operand& ind
   return picked;
 }
 
+std::vector<Var> view_rows(const std::vector<Var>& tensors, const Operand& index, Origin origin) {
+  std::vector<Var> rows;
+  rows.reserve(tensors.size());
+  for (const Var& tensor : tensors) rows.push_back(apply("row_view", {tensor, index}, {}, origin));
+  return rows;
+}
+
 Tuples::Tuples(Builder& b, const std::vector<Type>& types, Origin origin) : origin_(origin) {
   const OriginScope at_caller(b, origin);
   lists_.reserve(types.size());

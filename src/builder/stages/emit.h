@@ -32,6 +32,8 @@ Var checked_range(Builder& b, const Operand& value, std::string what, const Oper
 
 // Row `index` of each tensor, or the rows that a vector of indices names.
 std::vector<Var> gather_rows(const std::vector<Var>& tensors, const Operand& index, Origin origin);
+// Row `index` of each tensor without a copy, for tensors that stay in memory anyway.
+std::vector<Var> view_rows(const std::vector<Var>& tensors, const Operand& index, Origin origin);
 
 // A sequence of tuples, kept as one list variable for each of their values.
 class Tuples {

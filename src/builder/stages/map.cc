@@ -146,12 +146,8 @@ std::vector<Var> map_rows(const std::vector<Var>& tensors, const Function& funct
   Builder& b = tensors[0].builder();
   const OriginScope at_caller(b, origin);
   const Tuples results(b, b.result_types(function, row_types(types_of(tensors), origin)), origin);
-  b.repeat(b.apply("row_count", as_operands(tensors)), [&](Var index) {
-    std::vector<Var> row;
-    row.reserve(tensors.size());
-    for (const Var& tensor : tensors) row.push_back(apply("row_view", {tensor, index}));
-    results.append(function(row));
-  });
+  b.repeat(b.apply("row_count", as_operands(tensors)),
+           [&](Var index) { results.append(function(view_rows(tensors, index, origin))); });
   return results.stack();
 }
 

@@ -62,8 +62,8 @@ Stream rows(const std::vector<Var>& tensors, const RowOptions& options, Origin o
     return stream.start("rows", stream.slack, origin, [&](const Var& output) {
       const Var order = row_order(tensors, options, pass.keys(stage), origin);
       b.repeat(apply("row_count", {order}), [&](Var position) {
-        const Var row = apply("gather", {order, position}).named("row");
-        send_item(output, row, gather_rows(tensors, row, origin), origin);
+        const Var row = apply("row_view", {order, position}).named("row");
+        send_item(output, row, view_rows(tensors, row, origin), origin);
       });
     });
   };

@@ -1,11 +1,22 @@
 #include "kernels/shape/axes.h"
 
 #include <algorithm>
+#include <functional>
+#include <numeric>
 
 #include "base/limits.h"
 #include "tensor/type_rules.h"
 
 namespace sluice {
+namespace {
+
+// Of a tensor's shape, no part of which can overflow.
+int64_t count_between(const Shape& shape, int first, int last) {
+  return std::accumulate(shape.begin() + first, shape.begin() + last, int64_t{1},
+                         std::multiplies<>());
+}
+
+}  // namespace
 
 int checked_axis(int64_t axis, int rank) {
   if (axis < -rank || axis >= rank) fail("there is no axis {} in a tensor of rank {}", axis, rank);
@@ -76,9 +87,9 @@ Shape splice(const Shape& shape, int first, int last, const Shape& sizes) {
 }
 
 AroundAxis::AroundAxis(const Shape& shape, int axis)
-    : outer(sub_shape(shape, 0, axis).count()),
+    : outer(count_between(shape, 0, axis)),
       size(shape[axis]),
-      inner(sub_shape(shape, axis + 1, shape.rank()).count()) {}
+      inner(count_between(shape, axis + 1, shape.rank())) {}
 
 std::optional<int64_t> literal_integer(const InferContext& context, size_t arg) {
   if (arg >= context.literals.size() || !context.literals[arg].has_value()) return std::nullopt;

@@ -9,6 +9,27 @@
 namespace sluice {
 namespace {
 
+// Copies `from[0]`, `from[-1]` and so on, as flipping an image does.
+template <class T>
+void copy_reversed(const T* from, T* to, int64_t count) {
+  if constexpr (sizeof(T) == 1) {
+    constexpr int64_t kWord = sizeof(uint64_t);
+    // Baseline x86-64 has no vector instruction that reverses bytes, but it has one for a word.
+    const auto copy_word = [&](int64_t at) {
+      uint64_t word = 0;
+      std::memcpy(&word, from - at - (kWord - 1), kWord);
+      word = __builtin_bswap64(word);
+      std::memcpy(to + at, &word, kWord);
+    };
+    if (count >= kWord) {
+      for (int64_t at = 0; at < count - kWord; at += kWord) copy_word(at);
+      return copy_word(count - kWord);
+    }
+  }
+#pragma omp simd
+  for (int64_t i = 0; i < count; ++i) to[i] = from[-i];
+}
+
 template <class T>
 void copy_row(const T* from, int64_t from_step, T* to, int64_t to_step, int64_t count) {
   if (from_step == 1 && to_step == 1) {
@@ -19,6 +40,8 @@ void copy_row(const T* from, int64_t from_step, T* to, int64_t to_step, int64_t 
 #pragma omp simd
       for (int64_t i = 0; i < count; ++i) to[i] = value;
     }
+  } else if (std::is_arithmetic_v<T> && from_step == -1 && to_step == 1) {
+    if constexpr (std::is_arithmetic_v<T>) copy_reversed(from, to, count);
   } else {
     for (int64_t i = 0; i < count; ++i) to[i * to_step] = from[i * from_step];
   }

@@ -1,5 +1,6 @@
 // Kernels that read or write a tensor at given indices.
 #include <algorithm>
+#include <utility>
 
 #include "kernels/choice.h"
 #include "kernels/math/fold.h"
@@ -59,19 +60,33 @@ void for_picked(Picks picks, const Shape& data, const Tensor& indices, int axis,
   });
 }
 
+// Asks for the start of a stretch that will soon be read. The hardware follows the rest by itself.
+void prefetch_start(const void* data, size_t bytes) {
+  constexpr size_t kCacheLine = 64;
+  constexpr size_t kMostBytes = 1024;
+  for (size_t at = 0; at < std::min(bytes, kMostBytes); at += kCacheLine) {
+    __builtin_prefetch(static_cast<const std::byte*>(data) + at);
+  }
+}
+
 Tensor gather_picked(KernelContext& context, Picks picks, const Tensor& data, const Tensor& indices,
                      int axis, const Shape& shape) {
   Tensor result = context.allocate(data.dtype(), shape);
   visit_any(data.dtype(), [&]<class T>() {
     const T* in = elements<T>(data);
     T* out = writable_elements<T>(result);
+    // Slices lie far apart, so each is copied one turn late, while the next is on its way.
+    const T* waiting = in;
+    int64_t length = 0;
     for_picked(picks, data.shape(), indices, axis, [&](int64_t to, int64_t from, int64_t count) {
       if (count == 1) {
         out[to] = in[from];
-      } else {
-        std::copy_n(in + from, count, out + to);
+        return;
       }
+      prefetch_start(in + from, count * sizeof(T));
+      out = std::copy_n(std::exchange(waiting, in + from), std::exchange(length, count), out);
     });
+    std::copy_n(waiting, length, out);
   });
   return result;
 }

@@ -62,6 +62,7 @@ void Walk::rows(int64_t first, int64_t last, Visit visit) const {
   Offsets offsets{};
   const auto move = [&](int axis, int64_t by) {
     index[axis] += by;
+#pragma GCC unroll 3
     for (int i = 0; i < kMaxOperands; ++i) offsets[i] += by * steps_[axis][i];
   };
   int64_t rest = first;
@@ -73,6 +74,13 @@ void Walk::rows(int64_t first, int64_t last, Visit visit) const {
     const int64_t count = std::min(sizes_[0] - index[0], last - first);
     visit(first, offsets, count);
     first += count;
+    // Whole rows that differ only along axis 1 need none of the carrying below.
+    if (rank_ > 1 && index[0] == 0) {
+      for (; count <= last - first && index[1] + 1 < sizes_[1]; first += count) {
+        move(1, 1);
+        visit(first, offsets, count);
+      }
+    }
     if (first == last) return;
     int axis = 0;
     do {

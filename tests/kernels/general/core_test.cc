@@ -187,6 +187,20 @@ TEST_F(CoreKernelTest, LargeTensorsAreSplitIntoPiecesWithTheSameResult) {
   }
 }
 
+TEST_F(CoreKernelTest, FlippingReversesRowsOfAnyLengthAndDtype) {
+  // The longest rows are cut into pieces.
+  for (const int64_t length : {2, 7, 8, 9, 16, 28, 100'003}) {
+    const Tensor numbers = random_ints({3, length});
+    for (const DType dtype : {DType::kUint8, DType::kFloat32, DType::kInt64}) {
+      const Tensor x = call("cast", {numbers}, {{"to", dtype}});
+      const Tensor backwards = call("range", {length - 1, -1L, -1L});
+      EXPECT_EQ(call("slice", {x, -1L, kLeast}, {{"axes", 1}, {"steps", -1}}),
+                call("gather", {x, backwards}, {{"axis", 1}}))
+          << length << " of " << to_string(dtype);
+    }
+  }
+}
+
 TEST_F(CoreKernelTest, FloatSumsStayAccurateAlongEitherAxis) {
   const Tensor tenths = call("fill", {0.1F, 500'000L, 2L});
   EXPECT_NEAR(call("reduce_sum", {tenths}).item<float>(), 100'000, 0.1);

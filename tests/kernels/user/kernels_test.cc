@@ -50,6 +50,14 @@ TEST(UserKernelTest, AResultMayBeOfAStatedTypeOrLikeAnyArgument) {
   EXPECT_EQ(results["out.1"].tensor(), Tensor::zeros(DType::kBool, {4}));
 }
 
+TEST(UserKernelTest, AScalarThatAKernelKeepsIsNotChangedByLaterCalls) {
+  std::vector<Tensor> kept;
+  Builder b(Kernels().add("keep", [&](const Tensor& x) { kept.push_back(x); }));
+  b.repeat(3, [](Var turn) { apply_all("keep", {turn}); });
+  Executor().run(b.build());
+  EXPECT_EQ(kept, (std::vector<Tensor>{int64_t{0}, int64_t{1}, int64_t{2}}));
+}
+
 TEST(UserKernelTest, WritingToAnArgumentNeverChangesAVariableOrABorrowedBuffer) {
   Builder b(Kernels().add("square", squared));
   const Var x = b.param("x", Type(DType::kFloat32, {-1}));
