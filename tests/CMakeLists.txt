@@ -26,6 +26,7 @@ sluice_tests(program sluice_program)
 sluice_tests(kernels sluice_builder sluice_executor)
 sluice_tests(compiler sluice_compiler)
 sluice_tests(executor sluice_executor)
+sluice_tests(allocation sluice_executor)
 sluice_tests(builder sluice_builder sluice_executor)
 
 sluice_tests(cli sluice::sluice PNG::PNG JPEG::JPEG nlohmann_json::nlohmann_json)
