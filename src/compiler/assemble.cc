@@ -32,7 +32,10 @@ void assemble(const Flow& flow, Plan& plan) {
       plan.code_sites.push_back(step.site);
     };
     step_starts.push_back(plan.code.size());
-    for (const Slot slot : step.drops_before) append({.opcode = Opcode::kDrop, .a = slot});
+    for (const auto& [first, bits] : step.drops_before) {
+      append({Opcode::kDropMany, false, 0, first, static_cast<uint32_t>(bits),
+              static_cast<int32_t>(bits >> 32)});
+    }
     if (step.instruction.opcode != Opcode::kMark && !jumps_to_next(flow, i)) {
       if (!step.targets.empty()) jumps.push_back(plan.code.size());
       append(step.instruction);

@@ -21,7 +21,8 @@ struct Step {
   // its edges can be done before the successor.
   std::vector<Label> targets;
   bool falls_through = true;
-  std::vector<Slot> drops_before;
+  // A first slot, and a bit for it and each after it. Many objects may die on each of many edges.
+  std::vector<std::pair<Slot, uint64_t>> drops_before;
   std::vector<Slot> drops_after;
 };
 

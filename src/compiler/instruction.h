@@ -11,6 +11,7 @@ enum class Opcode : uint8_t {
   kCopy,        // A = B, a scalar
   kTake,        // A = the object in fields[b]
   kDrop,        // release A, if it holds an object
+  kDropMany,    // likewise each slot a + i for which bit i of c:b is set
   kConstant,    // A = constants[b]
   kZero,        // A = the zero of types[b]
   kCheckSizes,  // fail unless A has the sizes that checks[b] asks for

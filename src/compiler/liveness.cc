@@ -165,17 +165,16 @@ class Liveness {
   }
 
   void drop_on_edges(Slot base) {
+    SlotMask objects = 0;
+    for (const Use& use : group_) objects |= variables_.is_object(use.slot) ? bit_of(use.slot) : 0;
     for (const uint32_t index : touched_) {
       const Stretch& stretch = stretches_[index];
       if (flow_.steps[stretch.last].targets.empty()) continue;
       const SlotMask held = stretch.masks.live_out | stretch.masks.read_last;
       for (const uint32_t successor : stretch.successors) {
         const Stretch& next = stretches_[successor];
-        for (SlotMask dead = held & ~next.masks.live_in & ~next.masks.moved_in; dead != 0;
-             dead &= dead - 1) {
-          const Slot slot = base + std::countr_zero(dead);
-          if (variables_.is_object(slot)) flow_.steps[next.first].drops_before.push_back(slot);
-        }
+        const SlotMask dead = objects & held & ~next.masks.live_in & ~next.masks.moved_in;
+        if (dead != 0) flow_.steps[next.first].drops_before.emplace_back(base, dead);
       }
     }
   }

@@ -13,14 +13,13 @@ namespace sluice {
 void lower_block(uint32_t index, Plan& plan, Diagnostics& diagnostics) {
   const size_t errors = diagnostics.count();
   const size_t calls = plan.calls.size();
-  std::map<std::string, Type> lists;
+  Variables::Hindsight hindsight;
   std::optional<Lowering> lowering;
   do {
     diagnostics.forget_after(errors);
     plan.calls.resize(calls);
-    lowering.emplace(index, plan, diagnostics).walk(lists);
-    lists.insert(lowering->variables().settled().begin(), lowering->variables().settled().end());
-  } while (!lowering->variables().settled().empty());
+    lowering.emplace(index, plan, diagnostics, hindsight).walk(hindsight.lists);
+  } while (std::exchange(hindsight.grew, false));
   if (diagnostics.count() > errors) return;
 
   const Variables& variables = lowering->variables();
@@ -312,6 +311,8 @@ Slot Lowering::milliseconds(const std::string& text) {
 
 void Lowering::check_sizes_later(Slot slot, const Type& wanted, const std::string& place) {
   if (!has_fixed_size(wanted)) return;
+  // Looking at every item would make passing a list on take time in its length.
+  if (wanted.kind() == Type::Kind::kList && widen(type(slot), wanted) == wanted) return;
   emit({.opcode = Opcode::kCheckSizes, .a = slot, .b = static_cast<uint32_t>(plan_.checks.size())});
   plan_.checks.push_back({wanted, quote(variables_[slot].name) + " does not fit " + place});
   use(Use::Kind::kRead, slot);

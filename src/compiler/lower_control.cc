@@ -77,7 +77,7 @@ void Lowering::loop(const Ops& body, const std::function<void()>& begin_turn,
   emit_jump(labels.next_turn);
   place(turn);
   loops_.push_back(labels);
-  variables_.branches(1, [&](int) {
+  variables_.loop(*plan_.sites[site_].op, [&] {
     begin_turn();
     ops(body, "ops");
   });

@@ -40,6 +40,17 @@ constexpr std::array<ScalarForm, 15> kScalarForms{{
     {"logical_not", Opcode::kEqual, Opcode::kEqual},
 }};
 
+// So that the zeros which a failed kernel leaves in a block's result fit its declaration.
+void take_declared_sizes(const BlockPlan& block, KernelCall::Result& result) {
+  const auto declared = std::ranges::find(block.results, result.slot, &Declared::slot);
+  if (declared == block.results.end() || !result.type.is_tensor()) return;
+  Shape shape = result.type.shape();
+  for (int axis = 0; axis < shape.rank(); ++axis) {
+    if (shape[axis] < 0) shape[axis] = declared->type.shape()[axis];
+  }
+  result.type = Type(result.type.dtype(), shape);
+}
+
 Attributes attributes_of(const proto::Kernel& desc) {
   Attributes attributes;
   for (const auto& entry : desc.attrs()) attributes.emplace(entry.first, from_desc(entry.second));
@@ -91,8 +102,9 @@ void Lowering::kernel(const proto::Kernel& desc) {
 
   KernelCall call{.kernel = &kernel, .attrs = std::move(resolved.context.attrs)};
   for (int i = 0; i < desc.out_size(); ++i) {
-    call.results.push_back(
-        {variables_.assign(desc.out(i), resolved.results[i]), resolved.results[i]});
+    const Slot slot = variables_.assign(desc.out(i), resolved.results[i]);
+    call.results.push_back({slot, resolved.results[i]});
+    if (!desc.ok().empty()) take_declared_sizes(plan_.blocks[index_], call.results.back());
   }
   if (kernel.name == "sequence_empty" && !assigned[0] && !call.attrs.has("shape")) {
     variables_.mark_provisional(call.results[0].slot);

@@ -21,8 +21,12 @@ void lower_block(uint32_t index, Plan& plan, Diagnostics& diagnostics);
 
 class Lowering {
  public:
-  Lowering(uint32_t index, Plan& plan, Diagnostics& diagnostics)
-      : index_(index), plan_(plan), diagnostics_(diagnostics), site_(plan.blocks[index].site) {}
+  Lowering(uint32_t index, Plan& plan, Diagnostics& diagnostics, Variables::Hindsight& hindsight)
+      : index_(index),
+        plan_(plan),
+        diagnostics_(diagnostics),
+        variables_(hindsight),
+        site_(plan.blocks[index].site) {}
 
   // `lists` are the types that earlier walks settled for variables that hold empty lists.
   void walk(const std::map<std::string, Type>& lists);

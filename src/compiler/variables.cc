@@ -9,7 +9,7 @@
 
 namespace sluice {
 
-Variables::Variables() {
+Variables::Variables(Hindsight& hindsight) : hindsight_(hindsight) {
   static_assert(kReturnSlot == 0 && kScratchSlot == 1);
   temporary(DType::kInt64);
   temporary(DType::kInt64);
@@ -91,7 +91,7 @@ void Variables::set_sizes(Slot slot, const Type& type) {
   variable.sizes_known = true;
 }
 
-void Variables::branches(int count, const std::function<void(int)>& visit) {
+std::vector<Slot> Variables::branches(int count, const std::function<void(int)>& visit) {
   // A jump may leave a branch anywhere, so every type that a variable had in it counts.
   std::map<Slot, Type> seen;
   const size_t mark = undo_.size();
@@ -108,9 +108,28 @@ void Variables::branches(int count, const std::function<void(int)>& visit) {
     }
   }
   --open_branches_;
+  std::vector<Slot> changed;
   for (const auto& [slot, type] : seen) {
     const Variable& variable = variables_[slot];
-    set_sizes(slot, variable.sizes_known ? widen(type, *variable.type) : type);
+    const Type after = variable.sizes_known ? widen(type, *variable.type) : type;
+    if (variable.sizes_known && after != *variable.type) changed.push_back(slot);
+    set_sizes(slot, after);
+  }
+  return changed;
+}
+
+void Variables::loop(const proto::OpDesc& op, const std::function<void()>& visit_body) {
+  std::map<std::string, Type>& varying = hindsight_.loops[&op];
+  for (const auto& [name, type] : varying) {
+    const Slot slot = named(name);
+    const Variable& variable = variables_[slot];
+    if (variable.sizes_known && same_but_for_sizes(*variable.type, type)) {
+      set_sizes(slot, widen(*variable.type, type));
+    }
+  }
+  for (const Slot slot : branches(1, [&](int) { visit_body(); })) {
+    varying.insert_or_assign(variables_[slot].name, *variables_[slot].type);
+    hindsight_.grew = true;
   }
 }
 
@@ -120,7 +139,8 @@ void Variables::settle(Slot slot, const Type& wanted) {
   if (same_but_for_sizes(*variable.type, wanted)) return;
   variable.provisional = false;
   variable.type = wanted;
-  settled_.emplace(variable.name, wanted);
+  hindsight_.lists.emplace(variable.name, wanted);
+  hindsight_.grew = true;
 }
 
 }  // namespace sluice

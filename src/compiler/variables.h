@@ -15,8 +15,7 @@ namespace sluice {
 struct FollowsFromError {};
 
 // The slots of one block and what is known of their types, as its ops are visited in order.
-// Kind, dtype and rank are fixed once. Sizes follow the assignments, taking a loop's first turn:
-// they serve for early errors only, and every fixed size is checked again at run time.
+// Kind, dtype and rank are fixed once. Sizes follow the assignments.
 class Variables {
  public:
   struct Variable {
@@ -30,7 +29,16 @@ class Variables {
     SiteId loop = 0;
   };
 
-  Variables();
+  // What an op reveals about the ops before it. The block is visited again, knowing that from the
+  // start, until nothing more is learnt.
+  struct Hindsight {
+    std::map<std::string, Type> lists;  // Of variables that are first assigned an empty list.
+    // For each loop, the variables whose sizes are not the same at the start of every turn.
+    std::map<const proto::OpDesc*, std::map<std::string, Type>> loops;
+    bool grew = false;
+  };
+
+  explicit Variables(Hindsight& hindsight);
 
   const std::vector<Variable>& all() const { return variables_; }
   const Variable& operator[](Slot slot) const { return variables_[slot]; }
@@ -49,14 +57,14 @@ class Variables {
   Slot literal(const Tensor& scalar);
 
   // Visits branches that each start from the sizes known now; afterwards a size is known only if
-  // every assignment in them agrees with it. A loop's body is one branch.
-  void branches(int count, const std::function<void(int)>& visit);
+  // every assignment in them agrees with it.
+  // Returns the variables of which less is known than before.
+  std::vector<Slot> branches(int count, const std::function<void(int)>& visit);
+  void loop(const proto::OpDesc& op, const std::function<void()>& visit_body);
 
   void mark_provisional(Slot slot) { variables_[slot].provisional = true; }
-  // If the variable is provisional and `wanted` is another type of list, it becomes that one. The
-  // ops visited so far then saw the wrong type, and the block must be visited again.
+  // If the variable is provisional and `wanted` is another type of list, it becomes that one.
   void settle(Slot slot, const Type& wanted);
-  const std::map<std::string, Type>& settled() const { return settled_; }
 
  private:
   struct Change {
@@ -73,7 +81,7 @@ class Variables {
   std::map<std::pair<DType, int64_t>, Slot> literals_;
   std::vector<Change> undo_;
   int open_branches_ = 0;
-  std::map<std::string, Type> settled_;
+  Hindsight& hindsight_;
 };
 
 }  // namespace sluice

@@ -1,3 +1,5 @@
+#include <bit>
+
 #include "base/fail.h"
 #include "executor/block.h"
 #include "executor/run_state.h"
@@ -101,6 +103,13 @@ bool divides_in_32_bits(int64_t a, int64_t b) {
       case Opcode::kScopeLeave: SLUICE_GO_ON(leave_scope(ip));
         // clang-format on
 
+      case Opcode::kDropMany:
+        for (uint64_t bits = uint64_t{static_cast<uint32_t>(ip->c)} << 32 | ip->b; bits != 0;
+             bits &= bits - 1) {
+          runtime::drop(frame[ip->a + std::countr_zero(bits)]);
+        }
+        ++ip;
+        continue;
       case Opcode::kConstant:
         a().object = Access::leak(plan_.constants[ip->b]);
         ++ip;

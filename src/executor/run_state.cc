@@ -19,6 +19,8 @@ namespace {
 constexpr runtime::Time kFirstSearch = 2'000'000;
 constexpr runtime::Time kLongestBetweenSearches = 400'000'000;
 
+constexpr runtime::Time kGrace = 800'000'000;
+
 constexpr size_t kTraceEvents = 1'000'000;
 
 void collect_channels(const Value& value, std::vector<Value>& channels) {
@@ -247,6 +249,7 @@ runtime::Time RunState::look(runtime::Worker*& worker) {
     // Nobody waits for virtual time, and an hour of it must not cost thousands of searches.
     const runtime::Time age = std::min(now - began_, runtime::kNever - 1 - now);
     next_search_ = now + (scheduler->simulated() ? age : std::min(age, kLongestBetweenSearches));
+    if (report_by_ > now) next_search_ = std::min(next_search_, *report_by_);
   }
   const runtime::Time next = std::min(deadline_, next_search_);
   return checkpointer_ ? std::min(next, checkpointer_->advance(worker, blocks_)) : next;
@@ -263,14 +266,18 @@ void RunState::look_for_stuck_blocks(runtime::Worker& worker) {
     if (entry_block_ == nullptr) return;
     const runtime::Time pause =
         entry_block_->waiting() ? std::min(50 * cost, kLongestSuspense) : 500 * cost;
-    if (scheduler->now() - last_search_ < pause) return;
+    if (scheduler->now() - last_search_ < pause && !report_by_) return;
   }
   scheduler->stop_world(worker, [&] {
-    const std::vector<FoundBlock> stuck = find_stuck(all_blocks(blocks_), fed_channels_);
+    const std::vector<FoundBlock> all = all_blocks(blocks_);
+    const std::vector<FoundBlock> stuck = find_stuck(all, fed_channels_);
     const auto is_entry = [](const FoundBlock& found) {
       return found.block->started_at() == Block::kEntry;
     };
     if (std::ranges::any_of(stuck, is_entry)) {
+      // A block that still runs may be about to fail, and its message would be the better one.
+      if (!report_by_) report_by_ = scheduler->now() + kGrace;
+      if (stuck.size() < all.size() && scheduler->now() < *report_by_) return;
       const Deadlock reason(fmt::format("error: deadlock: block {} can never end\n{}",
                                         quote(options_.entry), describe_blocks(*plan_, stuck)));
       return stop(&worker, std::make_exception_ptr(reason));

@@ -104,6 +104,7 @@ class RunState final : public runtime::Task {
   runtime::Time deadline_ = runtime::kNever;
   runtime::Time last_search_ = 0;
   runtime::Time next_search_ = 0;
+  std::optional<runtime::Time> report_by_;  // Once the entry block has been found stuck.
   runtime::Event ended_;
 
   alignas(64) runtime::Scope blocks_;

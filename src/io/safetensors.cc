@@ -99,6 +99,7 @@ SafetensorsReader::SafetensorsReader(InputFile& input) : input_(input) {
     input.refuse_at(kLengthBytes, fmt::format("the header is damaged: {}", cause.substr(tag)));
   }
   std::vector<std::pair<int64_t, int64_t>> ranges;
+  ranges.reserve(entries_.size());
   for (const auto& [name, entry] : entries_) ranges.emplace_back(entry.begin, entry.end);
   std::ranges::sort(ranges);
   for (const auto& [begin, end] : ranges) {
@@ -112,6 +113,7 @@ SafetensorsReader::SafetensorsReader(InputFile& input) : input_(input) {
 
 std::vector<std::string> SafetensorsReader::names() const {
   std::vector<std::string> names;
+  names.reserve(entries_.size());
   for (const auto& entry : entries_) names.push_back(entry.first);
   return names;
 }

@@ -28,6 +28,10 @@ T parse_number(std::string_view literal) {
   long double wide = 0;
   const std::errc error = read_whole(literal, wide);
   if (error == std::errc::invalid_argument) fail("{} is not a number", quote(literal));
+  const bool tiny =
+      literal.find("e-") != std::string::npos || literal.find("E-") != std::string::npos;
+  if (std::floating_point<T> && error != std::errc{} && tiny)
+    return literal[0] == '-' ? -T{0} : T{0};
   using Limits = std::numeric_limits<T>;
   if (error != std::errc{} || !(wide >= Limits::lowest() && wide <= Limits::max())) {
     fail("the literal {} is out of range for {}", literal, to_string(kDTypeOf<T>));

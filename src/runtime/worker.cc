@@ -26,7 +26,7 @@ void Worker::carry(Fiber& fiber) {
 
 inline Task* Worker::next_task() {
   constexpr int64_t kSwitchCost = 4;
-  if (spend(kSwitchCost)) [[unlikely]]
+  if (spend(kSwitchCost) || yielded_ != nullptr) [[unlikely]]
     return end_slice();
   if (next_ != nullptr) return std::exchange(next_, nullptr);
   Task* task = pop();

@@ -76,6 +76,11 @@ TEST(VerifierTest, KindDtypeAndRankAreFixedButSizesAreNot) {
   EXPECT_TRUE(refused(three + let("y", "fill", {"1.0", "4"}) + let("z", "add", {"x", "y"}),
                       {"\"x\" is FLOAT32[3]", "\"y\" is FLOAT32[4]"}));
   accept(four + three + go("taker", {"x"}), kTaker);
+  accept(
+      four + set("y", "x") + forever(if_else("true", go("taker", {"y"})) + set("y", "x") + three),
+      kTaker);
+  EXPECT_TRUE(
+      refused(four + forever(go("taker", {"x"}) + let("x", "neg", {"x"})), {"[4]"}, kTaker));
   accept(three + if_else("true", four, go("taker", {"x"})) + go("taker", {"x"}), kTaker);
   accept(four + forever(three + if_else("true", jump("BREAK")) + four) + go("taker", {"x"}),
          kTaker);

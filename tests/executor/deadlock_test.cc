@@ -26,6 +26,15 @@ TEST_P(DeadlockTest, ABusyBlockThatWillNeverUseTheChannelAgainDoesNotHideIt) {
                                   {"\"c\""}));
 }
 
+TEST_P(DeadlockTest, AStageThatIsAboutToFailIsReportedRatherThanItsWaitingConsumer) {
+  const Program failing = program(
+      create("c") + go("stage", {"c"}) + drain("c", {}, ""),
+      block("stage", param("c", kInts) + sleep("50") + op("fail", R"(message: "bad record")")));
+  // In virtual time, since the grace that a running block gets is limited.
+  EXPECT_TRUE(
+      throws<RunError>([&] { executor_.run(failing, {}, {.replay = "s0"}); }, {"bad record"}));
+}
+
 TEST_P(DeadlockTest, LikeBlocksShareOneLine) {
   EXPECT_TRUE(ends_with<Deadlock>(create("jobs") + scope(repeat("10000", go("wait", {"jobs"}))),
                                   kWait,

@@ -69,6 +69,18 @@ TEST_P(SemanticsTest, ALoopReadsItsCountOnceAndIgnoresChangesToItsIndex) {
             "0; 1; 2");
 }
 
+TEST_P(SemanticsTest, ASleepOfNoTimeGoesOn) {
+  EXPECT_EQ(run(scope(go("brief") + go("brief") + sleep("-3")) + print({"2"}),
+                block("brief", sleep("0") + print({"1"}))),
+            "1; 1; 2");
+}
+
+TEST_P(SemanticsTest, AFailedKernelLeavesZerosOfTheDeclaredSizes) {
+  EXPECT_EQ(
+      run(result("r", "dtype: INT64 shape: 2") + let("r", "fill", {"1", "-2"}, R"( ok: "ok")")),
+      "r = [0, 0]");
+}
+
 TEST_P(SemanticsTest, LeavingAScopeByAJumpWaitsOrCancels) {
   const std::string late = block("late", sleep("1") + print({"1"}));
   EXPECT_EQ(run(forever(scope(scope(go("late") + jump("BREAK")))) + print({"2"}), late), "1; 2");

@@ -138,7 +138,7 @@ std::vector<Type> infer_predicate(const InferContext& context) {
 }
 
 Kernel elementwise_kernel(const char* name, const char* doc, Role role, int arity,
-                          const RowLoops& loops, bool gives_bool, Gradient gradient) {
+                          const RowLoops& loops, bool gives_bool, GradientRule gradient) {
   return {
       .name = name,
       .doc = doc,

@@ -59,6 +59,7 @@ struct Source<T, true> {
 };
 
 template <class Op, class Out, class... Sources>
+// NOLINTNEXTLINE(performance-unnecessary-value-param): by value, they cannot alias the output.
 void run(const Op op, Out* out, int64_t count, const Sources... in) {
   // An exception must not leave a simd loop.
   if constexpr (std::is_nothrow_invocable_v<Op, decltype(in[0])...>) {
@@ -124,21 +125,21 @@ RowLoops row_loops(Op /*op*/) {
   return loops;
 }
 
-using Gradient = void (*)(Backward&);
+using GradientRule = void (*)(Backward&);
 
 // A kernel of the argument x, or of a and b. The attributes "alpha" and "beta", if it is given
 // them, reach an `Op` that is made from Coefficients.
 Kernel elementwise_kernel(const char* name, const char* doc, Role role, int arity,
-                          const RowLoops& loops, bool gives_bool, Gradient gradient);
+                          const RowLoops& loops, bool gives_bool, GradientRule gradient);
 
 template <Role kRole, class Op>
-Kernel unary_kernel(const char* name, const char* doc, Op op, Gradient gradient = nullptr) {
+Kernel unary_kernel(const char* name, const char* doc, Op op, GradientRule gradient = nullptr) {
   return elementwise_kernel(name, doc, kRole, 1, row_loops<kRole, 1>(op),
                             std::is_same_v<std::invoke_result_t<Op, float>, bool>, gradient);
 }
 
 template <Role kRole, class Op>
-Kernel binary_kernel(const char* name, const char* doc, Op op, Gradient gradient = nullptr) {
+Kernel binary_kernel(const char* name, const char* doc, Op op, GradientRule gradient = nullptr) {
   return elementwise_kernel(name, doc, kRole, 2, row_loops<kRole, 2>(op),
                             std::is_same_v<std::invoke_result_t<Op, float, float>, bool>, gradient);
 }

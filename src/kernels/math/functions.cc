@@ -130,7 +130,7 @@ struct WithCoefficients {
 
 template <class Function>
 Kernel activation(const char* name, const char* doc, const std::vector<AttrSpec>& attrs,
-                  Function /*function*/, Gradient gradient) {
+                  Function /*function*/, GradientRule gradient) {
   Kernel kernel = unary_kernel<Role::kFloat>(name, doc, WithCoefficients<Function>(), gradient);
   kernel.attrs = attrs;
   return kernel;

@@ -184,6 +184,7 @@ void add_row_saving_kernels(Registry& registry) {
       },
       .compute =
           [](KernelContext& context) {
+            context.host().writes_file(context.text(0));
             write_row_text(context.text(0), RowRules(read_accessor(context.attrs())),
                            given_rows(context));
           },
