@@ -15,7 +15,6 @@
 #include "runtime/sanitizers.h"
 
 namespace sluice::runtime {
-namespace {
 
 using boost::fibers::context;
 
@@ -119,6 +118,8 @@ class Switcher final : public boost::fibers::algo::algorithm {
   context* dispatcher_ = nullptr;
   std::optional<FunctionRef<void(Worker&)>> publish_;
 };
+
+namespace {
 
 Carrier& carrier_of(Fiber& fiber) { return static_cast<Carrier&>(fiber); }
 

@@ -69,7 +69,7 @@ void check_stated_count(std::string_view option, size_t stated,
        counted(tensors, noun));
 }
 
-const Type& stated_tensor(const Type& type) {
+Type stated_tensor(const Type& type) {
   if (!type.is_tensor()) fail("a Tensor cannot be {}", to_string(type));
   if (std::ranges::any_of(type.shape(), [](int64_t size) { return size < -1; })) {
     fail("{} has a size below -1", to_string(type));
