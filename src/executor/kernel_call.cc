@@ -30,6 +30,10 @@ class BlockHost final : public KernelHost {
   bool stopping() const override { return run_.aborted() || block_.cancelled(); }
   BufferPool* pool() override { return engine_.pool.get(); }
 
+  void cannot_reuse(const Tensor& argument) override {
+    if (timer_ != nullptr) timer_->cannot_reuse(argument);
+  }
+
   void progress(std::string_view line) override {
     if (!on_blocking_thread()) block_.worker_->begin_long_work();
     run_.progress(line);
@@ -84,8 +88,9 @@ class BlockHost final : public KernelHost {
 
   bool compute_recorded(const KernelCall& call, std::span<Value> args, std::span<Value> out) {
     Recorder::KernelTimer timer(*run_.recorder(), block_, args);
+    timer_ = &timer;
     const bool succeeded = try_compute(call, args, out);
-    timer.stop(out);
+    std::exchange(timer_, nullptr)->stop();
     return succeeded;
   }
 
@@ -112,6 +117,7 @@ class BlockHost final : public KernelHost {
   Block& block_;
   RunState& run_;
   Engine& engine_;
+  Recorder::KernelTimer* timer_ = nullptr;
   std::optional<Workspace> blocking_space_;
 };
 

@@ -102,20 +102,19 @@ Recorder::KernelTimer::KernelTimer(Recorder& recorder, const Block& block,
     const Tensor& tensor = args[i].tensor();
     if (plan.fields[call.args[i].field].mode == Field::Mode::kMove &&
         Access::body(tensor).shared_by_send && !is_exclusive(tensor)) {
-      shared_ = tensor;
+      shared_.push_back(&Access::body(tensor));
     }
   }
 }
 
-void Recorder::KernelTimer::stop(std::span<const Value> results) {
-  const bool copied = shared_.has_value() && std::ranges::any_of(results, [&](const Value& result) {
-                        return result.kind() == Type::Kind::kTensor &&
-                               result.tensor().dtype() == shared_.dtype() &&
-                               result.tensor().shape() == shared_.shape() &&
-                               elements(result.tensor()) != elements(shared_);
-                      });
+void Recorder::KernelTimer::cannot_reuse(const Tensor& argument) {
+  detail::TensorBody& body = Access::body(argument);
+  copied_ |= std::ranges::count(shared_, &body) > 0 && body.shared_by_send.exchange(false);
+}
+
+void Recorder::KernelTimer::stop() {
   const std::lock_guard lock(recorder_.lock_);
-  if (copied && Access::body(shared_).shared_by_send.exchange(false)) ++recorder_.real_copies_;
+  if (copied_) ++recorder_.real_copies_;
   RunEvent event = recorder_.event(RunEvent::Kind::kKernel, block_);
   event.duration = event.at - start_;
   event.at = start_;

@@ -16,6 +16,7 @@
 namespace sluice {
 
 class Block;
+using detail::Object;
 
 enum class Activity : uint8_t { kComputing, kSending, kReceiving, kIdle };
 
@@ -51,14 +52,16 @@ class Recorder : public std::enable_shared_from_this<Recorder> {
   class KernelTimer {
    public:
     KernelTimer(Recorder& recorder, const Block& block, std::span<const Value> args);
-    void stop(std::span<const Value> results);
+    void cannot_reuse(const Tensor& argument);
+    void stop();
 
    private:
     Recorder& recorder_;
     const Block& block_;
     runtime::Time start_;
-    // An argument that the kernel could write in place, but for a copying send.
-    Tensor shared_;
+    // Arguments that the kernel could write in place, were it not for a copying send.
+    std::vector<const Object*> shared_;
+    bool copied_ = false;
   };
 
   // The run begins now.

@@ -19,6 +19,7 @@ double KernelContext::real(int arg) const {
 
 Tensor KernelContext::take_writable(int arg) {
   Tensor tensor = take(arg).tensor();
+  if (!is_exclusive(tensor)) host_.cannot_reuse(tensor);
   unshare(tensor, host_.pool());
   return tensor;
 }
@@ -30,12 +31,16 @@ Tensor KernelContext::allocate(DType dtype, const Shape& shape) {
 }
 
 Tensor KernelContext::reuse_or_allocate(DType dtype, const Shape& shape) {
+  const Tensor* shared = nullptr;
   for (const Value& value : args_) {
     if (value.kind() != Type::Kind::kTensor || !value.has_value()) continue;
     const Tensor& tensor = value.tensor();
     const detail::TensorBody& body = Access::body(tensor);
-    if (body.dtype == dtype && body.exclusive() && body.shape == shape) return tensor;
+    if (body.dtype != dtype || body.shape != shape) continue;
+    if (body.exclusive()) return tensor;
+    if (shared == nullptr || body.shared_by_send) shared = &tensor;
   }
+  if (shared != nullptr) host_.cannot_reuse(*shared);
   return allocate(dtype, shape);
 }
 

@@ -49,6 +49,8 @@ class KernelHost {
   virtual void writes_file(const std::string& /*path*/) {}
 
   virtual BufferPool* pool() = 0;
+  // The kernel takes a new buffer because it may not write to this argument's.
+  virtual void cannot_reuse(const Tensor& /*argument*/) {}
   // The calling thread's, within this executor. Keep no part of it across parallel_for().
   virtual Workspace& workspace() = 0;
 

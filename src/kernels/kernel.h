@@ -92,9 +92,8 @@ struct InferContext {
   std::vector<std::optional<Type>> assigned;
 };
 
-// The sizes that `infer` gives serve early errors only: a loop may change an argument's sizes, so
-// `compute` checks them all again. It may rely on kinds, dtypes and ranks, and must give the
-// inferred ones.
+// `infer` may see unknown sizes, so `compute` checks them all again. It may rely on kinds, dtypes
+// and ranks, and its results must have the inferred types.
 struct Kernel {
   std::string name;
   std::string doc;  // One line, for the kernel reference.
