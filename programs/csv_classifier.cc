@@ -39,6 +39,10 @@ struct TableModel : nn::Module {
   const nn::Mlp network;
 };
 
+void refuse_nan(Builder& b, const Var& x) {
+  b.if_else(reduce_max(is_nan(x) || is_inf(x)), [&] { b.fail("the table holds NaN or infinity"); });
+}
+
 void train(Builder& b) {
   const Var data = b.param("data", DType::kString), label = b.param("label", "label");
   const Var ignore = b.param("ignore", {DType::kString, {-1}}, Tensor::zeros(DType::kString, {0}));
@@ -52,7 +56,7 @@ void train(Builder& b) {
   const Var count = size(y), order = random_permutation(b, count);
   b.if_else(count < 5 || size(features) == 0,
             [&] { b.fail("the table needs 5 rows, and a column besides the label"); });
-  b.if_else(reduce_max(is_nan(x) || is_inf(x)), [&] { b.fail("the table holds NaN or infinity"); });
+  refuse_nan(b, x);
   const Var held_out = slice(order, 0, 0, count / 5), kept = slice(order, 0, count / 5, count);
   const Var train_x = gather(x, kept), check_x = gather(x, held_out), check_y = gather(y, held_out);
   const Stream training = batches({train_x, gather(y, kept)}, {.size = batch, .shuffle = true});
@@ -90,7 +94,9 @@ void predict(Builder& b) {
   const Type names(DType::kString, {-1});
   const TableModel model(b, load(file, names, {"features"}), load(file, names, {"classes"}));
   model.state().load(file);
-  const Var odds = softmax(model(load_csv(data, {{model.features}})[0]));
+  const Var x = load_csv(data, {{model.features}})[0];
+  refuse_nan(b, x);
+  const Var odds = softmax(model(x));
   b.result("rows.label", decode_labels(arg_max(odds), model.classes));
   b.result("rows.confidence", reduce_max(odds, {{1}}));
 }

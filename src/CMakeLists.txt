@@ -31,3 +31,8 @@ target_link_libraries(sluice PRIVATE "$<LINK_LIBRARY:WHOLE_ARCHIVE,${layers}>")
 set_property(TARGET sluice PROPERTY LINK_LIBRARY_OVERRIDE "WHOLE_ARCHIVE,${layers}")
 # Calls inside the library are bound when it is linked rather than each time a process starts.
 target_link_options(sluice PRIVATE LINKER:-Bsymbolic-functions)
+
+if(SLUICE_SANITIZE MATCHES thread AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  # Boost.Fiber frees a context behind a fence, which ThreadSanitizer cannot model.
+  target_compile_options(sluice_runtime PRIVATE -Wno-tsan)
+endif()

@@ -20,6 +20,7 @@ endfunction()
 
 sluice_tests(base sluice_base)
 sluice_tests(runtime sluice_runtime)
+target_sources(runtime_test PRIVATE runtime/tsan_suppressions.cc)
 sluice_tests(tensor sluice_tensor)
 sluice_tests(io sluice_io)
 sluice_tests(program sluice_program)

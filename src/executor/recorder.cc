@@ -74,6 +74,8 @@ class Recorder::ChannelProbe final : public runtime::Probe {
     const auto* block = dynamic_cast<const Block*>(waiter.task);
     if (block == nullptr || block->run_state().recorder() != recorder_.get()) return;
     RunEvent event = recorder_->event(kind, *block);
+    BlockTotals& totals = recorder_->blocks_[block->root_block()];
+    (waiter.sends ? totals.sends : totals.receives) = true;
     event.origin = &origin_;
     event.variable = &channel_variable(*recorder_->plan_->sites[event.site].op, waiter);
     event.channel = number_;
@@ -174,7 +176,7 @@ void Recorder::resumes(Block& block) {
   wait.duration = wait.at - block.watch.since;
   std::swap(wait.at, block.watch.since);
   blocks_[block.root_block()].time[static_cast<int>(wait.activity)] += wait.duration;
-  if (wait.activity != Activity::kIdle) add(wait);
+  if (wait.activity == Activity::kSending || wait.activity == Activity::kReceiving) add(wait);
 }
 
 void Recorder::ends(const Block& block) {
@@ -205,21 +207,34 @@ void Recorder::finish() {
   clock_ = nullptr;
 }
 
+// Sleeping may be a stage's work too, but a ticker sleeps all the time and holds nobody up. So it
+// counts only if nothing computes for half the run, and for stages before mere sources.
+size_t Recorder::bottleneck() const {
+  const auto claim = [&](const BlockTotals& totals) {
+    if (totals.instances == 0) return std::pair(-1, runtime::Time{0});
+    const runtime::Time computing = totals.time[0] / totals.most_live;
+    const runtime::Time busy =
+        computing + totals.time[static_cast<int>(Activity::kSleeping)] / totals.most_live;
+    if (2 * computing > elapsed_) return std::pair(3, computing);
+    const bool holds_up = 2 * busy > elapsed_ && (totals.sends || totals.receives);
+    return holds_up ? std::pair(totals.receives ? 2 : 1, busy) : std::pair(0, computing);
+  };
+  return std::ranges::max_element(blocks_, {}, claim) - blocks_.begin();
+}
+
 Stats Recorder::stats() const {
   Stats stats{.elapsed = in_seconds(elapsed_),
               .copying_sends = copying_sends_,
               .real_copies = real_copies_};
-  runtime::Time busiest = -1;
   for (size_t i = 0; i < blocks_.size(); ++i) {
-    const auto& [instances, live, most_live, time] = blocks_[i];
-    if (instances == 0) continue;
-    const std::string& name = plan_->blocks[i].name;
-    stats.blocks.push_back({name, instances, most_live, in_seconds(time[0]), in_seconds(time[1]),
-                            in_seconds(time[2]), in_seconds(time[3])});
-    if (time[0] / most_live <= busiest) continue;
-    busiest = time[0] / most_live;
-    stats.bottleneck = name;
+    const BlockTotals& totals = blocks_[i];
+    if (totals.instances == 0) continue;
+    const auto& [computing, sending, receiving, sleeping, idle] = totals.time;
+    stats.blocks.push_back({plan_->blocks[i].name, totals.instances, totals.most_live,
+                            in_seconds(computing), in_seconds(sending), in_seconds(receiving),
+                            in_seconds(sleeping + idle)});
   }
+  if (!stats.blocks.empty()) stats.bottleneck = plan_->blocks[bottleneck()].name;
   for (const auto& [site, totals] : channels_) {
     stats.channels.push_back(totals.row);
     if (totals.life_time > 0) stats.channels.back().mean_fill = totals.fill_time / totals.life_time;

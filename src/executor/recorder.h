@@ -18,7 +18,7 @@ namespace sluice {
 class Block;
 using detail::Object;
 
-enum class Activity : uint8_t { kComputing, kSending, kReceiving, kIdle };
+enum class Activity : uint8_t { kComputing, kSending, kReceiving, kSleeping, kIdle };
 
 struct RunEvent {
   enum class Kind : uint8_t { kStart, kEnd, kKernel, kWait, kSend, kReceive, kClose, kTimeout };
@@ -91,7 +91,9 @@ class Recorder : public std::enable_shared_from_this<Recorder> {
     int64_t instances = 0;
     int64_t live = 0;
     int64_t most_live = 0;
-    std::array<runtime::Time, 4> time{};  // By activity.
+    std::array<runtime::Time, 5> time{};  // By activity.
+    bool sends = false;
+    bool receives = false;
   };
   struct ChannelTotals {
     Stats::Channel row;
@@ -104,6 +106,7 @@ class Recorder : public std::enable_shared_from_this<Recorder> {
   };
 
   runtime::Time now() const { return clock_->now() - began_; }
+  size_t bottleneck() const;
   RunEvent event(RunEvent::Kind kind, const Block& block) const;
   void add(const RunEvent& event);
   void note(RunEvent::Kind kind, const Block& block);

@@ -60,9 +60,13 @@ std::string to_string(const Stats& stats) {
                       counted(stats.copying_sends, "copying send"), stats.real_copies);
   const auto busiest = std::ranges::find(stats.blocks, stats.bottleneck, &Stats::Block::name);
   if (busiest == stats.blocks.end()) return text + "no block ran";
-  const Seconds each = busiest->computing / std::max<int64_t>(busiest->most_at_once, 1);
-  return text + fmt::format("the bottleneck is block {}, computing for {} of the run's {}",
-                            quote(busiest->name), cell(each), cell(stats.elapsed));
+  const int64_t at_once = std::max<int64_t>(busiest->most_at_once, 1);
+  const std::string idle = busiest->idle > busiest->computing
+                               ? " and asleep or idle for " + cell(busiest->idle / at_once)
+                               : "";
+  return text + fmt::format("the bottleneck is block {}, computing for {}{} of the run's {}",
+                            quote(busiest->name), cell(busiest->computing / at_once), idle,
+                            cell(stats.elapsed));
 }
 
 }  // namespace sluice

@@ -116,7 +116,7 @@ Block::Next Block::start_select(Next ip) {
 
 Block::Next Block::sleep(Next ip) {
   position_ = ip;
-  if (stops_at(ip, Activity::kIdle)) return nullptr;
+  if (stops_at(ip, Activity::kSleeping)) return nullptr;
   double ms = frame_[ip->a].real;
   if (watched_) ms = run_.take_time_left(*this).value_or(ms);
   if (!(ms > 0)) return yield(ip + 1);

@@ -32,8 +32,6 @@ InputFile::InputFile(const std::filesystem::path& file)
   struct stat status{};
   if (::fstat(::fileno(stream_.get()), &status) == 0 && S_ISREG(status.st_mode)) {
     size_ = status.st_size;
-    modified_ = static_cast<int64_t>(status.st_mtim.tv_sec * uint64_t{1'000'000'000} +
-                                     status.st_mtim.tv_nsec);
   }
   if (peek(kGzipMagic.size()) != kGzipMagic) return;
   gunzip_ = std::make_unique<Gunzip>();

@@ -23,8 +23,8 @@ class InputFile {
   int64_t offset() const { return offset_; }
   // Whether seek() can go backwards.
   bool seekable() const { return !gunzip_ && size_ >= 0; }
-  // The size and the time of last change, as they were on opening. The size of a pipe is -1.
-  std::pair<int64_t, int64_t> stamp() const { return {size_, modified_}; }
+  // As it was on opening, before any decompression; -1 for a pipe.
+  int64_t stored_size() const { return size_; }
   // Called between pieces of a long read; it may throw to abandon the read.
   void set_poll(std::function<void()> poll) { poll_ = std::move(poll); }
 
@@ -57,7 +57,7 @@ class InputFile {
   std::string name_;
   FileHandle stream_;
   int64_t size_ = -1;
-  int64_t modified_ = 0;
+
   int64_t offset_ = 0;
   std::string peeked_;
   std::unique_ptr<Gunzip> gunzip_;

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "executor/fixture.h"
+#include "executor/replay.h"
 #include "sluice/channel.h"
 #include "sluice/explore.h"
 #include "support/scratch.h"
@@ -100,6 +101,28 @@ TEST_P(ObserveTest, TheBottleneckIsTheBlockThatOthersWaitFor) {
   EXPECT_GT(stats.blocks[0].receiving, stats.elapsed / 2);
   const std::string table = to_string(stats);
   EXPECT_NE(table.substr(table.rfind('\n')).find("\"sink\""), std::string::npos);
+}
+
+TEST(BottleneckTest, AStageThatSleepsIsNamedRatherThanATicker) {
+  const Program slow =
+      program(create("a") + create("b") + go("ticker") + go("count", {"a", "9"}) +
+                  go("slow", {"a", "b"}) + repeat("9", recv("b", {})),
+              kCount + block("ticker", forever(sleep("7"))) +
+                  block("slow", param("a", kInts) + param("b", kInts) +
+                                    drain("a", {"v"}, sleep("500") + send("b", {"v"}))));
+  EXPECT_EQ(Executor().start(slow, {}, {.stats = true, .replay = "s0"}).stats().bottleneck, "slow");
+}
+
+TEST(RecorderTest, OnlyTheLatestEventsAreKept) {
+  Engine engine({.workers = 1}, true);
+  RunState run(
+      engine,
+      engine.plans.get(program(create("c", 1) + repeat("8000", send("c", {"i"}) + recv("c", {})))),
+      {}, {});
+  run.record_until_failure();
+  simulate(run, 0, INT64_MAX);
+  EXPECT_EQ(run.recorder()->events().size(), 10'000);
+  EXPECT_EQ(run.recorder()->events().back().kind, RunEvent::Kind::kEnd);
 }
 
 TEST_P(ObserveTest, ATraceHasAnArrowFromEachSendToItsReceive) {

@@ -227,6 +227,22 @@ TEST_F(SnapshotFolderTest, AFullDiskLeavesTheSnapshotBeforeUsable) {
   EXPECT_TRUE(says(save(reader("")), "snapshot-000002"));
 }
 
+TEST_F(SnapshotFolderTest, WhatAKillDuringASaveLeftIsClearedAway) {
+  EXPECT_TRUE(says(save(reader("")), "is saved in"));
+  folder_.write(".sluice-123-0badf00d", file_bytes(snapshots_in(folder_)[0]).substr(0, 40));
+  EXPECT_TRUE(says(save(reader("")), "snapshot-000002"));
+  EXPECT_EQ(snapshots_in(folder_).size(), 2);
+}
+
+TEST_F(SnapshotFolderTest, AStreamedFileIsCheckedEvenAfterItsReaderIsGone) {
+  const Program streaming =
+      program(param("file", "dtype: STRING") + param("gate") + let("r", "csv_open", {"file"}) +
+              print({"gate"}) + sleep("1e9"));
+  EXPECT_TRUE(says(save(streaming), "is saved in"));
+  data_.write("input.txt", "other");
+  EXPECT_TRUE(says(save(streaming), "input.txt has changed"));
+}
+
 TEST_F(SnapshotFolderTest, OneRunUsesAFolderAtATime) {
   const sluice::Run first =
       executor_.start(program(sleep("1e9")), {}, {.checkpoint = {folder_.folder()}});

@@ -106,8 +106,7 @@ TEST_F(FileKernels, ARestoredNpyReaderKeepsItsPlace) {
       EXPECT_EQ(gives("npy_read", {reader, 2}, {{"dtype", DType::kInt32}, {"shape", Shape{-1}}}),
                 expected);
     }
-    std::filesystem::last_write_time(
-        scratch_ / name, std::filesystem::last_write_time(scratch_ / name) + std::chrono::hours(1));
+    save_tensor(scratch_ / name, Tensor({9}, {1, 2, 3, 4, 5, 6, 7, 8, 9}));
     EXPECT_TRUE(says(outcome_of([&] { saved_and_restored("npy_reader", reader); }), "has changed"));
   }
 }

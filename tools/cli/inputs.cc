@@ -24,7 +24,14 @@ LoadOptions load_options(const std::string& feed, const FeedFlags& flags) {
   return options;
 }
 
-void check_columns_have_feeds(const FeedFlags& flags) {
+void check_csv_flags_have_feeds(const FeedFlags& flags) {
+  const CsvOptions& csv = flags.csv;
+  if ((csv.header || csv.separator || csv.decimal || csv.skip_lines > 0 || csv.missing_as_nan) &&
+      std::ranges::none_of(flags.feeds, is_from_file)) {
+    throw InvalidInput(
+        "the --csv flags apply to --feed NAME=@FILE, and there is no such feed; "
+        "a program that opens a file itself sets these as its kernel's attributes");
+  }
   for (const Binding& columns : flags.columns) {
     const auto feed = std::ranges::find(flags.feeds, columns.name, &Binding::name);
     if (feed != flags.feeds.end() && is_from_file(*feed)) continue;
@@ -48,7 +55,7 @@ Program load_program(const ProgramFlags& flags) {
 }
 
 Feeds gather_feeds(const Program& program, const std::string& entry, const FeedFlags& flags) {
-  check_columns_have_feeds(flags);
+  check_csv_flags_have_feeds(flags);
   const std::vector<Program::Variable> params = program.params(entry);
   Feeds feeds;
   for (const Binding& feed : flags.feeds) {

@@ -22,11 +22,24 @@ void check_fetches(const Program& program, const RunFlags& flags) {
   }
 }
 
+void check_trace_replaces_no_input(const RunFlags& flags) {
+  std::vector<std::filesystem::path> inputs{flags.program.file};
+  for (const Binding& feed : flags.inputs.feeds) {
+    if (feed.value.starts_with('@')) inputs.emplace_back(feed.value.substr(1));
+  }
+  for (const std::filesystem::path& input : inputs) {
+    std::error_code absent;
+    if (!std::filesystem::equivalent(input, flags.run.trace, absent)) continue;
+    throw InvalidInput("the trace would replace the input " + input.string());
+  }
+}
+
 // The program's own errors come first, since they may be why an input does not fit. Checking only
 // now spares a good program from being verified twice.
 Feeds checked_inputs(const Program& program, const RunFlags& flags) {
   try {
     check_fetches(program, flags);
+    check_trace_replaces_no_input(flags);
     return gather_feeds(program, flags.run.entry, flags.inputs);
   } catch (const Error&) {
     program.check();

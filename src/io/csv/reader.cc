@@ -274,7 +274,10 @@ T Reader::value(size_t column) {
       const bool maybe_header = state_.rows == 1 && state_.layout->names.empty() && is_word(text);
       refuse_cell(column,
                   explain(parsed, text, kDTypeOf<T>) +
-                      (maybe_header ? "; if this line is a header, set the option header" : ""));
+                      (maybe_header ? "; if this line is a header, set the option header"
+                       : state_.rows == 1
+                           ? "; if a title stands above the header, set the option skip_lines"
+                           : ""));
     }
     if (std::floating_point<T> && state_.options.missing_as_nan) {
       return std::numeric_limits<T>::quiet_NaN();

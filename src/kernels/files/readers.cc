@@ -16,13 +16,19 @@ namespace {
 constexpr const char* kCsvReader = "csv_reader";
 constexpr const char* kNpyReader = "npy_reader";
 
-// A saved reader is its file's absolute path, then INT64 numbers that begin with the file's stamp,
-// then whatever else its kind needs.
-std::vector<Tensor> saved_reader(const std::string& path, const InputFile& input,
-                                 std::vector<int64_t> numbers) {
-  if (input.stamp().first < 0) fail("{}: a reader of a pipe cannot be saved", input.name());
-  numbers.insert(numbers.begin(), {input.stamp().first, input.stamp().second});
-  return {path, Tensor({std::ssize(numbers)}, numbers)};
+// A saved reader is its file's path, then INT64 numbers that begin with the file's size, then
+// whatever else its kind needs. Whether the content has changed is the snapshot's to check.
+std::vector<Tensor> saved_reader(const InputFile& input, std::vector<int64_t> numbers) {
+  if (input.stored_size() < 0) fail("{}: a reader of a pipe cannot be saved", input.name());
+  numbers.insert(numbers.begin(), input.stored_size());
+  return {input.name(), Tensor({std::ssize(numbers)}, numbers)};
+}
+
+// Without a poll, which would outlive the kernel that it asks.
+InputFile open_for_reader(const KernelContext& context) {
+  InputFile input = open_for_kernel(context, joined_path(context));
+  input.set_poll({});
+  return input;
 }
 
 struct ReopenedFile {
@@ -31,13 +37,13 @@ struct ReopenedFile {
 };
 
 ReopenedFile reopen(const std::vector<Tensor>& saved, size_t tensors, int64_t numbers) {
-  if (saved.size() != tensors || saved[1].count() != numbers + 2) fail("a saved reader is damaged");
+  if (saved.size() != tensors || saved[1].count() != numbers + 1) fail("a saved reader is damaged");
   const std::span<const int64_t> values = saved[1].values<int64_t>();
   InputFile input(saved[0].item<std::string>());
-  if (input.stamp() != std::pair(values[0], values[1])) {
+  if (input.stored_size() != values[0]) {
     input.refuse("the file has changed since its reader was saved");
   }
-  return {std::move(input), values.subspan(2)};
+  return {std::move(input), values.subspan(1)};
 }
 
 // Lets a read end early while the kernel that makes it runs, and no longer.
@@ -55,11 +61,10 @@ class PollScope {
 };
 
 struct NpyResource final : Resource {
-  explicit NpyResource(InputFile input)
-      : path(std::filesystem::absolute(input.name())), reader(std::move(input)) {}
+  explicit NpyResource(InputFile input) : reader(std::move(input)) {}
 
   std::vector<Tensor> save() const override {
-    return saved_reader(path, reader.input(), {reader.next_row()});
+    return saved_reader(reader.input(), {reader.next_row()});
   }
 
   static Value restore(const std::vector<Tensor>& saved) {
@@ -69,7 +74,6 @@ struct NpyResource final : Resource {
     return value;
   }
 
-  std::string path;
   ArrayReader reader;
 };
 
@@ -77,18 +81,16 @@ struct CsvResource final : Resource {
   static constexpr int64_t kUnset = -1000;
 
   template <class OptionsOrState>
-  CsvResource(InputFile input, const OptionsOrState& start)
-      : path(std::filesystem::absolute(input.name())), reader(std::move(input), start) {}
+  CsvResource(InputFile input, const OptionsOrState& start) : reader(std::move(input), start) {}
 
   std::vector<Tensor> save() const override {
     const auto& [options, layout, offset, line, rows] = reader.state();
     auto number = [](auto option) { return option ? int64_t{*option} : kUnset; };
-    std::vector<Tensor> saved =
-        saved_reader(path, reader.input(),
-                     {offset, line, rows, number(options.header),
-                      layout ? layout->separator : number(options.separator),
-                      number(options.decimal), options.skip_lines, options.missing_as_nan,
-                      layout ? static_cast<int64_t>(layout->width) : kUnset});
+    std::vector<Tensor> saved = saved_reader(
+        reader.input(), {offset, line, rows, number(options.header),
+                         layout ? layout->separator : number(options.separator),
+                         number(options.decimal), options.skip_lines, options.missing_as_nan,
+                         layout ? static_cast<int64_t>(layout->width) : kUnset});
     saved.push_back(text_vector(layout ? layout->names : std::vector<std::string>()));
     return saved;
   }
@@ -117,7 +119,6 @@ struct CsvResource final : Resource {
     return make_resource<CsvResource>(std::move(input), state);
   }
 
-  std::string path;
   csv::Reader reader;
 };
 
@@ -239,7 +240,7 @@ Kernel csv_open_kernel() {
       .infer = always_gives({Type::resource(kCsvReader)}),
       .compute =
           [](KernelContext& context) {
-            context.set(0, make_resource<CsvResource>(InputFile(joined_path(context)),
+            context.set(0, make_resource<CsvResource>(open_for_reader(context),
                                                       csv_options(context.attrs())));
           },
       .blocking = true,
@@ -271,7 +272,7 @@ Kernel npy_open_kernel() {
       .infer = always_gives({Type::resource(kNpyReader)}),
       .compute =
           [](KernelContext& context) {
-            context.set(0, make_resource<NpyResource>(InputFile(joined_path(context))));
+            context.set(0, make_resource<NpyResource>(open_for_reader(context)));
           },
       .blocking = true,
   };
