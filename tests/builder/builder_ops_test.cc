@@ -141,7 +141,7 @@ TEST(BuilderOps, LoopsBranchAndJump) {
                  i += 1;
                  b.if_else(i == 2, [&] { b.continue_loop(); }, [&] { b.print("i", {i}); });
                });
-  const Var again = b.var(true);
+  Var again = b.var(true);
   b.while_loop([&] { return again; }, [&] { again.assign(false); });
   const Var c = b.channel({DType::kInt64}, 1);
   b.send(c, {9});

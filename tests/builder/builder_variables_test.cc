@@ -168,20 +168,23 @@ TEST(BuilderCaptures, LostWritesAreFollowedAlongEveryPath) {
     std::function<void(Builder&, const Var&, const Step& write_in_go, const Step& read)> write;
   };
   const std::vector<Path> paths{
-      {false, [](Builder&, const Var&, auto go, auto read) { read(), go(); }},
-      {false, [](Builder&, const Var& x, auto go, auto read) { go(), x.assign(0), read(); }},
-      {false, [](Builder& b, const Var& x, auto go, auto read) { b.if_else(x > 0, go, read); }},
-      {false, [](Builder& b, const Var&, auto go,
-                 auto read) { b.loop([&] { read(), go(), b.break_loop(); }); }},
+      {false, [](Builder&, const Var&, const auto& go, const auto& read) { read(), go(); }},
       {false,
-       [](Builder& b, const Var& x, auto go, auto) { b.repeat(2, [&] { x.assign(0), go(); }); }},
-      {true, [](Builder& b, const Var&, auto go, auto) { b.repeat(2, go); }},
-      {true, [](Builder& b, const Var&, auto go, auto read) { go(), b.go(read); }},
-      {true, [](Builder& b, const Var&, auto go, auto read) { b.go([&] { go(), read(); }); }},
-      {true, [](Builder& b, const Var&, auto go,
-                auto read) { b.loop([&] { go(), b.break_loop(); }), read(); }},
-      {true, [](Builder& b, const Var& x, auto go,
-                auto read) { go(), b.repeat(2, [&] { x.assign(0); }), read(); }},
+       [](Builder&, const Var& x, const auto& go, const auto& read) { go(), x.assign(0), read(); }},
+      {false, [](Builder& b, const Var& x, const auto& go,
+                 const auto& read) { b.if_else(x > 0, go, read); }},
+      {false, [](Builder& b, const Var&, const auto& go,
+                 const auto& read) { b.loop([&] { read(), go(), b.break_loop(); }); }},
+      {false, [](Builder& b, const Var& x, const auto& go,
+                 const auto&) { b.repeat(2, [&] { x.assign(0), go(); }); }},
+      {true, [](Builder& b, const Var&, const auto& go, const auto&) { b.repeat(2, go); }},
+      {true, [](Builder& b, const Var&, const auto& go, const auto& read) { go(), b.go(read); }},
+      {true, [](Builder& b, const Var&, const auto& go,
+                const auto& read) { b.go([&] { go(), read(); }); }},
+      {true, [](Builder& b, const Var&, const auto& go,
+                const auto& read) { b.loop([&] { go(), b.break_loop(); }), read(); }},
+      {true, [](Builder& b, const Var& x, const auto& go,
+                const auto& read) { go(), b.repeat(2, [&] { x.assign(0); }), read(); }},
   };
   for (size_t i = 0; i < paths.size(); ++i) {
     const std::string message = refusal([&](Builder& b) {
