@@ -1,6 +1,5 @@
 #include <gtest/gtest.h>
 
-
 #include "sluice/executor.h"
 #include "support/scratch.h"
 
