@@ -51,6 +51,7 @@ Var flat_keys(const Var& keys, Origin origin) {
 std::vector<Operand> sizes_per_key(const Var& keys, int64_t floats, Origin origin) {
   const Shape shape = keys.type().shape();
   std::vector<Operand> sizes;
+  sizes.reserve(shape.rank() + 1);
   for (int axis = 0; axis < shape.rank(); ++axis) {
     sizes.push_back(shape[axis] >= 0 ? Operand(shape[axis]) : Operand(size(keys, axis, origin)));
   }

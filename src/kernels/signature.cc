@@ -23,6 +23,7 @@ void check_arity(const Kernel& kernel, size_t given) {
   const bool unbounded = count(Count::kMany) > 0;
   if (given >= least && (unbounded || given <= kernel.args.size())) return;
   std::vector<std::string> names;
+  names.reserve(kernel.args.size());
   for (const Arg& arg : kernel.args) {
     names.push_back(arg.name + (arg.count == Count::kOne        ? ""
                                 : arg.count == Count::kOptional ? "?"

@@ -27,6 +27,7 @@ std::vector<IncludedOps*> nested_ops(proto::OpDesc& op) {
     return {op.mutable_if_else()->mutable_then_ops(), op.mutable_if_else()->mutable_else_ops()};
   }
   std::vector<IncludedOps*> bodies;
+  bodies.reserve(op.select().cases_size());
   for (int i = 0; i < op.select().cases_size(); ++i) {
     bodies.push_back(op.mutable_select()->mutable_cases(i)->mutable_ops());
   }
