@@ -65,15 +65,16 @@ RunState::RunState(Engine& engine, std::shared_ptr<const Plan> plan, Feeds feeds
     recorder_ =
         std::make_shared<Recorder>(plan_, *scheduler, options_.trace.empty() ? 0 : kTraceEvents);
   }
-  try {
-    if (!options_.trace.empty()) trace_file_ = std::make_unique<AtomicFile>(options_.trace);
-  } catch (const Error& error) {
-    throw InvalidInput(error.what());
-  }
   if (saves) {
     checkpointer_ = std::make_unique<Checkpointer>(*this, options_, arguments_);
     seed_ = checkpointer_->seed();
     elapsed_before_ms_ = checkpointer_->elapsed_ms();
+  }
+  // After the checkpointer, which clears its folder of temporary files such as this one.
+  try {
+    if (!options_.trace.empty()) trace_file_ = std::make_unique<AtomicFile>(options_.trace);
+  } catch (const Error& error) {
+    throw InvalidInput(error.what());
   }
 }
 

@@ -243,6 +243,11 @@ TEST_F(SnapshotFolderTest, AStreamedFileIsCheckedEvenAfterItsReaderIsGone) {
   EXPECT_TRUE(says(save(streaming), "input.txt has changed"));
 }
 
+TEST_F(SnapshotFolderTest, ATraceMayLieBesideTheSnapshots) {
+  executor_.run(program(""), {}, {.trace = folder_ / "t.json", .checkpoint = {folder_.folder()}});
+  EXPECT_TRUE(says(file_bytes(folder_ / "t.json"), "traceEvents"));
+}
+
 TEST_F(SnapshotFolderTest, OneRunUsesAFolderAtATime) {
   const sluice::Run first =
       executor_.start(program(sleep("1e9")), {}, {.checkpoint = {folder_.folder()}});
