@@ -3,10 +3,18 @@
 
 #include <cstddef>
 
-#if defined(__SANITIZE_ADDRESS__)
+#if defined(__clang__)
+#define SLUICE_ASAN __has_feature(address_sanitizer)
+#define SLUICE_TSAN __has_feature(thread_sanitizer)
+#else
+#define SLUICE_ASAN __SANITIZE_ADDRESS__
+#define SLUICE_TSAN __SANITIZE_THREAD__
+#endif
+
+#if SLUICE_ASAN
 #include <pthread.h>
 #include <sanitizer/asan_interface.h>
-#elif defined(__SANITIZE_THREAD__)
+#elif SLUICE_TSAN
 #include <sanitizer/tsan_interface.h>
 #endif
 
@@ -15,7 +23,7 @@
 
 namespace sluice::runtime {
 
-#if defined(__SANITIZE_ADDRESS__)
+#if SLUICE_ASAN
 
 class SanitizedStack {
  public:
@@ -45,7 +53,7 @@ class SanitizedStack {
   bool mapped_ = false;
 };
 
-#elif defined(__SANITIZE_THREAD__)
+#elif SLUICE_TSAN
 
 class SanitizedStack {
  public:
