@@ -3,6 +3,13 @@ set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+# Most of a file's compile time goes into headers, which a dozen files can share.
+if(NOT DEFINED CMAKE_UNITY_BUILD)
+  set(CMAKE_UNITY_BUILD ON)
+  set(CMAKE_UNITY_BUILD_BATCH_SIZE 12)
+endif()
+# A project that includes sluice and chooses no build type still wants its kernels optimized.
+add_compile_options($<$<CONFIG:>:-O2>)
 
 add_compile_options(-Wall -Wextra -Werror=return-type -fno-semantic-interposition)
 # Designated initializers that leave fields at their defaults are how options are passed.

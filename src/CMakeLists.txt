@@ -25,6 +25,9 @@ list(JOIN layers "," layers)
 add_library(sluice SHARED version.cc)
 add_library(sluice::sluice ALIAS sluice)
 target_compile_definitions(sluice PRIVATE SLUICE_VERSION="${PROJECT_VERSION}")
+# Releases keep source code working, but not the layout of structs, so each has its own soname.
+set_target_properties(sluice PROPERTIES VERSION ${PROJECT_VERSION}
+                                        SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
 target_compile_features(sluice PUBLIC cxx_std_20)
 target_include_directories(sluice PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_link_libraries(sluice PRIVATE "$<LINK_LIBRARY:WHOLE_ARCHIVE,${layers}>")

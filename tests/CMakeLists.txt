@@ -34,6 +34,10 @@ sluice_tests(cli sluice::sluice PNG::PNG JPEG::JPEG nlohmann_json::nlohmann_json
 add_dependencies(cli_test sluice_cli)
 target_compile_definitions(cli_test PRIVATE SLUICE_COMMAND="$<TARGET_FILE:sluice_cli>")
 
+if(SLUICE_INSTALL)
+  add_subdirectory(install)
+endif()
+
 if(SLUICE_BUILD_EXAMPLES)
   sluice_tests(programs sluice::sluice)
   if(TARGET programs_test)

@@ -3,7 +3,8 @@ file(GLOB sources CONFIGURE_DEPENDS cli/*.cc)
 add_executable(sluice_cli ${sources})
 target_link_libraries(sluice_cli PRIVATE sluice::sluice CLI11::CLI11 nlohmann_json::nlohmann_json
                                          Threads::Threads)
-set_target_properties(sluice_cli PROPERTIES OUTPUT_NAME sluice
+add_executable(sluice::cli ALIAS sluice_cli)
+set_target_properties(sluice_cli PROPERTIES OUTPUT_NAME sluice EXPORT_NAME cli
                                             RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 # Optimizing CLI11 takes several times as long to compile, to save microseconds. Its unoptimized
 # copies of inline functions are hidden, or protobuf and the other shared libraries would call them.

@@ -1,6 +1,5 @@
 // What oneDNN alone makes of programs/workloads/worker_pool.pbtxt: `onednn_matmul N` shares N
 // products of 256 x 256 matrices between two threads.
-#include <omp.h>
 #include <oneapi/dnnl/dnnl.h>
 
 #include <atomic>
@@ -8,6 +7,8 @@
 #include <iostream>
 #include <thread>
 #include <vector>
+
+extern "C" void omp_set_num_threads(int threads);  // Clang has omp.h only in a separate package.
 
 int main(int argc, char** argv) {
   if (argc != 2) {

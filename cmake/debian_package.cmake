@@ -1,0 +1,20 @@
+# `cpack` in the build folder makes a .deb of all that is installed.
+set(CPACK_GENERATOR DEB)
+set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+set(CPACK_PACKAGE_CONTACT "The sluice maintainers")
+set(CPACK_PACKAGE_DESCRIPTION
+    "The sluice command, its C++ library and headers, example programs and the manual.")
+set(CPACK_DEBIAN_PACKAGE_SECTION devel)
+set(CPACK_STRIP_FILES ON)
+
+# dpkg-shlibdeps works out the dependencies from what the binaries link.
+set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+set(CPACK_DEBIAN_PACKAGE_RECOMMENDS dataset-fashion-mnist)
+set(CPACK_DEBIAN_PACKAGE_SUGGESTS "graphviz, openmpi-bin")
+
+# The trigger has dpkg refresh the dynamic loader's cache.
+file(WRITE ${PROJECT_BINARY_DIR}/debian/triggers "activate-noawait ldconfig\n")
+set(CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA ${PROJECT_BINARY_DIR}/debian/triggers)
+set(CPACK_DEBIAN_PACKAGE_CONTROL_STRICT_PERMISSION ON)
+
+include(CPack)

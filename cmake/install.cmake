@@ -1,0 +1,23 @@
+# What `cmake --install` gives. The installed tree may be moved, since every path in it is relative.
+include(GNUInstallDirs)
+include(CMakePackageConfigHelpers)
+
+file(RELATIVE_PATH libraries_from_command ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+set_target_properties(sluice_cli PROPERTIES INSTALL_RPATH $ORIGIN/${libraries_from_command})
+
+set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/sluice)
+install(TARGETS sluice sluice_cli EXPORT sluice-targets
+        INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+install(EXPORT sluice-targets NAMESPACE sluice:: DESTINATION ${package_folder})
+
+write_basic_package_version_file(sluice-config-version.cmake COMPATIBILITY AnyNewerVersion)
+install(FILES cmake/sluice-config.cmake ${PROJECT_BINARY_DIR}/sluice-config-version.cmake
+        DESTINATION ${package_folder})
+
+install(DIRECTORY include/sluice TYPE INCLUDE)
+install(FILES proto/sluice/program.proto proto/sluice/snapshot.proto
+        DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/sluice)
+install(DIRECTORY programs DESTINATION ${CMAKE_INSTALL_DATADIR}/sluice
+        PATTERN CMakeLists.txt EXCLUDE)
+install(FILES README.md CONTRIBUTING.md TYPE DOC)
+install(DIRECTORY docs TYPE DOC)
