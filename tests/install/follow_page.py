@@ -10,7 +10,9 @@ import subprocess
 import sys
 from pathlib import Path
 
-BLOCK = re.compile(r"(?:^`(?P<name>\S+)`:\n\n)?^```(?P<language>\w+)\n(?P<text>.*?)^```", re.M | re.S)
+BLOCK = re.compile(
+    r"(?:^`(?P<name>\S+)`:\n\n)?^```(?P<language>\w+)\n(?P<text>.*?)^```", re.M | re.S
+)
 
 
 def run_session(text):
