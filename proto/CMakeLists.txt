@@ -1,4 +1,4 @@
-add_library(sluice_proto STATIC sluice/program.proto sluice/snapshot.proto)
+add_library(sluice_proto STATIC sluice/program.proto sluice/snapshot.proto sluice/fluid.proto)
 protobuf_generate(TARGET sluice_proto IMPORT_DIRS ${CMAKE_CURRENT_SOURCE_DIR})
 target_include_directories(sluice_proto SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(sluice_proto PUBLIC protobuf::libprotobuf)

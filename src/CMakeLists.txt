@@ -8,6 +8,7 @@ sluice_layer(kernels sluice_program sluice_dnnl ${CMAKE_DL_LIBS})
 sluice_layer(compiler sluice_kernels sluice_runtime)
 sluice_layer(executor sluice_compiler)
 sluice_layer(builder sluice_compiler)
+sluice_layer(fluid sluice_builder)
 
 target_include_directories(sluice_io SYSTEM PRIVATE ${SLUICE_DLPACK_INCLUDE_DIR}
                                                     ${SLUICE_ISAL_INCLUDE_DIR})
@@ -18,6 +19,7 @@ target_include_directories(sluice_base SYSTEM PUBLIC ${SLUICE_XXHASH_INCLUDE_DIR
 target_compile_options(sluice_kernels PRIVATE -fopenmp-simd -fno-math-errno -fno-trapping-math)
 # The builder runs once for a program, and takes twice as long to compile when fully optimized.
 target_compile_options(sluice_builder PRIVATE $<$<CONFIG:Release>:-Og>)
+target_compile_options(sluice_fluid PRIVATE $<$<CONFIG:Release>:-Og>)
 
 # The library that users link is shared, so that a plugin and its host see one copy of it.
 get_property(layers GLOBAL PROPERTY SLUICE_LAYERS)

@@ -29,6 +29,7 @@ sluice_tests(compiler sluice_compiler)
 sluice_tests(executor sluice_executor)
 sluice_tests(allocation sluice_executor)
 sluice_tests(builder sluice_builder sluice_executor)
+sluice_tests(fluid sluice_fluid sluice_executor)
 
 sluice_tests(cli sluice::sluice PNG::PNG JPEG::JPEG nlohmann_json::nlohmann_json)
 add_dependencies(cli_test sluice_cli)

@@ -14,6 +14,7 @@ void add_function_kernels(Registry& registry);
 void add_reshape_kernels(Registry& registry);
 void add_slice_kernels(Registry& registry);
 void add_pad_kernel(Registry& registry);
+void add_resize_kernel(Registry& registry);
 void add_gather_kernels(Registry& registry);
 void add_random_kernels(Registry& registry);
 void add_file_kernels(Registry& registry);
@@ -37,6 +38,7 @@ const std::shared_ptr<const Registry>& Registry::builtin() {
     add_reshape_kernels(*registry);
     add_slice_kernels(*registry);
     add_pad_kernel(*registry);
+    add_resize_kernel(*registry);
     add_gather_kernels(*registry);
     add_random_kernels(*registry);
     add_file_kernels(*registry);

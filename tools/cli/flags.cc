@@ -7,6 +7,7 @@
 
 #include "commands.h"
 #include "console.h"
+#include "sluice/fluid.h"
 #include "sluice/inspect.h"
 #include "sluice/version.h"
 
@@ -262,6 +263,19 @@ void add_convert(Parsing& parsing) {
   add_file(app, "OUT", "Text (.pbtxt, .txtpb, .textproto), JSON (.json) or binary", files->second);
 }
 
+void add_import_fluid(Parsing& parsing) {
+  auto files = std::make_shared<std::pair<std::string, std::string>>();
+  CLI::App& app =
+      parsing.add("import-fluid", "Make a program of a PaddlePaddle model", [&parsing, files] {
+        parsing.chosen = [files](Watchdog&) {
+          import_fluid(files->first).save(files->second);
+          return kDone;
+        };
+      });
+  add_file(app, "MODEL", "A folder, a __model__ file or a .pdmodel file", files->first);
+  add_file(app, "OUT", "The program, in the format that its name asks for", files->second);
+}
+
 // The flags that were given, but for the subcommand's own, as words for another command.
 std::vector<std::string> given_flags(const CLI::App& app, const std::string& own_group) {
   std::vector<std::string> words;
@@ -362,7 +376,8 @@ Command parse_command_line(int argc, const char* const* argv) {
   app.require_subcommand(1);
   Parsing parsing{app};
   add_log_level(app, parsing.log_level);
-  for (auto* add : {add_run, add_check, add_convert, add_explore, add_graph, add_show, add_kernels})
+  for (auto* add : {add_run, add_check, add_convert, add_explore, add_graph, add_import_fluid,
+                    add_show, add_kernels})
     add(parsing);
   try {
     app.parse(argc, argv);

@@ -5,8 +5,18 @@
 
 #include "kernels/nn/common.h"
 #include "kernels/nn/conv_method.h"
+#include "kernels/shape/copy.h"
 
 namespace sluice::dense {
+
+// A whole tensor of these images, with the channels last or not.
+inline Tensor in_layout(KernelContext& c, const Tensor& x, Images images, bool channels_last) {
+  if (std::exchange(images.channels_last, channels_last) == channels_last) return x;
+  const Strides s = dense_strides(x.shape());
+  const Strides from =
+      channels_last ? Strides{s[0], s[2], s[3], s[1]} : Strides{s[0], s[3], s[1], s[2]};
+  return copy_window(c, x, {from}, images.shape());
+}
 
 // Images in a tensor, and their channels-last copy, in which they lie `top` rows down and `left`
 // columns across. What does not fit in the copy is left out.

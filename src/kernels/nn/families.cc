@@ -7,6 +7,7 @@ void add_matmul_kernels(Registry& registry);
 void add_linear_kernels(Registry& registry);
 void add_softmax_kernels(Registry& registry);
 void add_conv_kernels(Registry& registry);
+void add_conv_transpose_kernel(Registry& registry);
 void add_pool_kernels(Registry& registry);
 void add_norm_kernels(Registry& registry);
 void add_optimizer_kernels(Registry& registry);
@@ -18,6 +19,7 @@ void add_nn_kernels(Registry& registry) {
   dense::add_linear_kernels(registry);
   dense::add_softmax_kernels(registry);
   dense::add_conv_kernels(registry);
+  dense::add_conv_transpose_kernel(registry);
   dense::add_pool_kernels(registry);
   dense::add_norm_kernels(registry);
   dense::add_optimizer_kernels(registry);

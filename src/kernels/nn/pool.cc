@@ -19,6 +19,14 @@ struct Reach {
     padded_taps = ceil_div(std::min(stop, size + slide.pad_after) - start, step);
   }
 
+  // One of `outputs` windows that share the axis evenly, and overlap where it does not divide.
+  Reach(int64_t outputs, int64_t size, int64_t output)
+      : first(output * size / outputs),
+        end(ceil_div((output + 1) * size, outputs)),
+        step(1),
+        taps(end - first),
+        padded_taps(taps) {}
+
   int64_t first, end, step, taps, padded_taps;
 };
 
@@ -26,27 +34,56 @@ struct Reach {
 // single channel with one lane.
 struct Pooling {
   Pooling(const Shape& x, const Attrs& attrs)
-      : in(Images::of(x, is_channels_last(attrs))), out(in) {
+      : in(Images::of(x, is_channels_last(attrs))),
+        out(in),
+        adapts(output_size(attrs, 0) > 0),
+        counts_padding(attrs.has("count_include_pad") && attrs.flag("count_include_pad")) {
+    adapts ? share_image(attrs) : slide_over_image(attrs);
+    out.height = slides[0].outputs;
+    out.width = slides[1].outputs;
+  }
+
+  void share_image(const Attrs& attrs) {
+    for (const char* name : {"kernel_shape", "strides", "pads", "dilations"}) {
+      if (!attrs.integers(name).empty()) fail("give output_shape or {}, not both", name);
+    }
+    if (in.height == 0 || in.width == 0) fail("an empty image cannot be pooled");
+    for (const size_t axis : {0, 1}) {
+      const int64_t outputs = output_size(attrs, axis);
+      slides[axis] = {.taps = (axis == 0 ? in.height : in.width) / outputs + 1, .outputs = outputs};
+    }
+  }
+
+  void slide_over_image(const Attrs& attrs) {
     const std::span<const int64_t> taps = attrs.integers("kernel_shape");
     if (taps.size() != 2 || taps[0] < 1 || taps[1] < 1) {
       fail("kernel_shape must hold a height and a width, each at least 1");
     }
-    slides = slide_window(attrs, in, {taps[0], taps[1]}, attrs.flag("ceil_mode"));
+    const EdgeRule edge{attrs.flag("ceil_mode"), attrs.flag("overhang")};
+    slides = slide_window(attrs, in, {taps[0], taps[1]}, edge);
     for (const Slide& slide : slides) {
-      if (std::max(slide.pad_before, slide.pad_after) >= slide.extent()) {
+      if (!edge.overhang && std::max(slide.pad_before, slide.pad_after) >= slide.extent()) {
         fail("the padding must be smaller than the window");
       }
     }
-    out.height = slides[0].outputs;
-    out.width = slides[1].outputs;
-    counts_padding = attrs.has("count_include_pad") && attrs.flag("count_include_pad");
+  }
+
+  std::vector<Reach> reaches(size_t axis) const {
+    const Slide& slide = slides[axis];
+    const int64_t size = axis == 0 ? in.height : in.width;
+    std::vector<Reach> all;
+    all.reserve(slide.outputs);
+    for (int64_t i = 0; i < slide.outputs; ++i) {
+      all.push_back(adapts ? Reach(slide.outputs, size, i) : Reach(slide, size, i));
+    }
+    return all;
   }
 
   int64_t lanes() const { return in.channels_last ? in.channels : 1; }
 
   Images in, out;
   std::array<Slide, 2> slides;
-  bool counts_padding;
+  bool adapts, counts_padding;
 };
 
 struct PoolWindow {
@@ -73,11 +110,7 @@ struct PoolWindow {
 template <class T, class Body>
 void for_each_window(KernelHost& host, const Pooling& p, const Body& body) {
   if (p.in.count == 0 || p.in.channels == 0) return;
-  std::vector<Reach> downs, acrosses;
-  downs.reserve(p.out.height);
-  acrosses.reserve(p.out.width);
-  for (int64_t y = 0; y < p.out.height; ++y) downs.emplace_back(p.slides[0], p.in.height, y);
-  for (int64_t x = 0; x < p.out.width; ++x) acrosses.emplace_back(p.slides[1], p.in.width, x);
+  const std::vector<Reach> downs = p.reaches(0), acrosses = p.reaches(1);
   const int64_t in_plane = p.in.height * p.in.width * p.lanes();
   const int64_t out_plane = p.out.height * p.out.width * p.lanes();
   const auto walk = [&](int64_t begin, int64_t end, auto lanes) {
@@ -103,7 +136,9 @@ template <class T>
 void max_pool(KernelHost& host, const Pooling& p, const T* x, T* y) {
   for_each_window<T>(host, p, [=](const PoolWindow& window, int64_t result, int64_t lanes) {
     T* best = y + result;
-    std::fill_n(best, lanes, -std::numeric_limits<T>::infinity());
+    using Limits = std::numeric_limits<T>;
+    const bool is_empty = window.down.taps == 0 || window.across.taps == 0;
+    std::fill_n(best, lanes, is_empty ? Limits::lowest() : -Limits::infinity());
     window.for_each_tap([&](int64_t at) {
 #pragma omp simd
       for (int64_t i = 0; i < lanes; ++i) {
@@ -191,7 +226,9 @@ void compute_pool_grad(KernelContext& c) {
 
 void add_pool(Registry& registry, const std::string& name, const char* doc, bool max) {
   std::vector<AttrSpec> attrs = window_attributes();
-  attrs.push_back({"ceil_mode", AttrKind::kInt, 0});
+  attrs.insert(attrs.end(), {{"ceil_mode", AttrKind::kInt, 0},
+                             {"overhang", AttrKind::kInt, 0},
+                             {"output_shape", AttrKind::kInts}});
   if (!max) attrs.push_back({"count_include_pad", AttrKind::kInt, 0});
   registry.add({
       .name = name,
@@ -227,8 +264,13 @@ void add_pool(Registry& registry, const std::string& name, const char* doc, bool
 }  // namespace
 
 void add_pool_kernels(Registry& registry) {
-  add_pool(registry, "max_pool", "The largest element of each window over 2-D images.", true);
-  add_pool(registry, "average_pool", "The mean of each window over 2-D images.", false);
+  add_pool(registry, "max_pool",
+           "The largest element of each window over 2-D images. With `output_shape` in the place "
+           "of `kernel_shape`, the windows adapt to the image. With `overhang` they are counted as "
+           "in Paddle, and may lie partly or wholly outside it.",
+           true);
+  add_pool(registry, "average_pool",
+           "The mean of each window over 2-D images, which are those of max_pool.", false);
 }
 
 }  // namespace sluice::dense

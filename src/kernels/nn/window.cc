@@ -26,23 +26,54 @@ int64_t window_setting(const Attrs& attrs, std::string_view name, size_t count, 
   return checked_window_size(name, values[index], least);
 }
 
-void pad_to_keep_size(Slide& slide, int64_t size, bool more_after) {
-  const int64_t total = std::max<int64_t>(
-      0, (ceil_div(size, slide.stride) - 1) * slide.stride + slide.extent() - size);
-  slide.pad_before = more_after ? total / 2 : total - total / 2;
+void share_padding(Slide& slide, int64_t total, bool more_after) {
+  const int64_t half = total >> 1;  // Rounds down a negative total too.
+  slide.pad_before = more_after ? half : total - half;
   slide.pad_after = total - slide.pad_before;
 }
 
-int64_t count_windows(const Slide& slide, int64_t size, bool ceil_mode) {
+void pad_to_keep_size(Slide& slide, int64_t size, bool more_after) {
+  const int64_t total = (ceil_div(size, slide.stride) - 1) * slide.stride + slide.extent() - size;
+  share_padding(slide, std::max<int64_t>(total, 0), more_after);
+}
+
+int64_t count_windows(const Slide& slide, int64_t size, EdgeRule edge) {
   const int64_t padded = slide.pad_before + size + slide.pad_after;
-  const int64_t room = padded - slide.extent() + (ceil_mode ? slide.stride - 1 : 0);
-  if (size == 0 || room < 0) {
+  const int64_t room = padded - slide.extent() + (edge.ceil_mode ? slide.stride - 1 : 0);
+  if (size == 0 || room < (edge.overhang ? 1 - slide.stride : 0)) {
     fail("a window of {} does not fit in a size of {}, or {} with padding", slide.extent(), size,
          padded);
   }
-  // Rounding up never adds a window that starts beyond the image.
   const int64_t last = room / slide.stride;
-  return ceil_mode && last * slide.stride >= slide.pad_before + size ? last : last + 1;
+  const bool starts_beyond = last * slide.stride >= slide.pad_before + size;
+  return edge.ceil_mode && !edge.overhang && starts_beyond ? last : last + 1;
+}
+
+// Reads the attributes, and calls finish(slide, axis, size) for each axis whose sizes are known.
+std::array<Slide, 2> make_slides(const Attrs& attrs, const Images& images,
+                                 std::array<int64_t, 2> taps,
+                                 FunctionRef<void(Slide&, size_t, int64_t)> finish) {
+  const std::string& mode = attrs.text("auto_pad");
+  if (mode != "SAME_UPPER" && mode != "SAME_LOWER" && mode != "VALID" && mode != "NOTSET") {
+    fail("auto_pad must be NOTSET, VALID, SAME_UPPER or SAME_LOWER, not {}", quote(mode));
+  }
+  if (mode != "NOTSET" && !attrs.integers("pads").empty()) fail("give pads or auto_pad, not both");
+  std::array<Slide, 2> slides;
+  for (const size_t axis : {0, 1}) {
+    Slide& slide = slides[axis];
+    slide = {.taps = taps[axis],
+             .stride = window_setting(attrs, "strides", 2, axis, 1),
+             .dilation = window_setting(attrs, "dilations", 2, axis, 1),
+             .pad_before = window_setting(attrs, "pads", 4, axis, 0),
+             .pad_after = window_setting(attrs, "pads", 4, axis + 2, 0),
+             .outputs = -1};
+    if (slide.taps == -1) continue;
+    checked_window_size("the kernel's shape", slide.taps, 1);
+    const int64_t size = axis == 0 ? images.height : images.width;
+    // A declared size that no tensor can have is left for the run, and cannot overflow here.
+    if (size >= 0 && size <= limits::kTensorBytes) finish(slide, axis, size);
+  }
+  return slides;
 }
 
 }  // namespace
@@ -82,31 +113,32 @@ std::vector<AttrSpec> window_attributes() {
 }
 
 std::array<Slide, 2> slide_window(const Attrs& attrs, const Images& images,
-                                  std::array<int64_t, 2> taps, bool ceil_mode) {
+                                  std::array<int64_t, 2> taps, EdgeRule edge) {
   const std::string& mode = attrs.text("auto_pad");
-  const bool same = mode == "SAME_UPPER" || mode == "SAME_LOWER";
-  if (!same && mode != "VALID" && mode != "NOTSET") {
-    fail("auto_pad must be NOTSET, VALID, SAME_UPPER or SAME_LOWER, not {}", quote(mode));
-  }
-  if (mode != "NOTSET" && !attrs.integers("pads").empty()) fail("give pads or auto_pad, not both");
-  std::array<Slide, 2> slides;
-  for (const size_t axis : {0, 1}) {
-    Slide& slide = slides[axis];
-    slide = {.taps = taps[axis],
-             .stride = window_setting(attrs, "strides", 2, axis, 1),
-             .dilation = window_setting(attrs, "dilations", 2, axis, 1),
-             .pad_before = window_setting(attrs, "pads", 4, axis, 0),
-             .pad_after = window_setting(attrs, "pads", 4, axis + 2, 0),
-             .outputs = -1};
-    if (slide.taps == -1) continue;
-    checked_window_size("the kernel's shape", slide.taps, 1);
-    const int64_t size = axis == 0 ? images.height : images.width;
-    // A declared size that no tensor can have is left for the run, and cannot overflow here.
-    if (size < 0 || size > limits::kTensorBytes) continue;
-    if (same) pad_to_keep_size(slide, size, mode == "SAME_UPPER");
-    slide.outputs = count_windows(slide, size, ceil_mode && mode == "NOTSET");
-  }
-  return slides;
+  edge.ceil_mode = edge.ceil_mode && (mode == "NOTSET" || edge.overhang);
+  return make_slides(attrs, images, taps, [&](Slide& slide, size_t, int64_t size) {
+    if (mode.starts_with("SAME")) pad_to_keep_size(slide, size, mode == "SAME_UPPER");
+    slide.outputs = count_windows(slide, size, edge);
+  });
+}
+
+std::array<Slide, 2> spread_window(const Attrs& attrs, const Images& images,
+                                   std::array<int64_t, 2> taps) {
+  const std::string& mode = attrs.text("auto_pad");
+  return make_slides(attrs, images, taps, [&](Slide& slide, size_t axis, int64_t size) {
+    const int64_t whole = (size - 1) * slide.stride + slide.extent() +
+                          window_setting(attrs, "output_padding", 2, axis, 0);
+    int64_t wanted = output_size(attrs, axis);
+    if (wanted == 0 && mode.starts_with("SAME")) wanted = size * slide.stride;
+    if (wanted > 0) share_padding(slide, whole - wanted, mode == "SAME_UPPER");
+    slide.outputs = whole - slide.pad_before - slide.pad_after;
+    if (size == 0 || slide.outputs < 1) fail("a size of {} leaves nothing of the result", size);
+  });
+}
+
+int64_t output_size(const Attrs& attrs, size_t axis) {
+  if (attrs.integers("output_shape").empty()) return 0;
+  return window_setting(attrs, "output_shape", 2, axis, 1);
 }
 
 }  // namespace sluice::dense

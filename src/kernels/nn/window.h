@@ -43,8 +43,24 @@ struct Slide {
 // auto_pad, dilations, kernel_shape, pads, strides and layout.
 std::vector<AttrSpec> window_attributes();
 
+// How windows are counted at the far edge.
+struct EdgeRule {
+  bool ceil_mode = false;
+  // Paddle's count: the division rounds towards zero, so a window may exceed the image by less than
+  // a stride, and rounding up may add a window that starts beyond the image.
+  bool overhang = false;
+};
+
 // Down, then across. Throws unless the window fits at least once.
 std::array<Slide, 2> slide_window(const Attrs& attrs, const Images& images,
-                                  std::array<int64_t, 2> taps, bool ceil_mode = false);
+                                  std::array<int64_t, 2> taps, EdgeRule edge = {});
+
+// For a transposed convolution, which also has output_padding and output_shape. The padding is what
+// is taken off the result, and may be negative.
+std::array<Slide, 2> spread_window(const Attrs& attrs, const Images& images,
+                                   std::array<int64_t, 2> taps);
+
+// The attribute output_shape along one axis, or 0 if there is none.
+int64_t output_size(const Attrs& attrs, size_t axis);
 
 }  // namespace sluice::dense

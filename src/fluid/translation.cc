@@ -1,0 +1,160 @@
+#include "fluid/translation.h"
+
+#include <algorithm>
+
+#include "base/fail.h"
+#include "base/text.h"
+#include "io/utf8.h"
+#include "program/literal.h"
+
+namespace sluice::fluid {
+namespace {
+
+// Declared sizes bind only where the weights leave no choice: in the width of a matrix, and in the
+// channels that a convolution reads.
+Type feed_type(const Edge& edge) {
+  const TensorType& declared = edge.variable->type;
+  int bound = declared.sizes.size() == 2 ? 1 : -1;
+  for (const Node* reader : edge.readers) {
+    if (declared.sizes.size() == 4 && reader->has("Filter") && reader->has("Input") &&
+        reader->all("Input")[0] == &edge) {
+      bound = takes_channels_last(reader->op) ? 3 : 1;
+    }
+  }
+  Shape shape;
+  for (const int64_t size : declared.sizes) {
+    shape.push_back(shape.rank() == bound && size > 0 ? size : -1);
+  }
+  return {dtype_of(declared.element).value(), shape};
+}
+
+// The builder's messages begin with a place, which here would only repeat the op.
+std::string_view without_place(std::string_view message) {
+  constexpr std::string_view kMark = ": error: ";
+  const size_t mark = message.find(kMark);
+  return mark == std::string_view::npos ? message : message.substr(mark + kMark.size());
+}
+
+}  // namespace
+
+Program Translation::run() {
+  const std::vector<const Node*> fetches = by_column("fetch");
+  if (fetches.empty()) fail("it has no fetch op; save the model with save_inference_model");
+  for (const Node* node : by_column("feed")) visit(*node, &Translation::feed);
+  for (const Node& node : graph_.nodes) {
+    if (node.rule != nullptr && !values_.contains(node.output)) visit(node, &Translation::compute);
+  }
+  for (const Node* node : fetches) visit(*node, &Translation::fetch);
+  return builder_.build();
+}
+
+void Translation::visit(const Node& node, void (Translation::*action)()) {
+  node_ = &node;
+  try {
+    (this->*action)();
+  } catch (const Error& error) {
+    fail("op {} ({}): {}", node.number, node.op.type, without_place(error.what()));
+  }
+}
+
+std::vector<const Node*> Translation::by_column(std::string_view type) {
+  std::map<int64_t, const Node*> columns;
+  for (const Node& node : graph_.nodes) {
+    if (node.op.type != type) continue;
+    const int64_t column = node.op.integer("col", -1);
+    if (column < 0 || !columns.emplace(column, &node).second) {
+      fail(R"(op {} ({}): it needs a "col" of its own, from 0)", node.number, type);
+    }
+  }
+  std::vector<const Node*> nodes;
+  nodes.reserve(columns.size());
+  for (const auto& [column, node] : columns) nodes.push_back(node);
+  return nodes;
+}
+
+void Translation::feed() {
+  std::string name = node_->output->name;
+  if (!is_utf8(name)) fail("the feed's name is not UTF-8");
+  if (name.empty() || is_literal(name)) {
+    do {
+      name.insert(0, "_");
+    } while (graph_.model.variables.contains(name));
+  }
+  give(builder_.param(name, feed_type(*node_->output), origin()));
+}
+
+void Translation::compute() { node_->rule->translate(*this); }
+
+void Translation::fetch() {
+  builder_.result(fmt::format("fetch{}", op().integer("col", 0)), {plain("X"), origin()});
+}
+
+Held Translation::held(const Edge& edge) {
+  if (!values_.contains(&edge)) values_.emplace(&edge, Held{constant(parameter(edge))});
+  return values_.at(&edge);
+}
+
+HeldImages Translation::images(std::string_view slot) {
+  if (takes_channels_last(op())) return {{plain(slot)}, true};
+  const Held value = held(slot);
+  return {value, value.is_permuted};
+}
+
+Var Translation::plain(const Held& value) {
+  if (!value.is_permuted) return value.var;
+  return apply("transpose", {value.var}, {{"perm", Shape{0, 3, 1, 2}}});
+}
+
+Var Translation::permuted(const Held& value) {
+  if (value.is_permuted) return value.var;
+  return apply("transpose", {value.var}, {{"perm", Shape{0, 2, 3, 1}}});
+}
+
+std::vector<Operand> Translation::scalars(std::string_view slot) {
+  std::vector<Operand> elements;
+  for (const Edge* edge : node_->all(slot)) {
+    const Var tensor = plain(held(*edge));
+    int64_t count = node_->all(slot).size() > 1 ? 1 : tensor.type().shape().count();
+    if (count < 0 && edge->variable != nullptr) count = Shape(edge->variable->type.sizes).count();
+    if (count < 0 || count > Shape::kMaxRank) {
+      fail("the input {} must have a known length, of at most {}", quote(slot), Shape::kMaxRank);
+    }
+    if (count == 1) {
+      elements.emplace_back(apply("reshape", {tensor}));
+      continue;
+    }
+    const Var vector = apply("reshape", {tensor, count});
+    for (int64_t i = 0; i < count; ++i) elements.emplace_back(apply("gather", {vector, i}));
+  }
+  return elements;
+}
+
+Tensor Translation::parameter(const Edge& edge) const {
+  return edge.is_parameter ? parameters_.at(edge.name) : Tensor();
+}
+
+Var Translation::apply(std::string_view kernel, const std::vector<Operand>& args,
+                       const Attributes& attributes) {
+  return builder_.apply(kernel, args, attributes, origin());
+}
+
+Var Translation::scalar_as_declared(const Var& x) {
+  constexpr int64_t kFirstWithScalars = 2'005'000;
+  const Variable* declared = node_->output->variable;
+  const bool stays = graph_.model.version >= kFirstWithScalars && declared != nullptr &&
+                     declared->type.sizes.empty();
+  return x.type().is_scalar() && !stays ? apply("reshape", {x, 1}) : x;
+}
+
+void Translation::give(const Edge& edge, const Held& result) {
+  for (const Edge* passed = node_->output; passed != &edge; passed = passed->readers[0]->output) {
+    values_.emplace(passed, Held{});
+  }
+  values_.emplace(&edge, result);
+}
+
+std::vector<Operand> operands_of(const std::vector<int64_t>& numbers) {
+  return {numbers.begin(), numbers.end()};
+}
+
+}  // namespace sluice::fluid

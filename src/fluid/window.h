@@ -1,0 +1,36 @@
+// Paddle's attributes for a sliding window, as those of the kernels.
+#pragma once
+
+#include "base/fail.h"
+#include "fluid/model.h"
+
+namespace sluice::fluid {
+
+inline bool pads_to_same_size(const Op& op) { return op.text("padding_algorithm", "") == "SAME"; }
+
+// SAME padding also cancels any dilation.
+inline Attributes window_of(const Op& op, const char* layout) {
+  Attributes window;
+  if (std::string_view(layout) != "NCHW") window["layout"] = layout;
+  const auto add_unless_all = [&](const char* name, const std::vector<int64_t>& values,
+                                  int64_t usual) {
+    if (values != std::vector(values.size(), usual)) window[name] = values;
+  };
+  add_unless_all("strides", op.integers("strides"), 1);
+  if (pads_to_same_size(op)) {
+    window["auto_pad"] = "SAME_UPPER";
+    return window;
+  }
+  add_unless_all("dilations", op.integers("dilations"), 1);
+  const std::vector<int64_t> pads = op.integers("paddings");
+  if (pads.empty() || op.text("padding_algorithm", "") == "VALID") return window;
+  if (pads.size() != 2 && pads.size() != 4) fail("paddings must hold 2 or 4 integers");
+  // Four are top, bottom, left and right.
+  add_unless_all("pads",
+                 pads.size() == 2 ? std::vector{pads[0], pads[1], pads[0], pads[1]}
+                                  : std::vector{pads[0], pads[2], pads[1], pads[3]},
+                 0);
+  return window;
+}
+
+}  // namespace sluice::fluid

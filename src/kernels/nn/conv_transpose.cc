@@ -1,0 +1,137 @@
+// Transposed 2-D convolution. Each row of the result collects from the rows of x that reach it, so
+// no two pieces write to one place.
+#include <algorithm>
+
+#include "base/limits.h"
+#include "base/text.h"
+#include "kernels/nn/conv_stages.h"
+#include "kernels/nn/product.h"
+
+namespace sluice::dense {
+namespace {
+
+// The sizes of a call, which may be unknown. A slide's padding is taken off the result.
+struct Spreading {
+  // Of x, w and perhaps the bias.
+  Spreading(Shapes args, const Attrs& attrs)
+      : x(Images::of(args[0], is_channels_last(attrs))),
+        groups(attrs.integer("group")),
+        relu(fuses_relu(attrs)) {
+    const Shape& w = args[1];
+    if (w.rank() != 4 || std::ranges::count(w, 0) > 0) {
+      fail("w must be [channels, filters / group, height, width], not {}", to_string(w));
+    }
+    if (groups < 1 || groups > limits::kWindowSize || (w[0] > 0 && w[0] % groups != 0)) {
+      fail("{} channels do not make {} equal groups", w[0], groups);
+    }
+    if (!sizes_match(x.channels, w[0])) fail("x has {} channels, but w takes {}", x.channels, w[0]);
+    const std::span<const int64_t> taps = attrs.integers("kernel_shape");
+    if (!taps.empty()) expect_shape("w's kernel", {w[2], w[3]}, Shape(taps));
+    const int64_t filters = Shape{w[1], groups}.count();
+    if (args.size() > 2) expect_shape("the bias", args[2], {filters});
+    slides = spread_window(attrs, x, {w[2], w[3]});
+    y = {x.count, filters, slides[0].outputs, slides[1].outputs,
+         is_channels_last(attrs, attrs.has("out_layout") ? "out_layout" : "layout")};
+  }
+
+  Images x, y;
+  std::array<Slide, 2> slides;
+  int64_t groups;
+  bool relu;
+};
+
+// A matrix for each row of taps, [channels, taps across × filters / group].
+Tensor by_tap_rows(KernelContext& c, const Tensor& w) {
+  const Shape& s = w.shape();
+  const Strides from = dense_strides(s);
+  return copy_window(c, w, {{from[2], from[0], from[3], from[1]}}, {s[2], s[0], s[3], s[1]});
+}
+
+// All its images have the channels last.
+template <class T>
+struct SpreadingJob {
+  void compute_row(int64_t image, int64_t row, T* products, T* out) const {
+    const Slide& down = size.slides[0];
+    const int64_t channels = size.x.channels, depth = channels / size.groups;
+    const int64_t filters = size.y.channels / size.groups, columns = size.slides[1].taps * filters;
+    const int64_t width = size.x.width, count = size.y.width * size.y.channels;
+    std::fill_n(out, count, T{});
+    for (int64_t tap = 0; tap < down.taps; ++tap) {
+      const int64_t reached = row + down.pad_before - tap * down.dilation;
+      const int64_t source = reached / down.stride;
+      if (reached < 0 || reached % down.stride != 0 || source >= size.x.height) continue;
+      for (int64_t group = 0; group < size.groups; ++group) {
+        const T* pixels = x + (image * size.x.height + source) * width * channels + group * depth;
+        multiply<T>({width, columns, depth}, {0, 0, width, columns}, {pixels, channels},
+                    {w + (tap * channels + group * depth) * columns, columns}, products);
+        add_products(products, filters, out + group * filters);
+      }
+    }
+    finish_rows(out, size.y.width, size.y.channels, size.y.channels, bias, false);
+    finish_rows<T>(out, 1, count, count, nullptr, size.relu);
+  }
+
+  void add_products(const T* products, int64_t filters, T* out) const {
+    const Slide& across = size.slides[1];
+    for (int64_t pixel = 0; pixel < size.x.width; ++pixel) {
+      for (int64_t tap = 0; tap < across.taps; ++tap, products += filters) {
+        const int64_t column = pixel * across.stride + tap * across.dilation - across.pad_before;
+        if (column < 0 || column >= size.y.width) continue;
+        T* sums = out + column * size.y.channels;
+#pragma omp simd
+        for (int64_t i = 0; i < filters; ++i) sums[i] += products[i];
+      }
+    }
+  }
+
+  const Spreading& size;
+  const T *x, *w, *bias;
+};
+
+template <class T>
+void convolve_transposed(KernelContext& c) {
+  const Spreading size(shapes_of(c), c.attrs());
+  Images staged = size.y;
+  staged.channels_last = true;
+  Tensor y = c.allocate(kDTypeOf<T>, staged.shape());
+  const Tensor x = in_layout(c, c.arg(0), size.x, true), w = by_tap_rows(c, c.arg(1));
+  const SpreadingJob<T> job{size, elements<T>(x), elements<T>(w), optional_elements<T>(c, 2)};
+  const int64_t row_size = staged.width * staged.channels;
+  const double work = static_cast<double>(size.x.width) * static_cast<double>(w.count()) /
+                          static_cast<double>(16 * size.slides[0].stride) +
+                      static_cast<double>(row_size);
+  const Shape products_shape{size.x.width, w.shape()[2], w.shape()[3]};
+  run_ranges(c.host(), staged.count * staged.height, work, [&](int64_t begin, int64_t end) {
+    const FlushDenormals flush;
+    Tensor products = uninitialized(kDTypeOf<T>, products_shape);
+    for (int64_t row = begin; row < end; ++row) {
+      job.compute_row(row / staged.height, row % staged.height, writable_elements<T>(products),
+                      writable_elements<T>(y) + row * row_size);
+    }
+  });
+  c.set(0, in_layout(c, y, staged, size.y.channels_last));
+}
+
+}  // namespace
+
+void add_conv_transpose_kernel(Registry& registry) {
+  std::vector<AttrSpec> attrs = window_attributes();
+  attrs.insert(attrs.end(), {{"group", AttrKind::kInt, 1},
+                             {"output_padding", AttrKind::kInts},
+                             {"output_shape", AttrKind::kInts},
+                             {"out_layout", AttrKind::kString},
+                             activation_attribute()});
+  registry.add({
+      .name = "conv_transpose",
+      .doc = "Transposed 2-D convolution with w [channels, filters / group, height, width], plus "
+             "the bias; then the activation.",
+      .args = {{"x", Role::kFloat}, {"w", Role::kFloat}, {"bias", Role::kFloat, Count::kOptional}},
+      .attrs = attrs,
+      .infer = [](const InferContext& c) -> std::vector<Type> {
+        return {{c.args[0].dtype(), Spreading(shapes_of(c), c.attrs).y.shape()}};
+      },
+      .compute = on_floats(convolve_transposed<float>, convolve_transposed<double>),
+  });
+}
+
+}  // namespace sluice::dense
