@@ -174,7 +174,7 @@ class Builder {
   void for_each_indexed(const Var& channel, const Function& body, Origin origin = {});
   /// Over anything that can loop over itself, such as a Stream.
   template <class Source>
-    requires requires(const Source& source, Function body) { source.for_each(body, Origin()); }
+    requires requires(const Source& source, Function body, Origin at) { source.for_each(body, at); }
   void for_each(const Source& source, const Function& body, Origin origin = {}) {
     source.for_each(body, origin);
   }
