@@ -12,6 +12,7 @@
 #include <utility>
 #include <vector>
 
+#include "sluice/communicator.h"
 #include "sluice/error.h"
 #include "sluice/program.h"
 #include "sluice/stats.h"
@@ -52,6 +53,11 @@ struct ExecutorOptions {
   int cached_plans = 64;
   /// Logs go to standard error.
   LogLevel log_level = LogLevel::kWarning;
+  /// With several ranks, each run spans them all: every rank starts the same program, entry and
+  /// seed, one run at a time. start() returns once all have called it, wait() once all have ended,
+  /// and both throw on every rank if they do on one. Each rank gets its own results. Ranks that
+  /// share cores divide them for the default `workers`.
+  Communicator communicator;
 };
 
 /// Snapshots of a run's whole state, from which it can go on in another process.

@@ -7,6 +7,8 @@
 #include "sluice/batcher.h"
 #include "sluice/builder.h"
 #include "sluice/channel.h"
+#include "sluice/communicator.h"
+#include "sluice/distributed.h"
 #include "sluice/dlpack.h"
 #include "sluice/error.h"
 #include "sluice/executor.h"

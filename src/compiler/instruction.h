@@ -61,6 +61,9 @@ enum class Opcode : uint8_t {
   kSelect,    // perform one case of selects[b], and jump to it
   kSleep,     // wait for A milliseconds
 
+  kLink,        // A = an end as in links[b] and channels[c]
+  kCollective,  // join collectives[b], and receive its results from a new channel A
+
   kGo,          // start calls[b] as a new block
   kCall,        // run calls[b] in the frame that follows this one
   kReturn,      // pass the results to the caller, or end

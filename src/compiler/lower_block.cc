@@ -4,6 +4,7 @@
 #include "base/limits.h"
 #include "base/text.h"
 #include "compiler/lowering.h"
+#include "program/descs.h"
 #include "program/literal.h"
 #include "tensor/dtype.h"
 #include "tensor/type_rules.h"
@@ -149,6 +150,13 @@ void Lowering::op(const proto::OpDesc& desc) {
       emit({Opcode::kFail});
       flow_.steps.back().falls_through = false;
       return;
+    case Op::kLinkOpen:
+      return link_open(desc.link_open());
+    case Op::kAllReduce:
+    case Op::kBroadcast:
+    case Op::kAllGather:
+    case Op::kBarrier:
+      return attempt_assigning(collective_of(desc)->out(), "", [&] { collective(desc); });
     case Op::OP_NOT_SET:
       break;
   }

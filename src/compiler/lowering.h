@@ -1,5 +1,5 @@
 // Checks one block's ops and turns them into steps, in one walk. The members are defined in
-// lower_block.cc (operands and the walk), lower_values.cc, lower_channels.cc and lower_control.cc.
+// lower_block.cc (operands and the walk), and the other lower_*.cc files.
 #pragma once
 
 #include <functional>
@@ -103,6 +103,12 @@ class Lowering {
   void channel_close(const proto::ChannelClose& desc);
   void select(const proto::Select& desc);
   SelectPlan::Case select_case(const proto::SelectCase& desc, Transfer& transfer);
+
+  // lower_ranks.cc
+  Slot rank_operand(const std::string& text);
+  uint32_t number_link(const proto::LinkOpen& desc, const Type& type);
+  void link_open(const proto::LinkOpen& desc);
+  void collective(const proto::OpDesc& op);
 
   // lower_control.cc
   void start_block(Opcode opcode, const std::string& name, const Names& args, const Names* out);

@@ -2,6 +2,7 @@
 // runs share it.
 #pragma once
 
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -121,6 +122,32 @@ struct ChannelOrigin {
   uint32_t width;                      // Words in a message; a bare signal has one.
 };
 
+// What every link_open op of one name must agree on.
+struct LinkName {
+  uint32_t number;
+  Type type;
+  std::optional<int64_t> capacity;  // Absent if it is known only at run time.
+  SiteId site;
+};
+
+struct LinkEnd {
+  std::string name;
+  uint32_t number;
+  bool sends;
+  Slot peer;
+  Slot capacity;
+};
+
+constexpr int64_t link_capacity(int64_t given) { return given == 0 ? 4 : given; }
+
+struct CollectiveCall {
+  const proto::OpDesc* op;
+  Slot root;
+  std::vector<Argument> values;
+  Slot first_result;
+  std::shared_ptr<const ChannelOrigin> reply;  // Its one message holds the results.
+};
+
 struct Plan {
   explicit Plan(const ProgramBody& program) : sites(program.source), kernels(program.kernels) {}
 
@@ -146,6 +173,10 @@ struct Plan {
   std::vector<BlockCall> calls;
   std::vector<SelectPlan> selects;
   std::vector<std::shared_ptr<const ChannelOrigin>> channels;
+  std::vector<LinkEnd> links;
+  std::vector<CollectiveCall> collectives;
+
+  std::map<std::string, LinkName> link_names;
 };
 
 // Verifies and lowers. Throws InvalidProgram with every error found.

@@ -1,5 +1,5 @@
 // One run of one block: its frames, its position, and what it waits for. The members are defined in
-// block.cc (life and frames), interpreter.cc, waits.cc and kernel_call.cc.
+// block.cc (life and frames), interpreter.cc, waits.cc, kernel_call.cc and ranks/ops.cc.
 #pragma once
 
 #include <memory>
@@ -105,6 +105,8 @@ class Block final : public runtime::Task {
   // A kernel that throws Cancelled because its block was told to stop has not failed.
   bool gave_up(const std::exception& error) const;
   void create_channel(Next ip);
+  void open_link(Next ip);
+  Next collective(Next ip);
   void check_sizes_of(Next ip);
 
   Phase phase_ = Phase::kBetweenOps;

@@ -43,7 +43,8 @@ spdlog::level::level_enum spdlog_level(LogLevel level) {
 }  // namespace
 
 Engine::Engine(const ExecutorOptions& options, bool simulated)
-    : plans(option_within("cached_plans", options.cached_plans, 0, INT32_MAX)),
+    : communicator(options.communicator),
+      plans(option_within("cached_plans", options.cached_plans, 0, INT32_MAX)),
       worker_spaces(worker_count(options)),
       worker_boxes(worker_spaces.size()),
       blocking_turns(

@@ -28,6 +28,7 @@ class Engine {
   LogLevel log_level() const { return log_level_; }
   bool logs(LogLevel level) const { return level >= log_level_; }
 
+  const Communicator communicator;
   PlanCache plans;
   Ref<BufferPool> pool = Ref<BufferPool>::make();
   std::vector<Workspace> worker_spaces;

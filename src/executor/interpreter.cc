@@ -99,6 +99,8 @@ bool divides_in_32_bits(int64_t a, int64_t b) {
       case Opcode::kClose: SLUICE_GO_ON(close(ip));
       case Opcode::kSelect: SLUICE_GO_ON(start_select(ip));
       case Opcode::kSleep: SLUICE_GO_ON(sleep(ip));
+      case Opcode::kLink: open_link(ip++); continue;
+      case Opcode::kCollective: SLUICE_GO_ON(collective(ip));
       case Opcode::kGo: SLUICE_GO_ON(go(ip));
       case Opcode::kScopeLeave: SLUICE_GO_ON(leave_scope(ip));
         // clang-format on

@@ -27,6 +27,8 @@ class BlockHost final : public KernelHost {
   uint64_t seed() const override { return run_.seed(); }
   double now_ms() const override { return run_.now_ms(); }
   int workers() const override { return engine_.scheduler.workers(); }
+  int rank() const override { return engine_.communicator.rank(); }
+  int rank_count() const override { return engine_.communicator.rank_count(); }
   bool stopping() const override { return run_.aborted() || block_.cancelled(); }
   BufferPool* pool() override { return engine_.pool.get(); }
 

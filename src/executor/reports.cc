@@ -6,6 +6,7 @@
 
 #include "base/fail.h"
 #include "base/text.h"
+#include "program/descs.h"
 #include "program/literal.h"
 
 namespace sluice {
@@ -81,6 +82,12 @@ std::string describe_failure(const Plan& plan, SiteId site, const std::exception
   if (op->has_go()) return fmt::format("cannot start block {}: {}", quote(op->go().block()), cause);
   if (op->has_channel_create()) {
     return fmt::format("cannot create channel {}: {}", quote(op->channel_create().out()), cause);
+  }
+  if (op->has_link_open()) {
+    return fmt::format("cannot open link {}: {}", quote(op->link_open().name()), cause);
+  }
+  if (const proto::Collective* collective = collective_of(*op)) {
+    return fmt::format("{} {}: {}", op_name(*op), quote(collective->name()), cause);
   }
   if (!op->has_kernel()) return cause;
   std::vector<std::string> variables;

@@ -256,6 +256,19 @@ runtime::Time RunState::look(runtime::Worker*& worker) {
   return checkpointer_ ? std::min(next, checkpointer_->advance(worker, blocks_)) : next;
 }
 
+std::vector<FoundBlock> RunState::stuck_among(const std::vector<FoundBlock>& all) const {
+  std::vector<Object*> held(fed_channels_.size());
+  std::ranges::transform(fed_channels_, held.begin(), Access::object);
+  const size_t fed = held.size();
+  for (const OwnLinks::Half& half : own_links_.half_open()) {
+    held.push_back(Access::object(half.channel));
+  }
+  std::vector<FoundBlock> stuck = find_stuck(all, held);
+  if (held.size() == fed || stuck.size() == all.size()) return stuck;
+  // Any block that can go on may yet open the other end of a link.
+  return find_stuck(all, std::span(held).first(fed));
+}
+
 void RunState::look_for_stuck_blocks(runtime::Worker& worker) {
   // A search takes time in proportion to the blocks, so it is rationed: generously while the entry
   // block waits, since then the run may be deadlocked, and otherwise a warning is all it can give.
@@ -271,7 +284,7 @@ void RunState::look_for_stuck_blocks(runtime::Worker& worker) {
   }
   scheduler->stop_world(worker, [&] {
     const std::vector<FoundBlock> all = all_blocks(blocks_);
-    const std::vector<FoundBlock> stuck = find_stuck(all, fed_channels_);
+    const std::vector<FoundBlock> stuck = stuck_among(all);
     const auto is_entry = [](const FoundBlock& found) {
       return found.block->started_at() == Block::kEntry;
     };

@@ -8,6 +8,7 @@
 
 #include "executor/block.h"
 #include "executor/engine.h"
+#include "executor/ranks/own_links.h"
 #include "executor/reports.h"
 #include "runtime/event.h"
 
@@ -54,6 +55,7 @@ class RunState final : public runtime::Task {
   bool watched() const { return recorder_ || checkpointer_ || scheduler->simulated(); }
   Recorder* recorder() const { return recorder_.get(); }
   InputFiles* input_files() const;
+  OwnLinks& own_links() { return own_links_; }
   std::optional<double> take_time_left(const Block& block) const;
   Ref<TypedChannel> make_channel(const std::shared_ptr<const ChannelOrigin>& origin,
                                  uint32_t capacity) const;
@@ -76,6 +78,7 @@ class RunState final : public runtime::Task {
   runtime::Time look(runtime::Worker*& worker);
   Block& make_entry_block(runtime::Worker& worker);
   bool forbids_solo() const { return has_host_channels_ || recorder_; }
+  std::vector<FoundBlock> stuck_among(const std::vector<FoundBlock>& all) const;
   void look_for_stuck_blocks(runtime::Worker& worker);
   void abort_with(runtime::Worker* worker, std::exception_ptr reason, bool overrides_results);
   void finish(runtime::Worker& worker);
@@ -88,6 +91,7 @@ class RunState final : public runtime::Task {
   // Whether the host can reach any of its channels while it runs.
   bool has_host_channels_ = false;
   std::vector<Value> fed_channels_;
+  OwnLinks own_links_;
   std::atomic<bool> aborted_{false};
   std::atomic<bool> holding_{false};
   uint64_t seed_;

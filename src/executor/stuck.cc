@@ -22,9 +22,9 @@ class StuckSearch {
     for (TypedChannel* channel : locked_) channel->lock().unlock();
   }
 
-  std::vector<FoundBlock> run(std::span<const Value> run_holds) {
+  std::vector<FoundBlock> run(std::span<Object* const> run_holds) {
     for (uint32_t i = 0; i < blocks_.size(); ++i) examine_block(i);
-    for (const Value& value : run_holds) ++nodes_[node_of(Access::object(value))].references;
+    for (Object* object : run_holds) ++nodes_[node_of(object)].references;
     // It grows as objects are found inside others.
     for (size_t i = blocks_.size(); i < nodes_.size() && !busy_; ++i) examine_object(i);
     if (busy_) return {};
@@ -177,7 +177,7 @@ std::vector<FoundBlock> all_blocks(runtime::Scope& root) {
 }
 
 std::vector<FoundBlock> find_stuck(const std::vector<FoundBlock>& blocks,
-                                   std::span<const Value> run_holds) {
+                                   std::span<Object* const> run_holds) {
   return StuckSearch(blocks).run(run_holds);
 }
 

@@ -20,6 +20,6 @@ std::vector<FoundBlock> all_blocks(runtime::Scope& root);
 // Those of all_blocks() that nothing can ever wake but cancellation. It never errs on the side of
 // too many. `run_holds` are the references to channels that the run itself has.
 std::vector<FoundBlock> find_stuck(const std::vector<FoundBlock>& blocks,
-                                   std::span<const Value> run_holds);
+                                   std::span<Object* const> run_holds);
 
 }  // namespace sluice

@@ -1,4 +1,4 @@
-// Kernels that compute nothing: copies, the clock and the progress line.
+// Kernels that compute nothing: copies, the clock, the rank and the progress line.
 #include <cmath>
 
 #include "base/fail.h"
@@ -77,6 +77,20 @@ void add_basic_kernels(Registry& registry) {
       .doc = "FLOAT64 milliseconds since the run began, by the scheduler's clock.",
       .infer = [](const InferContext&) { return std::vector<Type>{DType::kFloat64}; },
       .compute = [](KernelContext& context) { context.set(0, context.host().now_ms()); },
+  });
+  const auto infer_number = [](const InferContext&) { return std::vector<Type>{DType::kInt64}; };
+  registry.add({
+      .name = "rank",
+      .doc = "The INT64 rank of this process, from 0.",
+      .infer = infer_number,
+      .compute = [](KernelContext& context) { context.set(0, int64_t{context.host().rank()}); },
+  });
+  registry.add({
+      .name = "rank_count",
+      .doc = "The INT64 number of ranks that run the program: 1 without mpirun.",
+      .infer = infer_number,
+      .compute =
+          [](KernelContext& context) { context.set(0, int64_t{context.host().rank_count()}); },
   });
   registry.add({
       .name = "progress",

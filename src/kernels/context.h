@@ -38,6 +38,8 @@ class KernelHost {
   // Since the run began, by the scheduler's clock.
   virtual double now_ms() const = 0;
   virtual int workers() const = 0;
+  virtual int rank() const { return 0; }
+  virtual int rank_count() const { return 1; }
   virtual void progress(std::string_view line) = 0;
   virtual void warn(std::string_view message) = 0;
   // Whether the block has been told to stop. A kernel that may take seconds polls it, and throws

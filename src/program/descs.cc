@@ -219,4 +219,15 @@ proto::Attribute to_desc(const Attribute& attribute) {
   return desc;
 }
 
+const proto::Collective* collective_of(const proto::OpDesc& op) {
+  if (op.has_all_reduce()) return &op.all_reduce();
+  if (op.has_broadcast()) return &op.broadcast();
+  if (op.has_all_gather()) return &op.all_gather();
+  return op.has_barrier() ? &op.barrier() : nullptr;
+}
+
+const std::string& op_name(const proto::OpDesc& op) {
+  return proto::OpDesc::descriptor()->FindFieldByNumber(op.op_case())->name();
+}
+
 }  // namespace sluice

@@ -21,4 +21,9 @@ proto::Type to_desc(const Type& type);
 proto::TensorDesc to_desc(const Tensor& tensor);
 proto::Attribute to_desc(const Attribute& attribute);
 
+// Null if the op is no collective.
+const proto::Collective* collective_of(const proto::OpDesc& op);
+// Of an op that is not empty: its field's name, such as "all_reduce".
+const std::string& op_name(const proto::OpDesc& op);
+
 }  // namespace sluice

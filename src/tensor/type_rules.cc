@@ -49,6 +49,12 @@ Type widen(const Type& a, const Type& b) {
   return {a.dtype(), shape};
 }
 
+Type gathered_type(const Type& type) {
+  Shape shape = type.is_scalar() ? Shape{1} : type.shape();
+  shape[0] = -1;
+  return {type.dtype(), shape};
+}
+
 bool has_fixed_size(const Type& type) {
   if (type.kind() == Type::Kind::kList) return has_fixed_size(type.elements()[0]);
   return std::ranges::any_of(type.shape(), [](int64_t size) { return size >= 0; });

@@ -19,6 +19,9 @@ bool compatible(const Type& a, const Type& b);
 // For types that are the same but for sizes: keeps the sizes that agree, and makes the rest -1.
 Type widen(const Type& a, const Type& b);
 
+// What all_gather makes of tensors of this type.
+Type gathered_type(const Type& type);
+
 // Whether a value of this type can have the wrong sizes for it.
 bool has_fixed_size(const Type& type);
 

@@ -65,6 +65,13 @@ enum class Kind {
   kSleep,  // in[0]
   kPrint,  // text, in
   kFail,   // text
+
+  // These have their name in text.
+  kLinkOpen,   // out = an end with capacity in[0] and peer in[1]; flag: it sends
+  kAllReduce,  // out = in, combined by the Reduction in value
+  kBroadcast,  // out = in[1...] of rank in[0]
+  kAllGather,  // out = in, joined
+  kBarrier,
 };
 
 // What differentiation makes of a kernel's results.

@@ -121,7 +121,8 @@ class BlockLowering {
     kernel.set_ok(name(op.ok));
   }
 
-  void lower_create(const Op& op, proto::ChannelCreate& create) {
+  template <class Create>
+  void lower_create(const Op& op, Create& create) {
     create.set_out(name(op.out[0]));
     for (const Type& element : op.out[0]->type.elements())
       *create.add_elements() = to_desc(element);
@@ -130,6 +131,22 @@ class BlockLowering {
     } else if (const auto capacity = op.in[0].value.item<int64_t>(); capacity > 0) {
       create.set_capacity(capacity);
     }
+  }
+
+  void lower_link(const Op& op, proto::LinkOpen& link) {
+    lower_create(op, link);
+    link.set_name(op.text);
+    op.flag ? link.set_to(text(op.in[1])) : link.set_from(text(op.in[1]));
+  }
+
+  void lower_collective(const Op& op, proto::Collective& collective) {
+    collective.set_name(op.text);
+    if (op.kind == Kind::kBroadcast) collective.set_root(text(op.in[0]));
+    if (op.kind == Kind::kAllReduce) {
+      collective.set_reduction(static_cast<proto::Collective::Reduction>(op.value.item<int64_t>()));
+    }
+    add_inputs(op, collective.mutable_values(), op.in.size() - op.out.size());
+    add_outputs(op, collective.mutable_out());
   }
 
   template <class Send>
@@ -195,6 +212,16 @@ class BlockLowering {
         return add_inputs(op, desc.mutable_print()->mutable_values());
       case Kind::kFail:
         return desc.mutable_fail()->set_message(op.text);
+      case Kind::kLinkOpen:
+        return lower_link(op, *desc.mutable_link_open());
+      case Kind::kAllReduce:
+        return lower_collective(op, *desc.mutable_all_reduce());
+      case Kind::kBroadcast:
+        return lower_collective(op, *desc.mutable_broadcast());
+      case Kind::kAllGather:
+        return lower_collective(op, *desc.mutable_all_gather());
+      case Kind::kBarrier:
+        return lower_collective(op, *desc.mutable_barrier());
       case Kind::kBreak:
         return desc.set_jump(proto::BREAK);
       case Kind::kContinue:

@@ -119,11 +119,30 @@ std::string shown_kernel(const proto::Kernel& desc) {
   return shown_name(desc.type()) + "(" + join(parts) + ")";
 }
 
-std::string shown_create(const proto::ChannelCreate& desc) {
+// `leading` is the function and its first arguments.
+template <class Create>
+std::string shown_create(const Create& desc, const std::string& leading) {
   std::string capacity = desc.capacity() > 0 ? ", " + std::to_string(desc.capacity()) : "";
   if (desc.has_capacity_from()) capacity = ", " + shown_name(desc.capacity_from());
-  return fmt::format("{} = make(channel<{}>{})", shown_name(desc.out()),
+  return fmt::format("{} = {}channel<{}>{})", shown_name(desc.out()), leading,
                      shown_list(desc.elements(), shown_type), capacity);
+}
+
+std::string shown_link(const proto::LinkOpen& desc) {
+  return shown_create(
+      desc, fmt::format("link({}, {}: {}, ", quote(desc.name()), desc.has_to() ? "to" : "from",
+                        shown_name(desc.has_to() ? desc.to() : desc.from())));
+}
+
+std::string shown_collective(const proto::OpDesc& op) {
+  const proto::Collective& desc = *collective_of(op);
+  std::vector<std::string> parts{quote(desc.name())};
+  if (!desc.values().empty()) parts.push_back(shown_names(desc.values()));
+  if (!desc.root().empty()) parts.push_back("root: " + shown_name(desc.root()));
+  if (op.has_all_reduce()) {
+    parts.push_back("reduction: " + proto::Collective::Reduction_Name(desc.reduction()));
+  }
+  return shown_targets(desc.out()) + op_name(op) + "(" + join(parts) + ")";
 }
 
 template <class Send>
@@ -160,7 +179,14 @@ std::string shown_statement(const proto::OpDesc& op) {
     case Op::kKernel:
       return shown_targets(op.kernel().out(), op.kernel().ok()) + shown_kernel(op.kernel());
     case Op::kChannelCreate:
-      return shown_create(op.channel_create());
+      return shown_create(op.channel_create(), "make(");
+    case Op::kLinkOpen:
+      return shown_link(op.link_open());
+    case Op::kAllReduce:
+    case Op::kBroadcast:
+    case Op::kAllGather:
+    case Op::kBarrier:
+      return shown_collective(op);
     case Op::kChannelSend:
       return shown_send(op.channel_send(), op.channel_send().is_copy());
     case Op::kChannelRecv:

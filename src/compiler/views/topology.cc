@@ -173,13 +173,21 @@ class TopologySearch {
         values.empty() ? &Traffic::signals : (is_copy ? &Traffic::copies : &Traffic::moves));
   }
 
-  void create(const proto::ChannelCreate& desc) {
+  template <class Create>
+  void create(const Create& desc, const std::string& name, int64_t capacity) {
     proto::Type type;
     *type.mutable_channel()->mutable_elements() = desc.elements();
     creations_.push_back(
         {cell(*here_, desc.out()),
-         {desc.out(), from_desc(type),
-          desc.has_capacity_from() ? desc.capacity_from() : std::to_string(desc.capacity())}});
+         {name, from_desc(type),
+          desc.has_capacity_from() ? desc.capacity_from() : std::to_string(capacity)}});
+  }
+
+  // Every rank runs the same program, so all the ends of one name are drawn as one channel.
+  void link(const proto::LinkOpen& desc) {
+    const auto [first, added] = links_.try_emplace(desc.name(), cell(*here_, desc.out()));
+    if (added) create(desc, "link " + desc.name(), link_capacity(desc.capacity()));
+    aliases_.merge(first->second, cell(*here_, desc.out()));
   }
 
   void select(const proto::Select& desc, bool many) {
@@ -200,7 +208,10 @@ class TopologySearch {
           }
           break;
         case Op::kChannelCreate:
-          create(op.channel_create());
+          create(op.channel_create(), op.channel_create().out(), op.channel_create().capacity());
+          break;
+        case Op::kLinkOpen:
+          link(op.link_open());
           break;
         case Op::kChannelSend:
           send(op.channel_send().channel(), op.channel_send().values(),
@@ -268,6 +279,7 @@ class TopologySearch {
   Visit* here_ = nullptr;
   Aliases aliases_;
   std::vector<std::pair<size_t, Topology::Creation>> creations_;
+  std::unordered_map<std::string_view, size_t> links_;  // A cell for each name.
   std::vector<ChannelUse> uses_;
   Topology topology_;
 };

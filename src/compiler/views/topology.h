@@ -18,7 +18,7 @@ struct Topology {
     bool many;  // Started in a loop, by recursion, or by one that is.
   };
 
-  // A channel_create op, or a param of the entry block.
+  // A channel_create op, a link's name, or a param of the entry block.
   struct Creation {
     std::string name;
     Type type;

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "executor/run_state.h"
 #include "executor/snapshot/state.h"
 #include "tensor/dtype.h"
 #include "tensor/resource.h"
@@ -40,6 +41,12 @@ class Capture {
       if (slot.part == SavedSlot::Part::kCount) loop.set_count(word.integer);
       if (slot.part == SavedSlot::Part::kChannel) loop.set_channel(channel(TypedChannel::of(word)));
     }
+  }
+
+  void add_link(const OwnLinks::Half& half) {
+    Saved::HalfOpenLink& saved = *snapshot_.message.add_links();
+    saved.set_channel(channel(TypedChannel::of(half.channel)));
+    saved.set_sends(half.sends);
   }
 
   const std::string& path(SiteId site) {
@@ -126,9 +133,11 @@ class Capture {
 
 }  // namespace
 
-void capture_blocks(const Plan& plan, std::span<const FoundBlock> blocks,
-                    runtime::Scheduler& scheduler, SnapshotData& snapshot) {
+void capture_blocks(RunState& run, std::span<const FoundBlock> blocks, SnapshotData& snapshot) {
+  const Plan& plan = run.plan();
+  runtime::Scheduler& scheduler = *run.scheduler;
   Capture capture(plan, snapshot);
+  for (const OwnLinks::Half& half : run.own_links().half_open()) capture.add_link(half);
   for (const FoundBlock& found : blocks) {
     Block& block = *found.block;
     proto::Snapshot::Block& saved = *snapshot.message.add_blocks();

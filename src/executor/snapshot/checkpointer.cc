@@ -199,7 +199,7 @@ std::optional<SnapshotData> Checkpointer::capture(runtime::Scope& root) {
   SnapshotData snapshot{header_, {}};
   snapshot.message.set_elapsed_ms(run_.now_ms());
   inputs_.save(snapshot.message);
-  capture_blocks(run_.plan(), found, *run_.scheduler, snapshot);
+  capture_blocks(run_, found, snapshot);
   // A resumed block may have been held before it could set its timer again.
   for (size_t i = 0; i < found.size(); ++i) {
     const auto left = times_left_.find(found[i].block);

@@ -62,6 +62,17 @@ class Decoder {
     return block;
   }
 
+  void restore_link(const Saved::HalfOpenLink& saved) {
+    if (saved.channel() >= channels_.size()) fail("a channel is missing");
+    const Op& at = op(snapshot_.message.channels(static_cast<int>(saved.channel())).created_by());
+    const proto::OpDesc& opener = *plan_.sites[at.site].op;
+    if (!opener.has_link_open()) fail("a link was not made by link_open");
+    const LinkName& link = plan_.link_names.at(opener.link_open().name());
+    const Value restored = channel(saved.channel(), link.type);
+    run_.own_links().open(link.number, saved.sends(),
+                          [&] { return Ref<TypedChannel>::share(Access::object(restored)); });
+  }
+
  private:
   struct Op {
     SiteId site;
@@ -167,7 +178,9 @@ class Decoder {
   Value make_channel(const Saved::Channel& saved, const Type& type) {
     if (saved.created_by().empty()) return zero_of(type);
     const std::vector<const Instruction*>& code = op(saved.created_by()).code;
-    const auto create = std::ranges::find(code, Opcode::kCreate, &Instruction::opcode);
+    const auto create = std::ranges::find_if(code, [](const Instruction* instruction) {
+      return instruction->opcode == Opcode::kCreate || instruction->opcode == Opcode::kLink;
+    });
     if (create == code.end() || plan_.channels[(*create)->c]->type != type ||
         std::cmp_greater(saved.messages_size(), saved.capacity())) {
       fail("a channel does not fit {}", saved.created_by());
@@ -201,6 +214,7 @@ class Decoder {
 
 std::vector<SavedBlock> decode_blocks(RunState& run, const SnapshotData& snapshot) {
   Decoder decoder(run, snapshot);
+  for (const auto& link : snapshot.message.links()) decoder.restore_link(link);
   std::vector<SavedBlock> blocks;
   for (const proto::Snapshot::Block& saved : snapshot.message.blocks()) {
     SavedBlock block = decoder.block(saved);

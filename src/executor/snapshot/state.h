@@ -13,8 +13,7 @@ namespace sluice {
 
 // Adds the blocks, with their channels and buffers. The world is stopped, and every block is held
 // or waiting.
-void capture_blocks(const Plan& plan, std::span<const FoundBlock> blocks,
-                    runtime::Scheduler& scheduler, SnapshotData& snapshot);
+void capture_blocks(RunState& run, std::span<const FoundBlock> blocks, SnapshotData& snapshot);
 
 // A block as a snapshot had it, checked against the plan.
 struct SavedBlock {
@@ -32,7 +31,8 @@ struct SavedBlock {
   std::optional<double> ms_left;
 };
 
-// Throws Error if the snapshot does not fit the run's plan.
+// Also restores the run's half-open links. Throws Error if the snapshot does not fit the run's
+// plan.
 std::vector<SavedBlock> decode_blocks(RunState& run, const SnapshotData& snapshot);
 
 }  // namespace sluice
