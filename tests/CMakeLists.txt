@@ -48,3 +48,5 @@ if(SLUICE_BUILD_EXAMPLES)
                                PRIVATE SLUICE_EXAMPLES_DIR="${PROJECT_BINARY_DIR}/programs")
   endif()
 endif()
+
+add_subdirectory(fuzz)
