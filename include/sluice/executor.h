@@ -51,6 +51,9 @@ struct ExecutorOptions {
   int blocking_threads = 32;
   /// Compiled programs to keep; the least recently used goes first.
   int cached_plans = 64;
+  /// The most bytes that all runs together may hold in tensors, lists, channels, blocks and tables;
+  /// 0 means no limit. The op that would pass it fails. Feeds do not count, and results do.
+  int64_t memory_limit = 0;
   /// Logs go to standard error.
   LogLevel log_level = LogLevel::kWarning;
   /// With several ranks, each run spans them all: every rank starts the same program, entry and

@@ -16,6 +16,8 @@ struct ExploreOptions {
   uint64_t seed = 0;
   /// A schedule that has not ended after this many switches between blocks ends with TimedOut.
   int64_t max_steps = 1'000'000;
+  /// As in ExecutorOptions.
+  int64_t memory_limit = 0;
 };
 
 struct Exploration {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 #include <optional>
 
@@ -12,5 +13,8 @@ int usable_cores(const std::filesystem::path& root = "/");
 // The tightest CPU quota, in whole cores rounded up, on the process's control groups (version 1 or
 // 2) or their ancestors.
 std::optional<int> quota_cores(const std::filesystem::path& root);
+
+// The machine's memory and swap, within the cap on the process's control groups.
+int64_t usable_memory(const std::filesystem::path& root = "/");
 
 }  // namespace sluice

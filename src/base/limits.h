@@ -1,27 +1,40 @@
-// Every limit on input, in one place. Each stands well above real use; docs/format.md lists them.
+// Every limit on input, in one place. Each stands well above real use; docs/limits.md lists them,
+// and a test keeps the two in step.
 #pragma once
 
 #include <cstdint>
+
+#include "sluice/type.h"
 
 namespace sluice::limits {
 
 inline constexpr int kFormatVersion = 1;
 inline constexpr int kOpNesting = 16;
 inline constexpr int kTypeNesting = 16;
+inline constexpr int kCallDepth = 100'000;
 inline constexpr int64_t kProgramBytes = int64_t{1} << 30;
 inline constexpr int64_t kTensorBytes = int64_t{1} << 36;
+inline constexpr int kTensorRank = Shape::kMaxRank;
 inline constexpr int64_t kChannelCapacity = (int64_t{1} << 32) - 1;
 inline constexpr int64_t kLiveBlocks = 10'000'000;
 inline constexpr int64_t kWindowSize = 1 << 20;  // Of a kernel, stride, dilation or padding.
+inline constexpr int64_t kSplitParts = 1 << 16;
+inline constexpr int64_t kStackBytes = 8 << 20;  // Of a kernel.
 inline constexpr int kWorkers = 1024;
 inline constexpr int kStageWorkers = 65536;
 inline constexpr int kBlockingThreads = 1024;
 inline constexpr int64_t kFileHeaderBytes = 100'000'000;  // Of a .npy or safetensors file.
+// Past this many bytes, a gzipped file may be only so many times as large as it is stored.
+inline constexpr int64_t kGzipFreeBytes = int64_t{1} << 30;
+inline constexpr int64_t kGzipExpansion = 250;
 inline constexpr int64_t kCsvRowBytes = int64_t{1} << 24;
 inline constexpr int64_t kImageBytes = int64_t{1} << 30;
 inline constexpr int64_t kImagePixels = int64_t{1} << 28;
 inline constexpr int kJpegScans = 500;
 inline constexpr int64_t kShards = 1 << 16;
 inline constexpr int64_t kEmbeddingWidth = 1 << 16;
+inline constexpr int64_t kSnapshotStateBytes = INT32_MAX;  // Without its tensors of numbers.
+inline constexpr int64_t kTraceEvents = 1'000'000;
+inline constexpr int kReportedErrors = 50;
 
 }  // namespace sluice::limits

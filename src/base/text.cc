@@ -69,6 +69,14 @@ std::string counted(int64_t count, std::string_view noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
 
+std::string byte_size(int64_t bytes) {
+  if (bytes < 1024) return counted(bytes, "byte");
+  auto size = static_cast<double>(bytes) / 1024;
+  const char* prefix = "KMGTPE";
+  for (; size >= 1024; size /= 1024) ++prefix;
+  return fmt::format("{:.4g} {}iB", size, *prefix);
+}
+
 std::string join(std::span<const std::string> parts, std::string_view separator) {
   std::string result;
   for (size_t i = 0; i < parts.size(); ++i) {

@@ -17,6 +17,9 @@ std::string suggest(std::string_view name, std::span<const std::string> candidat
 // "1 value", "3 values".
 std::string counted(int64_t count, std::string_view noun);
 
+// "12 bytes", "1.5 MiB".
+std::string byte_size(int64_t bytes);
+
 std::string join(std::span<const std::string> parts, std::string_view separator = ", ");
 
 }  // namespace sluice

@@ -30,6 +30,7 @@ void assemble(const Flow& flow, Plan& plan) {
     const auto append = [&](const Instruction& instruction) {
       plan.code.push_back(instruction);
       plan.code_sites.push_back(step.site);
+      plan.code_steps.push_back(i);
     };
     step_starts.push_back(plan.code.size());
     for (const auto& [first, bits] : step.drops_before) {

@@ -3,6 +3,8 @@
 #include <set>
 
 #include "base/fail.h"
+#include "base/limits.h"
+#include "base/memory.h"
 #include "base/text.h"
 #include "compiler/declared_type.h"
 #include "compiler/lowering.h"
@@ -86,6 +88,7 @@ void size_stacks(Plan& plan, Diagnostics& diagnostics) {
   }
   enum class State { kNew, kOpen, kDone };
   std::vector<State> states(plan.blocks.size(), State::kNew);
+  std::vector<int> depths(plan.blocks.size());  // Of the longest chain of calls from each.
   for (BlockPlan& block : plan.blocks) block.stack_words = block.frame.size();
   for (uint32_t root = 0; root < plan.blocks.size(); ++root) {
     for (std::vector<uint32_t> open{root}; !open.empty();) {
@@ -108,6 +111,11 @@ void size_stacks(Plan& plan, Diagnostics& diagnostics) {
                                                  "`go` may start a block again",
                                                  quote(callee.name)));
       }
+      if (depths[call.callee] == limits::kCallDepth) {
+        diagnostics.error(call.site,
+                          fmt::format("calls nest more than {} deep", limits::kCallDepth));
+      }
+      depths[index] = std::max(depths[index], depths[call.callee] + 1);
       caller.stack_words =
           std::max<uint32_t>(caller.stack_words, caller.frame.size() + callee.stack_words);
       caller.select_cases = std::max(caller.select_cases, callee.select_cases);
@@ -134,6 +142,22 @@ std::shared_ptr<const Plan> compile(const Program& program) {
   size_stacks(*plan, diagnostics);
   diagnostics.throw_any();
   return plan;
+}
+
+void find_held_objects(const Plan& plan, std::span<HeldObjects> places) {
+  // The answers for every instruction would take more room than the plan, so it is made again.
+  const UnderBudget uncounted(nullptr);
+  Plan again(ProgramBody{plan.sites.shared_source(), plan.kernels});
+  Diagnostics diagnostics(again.sites);
+  declare_blocks(again, diagnostics);
+  std::vector<std::vector<HeldObjects*>> asked(plan.blocks.size());
+  for (HeldObjects& place : places) {
+    place.step = plan.code_steps[place.position - plan.code.data()];
+    asked[plan.sites[plan.site_of(place.position)].block].push_back(&place);
+  }
+  for (uint32_t i = 0; i < plan.blocks.size(); ++i) {
+    if (!asked[i].empty()) lower_block(i, again, diagnostics, asked[i]);
+  }
 }
 
 void Program::check() const { compile(*this); }

@@ -1,6 +1,7 @@
 #include "compiler/diagnostics.h"
 
 #include "base/fail.h"
+#include "base/limits.h"
 #include "base/text.h"
 
 namespace sluice {
@@ -16,8 +17,7 @@ void Diagnostics::error(SiteId site, std::string_view text, SiteId note_site,
 }
 
 void Diagnostics::add(std::string error) {
-  constexpr size_t kMostErrors = 50;
-  if (errors_.size() == kMostErrors) {
+  if (std::ssize(errors_) == limits::kReportedErrors) {
     errors_.emplace_back("note: there are more errors than these");
     throw_any();
   }

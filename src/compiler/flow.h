@@ -51,7 +51,8 @@ struct Flow {
 
 // Reports every read of a variable that may hold no value. Turns each last read into a move, and
 // drops objects where they die: so a slot that holds an object will still be used.
-void analyze_liveness(Flow& flow, const Variables& variables, Plan& plan, Diagnostics& diagnostics);
+void analyze_liveness(Flow& flow, const Variables& variables, Plan& plan, Diagnostics& diagnostics,
+                      std::span<HeldObjects* const> asked);
 
 // Appends the steps to the plan's code.
 void assemble(const Flow& flow, Plan& plan);

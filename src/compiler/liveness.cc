@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <queue>
+#include <ranges>
 #include <set>
 #include <span>
 
@@ -47,9 +48,10 @@ class Liveness {
   Liveness(Flow& flow, const Variables& variables, Plan& plan, Diagnostics& diagnostics)
       : flow_(flow), variables_(variables), plan_(plan), diagnostics_(diagnostics) {}
 
-  void run() {
+  void run(std::span<HeldObjects* const> asked) {
     find_stretches();
     find_reachable();
+    for (HeldObjects* place : asked) place->reachable = stretch_at(place->step).reachable;
     std::erase_if(flow_.uses, [&](const Use& use) { return !stretch_at(use.step).reachable; });
     std::ranges::stable_sort(flow_.uses, {}, &Use::slot);
     for (auto first = flow_.uses.begin(); first != flow_.uses.end();) {
@@ -60,6 +62,7 @@ class Liveness {
       report_unassigned(base);
       for (size_t i = 0; i < group_.size(); ++i) settle_use(i);
       drop_on_edges(base);
+      for (HeldObjects* place : asked) add_held(base, *place);
       for (const uint32_t index : std::exchange(touched_, {})) stretches_[index].masks = {};
       first = last;
     }
@@ -179,6 +182,23 @@ class Liveness {
     }
   }
 
+  void add_held(Slot base, HeldObjects& place) {
+    const Stretch& stretch = stretch_at(place.step);
+    if (!stretch.masks.touched) return;
+    // Inside a call, its arguments have been read and its results are yet to be written.
+    const bool in_call = place.position->opcode == Opcode::kCall;
+    SlotMask live = stretch.masks.live_out;
+    for (const Use& use : std::views::reverse(group_)) {
+      if (use.step < place.step || use.step > stretch.last) continue;
+      if (in_call && use.step == place.step && is_read(use)) continue;
+      live = is_read(use) ? live | bit_of(use.slot) : live & ~bit_of(use.slot);
+    }
+    for (; live != 0; live &= live - 1) {
+      const Slot slot = base + std::countr_zero(live);
+      if (variables_.is_object(slot)) place.slots.push_back(slot);
+    }
+  }
+
   // The reads that can be reached from `start`, a use of the variable or else the block's
   // beginning, without passing a write or a move.
   std::vector<const Use*> reads_from(Slot slot, const Use* start) const {
@@ -255,9 +275,9 @@ class Liveness {
 
 }  // namespace
 
-void analyze_liveness(Flow& flow, const Variables& variables, Plan& plan,
-                      Diagnostics& diagnostics) {
-  Liveness(flow, variables, plan, diagnostics).run();
+void analyze_liveness(Flow& flow, const Variables& variables, Plan& plan, Diagnostics& diagnostics,
+                      std::span<HeldObjects* const> asked) {
+  Liveness(flow, variables, plan, diagnostics).run(asked);
 }
 
 }  // namespace sluice

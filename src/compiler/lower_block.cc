@@ -11,7 +11,8 @@
 
 namespace sluice {
 
-void lower_block(uint32_t index, Plan& plan, Diagnostics& diagnostics) {
+void lower_block(uint32_t index, Plan& plan, Diagnostics& diagnostics,
+                 std::span<HeldObjects* const> asked) {
   const size_t errors = diagnostics.count();
   const size_t calls = plan.calls.size();
   Variables::Hindsight hindsight;
@@ -24,7 +25,7 @@ void lower_block(uint32_t index, Plan& plan, Diagnostics& diagnostics) {
   if (diagnostics.count() > errors) return;
 
   const Variables& variables = lowering->variables();
-  analyze_liveness(lowering->flow(), variables, plan, diagnostics);
+  analyze_liveness(lowering->flow(), variables, plan, diagnostics, asked);
   BlockPlan& block = plan.blocks[index];
   block.entry = plan.code.size();
   assemble(lowering->flow(), plan);

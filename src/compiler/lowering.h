@@ -16,8 +16,10 @@
 
 namespace sluice {
 
-// Fills in plan.blocks[index], whose params and results have their types already.
-void lower_block(uint32_t index, Plan& plan, Diagnostics& diagnostics);
+// Fills in plan.blocks[index], whose params and results have their types already, and
+// answers what is `asked` about it.
+void lower_block(uint32_t index, Plan& plan, Diagnostics& diagnostics,
+                 std::span<HeldObjects* const> asked = {});
 
 class Lowering {
  public:

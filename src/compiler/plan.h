@@ -5,6 +5,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <unordered_map>
 #include <vector>
@@ -162,6 +163,7 @@ struct Plan {
 
   std::vector<Instruction> code;
   std::vector<SiteId> code_sites;
+  std::vector<uint32_t> code_steps;  // The step of its block's flow that each comes from.
 
   // What instructions refer to by index.
   std::vector<Field> fields;
@@ -181,5 +183,16 @@ struct Plan {
 
 // Verifies and lowers. Throws InvalidProgram with every error found.
 std::shared_ptr<const Plan> compile(const Program& program);
+
+// What a frame holds when it stands before an instruction, or inside it if that is a kCall.
+struct HeldObjects {
+  const Instruction* position;
+  uint32_t step = 0;
+  bool reachable = false;
+  std::vector<Slot> slots;  // Sorted. Every other slot for an object is empty.
+};
+
+// Fills in the rest of each from its position.
+void find_held_objects(const Plan& plan, std::span<HeldObjects> places);
 
 }  // namespace sluice

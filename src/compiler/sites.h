@@ -32,6 +32,7 @@ class Sites {
   SiteId add_op(SiteId parent, const char* field, int index, const proto::OpDesc& op);
 
   const Source& source() const { return *source_; }
+  const std::shared_ptr<const Source>& shared_source() const { return source_; }
   const Site& operator[](SiteId site) const { return sites_[site]; }
   const std::string& block_name(SiteId site) const;
 

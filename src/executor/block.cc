@@ -8,6 +8,14 @@
 #include "tensor/type_rules.h"
 
 namespace sluice {
+namespace {
+
+int64_t block_bytes(const BlockPlan& plan) {
+  return static_cast<int64_t>(sizeof(Block) + plan.stack_words * sizeof(Word) +
+                              runtime::Select::bytes_for(plan.select_cases));
+}
+
+}  // namespace
 
 Block::Block(RunState& run, uint32_t block, SiteId started_at)
     : Task(run.scheduler),
@@ -25,10 +33,12 @@ Block::Block(RunState& run, uint32_t block, SiteId started_at)
 }
 
 Block& Block::make(RunState& run, uint32_t block, SiteId started_at) {
-  const BlockPlan& plan = run.plan().blocks[block];
-  void* memory = ::operator new(sizeof(Block) + plan.stack_words * sizeof(Word) +
-                                runtime::Select::bytes_for(plan.select_cases));
-  return *new (memory) Block(run, block, started_at);
+  const int64_t bytes = block_bytes(run.plan().blocks[block]);
+  std::unique_ptr<void, decltype([](void* unused) { ::operator delete(unused); })> memory(
+      ::operator new(bytes));
+  // A block never outlives its scheduler, and so is spared the size of a MemoryCharge.
+  if (MemoryBudget* budget = run.scheduler->memory()) budget->take(bytes);
+  return *new (memory.release()) Block(run, block, started_at);
 }
 
 runtime::Select& Block::select() {
@@ -127,6 +137,9 @@ Block::Next Block::unwind() {
   });
   if (Recorder* recorder = run_.recorder()) recorder->ends(*this);
   runtime::add(run_.live_blocks, -1, worker_->solo());
+  if (MemoryBudget* budget = scheduler->memory()) {
+    budget->give_back(block_bytes(plan_.blocks[root_block_]));
+  }
   scope->leave(*worker_, *this);
   this->~Block();
   ::operator delete(this);

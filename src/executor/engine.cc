@@ -22,6 +22,11 @@ int worker_count(const ExecutorOptions& options) {
   return option_within("workers", options.workers, 0, limits::kWorkers);
 }
 
+Ref<MemoryBudget> budget_for(int64_t limit) {
+  if (limit < 0) fail<InvalidInput>("memory_limit must be 0 or more, not {}", limit);
+  return limit == 0 ? Ref<MemoryBudget>() : Ref<MemoryBudget>::make(limit);
+}
+
 spdlog::level::level_enum spdlog_level(LogLevel level) {
   switch (level) {
     case LogLevel::kTrace:
@@ -50,8 +55,8 @@ Engine::Engine(const ExecutorOptions& options, bool simulated)
       blocking_turns(
           1, {},
           option_within("blocking_threads", options.blocking_threads, 1, limits::kBlockingThreads)),
-      scheduler(simulated ? runtime::Scheduler::kSimulated
-                          : static_cast<int>(worker_spaces.size())),
+      scheduler(simulated ? runtime::Scheduler::kSimulated : static_cast<int>(worker_spaces.size()),
+                budget_for(options.memory_limit)),
       log_level_(options.log_level),
       logger_(std::make_unique<spdlog::logger>("sluice",
                                                std::make_shared<spdlog::sinks::stderr_sink_mt>())) {

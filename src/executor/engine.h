@@ -28,6 +28,13 @@ class Engine {
   LogLevel log_level() const { return log_level_; }
   bool logs(LogLevel level) const { return level >= log_level_; }
 
+  // From the cache, or compiled with its constants counted towards the memory limit.
+  std::shared_ptr<const Plan> plan_of(const Program& program) {
+    const UnderBudget counted(scheduler.memory());
+    return plans.get(program);
+  }
+  int64_t memory_limit() const { return scheduler.memory() ? scheduler.memory()->limit() : 0; }
+
   const Communicator communicator;
   PlanCache plans;
   Ref<BufferPool> pool = Ref<BufferPool>::make();

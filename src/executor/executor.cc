@@ -44,14 +44,16 @@ struct Executor::State : Engine {
 struct Run::State {
   State(const std::shared_ptr<Executor::State>& owner, const Program& program, Feeds feeds,
         RunOptions options)
-      : schedule(options.replay.empty() ? std::nullopt
-                                        : std::optional(replay_schedule(options.replay))),
-        engine(schedule ? std::make_shared<Executor::State>(
-                              ExecutorOptions{.workers = 1, .log_level = owner->log_level()}, true)
-                        : owner),
-        run(*engine, owner->plans.get(program), std::move(feeds), std::move(options)) {
-    if (schedule) {
-      replayer = std::jthread([this] { simulate(run, *schedule, INT64_MAX); });
+      : replay(options.replay.empty() ? std::nullopt : std::optional(parse_replay(options.replay))),
+        engine(replay ? std::make_shared<Executor::State>(
+                            ExecutorOptions{.workers = 1,
+                                            .memory_limit = owner->memory_limit(),
+                                            .log_level = owner->log_level()},
+                            true)
+                      : owner),
+        run(*engine, owner->plan_of(program), std::move(feeds), std::move(options)) {
+    if (replay) {
+      replayer = std::jthread([this] { simulate(run, replay->schedule, replay->max_steps); });
     } else {
       run.launch();
     }
@@ -64,7 +66,7 @@ struct Run::State {
     run.wait_until(runtime::kNever);
   }
 
-  std::optional<uint64_t> schedule;
+  std::optional<Replay> replay;
   std::shared_ptr<Executor::State> engine;
   RunState run;
   std::jthread replayer;
@@ -100,7 +102,7 @@ void Run::save_and_stop() { state_->run.save_and_stop(); }
 
 std::string Run::describe() {
   // Anything more on its worker would change the schedule.
-  if (state_->schedule) return "a replay cannot be looked into; give it a timeout instead";
+  if (state_->replay) return "a replay cannot be looked into; give it a timeout instead";
   Describer describer(state_->run);
   describer.scheduler->inject(describer);
   describer.done.wait_until(runtime::kNever, false);

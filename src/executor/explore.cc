@@ -22,18 +22,23 @@ bool same_results(const Results& a, const Results& b) {
 
 }  // namespace
 
-std::string replay_token(uint64_t schedule) { return fmt::format("s{}", schedule); }
-
-uint64_t replay_schedule(const std::string& token) {
-  uint64_t schedule = 0;
-  if (!token.empty()) std::from_chars(token.data() + 1, token.data() + token.size(), schedule);
-  if (replay_token(schedule) != token) {
-    fail<InvalidInput>("{} is not a replay token; `sluice explore` prints them", quote(token));
-  }
-  return schedule;
+std::string replay_token(Replay replay) {
+  if (replay.max_steps == INT64_MAX) return fmt::format("s{}", replay.schedule);
+  return fmt::format("s{}-{}", replay.schedule, replay.max_steps);
 }
 
-void simulate(RunState& run, uint64_t schedule, int64_t max_steps) {
+Replay parse_replay(const std::string& token) {
+  Replay replay;
+  const char* const end = token.data() + token.size();
+  const char* dash = token.empty() ? end : std::from_chars(&token[1], end, replay.schedule).ptr;
+  if (dash != end) std::from_chars(dash + 1, end, replay.max_steps);
+  if (replay_token(replay) != token || replay.max_steps < 1) {
+    fail<InvalidInput>("{} is not a replay token; `sluice explore` prints them", quote(token));
+  }
+  return replay;
+}
+
+bool simulate(RunState& run, uint64_t schedule, int64_t max_steps) {
   runtime::Simulation simulation(*run.scheduler, schedule);
   run.launch();
   while (simulation.step()) {
@@ -42,6 +47,7 @@ void simulate(RunState& run, uint64_t schedule, int64_t max_steps) {
                           TimedOut(fmt::format("error: the run had not ended after {} steps\n{}",
                                                max_steps, run.describe_stopped_world()))));
   }
+  return simulation.steps() >= max_steps;
 }
 
 Exploration explore(const Program& program, const Feeds& feeds, const ExploreOptions& options) {
@@ -50,8 +56,9 @@ Exploration explore(const Program& program, const Feeds& feeds, const ExploreOpt
   if (options.schedules < 1 || options.max_steps < 1) {
     fail<InvalidInput>("exploring needs at least one schedule and one step");
   }
-  Engine engine({.workers = 1, .log_level = LogLevel::kOff}, true);
-  const std::shared_ptr<const Plan> plan = engine.plans.get(program);
+  Engine engine({.workers = 1, .memory_limit = options.memory_limit, .log_level = LogLevel::kOff},
+                true);
+  const std::shared_ptr<const Plan> plan = engine.plan_of(program);
   const RunOptions run_options{
       .entry = options.entry, .seed = options.seed, .on_print = [](std::string_view) {}};
 
@@ -59,20 +66,20 @@ Exploration explore(const Program& program, const Feeds& feeds, const ExploreOpt
   while (found.schedules < options.schedules && !found.failure) {
     const uint64_t schedule = found.schedules++;
     RunState run(engine, plan, feeds, run_options);
-    simulate(run, schedule, options.max_steps);
+    const bool cut_short = simulate(run, schedule, options.max_steps);
     found.failure = run.failure();
     if (found.failure) {
       // Recording changes no choice, so the same schedule tells what happened.
       RunState again(engine, plan, feeds, run_options);
       again.record_until_failure();
       simulate(again, schedule, options.max_steps);
-      found.failure_token = replay_token(schedule);
+      found.failure_token = replay_token({schedule, cut_short ? options.max_steps : INT64_MAX});
       found.events = describe_events(*again.recorder(), kEventsShown);
     } else if (found.outcomes.size() < kMostOutcomes) {
       Results results = run.results();
       const auto same = [&](const auto& outcome) { return same_results(outcome.results, results); };
       if (std::ranges::none_of(found.outcomes, same)) {
-        found.outcomes.push_back({replay_token(schedule), std::move(results)});
+        found.outcomes.push_back({replay_token({schedule}), std::move(results)});
       }
     }
   }

@@ -17,6 +17,17 @@ void release_arguments(const KernelCall& call, std::span<Value> args, ScalarBoxe
   }
 }
 
+// Strings grow after their tensor is made, so they are counted once the kernel has ended.
+void charge_new_text(std::span<const Value> results) {
+  for (const Value& result : results) {
+    if (result.kind() != Type::Kind::kTensor || !result.has_value()) continue;
+    const Tensor& tensor = result.tensor();
+    if (tensor.dtype() == DType::kString && Access::body(tensor).unique()) {
+      charge_text(tensor, text_bytes(tensor));
+    }
+  }
+}
+
 }  // namespace
 
 // A block's run as its kernel sees it, on a worker or on a blocking thread.
@@ -81,7 +92,7 @@ class BlockHost final : public KernelHost {
       compute(*call.kernel, context);
       return true;
     } catch (const std::exception& error) {
-      if (!call.ok || block_.gave_up(error)) throw;
+      if (!call.ok || block_.gave_up(error) || is_out_of_memory(error)) throw;
       warn(describe_failure(block_.plan_, block_.plan_.site_of(block_.position_), error));
       for (size_t i = 0; i < out.size(); ++i) out[i] = zero_of(call.results[i].type);
       return false;
@@ -192,6 +203,8 @@ void Block::call_kernel() {
                                                     : host.try_compute(call, args, out);
   // The kernel may have returned on another worker.
   release_arguments(call, args, engine.worker_boxes[worker_->index()]);
+  if (scheduler->memory() != nullptr) [[unlikely]]
+    charge_new_text(out);
   worker_->end_long_work();
   for (size_t i = 0; i < out.size(); ++i) {
     const SlotType type = call.results[i].type;

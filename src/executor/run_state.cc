@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "base/fail.h"
+#include "base/limits.h"
 #include "base/text.h"
 #include "executor/feeds.h"
 #include "executor/snapshot/checkpointer.h"
@@ -20,8 +21,6 @@ constexpr runtime::Time kFirstSearch = 2'000'000;
 constexpr runtime::Time kLongestBetweenSearches = 400'000'000;
 
 constexpr runtime::Time kGrace = 800'000'000;
-
-constexpr size_t kTraceEvents = 1'000'000;
 
 void collect_channels(const Value& value, std::vector<Value>& channels) {
   if (value.kind() == Type::Kind::kChannel) channels.push_back(value);
@@ -62,15 +61,16 @@ RunState::RunState(Engine& engine, std::shared_ptr<const Plan> plan, Feeds feeds
   }
   has_host_channels_ = !fed_channels_.empty();
   if (options_.stats || !options_.trace.empty()) {
-    recorder_ =
-        std::make_shared<Recorder>(plan_, *scheduler, options_.trace.empty() ? 0 : kTraceEvents);
+    recorder_ = std::make_shared<Recorder>(plan_, *scheduler,
+                                           options_.trace.empty() ? 0 : limits::kTraceEvents);
   }
   if (saves) {
+    const UnderBudget counted(scheduler->memory());
     checkpointer_ = std::make_unique<Checkpointer>(*this, options_, arguments_);
     seed_ = checkpointer_->seed();
     elapsed_before_ms_ = checkpointer_->elapsed_ms();
   }
-  // After the checkpointer, which clears its folder of temporary files such as this one.
+  // After the checkpointer, which may have to make the folder that this lies in.
   try {
     if (!options_.trace.empty()) trace_file_ = std::make_unique<AtomicFile>(options_.trace);
   } catch (const Error& error) {
@@ -93,8 +93,12 @@ bool RunState::wait_until(runtime::Time deadline) {
 }
 
 Results RunState::results() const {
-  if (failure_) std::rethrow_exception(failure_);
+  if (failure_) std::rethrow_exception(failure());
   return *results_;
+}
+
+std::exception_ptr RunState::failure() const {
+  return out_of_memory_at_ ? failure_at(*out_of_memory_at_, std::bad_alloc()) : failure_;
 }
 
 Stats RunState::stats() const {
@@ -149,26 +153,36 @@ void RunState::entry_returned(runtime::Worker& worker, Word* frame) {
 }
 
 void RunState::block_failed(runtime::Worker& worker, SiteId site, const std::exception& error) {
+  try {
+    abort_with(&worker, failure_at(site, error), true);
+  } catch (const std::bad_alloc&) {
+    // There is memory for a message only once the blocks have ended.
+    if (abort_with(&worker, std::current_exception(), true)) out_of_memory_at_ = site;
+  }
+}
+
+std::exception_ptr RunState::failure_at(SiteId site, const std::exception& error) const {
   const RunError failure(
       plan_->sites.message(site, "error", describe_failure(*plan_, site, error)));
-  abort_with(&worker, std::make_exception_ptr(failure), true);
+  return std::make_exception_ptr(failure);
 }
 
 void RunState::stop(runtime::Worker* worker, std::exception_ptr reason) {
   abort_with(worker, std::move(reason), false);
 }
 
-void RunState::abort_with(runtime::Worker* worker, std::exception_ptr reason,
+bool RunState::abort_with(runtime::Worker* worker, std::exception_ptr reason,
                           bool overrides_results) {
   {
     const std::lock_guard lock(ending_mutex_);
-    if (failure_ || (results_ && !overrides_results)) return;
+    if (failure_ || (results_ && !overrides_results)) return false;
     failure_ = std::move(reason);
     entry_block_ = nullptr;
     aborted_ = true;
   }
   if (records_until_failure_) recorder_->freeze_events();
   runtime::cancel(worker, *this);
+  return true;
 }
 
 void RunState::print(std::string_view line) {
@@ -191,20 +205,19 @@ void RunState::progress(std::string_view line) {
 void RunState::run(runtime::Worker& first) noexcept {
   runtime::Worker* worker = &first;
   if (stage_ != Stage::kEnding) {
-    runtime::Time next = 0;
     try {
       if (stage_ == Stage::kNew) {
         begin(*worker);
       } else {
         nap_.finish(*worker, *this);
       }
-      if (!cancelled()) next = look(worker);
+      stage_ = Stage::kWatching;
+      const runtime::Time next = cancelled() ? 0 : look(worker);
+      const auto nap = static_cast<double>(std::max<runtime::Time>(next - scheduler->now(), 1));
+      if (nap_.start(*worker, *this, true, nap / 1e6) == runtime::Outcome::kParked) return;
     } catch (const std::exception&) {
       abort_with(worker, std::current_exception(), true);
     }
-    stage_ = Stage::kWatching;
-    const auto nap = static_cast<double>(std::max<runtime::Time>(next - scheduler->now(), 1));
-    if (nap_.start(*worker, *this, true, nap / 1e6) == runtime::Outcome::kParked) return;
     stage_ = Stage::kEnding;
     blocks_.cancel(*worker);
   }
@@ -217,8 +230,14 @@ void RunState::begin(runtime::Worker& worker) {
   next_search_ = began_ + kFirstSearch;
   if (options_.timeout) deadline_ = runtime::after_ms(began_, options_.timeout->count() * 1000);
   std::vector<Block*> first;
-  if (checkpointer_) first = checkpointer_->make_saved_blocks(worker, blocks_);
-  if (first.empty()) first.push_back(&make_entry_block(worker));
+  first.reserve(1);
+  try {
+    if (checkpointer_) checkpointer_->make_saved_blocks(worker, blocks_, first);
+    if (first.empty()) first.push_back(&make_entry_block(worker));
+  } catch (const std::exception& error) {
+    // Those that were made must still run, in order to end.
+    block_failed(worker, plan_->blocks[entry_].site, error);
+  }
   arguments_.clear();
   {
     const std::lock_guard lock(ending_mutex_);

@@ -32,7 +32,7 @@ class RunState final : public runtime::Task {
   bool wait_until(runtime::Time deadline);
   // Once it has ended.
   Results results() const;
-  std::exception_ptr failure() const { return failure_; }
+  std::exception_ptr failure() const;
   Stats stats() const;
 
   void cancel();
@@ -80,7 +80,9 @@ class RunState final : public runtime::Task {
   bool forbids_solo() const { return has_host_channels_ || recorder_; }
   std::vector<FoundBlock> stuck_among(const std::vector<FoundBlock>& all) const;
   void look_for_stuck_blocks(runtime::Worker& worker);
-  void abort_with(runtime::Worker* worker, std::exception_ptr reason, bool overrides_results);
+  std::exception_ptr failure_at(SiteId site, const std::exception& error) const;
+  // Returns whether this is the reason that stands.
+  bool abort_with(runtime::Worker* worker, std::exception_ptr reason, bool overrides_results);
   void finish(runtime::Worker& worker);
 
   alignas(64) Engine& engine_;
@@ -118,6 +120,7 @@ class RunState final : public runtime::Task {
   Block* entry_block_ = nullptr;  // Until it returns or the run is aborted.
   std::optional<Results> results_;
   std::exception_ptr failure_;
+  std::optional<SiteId> out_of_memory_at_;  // If failure_ could not be given its message.
 };
 
 }  // namespace sluice

@@ -16,6 +16,10 @@ namespace {
 
 namespace fs = std::filesystem;
 
+// A temporary is named ".TARGET.sluice-" and then this many hexadecimal digits.
+constexpr std::string_view kTemporaryMark = ".sluice-";
+constexpr size_t kTemporaryDigits = 8;
+
 std::string suggest_neighbour(const fs::path& file) {
   constexpr size_t kMostCompared = 1000;
   std::vector<std::string> names;
@@ -92,8 +96,10 @@ AtomicFile::AtomicFile(fs::path file) : name_(std::move(file)) {
   // Renaming asks only for the folder's permission, and would replace a write-protected file.
   if (fs::exists(old) && ::access(name_.c_str(), W_OK) != 0) fail_with_errno();
   target_ = follow_links(name_);
-  temporary_ =
-      target_.parent_path() / fmt::format(".sluice-{}-{:08x}", ::getpid(), std::random_device()());
+  constexpr size_t kRoomInName = 128;
+  temporary_ = target_.parent_path() /
+               fmt::format(".{}{}{:0{}x}", target_.filename().native().substr(0, kRoomInName),
+                           kTemporaryMark, std::random_device()(), kTemporaryDigits);
   stream_.reset(std::fopen(temporary_.c_str(), "wbxe"));
   if (!stream_) fail_with_errno();
   if (fs::exists(old)) fs::permissions(temporary_, old.permissions(), ignored);
@@ -115,6 +121,13 @@ void AtomicFile::commit() {
   if (::fsync(::fileno(stream_.get())) != 0) fail_with_errno();
   if (std::rename(temporary_.c_str(), target_.c_str()) != 0) fail_with_errno();
   temporary_.clear();
+}
+
+std::optional<std::string> AtomicFile::target_of(std::string_view name) {
+  const size_t mark = name.rfind(kTemporaryMark);
+  const bool is_temporary = name.starts_with('.') && mark != name.npos && mark > 0 &&
+                            name.size() == mark + kTemporaryMark.size() + kTemporaryDigits;
+  return is_temporary ? std::optional<std::string>(name.substr(1, mark - 1)) : std::nullopt;
 }
 
 void AtomicFile::fail_with_errno() const {

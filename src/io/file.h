@@ -5,6 +5,7 @@
 #include <cstdio>
 #include <filesystem>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -33,6 +34,10 @@ class AtomicFile {
 
   void write(std::string_view bytes);
   void commit();
+
+  // The name of the file that one with this name was to replace, if it is a temporary. A process
+  // that is killed leaves those behind. A very long name is cut short.
+  static std::optional<std::string> target_of(std::string_view name);
 
  private:
   [[noreturn]] void fail_with_errno() const;

@@ -10,6 +10,8 @@
 #include <vector>
 
 #include "base/fail.h"
+#include "base/limits.h"
+#include "base/memory.h"
 #include "base/text.h"
 
 namespace sluice {
@@ -25,6 +27,7 @@ struct InputFile::Gunzip {
   inflate_state state;
   std::vector<uint8_t> compressed = std::vector<uint8_t>(size_t{1} << 18);
   bool between_members = true;
+  int64_t stored_read = 0;
 };
 
 InputFile::InputFile(const std::filesystem::path& file)
@@ -61,7 +64,9 @@ size_t InputFile::refill_compressed() {
   if (state.avail_in < (gunzip_->between_members ? buffer.size() / 2 : 1)) {
     std::memmove(buffer.data(), state.next_in, state.avail_in);
     state.next_in = buffer.data();
-    state.avail_in += read_stored(buffer.data() + state.avail_in, buffer.size() - state.avail_in);
+    const size_t got = read_stored(buffer.data() + state.avail_in, buffer.size() - state.avail_in);
+    state.avail_in += got;
+    gunzip_->stored_read += static_cast<int64_t>(got);
   }
   return state.avail_in;
 }
@@ -89,12 +94,21 @@ size_t InputFile::inflate(char* out, size_t bytes) {
     const int64_t reached = offset_ + static_cast<int64_t>(done);
     if (status == ISAL_INCORRECT_CHECKSUM) refuse_at(reached, "the gzip checksum is wrong");
     if (status != ISAL_DECOMP_OK) refuse_at(reached, "the gzip data is damaged");
+    check_expansion(reached, std::max(size_, gunzip_->stored_read));
     gunzip_->between_members = state.block_state == ISAL_BLOCK_FINISH;
     if (at_hand == 0 && produced == 0 && !gunzip_->between_members) {
       refuse_at(reached, "the gzip data is cut short");
     }
   }
   return done;
+}
+
+void InputFile::check_expansion(int64_t content, int64_t stored) const {
+  if (content <= limits::kGzipFreeBytes || content / limits::kGzipExpansion <= stored) return;
+  refuse(
+      fmt::format("it unzips to over {} and over {} times its size, which is the limit; "
+                  "if it is sound, unzip it first",
+                  byte_size(limits::kGzipFreeBytes), limits::kGzipExpansion));
 }
 
 size_t InputFile::read_content(char* out, size_t bytes) {
@@ -134,17 +148,22 @@ void InputFile::read(void* out, int64_t bytes, std::string_view what) {
 
 std::string InputFile::read_string(int64_t bytes, std::string_view what) {
   expect(bytes, what);
+  MemoryCharge charge;
+  charge.set(bytes);
   std::string text(bytes, '\0');
   read(text.data(), bytes, what);
   return text;
 }
 
 std::string InputFile::read_rest(int64_t limit) {
-  const std::string too_large = fmt::format("larger than the limit of {} MiB", limit >> 20);
+  const std::string too_large = "larger than the limit of " + byte_size(limit);
   if (size_ > limit) refuse(too_large);
   std::string bytes;
+  MemoryCharge charge;
   for (size_t piece = std::max<int64_t>(size_, 1 << 12); !peek(1).empty(); piece = 1 << 20) {
     const size_t held = bytes.size();
+    // Twice, since it is copied as it grows, and then into whatever it is read for.
+    charge.set(static_cast<int64_t>(2 * (held + piece)));
     bytes.resize(held + piece);
     bytes.resize(held + read_some(bytes.data() + held, piece));
     if (std::ssize(bytes) > limit) refuse(too_large);
@@ -158,6 +177,7 @@ void InputFile::expect(int64_t bytes, std::string_view what) const {
     refuse_at(offset_, fmt::format("the file is cut short: {} needs {}, more than it can hold",
                                    what, counted(bytes, "byte")));
   }
+  if (gunzip_ && size_ >= 0) check_expansion(offset_ + bytes, size_);
 }
 
 void InputFile::expect_end() {
@@ -182,6 +202,11 @@ void InputFile::seek(int64_t offset) {
 }
 
 void InputFile::refuse(std::string_view cause) const { fail<InvalidInput>("{}: {}", name_, cause); }
+
+void InputFile::refuse_for(const std::exception& error, std::string_view context) const {
+  if (is_out_of_memory(error)) fail<OutOfMemory>("{}: {}", name_, error.what());
+  refuse(std::string(context) + error.what());
+}
 
 void InputFile::refuse_at(int64_t offset, std::string_view cause) const {
   refuse(fmt::format("offset {}: {}", offset, cause));

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <exception>
 #include <filesystem>
 #include <functional>
 #include <memory>
@@ -43,6 +44,8 @@ class InputFile {
   void seek(int64_t offset);
 
   [[noreturn]] void refuse(std::string_view cause) const;
+  // With the error's message after `context`. An OutOfMemory stays one.
+  [[noreturn]] void refuse_for(const std::exception& error, std::string_view context = "") const;
   [[noreturn]] void refuse_at(int64_t offset, std::string_view cause) const;
 
  private:
@@ -52,6 +55,7 @@ class InputFile {
   size_t read_content(char* out, size_t bytes);
   size_t refill_compressed();
   size_t inflate(char* out, size_t bytes);
+  void check_expansion(int64_t content, int64_t stored) const;
   [[noreturn]] void refuse_cut(int64_t end, int64_t needed, std::string_view what) const;
 
   std::string name_;

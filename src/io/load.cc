@@ -59,7 +59,7 @@ Tensor read_image(InputFile& input, const std::optional<Type>& type) {
       return with_channels(image, 1).reshaped({image.shape()[0], image.shape()[1]});
     return wanted.rank() == 3 && wanted[2] >= 0 ? with_channels(image, wanted[2]) : image;
   } catch (const Error& error) {
-    input.refuse(error.what());
+    input.refuse_for(error);
   }
 }
 
@@ -127,7 +127,7 @@ Tensor conform(const InputFile& input, const Tensor& tensor, const Type& type,
   try {
     return found.dtype() == type.dtype() ? tensor : convert_exactly(tensor, type.dtype());
   } catch (const Error& error) {
-    input.refuse(fmt::format("{} holds {}: {}", what, to_string(found), error.what()));
+    input.refuse_for(error, fmt::format("{} holds {}: ", what, to_string(found)));
   }
 }
 

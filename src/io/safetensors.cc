@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "base/limits.h"
+#include "base/memory.h"
 #include "base/text.h"
 #include "io/utf8.h"
 #include "tensor/dtype.h"
@@ -94,6 +95,7 @@ SafetensorsReader::SafetensorsReader(InputFile& input) : input_(input) {
   try {
     entries_ = parse_entries(text);
   } catch (const std::exception& error) {
+    if (is_out_of_memory(error)) throw;
     const std::string_view cause = error.what();
     const size_t tag = cause.starts_with("[json") ? cause.find(' ') + 1 : 0;
     input.refuse_at(kLengthBytes, fmt::format("the header is damaged: {}", cause.substr(tag)));

@@ -77,9 +77,7 @@ Tensor allocate_for_file(const InputFile& input, DType dtype, const Shape& shape
   try {
     return uninitialized(dtype, shape);
   } catch (const Error& error) {
-    input.refuse(error.what());
-  } catch (const std::bad_alloc&) {
-    input.refuse(fmt::format("there is no memory for {}", to_string(Type(dtype, shape))));
+    input.refuse_for(error);
   }
 }
 

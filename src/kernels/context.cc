@@ -1,8 +1,32 @@
 #include "kernels/context.h"
 
+#include <algorithm>
+
 #include "tensor/dtype.h"
 
 namespace sluice {
+namespace {
+
+// A kernel that repeats a long string could use up all memory before it ends and is counted. So its
+// result is first taken to have strings of the mean length of those that it may repeat.
+int64_t expected_text_bytes(std::span<const Value> args, int64_t count) {
+  double bytes = 0;
+  double strings = 0;
+  for (const Value& arg : args) {
+    if (!arg.has_value()) continue;
+    for (const Value& item : arg.kind() == Type::Kind::kList ? arg.items() : std::span(&arg, 1)) {
+      if (item.kind() != Type::Kind::kTensor) break;
+      const Tensor& tensor = item.tensor();
+      if (tensor.dtype() != DType::kString || tensor.count() > count) continue;
+      bytes += static_cast<double>(text_bytes(tensor));
+      strings += static_cast<double>(tensor.count());
+    }
+  }
+  return static_cast<int64_t>(
+      std::min(bytes / std::max(strings, 1.0) * static_cast<double>(count), 1e18));
+}
+
+}  // namespace
 
 int64_t KernelContext::integer(int arg) const {
   const Tensor& tensor = this->arg(arg);
@@ -26,6 +50,7 @@ Tensor KernelContext::take_writable(int arg) {
 
 Tensor KernelContext::allocate(DType dtype, const Shape& shape) {
   Tensor tensor = uninitialized(dtype, shape, host_.pool());
+  if (dtype == DType::kString) charge_text(tensor, expected_text_bytes(args_, tensor.count()));
   host_.charge(Access::body(tensor).count);
   return tensor;
 }

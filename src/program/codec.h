@@ -1,6 +1,7 @@
 // A program's message to and from its three encodings.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -14,6 +15,9 @@ void decode(std::string_view bytes, Program::Format format, Source& source);
 // Throws InvalidProgram for what some encoding would lose or refuse: a newer version, an unknown
 // field or enum value, a string that is not UTF-8, or nesting past what the parsers follow.
 void check_portable(const Source& source);
+
+// Likewise for any message, without the version: what is wrong and where, if anything is.
+std::optional<std::string> find_unportable(const google::protobuf::Message& message);
 
 // Equal messages give equal bytes.
 std::string encode(const proto::ProgramDesc& desc, Program::Format format);

@@ -65,6 +65,10 @@ const Message& child_of(const Message& message, const FieldDescriptor* field, in
 }
 
 struct Flaw {
+  std::string text() const {
+    return path.empty() || cause == too_deep() ? cause : cause + " at " + path.substr(1);
+  }
+
   std::string cause;
   std::string path;
   std::optional<Source::Position> position;
@@ -314,9 +318,13 @@ void decode_binary(std::string_view bytes, Source& source) {
 void check_portable(const Source& source) {
   check_version(source);
   if (const std::optional<Flaw> flaw = find_flaw(source.desc, source, 0)) {
-    const bool has_path = !flaw->path.empty() && flaw->cause != too_deep();
-    refuse(source, flaw->cause + (has_path ? " at " + flaw->path.substr(1) : ""), flaw->position);
+    refuse(source, flaw->text(), flaw->position);
   }
+}
+
+std::optional<std::string> find_unportable(const Message& message) {
+  const std::optional<Flaw> flaw = find_flaw(message, Source(), 0);
+  return flaw ? std::optional(flaw->text()) : std::nullopt;
 }
 
 void decode(std::string_view bytes, Program::Format format, Source& source) {

@@ -158,6 +158,9 @@ Tensor from_desc(const proto::TensorDesc& desc) {
   }
   visit_any(type.dtype(), [&]<class T>() {
     const auto& values = listed_values<T>(desc);
+    if constexpr (std::same_as<T, std::string>) {
+      if (values.size() == 1) charge_text(tensor, tensor.count() * text_bytes(values[0]));
+    }
     if (values.size() == 1) {
       std::fill_n(writable_elements<T>(tensor), tensor.count(), static_cast<T>(values[0]));
     } else {

@@ -2,6 +2,9 @@
 
 #include <pthread.h>
 
+#include <system_error>
+
+#include "base/fail.h"
 #include "runtime/scheduler.h"
 
 namespace sluice::runtime {
@@ -19,7 +22,11 @@ void BlockingPool::run(Worker*& worker, Task& task, FunctionRef<void()> call) {
   if (worker->scheduler().simulated()) return call();
   {
     const std::lock_guard lock(mutex_);
-    if (calls_ == threads_.size()) threads_.emplace_back([this] { serve(); });
+    try {
+      if (calls_ >= threads_.size()) threads_.emplace_back([this] { serve(); });
+    } catch (const std::system_error& error) {
+      fail<OutOfMemory>("cannot start a thread: {}", error.what());
+    }
     ++calls_;
   }
   Call queued{task, call, nullptr};
@@ -47,6 +54,7 @@ void BlockingPool::serve() {
     queue_.pop_front();
     lock.unlock();
     try {
+      const UnderBudget counted(call.task.scheduler->memory());
       call.function();
     } catch (...) {
       call.failure = std::current_exception();

@@ -7,6 +7,7 @@ namespace sluice::runtime {
 
 Channel::Channel(uint32_t width, std::span<const uint32_t> object_words, uint32_t capacity)
     : width_(width), capacity_(capacity), object_words_(object_words) {
+  charge_.set(sizeof(Channel));
   if (capacity > 0) grow();
 }
 
@@ -22,9 +23,12 @@ void Channel::grow() {
   constexpr uint64_t kMostAtFirst = 1 << 16;
   const uint64_t room = std::min<uint64_t>(capacity_, std::max(kMostAtFirst, uint64_t{2} * room_));
   const uint64_t slots = std::bit_ceil(room);
+  const auto bytes = static_cast<int64_t>(slots * width_ * sizeof(Word));
+  charge_.add(bytes);
   auto ring = std::make_unique_for_overwrite<Word[]>(slots * width_);
   for (uint32_t i = 0; i < size(); ++i) std::copy_n(message(i), width_, &ring[size_t{i} * width_]);
   ring_ = std::move(ring);
+  charge_.set(int64_t{sizeof(Channel)} + bytes);
   tail_ = size();
   head_ = 0;
   room_ = room;

@@ -4,6 +4,7 @@
 #include <memory>
 #include <span>
 
+#include "base/memory.h"
 #include "runtime/list.h"
 #include "runtime/word.h"
 #include "runtime/worker.h"
@@ -109,6 +110,7 @@ class Channel : public detail::Object {
   Waiters senders_;
   const std::span<const uint32_t> object_words_;
   std::unique_ptr<Probe> probe_;
+  MemoryCharge charge_;
 };
 
 // Waiters that cannot be claimed belong to tasks that something else has woken.

@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "base/function_ref.h"
+#include "base/limits.h"
 
 namespace sluice::runtime {
 
@@ -22,7 +23,7 @@ class Fiber {
 class Fibers {
  public:
   // Each has a guard this large below it, so that an overflow faults even from a very large frame.
-  static constexpr size_t kStackBytes = size_t{8} << 20;
+  static constexpr size_t kStackBytes = limits::kStackBytes;
   static constexpr size_t kGuardBytes = size_t{1} << 20;
 
   // `body` runs tasks, and returns when the scheduler stops.

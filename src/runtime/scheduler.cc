@@ -18,9 +18,10 @@ struct Scheduler::Injected {
 
 void Task::wake_from_outside() { scheduler->inject(*this); }
 
-Scheduler::Scheduler(int workers)
+Scheduler::Scheduler(int workers, detail::Ref<MemoryBudget> memory)
     : cores_(usable_cores()),
       simulated_(workers == kSimulated),
+      memory_(std::move(memory)),
       fibers_(Worker::carry),
       injected_(std::make_unique<Injected>()),
       awake_(std::max(workers, 1)) {
@@ -36,6 +37,7 @@ Scheduler::Scheduler(int workers)
         pthread_setname_np(pthread_self(), "sluice-worker");
         // By default the kernel may add 50 microseconds to every sleep.
         prctl(PR_SET_TIMERSLACK, 1000);
+        const UnderBudget counted(memory_.get());
         fibers_.serve(self, *first);
       });
       first = nullptr;

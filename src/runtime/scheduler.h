@@ -6,6 +6,7 @@
 #include <thread>
 #include <vector>
 
+#include "base/memory.h"
 #include "runtime/fibers.h"
 #include "runtime/timers.h"
 #include "runtime/worker.h"
@@ -25,8 +26,8 @@ class Scheduler {
   // Has one worker but no thread, and a clock that stands still: a Simulation drives both.
   static constexpr int kSimulated = 0;
 
-  // Throws Error if the threads cannot be started.
-  explicit Scheduler(int workers);
+  // Its tasks work under `memory`, if that is given. Throws Error if the threads cannot be started.
+  explicit Scheduler(int workers, detail::Ref<MemoryBudget> memory = {});
   // Every task has ended by now.
   ~Scheduler();
 
@@ -35,6 +36,7 @@ class Scheduler {
   bool has_spare_core() const { return cores_ > 1; }
   bool simulated() const { return simulated_; }
   Time now() const { return simulated_ ? virtual_now() : steady_time(); }
+  MemoryBudget* memory() const { return memory_.get(); }
   Timers& timers() { return timers_; }
 
   // Readies a task, from any thread.
@@ -78,6 +80,7 @@ class Scheduler {
 
   const int cores_;
   const bool simulated_;
+  const detail::Ref<MemoryBudget> memory_;
   Time virtual_time_ = 0;  // When the current step began.
   Fibers fibers_;
   Timers timers_;

@@ -1,6 +1,7 @@
 #include "runtime/select.h"
 
 #include <algorithm>
+#include <new>
 
 #include "runtime/scheduler.h"
 
@@ -61,15 +62,20 @@ Outcome Select::poll(Worker& worker, bool prioritized) {
 Outcome Select::park(Worker& worker, Task& task, double timeout_ms) {
   // Any thread may cancel a task that only sleeps.
   if (!task.begin_wait(worker.solo() && count_ > 0)) return Outcome::kCancelled;
+  has_timeout_ = timeout_ms > 0;
+  try {
+    Scheduler& scheduler = worker.scheduler();
+    if (has_timeout_) {
+      scheduler.timers().add(task, after_ms(scheduler.now(), timeout_ms), worker.solo());
+    }
+  } catch (const std::bad_alloc&) {
+    // Unless it has just been cancelled, and so belongs to another, the task never waited.
+    if (task.claim(false)) throw;
+  }
   // In the polled order, so that two cases on one channel have equal chances here too.
   for (const Case& polled : cases()) {
     Case& next = storage()[polled.poll_order];
     next.channel->enqueue(next);
-  }
-  has_timeout_ = timeout_ms > 0;
-  if (has_timeout_) {
-    Scheduler& scheduler = worker.scheduler();
-    scheduler.timers().add(task, after_ms(scheduler.now(), timeout_ms), worker.solo());
   }
   return Outcome::kParked;
 }

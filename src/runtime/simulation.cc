@@ -76,6 +76,7 @@ bool Simulation::step() {
   }
   Task* task = std::exchange(ready_[chosen], ready_.back());
   ready_.pop_back();
+  const UnderBudget counted(scheduler_.memory());
   task->run(worker_);
   now = scheduler_.virtual_now() + kStepTime;
   worker_.budget_ = Worker::kSlice;

@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "base/limits.h"
+#include "base/text.h"
 #include "tensor/dtype.h"
 
 namespace sluice {
@@ -35,6 +36,7 @@ Ref<TensorBody> TensorBody::make(DType dtype, const Shape& shape, BufferPool* po
   const bool is_inline = bytes <= kMostInline;
   void* memory = operator new(sizeof(TensorBody) + (is_inline ? bytes : 0));
   auto body = Ref<TensorBody>::adopt(::new (memory) TensorBody(dtype, shape, 0));
+  body->charge.set(sizeof(TensorBody) + bytes);
   if (is_inline) {
     body->data = body.get() + 1;
   } else {
@@ -104,13 +106,16 @@ Tensor view(Tensor tensor, const Shape& shape, int64_t first) {
   // A view of a view refers to the owner, so chains never grow.
   auto owner = body.storage == TensorBody::Storage::kView ? body.owner : Ref<Object>::share(&body);
   void* data = static_cast<std::byte*>(body.data) + first * element_bytes(body.dtype);
-  return Access::tensor(
-      TensorBody::over(body.dtype, shape, data, TensorBody::Storage::kView, std::move(owner)));
+  auto part =
+      TensorBody::over(body.dtype, shape, data, TensorBody::Storage::kView, std::move(owner));
+  part->charge.set(sizeof(TensorBody));
+  return Access::tensor(std::move(part));
 }
 
 void unshare(Tensor& tensor, BufferPool* pool) {
   if (is_exclusive(tensor)) return;
   Tensor copy = uninitialized(tensor.dtype(), tensor.shape(), pool);
+  if (tensor.dtype() == DType::kString) charge_text(copy, text_bytes(tensor));
   visit_any(tensor.dtype(), [&]<class T>() {
     std::copy_n(elements<T>(tensor), tensor.count(), writable_elements<T>(copy));
   });
@@ -119,10 +124,37 @@ void unshare(Tensor& tensor, BufferPool* pool) {
 
 size_t byte_count(const Tensor& tensor) { return tensor.count() * element_bytes(tensor.dtype()); }
 
-std::vector<Value>& writable_items(Value& list) {
+int64_t text_bytes(const Tensor& strings) {
+  // A short string lies within its object, and a longer one costs the allocator about as much more.
+  constexpr int64_t kShort = 15;
+  int64_t bytes = 0;
+  for (const std::string& text : strings.values<std::string>()) {
+    if (std::ssize(text) > kShort) bytes += std::ssize(text) + kShort;
+  }
+  return bytes;
+}
+
+void charge_text(const Tensor& strings, int64_t bytes) {
+  if (bytes > limits::kTensorBytes) {
+    fail("the strings of a tensor are larger than the limit of {}",
+         byte_size(limits::kTensorBytes));
+  }
+  TensorBody& body = Access::body(strings);
+  if (body.storage == TensorBody::Storage::kView) return;
+  body.charge.set(static_cast<int64_t>(sizeof(TensorBody) + byte_count(strings)) + bytes);
+}
+
+std::vector<Value>& writable_items(Value& list, size_t more) {
   const std::span<const Value> items = list.items();
   if (!Access::object(list)->unique()) list = Value::list({items.begin(), items.end()});
-  return static_cast<detail::ListBody*>(Access::object(list))->items;
+  auto& body = *static_cast<detail::ListBody*>(Access::object(list));
+  if (const size_t held = body.items.size(); held + more > body.items.capacity()) {
+    const size_t room = std::max(held + more, 2 * held);
+    body.charge_for(held + room);  // The items lie in both places for a moment.
+    body.items.reserve(room);
+    body.charge_for(room);
+  }
+  return body.items;
 }
 
 }  // namespace sluice

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <vector>
 
+#include "base/memory.h"
 #include "sluice/tensor.h"
 #include "sluice/value.h"
 #include "tensor/buffer_pool.h"
@@ -38,6 +39,7 @@ class TensorBody final : public Object {
   int64_t count;
   void* data = nullptr;
   Ref<Object> owner;  // The pool of a buffer, the body under a view, or the user's release hook.
+  MemoryCharge charge;
   Shape shape;
 
  private:
@@ -46,8 +48,13 @@ class TensorBody final : public Object {
 };
 
 struct ListBody final : Object {
-  explicit ListBody(std::vector<Value> items) : items(std::move(items)) {}
+  explicit ListBody(std::vector<Value> items) : items(std::move(items)) {
+    charge_for(this->items.capacity());
+  }
+  void charge_for(size_t room) { charge.set(sizeof(ListBody) + room * sizeof(Value)); }
+
   std::vector<Value> items;
+  MemoryCharge charge;
 };
 
 // Goes between the public handles and the objects behind them.
@@ -108,7 +115,13 @@ T* writable_elements(Tensor& tensor) {
 }
 size_t byte_count(const Tensor& tensor);
 
-// The items of a list, first copied if the list is shared.
-std::vector<Value>& writable_items(Value& list);
+// What a STRING tensor's elements hold beyond byte_count().
+int64_t text_bytes(const Tensor& strings);
+// Counts that many such bytes towards the memory limit, in the place of any counted before. The
+// caller has the only reference.
+void charge_text(const Tensor& strings, int64_t bytes);
+
+// The items of a list, first copied if the list is shared, with room for `more`.
+std::vector<Value>& writable_items(Value& list, size_t more = 0);
 
 }  // namespace sluice

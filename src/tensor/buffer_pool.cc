@@ -7,7 +7,10 @@
 #include <mutex>
 #include <utility>
 
+#include "base/cores.h"
 #include "base/fail.h"
+#include "base/memory.h"
+#include "base/text.h"
 
 namespace sluice {
 namespace {
@@ -29,10 +32,16 @@ Rounded round_to_class(size_t bytes) {
 }
 
 void* allocate_buffer(size_t bytes) {
+  // The system would grant it, and then end the process once it is written.
+  constexpr size_t kLeastDoubted = size_t{64} << 20;
+  if (bytes >= kLeastDoubted && std::cmp_greater(bytes, usable_memory())) {
+    fail<OutOfMemory>("out of memory: a tensor of {} is more than the {} that this process may use",
+                      byte_size(static_cast<int64_t>(bytes)), byte_size(usable_memory()));
+  }
   const bool huge = bytes >= 2 * kHugePage;
   void* buffer = nullptr;
   if (posix_memalign(&buffer, huge ? kHugePage : BufferPool::kAlignment, bytes) != 0) {
-    fail("out of memory for a tensor of {} bytes", bytes);
+    fail<OutOfMemory>("out of memory for a tensor of {}", byte_size(static_cast<int64_t>(bytes)));
   }
   // Saves 511 page faults in 512 when the buffer is first written.
   if (huge) madvise(buffer, bytes, MADV_HUGEPAGE);

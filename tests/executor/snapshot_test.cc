@@ -3,6 +3,7 @@
 #include <csignal>
 
 #include "executor/fixture.h"
+#include "io/file.h"
 #include "sluice/channel.h"
 #include "sluice/kernels.h"
 #include "support/resume.h"
@@ -227,11 +228,15 @@ TEST_F(SnapshotFolderTest, AFullDiskLeavesTheSnapshotBeforeUsable) {
   EXPECT_TRUE(says(save(reader("")), "snapshot-000002"));
 }
 
-TEST_F(SnapshotFolderTest, WhatAKillDuringASaveLeftIsClearedAway) {
+TEST_F(SnapshotFolderTest, WhatAKillDuringASaveLeftIsClearedAwayButNothingElse) {
   EXPECT_TRUE(says(save(reader("")), "is saved in"));
-  folder_.write(".sluice-123-0badf00d", file_bytes(snapshots_in(folder_)[0]).substr(0, 40));
+  const AtomicFile killed(folder_ / "snapshot-000002.sluice");
+  AtomicFile anothers(folder_ / "weights.npy");
+  ASSERT_EQ(folder_.names().size(), 3);
   EXPECT_TRUE(says(save(reader("")), "snapshot-000002"));
-  EXPECT_EQ(snapshots_in(folder_).size(), 2);
+  anothers.commit();
+  EXPECT_EQ(folder_.names(), (std::vector<std::string>{"snapshot-000001.sluice",
+                                                       "snapshot-000002.sluice", "weights.npy"}));
 }
 
 TEST_F(SnapshotFolderTest, AStreamedFileIsCheckedEvenAfterItsReaderIsGone) {

@@ -105,6 +105,27 @@ CLI::Option* add_count(CLI::App& app, const std::string& flag, const std::string
                    });
 }
 
+// As "512M" or "1.5GiB", in powers of 1024.
+int64_t bytes_in(const std::string& text) {
+  const std::string wanted = "a size above 0, such as 512M or 4G";
+  const size_t digits = std::min(text.find_first_not_of("0123456789."), text.size());
+  std::string unit = CLI::detail::to_lower(text.substr(digits));
+  const size_t power = unit.empty() ? unit.npos : std::string_view("kmgt").find(unit[0]);
+  double bytes = number_in(text.substr(0, digits), 0.0, wanted);
+  if (power != unit.npos) {
+    bytes = std::ldexp(bytes, 10 * static_cast<int>(power + 1));
+    unit.erase(0, unit.substr(1) == "ib" ? 2 : 1);
+  }
+  if ((!unit.empty() && unit != "b") || bytes < 1 || bytes >= 0x1p63) bad_value(wanted);
+  return static_cast<int64_t>(bytes);
+}
+
+void add_memory_limit(CLI::App& app, int64_t& bytes) {
+  add_value(app, "--memory-limit", "SIZE",
+            "Fail the op that would take the program past this, as 512M or 4G",
+            [&bytes](const std::string& text) { bytes = bytes_in(text); });
+}
+
 // An unset shell variable must not quietly turn the flag off.
 std::string not_empty(const std::string& text, const std::string& wanted) {
   if (text.empty()) bad_value(wanted);
@@ -196,6 +217,7 @@ void add_run_flags(CLI::App& app, RunFlags& flags) {
             });
   add_seed(app, flags.run.seed);
   add_seconds(app, "--timeout", "Stop the run after this long", flags.run.timeout);
+  add_memory_limit(app, flags.executor.memory_limit);
   app.add_flag_callback(
       "--json", [&flags] { flags.json = true; },
       "Write the results whole, as JSON; print lines go to standard error");
@@ -306,6 +328,7 @@ void add_explore(Parsing& parsing) {
   add_feed_flags(app, flags->inputs);
   add_entry(app, flags->options.entry);
   add_seed(app, flags->options.seed);
+  add_memory_limit(app, flags->options.memory_limit);
 }
 
 void add_graph(Parsing& parsing) {

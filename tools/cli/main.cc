@@ -11,6 +11,8 @@
 namespace sluice::cli {
 namespace {
 
+constexpr std::string_view kOutOfMemory = "sluice: error: out of memory\n";
+
 // Otherwise the next file to be opened would take a closed stream's number, and get its output.
 // Writing to the stand-in fails, as it should.
 void occupy_closed_streams() {
@@ -22,6 +24,21 @@ void occupy_closed_streams() {
 int reported(const std::exception& error, int status) {
   report_error(error.what());
   return status;
+}
+
+// Memory may run out where nothing can be thrown, as in a thread that is starting.
+void end_plainly_when_out_of_memory() {
+  static const std::terminate_handler kUsual = std::set_terminate([] {
+    try {
+      if (const std::exception_ptr cause = std::current_exception()) std::rethrow_exception(cause);
+    } catch (const std::bad_alloc&) {
+      write_diagnostic(kOutOfMemory);
+      ::_exit(kFailed);
+    } catch (...) {
+      kUsual();
+    }
+    kUsual();
+  });
 }
 
 }  // namespace
@@ -42,7 +59,8 @@ int report_failure(const std::exception_ptr& failure) {
   } catch (const TimedOut& error) {
     return reported(error, kTimedOut);
   } catch (const std::bad_alloc&) {
-    return reported(Error("out of memory"), kFailed);
+    write_diagnostic(kOutOfMemory);
+    return kFailed;
   } catch (const std::exception& error) {
     return reported(error, kFailed);
   }
@@ -53,6 +71,7 @@ int report_failure(const std::exception_ptr& failure) {
 int main(int argc, char** argv) {
   namespace cli = sluice::cli;
   cli::occupy_closed_streams();
+  cli::end_plainly_when_out_of_memory();
   try {
     cli::Watchdog watchdog;
     return cli::parse_command_line(argc, argv)(watchdog);

@@ -76,7 +76,11 @@ Watchdog::Watchdog() {
   // With these ignored, a closed pipe or a file size limit is a write that fails.
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
-  thread_ = std::thread([this] { watch(); });
+  try {
+    thread_ = std::thread([this] { watch(); });
+  } catch (const std::system_error& error) {
+    throw Error(std::string("cannot start a thread: ") + error.what());
+  }
   // The handler then runs on the watchdog's thread alone, never on a fiber's small stack: threads
   // made from here on inherit this mask.
   sigset_t signals;

@@ -80,7 +80,9 @@ Checkpointer::Checkpointer(RunState& run, const RunOptions& options,
   if (!snapshot) return;
   try {
     resume_from(*snapshot, options.seed);
-  } catch (const Error& error) {
+  } catch (const std::bad_alloc&) {
+    throw;
+  } catch (const std::exception& error) {  // A user's resource may throw anything.
     fail<InvalidInput>("{}: cannot resume from it: {}", folder_.newest().string(), error.what());
   }
   run.engine().log(LogLevel::kInfo, "resuming from " + folder_.newest().string());
@@ -107,8 +109,9 @@ void Checkpointer::resume_from(const SnapshotData& snapshot, uint64_t given_seed
   header_.set_elapsed_ms(saved.elapsed_ms());
 }
 
-std::vector<Block*> Checkpointer::make_saved_blocks(runtime::Worker& worker, runtime::Scope& root) {
-  std::vector<Block*> made;
+void Checkpointer::make_saved_blocks(runtime::Worker& worker, runtime::Scope& root,
+                                     std::vector<Block*>& made) {
+  made.reserve(saved_.size());
   for (SavedBlock& saved : std::exchange(saved_, {})) {
     Block& block = Block::make(run_, saved.block, saved.started_at);
     for (SavedBlock::Frame& frame : saved.frames) {
@@ -126,7 +129,6 @@ std::vector<Block*> Checkpointer::make_saved_blocks(runtime::Worker& worker, run
     made.push_back(&block);
   }
   has_times_left_ = !times_left_.empty();
-  return made;
 }
 
 std::optional<double> Checkpointer::take_time_left(const Block& block) {

@@ -25,7 +25,8 @@ class Checkpointer {
   uint64_t seed() const { return header_.seed(); }
   double elapsed_ms() const { return header_.elapsed_ms(); }
   // The entry block first, all in their scopes but not yet ready; none if the run starts afresh.
-  std::vector<Block*> make_saved_blocks(runtime::Worker& worker, runtime::Scope& root);
+  // If memory runs out, `made` has those so far.
+  void make_saved_blocks(runtime::Worker& worker, runtime::Scope& root, std::vector<Block*>& made);
   // What was left of the sleep or timeout that a resumed block is about to do anew.
   std::optional<double> take_time_left(const Block& block);
   InputFiles& input_files() { return inputs_; }

@@ -47,6 +47,11 @@ class Decoder {
     SavedBlock block{
         index->second, saved.started_by().empty() ? Block::kEntry : op(saved.started_by()).site,
         saved.has_owner() ? std::optional(saved.owner()) : std::nullopt, saved.owner_scope()};
+    if (block.started_at != Block::kEntry &&
+        plan_.sites[block.started_at].op->go().block() != saved.name()) {
+      fail("{} starts no block {}", quote(saved.started_by()), quote(saved.name()));
+    }
+    if (!(saved.ms_left() >= 0)) fail("a block {} has a negative time left", quote(saved.name()));
     if (saved.has_ms_left()) block.ms_left = saved.ms_left();
     constexpr uint32_t kNoBlock = UINT32_MAX;
     uint32_t expected = block.block;
@@ -89,6 +94,7 @@ class Decoder {
 
   const Instruction* position_in(const Op& at, uint32_t skipped) const {
     const std::optional<Opcode> opcode = resting_opcode(*plan_.sites[at.site].op);
+    if (skipped > 0 && opcode != Opcode::kScopeLeave) fail("only a jump leaves scopes");
     for (const Instruction* instruction : at.code) {
       if (opcode.value_or(instruction->opcode) == instruction->opcode && skipped-- == 0) {
         return instruction;
@@ -149,8 +155,9 @@ class Decoder {
       Tensor found = tensor(saved.tensor());
       if (same_but_for_sizes(Type(found.dtype(), found.shape()), type)) return found;
     } else if (!SlotType(type).is_object) {
-      if (is_float(type.dtype())) return to_value({.real = saved.real()}, type);
-      return to_value({.integer = saved.integer()}, type);
+      const bool real = is_float(type.dtype());
+      if (real && saved.has_real()) return to_value({.real = saved.real()}, type);
+      if (!real && saved.has_integer()) return to_value({.integer = saved.integer()}, type);
     } else if (type.kind() == Type::Kind::kChannel && saved.has_channel()) {
       return channel(saved.channel(), type);
     } else if (type.kind() == Type::Kind::kList && saved.has_list()) {
@@ -191,6 +198,7 @@ class Decoder {
       std::vector<Value> parts;
       for (const Type& element : type.elements()) {
         parts.push_back(value(message.values(static_cast<int>(parts.size())), element));
+        check_sizes(parts.back(), element);
       }
       std::vector<Word> words(made->origin().width);
       for (size_t i = 0; i < parts.size(); ++i) {
@@ -210,6 +218,46 @@ class Decoder {
   std::vector<Slots> slots_;  // By block, made on first use.
 };
 
+// The interpreter takes it on trust that a slot holds an object exactly if it will be read.
+void keep_live_values(const Plan& plan, const HeldObjects& held, SavedBlock::Frame& frame) {
+  const SiteId site = plan.site_of(frame.position);
+  if (!held.reachable) fail("no block can come to {}", plan.sites.path(site));
+  const auto is_held = [&](Slot slot) { return std::ranges::binary_search(held.slots, slot); };
+  std::erase_if(frame.values, [&](const auto& value) {
+    return SlotType(value.first->type).is_object && !is_held(value.first->slot);
+  });
+  const auto slot_of = [](const auto& value) { return value.first->slot; };
+  std::ranges::sort(frame.values, {}, slot_of);
+  if (std::ranges::adjacent_find(frame.values, {}, slot_of) != frame.values.end()) {
+    fail("a frame at {} has two values for one variable", plan.sites.path(site));
+  }
+  const std::vector<SavedSlot>& all = plan.blocks[plan.sites[site].block].saved;
+  for (const Slot slot : held.slots) {
+    if (std::ranges::binary_search(frame.values, slot, {}, slot_of)) continue;
+    const auto lacking = std::ranges::find(all, slot, &SavedSlot::slot);
+    if (lacking == all.end()) fail("a block cannot stand at {}", plan.sites.path(site));
+    if (lacking->type.kind() == Type::Kind::kResource) continue;  // An empty one is left out.
+    fail("a frame at {} lacks {}", plan.sites.path(site),
+         lacking->name.empty() ? "the channel of its loop" : quote(lacking->name));
+  }
+}
+
+void keep_live_values(const Plan& plan, std::span<SavedBlock> blocks) {
+  std::unordered_map<const Instruction*, size_t> numbers;
+  std::vector<HeldObjects> places;
+  for (const SavedBlock& block : blocks) {
+    for (const SavedBlock::Frame& frame : block.frames) {
+      if (numbers.emplace(frame.position, places.size()).second) places.push_back({frame.position});
+    }
+  }
+  find_held_objects(plan, places);
+  for (SavedBlock& block : blocks) {
+    for (SavedBlock::Frame& frame : block.frames) {
+      keep_live_values(plan, places[numbers.at(frame.position)], frame);
+    }
+  }
+}
+
 }  // namespace
 
 std::vector<SavedBlock> decode_blocks(RunState& run, const SnapshotData& snapshot) {
@@ -228,6 +276,7 @@ std::vector<SavedBlock> decode_blocks(RunState& run, const SnapshotData& snapsho
   if (blocks.empty() || snapshot.message.blocks(0).name() != snapshot.message.entry()) {
     fail("its entry block is missing");
   }
+  keep_live_values(run.plan(), blocks);
   return blocks;
 }
 

@@ -9,7 +9,9 @@
 
 #include "base/fail.h"
 #include "base/hash.h"
+#include "base/limits.h"
 #include "io/file.h"
+#include "program/codec.h"
 #include "tensor/body.h"
 
 namespace sluice {
@@ -18,11 +20,16 @@ namespace {
 static_assert(std::endian::native == std::endian::little);
 
 constexpr std::string_view kSnapshotMagic = "sluice\x1aS";
-constexpr std::string_view kTemporaryPrefix = ".sluice-";  // As AtomicFile names them.
 constexpr std::string_view kSnapshotPrefix = "snapshot-";
 
 std::string snapshot_name(uint64_t number) {
   return fmt::format("{}{:06}.sluice", kSnapshotPrefix, number);
+}
+
+std::optional<uint64_t> snapshot_number(const std::string& name) {
+  if (!name.starts_with(kSnapshotPrefix)) return std::nullopt;
+  const uint64_t number = std::strtoull(&name[kSnapshotPrefix.size()], nullptr, 10);
+  return name == snapshot_name(number) ? std::optional(number) : std::nullopt;
 }
 
 std::string_view bytes_of(const uint64_t& number) {
@@ -42,12 +49,26 @@ Tensor read_buffer(const proto::Snapshot::Buffer& buffer, std::string_view& rest
             std::vector<std::string>(buffer.strings().begin(), buffer.strings().end())};
   }
   const std::string_view bytes = cut(rest, checked_bytes(dtype, {buffer.count()}));
+  if (dtype == DType::kBool && bytes.find_first_not_of("\0\1", 0, 2) != bytes.npos) {
+    fail("a BOOL is neither 0 nor 1");
+  }
   Tensor tensor = uninitialized(dtype, {buffer.count()});
   std::memcpy(writable_elements(tensor), bytes.data(), bytes.size());
   return tensor;
 }
 
-// Throws Error with what is wrong. A newer version is returned without its buffers.
+// One that is whole but not understood must not be passed over, and later deleted, as damaged.
+void check_understood(const proto::Snapshot& message, const std::filesystem::path& file) {
+  if (message.version() > kSnapshotVersion) {
+    fail<InvalidInput>("{}: its format is version {}, and this release reads up to {}",
+                       file.string(), message.version(), kSnapshotVersion);
+  }
+  if (const std::optional<std::string> flaw = find_unportable(message)) {
+    fail<InvalidInput>("{}: this release cannot resume from it: {}", file.string(), *flaw);
+  }
+}
+
+// Throws InvalidInput or OutOfMemory if it may be whole, and otherwise Error with the damage.
 SnapshotData read_snapshot(const std::filesystem::path& file) {
   const std::string content = read_file(file, INT64_MAX - 1);
   std::string_view rest = content;
@@ -57,17 +78,20 @@ SnapshotData read_snapshot(const std::filesystem::path& file) {
   Hasher hasher;
   hasher.add(std::string_view(content).substr(0, content.size() - sizeof(uint64_t)));
   if (!rest.ends_with(bytes_of(hasher.digest()))) fail("its checksum is wrong");
+  rest.remove_suffix(sizeof(uint64_t));
 
   SnapshotData snapshot;
+  const google::protobuf::LogSilencer quiet;
   const std::string_view message = cut(rest, length);
-  if (length > INT32_MAX ||
+  if (length > limits::kSnapshotStateBytes ||
       !snapshot.message.ParseFromArray(message.data(), static_cast<int>(length))) {
     fail("it does not parse");
   }
-  if (snapshot.message.version() > kSnapshotVersion) return snapshot;
+  check_understood(snapshot.message, file);
   for (const auto& buffer : snapshot.message.buffers()) {
     snapshot.buffers.push_back(read_buffer(buffer, rest));
   }
+  if (!rest.empty()) fail("it goes on after its last buffer");
   return snapshot;
 }
 
@@ -90,10 +114,11 @@ SnapshotFolder::SnapshotFolder(std::filesystem::path folder) : folder_(std::move
   for (const auto& entry : std::filesystem::directory_iterator(folder_, error)) {
     const std::string name = entry.path().filename();
     // What a run that was killed during a save left behind.
-    if (name.starts_with(kTemporaryPrefix)) std::filesystem::remove(entry.path(), error);
-    if (!name.starts_with(kSnapshotPrefix)) continue;
-    const uint64_t number = std::strtoull(&name[kSnapshotPrefix.size()], nullptr, 10);
-    if (name == snapshot_name(number)) files_[number] = entry.path();
+    if (snapshot_number(AtomicFile::target_of(name).value_or(""))) {
+      std::filesystem::remove(entry.path(), error);
+    }
+    if (const std::optional<uint64_t> number = snapshot_number(name))
+      files_[*number] = entry.path();
   }
 }
 
@@ -109,14 +134,12 @@ std::optional<SnapshotData> SnapshotFolder::read_newest(
       snapshot = read_snapshot(file->second);
     } catch (const InvalidInput&) {
       throw;  // It could not be read, and may be whole: starting afresh would lose it.
+    } catch (const OutOfMemory& error) {
+      fail<InvalidInput>("{}: cannot resume from it: {}", file->second.string(), error.what());
     } catch (const Error& error) {
       warn(fmt::format("{}: warning: passing over a damaged snapshot: {}", file->second.string(),
                        error.what()));
       continue;
-    }
-    if (snapshot->message.version() > kSnapshotVersion) {
-      fail<InvalidInput>("{}: its format is version {}, and this release reads up to {}",
-                         file->second.string(), snapshot->message.version(), kSnapshotVersion);
     }
     last_good_ = file->first;
     return snapshot;
@@ -127,7 +150,7 @@ std::optional<SnapshotData> SnapshotFolder::read_newest(
 void SnapshotFolder::write(const SnapshotData& snapshot) {
   const uint64_t number = files_.empty() ? 1 : files_.rbegin()->first + 1;
   const std::filesystem::path path = folder_ / snapshot_name(number);
-  if (snapshot.message.ByteSizeLong() > INT32_MAX) {
+  if (snapshot.message.ByteSizeLong() > limits::kSnapshotStateBytes) {
     fail("{}: the state, not counting tensors of numbers, is over 2 GiB", path.string());
   }
   AtomicFile file(path);

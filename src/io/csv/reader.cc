@@ -110,7 +110,11 @@ void Reader::fill() {
                     "never closes",
                     state_.line, limits::kCsvRowBytes >> 20));
   }
-  const size_t wanted = std::max(held, kPieceBytes);
+  size_t wanted = std::max(held, kPieceBytes);
+  // One more than is left finds the end, and a small file needs no large buffer.
+  if (const int64_t left = input_.stored_size() - input_.offset(); input_.seekable() && left > 0) {
+    wanted = std::min<size_t>(wanted, left + 1);
+  }
   buffer_.resize(held + wanted);
   buffer_.resize(held + input_.read_some(buffer_.data() + held, wanted));
   at_end_ = buffer_.size() < held + wanted;
@@ -305,11 +309,16 @@ std::vector<Tensor> Reader::read(std::span<const Selection> selections, int64_t 
     matrices.emplace_back(selection.dtype, std::move(columns));
   }
   if (!state_.options.decimal && state_.rows == 0) find_decimal(matrices);
+  MemoryCharge text;
   for (int64_t row = 0; row < most && next_row(); ++row) {
     for (Matrix& matrix : matrices) {
       visit_any(matrix.dtype, [&]<class T>() {
         T* out = matrix.add_row<T>();
-        for (const size_t column : matrix.columns) *out++ = value<T>(column);
+        for (const size_t column : matrix.columns) {
+          if constexpr (std::same_as<T, std::string>)
+            text.add(std::ssize(record_.cells[column].text));
+          *out++ = value<T>(column);
+        }
       });
     }
   }

@@ -51,7 +51,7 @@ void insert_in_list(KernelContext& context) {
   const int64_t position = context.arg_count() > 2 ? list_position(context.integer(2), length, true)
                                                    : static_cast<int64_t>(length);
   Value list = context.take(0);
-  std::vector<Value>& items = writable_items(list);
+  std::vector<Value>& items = writable_items(list, 1);
   items.insert(items.begin() + position, context.take(1));
   context.set(0, std::move(list));
 }

@@ -177,14 +177,15 @@ int64_t equal_part(int64_t size, int64_t parts, int64_t part) {
 }
 
 std::vector<Type> infer_split(const InferContext& context) {
-  constexpr int64_t kMostParts = 1 << 16;
   const Type& x = context.args[0];
   const int axis = checked_axis(context.attrs.integer("axis"), x.shape().rank());
   const bool is_equal = context.attrs.has("num_outputs");
   if (is_equal == (context.args.size() > 1)) fail("it takes either sizes or num_outputs");
   const int64_t parts =
       is_equal ? context.attrs.integer("num_outputs") : std::ssize(context.args) - 1;
-  if (parts < 1 || parts > kMostParts) fail("there must be 1 to {} parts", kMostParts);
+  if (parts < 1 || parts > limits::kSplitParts) {
+    fail("there must be 1 to {} parts", limits::kSplitParts);
+  }
   std::vector<Type> results;
   for (int64_t part = 0; part < parts; ++part) {
     const int64_t size =

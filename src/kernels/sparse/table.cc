@@ -22,11 +22,22 @@ std::span<const float> RowTensors::row(const RowRules& rules, int64_t i) const {
   return values.values<float>().subspan(i * rules.full_floats(), floats);
 }
 
+int64_t SparseTable::bytes_of(const Row& row) {
+  constexpr int64_t kNodeAndBucket = 80;
+  return kNodeAndBucket + static_cast<int64_t>(row.capacity() * sizeof(float));
+}
+
+SparseTable::Rows::iterator SparseTable::add_row(int64_t key, Row row) {
+  const auto old = rows_.find(key);
+  charge_.add(bytes_of(row) - (old == rows_.end() ? 0 : bytes_of(old->second)));
+  return rows_.insert_or_assign(key, std::move(row)).first;
+}
+
 void SparseTable::pull(std::span<const int64_t> keys, bool create, float* records) {
   for (const int64_t key : keys) {
     auto found = rows_.find(key);
     if (found == rows_.end() && create) {
-      found = rows_.emplace(key, rules_.create(key_.with(key))).first;
+      found = add_row(key, rules_.create(key_.with(key)));
     }
     if (found != rows_.end()) rules_.select(found->second, records);
     records += rules_.pulled_floats();
@@ -48,9 +59,11 @@ void SparseTable::push(std::span<const int64_t> keys, const float* records) {
     auto found = rows_.find(key);
     if (found == rows_.end()) {
       if (!rules_.admits(total.data(), Random(random, pushes_).uniform())) continue;
-      found = rows_.emplace(key, rules_.create(random)).first;
+      found = add_row(key, rules_.create(random));
     }
+    const int64_t bytes = bytes_of(found->second);
     rules_.update(found->second, total.data(), random);
+    charge_.add(bytes_of(found->second) - bytes);
   }
   ++pushes_;
 }
@@ -58,7 +71,9 @@ void SparseTable::push(std::span<const int64_t> keys, const float* records) {
 int64_t SparseTable::shrink() {
   const int64_t before = size();
   for (auto row = rows_.begin(); row != rows_.end();) {
-    row = rules_.shrink(row->second) ? rows_.erase(row) : std::next(row);
+    const bool deleted = rules_.shrink(row->second);
+    if (deleted) charge_.add(-bytes_of(row->second));
+    row = deleted ? rows_.erase(row) : std::next(row);
   }
   return before - size();
 }
@@ -96,7 +111,7 @@ void SparseTable::import_rows(const RowTensors& rows) {
   rows.check(rules_);
   for (int64_t i = 0; i < rows.keys.count(); ++i) {
     const std::span<const float> row = rows.row(rules_, i);
-    rows_.insert_or_assign(rows.keys.values<int64_t>()[i], Row(row.begin(), row.end()));
+    add_row(rows.keys.values<int64_t>()[i], Row(row.begin(), row.end()));
   }
 }
 

@@ -45,15 +45,21 @@ class SparseTable final : public Resource {
 
  private:
   using Row = RowRules::Row;
+  using Rows = std::unordered_map<int64_t, Row>;
 
   // `floats` says how much of a row to take: none, the short form or all.
   RowTensors collect(FunctionRef<int64_t(const Row&)> floats) const;
+
+  static int64_t bytes_of(const Row& row);
+  // In the place of any with the same key.
+  Rows::iterator add_row(int64_t key, Row row);
 
   RowRules rules_;
   RandomKey key_;
   // Counted so that a key that was turned away has a fresh chance at each push.
   int64_t pushes_ = 0;
-  std::unordered_map<int64_t, Row> rows_;
+  Rows rows_;
+  MemoryCharge charge_;
 };
 
 }  // namespace sluice

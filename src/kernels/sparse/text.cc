@@ -7,6 +7,7 @@
 
 #include "base/fail.h"
 #include "base/limits.h"
+#include "base/memory.h"
 #include "io/number.h"
 #include "io/output.h"
 
@@ -76,6 +77,8 @@ void write_row_text(const std::filesystem::path& file, const RowRules& rules,
 
 RowTensors read_row_text(InputFile file, const RowRules& rules) {
   const std::string text = file.read_rest(limits::kTensorBytes);
+  MemoryCharge charge;
+  charge.set(std::ssize(text));
   std::vector<int64_t> keys;
   std::vector<float> values;
   std::vector<bool> embedded;
@@ -85,6 +88,7 @@ RowTensors read_row_text(InputFile file, const RowRules& rules) {
     rest.remove_prefix(std::min(line.size() + 1, rest.size()));
     const std::string_view key = take_word(line);
     if (key.empty()) continue;
+    charge.add(static_cast<int64_t>(sizeof(int64_t) + rules.full_floats() * sizeof(float)));
     try {
       keys.push_back(parse_row_key(key));
       embedded.push_back(parse_row_floats(line, rules, values));

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/fail.h"
+#include "base/memory.h"
 #include "base/text.h"
 #include "kernels/backward.h"
 #include "kernels/context.h"
@@ -240,6 +241,8 @@ void call_users_code(FunctionRef<void()> code) {
     code();
   } catch (const Error&) {
     throw;
+  } catch (const std::bad_alloc&) {
+    throw OutOfMemory("out of memory");
   } catch (const std::exception& error) {
     throw Error(error.what());
   } catch (const std::string& message) {
