@@ -7,7 +7,7 @@
 #include <sluice/stream.h>
 
 #include <string>
-#include <tuple>
+#include <vector>
 
 namespace fashion {
 
@@ -15,17 +15,25 @@ using sluice::Var;
 
 inline constexpr const char* kFolder = "/usr/share/datasets/fashion-mnist";
 
-/// Batches of the split "train" or "t10k": images [rows, 1, 28, 28] in [0, 1], and their labels.
-/// One block cuts them and another scales them, ahead of the loop that takes them.
-inline sluice::Stream batches(const Var& folder, const std::string& split,
-                              const sluice::BatchOptions& options) {
+/// Batches of the split "train" or "t10k" as it is stored: bytes [rows, 28, 28], and their labels.
+inline sluice::Stream stored_batches(const Var& folder, const std::string& split,
+                                     const sluice::BatchOptions& options) {
   constexpr auto kByte = sluice::DType::kUint8;
   const Var images =
       load(join_path(folder, split + "-images-idx3-ubyte.gz"), {kByte, {-1, 28, 28}});
   const Var labels = load(join_path(folder, split + "-labels-idx1-ubyte.gz"), {kByte, {-1}});
-  return sluice::batches({images, labels}, options).map([](Var x, Var y) {
-    return std::tuple{unsqueeze(sluice::cast<float>(x) / 255, 1), y};
-  });
+  return sluice::batches({images, labels}, options);
+}
+
+/// A stored batch with its images as [rows, 1, 28, 28] in [0, 1].
+inline std::vector<Var> scaled(const std::vector<Var>& batch) {
+  return {unsqueeze(sluice::cast<float>(batch[0]) / 255, 1), batch[1]};
+}
+
+/// One block cuts the batches and another scales them, ahead of the loop that takes them.
+inline sluice::Stream batches(const Var& folder, const std::string& split,
+                              const sluice::BatchOptions& options) {
+  return stored_batches(folder, split, options).map(scaled);
 }
 
 /// The fraction of the images that the model puts in the right class.

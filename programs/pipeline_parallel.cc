@@ -1,4 +1,5 @@
-// Trains on Fashion-MNIST with the model split over three blocks.
+// Trains on Fashion-MNIST with the model split over three blocks, which mpirun can put on as many
+// ranks.
 #include <sluice/optim.h>
 #include <sluice/parallel.h>
 
@@ -17,11 +18,12 @@ int main(int argc, char** argv) {
                              nn::Linear(b, 64, 10)};
   const optim::Adam adam(model);
   const auto loss = [](Var scores, Var y) { return cross_entropy(scores, y); };
-  const PipelineParallel stages(model, loss, train.types(),
-                                {.microbatches = b.param("microbatches", 4)});
-  b.repeat(epochs, [&] {
-    b.for_each(train, [&](Var x, Var y) { adam.apply(stages.step({x, y}).gradients); });
-  });
+  const PipelineParallel stages(
+      model, loss, train.types(),
+      {.microbatches = b.param("microbatches", 4), .placement = Placement::kAcrossRanks});
+  b.repeat(epochs,
+           [&] { b.for_each(train, [&](Var x, Var y) { stages.minimize(adam, {x, y}); }); });
+  stages.collect();
 
   b.result("accuracy", fashion::accuracy(b, model, test));
   b.results("weights", model.state());

@@ -13,6 +13,15 @@ namespace sluice {
 Var rank(Builder& b, Origin origin = {});
 Var rank_count(Builder& b, Origin origin = {});
 
+/// Where the blocks of a helper for training go.
+enum class Placement {
+  /// In this process. Under mpirun, each rank then has a helper of its own.
+  kLocal,
+  /// Over all ranks, however many there are. Every rank must construct the helper, and not in two
+  /// blocks that run at once.
+  kAcrossRanks,
+};
+
 /// The sending end and the receiving end of a link, each an ordinary channel. Together they act as
 /// one channel that holds `capacity` messages (4 if that is 0), and either end may close it.
 /// Opening does not wait. The k-th link_to() of a name from one rank to another pairs with the k-th

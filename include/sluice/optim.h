@@ -8,6 +8,10 @@
 
 #include "sluice/nn.h"
 
+namespace sluice {
+class PipelineParallel;
+}
+
 namespace sluice::optim {
 
 /// What to train: a module's parameters, or any float variables made by Builder::var().
@@ -47,6 +51,10 @@ class Optimizer {
             Rule rule, Origin origin);
 
  private:
+  friend class sluice::PipelineParallel;  // Its ranks each update some of the parameters.
+  void count_step(Origin origin) const;
+  void update(size_t parameter, const Var& gradient, Origin origin) const;
+
   nn::Weights parameters_;
   nn::Weights state_;
   Rule rule_;

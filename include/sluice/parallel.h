@@ -1,15 +1,18 @@
-// Training across blocks. Each helper only emits ordinary ops, and misuse throws InvalidProgram
-// with the caller's line. docs/concurrent-training.md has examples.
+// Training across blocks and ranks. Each helper only emits ordinary ops, and misuse throws
+// InvalidProgram with the caller's line. docs/concurrent-training.md has examples.
 #pragma once
 
+#include <memory>
 #include <vector>
 
 #include "sluice/builder.h"
+#include "sluice/distributed.h"
 #include "sluice/nn.h"
+#include "sluice/optim.h"
 
 namespace sluice {
 
-/// What the whole model gives on a whole batch.
+/// What the whole model gives on a whole batch. Across ranks, it is the same on each.
 struct TrainingStep {
   Var loss;
   /// In the order of the model's parameters(), as Optimizer::apply() takes them.
@@ -17,7 +20,9 @@ struct TrainingStep {
 };
 
 struct DataParallelOptions {
-  Operand replicas = 2;
+  /// On each rank.
+  Operand replicas = 1;
+  Placement placement = Placement::kLocal;
 };
 
 /// Replicas of a model in go blocks, each of which takes a share of a batch's rows. Construct it
@@ -25,28 +30,37 @@ struct DataParallelOptions {
 class DataParallel {
  public:
   /// Starts the replicas. `loss` takes tensors of the types `batch`, whose first axis is the rows,
-  /// and returns the mean loss over those rows.
+  /// and returns the mean loss over those rows. Across ranks, the model gets the state of rank 0's.
   DataParallel(const nn::Module& model, const Function& loss, const std::vector<Type>& batch,
                const DataParallelOptions& options = {}, Origin origin = {});
 
-  /// Uses the model's current weights. Its buffers become those of the first replica.
+  /// Uses the model's current weights. Its buffers become those of the first replica. Across ranks,
+  /// each gives the same batch.
   TrainingStep step(const std::vector<Var>& batch, Origin origin = {}) const;
+  /// As step(), but only across ranks: the batch is all that they give together, as after
+  /// own_rows(). Some may give no rows.
+  TrainingStep step_on_own_rows(const std::vector<Var>& rows, Origin origin = {}) const;
   /// Ends the replicas. Needed only in a scope that waits for them.
   void stop(Origin origin = {}) const;
 
  private:
-  std::vector<Var> parameters_;
-  std::vector<Var> buffers_;
-  Var jobs_;
-  Var replies_;
+  class Wiring;
+  std::shared_ptr<const Wiring> wiring_;
 };
+
+/// This rank's rows of a batch that every rank has. The shares are in the order of the ranks and
+/// differ by at most one row, the larger first, so a short batch leaves the last ranks with none.
+std::vector<Var> own_rows(const std::vector<Var>& batch, Origin origin = {});
 
 struct PipelineOptions {
   Operand microbatches = 4;
+  /// Across ranks, each has a run of neighbouring stages, and the first is on rank 0.
+  Placement placement = Placement::kLocal;
 };
 
 /// A model whose layers run in a go block each, one-forward-one-backward on microbatches. Construct
-/// it outside the training loop. One block at a time may take steps.
+/// it outside the training loop. One block at a time may take steps. Across ranks, each gives the
+/// same batches.
 class PipelineParallel {
  public:
   /// Starts a stage for each layer of `model`; nest Sequentials to group layers. Of the tensors of
@@ -56,24 +70,22 @@ class PipelineParallel {
                    const std::vector<Type>& batch, const PipelineOptions& options = {},
                    Origin origin = {});
 
-  /// Uses the model's current weights, and updates its buffers once for each microbatch.
+  /// Uses the model's current weights, and updates its buffers once for each microbatch. Across
+  /// ranks, it sends every gradient to every rank.
   TrainingStep step(const std::vector<Var>& batch, Origin origin = {}) const;
+  /// A step whose gradients `optimizer` applies; returns the loss. Across ranks, each updates only
+  /// its own stages, and what it holds of the others is unspecified until collect().
+  Var minimize(const optim::Optimizer& optimizer, const std::vector<Var>& batch,
+               Origin origin = {}) const;
+  /// Gives every rank the state of the whole model, and that of `optimizer`.
+  void collect(Origin origin = {}) const;
+  void collect(const optim::Optimizer& optimizer, Origin origin = {}) const;
   /// Ends the stages. Needed only in a scope that waits for them.
   void stop(Origin origin = {}) const;
 
  private:
-  struct Stage {
-    std::vector<Var> parameters;
-    std::vector<Var> buffers;
-    Var jobs;
-    Var replies;
-  };
-
-  std::vector<Var> parameters_;
-  std::vector<Stage> stages_;
-  Var microbatches_;
-  Var inputs_;
-  Var targets_;
+  class Wiring;
+  std::shared_ptr<const Wiring> wiring_;
 };
 
 /// A simulator, as functions of its state, which is any number of tensors.

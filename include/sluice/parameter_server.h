@@ -1,19 +1,21 @@
 #pragma once
 
 #include <memory>
-#include <optional>
 
 #include "sluice/accessor.h"
 #include "sluice/builder.h"
+#include "sluice/distributed.h"
 
 namespace sluice {
 
 struct ServerOptions {
   /// The number of blocks that own rows: an integer of at least 1, which may be a feed.
   Operand shards = 1;
-  /// How many requests may be under way at once; further ones wait. A block that is cancelled in
-  /// the middle of one uses up its place for good.
+  /// How many of a rank's requests may be under way at once; further ones wait. A block that is
+  /// cancelled in the middle of one uses up its place for good.
   Operand requests = 32;
+  /// Across ranks, they all share one table: shard i is on rank i modulo their number.
+  Placement placement = Placement::kLocal;
 };
 
 struct PullOptions {
@@ -69,7 +71,8 @@ class ParameterServer {
   /// replace rows with the same keys.
   void load(const Var& path, Origin origin = {}) const;
 
-  /// Ends the shards. No request may be under way, and one after it fails the run.
+  /// Ends the shards. No request may be under way, and one after it fails the run. Across ranks,
+  /// each must call it once its own clients are done, and serves the others until they all have.
   void stop(Origin origin = {}) const;
 
  private:

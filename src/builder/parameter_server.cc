@@ -1,11 +1,13 @@
 // A request carries the number of a lane, which names the channels that its replies come back on.
-// So every message is plain tensors, and a link to another machine could stand in for any channel
-// that a shard touches. A client holds its lane until each shard has answered, and a lane has room
-// for an answer from each: a shard never waits for a client.
+// So every message is plain tensors, and can cross to another rank. A client holds its lane until
+// each shard has answered, and a lane has room for an answer from each: a shard never waits for a
+// client. Shards and lanes are both dealt out to the ranks in turn.
 #include "sluice/parameter_server.h"
 
 #include "base/fail.h"
 #include "base/limits.h"
+#include "builder/parallel/parts.h"
+#include "builder/parallel/ranks.h"
 #include "kernels/sparse/row.h"
 #include "kernels/sparse/settings.h"
 #include "program/emitter.h"
@@ -14,15 +16,6 @@
 
 namespace sluice {
 namespace {
-
-// A list of new channels.
-Var channel_list(Builder& b, const Operand& count, const std::vector<Type>& elements,
-                 const Operand& capacity, const std::string& name) {
-  const auto make = [&] { return b.channel(elements, capacity).named(name); };
-  const Var list = b.var(apply("sequence_construct", {make()})).named(name + "_list");
-  b.repeat(count - 1, [&] { apply_to({list}, "sequence_insert", {list, make()}); });
-  return list;
-}
 
 Var list_item(const Var& list, const Operand& position) {
   return apply("sequence_at", {list, position});
@@ -71,48 +64,52 @@ Attributes checked_accessor(const Accessor& accessor, Origin origin) {
 
 class ParameterServer::Wiring {
  public:
+  using Mailboxes = parallel::Mailboxes;
+
   Wiring(Builder& builder, const Accessor& accessor, const ServerOptions& options, Origin origin)
       : b(builder),
         attributes(checked_accessor(accessor, origin)),
         width(accessor.width),
-        shards(checked_count(b, options.shards, "shards", origin)),
-        lanes(checked_count(b, options.requests, "requests", origin)),
-        free_lanes(b.channel({DType::kInt64}, lanes).named("free_lanes")),
-        pulls(requests({kKeys, DType::kBool}, "pull")),
-        pushes(requests({kKeys, kFloats}, "push")),
-        counts(requests({DType::kBool}, "count")),
-        exports(requests({DType::kInt64}, "export")),
-        imports(requests({kKeys, kFloats, kFlags}, "import")),
-        pulled(replies({DType::kInt64, kFloats}, "pulled")),
-        counted(replies({DType::kInt64}, "counted")),
-        exported(replies({kKeys, kFloats, kFlags}, "exported")),
-        done(replies({}, "done")) {}
+        ranks(b, options.placement, "parameter_server", origin),
+        shards(agreed_count(options.shards, "shards", origin)),
+        own_lanes(agreed_count(options.requests, "requests", origin)),
+        lanes(own_lanes * ranks.count()),
+        free_lanes(b.channel({DType::kInt64}, own_lanes).named("free_lanes")),
+        pulls(requests({kKeys, DType::kBool}, "pull", origin)),
+        pushes(requests({kKeys, kFloats}, "push", origin)),
+        counts(requests({DType::kBool}, "count", origin)),
+        exports(requests({DType::kInt64}, "export", origin)),
+        imports(requests({kKeys, kFloats, kFlags}, "import", origin)),
+        pulled(ranks, "pulled", {DType::kInt64, kFloats}, lanes, shards, origin),
+        counted(ranks, "counted", {DType::kInt64}, lanes, shards, origin),
+        exported(ranks, "exported", {kKeys, kFloats, kFlags}, lanes, shards, origin),
+        done(ranks, "done", {}, lanes, shards, origin) {}
 
   void start() const {
-    b.repeat(lanes, [&](Var lane) { b.send(free_lanes, {lane}, {.is_copy = true}); });
+    b.repeat(own_lanes, [&](Var i) { b.send(free_lanes, {i * ranks.count() + ranks.own()}); });
     const std::vector<Operand> random_keys = b.random_keys();
     b.repeat(shards, [&](Var shard) {
-      b.go("shard",
-           [&] { serve(shard, b.apply("sparse_table", random_keys, attributes).named("table")); });
+      const auto run = [&] {
+        serve(shard, b.apply("sparse_table", random_keys, attributes).named("table"));
+      };
+      ranks.on(shard % ranks.count(), [&] { b.go("shard", run); });
     });
   }
 
   // Sends each shard what `request(shard)` returns, then runs `take` on a reply from each.
-  void ask_all(const Var& requests, const Function& request, const Var& replies,
-               const Function& take) const {
+  void ask_all(const Mailboxes& requests, const Function& request, const Mailboxes& replies,
+               const Function& take, Origin origin) const {
     const Var lane = b.recv(free_lanes).named("lane");
     b.repeat(shards, [&](Var shard) {
-      std::vector<Operand> message{lane};
-      for (const Var& value : request({shard})) message.emplace_back(value);
-      b.send(list_item(requests, shard), message, {.is_copy = true});
+      requests.post(shard, parallel::joined({lane}, request({shard})), origin);
     });
-    const Var inbox = list_item(replies, lane);
+    const Var inbox = replies.inbox(lane);
     b.repeat(shards, [&] { take(b.recv_all(inbox)); });
     b.send(free_lanes, {lane});
   }
 
   // Gives each shard the rows of `columns` whose key, in the first column, belongs to it.
-  void distribute(const Var& requests, const std::vector<Var>& columns) const {
+  void distribute(const Mailboxes& requests, const std::vector<Var>& columns, Origin origin) const {
     const Var positions = apply("sparse_partition", {columns[0], shards});
     const auto share = [&](Var shard) {
       const Var own = list_item(positions, shard);
@@ -121,15 +118,15 @@ class ParameterServer::Wiring {
       for (const Var& column : columns) parts.push_back(gather(column, own));
       return parts;
     };
-    ask_all(requests, share, done, {});
+    ask_all(requests, share, done, {}, origin);
   }
 
   // The rows that all shards have, or that they delete if `shrink`.
-  Var count_rows(bool shrink) const {
+  Var count_rows(bool shrink, Origin origin) const {
     const Var total = b.var(0);
     ask_all(
         counts, [&](Var /*shard*/) { return b.constant(shrink); }, counted,
-        [&](Var count) { total.assign(total + count); });
+        [&](Var count) { total.assign(total + count); }, origin);
     return apply("assign", {total});
   }
 
@@ -140,32 +137,37 @@ class ParameterServer::Wiring {
   Builder& b;
   const Attributes attributes;
   const int64_t width;
+  const parallel::Ranks ranks;
   const Var shards;
-  const Var lanes;
+  const Var own_lanes;
+  const Var lanes;  // Of all ranks.
   const Var free_lanes;
-  // Lists with a channel for each shard.
-  const Var pulls, pushes, counts, exports, imports;
-  // Lists with a channel for each lane.
-  const Var pulled, counted, exported, done;
+  // With a box for each shard.
+  const Mailboxes pulls, pushes, counts, exports, imports;
+  // With a box for each lane.
+  const Mailboxes pulled, counted, exported, done;
 
  private:
-  Var requests(std::vector<Type> elements, const std::string& name) const {
-    elements.insert(elements.begin(), DType::kInt64);
-    return channel_list(b, shards, elements, lanes, name);
-  }
-  Var replies(const std::vector<Type>& elements, const std::string& name) const {
-    return channel_list(b, lanes, elements, shards, name);
+  Var agreed_count(const Operand& given, std::string_view what, Origin origin) const {
+    Var count = checked_count(b, given, what, origin);
+    ranks.check_same(count, fmt::format("a parameter server's number of {}", what), origin);
+    return count;
   }
 
-  // `answer` takes a request's values after the lane, and returns those of the reply.
-  Case serving(const Var& requests, const Var& shard, const Var& replies,
+  Mailboxes requests(const std::vector<Type>& elements, const std::string& name,
+                     Origin origin) const {
+    return {ranks, name, parallel::joined({DType::kInt64}, elements), shards, lanes, origin};
+  }
+
+  // `answer` takes a request's values after the lane, and returns those of the reply. The request
+  // of a client that was cancelled may be served after stop(), when its reply has nowhere to go.
+  Case serving(const Mailboxes& requests, const Var& shard, const Mailboxes& replies,
                const Function& answer) const {
-    return Case::try_recv(
-        list_item(requests, shard), [this, replies, answer](std::vector<Var> message) {
-          b.if_else(!message[0], [&] { b.break_loop(); });
-          const std::vector<Var> values = answer({message.begin() + 2, message.end()});
-          b.send(list_item(replies, message[1]), {values.begin(), values.end()}, {.is_copy = true});
-        });
+    const auto reply = [this, &replies, answer](const std::vector<Var>& message) {
+      b.if_else(!message[0], [&] { b.break_loop(); });
+      replies.try_post(message[1], answer(all_but_first(message, 2)));
+    };
+    return Case::try_recv(requests.inbox(shard), reply);
   }
 
   void serve(const Var& shard, const Var& table) const {
@@ -217,7 +219,8 @@ PulledRows ParameterServer::pull(const Var& keys, PullOptions options, Origin or
       w.pulled,
       [&](Var shard, Var part) {
         apply_to({records}, "scatter_slices", {records, list_item(positions, shard), part});
-      });
+      },
+      origin);
   const Var shaped = reshape(stop_gradient(records), sizes_per_key(keys, floats, origin));
   const std::vector<Var> fields = split(shaped, {1, 1, 1, w.width}, -1);
   return {squeeze(fields[0], -1), squeeze(fields[1], -1), squeeze(fields[2], -1), fields[3]};
@@ -238,17 +241,18 @@ void ParameterServer::push(const Var& keys, const PushedRows& rows, Origin origi
   const Var embedding = fill(w.b, 0.0, sizes_per_key(keys, w.width, origin));
   fields.push_back(apply("expand_like", {floats(rows.embedding_gradients), embedding}));
   w.distribute(w.pushes,
-               {flat, reshape(concat(fields, -1), {-1, RowRules::kEmbeddingGradient + w.width})});
+               {flat, reshape(concat(fields, -1), {-1, RowRules::kEmbeddingGradient + w.width})},
+               origin);
 }
 
 Var ParameterServer::size(Origin origin) const {
   const OriginScope scope(wiring_->b, origin);
-  return wiring_->count_rows(false);
+  return wiring_->count_rows(false, origin);
 }
 
 Var ParameterServer::shrink(Origin origin) const {
   const OriginScope scope(wiring_->b, origin);
-  return wiring_->count_rows(true);
+  return wiring_->count_rows(true, origin);
 }
 
 Var ParameterServer::save(const Var& path, SaveMode mode, Origin origin) const {
@@ -265,7 +269,8 @@ Var ParameterServer::save(const Var& path, SaveMode mode, Origin origin) const {
         for (size_t i = 0; i < lists.size(); ++i) {
           apply_to({lists[i]}, "sequence_insert", {lists[i], parts[i]});
         }
-      });
+      },
+      origin);
   std::vector<Operand> args{path};
   for (const Var& list : lists) args.emplace_back(apply("concat_from_sequence", {list}));
   apply_all("sparse_save", args, w.attributes);
@@ -275,17 +280,17 @@ Var ParameterServer::save(const Var& path, SaveMode mode, Origin origin) const {
 void ParameterServer::load(const Var& path, Origin origin) const {
   const Wiring& w = *wiring_;
   const OriginScope scope(w.b, origin);
-  w.distribute(w.imports, apply_all("sparse_load", {path}, w.attributes));
+  w.distribute(w.imports, apply_all("sparse_load", {path}, w.attributes), origin);
 }
 
 void ParameterServer::stop(Origin origin) const {
   const Wiring& w = *wiring_;
   const OriginScope scope(w.b, origin);
-  w.b.repeat(w.shards, [&](Var shard) {
-    for (const Var& requests : {w.pulls, w.pushes, w.counts, w.exports, w.imports}) {
-      w.b.close(list_item(requests, shard));
-    }
-  });
+  w.ranks.wait_for_all("stop", origin);
+  for (const parallel::Mailboxes* boxes : {&w.pulls, &w.pushes, &w.counts, &w.exports, &w.imports,
+                                           &w.pulled, &w.counted, &w.exported, &w.done}) {
+    boxes->close(origin);
+  }
 }
 
 }  // namespace sluice

@@ -131,6 +131,37 @@ TEST(ConcurrentTrainingBlocks, EndWhenStopped) {
   EXPECT_EQ(outcome(b.build()), "ended = true");
 }
 
+TEST(ConcurrentTrainingBlocks, MinimizeUpdatesOnlyTheOptimizersParameters) {
+  for (const Placement placement : {Placement::kLocal, Placement::kAcrossRanks}) {
+    Builder b;
+    const nn::Linear frozen(b, 3, 1), trained(b, 1, 1);
+    const nn::Sequential model{frozen, trained};
+    const Var weight = b.var(frozen.weight), bias = b.var(trained.bias);
+    const PipelineParallel stages(model, [](Var y) { return reduce_mean(y); }, {kRowsAndLabels[0]},
+                                  {.placement = placement});
+    stages.minimize(optim::Sgd(trained, {.rate = 2}), {b.var(1, {DType::kFloat32, {4, 3}})});
+    b.results("change", {frozen.weight - weight, round(trained.bias - bias)});
+    EXPECT_EQ(outcome(b.build()), "change.0 = [[0, 0, 0]]; change.1 = [-2]");
+  }
+}
+
+TEST(ConcurrentTrainingBlocks, MisuseIsRefusedAtTheCallersLine) {
+  Builder b;
+  const nn::Mlp model(b, {3, 4, 4});
+  const std::vector<Var> x{b.var(1, {DType::kFloat32, {4, 3}})};
+  const auto mean = [](Var y) { return reduce_mean(y); };
+  const DataParallel replicas(model, [&](Var rows) { return mean(model(rows)); }, {x[0].type()});
+  const PipelineParallel stages(model, mean, {x[0].type()});
+  const optim::Sgd other(nn::Linear(b, 1, 1));
+  const auto refused_with = [](const char* text, Origin here = {}) {
+    return testing::ThrowsMessage<InvalidProgram>(
+        testing::AllOf(HasSubstr(line_below(0, here)), HasSubstr(text)));
+  };
+  EXPECT_THAT([&] { replicas.step_on_own_rows(x); }, refused_with("needs Placement::kAcrossRanks"));
+  EXPECT_THAT([&] { stages.minimize(other, x); }, refused_with("is not the model's"));
+  EXPECT_THAT([&] { own_rows({}); }, refused_with("at least one tensor"));
+}
+
 TEST(ConcurrentTrainingBlocks, AStageAlternatesOneForwardWithOneBackward) {
   Kernels kernels;
   const auto announce = [](Gradient& g) {

@@ -149,6 +149,8 @@ class detail::Draft final : public Emitter, public std::enable_shared_from_this<
   std::list<ir::Block> blocks;
   std::shared_ptr<const Registry> kernels;
   int64_t next_key = 0;
+  // Not counted by next_key, or a helper's placement would change what later random ops draw.
+  int helpers_across_ranks = 0;
   // While it is set, ops are the gradient of the op with this origin.
   const std::string* differentiating = nullptr;
 

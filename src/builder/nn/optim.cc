@@ -72,17 +72,25 @@ void Optimizer::apply(const std::vector<Var>& gradients, Origin origin) const {
   check_one_gradient_each(gradients.size(), parameters_.size(), origin);
   const OriginScope scope(rate_.builder(), origin);
   const std::vector<Var> clipped = clip_norm_ ? clip_by_norm(gradients, *clip_norm_) : gradients;
+  count_step(origin);
+  for (size_t i = 0; i < parameters_.size(); ++i) update(i, clipped[i], origin);
+}
+
+void Optimizer::count_step(Origin origin) const {
+  const OriginScope scope(rate_.builder(), origin);
   apply_to({step_}, "add", {step_, 1});
-  for (size_t i = 0; i < parameters_.size(); ++i) {
-    std::vector<Var> out{parameters_[i].second};
-    std::vector<Operand> args{out[0], clipped[i], rate_};
-    if (rule_.takes_step) args.emplace_back(step_);
-    for (const Var& moment : moments_[i]) {
-      out.push_back(moment);
-      args.emplace_back(moment);
-    }
-    apply_to(out, rule_.kernel, args, rule_.attributes);
+}
+
+void Optimizer::update(size_t parameter, const Var& gradient, Origin origin) const {
+  const OriginScope scope(rate_.builder(), origin);
+  std::vector<Var> out{parameters_[parameter].second};
+  std::vector<Operand> args{out[0], gradient, rate_};
+  if (rule_.takes_step) args.emplace_back(step_);
+  for (const Var& moment : moments_[parameter]) {
+    out.push_back(moment);
+    args.emplace_back(moment);
   }
+  apply_to(out, rule_.kernel, args, rule_.attributes);
 }
 
 void Optimizer::set_rate(const Operand& rate) const {

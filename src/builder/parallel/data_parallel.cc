@@ -1,75 +1,137 @@
-// A job is a share, a replica's rows and the model's state; a reply is that share of the loss and
-// of the gradients, and the buffers. Replies are added in the replicas' order, so the sum's
+// A job is a weight, a replica's rows and the model's state; a reply is the loss and the gradients
+// times that weight, and the buffers. Replies are added in the replicas' order, so the sum's
 // rounding does not depend on the schedule.
+//
+// Every rank keeps the whole model and applies the same gradients to it, so weights travel only
+// once. No rank knows how many rows the others have: across ranks a part's weight is its number of
+// rows, and their total comes with the one all-reduce of a step.
 
 #include "builder/parallel/parts.h"
+#include "builder/parallel/ranks.h"
+#include "program/emitter.h"
+#include "sluice/ops.h"
 
 namespace sluice {
+
+class DataParallel::Wiring {
+ public:
+  Wiring(const nn::Module& model, const Function& loss, const std::vector<Type>& batch,
+         const DataParallelOptions& options, Origin origin)
+      : b(parallel::builder_of(model, origin)),
+        ranks(b, options.placement, "data_parallel", origin),
+        replicas(checked_range(b, options.replicas, "the number of replicas", 1, {}, origin)),
+        parameters(model.parameters()),
+        buffers(parallel::buffers_of(model, origin)),
+        state(parallel::joined(parameters, buffers)),
+        rows(parallel::with_any_rows(batch, origin)),
+        scalar(parallel::checked_loss(b.result_types(loss, rows), origin)),
+        job(parallel::joined(parallel::joined({scalar}, rows), types_of(state))),
+        reply(parallel::joined({scalar}, types_of(state))),
+        channels(b, {Type::channel(job), Type::channel(reply)}, origin) {}
+
+  void start(const Function& loss, Origin origin) const {
+    const OriginScope at_caller(b, origin);
+    ranks.copy_from(0, "initial_state", state, origin);
+    // The turn is a key of the replica's random ops, so it counts through the replicas of all
+    // ranks.
+    b.repeat(replicas * (ranks.own() + 1), [&](Var replica) {
+      ranks.on(replica / replicas, [&] {
+        const Var jobs = b.channel(job, 1).named("jobs");
+        const Var replies = b.channel(reply, 1).named("replies");
+        channels.append({jobs, replies});
+        b.go("replica", [&] { run_replica(loss, jobs, replies, origin); });
+      });
+    });
+  }
+
+  // The sums of the replicas' losses and gradients, each weighted by its rows over `unit`.
+  std::vector<Var> weighted_sums(const parallel::Split& split, const Operand& unit,
+                                 Origin origin) const {
+    using namespace parallel;
+    const OriginScope at_caller(b, origin);
+    b.repeat(split.parts(), [&](Var i) {
+      const std::vector<Var> part = joined({split.share(i, unit, scalar.dtype())}, split.part(i));
+      send_copies(channels.at(i)[0].named("jobs"), joined(part, state), origin);
+    });
+    const Sums sums(b, joined({b.var(0, scalar)}, parameters), origin);
+    b.if_else(split.parts() == 0, [&] { sums.clear(); });
+    b.repeat(split.parts(), [&](Var i) {
+      Message answer(b.recv_all(channels.at(i)[1].named("replies")));
+      sums.add(i, answer.next(sums.values().size()));
+      if (!buffers.empty()) b.if_else(i == 0, [&] { assign_all(buffers, answer.rest(), origin); });
+    });
+    return sums.values();
+  }
+
+  Builder& b;
+  const parallel::Ranks ranks;
+  const Var replicas;
+  const std::vector<Var> parameters, buffers, state;
+  const std::vector<Type> rows;
+  const Type scalar;
+  const std::vector<Type> job, reply;
+  const Tuples channels;  // Of jobs and of replies, for each replica on this rank.
+
+ private:
+  void run_replica(const Function& loss, const Var& jobs, const Var& replies, Origin origin) const {
+    using namespace parallel;
+    b.keep_private(state, origin);
+    b.for_each(jobs, [&](std::vector<Var> values) {
+      Message message(std::move(values));
+      const Var weight = message.next();
+      const std::vector<Var> part = message.next(rows.size());
+      assign_all(state, message.rest(), origin);
+      const Var mean = loss(part)[0];
+      const std::vector<Var> found = gradients({mean}, {weight}, parameters);
+      send_copies(replies, joined(joined({mean * weight}, found), buffers), origin);
+    });
+  }
+};
 
 DataParallel::DataParallel(const nn::Module& model, const Function& loss,
                            const std::vector<Type>& batch, const DataParallelOptions& options,
                            Origin origin)
-    : parameters_(model.parameters()), buffers_(parallel::buffers_of(model, origin)) {
-  using namespace parallel;
-  Builder& b = builder_of(model, origin);
-  const OriginScope at_caller(b, origin);
-  const std::vector<Var> state = joined(parameters_, buffers_);
-  const std::vector<Type> rows = with_any_rows(batch, origin);
-  const Type scalar = checked_loss(b.result_types(loss, rows), origin);
-  const std::vector<Type> job = joined(joined({scalar}, rows), types_of(state));
-  const std::vector<Type> reply = joined({scalar}, types_of(state));
-
-  const auto replica = [&](const Var& jobs, const Var& replies) {
-    b.keep_private(state, origin);
-    b.for_each(jobs, [&](std::vector<Var> values) {
-      Message message(std::move(values));
-      const Var share = message.next();
-      const std::vector<Var> part = message.next(rows.size());
-      assign_all(state, message.rest(), origin);
-      const Var mean = loss(part)[0];
-      const std::vector<Var> found = gradients({mean}, {share}, parameters_);
-      send_copies(replies, joined(joined({mean * share}, found), buffers_), origin);
-    });
-  };
-  const auto no_channels = [&](const std::vector<Type>& elements) {
-    return b.apply_all("sequence_empty", {}, {}, {Type::list(Type::channel(elements))})[0];
-  };
-  jobs_ = no_channels(job).named("replica_jobs");
-  replies_ = no_channels(reply).named("replica_replies");
-  b.repeat(checked_range(b, options.replicas, "the number of replicas", 1, {}, origin), [&] {
-    const Var jobs = b.channel(job, 1).named("jobs");
-    const Var replies = b.channel(reply, 1).named("replies");
-    apply_to({jobs_}, "sequence_insert", {jobs_, jobs});
-    apply_to({replies_}, "sequence_insert", {replies_, replies});
-    b.go("replica", [&] { replica(jobs, replies); });
-  });
+    : wiring_(std::make_shared<Wiring>(model, loss, batch, options, origin)) {
+  wiring_->start(loss, origin);
 }
 
 TrainingStep DataParallel::step(const std::vector<Var>& batch, Origin origin) const {
-  using namespace parallel;
-  Builder& b = jobs_.builder();
-  const OriginScope at_caller(b, origin);
-  const DType dtype = jobs_.type().elements()[0].elements()[0].dtype();
-  const Split split(batch, apply("sequence_length", {jobs_}), origin);
-  b.repeat(split.parts(), [&](Var i) {
-    send_copies(apply("sequence_at", {jobs_, i}).named("jobs"),
-                joined(joined(split.part(i, dtype), parameters_), buffers_), origin);
-  });
-  const Sums sums(b, joined({b.var(0, dtype)}, parameters_), origin);
-  b.repeat(split.parts(), [&](Var i) {
-    Message reply(b.recv_all(apply("sequence_at", {replies_, i}).named("replies")));
-    sums.add(i, reply.next(sums.values().size()));
-    if (!buffers_.empty()) b.if_else(i == 0, [&] { assign_all(buffers_, reply.rest(), origin); });
-  });
-  Message total(sums.values());
+  const Wiring& w = *wiring_;
+  if (!w.ranks.is_local()) return step_on_own_rows(own_rows(batch, origin), origin);
+  const parallel::Split split(batch, w.replicas, origin);
+  parallel::Message total(
+      w.weighted_sums(split, parallel::checked_rows(split.rows(), origin), origin));
   return {total.next(), total.rest()};
 }
 
+TrainingStep DataParallel::step_on_own_rows(const std::vector<Var>& rows, Origin origin) const {
+  using namespace parallel;
+  const Wiring& w = *wiring_;
+  const OriginScope at_caller(w.b, origin);
+  if (w.ranks.is_local()) {
+    refuse_at(origin, "step_on_own_rows() needs Placement::kAcrossRanks; call step()");
+  }
+  const Split split(rows, w.replicas, origin);
+  Message sums(
+      w.ranks.sum("gradients", joined({split.rows()}, w.weighted_sums(split, 1, origin)), origin));
+  const Var all_rows = checked_rows(sums.next(), origin);
+  w.ranks.copy_from(0, "buffers", w.buffers, origin);
+  std::vector<Var> means;
+  means.reserve(1 + w.parameters.size());
+  for (const Var& sum : sums.rest()) means.push_back(sum / cast(all_rows, sum.type().dtype()));
+  return {means[0], all_but_first(means)};
+}
+
 void DataParallel::stop(Origin origin) const {
-  Builder& b = jobs_.builder();
-  const OriginScope at_caller(b, origin);
-  b.repeat(apply("sequence_length", {jobs_}),
-           [&](Var i) { b.close(apply("sequence_at", {jobs_, i})); });
+  const Wiring& w = *wiring_;
+  const OriginScope at_caller(w.b, origin);
+  w.b.repeat(w.replicas, [&](Var i) { w.b.close(w.channels.at(i)[0]); });
+}
+
+std::vector<Var> own_rows(const std::vector<Var>& batch, Origin origin) {
+  parallel::with_any_rows(types_of(batch), origin);
+  Builder& b = batch[0].builder();
+  return parallel::Split(batch, rank_count(b, origin), origin).part(rank(b, origin));
 }
 
 }  // namespace sluice

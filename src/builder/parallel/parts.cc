@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "builder/core/draft.h"
+#include "sluice/ops.h"
 #include "tensor/dtype.h"
 
 namespace sluice::parallel {
@@ -54,30 +55,41 @@ void assign_all(const std::vector<Var>& targets, const std::vector<Var>& values,
   for (size_t i = 0; i < targets.size(); ++i) targets[i].assign({values[i], origin});
 }
 
+Var checked_rows(const Var& rows, Origin origin) {
+  return checked_range(rows.builder(), rows, "the rows of a batch", 1, {}, origin);
+}
+
 Split::Split(std::vector<Var> batch, const Var& most_parts, Origin origin)
-    : batch_(std::move(batch)), origin_(origin) {
+    : batch_(std::move(batch)), origin_(origin), most_parts_(most_parts) {
   Builder& b = most_parts.builder();
   const OriginScope at_caller(b, origin);
   with_any_rows(types_of(batch_), origin);
-  const auto rows_of = [](const Var& tensor) { return apply("size", {tensor}, {{"axis", 0}}); };
-  rows_ = checked_range(b, rows_of(batch_[0]), "the rows of a batch", 1, {}, origin).named("rows");
+  rows_ = size(batch_[0], 0).named("rows");
   for (const Var& other : std::span(batch_).subspan(1)) {
-    b.if_else(rows_of(other) != rows_, [&] { b.fail("a batch's tensors differ in their rows"); });
+    b.if_else(size(other, 0) != rows_, [&] { b.fail("a batch's tensors differ in their rows"); });
   }
-  parts_ = apply("min", {rows_, most_parts}).named("parts");
+  parts_ = minimum(rows_, most_parts).named("parts");
 }
 
-std::vector<Var> Split::part(const Var& index, DType dtype) const {
+Var Split::start(const Var& index) const {
+  return index * (rows_ / most_parts_) + minimum(index, rows_ % most_parts_);
+}
+
+std::vector<Var> Split::part(const Var& index) const {
   const OriginScope at_caller(index.builder(), origin_);
-  const auto start_of = [&](const Var& i) {
-    return i * (rows_ / parts_) + apply("min", {i, rows_ % parts_});
-  };
-  const auto real = [&](const Var& count) { return apply("cast", {count}, {{"to", dtype}}); };
-  const Var start = start_of(index);
-  const Var end = start_of(index + 1);
-  std::vector<Var> values{(real(end - start) / real(rows_)).named("share")};
-  for (const Var& tensor : batch_) values.push_back(apply("slice", {tensor, start, end}));
+  const Var first = start(index);
+  const Var end = start(index + 1);
+  std::vector<Var> values;
+  values.reserve(batch_.size());
+  for (const Var& tensor : batch_) values.push_back(apply("slice", {tensor, first, end}));
   return values;
+}
+
+Var Split::share(const Var& index, const Operand& unit, DType dtype) const {
+  Builder& b = index.builder();
+  const OriginScope at_caller(b, origin_);
+  const auto real = [&](const Operand& count) { return b.apply("cast", {count}, {{"to", dtype}}); };
+  return (real(start(index + 1) - start(index)) / real(unit)).named("share");
 }
 
 Sums::Sums(Builder& b, const std::vector<Var>& like, Origin origin) : origin_(origin) {
@@ -92,6 +104,10 @@ void Sums::add(const Var& turn, const std::vector<Var>& terms) const {
       [&] {
         for (size_t i = 0; i < sums_.size(); ++i) sums_[i].assign(sums_[i] + terms[i]);
       });
+}
+
+void Sums::clear() const {
+  for (const Var& sum : sums_) sum.assign({zeros_like(sum, origin_), origin_});
 }
 
 }  // namespace sluice::parallel

@@ -37,18 +37,28 @@ Type checked_loss(const std::vector<Type>& returned, Origin origin);
 void send_copies(const Var& channel, const std::vector<Var>& values, Origin origin);
 void assign_all(const std::vector<Var>& targets, const std::vector<Var>& values, Origin origin);
 
-// A batch cut into parts whose sizes differ by at most one row, the larger first. None is empty.
+// `rows`, unless a batch has none: that fails the run.
+Var checked_rows(const Var& rows, Origin origin);
+
+// A batch cut into `most_parts` whose sizes differ by at most one row, the larger first.
 class Split {
  public:
   Split(std::vector<Var> batch, const Var& most_parts, Origin origin);
 
+  const Var& rows() const { return rows_; }
+  // The number of those that are not empty.
   const Var& parts() const { return parts_; }
-  // Its share of the rows, as a scalar of `dtype`, and then its rows of each tensor.
-  std::vector<Var> part(const Var& index, DType dtype) const;
+  // Its rows of each tensor.
+  std::vector<Var> part(const Var& index) const;
+  // Its number of rows divided by the integer `unit`.
+  Var share(const Var& index, const Operand& unit, DType dtype) const;
 
  private:
+  Var start(const Var& index) const;
+
   std::vector<Var> batch_;
   Origin origin_;
+  Var most_parts_;
   Var rows_;
   Var parts_;
 };
@@ -59,6 +69,8 @@ class Sums {
   // `like` gives their types.
   Sums(Builder& b, const std::vector<Var>& like, Origin origin);
   void add(const Var& turn, const std::vector<Var>& terms) const;
+  // For when there is no term.
+  void clear() const;
   const std::vector<Var>& values() const { return sums_; }
 
  private:

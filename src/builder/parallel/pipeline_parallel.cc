@@ -1,194 +1,200 @@
-// For each step, a stage gets a job (the number of microbatches and its part of the model's state)
-// and gives a reply (the loss if it is the last, its gradients, and its buffers).
-//
-// A stage with k stages after it runs k microbatches forward, then alternates one forward with one
-// backward, and ends with k backward. It holds at most k + 1 microbatches' activations. Channels
-// between stages have room for that many, so two neighbours never wait to send to each other.
+// The calling block of each rank keeps the weights and the optimizer, and lends the weights to the
+// stages on that rank with each job, which copies nothing. A weight that several stages share is
+// kept up to date on every rank, from the sum of their gradients.
 
-#include <optional>
+#include <algorithm>
 
 #include "builder/parallel/parts.h"
+#include "builder/parallel/pipeline_stages.h"
+#include "program/emitter.h"
+#include "sluice/ops.h"
 
 namespace sluice {
-namespace parallel {
-namespace {
 
-// Activations go forward over a link, and their gradients come back. The first has none of those.
-struct Link {
-  Var activations;
-  Var gradients;
-};
-
-class StageWriter {
+class PipelineParallel::Wiring {
  public:
-  StageWriter(const nn::Module& module, Link before, Origin origin)
-      : b_(before.activations.builder()),
-        module_(module),
-        parameters_(module.parameters()),
-        buffers_(buffers_of(module, origin)),
-        before_(std::move(before)),
-        origin_(origin) {}
+  // One of the model's parameters.
+  struct Weight {
+    bool is_shared() const { return users > 1; }
 
-  const std::vector<Var>& parameters() const { return parameters_; }
-  const std::vector<Var>& buffers() const { return buffers_; }
-  std::vector<Var> state() const { return joined(parameters_, buffers_); }
+    Var var;
+    Var rank;  // Of the first stage that uses it.
+    int users = 0;
+  };
 
-  // Of the output, and then of what the backward pass needs.
-  std::vector<Type> forward_types() const {
-    const auto forward = [&](const Var& x) {
-      const Var y = module_(x, origin_);
-      return joined({y}, BackwardPass({y}, inputs(x), origin_).saved());
+  Wiring(const nn::Sequential& model, const Function& loss, const std::vector<Type>& batch,
+         const PipelineOptions& options, Origin origin)
+      : b(parallel::builder_of(model, origin)),
+        ranks(b, options.placement, "pipeline", origin),
+        microbatches(
+            checked_range(b, options.microbatches, "the number of microbatches", 1, {}, origin)),
+        stages(parallel::start_stages(ranks, model, loss, batch, origin)) {
+    for (const Var& parameter : model.parameters().vars()) weights.push_back({parameter});
+    for (const parallel::Stage& stage : stages.all) {
+      for (const Var& parameter : stage.parameters) {
+        Weight& weight = weights[index_of(parameter, origin)];
+        if (weight.users++ == 0) weight.rank = stage.rank;
+      }
+    }
+    ranks.check_same(microbatches, "the number of microbatches", origin);
+    for (const Weight& weight : weights) {
+      if (weight.is_shared()) ranks.copy_from(weight.rank, "shared_weight", {weight.var}, origin);
+    }
+  }
+
+  size_t index_of(const Var& parameter, Origin origin) const {
+    const auto found = std::ranges::find_if(weights, [&](const Weight& weight) {
+      return parallel::same_variable(weight.var, parameter, origin);
+    });
+    if (found == weights.end()) {
+      refuse_at(origin, "the optimizer has a parameter that is not the model's");
+    }
+    return found - weights.begin();
+  }
+
+  // Every rank gets the loss and the gradients of shared weights, or with `all_gradients` of all.
+  // The others are gradients only on their weight's rank.
+  TrainingStep run(const std::vector<Var>& batch, bool all_gradients, Origin origin) const {
+    const OriginScope at_caller(b, origin);
+    feed(batch, origin);
+    const auto is_summed = [&](const Weight& weight) {
+      return weight.is_shared() || (all_gradients && !ranks.is_local());
     };
-    return b_.result_types(forward, before_.activations.type().elements(), origin_);
+    TrainingStep step{.loss = b.var(0, loss_type()).named("loss")};
+    std::vector<Var> summed{step.loss};
+    for (const Weight& weight : weights) {
+      const Var initial = is_summed(weight) ? zeros_like(weight.var) : weight.var;
+      step.gradients.push_back(b.var(initial).named("gradient"));
+      if (is_summed(weight)) summed.push_back(step.gradients.back());
+    }
+    for (const parallel::Stage& stage : stages.all) {
+      ranks.on(stage.rank, [&] {
+        parallel::Message reply(b.recv_all(stage.replies));
+        if (&stage == &stages.all.back()) step.loss.assign(reply.next());
+        for (const Var& parameter : stage.parameters) {
+          const size_t i = index_of(parameter, origin);
+          const Var& gradient = step.gradients[i];
+          gradient.assign(weights[i].is_shared() ? gradient + reply.next() : reply.next());
+        }
+        parallel::assign_all(stage.buffers, reply.rest(), origin);
+      });
+    }
+    if (!ranks.is_local()) parallel::assign_all(summed, ranks.sum("step", summed, origin), origin);
+    return step;
   }
 
-  // `work` takes the number of microbatches, and returns the reply up to the buffers.
-  void start(const std::string& name, const Var& jobs, const Var& replies,
-             const Function& work) const {
-    const OriginScope at_caller(b_, origin_);
-    b_.go(name, [&] {
-      b_.keep_private(state(), origin_);
-      b_.for_each(jobs, [&](std::vector<Var> values) {
-        Message job(std::move(values));
-        const Var count = job.next().named("microbatches");
-        assign_all(state(), job.rest(), origin_);
-        send_copies(replies, joined(work({count}), buffers_), origin_);
+  // `gradients` are run()'s, in the order of the optimizer's parameters.
+  void apply_on_own_rank(const optim::Optimizer& optimizer, const std::vector<Var>& gradients,
+                         Origin origin) const {
+    const OriginScope at_caller(b, origin);
+    const Var scale = optimizer.clip_norm_ ? clipping(optimizer, gradients, origin) : Var();
+    optimizer.count_step(origin);
+    for (size_t i = 0; i < gradients.size(); ++i) {
+      const Weight& weight = trained(optimizer, i, origin);
+      const Var& gradient = gradients[i];
+      ranks.on(weight.is_shared() ? ranks.own() : weight.rank, [&] {
+        optimizer.update(
+            i, scale.has_value() ? gradient * cast(scale, gradient.type().dtype()) : gradient,
+            origin);
       });
-    });
+    }
   }
 
-  std::vector<Var> run_inner(const Var& count, int later_stages, const Link& after,
-                             const std::vector<Type>& saved_types) const {
-    const OriginScope at_caller(b_, origin_);
-    const Var waiting = b_.channel(saved_types, later_stages + 1).named("saved_activations");
-    const Var lead = apply("min", {count, later_stages}).named("lead");
-    const Sums sums(b_, parameters_, origin_);
-    b_.repeat(count + lead, [&](Var turn) {
-      std::optional<BackwardPass> backward;
-      b_.if_else(turn < count, [&] {
-        const Var x = b_.recv(before_.activations);
-        const Var y = module_(x);
-        send_copies(waiting, backward.emplace(std::vector{y}, inputs(x), origin_).saved(), origin_);
-        send_copies(after.activations, {y}, origin_);
-      });
-      b_.if_else(turn >= lead, [&] {
-        const Var gradient = b_.recv(after.gradients);
-        sums.add(turn - lead, pass_back((*backward)(b_.recv_all(waiting), {gradient})));
-      });
-    });
-    return sums.values();
+  void collect_moments(const optim::Optimizer& optimizer, Origin origin) const {
+    for (size_t i = 0; i < optimizer.parameters().size(); ++i) {
+      ranks.copy_from(trained(optimizer, i, origin).rank, "moments", optimizer.moments_[i], origin);
+    }
   }
 
-  std::vector<Var> run_last(const Var& count, const Var& targets, const Function& loss) const {
-    const OriginScope at_caller(b_, origin_);
-    const Sums sums(b_, joined({b_.var(0, targets.type().elements()[0])}, parameters_), origin_);
-    b_.repeat(count, [&](Var turn) {
-      const Var x = b_.recv(before_.activations);
-      Message target(b_.recv_all(targets));
-      const Var share = target.next();
-      const Var mean = loss(joined({module_(x)}, target.rest()))[0];
-      sums.add(turn, joined({mean * share}, pass_back(gradients({mean}, {share}, inputs(x)))));
-    });
-    return sums.values();
-  }
+  Builder& b;
+  const parallel::Ranks ranks;
+  const Var microbatches;
+  const parallel::Stages stages;
+  std::vector<Weight> weights;
 
  private:
-  std::vector<Var> inputs(const Var& x) const {
-    return before_.gradients.has_value() ? joined(parameters_, {x}) : parameters_;
+  const Type& loss_type() const { return stages.targets.type().elements()[0]; }
+
+  const Weight& trained(const optim::Optimizer& optimizer, size_t i, Origin origin) const {
+    return weights[index_of(optimizer.parameters()[i].second, origin)];
   }
 
-  // Takes the gradients of inputs(), and returns those of the parameters.
-  std::vector<Var> pass_back(std::vector<Var> found) const {
-    Message all(std::move(found));
-    std::vector<Var> own = all.next(parameters_.size());
-    if (before_.gradients.has_value()) send_copies(before_.gradients, all.rest(), origin_);
-    return own;
+  void feed(const std::vector<Var>& batch, Origin origin) const {
+    using namespace parallel;
+    const Split split(batch, microbatches, origin);
+    const Var rows = checked_rows(split.rows(), origin);
+    for (const Stage& stage : stages.all) {
+      const std::vector<Var> job = joined(joined({split.parts()}, stage.parameters), stage.buffers);
+      ranks.on(stage.rank, [&] { send_copies(stage.jobs, job, origin); });
+    }
+    b.repeat(split.parts(), [&](Var i) {
+      const std::vector<Var> part = split.part(i);
+      const Var share = split.share(i, rows, loss_type().dtype());
+      ranks.on(stages.all.front().rank, [&] { send_copies(stages.inputs, {part[0]}, origin); });
+      ranks.on(stages.all.back().rank,
+               [&] { send_copies(stages.targets, joined({share}, all_but_first(part)), origin); });
+    });
   }
 
-  Builder& b_;
-  const nn::Module& module_;
-  std::vector<Var> parameters_;
-  std::vector<Var> buffers_;
-  Link before_;
-  Origin origin_;
+  // The factor of the kernel clip_by_norm, for gradients that no one rank has.
+  Var clipping(const optim::Optimizer& optimizer, const std::vector<Var>& gradients,
+               Origin origin) const {
+    const Var squares = b.var(0, DType::kFloat64).named("squares");
+    for (size_t i = 0; i < gradients.size(); ++i) {
+      ranks.on(trained(optimizer, i, origin).rank, [&] {
+        const Var wide = cast<double>(gradients[i]);
+        squares.assign(squares + reduce_sum(wide * wide));
+      });
+    }
+    const Var norm = sqrt(ranks.sum("norm", {squares}, origin)[0]);
+    return minimum(*optimizer.clip_norm_ / (norm + 1e-6), 1);
+  }
 };
-
-}  // namespace
-}  // namespace parallel
 
 PipelineParallel::PipelineParallel(const nn::Sequential& model, const Function& loss,
                                    const std::vector<Type>& batch, const PipelineOptions& options,
                                    Origin origin)
-    : parameters_(model.parameters()) {
-  using namespace parallel;
-  Builder& b = builder_of(model, origin);
-  const OriginScope at_caller(b, origin);
-  const std::vector<Type> rows = with_any_rows(batch, origin);
-  const int count = static_cast<int>(model.layers.size());
-  microbatches_ =
-      checked_range(b, options.microbatches, "the number of microbatches", 1, {}, origin);
-  inputs_ = b.channel({rows[0]}, count).named("inputs");
-  std::vector<Link> links{{inputs_, {}}};
-  for (int index = 0; index < count; ++index) {
-    const StageWriter writer(model.layers[index].module(), links.back(), origin);
-    const std::vector<Type> forward = writer.forward_types();
-    const std::vector<Type> state = types_of(writer.state());
-    const std::string name = "stage_" + std::to_string(index);
-    const auto start = [&](const std::vector<Type>& reply, const Function& work) {
-      stages_.push_back({writer.parameters(), writer.buffers(),
-                         b.channel(joined({DType::kInt64}, state), 1).named(name + "_jobs"),
-                         b.channel(reply, 1).named(name + "_replies")});
-      writer.start(name, stages_.back().jobs, stages_.back().replies, work);
-    };
-    if (const int later = count - 1 - index; later > 0) {
-      links.push_back({b.channel({forward[0]}, later + 1).named(name + "_activations"),
-                       b.channel({forward[0]}, later + 1).named(name + "_gradients")});
-      const std::vector<Type> saved(forward.begin() + 1, forward.end());
-      start(state, [&](Var n) { return writer.run_inner(n, later, links.back(), saved); });
-    } else {
-      const std::vector<Type> others(rows.begin() + 1, rows.end());
-      const Type scalar = checked_loss(b.result_types(loss, joined({forward[0]}, others)), origin);
-      targets_ = b.channel(joined({scalar}, others), count).named("targets");
-      start(joined({scalar}, state), [&](Var n) { return writer.run_last(n, targets_, loss); });
-    }
-  }
-}
+    : wiring_(std::make_shared<Wiring>(model, loss, batch, options, origin)) {}
 
 TrainingStep PipelineParallel::step(const std::vector<Var>& batch, Origin origin) const {
-  using namespace parallel;
-  Builder& b = inputs_.builder();
-  const OriginScope at_caller(b, origin);
-  const Split split(batch, microbatches_, origin);
-  for (const Stage& stage : stages_) {
-    send_copies(stage.jobs, joined(joined({split.parts()}, stage.parameters), stage.buffers),
-                origin);
-  }
-  b.repeat(split.parts(), [&](Var i) {
-    Message part(split.part(i, targets_.type().elements()[0].dtype()));
-    const Var share = part.next();
-    send_copies(inputs_, {part.next()}, origin);
-    send_copies(targets_, joined({share}, part.rest()), origin);
-  });
-  TrainingStep step{.gradients = std::vector<Var>(parameters_.size())};
-  for (const Stage& stage : stages_) {
-    Message reply(b.recv_all(stage.replies));
-    if (&stage == &stages_.back()) step.loss = reply.next();
-    for (const Var& parameter : stage.parameters) {
-      const Var gradient = reply.next();
-      // A weight that several stages share gets the sum of their gradients.
-      for (size_t i = 0; i < parameters_.size(); ++i) {
-        if (!same_variable(parameter, parameters_[i], origin)) continue;
-        Var& sum = step.gradients[i];
-        sum = sum.has_value() ? sum + gradient : gradient;
-      }
-    }
-    assign_all(stage.buffers, reply.rest(), origin);
+  TrainingStep step = wiring_->run(batch, true, origin);
+  for (const parallel::Stage& stage : wiring_->stages.all) {
+    wiring_->ranks.copy_from(stage.rank, "buffers", stage.buffers, origin);
   }
   return step;
 }
 
+Var PipelineParallel::minimize(const optim::Optimizer& optimizer, const std::vector<Var>& batch,
+                               Origin origin) const {
+  const Wiring& w = *wiring_;
+  const TrainingStep step = w.run(batch, false, origin);
+  std::vector<Var> gradients;
+  gradients.reserve(optimizer.parameters().size());
+  for (const auto& [name, parameter] : optimizer.parameters()) {
+    gradients.push_back(step.gradients[w.index_of(parameter, origin)]);
+  }
+  if (w.ranks.is_local()) {
+    optimizer.apply(gradients, origin);
+  } else {
+    w.apply_on_own_rank(optimizer, gradients, origin);
+  }
+  return step.loss;
+}
+
+void PipelineParallel::collect(Origin origin) const {
+  for (const parallel::Stage& stage : wiring_->stages.all) {
+    wiring_->ranks.copy_from(stage.rank, "state", parallel::joined(stage.parameters, stage.buffers),
+                             origin);
+  }
+}
+
+void PipelineParallel::collect(const optim::Optimizer& optimizer, Origin origin) const {
+  collect(origin);
+  wiring_->collect_moments(optimizer, origin);
+}
+
 void PipelineParallel::stop(Origin origin) const {
-  for (const Stage& stage : stages_) stage.jobs.builder().close(stage.jobs, origin);
+  for (const parallel::Stage& stage : wiring_->stages.all) wiring_->b.close(stage.jobs, origin);
 }
 
 }  // namespace sluice
