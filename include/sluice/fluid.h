@@ -12,7 +12,7 @@ namespace sluice {
 ///
 /// The program holds the weights. Its params are the model's feeds, in their order and with any
 /// batch and image size, and its results are "fetch0", "fetch1" and so on. Builder::include() makes
-/// it a block, all of whose calls share one copy of the weights.
+/// it a block, whose calls neither copy the weights nor prepare them again.
 ///
 /// Throws InvalidInput, naming the file, or listing everything that is not supported.
 Program import_fluid(const std::filesystem::path& model);

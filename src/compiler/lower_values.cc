@@ -8,6 +8,7 @@
 #include "kernels/registry.h"
 #include "program/descs.h"
 #include "program/literal.h"
+#include "tensor/constant.h"
 #include "tensor/dtype.h"
 
 namespace sluice {
@@ -65,7 +66,7 @@ void Lowering::constant(const proto::Constant& desc) {
     const Slot out = variables_.assign(desc.out(), Type(value.dtype(), value.shape()));
     if (!variables_.is_object(out)) return emit_copy(out, variables_.literal(value));
     emit({Opcode::kConstant, false, 0, out, static_cast<uint32_t>(plan_.constants.size())});
-    plan_.constants.emplace_back(value);
+    plan_.constants.emplace_back(as_constant(value));
     use(Use::Kind::kWrite, out);
   });
   if (!passed) variables_.assign_after_error(desc.out());

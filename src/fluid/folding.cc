@@ -13,7 +13,9 @@ const Node* only_reader(const Edge& edge) {
   return edge.readers.size() == 1 ? edge.readers[0] : nullptr;
 }
 
-std::string fused_activation(const Op& op) { return op.type == "relu" ? op.type : ""; }
+std::string fused_activation(const Op& op) {
+  return op.type == "relu" || is_usual_hard_swish(op) ? op.type : "";
+}
 
 // y = x * scale + shift in each channel, kept in double so that the weights are rounded only once.
 // An op that it cannot take, or that is malformed, is left for its own rule.

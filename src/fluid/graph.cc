@@ -212,6 +212,11 @@ std::vector<std::string> Graph::parameters() const {
   return names;
 }
 
+bool is_usual_hard_swish(const Op& op) {
+  return op.type == "hard_swish" && op.real("threshold", 6) == 6 && op.real("scale", 6) == 6 &&
+         op.real("offset", 3) == 3;
+}
+
 bool takes_channels_last(const Op& op) {
   const char* name = op.attributes.contains("data_layout") ? "data_layout" : "data_format";
   return op.text(name, "NCHW") == "NHWC";

@@ -53,6 +53,9 @@ struct Graph {
   std::deque<Edge> edges;
 };
 
+// Whether it is a hard_swish with the constants of the kernel of that name.
+bool is_usual_hard_swish(const Op& op);
+
 // Whether an op's images are [count, height, width, channels].
 bool takes_channels_last(const Op& op);
 

@@ -26,9 +26,9 @@ void map_input(Translation& t, std::string_view kernel, const Attributes& attrib
 }
 
 void translate_hard_swish(Translation& t) {
+  if (is_usual_hard_swish(t.op())) return map_input(t, "hard_swish");
   const double threshold = t.op().real("threshold", 6), scale = t.op().real("scale", 6);
   const double offset = t.op().real("offset", 3);
-  if (threshold == 6 && scale == 6 && offset == 3) return map_input(t, "hard_swish");
   const Var gate = t.apply("clip", {t.apply("add", {t.held("X").var, offset}), 0, threshold});
   map_input(t, "mul", {}, {t.apply("div", {gate, scale})});
 }
@@ -70,15 +70,9 @@ Held combine(Translation& t, std::string_view kernel, const Held& a, const Held&
 Held aligned(Translation& t, const Held& part, int rank, int64_t axis) {
   const int64_t first = axis < 0 ? rank - part.rank() + axis + 1 : axis;
   if (first < 0 || first > rank) fail("the axis {} is out of range for {} axes", axis, rank);
-  if (first == 0 && part.rank() == rank) return part;
   Var var = t.plain(part);
   const int64_t spare = rank - first - part.rank();
   if (spare < 0) {
-    const Shape shape = var.type().shape();
-    const bool ends_in_ones =
-        std::all_of(shape.end() + spare, shape.end(), [](int64_t size) { return size == 1; });
-    // Operands of one shape need no axis, and Paddle then ignores it.
-    if (part.rank() == rank && !ends_in_ones) return part;
     var = t.apply("squeeze", {var}, {{"axes", axis_range(part.rank() + spare, -spare)}});
   }
   std::vector<int64_t> added = axis_range(0, first);
@@ -86,10 +80,19 @@ Held aligned(Translation& t, const Held& part, int rank, int64_t axis) {
   return {t.apply("unsqueeze", {var}, {{"axes", added}})};
 }
 
+// Between operands of one rank, an axis means something only if Y's last sizes are ones that can
+// hang over the end, and the two differ. Otherwise Paddle ignores it.
+bool shifts_equal_ranks(Translation& t, int64_t axis) {
+  const Shape x = t.expected_shape(t.node().input("X")), y = t.expected_shape(t.node().input("Y"));
+  return axis > 0 && axis <= y.rank() && x != y &&
+         std::all_of(y.end() - axis, y.end(), [](int64_t size) { return size == 1; });
+}
+
 void translate_elementwise(Translation& t) {
   const std::string kernel = t.op().type.substr(std::string_view("elementwise_").size());
   const Held x = t.held("X"), y = t.held("Y");
   const int64_t axis = t.op().integer("axis", -1);
+  if (x.rank() == y.rank() && !shifts_equal_ranks(t, axis)) return t.give(combine(t, kernel, x, y));
   t.give(x.rank() >= y.rank() ? combine(t, kernel, x, aligned(t, y, x.rank(), axis))
                               : combine(t, kernel, aligned(t, x, y.rank(), axis), y));
 }

@@ -114,8 +114,7 @@ std::vector<Operand> Translation::scalars(std::string_view slot) {
   std::vector<Operand> elements;
   for (const Edge* edge : node_->all(slot)) {
     const Var tensor = plain(held(*edge));
-    int64_t count = node_->all(slot).size() > 1 ? 1 : tensor.type().shape().count();
-    if (count < 0 && edge->variable != nullptr) count = Shape(edge->variable->type.sizes).count();
+    const int64_t count = node_->all(slot).size() > 1 ? 1 : expected_shape(*edge).count();
     if (count < 0 || count > Shape::kMaxRank) {
       fail("the input {} must have a known length, of at most {}", quote(slot), Shape::kMaxRank);
     }
@@ -127,6 +126,18 @@ std::vector<Operand> Translation::scalars(std::string_view slot) {
     for (int64_t i = 0; i < count; ++i) elements.emplace_back(apply("gather", {vector, i}));
   }
   return elements;
+}
+
+Shape Translation::expected_shape(const Edge& edge) {
+  const Held value = held(edge);
+  Shape shape = value.shape();
+  if (value.is_permuted) shape = {shape[0], shape[3], shape[1], shape[2]};
+  if (edge.variable == nullptr || std::ssize(edge.variable->type.sizes) != shape.rank())
+    return shape;
+  for (int axis = 0; axis < shape.rank(); ++axis) {
+    if (shape[axis] < 0) shape[axis] = std::max<int64_t>(edge.variable->type.sizes[axis], -1);
+  }
+  return shape;
 }
 
 Tensor Translation::parameter(const Edge& edge) const {

@@ -55,6 +55,8 @@ class Translation {
   Var permuted(const Held& value);
   // The elements of the vector in `slot`, or else of the one-element tensors there, as scalars.
   std::vector<Operand> scalars(std::string_view slot);
+  // In the model's order, with the declared size wherever the program leaves one open.
+  Shape expected_shape(const Edge& edge);
   // A Tensor without a value, unless it is a parameter.
   Tensor parameter(const Edge& edge) const;
 

@@ -1,23 +1,15 @@
 // The host application, and plugins as the command and the library load them.
 #include <gmock/gmock.h>
 
-#include <cstdlib>
-
 #include "sluice/kernels.h"
 #include "support/outcome.h"
 #include "support/scratch.h"
+#include "support/transcript.h"
 
 namespace sluice {
 namespace {
 
 constexpr const char* kTextPlugin = SLUICE_EXAMPLES_DIR "/libtext_plugin.so";
-
-// What a command line writes to both outputs, followed by its exit status.
-std::string transcript_of(const std::string& command) {
-  const Scratch folder;
-  const int status = std::system(("(" + command + ") >'" + folder / "out" + "' 2>&1").c_str());
-  return file_bytes(folder / "out") + "exit " + std::to_string(WEXITSTATUS(status));
-}
 
 TEST(HostServerTest, EachClientGetsItsAnswerAndOnlyTheBadRequestIsRefused) {
   EXPECT_THAT(transcript_of("'" SLUICE_EXAMPLES_DIR "/host_server'"),

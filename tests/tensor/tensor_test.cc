@@ -8,6 +8,7 @@
 
 #include "sluice/error.h"
 #include "tensor/body.h"
+#include "tensor/constant.h"
 #include "tensor/type_rules.h"
 
 namespace sluice {
@@ -104,6 +105,21 @@ TEST(TensorTest, SmallTensorsPrintWholeAndLargeOnesAbridged) {
   EXPECT_EQ(to_string(Tensor({2, 1}, {true, false})), "[[true], [false]]");
   EXPECT_EQ(to_string(Tensor::zeros(DType::kUint8, {50, 3})),
             "UINT8[50, 3] [0, 0, 0, 0, 0, 0, ..., 0]");
+}
+
+TEST(ConstantTest, OnlyAConstantKeepsWhatWasPreparedFromItAndAWriteLeavesThatBehind) {
+  float made = 0;
+  const auto make = [&] { return Tensor(++made); };
+  const Tensor plain({2}, {1.0F, 2.0F});
+  Tensor constant = as_constant(plain);
+  EXPECT_EQ(prepared(constant, "a", make).item<float>(), 1);
+  EXPECT_EQ(prepared(constant, "b", make).item<float>(), 2);
+  EXPECT_EQ(prepared(Tensor(constant), "a", make).item<float>(), 1);
+  EXPECT_EQ(prepared(plain, "a", make).item<float>(), 3);
+  EXPECT_EQ(prepared(plain, "a", make).item<float>(), 4);
+  constant.mutable_values<float>()[0] = 5;
+  EXPECT_EQ(prepared(constant, "a", make).item<float>(), 5);
+  EXPECT_EQ(plain.values<float>()[0], 1);
 }
 
 }  // namespace

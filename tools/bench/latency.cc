@@ -1,11 +1,14 @@
-// The overheads that can be seen only from inside a process.
+// The overheads that can be seen only from inside a process. Given PROGRAM FEED.npy WORKERS, it
+// times the runs of a program with one feed instead.
 #include <algorithm>
 #include <chrono>
 #include <ctime>
 #include <iostream>
+#include <string>
 #include <vector>
 
 #include "sluice/executor.h"
+#include "sluice/io.h"
 
 namespace {
 
@@ -76,9 +79,29 @@ void wake_behind_long_kernel(sluice::Executor& executor) {
             << "\nthe same, 95th percentile = " << delays[delays.size() * 95 / 100] << '\n';
 }
 
+void repeated_runs(const char* file, const char* feed, int workers) {
+  const auto program = sluice::Program::load(file);
+  const sluice::Feeds feeds{{program.params().at(0).name, sluice::load_tensor(feed)}};
+  sluice::Executor executor({.workers = workers});
+  std::vector<double> times;
+  for (const Clock::time_point begin = Clock::now();
+       times.size() < 10 || seconds_since(begin) < 0.5;) {
+    const Clock::time_point start = Clock::now();
+    executor.run(program, feeds);
+    times.push_back(seconds_since(start) * 1000);
+  }
+  std::cout << "first_ms = " << times[0] << '\n';
+  std::ranges::sort(times);
+  std::cout << "median_ms = " << times[times.size() / 2] << '\n';
+}
+
 }  // namespace
 
-int main() try {
+int main(int argc, char** argv) try {
+  if (argc == 4) {
+    repeated_runs(argv[1], argv[2], std::stoi(argv[3]));
+    return 0;
+  }
   sluice::Executor executor;
   cached_run(executor);
   sleeping_run(executor);

@@ -177,10 +177,7 @@ void add_rectifier_kernels(Registry& registry) {
   registry.add(unary_kernel<Role::kFloat>(
       "hard_swish", "x * clip(x / 6 + 0.5, 0, 1).",
       []<class T>(T x) noexcept { return x * between_0_and_1(x / 6 + T{0.5}); },
-      [](Backward& b) {
-        const Var curve = zero_unless(b.arg() > -3, b.arg() / 3 + 0.5);
-        chain(b, apply("where", {b.arg() < 3, curve, 1}));
-      }));
+      [](Backward& b) { chain(b, hard_swish_slope(b.arg())); }));
 }
 
 constexpr double kGeluScale = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;

@@ -30,6 +30,11 @@ inline Var zero_unless(const Var& condition, const Var& x) {
   return apply("where", {condition, x, 0});
 }
 
+inline Var hard_swish_slope(const Var& x) {
+  const Var curve = zero_unless(x > -3, x / 3 + 0.5);
+  return apply("where", {x < 3, curve, 1});
+}
+
 inline Var cast_as(const Var& x, const Var& model) {
   return apply("cast", {x}, {{"to", model.type().dtype()}});
 }

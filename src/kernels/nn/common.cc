@@ -7,6 +7,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "kernels/choice.h"
 
 namespace sluice::dense {
 
@@ -33,6 +34,10 @@ std::function<void(KernelContext&)> on_floats(Compute float32, Compute float64, 
 }
 
 AttrSpec activation_attribute() { return {"activation", AttrKind::kString, "none"}; }
+
+Activation activation_of(const Attrs& attrs) {
+  return static_cast<Activation>(chosen(attrs, "activation", {"none", "relu", "hard_swish"}));
+}
 
 bool fuses_relu(const Attrs& attrs) {
   const std::string& name = attrs.text("activation");

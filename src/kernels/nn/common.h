@@ -34,8 +34,11 @@ const T* optional_elements(const KernelContext& context, int arg) {
   return arg < context.arg_count() ? elements<T>(context.arg(arg)) : nullptr;
 }
 
-// The attribute "activation", and whether it asks for a ReLU.
+// The attribute "activation".
+enum class Activation { kNone, kRelu, kHardSwish };
 AttrSpec activation_attribute();
+Activation activation_of(const Attrs& attrs);
+// For kernels that take no other activation.
 bool fuses_relu(const Attrs& attrs);
 // Takes the gradient of a ReLU's result `y`, and returns that of its argument.
 Tensor before_relu(KernelContext& context, int grad, int y);
@@ -121,6 +124,24 @@ void add_rows(const T* from, int64_t rows, int64_t width, T* sums) {
     for (int64_t row = 0; row < rows; ++row) {
 #pragma omp simd
       for (int64_t i = 0; i < width; ++i) sums[i] += from[row * width + i];
+    }
+  });
+}
+
+// In place, on the calling thread.
+template <class T>
+void activate(T* values, int64_t count, Activation activation) {
+  if (activation == Activation::kNone) return;
+  with_vectors<T>([=] {
+    if (activation == Activation::kRelu) {
+#pragma omp simd
+      for (int64_t i = 0; i < count; ++i) values[i] = values[i] < 0 ? 0 : values[i];
+      return;
+    }
+#pragma omp simd
+    for (int64_t i = 0; i < count; ++i) {
+      const T gate = values[i] * (T{1} / 6) + T{0.5};
+      values[i] *= choose<T>(values[i] <= -3, 0, choose<T>(values[i] >= 3, 1, gate));
     }
   });
 }

@@ -5,6 +5,7 @@
 
 #include "kernels/nn/common.h"
 #include "kernels/nn/conv_method.h"
+#include "kernels/nn/lanes.h"
 
 namespace sluice::dense {
 namespace {
@@ -14,54 +15,9 @@ namespace {
 constexpr int kHeld = 9;
 static_assert(kHeld - 1 <= kSparePixels);
 
-template <int kLanes>
-struct Floats {
-  // NOLINTNEXTLINE(modernize-use-using): GCC drops the attribute from a dependent alias.
-  typedef float Vector __attribute__((vector_size(kLanes * sizeof(float)), aligned(4), may_alias));
-
-  static const Vector& at(const float* place) { return *reinterpret_cast<const Vector*>(place); }
-  static Vector& at(float* place) { return *reinterpret_cast<Vector*>(place); }
-};
-
-int64_t float_lanes() {
-#if defined(__x86_64__)
-  return vector_bits() / 32;
-#else
-  return 4;
-#endif
-}
-
-template <class Job, int kLanes>
-void run_job(const Job* job) {
-  job->template run<kLanes>();
-}
-
-// Calls job.run<float_lanes()>(), compiled for vectors of that width.
-template <class Job>
-void run_in_lanes(const Job& job) {
-#if defined(__x86_64__)
-  if (float_lanes() == 16) return with_avx512<run_job<Job, 16>, void>(&job);
-  if (float_lanes() == 8) return with_avx2<run_job<Job, 8>, void>(&job);
-#endif
-  run_job<Job, 4>(&job);
-}
-
 // Zeros fill a list of offsets up to a multiple of kHeld; what comes of them is thrown away.
 std::vector<int64_t> filled_up(std::vector<int64_t> offsets) {
   offsets.resize(round_up(std::ssize(offsets), kHeld));
-  return offsets;
-}
-
-// Of every `step`th pixel in each direction, row by row.
-std::vector<int64_t> window_offsets(const ConvSize& size, int64_t images, int64_t step) {
-  std::vector<int64_t> offsets;
-  for (int64_t image = 0; image < images; ++image) {
-    for (int64_t y = 0; y + step <= size.out.height; y += step) {
-      for (int64_t x = 0; x + step <= size.out.width; x += step) {
-        offsets.push_back(image * size.in.image_size() + size.window_offset(y, x));
-      }
-    }
-  }
   return offsets;
 }
 
@@ -155,7 +111,7 @@ Packing thin_packing(const ConvSize& size) {
 class ThinForward final : public ConvForward<float> {
  public:
   ThinForward(KernelHost& host, const ConvSize& size, const float* weights)
-      : windows_(filled_up(window_offsets(size, size.in.count, 1))),
+      : windows_(filled_up(size.window_offsets(size.in.count, 1))),
         patch_(patch_offsets(size, 1)),
         packed_(thin_packing(size).pack(host, size, weights)),
         filters_(size.filters()) {}
@@ -175,7 +131,7 @@ class ThinBackward final : public ConvBackward<float> {
  public:
   explicit ThinBackward(const ConvSize& size)
       : size_(size),
-        windows_(window_offsets(size, size.in.count, 1)),
+        windows_(size.window_offsets(size.in.count, 1)),
         patch_(filled_up(patch_offsets(size, 1))) {}
 
   int64_t sums_size() const override { return thin_packing(size_).count; }
@@ -256,7 +212,7 @@ class SparseBackward final : public ConvBackward<float> {
  public:
   SparseBackward(KernelHost& host, const ConvSize& size, const float* weights)
       : size_(size),
-        squares_(window_offsets(size, 1, 2)),
+        squares_(size.window_offsets(1, 2)),
         patch_(filled_up(patch_offsets(size, float_lanes()))),
         packing_{std::ssize(patch_) * float_lanes(), 1,
                  std::ssize(patch_) * float_lanes() * size.filters()},

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <vector>
 
 #include "kernels/context.h"
 #include "kernels/nn/window.h"
@@ -23,6 +24,19 @@ struct ConvSize {
     return (tap / across.taps * down.dilation * in.width + tap % across.taps * across.dilation) *
            in.channels;
   }
+  // Of every `step`th pixel in each direction, row by row.
+  std::vector<int64_t> window_offsets(int64_t images, int64_t step) const {
+    std::vector<int64_t> offsets(images * (out.height / step) * (out.width / step));
+    int64_t* next = offsets.data();
+    for (int64_t image = 0; image < images; ++image) {
+      for (int64_t y = 0; y + step <= out.height; y += step) {
+        const int64_t row = image * in.image_size() + window_offset(y, 0),
+                      gap = window_offset(0, step);
+        for (int64_t x = 0, count = out.width / step; x < count; ++x) *next++ = row + x * gap;
+      }
+    }
+    return offsets;
+  }
 
   Images in;
   Images out;
@@ -41,6 +55,8 @@ template <class T>
 class ConvForward {
  public:
   virtual ~ConvForward() = default;
+  // Whether it adds the bias itself, and writes nothing past the end of y.
+  virtual bool finishes() const { return false; }
   virtual void run(const T* x, T* y, Workspace& workspace) const = 0;
 };
 
@@ -68,11 +84,14 @@ std::unique_ptr<ConvForward<double>> loop_forward(const ConvSize& size, const do
 std::unique_ptr<ConvBackward<double>> loop_backward(const ConvSize& size, const double* weights);
 
 std::unique_ptr<ConvForward<float>> onednn_forward(KernelHost& host, const ConvSize& size,
-                                                   const float* weights);
+                                                   const Tensor& weights);
 std::unique_ptr<ConvBackward<float>> onednn_backward(KernelHost& host, const ConvSize& size,
-                                                     const float* weights, bool with_dx);
+                                                     const Tensor& weights, bool with_dx);
 
 // These give null for sizes at which they would not beat oneDNN.
+// For pointwise and narrow layers, as in networks for phones. It keeps `bias`.
+std::unique_ptr<ConvForward<float>> tiled_forward(KernelHost& host, const ConvSize& size,
+                                                  const Tensor& weights, const float* bias);
 // For few input channels, as in a first layer. It gives no dx.
 std::unique_ptr<ConvForward<float>> thin_forward(KernelHost& host, const ConvSize& size,
                                                  const float* weights);

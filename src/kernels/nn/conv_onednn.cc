@@ -3,10 +3,12 @@
 
 #include <array>
 #include <map>
+#include <string>
 
 #include "kernels/nn/common.h"
 #include "kernels/nn/conv_method.h"
 #include "kernels/nn/product.h"
+#include "tensor/constant.h"
 
 namespace sluice::dense {
 namespace {
@@ -54,6 +56,7 @@ struct ConvPass {
   Primitive convolve;
   Primitive reorder;
   int64_t packed_size = 0;
+  std::string packed_form;  // The bytes of its description.
 };
 
 ConvPass generate_pass(const dnnl::engine& engine, const ConvSize& size, Pass pass) {
@@ -88,7 +91,8 @@ ConvPass generate_pass(const dnnl::engine& engine, const ConvSize& size, Pass pa
   const dnnl::reorder::primitive_desc reorder(engine, back ? packed : plain, engine,
                                               back ? plain : packed, options);
   return {Primitive(chosen), Primitive(reorder),
-          static_cast<int64_t>(packed.get_size() / sizeof(float))};
+          static_cast<int64_t>(packed.get_size() / sizeof(float)),
+          std::string(reinterpret_cast<const char*>(&packed.data), sizeof(packed.data))};
 }
 
 class PassCache {
@@ -128,12 +132,14 @@ class PassCache {
 // The forward pass, or the one that gives dx.
 class WeightedPass final : public ConvForward<float> {
  public:
-  WeightedPass(KernelHost& host, const ConvSize& size, Pass pass, const float* weights)
-      : pass_(host.workspace().get<PassCache>().get(size, pass)),
-        packed_(uninitialized(DType::kFloat32, {pass_.packed_size}, host.pool())),
-        forward_(pass == Pass::kForward) {
-    pass_.reorder.run({{DNNL_ARG_FROM, weights}, {DNNL_ARG_TO, elements(packed_)}},
-                      host.workspace());
+  WeightedPass(KernelHost& host, const ConvSize& size, Pass pass, const Tensor& weights)
+      : pass_(host.workspace().get<PassCache>().get(size, pass)), forward_(pass == Pass::kForward) {
+    packed_ = prepared(weights, pass_.packed_form, [&] {
+      Tensor packed = uninitialized(DType::kFloat32, {pass_.packed_size}, host.pool());
+      pass_.reorder.run({{DNNL_ARG_FROM, elements(weights)}, {DNNL_ARG_TO, elements(packed)}},
+                        host.workspace());
+      return packed;
+    });
   }
 
   void run(const float* from, float* to, Workspace& workspace) const override {
@@ -151,7 +157,7 @@ class WeightedPass final : public ConvForward<float> {
 
 class OnednnBackward final : public ConvBackward<float> {
  public:
-  OnednnBackward(KernelHost& host, const ConvSize& size, const float* weights, bool with_dx)
+  OnednnBackward(KernelHost& host, const ConvSize& size, const Tensor& weights, bool with_dx)
       : weights_pass_(host.workspace().get<PassCache>().get(size, Pass::kWeights)) {
     if (with_dx) input_pass_.emplace(host, size, Pass::kInput, weights);
   }
@@ -179,12 +185,12 @@ class OnednnBackward final : public ConvBackward<float> {
 }  // namespace
 
 std::unique_ptr<ConvForward<float>> onednn_forward(KernelHost& host, const ConvSize& size,
-                                                   const float* weights) {
+                                                   const Tensor& weights) {
   return std::make_unique<WeightedPass>(host, size, Pass::kForward, weights);
 }
 
 std::unique_ptr<ConvBackward<float>> onednn_backward(KernelHost& host, const ConvSize& size,
-                                                     const float* weights, bool with_dx) {
+                                                     const Tensor& weights, bool with_dx) {
   return std::make_unique<OnednnBackward>(host, size, weights, with_dx);
 }
 

@@ -19,7 +19,8 @@ inline Tensor in_layout(KernelContext& c, const Tensor& x, Images images, bool c
 }
 
 // Images in a tensor, and their channels-last copy, in which they lie `top` rows down and `left`
-// columns across. What does not fit in the copy is left out.
+// columns across. What does not fit in the copy is left out, as are the first rows if `top` is
+// negative.
 struct Staging {
   // Whether the copy would be the same as the original.
   bool is_needless() const {
@@ -35,7 +36,7 @@ struct Staging {
     const int64_t plane = given.height * given.width;
     if (columns <= 0) return;
     for (int64_t image = 0; image < staged.count; ++image) {
-      for (int64_t y = 0; y < rows; ++y) {
+      for (int64_t y = std::max<int64_t>(-top, 0); y < rows; ++y) {
         const int64_t inner =
             image * staged.image_size() + ((y + top) * staged.width + left) * channels;
         if (given.channels_last || channels == 1) {
@@ -45,14 +46,27 @@ struct Staging {
           continue;
         }
         const int64_t outer = image * plane * channels + y * given.width;
-        for (int64_t x = 0; x < columns; ++x) {
-#pragma GCC unroll 4
-          for (int64_t c = 0; c < channels; ++c) {
-            const int64_t in_copy = inner + x * channels + c, in_tensor = outer + c * plane + x;
-            to[kInward ? in_copy : in_tensor] = from[kInward ? in_tensor : in_copy];
-          }
-        }
+        for_each_element(columns, channels, [=](int64_t x, int64_t c) {
+          const int64_t in_copy = inner + x * channels + c, in_tensor = outer + c * plane + x;
+          to[kInward ? in_copy : in_tensor] = from[kInward ? in_tensor : in_copy];
+        });
       }
+    }
+  }
+
+  // Calls visit(column, channel), with the longer of the two in the inner loop.
+  template <class Visit>
+  static void for_each_element(int64_t columns, int64_t channels, const Visit& visit) {
+    if (columns > channels) {
+      for (int64_t c = 0; c < channels; ++c) {
+#pragma GCC unroll 4
+        for (int64_t x = 0; x < columns; ++x) visit(x, c);
+      }
+      return;
+    }
+    for (int64_t x = 0; x < columns; ++x) {
+#pragma GCC unroll 4
+      for (int64_t c = 0; c < channels; ++c) visit(x, c);
     }
   }
 

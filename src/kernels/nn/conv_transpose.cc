@@ -1,11 +1,14 @@
 // Transposed 2-D convolution. Each row of the result collects from the rows of x that reach it, so
 // no two pieces write to one place.
 #include <algorithm>
+#include <string>
+#include <vector>
 
 #include "base/limits.h"
 #include "base/text.h"
 #include "kernels/nn/conv_stages.h"
 #include "kernels/nn/product.h"
+#include "tensor/constant.h"
 
 namespace sluice::dense {
 namespace {
@@ -16,7 +19,7 @@ struct Spreading {
   Spreading(Shapes args, const Attrs& attrs)
       : x(Images::of(args[0], is_channels_last(attrs))),
         groups(attrs.integer("group")),
-        relu(fuses_relu(attrs)) {
+        activation(activation_of(attrs)) {
     const Shape& w = args[1];
     if (w.rank() != 4 || std::ranges::count(w, 0) > 0) {
       fail("w must be [channels, filters / group, height, width], not {}", to_string(w));
@@ -34,17 +37,32 @@ struct Spreading {
          is_channels_last(attrs, attrs.has("out_layout") ? "out_layout" : "layout")};
   }
 
+  int64_t row_size() const { return y.width * y.channels; }
+  double row_work(const Tensor& w) const {
+    const double products = static_cast<double>(x.width) * static_cast<double>(w.count());
+    return products / static_cast<double>(16 * slides[0].stride) + static_cast<double>(row_size());
+  }
+  bool windows_abut() const {
+    const auto abut = [](const Slide& s, int64_t size) {
+      return s.taps == s.stride && s.dilation == 1 && s.pad_before == 0 &&
+             s.outputs == size * s.stride;
+    };
+    return groups == 1 && abut(slides[0], x.height) && abut(slides[1], x.width);
+  }
+
   Images x, y;
   std::array<Slide, 2> slides;
   int64_t groups;
-  bool relu;
+  Activation activation;
 };
 
 // A matrix for each row of taps, [channels, taps across × filters / group].
 Tensor by_tap_rows(KernelContext& c, const Tensor& w) {
   const Shape& s = w.shape();
   const Strides from = dense_strides(s);
-  return copy_window(c, w, {{from[2], from[0], from[3], from[1]}}, {s[2], s[0], s[3], s[1]});
+  return prepared(w, "tap rows", [&] {
+    return copy_window(c, w, {{from[2], from[0], from[3], from[1]}}, {s[2], s[0], s[3], s[1]});
+  });
 }
 
 // All its images have the channels last.
@@ -54,7 +72,7 @@ struct SpreadingJob {
     const Slide& down = size.slides[0];
     const int64_t channels = size.x.channels, depth = channels / size.groups;
     const int64_t filters = size.y.channels / size.groups, columns = size.slides[1].taps * filters;
-    const int64_t width = size.x.width, count = size.y.width * size.y.channels;
+    const int64_t width = size.x.width, count = size.row_size();
     std::fill_n(out, count, T{});
     for (int64_t tap = 0; tap < down.taps; ++tap) {
       const int64_t reached = row + down.pad_before - tap * down.dilation;
@@ -68,7 +86,7 @@ struct SpreadingJob {
       }
     }
     finish_rows(out, size.y.width, size.y.channels, size.y.channels, bias, false);
-    finish_rows<T>(out, 1, count, count, nullptr, size.relu);
+    activate(out, count, size.activation);
   }
 
   void add_products(const T* products, int64_t filters, T* out) const {
@@ -89,26 +107,70 @@ struct SpreadingJob {
 };
 
 template <class T>
+void spread_and_add(KernelContext& c, const Spreading& size, const T* x, T* y) {
+  const Tensor w = by_tap_rows(c, c.arg(1));
+  const SpreadingJob<T> job{size, x, elements<T>(w), optional_elements<T>(c, 2)};
+  const int64_t height = size.y.height;
+  run_ranges(c.host(), size.y.count * height, size.row_work(w), [&](int64_t begin, int64_t end) {
+    const FlushDenormals flush;
+    Tensor products = uninitialized(kDTypeOf<T>, {size.x.width, w.shape()[2], w.shape()[3]});
+    for (int64_t row = begin; row < end; ++row) {
+      job.compute_row(row / height, row % height, writable_elements<T>(products),
+                      y + row * size.row_size());
+    }
+  });
+}
+
+// Where the windows only abut, as in upsampling, each row of the result is a pointwise convolution
+// of one row of x, with a filter for each tap across and channel.
+void spread_side_by_side(KernelContext& c, const Spreading& size, const float* x, float* y) {
+  const Tensor& w = c.arg(1);
+  const int64_t taps = size.slides[0].taps, filters = size.slides[1].taps * size.y.channels;
+  const Slide point{.taps = 1, .stride = 1, .dilation = 1};
+  const ConvSize line{{1, size.x.channels, 1, size.x.width, true},
+                      {1, filters, 1, size.x.width, true},
+                      point,
+                      point,
+                      1};
+  std::vector<float> bias(filters);
+  for (int64_t i = 0; i < filters && c.arg_count() > 2; ++i)
+    bias[i] = elements<float>(c.arg(2))[i % size.y.channels];
+  std::vector<std::unique_ptr<ConvForward<float>>> methods(taps);
+  for (int64_t tap = 0; tap < taps; ++tap) {
+    const Tensor weights = prepared(w, "tap row " + std::to_string(tap), [&] {
+      const Strides s = dense_strides(w.shape());
+      const Tensor row = copy_window(c, w, {{s[3], s[1], s[0]}, tap * s[2]},
+                                     {size.slides[1].taps, size.y.channels, size.x.channels});
+      return as_constant(row.reshaped({filters, size.x.channels, 1, 1}));
+    });
+    methods[tap] = tiled_forward(c.host(), line, weights, bias.data());
+  }
+  const double work = size.row_work(w) * static_cast<double>(taps);
+  run_ranges(c.host(), size.x.count * size.x.height, work, [&](int64_t begin, int64_t end) {
+    const FlushDenormals flush;
+    Workspace unused;
+    for (int64_t row = begin * taps; row < end * taps; ++row) {
+      float* out = y + row * size.row_size();
+      methods[row % taps]->run(x + row / taps * line.in.image_size(), out, unused);
+      activate(out, size.row_size(), size.activation);
+    }
+  });
+}
+
 void convolve_transposed(KernelContext& c) {
   const Spreading size(shapes_of(c), c.attrs());
   Images staged = size.y;
   staged.channels_last = true;
-  Tensor y = c.allocate(kDTypeOf<T>, staged.shape());
-  const Tensor x = in_layout(c, c.arg(0), size.x, true), w = by_tap_rows(c, c.arg(1));
-  const SpreadingJob<T> job{size, elements<T>(x), elements<T>(w), optional_elements<T>(c, 2)};
-  const int64_t row_size = staged.width * staged.channels;
-  const double work = static_cast<double>(size.x.width) * static_cast<double>(w.count()) /
-                          static_cast<double>(16 * size.slides[0].stride) +
-                      static_cast<double>(row_size);
-  const Shape products_shape{size.x.width, w.shape()[2], w.shape()[3]};
-  run_ranges(c.host(), staged.count * staged.height, work, [&](int64_t begin, int64_t end) {
-    const FlushDenormals flush;
-    Tensor products = uninitialized(kDTypeOf<T>, products_shape);
-    for (int64_t row = begin; row < end; ++row) {
-      job.compute_row(row / staged.height, row % staged.height, writable_elements<T>(products),
-                      writable_elements<T>(y) + row * row_size);
-    }
-  });
+  const Tensor x = in_layout(c, c.arg(0), size.x, true);
+  Tensor y = c.allocate(x.dtype(), staged.shape());
+  if (y.count() == 0) return c.set(0, y.reshaped(size.y.shape()));
+  if (x.dtype() == DType::kFloat32 && size.windows_abut()) {
+    spread_side_by_side(c, size, elements<float>(x), writable_elements<float>(y));
+  } else {
+    visit_float(x.dtype(), [&]<class T>() {
+      spread_and_add(c, size, elements<T>(x), writable_elements<T>(y));
+    });
+  }
   c.set(0, in_layout(c, y, staged, size.y.channels_last));
 }
 
@@ -130,7 +192,7 @@ void add_conv_transpose_kernel(Registry& registry) {
       .infer = [](const InferContext& c) -> std::vector<Type> {
         return {{c.args[0].dtype(), Spreading(shapes_of(c), c.attrs).y.shape()}};
       },
-      .compute = on_floats(convolve_transposed<float>, convolve_transposed<double>),
+      .compute = convolve_transposed,
   });
 }
 

@@ -103,6 +103,60 @@ TEST_F(FastPathTest, ConvolutionsOfRandomGeometryAgree) {
   }
 }
 
+TEST_F(FastPathTest, TilesCoverEveryWidthOfFiltersAndPixels) {
+  for (int turn = 0; turn < 80; ++turn) {
+    SCOPED_TRACE(turn);
+    const int64_t filters = pick({1, 3, 4, 7, 8, 13, 16, 24, 41}), groups = pick({1, filters});
+    const int64_t channels = groups > 1 ? 1 : pick({1, 5}), taps = pick({1, 3});
+    const Attributes attributes{
+        {"group", groups},
+        {"strides", Shape{pick({1, 2}), pick({1, 1, 2})}},
+        {"dilations", Shape{1, pick({1, 2})}},
+        {"pads", Shape{pick({0, 4}), pick({0, 1, 6}), pick({0, 1}), pick({0, 2, 7})}},
+        {"layout", "NHWC"},
+        {"activation", turn % 2 == 0 ? "hard_swish" : "none"}};
+    const Tensor x = any({pick({1, 2}), 3, pick({5, 9, 21}), groups * channels});
+    expect_agreement("conv", {x, any({filters, channels, taps, taps}), any({filters})}, attributes,
+                     1e-6);
+  }
+}
+
+// A convolution and its transpose give equal dot products, and the transpose is also the dx of the
+// backward pass, which is never cut into bands.
+TEST_F(FastPathTest, ALoneImageIsSharedOutInBandsThatJoinUp) {
+  for (const auto [channels, taps, stride] :
+       {std::array<int64_t, 3>{32, 1, 1}, {8, 3, 2}, {32, 3, 1}}) {
+    for (const char* layout : {"NCHW", "NHWC"}) {
+      const auto shape = [&](int64_t depth, int64_t side) {
+        return layout[1] == 'C' ? Shape{1, depth, side, side} : Shape{1, side, side, depth};
+      };
+      const int64_t pad = taps / 2, side = channels * taps > 32 ? 12 : 24;
+      const Tensor x = any(shape(32, side)), w = any({32, channels, taps, taps});
+      Attributes attributes{{"layout", layout},
+                            {"pads", Shape{pad, pad, pad, pad}},
+                            {"strides", Shape{stride, stride}}};
+      const Tensor image = any(shape(channels, (side - 1) * stride + 1));
+      host_.pieces_run = 0;
+      const Tensor y = call_all(host_, "conv", {image, w}, attributes)[0].tensor();
+      EXPECT_GT(host_.pieces_run, 1);
+      const Tensor spread = call("conv_transpose", {x, w}, attributes);
+      const auto dot = [](const Tensor& a, const Tensor& b) {
+        return call("reduce_sum", {convert_exactly(call("mul", {a, b}), DType::kFloat64)});
+      };
+      EXPECT_EQ(dot(y, x), dot(image, spread));
+      attributes["of"] = 0;
+      EXPECT_EQ(spread, call("conv_grad", {x, image, w}, attributes));
+    }
+  }
+}
+
+TEST_F(FastPathTest, UpsamplingWindowsThatAbutAgreeWithTheGeneralCase) {
+  for (const int64_t filters : {1, 6, 24}) {
+    expect_agreement("conv_transpose", {any({2, 5, 3, 9}), any({5, filters, 2, 3}), any({filters})},
+                     {{"strides", Shape{2, 3}}, {"activation", "relu"}});
+  }
+}
+
 TEST_F(FastPathTest, ConvolutionSumsItsPiecesAsItWouldSingleImages) {
   const int64_t images = 7;
   const Tensor x = any({images, 16, 10, 10}), w = any({16, 16, 3, 4});
