@@ -1,7 +1,8 @@
 // The overheads that can be seen only from inside a process. Given PROGRAM FEED.npy WORKERS, it
-// times the runs of a program with one feed instead.
+// times the runs of an imported model with one feed instead.
 #include <algorithm>
 #include <chrono>
+#include <cmath>
 #include <ctime>
 #include <iostream>
 #include <string>
@@ -90,6 +91,10 @@ void repeated_runs(const char* file, const char* feed, int workers) {
     executor.run(program, feeds);
     times.push_back(seconds_since(start) * 1000);
   }
+  double squares = 0;
+  const sluice::Tensor result = executor.run(program, feeds)["fetch0"].tensor();
+  for (const double value : result.values<float>()) squares += value * value;
+  std::cout << "norm = " << std::sqrt(squares) << '\n';
   std::cout << "first_ms = " << times[0] << '\n';
   std::ranges::sort(times);
   std::cout << "median_ms = " << times[times.size() / 2] << '\n';
