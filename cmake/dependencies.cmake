@@ -21,3 +21,7 @@ target_include_directories(sluice_dnnl INTERFACE ${SLUICE_DNNL_INCLUDE_DIR})
 # sluice sets the thread count of oneDNN's own OpenMP runtime, which Clang's would not be.
 set(SLUICE_DNNL_OPENMP_LIBRARY gomp CACHE STRING "The OpenMP runtime that oneDNN was built with")
 target_link_libraries(sluice_dnnl INTERFACE ${SLUICE_DNNL_LIBRARY} ${SLUICE_DNNL_OPENMP_LIBRARY})
+
+if(SLUICE_WITH_MPI)
+  find_package(MPI 3 COMPONENTS C)
+endif()

@@ -41,3 +41,21 @@ if(SLUICE_SANITIZE MATCHES thread AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   # Boost.Fiber frees a context behind a fence, which ThreadSanitizer cannot model.
   target_compile_options(sluice_runtime PRIVATE -Wno-tsan)
 endif()
+
+# MPI is a library apart, so that a process that does not use it never loads it.
+# Communicator::world() looks for this file beside the main library.
+get_target_property(soversion sluice SOVERSION)
+set_source_files_properties(executor/ranks/communicator.cc PROPERTIES
+                            COMPILE_DEFINITIONS SLUICE_MPI_LIBRARY="libsluice_mpi.so.${soversion}"
+                            SKIP_UNITY_BUILD_INCLUSION ON)
+set_source_files_properties(executor/ranks/combine.cc PROPERTIES COMPILE_OPTIONS -fopenmp-simd)
+if(SLUICE_WITH_MPI AND MPI_FOUND)
+  add_library(sluice_mpi SHARED mpi/transport.cc)
+  add_library(sluice::mpi ALIAS sluice_mpi)
+  set_target_properties(sluice_mpi PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${soversion}
+                                              EXPORT_NAME mpi INSTALL_RPATH $ORIGIN)
+  target_include_directories(sluice_mpi PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+  target_link_libraries(sluice_mpi PUBLIC sluice MPI::MPI_C)
+  # The C++ bindings, which MPI 3 removed, would need a further library.
+  target_compile_definitions(sluice_mpi PUBLIC OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
+endif()

@@ -35,6 +35,14 @@ sluice_tests(cli sluice::sluice PNG::PNG JPEG::JPEG nlohmann_json::nlohmann_json
 add_dependencies(cli_test sluice_cli)
 target_compile_definitions(cli_test PRIVATE SLUICE_COMMAND="$<TARGET_FILE:sluice_cli>")
 
+if(TARGET sluice_mpi AND MPIEXEC_EXECUTABLE)
+  sluice_tests(mpi sluice::mpi)
+  add_dependencies(mpi_test sluice_cli)
+  target_include_directories(mpi_test PRIVATE ${PROJECT_SOURCE_DIR}/src)
+  target_compile_definitions(mpi_test PRIVATE SLUICE_COMMAND="$<TARGET_FILE:sluice_cli>"
+                                              SLUICE_MPIRUN="${MPIEXEC_EXECUTABLE}")
+endif()
+
 if(SLUICE_INSTALL)
   add_subdirectory(install)
 endif()

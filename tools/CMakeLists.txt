@@ -4,6 +4,9 @@ add_executable(sluice_cli ${sources})
 target_link_libraries(sluice_cli PRIVATE sluice::sluice CLI11::CLI11 nlohmann_json::nlohmann_json
                                          Threads::Threads)
 add_executable(sluice::cli ALIAS sluice_cli)
+if(TARGET sluice_mpi)
+  add_dependencies(sluice_cli sluice_mpi)
+endif()
 set_target_properties(sluice_cli PROPERTIES OUTPUT_NAME sluice EXPORT_NAME cli
                                             RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 # Optimizing CLI11 takes several times as long to compile, to save microseconds. Its unoptimized

@@ -149,6 +149,7 @@ Block::Next Block::unwind() {
 bool Block::stops_for_attention(Next ip, Activity waiting) {
   if (cancelled()) return unwind() == nullptr;
   if (run_.holding()) return hold(ip) == nullptr;
+  if (run_.exchange() != nullptr) check_link_directions(ip);
   if (scheduler->simulated()) {
     has_turn_ = !has_turn_;
     if (has_turn_) return yield(ip) == nullptr;

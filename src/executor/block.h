@@ -106,11 +106,12 @@ class Block final : public runtime::Task {
   bool gave_up(const std::exception& error) const;
   void create_channel(Next ip);
   void open_link(Next ip);
+  void check_link_directions(Next ip);
   Next collective(Next ip);
   void check_sizes_of(Next ip);
 
   Phase phase_ = Phase::kBetweenOps;
-  const bool watched_;     // Its run is recorded, simulated or saved.
+  const bool watched_;     // Its run is recorded, simulated or saved, or has links to other ranks.
   bool has_turn_ = false;  // In a simulation: the others have had their chance before this op.
   uint32_t root_block_;
   SiteId started_at_;

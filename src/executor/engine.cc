@@ -3,9 +3,12 @@
 #include <spdlog/logger.h>
 #include <spdlog/sinks/stdout_sinks.h>
 
+#include <algorithm>
+
 #include "base/cores.h"
 #include "base/fail.h"
 #include "base/limits.h"
+#include "executor/ranks/transport.h"
 
 namespace sluice {
 namespace {
@@ -18,7 +21,9 @@ int option_within(std::string_view name, int value, int least, int most) {
 }
 
 int worker_count(const ExecutorOptions& options) {
-  if (options.workers == 0) return std::min(usable_cores(), limits::kWorkers);
+  const Transport* transport = Transport::of(options.communicator);
+  const int sharers = transport == nullptr ? 1 : transport->ranks_on_these_cores;
+  if (options.workers == 0) return std::clamp(usable_cores() / sharers, 1, limits::kWorkers);
   return option_within("workers", options.workers, 0, limits::kWorkers);
 }
 
@@ -62,7 +67,9 @@ Engine::Engine(const ExecutorOptions& options, bool simulated)
                                                std::make_shared<spdlog::sinks::stderr_sink_mt>())) {
   logger_->set_level(spdlog_level(log_level_));
   // A warning has its place and severity in its text, like an error. A time helps only to trace.
-  logger_->set_pattern(logs(LogLevel::kInfo) ? "[%T.%e %l] %v" : "%v");
+  const std::string rank =
+      communicator.rank_count() > 1 ? fmt::format("rank {}: ", communicator.rank()) : "";
+  logger_->set_pattern(rank + (logs(LogLevel::kInfo) ? "[%T.%e %l] %v" : "%v"));
   log(LogLevel::kInfo, fmt::format("started {} workers", scheduler.workers()));
 }
 

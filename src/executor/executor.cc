@@ -4,6 +4,7 @@
 
 #include "base/fail.h"
 #include "base/text.h"
+#include "executor/ranks/greeting.h"
 #include "executor/replay.h"
 #include "executor/run_state.h"
 
@@ -35,6 +36,18 @@ class Describer final : public runtime::Task {
   RunState& run_;
 };
 
+void fit_to_rank(RunOptions& options, const Transport& transport) {
+  const CheckpointOptions& checkpoint = options.checkpoint;
+  const bool saves = !checkpoint.folder.empty() || checkpoint.resume || checkpoint.every;
+  if (saves || !options.replay.empty()) {
+    fail<InvalidInput>("a run on {} ranks cannot be {}", transport.rank_count,
+                       saves ? "checkpointed or resumed" : "replayed");
+  }
+  if (transport.rank == 0 || options.trace.empty()) return;
+  options.trace.replace_extension(
+      fmt::format("rank{}{}", transport.rank, options.trace.extension().string()));
+}
+
 }  // namespace
 
 struct Executor::State : Engine {
@@ -51,17 +64,19 @@ struct Run::State {
                                             .log_level = owner->log_level()},
                             true)
                       : owner),
-        run(*engine, owner->plan_of(program), std::move(feeds), std::move(options)) {
+        run(*engine, owner->plan_of(program), std::move(feeds), std::move(options)) {}
+  void launch() {
     if (replay) {
       replayer = std::jthread([this] { simulate(run, replay->schedule, replay->max_steps); });
     } else {
       run.launch();
     }
+    launched = true;
   }
   State(const State&) = delete;
   State& operator=(const State&) = delete;
   ~State() {
-    if (run.wait_until(0)) return;
+    if (!launched || run.wait_until(0)) return;
     run.cancel();
     run.wait_until(runtime::kNever);
   }
@@ -70,6 +85,7 @@ struct Run::State {
   std::shared_ptr<Executor::State> engine;
   RunState run;
   std::jthread replayer;
+  bool launched = false;
 };
 
 const Value& Results::operator[](std::string_view name) const {
@@ -120,7 +136,19 @@ Executor& Executor::operator=(Executor&&) noexcept = default;
 Executor::~Executor() = default;
 
 Run Executor::start(const Program& program, Feeds feeds, RunOptions options) {
-  return Run(std::make_unique<Run::State>(state_, program, std::move(feeds), std::move(options)));
+  Transport* transport = Transport::of(state_->communicator);
+  auto turn = transport == nullptr ? nullptr : std::make_unique<TransportTurn>(*transport);
+  std::unique_ptr<Run::State> run;
+  try {
+    if (transport != nullptr) fit_to_rank(options, *transport);
+    run = std::make_unique<Run::State>(state_, program, std::move(feeds), std::move(options));
+  } catch (const std::exception&) {
+    if (transport != nullptr) refuse_to_start(*transport, std::current_exception());
+    throw;
+  }
+  if (turn) run->run.join_ranks(std::move(turn));
+  run->launch();
+  return Run(std::move(run));
 }
 
 Results Executor::run(const Program& program, Feeds feeds, RunOptions options) {

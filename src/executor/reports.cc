@@ -6,6 +6,7 @@
 
 #include "base/fail.h"
 #include "base/text.h"
+#include "executor/ranks/remote.h"
 #include "program/descs.h"
 #include "program/literal.h"
 
@@ -21,7 +22,9 @@ std::string describe_channel(const std::string& variable, runtime::Channel& chan
   const std::string made = origin.name.empty()       ? "from"
                            : origin.name == variable ? "created at"
                                                      : "created as " + quote(origin.name) + " at";
-  return fmt::format("{} ({}, {} {})", quote(variable), fill, made, origin.where);
+  const Remote* link = Remote::of(channel);
+  return fmt::format("{} ({}{}, {} {})", quote(variable), link ? link->describe() + ", " : "", fill,
+                     made, origin.where);
 }
 
 std::string describe_activity(const Plan& plan, Block& block) {
@@ -38,6 +41,10 @@ std::string describe_activity(const Plan& plan, Block& block) {
   if (op->has_sleep()) return "sleeping";
   std::vector<std::string> waits;
   block.for_each_waiter([&](runtime::Waiter& waiter) {
+    if (const proto::Collective* collective = collective_of(*op)) {
+      return waits.push_back(fmt::format("in {} {} for {}", op_name(*op), quote(collective->name()),
+                                         Remote::of(*waiter.channel)->describe()));
+    }
     waits.push_back((waiter.sends ? "to send on " : "to receive from ") +
                     describe_channel(channel_variable(*op, waiter), *waiter.channel));
   });
@@ -48,7 +55,7 @@ std::string describe_activity(const Plan& plan, Block& block) {
 }
 
 // Blocks are alike if they were started by one op, stand at one op, and their channels come from
-// the same ops.
+// the same ops and lead to the same ranks.
 std::vector<uintptr_t> likeness(const Plan& plan, Block& block) {
   std::vector<uintptr_t> key{block.started_at() + 1U, plan.site_of(block.position()),
                              block.waiting()};
@@ -57,6 +64,7 @@ std::vector<uintptr_t> likeness(const Plan& plan, Block& block) {
     block.for_each_waiter([&](runtime::Waiter& waiter) {
       key.push_back(
           reinterpret_cast<uintptr_t>(&static_cast<TypedChannel*>(waiter.channel)->origin()));
+      if (const auto* end = Remote::of<RemoteEnd>(*waiter.channel)) key.push_back(end->key.peer);
     });
   }
   return key;

@@ -9,6 +9,7 @@
 #include "base/limits.h"
 #include "base/text.h"
 #include "executor/feeds.h"
+#include "executor/ranks/exchange.h"
 #include "executor/snapshot/checkpointer.h"
 #include "executor/stuck.h"
 #include "executor/trace.h"
@@ -21,6 +22,7 @@ constexpr runtime::Time kFirstSearch = 2'000'000;
 constexpr runtime::Time kLongestBetweenSearches = 400'000'000;
 
 constexpr runtime::Time kGrace = 800'000'000;
+constexpr runtime::Time kGraceForPeer = 5'000'000'000;
 
 void collect_channels(const Value& value, std::vector<Value>& channels) {
   if (value.kind() == Type::Kind::kChannel) channels.push_back(value);
@@ -98,6 +100,7 @@ Results RunState::results() const {
 }
 
 std::exception_ptr RunState::failure() const {
+  const std::lock_guard lock(ending_mutex_);
   return out_of_memory_at_ ? failure_at(*out_of_memory_at_, std::bad_alloc()) : failure_;
 }
 
@@ -107,6 +110,7 @@ Stats RunState::stats() const {
 }
 
 void RunState::cancel() {
+  if (exchange_) exchange_->cancel();
   stop(nullptr, std::make_exception_ptr(Cancelled("the run was cancelled")));
 }
 
@@ -218,6 +222,7 @@ void RunState::run(runtime::Worker& first) noexcept {
     } catch (const std::exception&) {
       abort_with(worker, std::current_exception(), true);
     }
+    if (exchange_) describe_for_peer_timeout(*worker);
     stage_ = Stage::kEnding;
     blocks_.cancel(*worker);
   }
@@ -309,8 +314,17 @@ void RunState::look_for_stuck_blocks(runtime::Worker& worker) {
     };
     if (std::ranges::any_of(stuck, is_entry)) {
       // A block that still runs may be about to fail, and its message would be the better one.
-      if (!report_by_) report_by_ = scheduler->now() + kGrace;
-      if (stuck.size() < all.size() && scheduler->now() < *report_by_) return;
+      // So may a rank that has let go of a link.
+      const std::vector<const Remote*> remotes = awaited_remotes(stuck);
+      const bool peer_runs = std::ranges::any_of(remotes, &Remote::peer_runs);
+      if (!report_by_) report_by_ = scheduler->now() + (peer_runs ? kGraceForPeer : kGrace);
+      if ((stuck.size() < all.size() || peer_runs) && scheduler->now() < *report_by_) return;
+      if (!remotes.empty()) {
+        const RunError reason(fmt::format("error: block {} waits in vain for {}\n{}",
+                                          quote(options_.entry), remotes[0]->describe(),
+                                          describe_blocks(*plan_, stuck)));
+        return stop(&worker, std::make_exception_ptr(reason));
+      }
       const Deadlock reason(fmt::format("error: deadlock: block {} can never end\n{}",
                                         quote(options_.entry), describe_blocks(*plan_, stuck)));
       return stop(&worker, std::make_exception_ptr(reason));
@@ -352,7 +366,7 @@ void RunState::finish(runtime::Worker& worker) {
                                              aborted() ? "was stopped" : "ended", now_ms()));
   }
   scheduler->expect_injection();
-  ended_.set();
+  exchange_ ? exchange_->blocks_ended(deadline_) : ended_.set();
 }
 
 }  // namespace sluice

@@ -16,7 +16,9 @@ namespace sluice {
 
 class AtomicFile;
 class Checkpointer;
+class Exchange;
 class InputFiles;
+class TransportTurn;
 
 // One run. As a task it starts the entry block, wakes now and then to look for a timeout or a
 // deadlock, and ends what is left. Cancelling this task is how every ending begins.
@@ -40,6 +42,15 @@ class RunState final : public runtime::Task {
   // The first reason stands, and none does once the entry block has returned.
   void stop(runtime::Worker* worker, std::exception_ptr reason);
 
+  // For a run on several ranks; these are defined in ranks/run_across.cc.
+  // Before launch(). Throws unless every rank agrees to start.
+  void join_ranks(std::unique_ptr<TransportTurn> turn);
+  Exchange* exchange() const { return exchange_.get(); }
+  // Unlike stop(), these count even after the entry block has returned.
+  void fail_across_ranks(std::exception_ptr reason);
+  void time_out_with_peer(std::string message);
+  void all_ranks_ended();
+
   // For its blocks.
   Engine& engine() const { return engine_; }
   const Plan& plan() const { return *plan_; }
@@ -52,7 +63,10 @@ class RunState final : public runtime::Task {
   // Whether blocks are to stay at their next safe point, for a snapshot.
   bool holding() const { return holding_.load(std::memory_order_relaxed); }
   void set_holding(bool holding) { holding_ = holding; }
-  bool watched() const { return recorder_ || checkpointer_ || scheduler->simulated(); }
+  bool watched() const {
+    return recorder_ || checkpointer_ || scheduler->simulated() ||
+           (exchange_ && !plan_->links.empty());
+  }
   Recorder* recorder() const { return recorder_.get(); }
   InputFiles* input_files() const;
   OwnLinks& own_links() { return own_links_; }
@@ -77,12 +91,13 @@ class RunState final : public runtime::Task {
   // Returns when to look again.
   runtime::Time look(runtime::Worker*& worker);
   Block& make_entry_block(runtime::Worker& worker);
-  bool forbids_solo() const { return has_host_channels_ || recorder_; }
+  bool forbids_solo() const { return has_host_channels_ || recorder_ || exchange_; }
   std::vector<FoundBlock> stuck_among(const std::vector<FoundBlock>& all) const;
   void look_for_stuck_blocks(runtime::Worker& worker);
   std::exception_ptr failure_at(SiteId site, const std::exception& error) const;
   // Returns whether this is the reason that stands.
   bool abort_with(runtime::Worker* worker, std::exception_ptr reason, bool overrides_results);
+  void describe_for_peer_timeout(runtime::Worker& worker);
   void finish(runtime::Worker& worker);
 
   alignas(64) Engine& engine_;
@@ -116,11 +131,15 @@ class RunState final : public runtime::Task {
   alignas(64) runtime::Scope blocks_;
 
   std::mutex output_mutex_;
-  std::mutex ending_mutex_;
+  mutable std::mutex ending_mutex_;
   Block* entry_block_ = nullptr;  // Until it returns or the run is aborted.
   std::optional<Results> results_;
   std::exception_ptr failure_;
   std::optional<SiteId> out_of_memory_at_;  // If failure_ could not be given its message.
+  std::string peer_timeout_;
+
+  // Last, so that its thread has ended before anything else is destroyed.
+  std::unique_ptr<Exchange> exchange_;
 };
 
 }  // namespace sluice

@@ -7,6 +7,8 @@
 
 #include <unordered_map>
 
+#include "executor/ranks/remote.h"
+
 namespace sluice {
 namespace {
 
@@ -174,6 +176,17 @@ std::vector<FoundBlock> all_blocks(runtime::Scope& root) {
     }
   }
   return found;
+}
+
+std::vector<const Remote*> awaited_remotes(const std::vector<FoundBlock>& stuck) {
+  std::vector<const Remote*> remotes;
+  for (const FoundBlock& found : stuck) {
+    if (found.block->phase() == Block::Phase::kInScope) continue;
+    found.block->for_each_waiter([&](runtime::Waiter& waiter) {
+      if (const Remote* remote = Remote::of(*waiter.channel)) remotes.push_back(remote);
+    });
+  }
+  return remotes;
 }
 
 std::vector<FoundBlock> find_stuck(const std::vector<FoundBlock>& blocks,

@@ -1,12 +1,36 @@
 #include "executor/typed_channel.h"
 
 #include <algorithm>
+#include <mutex>
 
 #include "base/fail.h"
 #include "base/limits.h"
+#include "executor/ranks/remote.h"
 #include "tensor/type_rules.h"
 
 namespace sluice {
+
+bool TypedChannel::close(runtime::Worker* worker) {
+  RemoteEnd* end = Remote::of<RemoteEnd>(*this);
+  return end != nullptr ? end->close(worker, *this) : runtime::Channel::close(worker);
+}
+
+void TypedChannel::offer(std::vector<Value> message) { try_transfer(std::move(message), true); }
+
+void TypedChannel::discard_oldest() { try_transfer({}, false); }
+
+void TypedChannel::try_transfer(std::vector<Value> message, bool sends) {
+  std::vector<Word> words(origin_->width);
+  for (size_t i = 0; i < message.size(); ++i) {
+    words[i] = to_word(std::move(message[i]), origin_->type.elements()[i]);
+  }
+  std::unique_lock held(lock());
+  const bool done = attempt(nullptr, {{}, nullptr, this, {words.data()}, sends, false}) ==
+                    runtime::Outcome::kDone;
+  held.unlock();
+  if (sends && done) return;
+  for (const uint32_t index : origin_->object_words) runtime::drop(words[index]);
+}
 
 uint32_t checked_capacity(int64_t capacity) {
   if (capacity < 0) fail("the capacity {} is negative", capacity);

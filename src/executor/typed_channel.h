@@ -21,7 +21,16 @@ class TypedChannel final : public runtime::Channel {
 
   const ChannelOrigin& origin() const { return *origin_; }
 
+  // As runtime::Channel's, and for the end of a link also tells the other end.
+  bool close(runtime::Worker* worker);
+
+  // For a thread that is not a worker. Neither waits, and a message that does not fit is dropped.
+  void offer(std::vector<Value> message);
+  void discard_oldest();
+
  private:
+  void try_transfer(std::vector<Value> message, bool sends);
+
   std::shared_ptr<const ChannelOrigin> origin_;
 };
 

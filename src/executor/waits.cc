@@ -4,6 +4,7 @@
 #include "base/fail.h"
 #include "base/text.h"
 #include "executor/block.h"
+#include "executor/ranks/remote.h"
 #include "executor/run_state.h"
 
 namespace sluice {
@@ -11,9 +12,12 @@ namespace {
 
 using runtime::Outcome;
 
-[[noreturn]] void fail_on_closed(bool sends, const std::string& channel) {
-  fail("cannot {} channel {}: it is closed{}; name a variable in `ok` to handle that",
-       sends ? "send on" : "receive from", quote(channel), sends ? "" : " and empty");
+[[noreturn]] void fail_on_closed(bool sends, const std::string& variable,
+                                 const runtime::Channel& channel) {
+  const Remote* link = Remote::of(channel);
+  fail("cannot {} channel {}{}: it is closed{}; name a variable in `ok` to handle that",
+       sends ? "send on" : "receive from", quote(variable),
+       link ? " (" + link->describe() + ")" : "", sends ? "" : " and empty");
 }
 
 Activity activity_in(const SelectPlan& select) {
@@ -61,7 +65,8 @@ Block::Next Block::transfer_failed(Outcome result) {
   if (position_->c != 0) return position_ + position_->c;
   const proto::OpDesc& op = *plan_.sites[plan_.site_of(position_)].op;
   fail_on_closed(waiter_.sends,
-                 waiter_.sends ? op.channel_send().channel() : op.channel_recv().channel());
+                 waiter_.sends ? op.channel_send().channel() : op.channel_recv().channel(),
+                 *waiter_.channel);
 }
 
 Block::Next Block::close(Next ip) {
@@ -136,7 +141,8 @@ Block::Next Block::select_ended(Outcome result) {
   if (result == Outcome::kDone) return position_ + chosen.on_done;
   if (chosen.on_closed != 0) return position_ + chosen.on_closed;
   const auto& desc = *static_cast<const proto::SelectCase*>(plan_.sites[chosen.site].message);
-  fail_on_closed(desc.has_send(), desc.has_send() ? desc.send().channel() : desc.recv().channel());
+  fail_on_closed(desc.has_send(), desc.has_send() ? desc.send().channel() : desc.recv().channel(),
+                 TypedChannel::of(frame_[chosen.operand]));
 }
 
 Block::Next Block::leave_scope(Next ip) {

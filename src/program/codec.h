@@ -19,6 +19,9 @@ void check_portable(const Source& source);
 // Likewise for any message, without the version: what is wrong and where, if anything is.
 std::optional<std::string> find_unportable(const google::protobuf::Message& message);
 
+// Without what leaves it the same program: origins, and whether version 1 is written out.
+proto::ProgramDesc canonical(proto::ProgramDesc desc);
+
 // Equal messages give equal bytes.
 std::string encode(const proto::ProgramDesc& desc, Program::Format format);
 

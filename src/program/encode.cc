@@ -175,7 +175,30 @@ class LayoutMaker {
   bool json_;
 };
 
+void clear_origins(google::protobuf::Message& message) {
+  if (auto* op = dynamic_cast<proto::OpDesc*>(&message)) op->clear_origin();
+  const google::protobuf::Reflection& reflection = *message.GetReflection();
+  std::vector<const google::protobuf::FieldDescriptor*> fields;
+  reflection.ListFields(message, &fields);
+  for (const auto* field : fields) {
+    if (field->message_type() == nullptr || field->is_map()) continue;
+    if (!field->is_repeated()) {
+      clear_origins(*reflection.MutableMessage(&message, field));
+      continue;
+    }
+    for (int i = 0; i < reflection.FieldSize(message, field); ++i) {
+      clear_origins(*reflection.MutableRepeatedMessage(&message, field, i));
+    }
+  }
+}
+
 }  // namespace
+
+proto::ProgramDesc canonical(proto::ProgramDesc desc) {
+  if (desc.version() == 0) desc.set_version(1);
+  clear_origins(desc);
+  return desc;
+}
 
 std::string encode(const proto::ProgramDesc& desc, Program::Format format) {
   std::string out;

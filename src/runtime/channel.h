@@ -51,6 +51,7 @@ class Channel : public detail::Object {
   uint32_t capacity() const { return capacity_; }
   // Before anything else uses the channel, and only where solo is forbidden.
   void set_probe(std::unique_ptr<Probe> probe) { probe_ = std::move(probe); }
+  Probe* probe() const { return probe_.get(); }
 
   // Sends or receives as `waiter` says, or else parks its task. One that is then woken by anything
   // but this channel calls withdraw().

@@ -89,6 +89,11 @@ void Scheduler::forbid_solo(Worker& caller) {
   end_solo(caller);
 }
 
+void Scheduler::on_core_freed(std::function<void()> notify) {
+  const std::lock_guard lock(mutex_);
+  on_core_freed_ = std::move(notify);
+}
+
 bool Scheduler::try_solo() {
   if (awake_ > 1 || solo_forbidden_ > 0) return false;
   const std::lock_guard lock(mutex_);
@@ -138,6 +143,7 @@ bool Scheduler::sleep(Worker& worker) {
   sleepers_.push_back(&worker);
   worker.asleep_ = true;
   if (has_work_for_idle_worker()) rouse(worker);
+  if (on_core_freed_ && awake_ == cores_ - 1) on_core_freed_();
 
   while (worker.asleep_ && !stopped_) {
     const Time deadline = timers_.earliest();

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <thread>
@@ -46,6 +47,12 @@ class Scheduler {
 
   void forbid_solo(Worker& caller);
   void allow_solo() { --solo_forbidden_; }
+
+  // For a thread that polls, and should do so only on a core that no worker wants. `notify` is
+  // called under the scheduler's mutex when a worker goes to sleep and there was no free core
+  // before.
+  bool has_free_core() const { return awake_ < cores_; }
+  void on_core_freed(std::function<void()> notify);
 
   // Calls `inspect` while no other worker runs a task, except in long work. Returns false, having
   // done nothing, if another worker is doing the same.
@@ -101,6 +108,7 @@ class Scheduler {
   std::atomic<int> solo_forbidden_{0};
   std::atomic<bool> has_solo_{false};
   bool stopped_ = false;
+  std::function<void()> on_core_freed_;
   Worker* watcher_ = nullptr;  // The sleeper that wakes for the timers.
   std::atomic<Time> watched_until_{kNever};
 };

@@ -34,7 +34,8 @@ struct Redirects {
 
 class Process {
  public:
-  Process(const Scratch& folder, Arguments arguments, const Redirects& to = {}) {
+  Process(const Scratch& folder, Arguments arguments, const Redirects& to = {},
+          const char* program = SLUICE_COMMAND) {
     std::array<int, 2> ends{};
     if (::pipe2(ends.data(), O_CLOEXEC) != 0) throw Error("cannot make a pipe");
     out_ = ends[0];
@@ -47,7 +48,7 @@ class Process {
       posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, to.out.c_str(), O_WRONLY, 0);
     posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, err.c_str(),
                                      O_WRONLY | O_CREAT | O_NOCTTY, 0600);
-    arguments.insert(arguments.begin(), SLUICE_COMMAND);
+    arguments.insert(arguments.begin(), program);
     std::vector<char*> argv;
     for (std::string& argument : arguments) argv.push_back(argument.data());
     argv.push_back(nullptr);

@@ -11,3 +11,8 @@ target_link_libraries(onednn_matmul PRIVATE sluice_dnnl Threads::Threads)
 
 add_executable(loader loader.cc)
 target_link_libraries(loader PRIVATE sluice::sluice)
+
+if(TARGET sluice_mpi)
+  add_executable(link link.cc)
+  target_link_libraries(link PRIVATE sluice::mpi)
+endif()

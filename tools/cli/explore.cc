@@ -46,6 +46,10 @@ std::string how_it_went_wrong(const Exploration& found, const ExploreFlags& flag
 }  // namespace
 
 int explore_command(const ExploreFlags& flags) {
+  if (const int ranks = Communicator::world().rank_count(); ranks > 1) {
+    throw InvalidInput("explore cannot run on " + std::to_string(ranks) +
+                       " ranks; without mpirun it explores the program as rank 0 of 1");
+  }
   const Program program = load_program(flags.program);
   program.check();
   const Exploration found =

@@ -48,8 +48,11 @@ int report_failure(const std::exception_ptr& failure) {
     std::rethrow_exception(failure);
   } catch (const OutputClosed&) {
     return kSignalled + SIGPIPE;
-  } catch (const Cancelled&) {
-    return Watchdog::report_signal();
+  } catch (const Cancelled& reason) {
+    if (Watchdog::signal() != 0) return Watchdog::report_signal();
+    // The signal came to another rank.
+    write_diagnostic("sluice: " + std::string(reason.what()) + '\n');
+    return kSignalled + SIGINT;
   } catch (const InvalidProgram& error) {
     return reported(error, kBadInput);
   } catch (const InvalidInput& error) {

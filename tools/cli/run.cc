@@ -38,13 +38,25 @@ void check_trace_replaces_no_input(const RunFlags& flags) {
 // now spares a good program from being verified twice.
 Feeds checked_inputs(const Program& program, const RunFlags& flags) {
   try {
-    check_fetches(program, flags);
+    if (flags.executor.communicator.rank() == 0) check_fetches(program, flags);
     check_trace_replaces_no_input(flags);
     return gather_feeds(program, flags.run.entry, flags.inputs);
   } catch (const Error&) {
     program.check();
     throw;
   }
+}
+
+// On several ranks, a run that times out may first wait some seconds for one that does not answer.
+std::optional<Seconds> time_to_end(const RunFlags& flags) {
+  if (!flags.run.timeout || flags.executor.communicator.rank_count() == 1) return flags.run.timeout;
+  return *flags.run.timeout + Seconds(3);
+}
+
+void write_report(const std::string& text, const Communicator& ranks) {
+  const std::string heading =
+      ranks.rank_count() > 1 ? "rank " + std::to_string(ranks.rank()) + ":\n" : "";
+  write_diagnostic(heading + text + (text.ends_with('\n') ? "" : "\n"));
 }
 
 struct Ending {
@@ -57,7 +69,9 @@ Ending run_to_end(const Program& program, Feeds feeds, const RunFlags& flags, Wa
   ProgressLine progress;
   std::exception_ptr output_fault;
   RunOptions options = flags.run;
-  options.on_progress = [&](std::string_view line) { progress.update(line); };
+  if (flags.executor.communicator.rank() == 0) {
+    options.on_progress = [&](std::string_view line) { progress.update(line); };
+  }
   options.on_print = [&](std::string_view line) {
     progress.hide();
     try {
@@ -69,12 +83,12 @@ Ending run_to_end(const Program& program, Feeds feeds, const RunFlags& flags, Wa
   };
   Executor executor(flags.executor);
   Run run = executor.start(program, std::move(feeds), std::move(options));
-  watchdog.set_timeout(flags.run.timeout);
+  watchdog.set_timeout(time_to_end(flags));
   const bool saves = !flags.run.checkpoint.folder.empty();
   const auto describe = [&] {
     const std::string picture = run.describe();
     progress.hide();
-    write_diagnostic(picture + (picture.ends_with('\n') ? "" : "\n"));
+    write_report(picture, flags.executor.communicator);
   };
   const Watchdog::Stopper stopper(
       watchdog,
@@ -108,15 +122,35 @@ bool save_fetches(const Results& results, const std::vector<Binding>& fetches) {
   return all_saved;
 }
 
-void print_ending(const Ending& ending, bool json) {
-  if (json) {
+void print_ending(const Ending& ending, const RunFlags& flags) {
+  const Communicator& ranks = flags.executor.communicator;
+  if (flags.json && ranks.rank() == 0) {
     if (ending.results || ending.stats) print_json(ending.results, ending.stats);
     return;
   }
-  if (ending.results) write_output(results_text(*ending.results));
+  if (ending.results && ranks.rank() == 0) write_output(results_text(*ending.results));
   if (!ending.stats) return;
-  const std::string tables = to_string(*ending.stats);
-  write_diagnostic(tables + (tables.ends_with('\n') ? "" : "\n"));
+  write_report(to_string(*ending.stats), ranks);
+}
+
+std::pair<Program, Feeds> load_inputs(const RunFlags& flags) {
+  try {
+    const Program program = load_program(flags.program);
+    return {program, checked_inputs(program, flags)};
+  } catch (const std::exception&) {
+    flags.executor.communicator.refuse_run(std::current_exception());
+  }
+}
+
+int run_this_rank(const RunFlags& flags, Watchdog& watchdog) {
+  auto [program, feeds] = load_inputs(flags);
+  const Ending ending = run_to_end(program, std::move(feeds), flags, watchdog);
+  if (ending.results) watchdog.set_timeout({});
+  const bool all_saved = ending.results && (flags.executor.communicator.rank() != 0 ||
+                                            save_fetches(*ending.results, flags.fetches));
+  print_ending(ending, flags);
+  if (ending.failure) std::rethrow_exception(ending.failure);
+  return all_saved ? kDone : kFailed;
 }
 
 }  // namespace
@@ -127,15 +161,21 @@ std::string results_text(const Results& results) {
   return text;
 }
 
-int run_command(const RunFlags& flags, Watchdog& watchdog) {
-  watchdog.set_timeout(flags.run.timeout);
-  const Program program = load_program(flags.program);
-  const Ending ending = run_to_end(program, checked_inputs(program, flags), flags, watchdog);
-  if (ending.results) watchdog.set_timeout({});
-  const bool all_saved = ending.results && save_fetches(*ending.results, flags.fetches);
-  print_ending(ending, flags.json);
-  if (ending.failure) std::rethrow_exception(ending.failure);
-  return all_saved ? kDone : kFailed;
+int run_command(const RunFlags& given, Watchdog& watchdog) {
+  RunFlags flags = given;
+  const Communicator& world = flags.executor.communicator = Communicator::world();
+  watchdog.set_timeout(time_to_end(flags));
+  if (world.rank_count() == 1) return run_this_rank(flags, watchdog);
+  Watchdog::set_rank(world.rank());
+  try {
+    return run_this_rank(flags, watchdog);
+  } catch (const std::exception&) {
+    // mpirun kills the other ranks when one exits badly. Finalising MPI waits for them all, so that
+    // each has its say first, but one that is stuck in a kernel must not hold up the end.
+    const int status = report_failure(std::current_exception());
+    watchdog.expect_exit(status);
+    return status;
+  }
 }
 
 }  // namespace sluice::cli

@@ -25,6 +25,10 @@ std::atomic<int> first_signal = 0;
 std::atomic<bool> signalled_again = false;
 std::atomic<bool> asked_to_describe = false;
 std::atomic<int> wake_descriptor = -1;
+std::atomic<int> own_rank = -1;
+std::atomic<int> expected_status = 0;
+
+std::string rank_label() { return own_rank < 0 ? "" : "rank " + std::to_string(own_rank) + ": "; }
 
 void wake() { ::eventfd_write(wake_descriptor, 1); }
 
@@ -53,11 +57,13 @@ void sleep_until_woken(std::optional<std::chrono::steady_clock::time_point> dead
 }
 
 [[noreturn]] void exit_now() {
+  if (expected_status != 0) ::_exit(expected_status);
   // Standard error may be the very pipe that is stuck.
   pollfd writable{STDERR_FILENO, POLLOUT, 0};
   if (::poll(&writable, 1, 0) == 1) {
     first_signal != 0 ? void(Watchdog::report_signal())
-                      : report_error("timed out while a kernel, or reading a file, was still busy");
+                      : report_error(rank_label() +
+                                     "timed out while a kernel, or reading a file, was still busy");
   }
   ::_exit(first_signal != 0 ? kSignalled + first_signal : kTimedOut);
 }
@@ -103,7 +109,8 @@ Watchdog::~Watchdog() {
 int Watchdog::signal() { return first_signal; }
 
 int Watchdog::report_signal() {
-  write_diagnostic(first_signal == SIGINT ? "sluice: interrupted\n" : "sluice: terminated\n");
+  write_diagnostic("sluice: " + rank_label() +
+                   (first_signal == SIGINT ? "interrupted\n" : "terminated\n"));
   return kSignalled + first_signal;
 }
 
@@ -117,6 +124,13 @@ void Watchdog::set_timeout(std::optional<Seconds> timeout) {
                 2 * kGrace;
   }
   wake();
+}
+
+void Watchdog::set_rank(int rank) { own_rank = rank; }
+
+void Watchdog::expect_exit(int status) {
+  expected_status = status;
+  set_timeout(Seconds(1));
 }
 
 void Watchdog::describe_if_asked() {

@@ -29,6 +29,11 @@ class Watchdog {
   // Counted from now. Whoever sets it is expected to stop by then of their own accord.
   void set_timeout(std::optional<Seconds> timeout);
 
+  // Its own messages name this rank from now on.
+  static void set_rank(int rank);
+  // Ends the process with `status` unless it does so by itself within moments.
+  void expect_exit(int status);
+
   struct Responses {
     std::function<void()> stop;      // For Ctrl-C and SIGTERM, on the watchdog's thread.
     std::function<void()> describe;  // For SIGQUIT, on a thread of its own, since it may wait.

@@ -2,6 +2,7 @@
 #include "base/fail.h"
 #include "base/text.h"
 #include "executor/block.h"
+#include "executor/ranks/exchange.h"
 #include "executor/run_state.h"
 
 namespace sluice {
@@ -15,35 +16,73 @@ int checked_rank(int64_t rank, const RunState& run) {
   return static_cast<int>(rank);
 }
 
+void check_direction(Word channel, bool sends) {
+  const RemoteEnd* end = Remote::of<RemoteEnd>(TypedChannel::of(channel));
+  if (end == nullptr || end->key.sends == sends) return;
+  fail("cannot {} end of {}", sends ? "send on the receiving" : "receive from the sending",
+       end->describe());
+}
+
 }  // namespace
 
 void Block::open_link(Next ip) {
   position_ = ip;
   const LinkEnd& end = plan_.links[ip->b];
-  checked_rank(frame_[end.peer].integer, run_);
+  const int peer = checked_rank(frame_[end.peer].integer, run_);
   const uint32_t capacity = checked_capacity(link_capacity(frame_[end.capacity].integer));
-  const auto make = [&] { return run_.make_channel(plan_.channels[ip->c], capacity); };
-  Ref<TypedChannel> channel = run_.own_links().open(end.number, end.sends, make);
+  const std::shared_ptr<const ChannelOrigin>& origin = plan_.channels[ip->c];
+  const auto make = [&] { return run_.make_channel(origin, capacity); };
+  Ref<TypedChannel> channel = peer == run_.engine().communicator.rank()
+                                  ? run_.own_links().open(end.number, end.sends, make)
+                                  : run_.exchange()->open_link(end, peer, origin, capacity);
   if (channel->capacity() != capacity) {
     fail("its capacity is {} here, but {} at its other end", capacity, channel->capacity());
   }
   frame_[ip->a].object = channel.leak();
 }
 
+void Block::check_link_directions(Next ip) {
+  using Action = SelectPlan::Action;
+  const bool sends = ip->opcode == Opcode::kSend || ip->opcode == Opcode::kSendWord;
+  if (sends || ip->opcode == Opcode::kRecv || ip->opcode == Opcode::kTurnRecv) {
+    position_ = ip;
+    check_direction(frame_[ip->a], sends);
+  }
+  if (ip->opcode != Opcode::kSelect) return;
+  for (const SelectPlan::Case& each : plan_.selects[ip->b].cases) {
+    if (each.action > Action::kRecv || frame_[each.when].integer == 0) continue;
+    check_direction(frame_[each.operand], each.action == Action::kSend);
+  }
+}
+
 Block::Next Block::collective(Next ip) {
   if (stops_at(ip, Activity::kReceiving)) return nullptr;
   position_ = ip;
   const CollectiveCall& call = plan_.collectives[ip->b];
-  checked_rank(frame_[call.root].integer, run_);
+  const int root = checked_rank(frame_[call.root].integer, run_);
   const std::vector<Type>& types = call.reply->type.elements();
-  for (size_t i = 0; i < types.size(); ++i) {
-    const Argument& argument = call.values[i];
-    Tensor value =
-        to_value(runtime::take(frame_, plan_.fields[argument.field]), argument.type).tensor();
-    if (value.shape().rank() < types[i].shape().rank()) value = value.reshaped({1});
-    frame_[call.first_result + i] = to_word(std::move(value), types[i]);
+  std::vector<Value> values;
+  values.reserve(types.size());
+  for (const Argument& argument : call.values) {
+    Value value = to_value(runtime::take(frame_, plan_.fields[argument.field]), argument.type);
+    const bool gathers_scalar = call.op->has_all_gather() && value.tensor().shape().rank() == 0;
+    values.push_back(gathers_scalar ? value.tensor().reshaped({1}) : std::move(value));
   }
-  return ip + 1;
+  Word* results = frame_ + call.first_result;
+  if (run_.exchange() == nullptr) {
+    for (size_t i = 0; i < types.size(); ++i) results[i] = to_word(std::move(values[i]), types[i]);
+    return ip + 1;
+  }
+  frame_[ip->a].object =
+      run_.exchange()->join(call, plan_.site_of(ip), root, std::move(values)).leak();
+  on_done_ = ip + 1;
+  phase_ = Phase::kInTransfer;
+  waiter_.channel = &TypedChannel::of(frame_[ip->a]);
+  waiter_.message = {results};
+  waiter_.sends = false;
+  const runtime::Outcome result = waiter_.channel->transfer(worker_, waiter_);
+  if (result == runtime::Outcome::kParked) return nullptr;
+  return result == runtime::Outcome::kDone ? ip + 1 : transfer_failed(result);
 }
 
 }  // namespace sluice

@@ -12,23 +12,6 @@
 namespace sluice {
 namespace {
 
-void clear_origins(google::protobuf::Message& message) {
-  if (auto* op = dynamic_cast<proto::OpDesc*>(&message)) op->clear_origin();
-  const google::protobuf::Reflection& reflection = *message.GetReflection();
-  std::vector<const google::protobuf::FieldDescriptor*> fields;
-  reflection.ListFields(message, &fields);
-  for (const auto* field : fields) {
-    if (field->message_type() == nullptr || field->is_map()) continue;
-    if (!field->is_repeated()) {
-      clear_origins(*reflection.MutableMessage(&message, field));
-      continue;
-    }
-    for (int i = 0; i < reflection.FieldSize(message, field); ++i) {
-      clear_origins(*reflection.MutableRepeatedMessage(&message, field, i));
-    }
-  }
-}
-
 void refuse_unsavable(const Plan& plan, const Type& type, const BlockPlan& block,
                       const std::string& variable) {
   if (type.kind() == Type::Kind::kResource && !plan.kernels->resource(type.resource_kind())) {
@@ -50,9 +33,7 @@ proto::Snapshot snapshot_header(const Plan& plan, const RunOptions& options,
   }
   proto::Snapshot header;
   header.set_version(kSnapshotVersion);
-  *header.mutable_program() = plan.sites.source().desc;
-  header.mutable_program()->set_version(std::max(header.program().version(), 1U));
-  clear_origins(*header.mutable_program());
+  *header.mutable_program() = canonical(plan.sites.source().desc);
   header.set_entry(options.entry);
   header.set_seed(options.seed);
   for (const Value& argument : arguments) header.add_feed_digests(digest(argument));
