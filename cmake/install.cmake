@@ -9,6 +9,10 @@ set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/sluice)
 install(TARGETS sluice sluice_cli EXPORT sluice-targets
         INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(EXPORT sluice-targets NAMESPACE sluice:: DESTINATION ${package_folder})
+if(TARGET sluice_mpi)
+  install(TARGETS sluice_mpi EXPORT sluice-mpi-targets)
+  install(EXPORT sluice-mpi-targets NAMESPACE sluice:: DESTINATION ${package_folder})
+endif()
 
 write_basic_package_version_file(sluice-config-version.cmake COMPATIBILITY AnyNewerVersion)
 install(FILES cmake/sluice-config.cmake ${PROJECT_BINARY_DIR}/sluice-config-version.cmake

@@ -55,7 +55,9 @@ if(SLUICE_WITH_MPI AND MPI_FOUND)
   set_target_properties(sluice_mpi PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${soversion}
                                               EXPORT_NAME mpi INSTALL_RPATH $ORIGIN)
   target_include_directories(sluice_mpi PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
-  target_link_libraries(sluice_mpi PUBLIC sluice MPI::MPI_C)
+  # A project that finds sluice need not have enabled C, without which there is no MPI::MPI_C.
+  target_link_libraries(sluice_mpi PUBLIC sluice $<BUILD_INTERFACE:MPI::MPI_C>
+                                   INTERFACE $<INSTALL_INTERFACE:MPI::MPI_CXX>)
   # The C++ bindings, which MPI 3 removed, would need a further library.
   target_compile_definitions(sluice_mpi PUBLIC OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
 endif()

@@ -1,4 +1,5 @@
-// The whole API. Including only the headers that a file uses compiles faster.
+// The whole API, but for sluice/mpi.h, which needs MPI's header. Including only the headers that a
+// file uses compiles faster.
 #pragma once
 
 #include "sluice/accessor.h"
@@ -15,6 +16,7 @@
 #include "sluice/explore.h"
 #include "sluice/feeds.h"
 #include "sluice/files.h"
+#include "sluice/fluid.h"
 #include "sluice/function.h"
 #include "sluice/inspect.h"
 #include "sluice/io.h"
