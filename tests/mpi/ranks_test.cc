@@ -40,6 +40,8 @@ TEST_F(Ranks, LinkKeepsOrderAndCloseTravelsInEachOfItsOpenings) {
             b.for_each_indexed(
                 ring.in, [&](Var i, Var x) { in_order += cast<int64_t>(x == epoch * 100 + i); });
           });
+          // Returning would cancel a sender that has not finished.
+          barrier(b, "all received");
           b.result("in_order", in_order);
         });
         EXPECT_EQ(results["in_order"].item<int64_t>(), 150);
