@@ -76,7 +76,8 @@ INSTANTIATE_TEST_SUITE_P(, SlowMpirunFabrics,
 TEST_P(SlowMpirunFabrics, HostPassesItsCommunicatorAndEveryTestOfRanksHolds) {
   const auto [ranks, fabric] = GetParam();
   const Ended ended =
-      Mpirun(scratch_, ranks, {host(), "--gtest_filter=Ranks.*"}, fabric).process.wait();
+      Mpirun(scratch_, ranks, {host(), "--gtest_filter=Ranks.*", "--gtest_color=no"}, fabric)
+          .process.wait();
   EXPECT_EQ(ended.status, 0) << ended.out << ended.err;
   EXPECT_TRUE(says(ended.out, "OK ] Ranks.LinkHoldsExactlyItsCapacity"));
 }
