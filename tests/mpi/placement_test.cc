@@ -284,9 +284,9 @@ TEST_F(SlowFashionOnRanks, TenStepsAloneOrOnTwoRanksGiveTheWeightsOfFashionMlp) 
 }
 
 TEST_F(SlowFashionOnRanks, TwoRanksReachTheAccuracy) {
-  const Ended ended = sluice_on_ranks(scratch_, 2,
-                                      {"run", example("fashion_mlp_mpi"), "--workers", "1",
-                                       "--feed", "epochs=3", "--fetch", "accuracy=accuracy.npy"});
+  const Ended ended = sluice_on_ranks(
+      scratch_, 2,
+      {"run", example("fashion_mlp_mpi"), "--workers", "1", "--fetch", "accuracy=accuracy.npy"});
   ASSERT_EQ(ended.status, 0) << ended.err;
   EXPECT_GE(load_tensor(scratch_ / "accuracy.npy").item<double>(), 0.86);
 }
