@@ -35,7 +35,7 @@ def constant(desc: Attrs) -> Tensor:
 
 
 def attribute(desc: Attrs) -> list[Any]:
-    return [int(n) for n in desc.get("ints", [])] or desc.get("floats") or desc.get("strings", [])
+    return [int(n) for n in desc.get("ints", [])] or desc.get("floats", desc.get("strings", []))
 
 
 def on_images(a: Attrs, x: Tensor, function: Callable[[Tensor], Tensor]) -> Tensor:
