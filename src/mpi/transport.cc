@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstdlib>
 #include <cstring>
 #include <string>
 #include <vector>
@@ -148,7 +149,12 @@ Communicator from_mpi(MPI_Comm communicator) {
 extern "C" void sluice_mpi_join_world(Communicator& world) {
   const bool owns_mpi = !is_true(MPI_Initialized);
   int level = 0;
-  if (owns_mpi) check(MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &level));
+  if (owns_mpi) {
+    // With more ranks than cores, Open MPI would give up the core in every poll. A run naps
+    // instead.
+    ::setenv("OMPI_MCA_mpi_yield_when_idle", "0", 0);
+    check(MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &level));
+  }
   world = Transport::wrap(std::make_shared<MpiTransport>(MPI_COMM_WORLD, owns_mpi));
 }
 

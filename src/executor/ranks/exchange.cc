@@ -83,7 +83,7 @@ void Exchange::serve() {
       next_sweep = now + kBetweenSweeps;
     }
     if (moved) last_activity = now;
-    if (!moved) rest(now - last_activity);
+    if (!moved) rest(now, now - last_activity);
   }
   run_.scheduler->on_core_freed(nullptr);
   if (broken_ || ends_heard_ < transport_.rank_count - 1) transport_.lost = true;
@@ -185,13 +185,19 @@ bool Exchange::is_over(runtime::Time now) const {
 // MPI offers no way to sleep until a message comes. So this polls: without a pause just after
 // something happened, if no worker wants the core, and otherwise at a fraction of the time that has
 // passed, which bounds the delay to that fraction of the wait.
-void Exchange::rest(runtime::Time idle) {
+void Exchange::rest(runtime::Time now, runtime::Time idle) {
   constexpr runtime::Time kSpinTime = 200'000;
   constexpr runtime::Time kShortestNap = 20'000;
   constexpr runtime::Time kNapWhileWorkersCompute = 500'000;
   constexpr runtime::Time kLongestNap = 1'000'000;
   const bool core_free = run_.scheduler->has_free_core();
-  if (core_free && idle < kSpinTime) return std::this_thread::yield();
+  if (core_free && idle < kSpinTime && now >= no_spin_until_) {
+    std::this_thread::yield();
+    // On a busy machine a yield gives a whole time slice away, where a nap would end on time.
+    const runtime::Time away = runtime::steady_time() - now;
+    if (away > kLongestNap) no_spin_until_ = now + 16 * away;
+    return;
+  }
   const bool under_way = wire_->under_way();
   const runtime::Time least = core_free || under_way ? kShortestNap : kNapWhileWorkersCompute;
   mailbox_->wait(std::clamp(idle / (under_way && core_free ? 64 : 8), least, kLongestNap));

@@ -48,7 +48,7 @@ class Exchange {
   void attempt(FunctionRef<void()> step);
   void check_own_ending(runtime::Time now);
   bool is_over(runtime::Time now) const;
-  void rest(runtime::Time idle);
+  void rest(runtime::Time now, runtime::Time idle);
 
   RunState& run_;
   Transport& transport_;
@@ -71,6 +71,7 @@ class Exchange {
   bool said_end_ = false;
   int ends_heard_ = 0;
   runtime::Time give_up_at_ = runtime::kNever;
+  runtime::Time no_spin_until_ = 0;
   std::thread thread_;
 };
 
