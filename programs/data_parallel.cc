@@ -19,6 +19,7 @@ int main(int argc, char** argv) {
   b.repeat(epochs, [&] {
     b.for_each(train, [&](Var x, Var y) { adam.apply(replicas.step({x, y}).gradients); });
   });
+  replicas.stop();
 
   b.result("accuracy", fashion::accuracy(b, model, test));
   b.results("weights", model.state());

@@ -34,6 +34,7 @@ int main(int argc, char** argv) {
       });
     });
   });
+  replicas.stop();
 
   b.result("accuracy", fashion::accuracy(b, model, test));
   b.results("weights", model.state());

@@ -24,6 +24,7 @@ int main(int argc, char** argv) {
   b.repeat(epochs,
            [&] { b.for_each(train, [&](Var x, Var y) { stages.minimize(adam, {x, y}); }); });
   stages.collect();
+  stages.stop();
 
   b.result("accuracy", fashion::accuracy(b, model, test));
   b.results("weights", model.state());

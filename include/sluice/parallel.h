@@ -40,7 +40,7 @@ class DataParallel {
   /// As step(), but only across ranks: the batch is all that they give together, as after
   /// own_rows(). Some may give no rows.
   TrainingStep step_on_own_rows(const std::vector<Var>& rows, Origin origin = {}) const;
-  /// Ends the replicas. Needed only in a scope that waits for them.
+  /// Ends the replicas. Otherwise a scope waits for them, and a run that goes on warns of them.
   void stop(Origin origin = {}) const;
 
  private:
@@ -80,7 +80,7 @@ class PipelineParallel {
   /// Gives every rank the state of the whole model, and that of `optimizer`.
   void collect(Origin origin = {}) const;
   void collect(const optim::Optimizer& optimizer, Origin origin = {}) const;
-  /// Ends the stages. Needed only in a scope that waits for them.
+  /// Ends the stages. Otherwise a scope waits for them, and a run that goes on warns of them.
   void stop(Origin origin = {}) const;
 
  private:
