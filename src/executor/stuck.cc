@@ -72,9 +72,9 @@ class StuckSearch {
     nodes_.push_back({.object = object, .needs = 1});
     if (typeid(*object) == typeid(TypedChannel)) {
       auto* channel = static_cast<TypedChannel*>(object);
-      if (channel->lock().try_lock()) {
-        locked_.push_back(channel);
-      } else {
+      locked_.push_back(channel);  // First, since it may throw.
+      if (!channel->lock().try_lock()) {
+        locked_.pop_back();
         busy_ = true;
       }
     }

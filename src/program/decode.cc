@@ -151,8 +151,15 @@ std::string no_such_field(const Descriptor& type, const std::string& name) {
 
 std::string no_such_value(const google::protobuf::EnumDescriptor& type, const std::string& name) {
   std::vector<std::string> names;
-  for (int i = 1; i < type.value_count(); ++i) names.push_back(type.value(i)->name());
+  for (int i = 0; i < type.value_count(); ++i) {
+    if (!type.value(i)->name().ends_with("UNSPECIFIED")) names.push_back(type.value(i)->name());
+  }
   return fmt::format("{} is not a {}; use one of {}", quote(name), type.name(), join(names));
+}
+
+const google::protobuf::EnumDescriptor& enum_of_field(std::string_view name) {
+  if (name == "reduction") return *proto::Collective::Reduction_descriptor();
+  return name == "jump" ? *proto::Jump_descriptor() : *proto::DType_descriptor();
 }
 
 // Puts the text parser's first complaint in the user's terms.
@@ -166,9 +173,7 @@ class FirstTextError : public google::protobuf::io::ErrorCollector {
     if (line >= 0) position = {line + 1, column + 1};
     if (message.starts_with("Message is too deep")) cause = too_deep();
     if (message.starts_with("Unknown enumeration value")) {
-      const bool is_jump = quoted_piece(message, 1) == "jump";
-      cause = no_such_value(is_jump ? *proto::Jump_descriptor() : *proto::DType_descriptor(),
-                            quoted_piece(message, 0));
+      cause = no_such_value(enum_of_field(quoted_piece(message, 1)), quoted_piece(message, 0));
       point_back_at(quoted_piece(message, 0));
     }
     const auto* pool = google::protobuf::DescriptorPool::generated_pool();

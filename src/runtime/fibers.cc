@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "base/fail.h"
+#include "base/memory.h"
 #include "runtime/sanitizers.h"
 
 namespace sluice::runtime {
@@ -33,12 +34,13 @@ struct GuardedStack {
   boost::context::stack_context allocate() const {
     void* base = mmap(nullptr, kMapped, PROT_NONE,
                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK | MAP_NORESERVE, -1, 0);
-    if (base == MAP_FAILED) fail("cannot map a stack for a fiber: {}", std::strerror(errno));
+    if (base == MAP_FAILED)
+      fail<OutOfMemory>("cannot map a stack for a fiber: {}", std::strerror(errno));
     char* bottom = static_cast<char*>(base) + Fibers::kGuardBytes;
     if (mprotect(bottom, Fibers::kStackBytes, PROT_READ | PROT_WRITE) != 0) {
       const int cause = errno;
       munmap(base, kMapped);
-      fail("cannot map a stack for a fiber: {}", std::strerror(cause));
+      fail<OutOfMemory>("cannot map a stack for a fiber: {}", std::strerror(cause));
     }
     carrier->stack.created(bottom, Fibers::kStackBytes);
     boost::context::stack_context stack;

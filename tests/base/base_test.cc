@@ -42,6 +42,17 @@ TEST_F(QuotaTest, VersionOneIsReadAtTheTopOfAContainersMount) {
   EXPECT_EQ(quota_cores(root_), 1);
 }
 
+TEST_F(QuotaTest, ACapOnMemoryLowersWhatIsUsable) {
+  write("proc/self/cgroup", "4:memory:/job\n0::/\n");
+  write("sys/fs/cgroup/memory.max", "max\n");
+  const int64_t uncapped = usable_memory(root_);
+  write("sys/fs/cgroup/memory/job/memory.limit_in_bytes", "3000\n");
+  const int64_t capped = usable_memory(root_);
+  EXPECT_LT(capped, uncapped);
+  write("sys/fs/cgroup/memory.max", "1000\n");
+  EXPECT_EQ(usable_memory(root_), capped - 2000);
+}
+
 TEST_F(QuotaTest, NoLimitIsNoQuota) {
   write("proc/self/cgroup", "1:cpu:/\n0::/\n");
   write("sys/fs/cgroup/cpu.max", "max 100000\n");

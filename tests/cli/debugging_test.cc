@@ -91,7 +91,8 @@ TEST_F(Debugging, EachDifferentResultComesWithACommandThatAShellCanRun) {
 
 TEST_F(Debugging, AnEndlessScheduleTimesOut) {
   write_main(R"(ops { while_loop { ops { sleep { ms: "3600000" } } } })");
-  EXPECT_TRUE(fails({"explore", "p.pbtxt", "--max-steps", "50"}, 124, "50 steps"));
+  EXPECT_TRUE(fails({"explore", "p.pbtxt", "--max-steps", "50"}, 124, "--replay s0-50\n"));
+  EXPECT_TRUE(fails({"run", "p.pbtxt", "--replay", "s0-50"}, 124, "50 steps"));
 }
 
 TEST_F(Debugging, BadUsageIsRefused) {

@@ -6,6 +6,7 @@
 #include "io/file.h"
 #include "sluice/channel.h"
 #include "sluice/kernels.h"
+#include "support/outcome.h"
 #include "support/resume.h"
 
 namespace sluice::text {
@@ -196,10 +197,6 @@ class SnapshotFolderTest : public testing::Test {
   std::string input_ = data_.write("input.txt", "first");
   Executor executor_{{.workers = 2}};
 };
-
-testing::AssertionResult says(const std::string& message, const std::string& part) {
-  return testing::AssertionResult(message.find(part) != std::string::npos) << message;
-}
 
 TEST_F(SnapshotFolderTest, OnlyTheSameProgramFeedsAndInputsResume) {
   EXPECT_TRUE(says(save(reader("a.cc:1")), "is saved in"));

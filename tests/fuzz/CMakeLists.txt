@@ -1,16 +1,41 @@
-# sluice_fuzzer(NAME SOURCE DEPENDENCY...): the executable fuzz_NAME, around the function of that
-# name in SOURCE.
-function(sluice_fuzzer name source)
-  add_executable(fuzz_${name} main.cc ${source})
-  target_compile_definitions(fuzz_${name} PRIVATE SLUICE_FUZZ_TARGET=fuzz_${name})
-  target_link_libraries(fuzz_${name} PRIVATE ${ARGN})
-  target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
-endfunction()
+set(schema ${CMAKE_CURRENT_BINARY_DIR}/fluid.desc)
+add_custom_command(
+  OUTPUT ${schema} DEPENDS ${PROJECT_SOURCE_DIR}/proto/sluice/fluid.proto
+  COMMAND protobuf::protoc -I${PROJECT_SOURCE_DIR}/proto -o${schema} sluice/fluid.proto)
+add_custom_target(fluid_schema DEPENDS ${schema})
 
-if(SLUICE_SANITIZE MATCHES fuzzer)
-  add_library(file_targets OBJECT files.cc)
-  target_link_libraries(file_targets PUBLIC sluice_io)
-  foreach(format npy idx csv safetensors)
-    sluice_fuzzer(${format} "" file_targets)
-  endforeach()
+# The targets are plain functions, which an ordinary test runs on their seeds.
+set(program_sources mutate.cc random_program.cc trial.cc verifier.cc snapshot.cc fluid.cc)
+target_sources(executor_test PRIVATE files.cc ${program_sources} seeds_test.cc property_test.cc)
+target_link_libraries(executor_test PRIVATE sluice_fluid)
+target_compile_definitions(executor_test PRIVATE SLUICE_FLUID_SCHEMA="${schema}")
+add_dependencies(executor_test fluid_schema)
+
+if(NOT SLUICE_SANITIZE MATCHES fuzzer)
+  return()
 endif()
+
+# These take the longest to optimize, and are not what is being fuzzed.
+foreach(layer sluice_kernels sluice_builder sluice_proto)
+  target_compile_options(${layer} PRIVATE -O0)
+endforeach()
+
+add_library(file_targets STATIC files.cc)
+target_link_libraries(file_targets PUBLIC sluice_io)
+add_library(program_targets STATIC ${program_sources})
+target_link_libraries(program_targets PUBLIC sluice_executor sluice_fluid)
+target_compile_definitions(program_targets PRIVATE SLUICE_FLUID_SCHEMA="${schema}")
+add_dependencies(program_targets fluid_schema)
+target_compile_options(program_targets PRIVATE -fno-sanitize=fuzzer-no-link)
+
+foreach(name npy idx csv safetensors verifier snapshot fluid)
+  add_executable(fuzz_${name} main.cc)
+  target_compile_definitions(fuzz_${name} PRIVATE SLUICE_FUZZ_TARGET=fuzz_${name})
+  target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
+  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${name}.cc)
+    target_compile_definitions(fuzz_${name} PRIVATE SLUICE_FUZZ_MUTATOR=mutate_${name})
+    target_link_libraries(fuzz_${name} PRIVATE program_targets)
+  else()
+    target_link_libraries(fuzz_${name} PRIVATE file_targets)
+  endif()
+endforeach()

@@ -123,6 +123,18 @@ TEST(ProgramCodec, BinaryWithUnknownPartsOrDamageIsRefused) {
   EXPECT_TRUE(says(parse_fault("blocks { name: \"main\" }", Format::kBinary), ".pbtxt"));
 }
 
+TEST(ProgramCodec, AnUnknownOpOrEnumNumberIsRefusedInEveryFormat) {
+  EXPECT_TRUE(says(parse_fault("blocks { ops { teleport {} } }"), "no field \"teleport\""));
+  EXPECT_TRUE(says(parse_fault(R"({"blocks": [{"ops": [{"teleport": {}}]}]})", Format::kJson),
+                   "no field \"teleport\""));
+  EXPECT_TRUE(says(parse_fault("\x12\x06\x22\x04\xFA\x01\x01x", Format::kBinary),
+                   "unknown field 31 at blocks[0]/ops[0]"));
+  EXPECT_TRUE(says(parse_fault(R"({"blocks": [{"ops": [{"jump": 9}]}]})", Format::kJson),
+                   "unknown Jump value 9"));
+  EXPECT_TRUE(says(parse_fault("blocks { ops { all_reduce { reduction: MEAN } } }"),
+                   "not a Reduction; use one of SUM, PROD"));
+}
+
 TEST(ProgramCodec, ANewerVersionIsReportedBeforeItsUnknownFields) {
   EXPECT_TRUE(says(parse_fault("version: 2 novel: 1"), "format version 2"));
   EXPECT_TRUE(

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <charconv>
-#include <iterator>
 #include <numeric>
 
 #include "base/fail.h"
@@ -69,7 +68,7 @@ void write_row_text(const std::filesystem::path& file, const RowRules& rules,
   for (const int64_t i : order) {
     line = std::to_string(keys[i]);
     for (const float value : rows.row(rules, i))
-      fmt::format_to(std::back_inserter(line), " {}", value);
+      line += fmt::format(" {}", value);
     output.write(line += '\n');
   }
   output.commit();

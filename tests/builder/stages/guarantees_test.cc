@@ -1,11 +1,11 @@
 // What holds for every pipeline: its randomness, its failures, its memory and how it stops.
-#include <malloc.h>
 
 #include <atomic>
 #include <filesystem>
 #include <set>
 
 #include "support/streams.h"
+#include "support/usage.h"
 
 namespace sluice::streams {
 namespace {
@@ -238,14 +238,10 @@ TEST(StageLifeTest, ALoopWaitsForTheBlocksThatItsBodyStarts) {
   EXPECT_EQ(sorted(collected(b, Stream::from(done))), ints_from(0, 10));
 }
 
-int64_t entries_in(const char* folder) {
-  return std::distance(std::filesystem::directory_iterator(folder), {});
-}
-
 TEST(StageLifeTest, StoppingAfterThreeBatchesAThousandTimesLeavesNothingBehind) {
   std::atomic<int64_t> live = 0;
   std::atomic<int64_t> left_alive = 0;
-  std::vector<Ints> usage;
+  std::vector<ProcessUsage> usage;
   static const int64_t kSample = 1;
   const auto sample = [&] {
     ++live;
@@ -254,8 +250,7 @@ TEST(StageLifeTest, StoppingAfterThreeBatchesAThousandTimesLeavesNothingBehind) 
   const auto measure = [&](int64_t turn) {
     left_alive += live;
     if (turn != 99 && turn != 999) return;
-    usage.push_back({entries_in("/proc/self/task"), entries_in("/proc/self/fd"),
-                     static_cast<int64_t>(mallinfo2().uordblks)});
+    usage.push_back(ProcessUsage::now());
   };
   Builder b(Kernels()
                 .add("sample", sample, {.results = {Type(DType::kInt64, {1})}})
@@ -277,9 +272,9 @@ TEST(StageLifeTest, StoppingAfterThreeBatchesAThousandTimesLeavesNothingBehind) 
   run(b.build());
   EXPECT_EQ(left_alive, 0);
   ASSERT_EQ(usage.size(), 2);
-  EXPECT_LE(usage[1][0], usage[0][0]) << "threads";
-  EXPECT_EQ(usage[1][1], usage[0][1]) << "descriptors";
-  EXPECT_LT(usage[1][2] - usage[0][2], 200'000) << "bytes";
+  EXPECT_LE(usage[1].threads, usage[0].threads);
+  EXPECT_EQ(usage[1].descriptors, usage[0].descriptors);
+  EXPECT_LT(usage[1].heap_bytes - usage[0].heap_bytes, 200'000);
 }
 
 }  // namespace
