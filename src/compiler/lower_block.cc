@@ -15,11 +15,13 @@ void lower_block(uint32_t index, Plan& plan, Diagnostics& diagnostics,
                  std::span<HeldObjects* const> asked) {
   const size_t errors = diagnostics.count();
   const size_t calls = plan.calls.size();
+  const size_t constants = plan.constants.size();
   Variables::Hindsight hindsight;
   std::optional<Lowering> lowering;
   do {
     diagnostics.forget_after(errors);
     plan.calls.resize(calls);
+    plan.constants.resize(constants);
     lowering.emplace(index, plan, diagnostics, hindsight).walk(hindsight.lists);
   } while (std::exchange(hindsight.grew, false));
   if (diagnostics.count() > errors) return;

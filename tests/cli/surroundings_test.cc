@@ -33,6 +33,8 @@ TEST_F(BadSurroundings, AMissingFileOrAFolderToReadIsOneLine) {
     EXPECT_TRUE(is_one_line(shell("f=absent; sluice " + command), 2, "No such file")) << command;
     EXPECT_TRUE(is_one_line(shell("f=folder; sluice " + command), 2, "Is a directory")) << command;
   }
+  EXPECT_TRUE(is_one_line(shell("sluice import-fluid absent out.pb"), 2, "No such file"));
+  EXPECT_TRUE(is_one_line(shell("sluice import-fluid folder out.pb"), 2, "has no __model__"));
 }
 
 TEST_F(BadSurroundings, APlaceThatCannotBeWrittenIsOneLine) {

@@ -89,6 +89,12 @@ TEST_F(MemoryLimit, WhatIsFreedOrSharedOrFedDoesNotAddUp) {
                                 {{"x", Tensor::zeros(DType::kFloat32, {kLimit})}}));
 }
 
+TEST_F(MemoryLimit, AConstantCountsOnceThoughItsBlockIsVerifiedAgain) {
+  const std::string large =
+      op("constant", R"(out: "x" value { dtype: INT64 shape: 100000 ints: 1 })");
+  EXPECT_EQ(outcome(large + repeat("1", let("x", "fill", {"1", "2"}))), "ok");
+}
+
 TEST_F(MemoryLimit, AResultCountsUntilItIsDroppedAndOnlyInItsOwnExecutor) {
   const Program large = program(result("x", kFloats) + let("x", "fill", {"1.0", "200000"}));
   std::optional<Results> kept = executor_.run(large);
