@@ -1,12 +1,12 @@
 // Every subcommand and flag. To add a subcommand, write an add_NAME function and list it below.
 #include <CLI/CLI.hpp>
 
-#include <charconv>
 #include <cmath>
 #include <memory>
 
 #include "commands.h"
 #include "console.h"
+#include "flag_values.h"
 #include "sluice/fluid.h"
 #include "sluice/inspect.h"
 #include "sluice/version.h"
@@ -15,8 +15,6 @@ namespace sluice::cli {
 namespace {
 
 using Setter = std::function<void(const std::string&)>;
-
-[[noreturn]] void bad_value(const std::string& wanted) { throw std::invalid_argument(wanted); }
 
 // Values are read here rather than by CLI11, which takes "010" as 8 and "-1" as a huge number.
 CLI::Option* add_value(CLI::App& app, const std::string& flag, const std::string& placeholder,
@@ -32,25 +30,6 @@ CLI::Option* add_value(CLI::App& app, const std::string& flag, const std::string
     return true;
   };
   return app.add_option(flag, CLI::callback_t(set_each), help)->type_name(placeholder);
-}
-
-template <class T>
-T number_in(const std::string& text, T least, const std::string& wanted) {
-  T value{};
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-  if (error != std::errc{} || *end != '\0' || !(value >= least) || std::isinf(value))
-    bad_value(wanted);
-  return value;
-}
-
-template <class T>
-T one_of(const std::string& text, const std::vector<std::pair<std::string, T>>& choices) {
-  std::string wanted;
-  for (const auto& [name, value] : choices) {
-    if (name == text) return value;
-    wanted += (wanted.empty() ? "one of " : ", ") + name;
-  }
-  bad_value(wanted);
 }
 
 CLI::Option* add_bindings(CLI::App& app, const std::string& flag, const std::string& form,
@@ -105,31 +84,10 @@ CLI::Option* add_count(CLI::App& app, const std::string& flag, const std::string
                    });
 }
 
-// As "512M" or "1.5GiB", in powers of 1024.
-int64_t bytes_in(const std::string& text) {
-  const std::string wanted = "a size above 0, such as 512M or 4G";
-  const size_t digits = std::min(text.find_first_not_of("0123456789."), text.size());
-  std::string unit = CLI::detail::to_lower(text.substr(digits));
-  const size_t power = unit.empty() ? unit.npos : std::string_view("kmgt").find(unit[0]);
-  double bytes = number_in(text.substr(0, digits), 0.0, wanted);
-  if (power != unit.npos) {
-    bytes = std::ldexp(bytes, 10 * static_cast<int>(power + 1));
-    unit.erase(0, unit.substr(1) == "ib" ? 2 : 1);
-  }
-  if ((!unit.empty() && unit != "b") || bytes < 1 || bytes >= 0x1p63) bad_value(wanted);
-  return static_cast<int64_t>(bytes);
-}
-
 void add_memory_limit(CLI::App& app, int64_t& bytes) {
   add_value(app, "--memory-limit", "SIZE",
             "Fail the op that would take the program past this, as 512M or 4G",
             [&bytes](const std::string& text) { bytes = bytes_in(text); });
-}
-
-// An unset shell variable must not quietly turn the flag off.
-std::string not_empty(const std::string& text, const std::string& wanted) {
-  if (text.empty()) bad_value(wanted);
-  return text;
 }
 
 void add_csv_flags(CLI::App& app, FeedFlags& flags) {
