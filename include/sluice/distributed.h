@@ -23,27 +23,27 @@ enum class Placement {
 };
 
 /// The sending end and the receiving end of a link, each an ordinary channel. Together they act as
-/// one channel that holds `capacity` messages (4 if that is 0), and either end may close it.
+/// one channel that holds `capacity` messages, at least one, and either end may close it.
 /// Opening does not wait. The k-th link_to() of a name from one rank to another pairs with the k-th
 /// link_from() there; `peer` may be one's own rank. Every use of a name has the same elements and
 /// capacity, and no element holds a channel or a resource.
 Var link_to(Builder& b, std::string_view name, const Operand& peer,
-            const std::vector<Type>& elements, const Operand& capacity = 0, Origin origin = {});
+            const std::vector<Type>& elements, const Operand& capacity = 4, Origin origin = {});
 Var link_from(Builder& b, std::string_view name, const Operand& peer,
-              const std::vector<Type>& elements, const Operand& capacity = 0, Origin origin = {});
+              const std::vector<Type>& elements, const Operand& capacity = 4, Origin origin = {});
 
 // A collective parks the calling block until every rank has reached it. The k-th of a name on each
 // rank are matched, so blocks that run at once should use different names. Ranks that disagree on
 // the op, its root or reduction, or its tensors fail the run. The arguments stay usable, every rank
 // gets the same bits, and no gradient passes through.
 
-enum class Reduction { kSum, kProd, kMin, kMax };
+enum class ReduceOp { kSum, kProd, kMin, kMax };
 
 /// Combines tensors of numbers element by element, in the order of the ranks.
-Var all_reduce(std::string_view name, const Var& x, Reduction reduction = Reduction::kSum,
+Var all_reduce(std::string_view name, const Var& x, ReduceOp reduction = ReduceOp::kSum,
                Origin origin = {});
 std::vector<Var> all_reduce(std::string_view name, const std::vector<Var>& xs,
-                            Reduction reduction = Reduction::kSum, Origin origin = {});
+                            ReduceOp reduction = ReduceOp::kSum, Origin origin = {});
 
 /// What rank `root` gave. The others' arguments only set the types, and may differ from the root's
 /// in sizes that those leave open.

@@ -22,7 +22,8 @@ void check_can_cross_link(const Type& type) {
 // Absent if it is known only at run time.
 std::optional<int64_t> fixed_link_capacity(const proto::LinkOpen& desc) {
   if (desc.has_capacity_from()) return std::nullopt;
-  return link_capacity(desc.capacity());
+  if (link_capacity(desc) == 0) fail("{}", kUnbufferedLink);
+  return link_capacity(desc);
 }
 
 void check_collective_fields(const proto::OpDesc& op) {
@@ -80,7 +81,7 @@ void Lowering::link_open(const proto::LinkOpen& desc) {
                       .peer = rank_operand(desc.has_to() ? desc.to() : desc.from()),
                       .capacity = desc.has_capacity_from()
                                       ? integer(desc.capacity_from())
-                                      : variables_.literal(int64_t{desc.capacity()})};
+                                      : variables_.literal(link_capacity(desc))};
     const Slot out = variables_.assign(desc.out(), opened);
     emit({Opcode::kLink, false, 0, out, static_cast<uint32_t>(plan_.links.size()),
           static_cast<int32_t>(plan_.channels.size())});

@@ -139,7 +139,11 @@ struct LinkEnd {
   Slot capacity;
 };
 
-constexpr int64_t link_capacity(int64_t given) { return given == 0 ? 4 : given; }
+inline int64_t link_capacity(const proto::LinkOpen& desc) {
+  return desc.has_capacity() ? desc.capacity() : 4;
+}
+inline constexpr std::string_view kUnbufferedLink =
+    "a link is always buffered, so its capacity cannot be 0";
 
 struct CollectiveCall {
   const proto::OpDesc* op;

@@ -315,14 +315,17 @@ void RunState::look_for_stuck_blocks(runtime::Worker& worker) {
     if (std::ranges::any_of(stuck, is_entry)) {
       // A block that still runs may be about to fail, and its message would be the better one.
       // So may a rank that has let go of a link.
-      const std::vector<const Remote*> remotes = awaited_remotes(stuck);
-      const bool peer_runs = std::ranges::any_of(remotes, &Remote::peer_runs);
+      std::vector<Ref<TypedChannel>> remotes = awaited_remotes(stuck);
+      // While those are held they count as served, so what is still stuck is no other rank's fault.
+      if (!remotes.empty() && std::ranges::any_of(stuck_among(all), is_entry)) remotes.clear();
+      const bool peer_runs = std::ranges::any_of(
+          remotes, [](const auto& channel) { return Remote::of(*channel)->peer_runs(); });
       if (!report_by_) report_by_ = scheduler->now() + (peer_runs ? kGraceForPeer : kGrace);
       if ((stuck.size() < all.size() || peer_runs) && scheduler->now() < *report_by_) return;
       if (!remotes.empty()) {
-        const RunError reason(fmt::format("error: block {} waits in vain for {}\n{}",
-                                          quote(options_.entry), remotes[0]->describe(),
-                                          describe_blocks(*plan_, stuck)));
+        const RunError reason(
+            fmt::format("error: block {} waits in vain for {}\n{}", quote(options_.entry),
+                        Remote::of(*remotes[0])->describe(), describe_blocks(*plan_, stuck)));
         return stop(&worker, std::make_exception_ptr(reason));
       }
       const Deadlock reason(fmt::format("error: deadlock: block {} can never end\n{}",

@@ -178,12 +178,12 @@ std::vector<FoundBlock> all_blocks(runtime::Scope& root) {
   return found;
 }
 
-std::vector<const Remote*> awaited_remotes(const std::vector<FoundBlock>& stuck) {
-  std::vector<const Remote*> remotes;
+std::vector<Ref<TypedChannel>> awaited_remotes(const std::vector<FoundBlock>& stuck) {
+  std::vector<Ref<TypedChannel>> remotes;
   for (const FoundBlock& found : stuck) {
     if (found.block->phase() == Block::Phase::kInScope) continue;
     found.block->for_each_waiter([&](runtime::Waiter& waiter) {
-      if (const Remote* remote = Remote::of(*waiter.channel)) remotes.push_back(remote);
+      if (Remote::of(*waiter.channel)) remotes.push_back(Ref<TypedChannel>::share(waiter.channel));
     });
   }
   return remotes;

@@ -22,8 +22,7 @@ std::vector<FoundBlock> all_blocks(runtime::Scope& root);
 std::vector<FoundBlock> find_stuck(const std::vector<FoundBlock>& blocks,
                                    std::span<Object* const> run_holds);
 
-class Remote;
-// The links and collectives that these stuck blocks wait on.
-std::vector<const Remote*> awaited_remotes(const std::vector<FoundBlock>& stuck);
+// The channels of links and collectives that these stuck blocks wait on.
+std::vector<Ref<TypedChannel>> awaited_remotes(const std::vector<FoundBlock>& stuck);
 
 }  // namespace sluice

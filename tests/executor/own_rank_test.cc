@@ -63,6 +63,7 @@ TEST(OwnRank, VerifierRefusesWhatNoNumberOfRanksCouldRun) {
        "but channel<INT64> at test.pbtxt:2:1"},
       {link_end("a", "to: '1'") + link_end("b", "from: '0' capacity: 2"),
        "its capacity is 2 here, but 4"},
+      {link_end("a", "to: '1' capacity: 0"), "a link is always buffered"},
       {link_end("a", ""), "neither `to` nor `from`"},
       {link_end("a", "to: '-1'"), "the rank -1 is negative"},
       {op("barrier", ""), "has no name"},

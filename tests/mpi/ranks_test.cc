@@ -15,7 +15,7 @@ const std::vector<Type> kOneNumber{DType::kInt64};
 
 // Links from each rank to the next, and from the last to the first.
 struct Ring {
-  Ring(Builder& b, const std::vector<Type>& elements, const Operand& capacity = 0)
+  Ring(Builder& b, const std::vector<Type>& elements, const Operand& capacity = 4)
       : out(link_to(b, "ring", (rank(b) + 1) % rank_count(b), elements, capacity)),
         in(link_from(b, "ring", (rank(b) + rank_count(b) - 1) % rank_count(b), elements,
                      capacity)) {}
@@ -110,6 +110,19 @@ TEST_F(Ranks, LinkHoldsExactlyItsCapacity) {
       1);
 }
 
+TEST_F(Ranks, RoomThatAReceiverMadeJustBeforeReturningCanBeUsed) {
+  on_each_rank([](OneRank& here) {
+    const auto send_nine_receive_one = [](Builder& b) {
+      on_rank(b, 0, [&] {
+        const Var out = link_to(b, "x", 1, {}, 8);
+        b.repeat(9, [&] { b.send(out); });
+      });
+      on_rank(b, 1, [&] { b.recv(link_from(b, "x", 0, {}, 8)); });
+    };
+    EXPECT_EQ(here.failure<RunError>(send_nine_receive_one), "ok");
+  });
+}
+
 TEST_F(Ranks, ReceiverThatClosesStopsTheSenderAndLosesNothing) {
   on_each_rank(
       [](OneRank& here) {
@@ -165,10 +178,10 @@ TEST_F(Ranks, CollectivesGiveEveryRankTheSameBits) {
           const Var own = rank(b) + 2;
           const Var rounded = cast<float>(range(b, 0, 40'001)) / cast<float>(own);
           b.results("sum", all_reduce("sum", {own, rounded}));
-          b.result("prod", all_reduce("other", own, Reduction::kProd));
-          b.result("min", all_reduce("other", own, Reduction::kMin));
+          b.result("prod", all_reduce("other", own, ReduceOp::kProd));
+          b.result("min", all_reduce("other", own, ReduceOp::kMin));
           b.result("max", all_reduce("other", cast<float>(own - 2) / cast<float>(own - 2),
-                                     Reduction::kMax));
+                                     ReduceOp::kMax));
           b.result("last", broadcast("last", range(b, 0, own), rank_count(b) - 1));
           b.results("all", all_gather("all", {own, fill(b, own, {rank(b), 2})}));
         });
@@ -249,6 +262,7 @@ TEST_F(Ranks, MistakesFailEveryRankWithTheirCause) {
       {"the ends of link \"ring\" disagree: its capacity",
        [](Builder& b) { b.recv(Ring(b, {}, rank(b) + 1).in); }},
       {"cannot open link \"x\": there is no rank 3", [](Builder& b) { link_to(b, "x", 3, {}); }},
+      {"a link is always buffered", [](Builder& b) { link_to(b, "x", 0, {}, rank(b) * 0); }},
       {"cannot receive from the sending end of link \"ring\"",
        [](Builder& b) { b.recv(Ring(b, {}).out); }},
       {"cannot send on the receiving end",
@@ -281,6 +295,18 @@ TEST_F(Ranks, FailureOrLocalDeadlockOnOneRankEndsBusyAndReturnedOnes) {
   });
 }
 
+TEST_F(Ranks, LocalDeadlockIsNotBlamedOnARankThatAnotherBlockWaitsFor) {
+  on_each_rank([](OneRank& here) {
+    const std::string deadlock = here.failure<Deadlock>([](Builder& b) {
+      on_rank(b, 0, [&] {
+        b.go([&] { b.recv(link_from(b, "x", 1, {})); });
+        b.recv(b.channel({}));
+      });
+    });
+    EXPECT_TRUE(says(deadlock, "can never end"));
+  });
+}
+
 TEST_F(Ranks, CancellingARankThatHasReturnedEndsTheOthers) {
   on_each_rank([](OneRank& here) {
     Builder b;
@@ -310,7 +336,7 @@ TEST_F(Ranks, TimeoutOnOneRankSaysOnEachWhomItWaitsFor) {
           wait_for_previous, {.timeout = here.me == 0 ? std::optional(limit) : std::nullopt});
       const bool shown = says(report, awaited);
       const Results missing = here.run(
-          [&](Builder& b) { b.result("any", all_reduce("x", b.param("own", 0), Reduction::kMax)); },
+          [&](Builder& b) { b.result("any", all_reduce("x", b.param("own", 0), ReduceOp::kMax)); },
           {}, {{"own", int64_t{!shown}}});
       if (missing["any"].item<int64_t>() == 0) break;
       ASSERT_LT(limit.count(), 10) << report;

@@ -59,6 +59,15 @@ void write_report(const std::string& text, const Communicator& ranks) {
   write_diagnostic(heading + text + (text.ends_with('\n') ? "" : "\n"));
 }
 
+// What fails before the run starts is made known to the other ranks.
+auto or_refuse_run(const RunFlags& flags, const auto& prepare) {
+  try {
+    return prepare();
+  } catch (const std::exception&) {
+    flags.executor.communicator.refuse_run(std::current_exception());
+  }
+}
+
 struct Ending {
   std::optional<Results> results;
   std::exception_ptr failure;  // If there are no results.
@@ -81,7 +90,7 @@ Ending run_to_end(const Program& program, Feeds feeds, const RunFlags& flags, Wa
       throw;
     }
   };
-  Executor executor(flags.executor);
+  Executor executor = or_refuse_run(flags, [&] { return Executor(flags.executor); });
   Run run = executor.start(program, std::move(feeds), std::move(options));
   watchdog.set_timeout(time_to_end(flags));
   const bool saves = !flags.run.checkpoint.folder.empty();
@@ -133,17 +142,9 @@ void print_ending(const Ending& ending, const RunFlags& flags) {
   write_report(to_string(*ending.stats), ranks);
 }
 
-std::pair<Program, Feeds> load_inputs(const RunFlags& flags) {
-  try {
-    const Program program = load_program(flags.program);
-    return {program, checked_inputs(program, flags)};
-  } catch (const std::exception&) {
-    flags.executor.communicator.refuse_run(std::current_exception());
-  }
-}
-
 int run_this_rank(const RunFlags& flags, Watchdog& watchdog) {
-  auto [program, feeds] = load_inputs(flags);
+  const Program program = or_refuse_run(flags, [&] { return load_program(flags.program); });
+  Feeds feeds = or_refuse_run(flags, [&] { return checked_inputs(program, flags); });
   const Ending ending = run_to_end(program, std::move(feeds), flags, watchdog);
   if (ending.results) watchdog.set_timeout({});
   const bool all_saved = ending.results && (flags.executor.communicator.rank() != 0 ||

@@ -63,7 +63,7 @@ Var link_from(Builder& b, std::string_view name, const Operand& peer,
   return open_link(b, false, name, peer, elements, capacity, origin);
 }
 
-std::vector<Var> all_reduce(std::string_view name, const std::vector<Var>& xs, Reduction reduction,
+std::vector<Var> all_reduce(std::string_view name, const std::vector<Var>& xs, ReduceOp reduction,
                             Origin origin) {
   return emit_collective({.kind = ir::Kind::kAllReduce, .value = static_cast<int64_t>(reduction)},
                          name, xs, nullptr, origin);
@@ -78,7 +78,7 @@ std::vector<Var> all_gather(std::string_view name, const std::vector<Var>& xs, O
   return emit_collective({.kind = ir::Kind::kAllGather}, name, xs, nullptr, origin);
 }
 
-Var all_reduce(std::string_view name, const Var& x, Reduction reduction, Origin origin) {
+Var all_reduce(std::string_view name, const Var& x, ReduceOp reduction, Origin origin) {
   return all_reduce(name, std::vector{x}, reduction, origin)[0];
 }
 

@@ -134,6 +134,7 @@ class BlockLowering {
   }
 
   void lower_link(const Op& op, proto::LinkOpen& link) {
+    link.set_capacity(0);  // Absent would mean the default.
     lower_create(op, link);
     link.set_name(op.text);
     op.flag ? link.set_to(text(op.in[1])) : link.set_from(text(op.in[1]));

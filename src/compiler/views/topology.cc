@@ -186,7 +186,7 @@ class TopologySearch {
   // Every rank runs the same program, so all the ends of one name are drawn as one channel.
   void link(const proto::LinkOpen& desc) {
     const auto [first, added] = links_.try_emplace(desc.name(), cell(*here_, desc.out()));
-    if (added) create(desc, "link " + desc.name(), link_capacity(desc.capacity()));
+    if (added) create(desc, "link " + desc.name(), link_capacity(desc));
     aliases_.merge(first->second, cell(*here_, desc.out()));
   }
 

@@ -122,6 +122,10 @@ bool Exchange::exchange_once() {
 void Exchange::read(Letter& letter) {
   blocks_ended_ |= letter.kind == Letter::Kind::kBlocksEnded;
   if (said_end_ || run_.aborted()) return;
+  // A sender must learn of the room that was made before it learns of what this rank did next.
+  if (letter.kind == Letter::Kind::kBlocksEnded || letter.kind == Letter::Kind::kJoined) {
+    links_->send_credits();
+  }
   if (letter.kind == Letter::Kind::kBlocksEnded) {
     mailbox_->returned[transport_.rank] = true;
     wire_->send_to_all({Frame::Kind::kReturned});

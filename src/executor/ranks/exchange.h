@@ -19,7 +19,7 @@ class RunState;
 //
 // A rank whose blocks have ended says kReturned and stays, since another may yet fail or need its
 // slice of an all-reduce. It says kEnd once all have returned or any has failed, and the run is
-// over when it has heard kEnd from all. So every rank comes to the same outcome, and nothing is
+// over when it has heard kEnd from all. So every rank fails if any does, and nothing is
 // left in the transport for the next run.
 class Exchange {
  public:

@@ -16,8 +16,10 @@ namespace {
 // What the values of a greeting stand for.
 constexpr std::array<std::string_view, 3> kMustAgree{"programs", "entry blocks", "seeds"};
 
-// By rank. One that was not heard from, after another had refused, has an empty greeting.
-std::vector<Frame> exchange_greetings(Transport& transport, const Frame& own) {
+// By rank. One that was not heard from, after another had refused, has an empty greeting. Giving up
+// loses the transport, so even a short timeout leaves the others some time to arrive.
+std::vector<Frame> exchange_greetings(Transport& transport, const Frame& own,
+                                      std::optional<Seconds> timeout = {}) {
   using Clock = std::chrono::steady_clock;
   Wire wire(transport, Transport::Lane::kGreeting, nullptr);
   wire.send_to_all(own);
@@ -34,10 +36,17 @@ std::vector<Frame> exchange_greetings(Transport& transport, const Frame& own) {
       accepted[from] = accepted[from] || wire.accept(from);
     }
     wire.collect([&](int from, Frame& frame) { greetings[from] = std::move(frame); });
-    if (std::ranges::count(accepted, false) == 0 && !wire.under_way()) return greetings;
+    const int64_t late = std::find(accepted.begin(), accepted.end(), false) - accepted.begin();
+    if (late == transport.rank_count && !wire.under_way()) return greetings;
     const Clock::time_point now = Clock::now();
     if (!refused && std::ranges::any_of(greetings, &Frame::number)) refused = now;
     if (refused && now > *refused + kPatienceAfterFault) break;
+    if (!refused && late < transport.rank_count && timeout &&
+        now - began > *timeout + kPatienceAfterFault / 2) {
+      transport.lost = true;
+      fail<TimedOut>("rank {}: error: timed out waiting for rank {} to start", transport.rank,
+                     late);
+    }
     std::this_thread::sleep_for(
         std::min<Clock::duration>((now - began) / 8, std::chrono::milliseconds(1)));
   }
@@ -82,7 +91,7 @@ void agree_to_start(Transport& transport, const Plan& plan, const RunOptions& op
   const Frame own{
       .kind = Frame::Kind::kGreeting,
       .values = {program_digest(plan), options.entry, static_cast<int64_t>(options.seed)}};
-  const Fault fault = reason_not_to_start(exchange_greetings(transport, own));
+  const Fault fault = reason_not_to_start(exchange_greetings(transport, own, options.timeout));
   if (fault.kind != Fault::kNone) std::rethrow_exception(fault.on_rank(transport.rank).exception());
 }
 

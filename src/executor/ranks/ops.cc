@@ -29,7 +29,8 @@ void Block::open_link(Next ip) {
   position_ = ip;
   const LinkEnd& end = plan_.links[ip->b];
   const int peer = checked_rank(frame_[end.peer].integer, run_);
-  const uint32_t capacity = checked_capacity(link_capacity(frame_[end.capacity].integer));
+  const uint32_t capacity = checked_capacity(frame_[end.capacity].integer);
+  if (capacity == 0) fail("{}", kUnbufferedLink);
   const std::shared_ptr<const ChannelOrigin>& origin = plan_.channels[ip->c];
   const auto make = [&] { return run_.make_channel(origin, capacity); };
   Ref<TypedChannel> channel = peer == run_.engine().communicator.rank()
