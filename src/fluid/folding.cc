@@ -1,5 +1,6 @@
 #include "fluid/folding.h"
 
+#include <algorithm>
 #include <cmath>
 #include <optional>
 
@@ -83,6 +84,25 @@ class ChannelMap {
     return tensor.has_value() && tensor.dtype() == dtype_ ? tensor : Tensor();
   }
 
+  // Later versions of Paddle reshape a bias to [1, channels, 1, 1] before they add it.
+  Tensor perhaps_reshaped_parameter_in(const Node& node, std::string_view slot) const {
+    const Node* writer =
+        node.has(slot) && node.all(slot).size() == 1 ? node.input(slot).writer : nullptr;
+    if (writer == nullptr || !writer->op.type.starts_with("reshape"))
+      return parameter_in(node, slot);
+    const Tensor tensor = parameter_in(*writer, "X");
+    const std::vector<int64_t> sizes = writer->op.integers("shape");
+    if (!tensor.has_value() || writer->inputs.size() != 1 || sizes.size() != 4) return {};
+    Shape shape{1, 1, 1, 1};
+    shape[channels_last_ ? 3 : 1] = tensor.count();
+    const auto fits = [](int64_t asked, int64_t size) {
+      return asked == -1 || (asked == size && size > 0);
+    };
+    return std::ranges::equal(sizes, shape, fits) && std::ranges::count(sizes, 1) >= 3
+               ? tensor.reshaped(shape)
+               : Tensor();
+  }
+
   // From one number, or from one for each channel.
   Numbers for_each_channel(const Tensor& tensor) const {
     const Tensor wide = convert_exactly(tensor, DType::kFloat64);
@@ -99,7 +119,7 @@ class ChannelMap {
 
   // An elementwise op's operand, if it varies along the channels alone.
   std::optional<Numbers> broadcast_in(const Node& node, std::string_view slot) const {
-    const Tensor tensor = parameter_in(node, slot);
+    const Tensor tensor = perhaps_reshaped_parameter_in(node, slot);
     if (!tensor.has_value()) return std::nullopt;
     const Shape& shape = tensor.shape();
     const int64_t axis = node.op.integer("axis", -1), first = axis == -1 ? 4 - shape.rank() : axis;

@@ -18,6 +18,8 @@ struct Edge {
   // Null if the model does not declare it.
   const Variable* variable = nullptr;
   bool is_parameter = false;
+  // Null for a parameter.
+  const Node* writer = nullptr;
   // One for each time that it is read.
   std::vector<const Node*> readers;
 };

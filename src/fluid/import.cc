@@ -61,6 +61,7 @@ fs::path program_file(const fs::path& model) {
   std::error_code ignored;
   if (!fs::is_directory(model, ignored)) return model;
   fs::path file = only_file(model, {"__model__"}, ".pdmodel");
+  if (file.empty() && is_file(model / "model")) file = model / "model";
   if (file.empty()) {
     fail<InvalidInput>("{}: the folder has no __model__ or .pdmodel file", model.string());
   }

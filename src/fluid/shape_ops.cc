@@ -30,7 +30,12 @@ void translate_flatten_range(Translation& t) {
   const int last = checked_axis(t.op().integer("stop_axis", 1), rank);
   if (last < first) fail("stop_axis comes before start_axis");
   std::vector<Operand> args{x};
-  for (int axis = 0; axis <= first; ++axis) args.emplace_back(axis < first ? 0 : -1);
+  for (int axis = 0; axis < first; ++axis) args.emplace_back(0);
+  // A -1 could not be worked out for an empty batch.
+  Var merged = t.size(x, first);
+  for (int axis = first + 1; axis <= last; ++axis)
+    merged = t.apply("mul", {merged, t.size(x, axis)});
+  args.emplace_back(merged);
   for (int axis = last + 1; axis < rank; ++axis) args.emplace_back(t.size(x, axis));
   t.give(t.apply("reshape", args));
 }
@@ -86,11 +91,12 @@ void translate_lookup(Translation& t) {
   if (table.type().shape().rank() != 2) fail("the table must be a matrix");
   // Unlike gather, Paddle does not count negative ids from the end.
   t.apply("check_range", {t.apply("reduce_min", {ids}), 0}, {{"what", "an id"}});
-  const Var rows = t.apply("gather", {table, ids});
   const int64_t padding = t.op().integer("padding_idx", -1);
-  if (padding < 0) return t.give(rows);
-  const Var is_padding = t.apply("unsqueeze", {t.apply("equal", {ids, padding})}, {{"axes", -1}});
-  t.give(t.apply("where", {is_padding, 0, rows}));
+  if (padding < 0) return t.give(t.apply("gather", {table, ids}));
+  // The padding's id need not have a row.
+  const Var is_padding = t.apply("equal", {ids, padding});
+  const Var rows = t.apply("gather", {table, t.apply("where", {is_padding, 0, ids})});
+  t.give(t.apply("where", {t.apply("unsqueeze", {is_padding}, {{"axes", -1}}), 0, rows}));
 }
 
 // The text, where there is one, is exact; the float may have been rounded.

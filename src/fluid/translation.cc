@@ -10,12 +10,13 @@
 namespace sluice::fluid {
 namespace {
 
-// Declared sizes bind only where the weights leave no choice: in the width of a matrix, and in the
-// channels that a convolution reads.
+// Declared sizes bind only where the weights leave no choice: in the width of a matrix other than
+// of ids, and in the channels that a convolution reads.
 Type feed_type(const Edge& edge) {
   const TensorType& declared = edge.variable->type;
   int bound = declared.sizes.size() == 2 ? 1 : -1;
   for (const Node* reader : edge.readers) {
+    if (reader->op.type == "lookup_table_v2") bound = -1;
     if (declared.sizes.size() == 4 && reader->has("Filter") && reader->has("Input") &&
         reader->all("Input")[0] == &edge) {
       bound = takes_channels_last(reader->op) ? 3 : 1;

@@ -128,6 +128,33 @@ TEST_F(FluidModelTest, AnAddendThatVariesAcrossTheImageIsNotTakenForABias) {
             "[[[[11, 22]], [[12, 24]]]]");
 }
 
+TEST_F(FluidModelTest, ABiasThatIsReshapedFirstIsFoldedToo) {
+  const Program program =
+      imported(Writer()
+                   .feed("x", Type(DType::kFloat32, {1, 1, 1, 2}))
+                   .parameter("w", Tensor({2, 1, 1, 1}, {1.0F, 2.0F}))
+                   .parameter("b", Tensor({2}, {10.0F, 20.0F}))
+                   .op("conv2d", {{"Input", "x"}, {"Filter", "w"}}, {{"Output", "c"}})
+                   .op("reshape2", {{"X", "b"}}, {{"Out", "r"}},
+                       {{"shape", std::vector<int64_t>{1, -1, 1, 1}}})
+                   .op("elementwise_add", {{"X", "c"}, {"Y", "r"}}, {{"Out", "y"}})
+                   .fetch("y"));
+  EXPECT_THAT(kernels_of(program), testing::Not(testing::Contains("add")));
+  EXPECT_EQ(to_string(first_result(program, Tensor({1, 1, 1, 2}, {1.0F, 2.0F}))),
+            "[[[[11, 12]], [[22, 24]]]]");
+}
+
+TEST_F(FluidModelTest, ASequenceOfIdsMayHaveAnotherLengthThanDeclared) {
+  const Program program =
+      imported(Writer()
+                   .feed("x", Type(DType::kInt64, {1, 8}))
+                   .parameter("w", Tensor({2, 1}, {1.0F, 2.0F}))
+                   .op("lookup_table_v2", {{"Ids", "x"}, {"W", "w"}}, {{"Out", "y"}})
+                   .fetch("y"));
+  EXPECT_EQ(to_string(first_result(program, Tensor({1, 2}, std::vector<int64_t>{1, 0}))),
+            "[[[2], [1]]]");
+}
+
 TEST_F(FluidModelTest, TheProgramTakesOtherSizesAndSurvivesEveryFormat) {
   const Program program = imported(network("conv2d", "relu"));
   EXPECT_EQ(to_string(program.params()[0].type), "FLOAT32[-1, 4, -1, -1]");
@@ -238,12 +265,13 @@ TEST_F(FluidModelTest, EachLayoutOfFilesIsFoundFromTheFolderOrTheProgramFile) {
   scratch_.write("modern/._net.pdmodel", "what an archiver left");
   for (const auto& [program, parameters] : {std::pair{"modern/net.pdmodel", "modern/net.pdiparams"},
                                             {"old/__model__", "old/__params__"},
+                                            {"plain/model", "plain/params"},
                                             {"mixed/__model__", "mixed/net.pdiparams"}}) {
     scratch_.write(program, line().program());
     scratch_.write(parameters, line().combined());
     EXPECT_EQ(outcome_at(program), kFifteen);
   }
-  for (const char* path : {"separate", "separate/__model__", "modern", "old", "mixed"}) {
+  for (const char* path : {"separate", "separate/__model__", "modern", "old", "plain", "mixed"}) {
     EXPECT_EQ(outcome_at(path), kFifteen) << path;
   }
   scratch_.write("modern/other.pdmodel", model.program());
