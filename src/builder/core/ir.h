@@ -68,7 +68,7 @@ enum class Kind {
 
   // These have their name in text.
   kLinkOpen,   // out = an end with capacity in[0] and peer in[1]; flag: it sends
-  kAllReduce,  // out = in, combined by the Reduction in value
+  kAllReduce,  // out = in, combined by the ReduceOp in value
   kBroadcast,  // out = in[1...] of rank in[0]
   kAllGather,  // out = in, joined
   kBarrier,

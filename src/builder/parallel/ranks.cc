@@ -24,7 +24,7 @@ void Ranks::on(const Operand& rank, const Function& body) const {
 
 std::vector<Var> Ranks::sum(std::string_view purpose, const std::vector<Var>& values,
                             Origin origin) const {
-  return is_local() ? values : all_reduce(name(purpose), values, Reduction::kSum, origin);
+  return is_local() ? values : all_reduce(name(purpose), values, ReduceOp::kSum, origin);
 }
 
 void Ranks::copy_from(const Operand& rank, std::string_view purpose,
