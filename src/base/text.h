@@ -2,9 +2,11 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace sluice {
 
@@ -13,6 +15,13 @@ std::string quote(std::string_view text);
 
 // `; did you mean "name"?` for the nearest candidate, or nothing if none is close.
 std::string suggest(std::string_view name, std::span<const std::string> candidates);
+// Likewise among the names that `name_of` gives for `all`.
+std::string suggest(std::string_view name, const auto& all, auto name_of) {
+  std::vector<std::string> names;
+  names.reserve(all.size());
+  for (const auto& each : all) names.emplace_back(std::invoke(name_of, each));
+  return suggest(name, names);
+}
 
 // "1 value", "3 values".
 std::string counted(int64_t count, std::string_view noun);

@@ -72,11 +72,10 @@ void declare_blocks(Plan& plan, Diagnostics& diagnostics) {
 
 void check_main(const Plan& plan) {
   if (plan.block_index.contains("main")) return;
-  std::vector<std::string> names(plan.blocks.size());
-  std::ranges::transform(plan.blocks, names.begin(), &BlockPlan::name);
   const std::string& file = plan.sites.source().name;
   fail<InvalidProgram>("{}error: the program has no block named \"main\"{}",
-                       file.empty() ? "" : file + ": ", suggest("main", names));
+                       file.empty() ? "" : file + ": ",
+                       suggest("main", plan.blocks, &BlockPlan::name));
 }
 
 // Calls form no cycle, so a block's need of stack is known before it starts. The search keeps a

@@ -9,10 +9,7 @@ void Lowering::start_block(Opcode opcode, const std::string& name, const Names& 
                            const Names* out) {
   const auto found = plan_.block_index.find(name);
   if (found == plan_.block_index.end()) {
-    std::vector<std::string> names;
-    names.reserve(plan_.blocks.size());
-    for (const BlockPlan& block : plan_.blocks) names.push_back(block.name);
-    fail("unknown block {}{}", quote(name), suggest(name, names));
+    fail("unknown block {}{}", quote(name), suggest(name, plan_.blocks, &BlockPlan::name));
   }
   const BlockPlan& callee = plan_.blocks[found->second];
   if (std::ssize(callee.params) != args.size()) {

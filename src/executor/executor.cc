@@ -92,10 +92,7 @@ const Value& Results::operator[](std::string_view name) const {
   for (const Entry& entry : entries_) {
     if (entry.first == name) return entry.second;
   }
-  std::vector<std::string> names;
-  names.reserve(entries_.size());
-  for (const Entry& entry : entries_) names.push_back(entry.first);
-  fail("there is no result {}{}", quote(name), suggest(name, names));
+  fail("there is no result {}{}", quote(name), suggest(name, entries_, &Entry::first));
 }
 
 Run::Run(std::unique_ptr<State> state) : state_(std::move(state)) {}

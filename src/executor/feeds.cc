@@ -8,22 +8,12 @@
 #include "executor/typed_channel.h"
 
 namespace sluice {
-namespace {
-
-template <class Named>
-std::vector<std::string> names_of(const std::vector<Named>& all) {
-  std::vector<std::string> names(all.size());
-  std::ranges::transform(all, names.begin(), &Named::name);
-  return names;
-}
-
-}  // namespace
 
 uint32_t find_entry(const Plan& plan, const std::string& name) {
   const auto found = plan.block_index.find(name);
   if (found != plan.block_index.end()) return found->second;
   fail<InvalidInput>("the program has no block {}{}", quote(name),
-                     suggest(name, names_of(plan.blocks)));
+                     suggest(name, plan.blocks, &BlockPlan::name));
 }
 
 std::vector<Value> bind_feeds(const BlockPlan& block, Feeds feeds) {
@@ -49,7 +39,7 @@ std::vector<Value> bind_feeds(const BlockPlan& block, Feeds feeds) {
   if (!feeds.empty()) {
     const std::string& name = feeds.begin()->first;
     fail<InvalidInput>("block {} has no param {}{}", quote(block.name), quote(name),
-                       suggest(name, names_of(block.params)));
+                       suggest(name, block.params, [](const auto& param) { return param.name; }));
   }
   if (!missing.empty()) {
     fail<InvalidInput>("block {} needs a feed for {}", quote(block.name), join(missing));

@@ -10,10 +10,8 @@ template <class Map>
 const auto& registered(const Map& map, std::string_view what, std::string_view name) {
   const auto found = map.find(name);
   if (found != map.end()) return found->second;
-  std::vector<std::string> names;
-  names.reserve(map.size());
-  for (const auto& entry : map) names.push_back(entry.first);
-  fail("unknown {} {}{}", what, quote(name), suggest(name, names));
+  fail("unknown {} {}{}", what, quote(name),
+       suggest(name, map, [](const auto& entry) { return entry.first; }));
 }
 
 }  // namespace

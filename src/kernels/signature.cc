@@ -156,9 +156,7 @@ Attribute checked_attribute(const AttrSpec& spec, Attribute value) {
 Attrs checked_attributes(const Kernel& kernel, const Attributes& given) {
   for (const auto& [name, value] : given) {
     if (std::ranges::count(kernel.attrs, name, &AttrSpec::name) > 0) continue;
-    std::vector<std::string> names(kernel.attrs.size());
-    std::ranges::transform(kernel.attrs, names.begin(), &AttrSpec::name);
-    fail("unknown attribute {}{}", quote(name), suggest(name, names));
+    fail("unknown attribute {}{}", quote(name), suggest(name, kernel.attrs, &AttrSpec::name));
   }
   Attributes result;
   for (const AttrSpec& spec : kernel.attrs) {

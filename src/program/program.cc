@@ -31,12 +31,11 @@ std::array<uint64_t, 2> fingerprint_of(std::string_view bytes, Program::Format f
 }
 
 const proto::BlockDesc& block_named(const Source& source, std::string_view name) {
-  std::vector<std::string> names;
   for (const proto::BlockDesc& block : source.desc.blocks()) {
     if (block.name() == name) return block;
-    names.push_back(block.name());
   }
-  fail<InvalidInput>("the program has no block {}{}", quote(name), suggest(name, names));
+  fail<InvalidInput>("the program has no block {}{}", quote(name),
+                     suggest(name, source.desc.blocks(), &proto::BlockDesc::name));
 }
 
 std::vector<Program::Variable> declared_variables(

@@ -12,9 +12,8 @@ namespace {
 const ir::Block& callable_block(Draft& draft, std::string_view name, Origin origin) {
   const ir::Block* block = draft.find_block(name);
   if (block == nullptr) {
-    std::vector<std::string> names;
-    for (const ir::Block& other : draft.blocks) names.push_back(other.name);
-    draft.refuse(origin, fmt::format("there is no block {}{}", quote(name), suggest(name, names)));
+    draft.refuse(origin, fmt::format("there is no block {}{}", quote(name),
+                                     suggest(name, draft.blocks, &ir::Block::name)));
   }
   if (!block->complete) {
     draft.refuse(origin, fmt::format("{} is still being defined, and calls may not form a cycle; "
