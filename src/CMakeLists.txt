@@ -13,7 +13,7 @@ sluice_layer(fluid sluice_builder)
 target_include_directories(sluice_io SYSTEM PRIVATE ${SLUICE_DLPACK_INCLUDE_DIR}
                                                     ${SLUICE_ISAL_INCLUDE_DIR})
 target_link_libraries(sluice_io PRIVATE Boost::headers ${SLUICE_ISAL_LIBRARY})
-target_include_directories(sluice_base SYSTEM PUBLIC ${SLUICE_XXHASH_INCLUDE_DIR})
+target_include_directories(sluice_base SYSTEM PRIVATE ${SLUICE_XXHASH_INCLUDE_DIR})
 
 # Kernels rely on the loop vectorizer, which errno and floating-point traps would hold back.
 target_compile_options(sluice_kernels PRIVATE -fopenmp-simd -fno-math-errno -fno-trapping-math)

@@ -18,4 +18,11 @@ void Hasher::add(std::string_view bytes) {
 
 uint64_t Hasher::digest() const { return XXH3_64bits_digest(&state_->xxh3); }
 
+std::array<uint64_t, 2> hash128(std::string_view bytes, uint64_t seed) {
+  const XXH128_hash_t hash = XXH3_128bits_withSeed(bytes.data(), bytes.size(), seed);
+  return {hash.low64, hash.high64};
+}
+
+uint64_t xxh64(std::string_view bytes) { return XXH64(bytes.data(), bytes.size(), 0); }
+
 }  // namespace sluice

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <memory>
 #include <string_view>
@@ -20,5 +21,11 @@ class Hasher {
   struct State;
   std::unique_ptr<State> state_;
 };
+
+// XXH3, wide enough to stand for the bytes.
+std::array<uint64_t, 2> hash128(std::string_view bytes, uint64_t seed);
+
+// XXH64 with the seed 0.
+uint64_t xxh64(std::string_view bytes);
 
 }  // namespace sluice

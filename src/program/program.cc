@@ -1,9 +1,7 @@
 #include "sluice/program.h"
 
-#define XXH_INLINE_ALL
-#include <xxhash.h>
-
 #include "base/fail.h"
+#include "base/hash.h"
 #include "base/limits.h"
 #include "base/text.h"
 #include "io/file.h"
@@ -25,9 +23,7 @@ Program::Format program_format_of(const std::filesystem::path& file) {
 // The bytes of an encoding determine both the message and its positions.
 std::array<uint64_t, 2> fingerprint_of(std::string_view bytes, Program::Format format,
                                        std::string_view name) {
-  const uint64_t seed = XXH3_64bits_withSeed(name.data(), name.size(), static_cast<int>(format));
-  const XXH128_hash_t hash = XXH3_128bits_withSeed(bytes.data(), bytes.size(), seed);
-  return {hash.low64, hash.high64};
+  return hash128(bytes, hash128(name, static_cast<int>(format))[0]);
 }
 
 const proto::BlockDesc& block_named(const Source& source, std::string_view name) {

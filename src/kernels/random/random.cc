@@ -1,12 +1,9 @@
-#define XXH_INLINE_ALL
-#define XXH_NO_XXH3
-#include <xxhash.h>
-
 #include <algorithm>
 #include <cmath>
 #include <numbers>
 #include <numeric>
 
+#include "base/hash.h"
 #include "kernels/math/gradients.h"
 #include "kernels/math/vectorize.h"
 #include "kernels/random/generator.h"
@@ -218,8 +215,9 @@ void compute_hash_bucket(KernelContext& context) {
   Tensor result = context.allocate(DType::kInt64, x.shape());
   for (int64_t i = 0; i < x.count(); ++i) {
     const std::string* text = is_text ? elements<std::string>(x) + i : nullptr;
-    const uint64_t hash = is_text ? XXH64(text->data(), text->size(), 0)
-                                  : XXH64(elements<int64_t>(x) + i, sizeof(int64_t), 0);
+    const uint64_t hash =
+        is_text ? xxh64(*text)
+                : xxh64({reinterpret_cast<const char*>(elements<int64_t>(x) + i), sizeof(int64_t)});
     writable_elements<int64_t>(result)[i] = static_cast<int64_t>(hash % buckets);
   }
   context.set(0, std::move(result));
