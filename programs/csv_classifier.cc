@@ -6,7 +6,7 @@
 //
 // A fifth of the rows validate each epoch. Whenever their loss is the lowest yet, the weights are
 // saved to `model`; after `patience` epochs without that, training stops.
-#include <sluice/files.h>
+#include <sluice/file_ops.h>
 #include <sluice/ops.h>
 #include <sluice/optim.h>
 

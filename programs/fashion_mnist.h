@@ -1,7 +1,7 @@
 // Fashion-MNIST, as Debian's dataset-fashion-mnist installs it.
 #pragma once
 
-#include <sluice/files.h>
+#include <sluice/file_ops.h>
 #include <sluice/nn.h>
 #include <sluice/ops.h>
 #include <sluice/stream.h>

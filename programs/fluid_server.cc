@@ -14,7 +14,7 @@
 #include "sluice/channel.h"
 #include "sluice/executor.h"
 #include "sluice/fluid.h"
-#include "sluice/io.h"
+#include "sluice/tensor_files.h"
 
 namespace {
 

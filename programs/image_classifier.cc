@@ -3,7 +3,7 @@
 //     sluice run programs/image_classifier.pbtxt --feed data=photos --fetch weights=w.safetensors
 //
 // A fifth of the images measure the accuracy. One that is damaged is named, left out and counted.
-#include <sluice/files.h>
+#include <sluice/file_ops.h>
 #include <sluice/ops.h>
 #include <sluice/optim.h>
 

@@ -56,7 +56,7 @@ struct Accessor {
 };
 
 /// Which rows a save holds. The numbers are those of the kernel sparse_export.
-enum class SaveMode {
+enum class SparseSaveMode {
   kAll = 0,
   /// Those that score well, have changed enough since the last such save, and were seen lately.
   kDelta = 1,

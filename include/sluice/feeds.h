@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "sluice/executor.h"
-#include "sluice/io.h"
+#include "sluice/tensor_files.h"
 
 namespace sluice {
 

@@ -40,7 +40,12 @@ class Optimizer {
   /// The rate, the count of steps and the moments: what resuming needs beside the model's state.
   const nn::Weights& state() const { return state_; }
 
- protected:
+ private:
+  friend class Sgd;
+  friend class Adam;
+  friend class AdamW;
+  friend class sluice::PipelineParallel;  // Its ranks each update some of the parameters.
+
   struct Rule {
     std::string kernel;
     Attributes attributes;
@@ -50,8 +55,6 @@ class Optimizer {
   Optimizer(const Trainable& trainable, const Operand& rate, std::optional<double> clip_norm,
             Rule rule, Origin origin);
 
- private:
-  friend class sluice::PipelineParallel;  // Its ranks each update some of the parameters.
   void count_step(Origin origin) const;
   void update(size_t parameter, const Var& gradient, Origin origin) const;
 

@@ -66,7 +66,7 @@ class ParameterServer {
   Var shrink(Origin origin = {}) const;
 
   /// Replaces the text file at `path`, a STRING scalar, and gives the number of rows written.
-  Var save(const Var& path, SaveMode mode = SaveMode::kAll, Origin origin = {}) const;
+  Var save(const Var& path, SparseSaveMode mode = SparseSaveMode::kAll, Origin origin = {}) const;
   /// Adds the rows of a file that a table with this width and these kinds of rule saved. They
   /// replace rows with the same keys.
   void load(const Var& path, Origin origin = {}) const;

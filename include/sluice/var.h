@@ -104,10 +104,15 @@ class Operand {
 /// Emits a kernel beside its variable operands, of which there must be at least one.
 std::vector<Var> apply_all(std::string_view kernel, const std::vector<Operand>& args,
                            const Attributes& attributes = {}, Origin origin = {});
-/// For a kernel with one result. Call it as sluice::apply when `args` is a named vector, or
-/// std::apply is found too.
-Var apply(std::string_view kernel, const std::vector<Operand>& args,
-          const Attributes& attributes = {}, Origin origin = {});
+namespace detail {
+struct Apply {
+  Var operator()(std::string_view kernel, const std::vector<Operand>& args,
+                 const Attributes& attributes = {}, Origin origin = {}) const;
+};
+}  // namespace detail
+/// As apply_all(), for a kernel with one result. It is an object so that a call with a named vector
+/// does not find std::apply.
+inline constexpr detail::Apply apply;
 /// Writes the results to `out`, as by Var::assign(). A tensor that a kernel without a gradient
 /// writes in this way is updated state: gradients treat it as a constant.
 void apply_to(const std::vector<Var>& out, std::string_view kernel,

@@ -1,5 +1,4 @@
-#include "sluice/files.h"
-
+#include "sluice/file_ops.h"
 #include "sluice/ops.h"
 
 namespace sluice {

@@ -255,7 +255,7 @@ Var ParameterServer::shrink(Origin origin) const {
   return wiring_->count_rows(true, origin);
 }
 
-Var ParameterServer::save(const Var& path, SaveMode mode, Origin origin) const {
+Var ParameterServer::save(const Var& path, SparseSaveMode mode, Origin origin) const {
   const Wiring& w = *wiring_;
   const OriginScope scope(w.b, origin);
   std::vector<Var> lists;

@@ -1,4 +1,4 @@
-// What sluice/io.h does, in the pieces that kernels and feeds need.
+// What sluice/tensor_files.h does, in the pieces that kernels and feeds need.
 #pragma once
 
 #include <filesystem>
@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "io/input.h"
-#include "sluice/io.h"
+#include "sluice/tensor_files.h"
 
 namespace sluice {
 

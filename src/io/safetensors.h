@@ -9,7 +9,7 @@
 
 #include "io/output.h"
 #include "io/stored.h"
-#include "sluice/io.h"
+#include "sluice/tensor_files.h"
 
 namespace sluice {
 

@@ -110,8 +110,8 @@ std::vector<Var> apply_all(std::string_view kernel, const std::vector<Operand>& 
   return emitter_among(args, kernel, origin).apply(kernel, args, attributes, origin);
 }
 
-Var apply(std::string_view kernel, const std::vector<Operand>& args, const Attributes& attributes,
-          Origin origin) {
+Var detail::Apply::operator()(std::string_view kernel, const std::vector<Operand>& args,
+                              const Attributes& attributes, Origin origin) const {
   return emitter_among(args, kernel, origin).apply_one(kernel, args, attributes, origin);
 }
 

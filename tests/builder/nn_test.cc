@@ -3,9 +3,9 @@
 #include <gtest/gtest.h>
 
 #include "sluice/executor.h"
-#include "sluice/io.h"
 #include "sluice/ops.h"
 #include "sluice/optim.h"
+#include "sluice/tensor_files.h"
 #include "support/kernel_call.h"
 #include "support/near.h"
 #include "support/scratch.h"

@@ -106,7 +106,7 @@ TEST_F(ParameterServerTest, ASavedTableLoadsIntoAnotherNumberOfShards) {
   const ParameterServer first(b_, {.embedx_threshold = 0}, {.shards = shards_});
   const ParameterServer second(b_, {.embedx_threshold = 0}, {.shards = 2});
   first.push(all, {.clicks = 1, .embedding_gradients = 0.3});
-  b_.result("delta", first.save(path, SaveMode::kDelta));
+  b_.result("delta", first.save(path, SparseSaveMode::kDelta));
   second.load(path);
   first.save(path);
   second.load(path);

@@ -2,7 +2,7 @@
 #include <random>
 
 #include "cli/command.h"
-#include "sluice/io.h"
+#include "sluice/tensor_files.h"
 #include "support/images.h"
 
 namespace sluice {

@@ -1,5 +1,5 @@
 #include "cli/command.h"
-#include "sluice/io.h"
+#include "sluice/tensor_files.h"
 
 namespace sluice {
 namespace {

@@ -6,7 +6,7 @@
 #include "io/input.h"
 #include "io/output.h"
 #include "sluice/explore.h"
-#include "sluice/io.h"
+#include "sluice/tensor_files.h"
 #include "support/outcome.h"
 #include "support/scratch.h"
 

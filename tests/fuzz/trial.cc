@@ -7,7 +7,7 @@
 #include "fuzz/targets.h"
 #include "kernels/registry.h"
 #include "runtime/simulation.h"
-#include "sluice/io.h"
+#include "sluice/tensor_files.h"
 #include "support/scratch.h"
 
 namespace sluice::fuzz {

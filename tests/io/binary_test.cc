@@ -5,7 +5,7 @@
 #include <random>
 
 #include "io/array.h"
-#include "sluice/io.h"
+#include "sluice/tensor_files.h"
 #include "support/outcome.h"
 #include "support/scratch.h"
 

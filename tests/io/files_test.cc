@@ -8,7 +8,7 @@
 #include "io/image.h"
 #include "io/parse.h"
 #include "sluice/dlpack.h"
-#include "sluice/io.h"
+#include "sluice/tensor_files.h"
 #include "support/images.h"
 #include "support/outcome.h"
 #include "support/scratch.h"

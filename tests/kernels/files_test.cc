@@ -1,6 +1,5 @@
-#include "sluice/files.h"
-
 #include "sluice/executor.h"
+#include "sluice/file_ops.h"
 #include "sluice/ops.h"
 #include "support/images.h"
 #include "support/kernel_call.h"

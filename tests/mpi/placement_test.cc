@@ -3,10 +3,10 @@
 #include <gtest/gtest.h>
 
 #include "sluice/executor.h"
-#include "sluice/io.h"
 #include "sluice/ops.h"
 #include "sluice/parallel.h"
 #include "sluice/parameter_server.h"
+#include "sluice/tensor_files.h"
 #include "support/mpirun.h"
 #include "support/near.h"
 

@@ -1,7 +1,7 @@
 // A Fluid model through the command and through the serving example.
 #include <gmock/gmock.h>
 
-#include "sluice/io.h"
+#include "sluice/tensor_files.h"
 #include "support/fluid_writer.h"
 #include "support/scratch.h"
 #include "support/transcript.h"

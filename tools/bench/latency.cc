@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "sluice/executor.h"
-#include "sluice/io.h"
+#include "sluice/tensor_files.h"
 
 namespace {
 

@@ -7,9 +7,9 @@
 #include <string>
 
 #include "sluice/executor.h"
-#include "sluice/io.h"
 #include "sluice/ops.h"
 #include "sluice/stream.h"
+#include "sluice/tensor_files.h"
 
 namespace {
 

@@ -9,7 +9,7 @@
 
 #include "sluice/executor.h"
 #include "sluice/explore.h"
-#include "sluice/io.h"
+#include "sluice/tensor_files.h"
 
 namespace sluice::cli {
 

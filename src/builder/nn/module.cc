@@ -3,7 +3,7 @@
 
 #include "base/text.h"
 #include "builder/core/draft.h"
-#include "sluice/files.h"
+#include "sluice/file_ops.h"
 #include "sluice/nn.h"
 #include "sluice/ops.h"
 

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "sluice/io.h"
+#include "sluice/tensor_files.h"
 
 namespace sluice::csv {
 

@@ -8,7 +8,7 @@
 #include "io/csv/layout.h"
 #include "io/csv/records.h"
 #include "io/input.h"
-#include "sluice/io.h"
+#include "sluice/tensor_files.h"
 
 namespace sluice::csv {
 

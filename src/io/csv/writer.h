@@ -1,7 +1,7 @@
 #pragma once
 
 #include "io/output.h"
-#include "sluice/io.h"
+#include "sluice/tensor_files.h"
 
 namespace sluice::csv {
 

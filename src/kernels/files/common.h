@@ -7,7 +7,7 @@
 #include "io/input.h"
 #include "kernels/context.h"
 #include "kernels/registry.h"
-#include "sluice/io.h"
+#include "sluice/tensor_files.h"
 
 namespace sluice {
 

@@ -66,10 +66,11 @@ void push_records(KernelContext& context) {
 void export_table(KernelContext& context) {
   constexpr int64_t kAlsoAll = 5;
   const int64_t mode = context.integer(1) == kAlsoAll ? 0 : context.integer(1);
-  if (mode < 0 || mode > static_cast<int64_t>(SaveMode::kAllAndAge)) {
+  if (mode < 0 || mode > static_cast<int64_t>(SparseSaveMode::kAllAndAge)) {
     fail("the mode is {}, but must be 0, 1, 2, 3 or 5", mode);
   }
-  set_rows(context, context.resource<SparseTable>(0).export_rows(static_cast<SaveMode>(mode)));
+  set_rows(context,
+           context.resource<SparseTable>(0).export_rows(static_cast<SparseSaveMode>(mode)));
 }
 
 void partition_keys(KernelContext& context) {

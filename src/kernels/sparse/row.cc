@@ -156,9 +156,9 @@ bool RowRules::shrink(Row& row) const {
          row[kUnseenDays] > accessor_.delete_after_unseen_days;
 }
 
-bool RowRules::belongs_in_save(const Row& row, SaveMode mode) const {
-  if (mode != SaveMode::kDelta && mode != SaveMode::kBase) return true;
-  const double least_change = mode == SaveMode::kDelta ? accessor_.delta_threshold : 0;
+bool RowRules::belongs_in_save(const Row& row, SparseSaveMode mode) const {
+  if (mode != SparseSaveMode::kDelta && mode != SparseSaveMode::kBase) return true;
+  const double least_change = mode == SparseSaveMode::kDelta ? accessor_.delta_threshold : 0;
   return score(row) >= static_cast<float>(accessor_.base_threshold) &&
          row[kDeltaScore] >= static_cast<float>(least_change) &&
          row[kUnseenDays] <= accessor_.delta_keep_days;
@@ -168,9 +168,9 @@ bool RowRules::saves_embedding(const Row& row) const {
   return has_embedding(row) && earns_embedding(row);
 }
 
-void RowRules::mark_saved(Row& row, SaveMode mode) {
-  if (mode == SaveMode::kDelta || mode == SaveMode::kBase) row[kDeltaScore] = 0;
-  if (mode == SaveMode::kAllAndAge) ++row[kUnseenDays];
+void RowRules::mark_saved(Row& row, SparseSaveMode mode) {
+  if (mode == SparseSaveMode::kDelta || mode == SparseSaveMode::kBase) row[kDeltaScore] = 0;
+  if (mode == SparseSaveMode::kAllAndAge) ++row[kUnseenDays];
 }
 
 }  // namespace sluice

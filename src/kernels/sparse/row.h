@@ -60,9 +60,9 @@ class RowRules {
   // Returns whether to delete the row.
   bool shrink(Row& row) const;
 
-  bool belongs_in_save(const Row& row, SaveMode mode) const;
+  bool belongs_in_save(const Row& row, SparseSaveMode mode) const;
   bool saves_embedding(const Row& row) const;
-  static void mark_saved(Row& row, SaveMode mode);
+  static void mark_saved(Row& row, SparseSaveMode mode);
 
  private:
   float score(float shows, float clicks) const;

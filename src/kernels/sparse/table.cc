@@ -98,7 +98,7 @@ RowTensors SparseTable::collect(FunctionRef<int64_t(const Row&)> floats) const {
   return result;
 }
 
-RowTensors SparseTable::export_rows(SaveMode mode) {
+RowTensors SparseTable::export_rows(SparseSaveMode mode) {
   RowTensors result = collect([&](const Row& row) -> int64_t {
     if (!rules_.belongs_in_save(row, mode)) return 0;
     return rules_.saves_embedding(row) ? rules_.full_floats() : rules_.short_floats();

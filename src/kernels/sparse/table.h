@@ -37,7 +37,7 @@ class SparseTable final : public Resource {
   int64_t shrink();
 
   // In the order of their keys.
-  RowTensors export_rows(SaveMode mode);
+  RowTensors export_rows(SparseSaveMode mode);
   void import_rows(const RowTensors& rows);
 
   std::vector<Tensor> save() const override;

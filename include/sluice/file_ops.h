@@ -6,8 +6,8 @@
 #include <string_view>
 #include <vector>
 
-#include "sluice/io.h"
 #include "sluice/stream.h"
+#include "sluice/tensor_files.h"
 
 namespace sluice {
 
