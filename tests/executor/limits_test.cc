@@ -1,6 +1,8 @@
 // The stated limits, and the memory limit.
 #include "base/limits.h"
 
+#include <zlib.h>
+
 #include "base/text.h"
 #include "executor/fixture.h"
 #include "io/input.h"
@@ -124,9 +126,10 @@ TEST(Limits, AGzipBombIsRefusedByItsHeader) {
 
 TEST(LimitsSlow, AGzipBombWithoutAHeaderIsRefusedAsItUnzips) {
   const Scratch scratch;
-  OutputFile output(scratch / "one.gz");
-  output.write(std::string(1 << 20, 'x'));
-  output.commit();
+  // Sluice's own writer trades size for speed, and stays within the limit.
+  gzFile output = gzopen((scratch / "one.gz").c_str(), "wb9");
+  gzputs(output, std::string(1 << 20, 'x').c_str());
+  gzclose(output);
   std::string members = file_bytes(scratch / "one.gz");
   for (int i = 0; i < 10; ++i) members += members;
   members += file_bytes(scratch / "one.gz");
