@@ -33,7 +33,7 @@ void fuzz_snapshot(std::string_view bytes) {
     run_trial(
         without_files(program), {},
         {.stats = bytes.size() % 5 == 0, .checkpoint = {.folder = folder.folder(), .resume = true}},
-        bytes.size(), bytes.size() % 3 == 0 ? 3 : -1);
+        2 * bytes.size(), bytes.size() % 3 == 0 ? 3 : -1);
   } catch (const InvalidProgram&) {
     return;
   } catch (const InvalidInput&) {

@@ -18,6 +18,7 @@ Feeds zero_feeds(const Program& program, int64_t size);
 
 // Runs one simulated schedule, and returns how it failed, if it did. `save_at` is the step at which
 // to ask for a last snapshot. Throws as Executor::start() does, and std::logic_error for a leak.
+// Under an odd schedule, an endless loop may keep the run from stopping for seconds.
 std::exception_ptr run_trial(const Program& program, Feeds feeds, RunOptions options,
                              uint64_t schedule, int64_t save_at = -1);
 

@@ -84,7 +84,7 @@ void fuzz_verifier(std::string_view bytes) {
   }
   try {
     to_dot(program);
-    run_trial(program, zero_feeds(program, 2), {.stats = bytes.size() % 5 == 0}, bytes.size());
+    run_trial(program, zero_feeds(program, 2), {.stats = bytes.size() % 5 == 0}, 2 * bytes.size());
   } catch (const InvalidProgram&) {
     return;
   } catch (const InvalidInput&) {
