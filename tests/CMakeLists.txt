@@ -51,6 +51,7 @@ if(SLUICE_BUILD_EXAMPLES)
   sluice_tests(programs sluice::sluice)
   if(TARGET programs_test)
     add_dependencies(programs_test examples)
+    target_include_directories(programs_test PRIVATE ${PROJECT_SOURCE_DIR}/src)
     add_subdirectory(programs/plugins)
     target_compile_definitions(programs_test
                                PRIVATE SLUICE_EXAMPLES_DIR="${PROJECT_BINARY_DIR}/programs")
