@@ -67,8 +67,7 @@ void write_row_text(const std::filesystem::path& file, const RowRules& rules,
   std::string line;
   for (const int64_t i : order) {
     line = std::to_string(keys[i]);
-    for (const float value : rows.row(rules, i))
-      line += fmt::format(" {}", value);
+    for (const float value : rows.row(rules, i)) line += fmt::format(" {}", value);
     output.write(line += '\n');
   }
   output.commit();
