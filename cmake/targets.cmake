@@ -17,6 +17,9 @@ add_compile_options(-Wno-missing-field-initializers)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   # GCC 12 reports these inside the standard library's strings and vectors (GCC bug 105329).
   add_compile_options(-Wno-restrict)
+else()
+  # "omp simd" only permits vectors, which Clang cannot make of some loops under a sanitizer.
+  add_compile_options(-Wno-pass-failed)
 endif()
 # The origins that a builder records must not depend on where the sources are. With base_dir set,
 # ccache hands the compiler their paths relative to the build folder.

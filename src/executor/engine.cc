@@ -5,9 +5,9 @@
 
 #include <algorithm>
 
-#include "base/cores.h"
 #include "base/fail.h"
 #include "base/limits.h"
+#include "base/machine.h"
 #include "executor/ranks/transport.h"
 
 namespace sluice {

@@ -7,8 +7,8 @@
 #include <algorithm>
 #include <chrono>
 
-#include "base/cores.h"
 #include "base/fail.h"
+#include "base/machine.h"
 
 namespace sluice::runtime {
 

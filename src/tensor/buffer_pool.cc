@@ -7,8 +7,8 @@
 #include <mutex>
 #include <utility>
 
-#include "base/cores.h"
 #include "base/fail.h"
+#include "base/machine.h"
 #include "base/memory.h"
 #include "base/text.h"
 

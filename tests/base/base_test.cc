@@ -4,7 +4,7 @@
 #include <fstream>
 #include <vector>
 
-#include "base/cores.h"
+#include "base/machine.h"
 #include "base/text.h"
 
 namespace sluice {

@@ -1,3 +1,4 @@
+// What of the machine this process may use.
 #pragma once
 
 #include <cstdint>

@@ -1,4 +1,4 @@
-#include "base/cores.h"
+#include "base/machine.h"
 
 #include <sched.h>
 #include <sys/sysinfo.h>
