@@ -20,6 +20,8 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
 else()
   # "omp simd" only permits vectors, which Clang cannot make of some loops under a sanitizer.
   add_compile_options(-Wno-pass-failed)
+  # Clang finds deprecated calls inside GCC 12's own library. GCC's build still warns of ours.
+  add_compile_options(-Wno-deprecated-declarations)
 endif()
 # The origins that a builder records must not depend on where the sources are. With base_dir set,
 # ccache hands the compiler their paths relative to the build folder.
