@@ -18,8 +18,10 @@ target_include_directories(sluice_base SYSTEM PRIVATE ${SLUICE_XXHASH_INCLUDE_DI
 # Kernels rely on the loop vectorizer, which errno and floating-point traps would hold back.
 target_compile_options(sluice_kernels PRIVATE -fopenmp-simd -fno-math-errno -fno-trapping-math)
 # The builder runs once for a program, and takes twice as long to compile when fully optimized.
-target_compile_options(sluice_builder PRIVATE $<$<CONFIG:Release>:-Og>)
-target_compile_options(sluice_fluid PRIVATE $<$<CONFIG:Release>:-Og>)
+if(NOT SLUICE_SANITIZE)
+  target_compile_options(sluice_builder PRIVATE $<$<CONFIG:Release>:-Og>)
+  target_compile_options(sluice_fluid PRIVATE $<$<CONFIG:Release>:-Og>)
+endif()
 
 # The library that users link is shared, so that a plugin and its host see one copy of it.
 get_property(layers GLOBAL PROPERTY SLUICE_LAYERS)

@@ -14,6 +14,6 @@ set_target_properties(sluice_cli PROPERTIES OUTPUT_NAME sluice EXPORT_NAME cli
 set_source_files_properties(cli/flags.cc PROPERTIES COMPILE_OPTIONS "-O0;-fvisibility-inlines-hidden"
                                                     SKIP_UNITY_BUILD_INCLUSION ON)
 
-if(SLUICE_BUILD_EXAMPLES)
+if(SLUICE_BUILD_EXAMPLES AND NOT SLUICE_SANITIZE)
   add_subdirectory(bench)
 endif()

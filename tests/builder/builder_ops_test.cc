@@ -88,8 +88,9 @@ TEST(BuilderOps, ASendMovesUnlessItCopies) {
     };
   };
   EXPECT_EQ(outcome(write(true)), "kept = 1");
+  const std::string place = line_below(-4);
   EXPECT_THAT(refusal(write(false)),
-              AllOf(StartsWith(line_below(-4)), HasSubstr("\"batch\""), HasSubstr("moved")));
+              AllOf(StartsWith(place), HasSubstr("\"batch\""), HasSubstr("moved")));
 }
 
 TEST(BuilderOps, SelectCopiesFibonacciNumbersUntilToldToQuit) {
@@ -171,9 +172,10 @@ TEST(BuilderOps, AScopeWaitsOrCancels) {
 TEST(BuilderOps, AFailureNamesTheLineAndTheGoBody) {
   Builder b;
   b.scope([&] { b.go("loader", [&] { b.fail("no data"); }); });
+  const std::string place = line_below(-1);
   EXPECT_THAT([&] { outcome(b.build()); },
               testing::ThrowsMessage<RunError>(
-                  AllOf(StartsWith(line_below(-1)), HasSubstr("loader"), HasSubstr("no data"))));
+                  AllOf(StartsWith(place), HasSubstr("loader"), HasSubstr("no data"))));
 }
 
 TEST(BuilderOps, AKernelMayFailWithoutFailingTheRun) {

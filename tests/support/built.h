@@ -42,7 +42,8 @@ inline std::string refusal(const std::function<void(Builder&)>& write) {
   return "nothing was refused";
 }
 
-// "file:line:" of the line that many below the caller's.
+// "file:line:" of the line that many below the caller's. Compilers disagree on which that is inside
+// a macro call of several lines.
 inline std::string line_below(int lines, Origin here = {}) {
   return std::string(here.file) + ":" + std::to_string(here.line + lines) + ":";
 }
