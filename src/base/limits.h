@@ -23,6 +23,7 @@ inline constexpr int64_t kStackBytes = 8 << 20;  // Of a kernel.
 inline constexpr int kWorkers = 1024;
 inline constexpr int kStageWorkers = 65536;
 inline constexpr int kBlockingThreads = 1024;
+inline constexpr int64_t kPathBytes = 4096;
 inline constexpr int64_t kFileHeaderBytes = 100'000'000;  // Of a .npy or safetensors file.
 // Past this many bytes, a gzipped file may be only so many times as large as it is stored.
 inline constexpr int64_t kGzipFreeBytes = int64_t{1} << 30;
@@ -33,7 +34,8 @@ inline constexpr int64_t kImagePixels = int64_t{1} << 28;
 inline constexpr int kJpegScans = 500;
 inline constexpr int64_t kShards = 1 << 16;
 inline constexpr int64_t kEmbeddingWidth = 1 << 16;
-inline constexpr int64_t kSnapshotStateBytes = INT32_MAX;  // Without its tensors of numbers.
+inline constexpr int64_t kSnapshotStateBytes = INT32_MAX;       // Without its tensors of numbers.
+inline constexpr int64_t kRankMessageBytes = int64_t{1} << 30;  // MPI counts in ints.
 inline constexpr int64_t kTraceEvents = 1'000'000;
 inline constexpr int kReportedErrors = 50;
 

@@ -271,9 +271,11 @@ runtime::Time RunState::look(runtime::Worker*& worker) {
     });
   } else if (now >= next_search_) {
     look_for_stuck_blocks(*worker);
+    // The gap counts from the search's end, or slow searches would leave the blocks no time.
     // Nobody waits for virtual time, and an hour of it must not cost thousands of searches.
     const runtime::Time age = std::min(now - began_, runtime::kNever - 1 - now);
-    next_search_ = now + (scheduler->simulated() ? age : std::min(age, kLongestBetweenSearches));
+    next_search_ =
+        scheduler->now() + (scheduler->simulated() ? age : std::min(age, kLongestBetweenSearches));
     if (report_by_ > now) next_search_ = std::min(next_search_, *report_by_);
   }
   const runtime::Time next = std::min(deadline_, next_search_);
@@ -359,7 +361,7 @@ void RunState::finish(runtime::Worker& worker) {
       write_trace(*recorder_, *trace_file_);
     } catch (const std::exception& error) {
       // The results, or the cause of a failure, matter more than the trace.
-      engine_.log(LogLevel::kError, error.what());
+      engine_.log(LogLevel::kError, fmt::format("warning: no trace was written: {}", error.what()));
     }
     worker.end_long_work();
   }

@@ -139,6 +139,13 @@ TEST(LimitsSlow, AGzipBombWithoutAHeaderIsRefusedAsItUnzips) {
   EXPECT_TRUE(says(outcome_of([&] { input.peek(1); }), "250 times its size"));
 }
 
+TEST(Limits, APathThatKeepsGrowingIsRefused) {
+  const Program doubling = program(op("constant", "out: 's' value { dtype: STRING strings: 'a' }") +
+                                   repeat("20", let("s", "join_path", {"s", "s"})));
+  EXPECT_TRUE(
+      throws<RunError>([&] { Executor({.workers = 1}).run(doubling); }, {"the limit of 4 KiB"}));
+}
+
 TEST(LimitsSlow, CallsNestAsDeepAsTheLimitAndNoDeeper) {
   std::string chain = block("b0", "");
   for (int i = 1; i < limits::kCallDepth; ++i) {
@@ -186,6 +193,8 @@ TEST(Limits, TheManualStatesEachAsItIs) {
       {"Image file", kImageBytes},
       {"Pixels of an image", kImagePixels},
       {"Scans of a JPEG", kJpegScans},
+      {"A path", kPathBytes},
+      {"A message between ranks, without its large tensors of numbers", kRankMessageBytes},
       {"Unzipped size up to which any expansion is allowed", kGzipFreeBytes},
       {"Expansion of a larger gzipped file, as a factor", kGzipExpansion},
   };

@@ -9,6 +9,7 @@
 #include <optional>
 #include <span>
 
+#include "base/limits.h"
 #include "sluice/communicator.h"
 
 namespace sluice {
@@ -25,8 +26,8 @@ class detail::Transport {
     size_t bytes;
   };
 
-  // Of one message, since MPI counts in ints.
-  static constexpr size_t kMostBytes = size_t{1} << 30;
+  // Of one message.
+  static constexpr size_t kMostBytes = limits::kRankMessageBytes;
 
   // Null for rank 0 of 1.
   static Transport* of(const Communicator& communicator) { return communicator.transport_.get(); }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/fail.h"
+#include "base/limits.h"
 #include "base/text.h"
 
 namespace sluice {
@@ -22,8 +23,13 @@ std::vector<Arg> path_args() {
 }
 
 std::filesystem::path joined_path(const KernelContext& context) {
-  std::filesystem::path path = context.text(0);
-  for (int part = 1; part < context.arg_count(); ++part) path /= context.text(part);
+  std::filesystem::path path;
+  for (int part = 0; part < context.arg_count(); ++part) {
+    if (std::ssize(path.native()) + std::ssize(context.text(part)) > limits::kPathBytes) {
+      fail("the path is longer than the limit of {}", byte_size(limits::kPathBytes));
+    }
+    path /= context.text(part);
+  }
   return path;
 }
 
