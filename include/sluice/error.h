@@ -40,7 +40,7 @@ class TimedOut : public Error {
   using Error::Error;
 };
 
-/// The run was stopped by Run::cancel().
+/// The run was stopped by Run::cancel() or Run::save_and_stop().
 class Cancelled : public Error {
  public:
   using Error::Error;

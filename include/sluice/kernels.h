@@ -45,8 +45,8 @@ struct KernelOptions {
   std::vector<std::variant<Type, Like>> results;
   /// Emits the ops that give the arguments' gradients.
   std::function<void(Gradient&)> gradient;
-  /// Runs on an ordinary thread with a full stack instead of a worker: for a function that waits,
-  /// recurses deeply or calls a library that keeps thread-local state.
+  /// Runs on an ordinary thread instead of a worker: for a function that waits, or calls a library
+  /// that keeps thread-local state.
   bool blocking = false;
 };
 

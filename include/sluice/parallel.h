@@ -52,7 +52,7 @@ class DataParallel {
 /// differ by at most one row, the larger first, so a short batch leaves the last ranks with none.
 std::vector<Var> own_rows(const std::vector<Var>& batch, Origin origin = {});
 
-struct PipelineOptions {
+struct PipelineParallelOptions {
   Operand microbatches = 4;
   /// Across ranks, each has a run of neighbouring stages, and the first is on rank 0.
   Placement placement = Placement::kLocal;
@@ -67,7 +67,7 @@ class PipelineParallel {
   /// the types `batch`, the first goes through the model. `loss` takes the model's output and the
   /// others, and returns the mean loss over their rows.
   PipelineParallel(const nn::Sequential& model, const Function& loss,
-                   const std::vector<Type>& batch, const PipelineOptions& options = {},
+                   const std::vector<Type>& batch, const PipelineParallelOptions& options = {},
                    Origin origin = {});
 
   /// Uses the model's current weights, and updates its buffers once for each microbatch. Across

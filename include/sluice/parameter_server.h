@@ -2,13 +2,13 @@
 
 #include <memory>
 
-#include "sluice/accessor.h"
 #include "sluice/builder.h"
 #include "sluice/distributed.h"
+#include "sluice/sparse_accessor.h"
 
 namespace sluice {
 
-struct ServerOptions {
+struct ParameterServerOptions {
   /// The number of blocks that own rows: an integer of at least 1, which may be a feed.
   Operand shards = 1;
   /// How many of a rank's requests may be under way at once; further ones wait. A block that is
@@ -51,8 +51,8 @@ class ParameterServer {
  public:
   /// Starts the shards. They serve until stop(), or until their scope is cancelled, as at the end
   /// of "main".
-  ParameterServer(Builder& builder, const Accessor& accessor, const ServerOptions& options = {},
-                  Origin origin = {});
+  ParameterServer(Builder& builder, const SparseAccessor& accessor,
+                  const ParameterServerOptions& options = {}, Origin origin = {});
 
   /// `keys` are integers of any shape, and may repeat. Gradients can be taken with respect to the
   /// results.

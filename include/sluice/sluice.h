@@ -2,7 +2,6 @@
 // file uses compiles faster.
 #pragma once
 
-#include "sluice/accessor.h"
 #include "sluice/attribute.h"
 #include "sluice/autodiff.h"
 #include "sluice/batcher.h"
@@ -26,6 +25,7 @@
 #include "sluice/parallel.h"
 #include "sluice/parameter_server.h"
 #include "sluice/program.h"
+#include "sluice/sparse_accessor.h"
 #include "sluice/stats.h"
 #include "sluice/stream.h"
 #include "sluice/tensor.h"

@@ -52,7 +52,7 @@ std::vector<Operand> sizes_per_key(const Var& keys, int64_t floats, Origin origi
   return sizes;
 }
 
-Attributes checked_accessor(const Accessor& accessor, Origin origin) {
+Attributes checked_accessor(const SparseAccessor& accessor, Origin origin) {
   try {
     return accessor_attributes(accessor);
   } catch (const Error& error) {
@@ -66,7 +66,8 @@ class ParameterServer::Wiring {
  public:
   using Mailboxes = parallel::Mailboxes;
 
-  Wiring(Builder& builder, const Accessor& accessor, const ServerOptions& options, Origin origin)
+  Wiring(Builder& builder, const SparseAccessor& accessor, const ParameterServerOptions& options,
+         Origin origin)
       : b(builder),
         attributes(checked_accessor(accessor, origin)),
         width(accessor.width),
@@ -197,8 +198,8 @@ class ParameterServer::Wiring {
   }
 };
 
-ParameterServer::ParameterServer(Builder& builder, const Accessor& accessor,
-                                 const ServerOptions& options, Origin origin) {
+ParameterServer::ParameterServer(Builder& builder, const SparseAccessor& accessor,
+                                 const ParameterServerOptions& options, Origin origin) {
   const OriginScope scope(builder, origin);
   wiring_ = std::make_shared<Wiring>(builder, accessor, options, origin);
   wiring_->start();

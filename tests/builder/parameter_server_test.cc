@@ -13,7 +13,7 @@ namespace {
 class ParameterServerTest : public testing::Test {
  protected:
   // Every weight starts at zero, and each push subtracts its gradient.
-  static Accessor plain_accessor() {
+  static SparseAccessor plain_accessor() {
     const SparseRule rule{.kind = SparseRule::kSgd, .rate = 1, .initial_range = 0};
     return {.width = 2, .w = rule, .embedding = rule, .embedx_threshold = 0};
   }
@@ -75,10 +75,10 @@ TEST_F(ParameterServerTest, MoreClientsThanLanesLoseNoPushAndGetTheirOwnReplies)
 
 TEST_F(ParameterServerTest, TrainingAndItsFileDoNotDependOnTheNumberOfShards) {
   const Scratch scratch;
-  const Accessor accessor{.embedding = {.kind = SparseRule::kAdam},
-                          .embedx_threshold = 0.5,
-                          .admit_by_score = true,
-                          .delete_threshold = 0.45};
+  const SparseAccessor accessor{.embedding = {.kind = SparseRule::kAdam},
+                                .embedx_threshold = 0.5,
+                                .admit_by_score = true,
+                                .delete_threshold = 0.45};
   const ParameterServer server(b_, accessor, {.shards = shards_});
   b_.repeat(10, [&] {
     const Var batch = random_uniform(b_, {40}, {.low = -30, .high = 30, .dtype = DType::kInt32});

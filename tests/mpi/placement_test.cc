@@ -124,10 +124,10 @@ void train_sparse_rows(Job& job, const ParameterServer& server) {
 // while the other ranks already wait to stop.
 void serve_sparse_rows(Job& job, const std::string& file) {
   Builder& b = job.b;
-  const Accessor accessor{.width = 2,
-                          .embedding = {.kind = SparseRule::kAdam, .initial_range = 0.5},
-                          .embedx_threshold = 0,
-                          .delete_threshold = 2.5};
+  const SparseAccessor accessor{.width = 2,
+                                .embedding = {.kind = SparseRule::kAdam, .initial_range = 0.5},
+                                .embedx_threshold = 0,
+                                .delete_threshold = 2.5};
   const ParameterServer many(b, accessor, {.shards = 5, .requests = 2, .placement = job.placement});
   const ParameterServer one(b, accessor, {.shards = 1, .placement = job.placement});
   train_sparse_rows(job, many);

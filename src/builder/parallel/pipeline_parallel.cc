@@ -23,7 +23,7 @@ class PipelineParallel::Wiring {
   };
 
   Wiring(const nn::Sequential& model, const Function& loss, const std::vector<Type>& batch,
-         const PipelineOptions& options, Origin origin)
+         const PipelineParallelOptions& options, Origin origin)
       : b(parallel::builder_of(model, origin)),
         ranks(b, options.placement, "pipeline", origin),
         microbatches(
@@ -152,8 +152,8 @@ class PipelineParallel::Wiring {
 };
 
 PipelineParallel::PipelineParallel(const nn::Sequential& model, const Function& loss,
-                                   const std::vector<Type>& batch, const PipelineOptions& options,
-                                   Origin origin)
+                                   const std::vector<Type>& batch,
+                                   const PipelineParallelOptions& options, Origin origin)
     : wiring_(std::make_shared<Wiring>(model, loss, batch, options, origin)) {}
 
 TrainingStep PipelineParallel::step(const std::vector<Var>& batch, Origin origin) const {

@@ -93,7 +93,7 @@ void WeightGroup::step_adam(float* weights, const float* gradients) const {
   powers[1] *= beta2;
 }
 
-RowRules::RowRules(const Accessor& accessor)
+RowRules::RowRules(const SparseAccessor& accessor)
     : accessor_(accessor), w_(accessor.w, 1), embedding_(accessor.embedding, accessor.width) {}
 
 // Scores are rounded to FLOAT32, and so are the thresholds, or a score could miss its own value.

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "kernels/random/generator.h"
-#include "sluice/accessor.h"
+#include "sluice/sparse_accessor.h"
 
 namespace sluice {
 
@@ -40,9 +40,9 @@ class RowRules {
   // Shows, clicks and w come before the embedding.
   static constexpr int kPulledHead = 3;
 
-  explicit RowRules(const Accessor& accessor);
+  explicit RowRules(const SparseAccessor& accessor);
 
-  const Accessor& accessor() const { return accessor_; }
+  const SparseAccessor& accessor() const { return accessor_; }
   // A stored row's floats without and with its embedding.
   int64_t short_floats() const { return kW + w_.floats(); }
   int64_t full_floats() const { return short_floats() + embedding_.floats(); }
@@ -71,7 +71,7 @@ class RowRules {
   bool earns_embedding(const Row& row) const;
   void extend_if_earned(Row& row, RandomKey key) const;
 
-  Accessor accessor_;
+  SparseAccessor accessor_;
   WeightGroup w_;
   WeightGroup embedding_;
 };

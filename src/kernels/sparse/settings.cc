@@ -12,7 +12,7 @@ namespace {
 const std::initializer_list<std::string_view> kRuleNames = {"sgd", "adagrad", "shared_adagrad",
                                                             "adam", "shared_adam"};
 
-// One field of an Accessor, and the closed range of its values.
+// One field of an SparseAccessor, and the closed range of its values.
 struct Setting {
   std::string name;
   std::variant<int64_t*, bool*, double*, std::optional<double>*, SparseRule::Kind*> field;
@@ -55,7 +55,7 @@ struct Setting {
   }
 };
 
-std::vector<Setting> settings_of(Accessor& a) {
+std::vector<Setting> settings_of(SparseAccessor& a) {
   // Rules work in FLOAT32, in which a greater beta would be 1, and a lesser divisor 0.
   constexpr double kBelowOne = 0.9999999;
   constexpr double kAboveZero = 1e-30;
@@ -89,7 +89,7 @@ std::vector<Setting> settings_of(Accessor& a) {
   return all;
 }
 
-void check_rule_bounds(const Accessor& accessor) {
+void check_rule_bounds(const SparseAccessor& accessor) {
   for (const SparseRule* rule : {&accessor.w, &accessor.embedding}) {
     if (rule->min_bound && rule->max_bound && *rule->min_bound > *rule->max_bound) {
       fail("a rule's min_bound, {}, is above its max_bound, {}", *rule->min_bound,
@@ -101,7 +101,7 @@ void check_rule_bounds(const Accessor& accessor) {
 }  // namespace
 
 std::vector<AttrSpec> accessor_specs() {
-  Accessor defaults;
+  SparseAccessor defaults;
   std::vector<AttrSpec> specs;
   for (const Setting& setting : settings_of(defaults)) {
     specs.push_back({setting.name, setting.kind(), setting.attribute()});
@@ -109,9 +109,9 @@ std::vector<AttrSpec> accessor_specs() {
   return specs;
 }
 
-Attributes accessor_attributes(const Accessor& accessor) {
-  Accessor given = accessor;
-  Accessor defaults;
+Attributes accessor_attributes(const SparseAccessor& accessor) {
+  SparseAccessor given = accessor;
+  SparseAccessor defaults;
   const std::vector<Setting> settings = settings_of(given);
   const std::vector<Setting> usual = settings_of(defaults);
   Attributes attributes;
@@ -122,8 +122,8 @@ Attributes accessor_attributes(const Accessor& accessor) {
   return attributes;
 }
 
-Accessor read_accessor(const Attrs& attrs) {
-  Accessor accessor;
+SparseAccessor read_accessor(const Attrs& attrs) {
+  SparseAccessor accessor;
   for (const Setting& setting : settings_of(accessor)) {
     const std::string& name = setting.name;
     if (!attrs.has(name)) continue;
@@ -135,8 +135,8 @@ Accessor read_accessor(const Attrs& attrs) {
   return accessor;
 }
 
-std::pair<Tensor, Tensor> save_accessor(const Accessor& accessor) {
-  Accessor copy = accessor;
+std::pair<Tensor, Tensor> save_accessor(const SparseAccessor& accessor) {
+  SparseAccessor copy = accessor;
   std::vector<std::string> names;
   std::vector<double> values;
   for (const Setting& setting : settings_of(copy)) {
@@ -147,9 +147,9 @@ std::pair<Tensor, Tensor> save_accessor(const Accessor& accessor) {
   return {Tensor({std::ssize(names)}, names), Tensor({std::ssize(values)}, values)};
 }
 
-Accessor restore_accessor(const Tensor& names, const Tensor& values) {
+SparseAccessor restore_accessor(const Tensor& names, const Tensor& values) {
   if (names.count() != values.count()) fail("the saved settings of a sparse table are damaged");
-  Accessor accessor;
+  SparseAccessor accessor;
   const std::vector<Setting> settings = settings_of(accessor);
   for (int64_t i = 0; i < names.count(); ++i) {
     const std::string& name = names.values<std::string>()[i];

@@ -1,21 +1,21 @@
-// An Accessor as a kernel's attributes and as part of a snapshot.
+// An SparseAccessor as a kernel's attributes and as part of a snapshot.
 #pragma once
 
 #include <vector>
 
 #include "kernels/kernel.h"
-#include "sluice/accessor.h"
+#include "sluice/sparse_accessor.h"
 
 namespace sluice {
 
 std::vector<AttrSpec> accessor_specs();
-Attributes accessor_attributes(const Accessor& accessor);
+Attributes accessor_attributes(const SparseAccessor& accessor);
 // Throws Error for a setting that is out of range.
-Accessor read_accessor(const Attrs& attrs);
+SparseAccessor read_accessor(const Attrs& attrs);
 
 // A STRING vector of names, and a FLOAT64 vector of values. A setting that a later release adds
 // keeps its default when it is restored.
-std::pair<Tensor, Tensor> save_accessor(const Accessor& accessor);
-Accessor restore_accessor(const Tensor& names, const Tensor& values);
+std::pair<Tensor, Tensor> save_accessor(const SparseAccessor& accessor);
+SparseAccessor restore_accessor(const Tensor& names, const Tensor& values);
 
 }  // namespace sluice

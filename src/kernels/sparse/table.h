@@ -25,7 +25,7 @@ class SparseTable final : public Resource {
   static constexpr const char* kKind = "sparse_table";
 
   // A row's initial weights depend on `key` and its own key alone, and so not on its shard.
-  SparseTable(const Accessor& accessor, RandomKey key) : rules_(accessor), key_(key) {}
+  SparseTable(const SparseAccessor& accessor, RandomKey key) : rules_(accessor), key_(key) {}
 
   const RowRules& rules() const { return rules_; }
   int64_t size() const { return std::ssize(rows_); }

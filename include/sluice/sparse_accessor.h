@@ -29,7 +29,7 @@ struct SparseRule {
 
 /// A row counts its shows and clicks, and has one weight `w` and an embedding. Its score is
 /// (shows - clicks) * nonclk_coeff + clicks * click_coeff.
-struct Accessor {
+struct SparseAccessor {
   /// Of the embedding.
   int64_t width = 8;
   SparseRule w;
