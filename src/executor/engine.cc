@@ -24,7 +24,7 @@ int worker_count(const ExecutorOptions& options) {
   const Transport* transport = Transport::of(options.communicator);
   const int sharers = transport == nullptr ? 1 : transport->ranks_on_these_cores;
   if (options.workers == 0) return std::clamp(usable_cores() / sharers, 1, limits::kWorkers);
-  return option_within("workers", options.workers, 0, limits::kWorkers);
+  return option_within("workers", options.workers, 1, limits::kWorkers);
 }
 
 Ref<MemoryBudget> budget_for(int64_t limit) {
