@@ -20,7 +20,7 @@ using sluice::Var;
 constexpr int kTensorBytes = 1 << 20;
 constexpr int kTensors = 1000;
 constexpr int kRoundTrips = 2000;
-constexpr int kWeights = 203'530;
+constexpr int kWeights = 235'146;  // Of fashion_mlp.
 constexpr int kSteps = 200;
 constexpr int kRounds = 5;
 
