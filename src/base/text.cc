@@ -73,7 +73,10 @@ std::string byte_size(int64_t bytes) {
   if (bytes < 1024) return counted(bytes, "byte");
   auto size = static_cast<double>(bytes) / 1024;
   const char* prefix = "KMGTPE";
-  for (; size >= 1024; size /= 1024) ++prefix;
+  while (size >= 1024) {
+    size /= 1024;
+    ++prefix;
+  }
   return fmt::format("{:.4g} {}iB", size, *prefix);
 }
 

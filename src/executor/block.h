@@ -67,6 +67,7 @@ class Block final : public runtime::Task {
 
   Block(RunState& run, uint32_t block, SiteId started_at);
   ~Block() = default;
+  // NOLINTNEXTLINE(bugprone-pointer-arithmetic-on-polymorphic-object): the class is final.
   Word* stack() { return reinterpret_cast<Word*>(this + 1); }
 
   // Each of these returns the instruction to go on with. Null means that run() must return without

@@ -22,7 +22,7 @@ class TypedChannel final : public runtime::Channel {
   const ChannelOrigin& origin() const { return *origin_; }
 
   // As runtime::Channel's, and for the end of a link also tells the other end.
-  bool close(runtime::Worker* worker);
+  bool close(runtime::Worker* worker);  // NOLINT(bugprone-derived-method-shadowing-base-method)
 
   // For a thread that is not a worker. Neither waits, and a message that does not fit is dropped.
   void offer(std::vector<Value> message);

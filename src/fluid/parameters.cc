@@ -1,7 +1,6 @@
 #include "fluid/parameters.h"
 
 #include <algorithm>
-#include <cstring>
 
 #include "base/fail.h"
 #include "base/text.h"
@@ -53,7 +52,7 @@ class RecordReader {
   template <class T>
   T number() {
     T value;
-    std::memcpy(&value, take(sizeof(T)).data(), sizeof(T));
+    take(sizeof(T)).copy(reinterpret_cast<char*>(&value), sizeof(T));
     return value;
   }
 

@@ -81,7 +81,7 @@ const TypedOperand* leading_operand(const Kernel& kernel, std::span<const TypedO
   return nullptr;
 }
 
-const Type& item_type(const Type& type) {
+Type item_type(const Type& type) {
   return type.kind() == Type::Kind::kList ? type.elements()[0] : type;
 }
 
@@ -221,7 +221,7 @@ ResolvedCall resolve_call(const Kernel& kernel, std::span<const TypedOperand> op
   InferContext context{.attrs = checked_attributes(kernel, attributes),
                        .assigned = std::move(assigned)};
   if (const TypedOperand* leader = leading_operand(kernel, operands); leader && leader->type) {
-    const Type& type = item_type(*leader->type);
+    const Type type = item_type(*leader->type);
     const DType shared = type.is_tensor() ? type.dtype() : DType::kInt64;
     return resolve_with(kernel, operands, std::move(context), leader, shared);
   }
@@ -229,7 +229,7 @@ ResolvedCall resolve_call(const Kernel& kernel, std::span<const TypedOperand> op
   // BOOL made from numbers, as by a comparison.
   DType shared = natural_shared_dtype(kernel, operands);
   if (!context.assigned.empty() && context.assigned[0]) {
-    const Type& type = item_type(*context.assigned[0]);
+    const Type type = item_type(*context.assigned[0]);
     if (type.is_tensor() && is_number(type.dtype()) && is_number(shared)) shared = type.dtype();
   }
   return resolve_with(kernel, operands, std::move(context), nullptr, shared);

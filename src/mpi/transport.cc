@@ -105,7 +105,7 @@ class MpiTransport final : public Transport {
 
   bool done(Request& handle) override {
     MPI_Request request{};
-    std::memcpy(&request, &handle, kRequestBytes);
+    std::memcpy(static_cast<void*>(&request), &handle, kRequestBytes);
     int finished = 0;
     const int code = MPI_Test(&request, &finished, MPI_STATUS_IGNORE);
     handle = opaque(request);
@@ -132,7 +132,7 @@ class MpiTransport final : public Transport {
 
   static Request opaque(MPI_Request request) {
     Request handle{};
-    std::memcpy(&handle, &request, kRequestBytes);
+    std::memcpy(&handle, static_cast<void*>(&request), kRequestBytes);
     return handle;
   }
 

@@ -38,7 +38,7 @@ Ref<TensorBody> TensorBody::make(DType dtype, const Shape& shape, BufferPool* po
   auto body = Ref<TensorBody>::adopt(::new (memory) TensorBody(dtype, shape, 0));
   body->charge.set(sizeof(TensorBody) + bytes);
   if (is_inline) {
-    body->data = body.get() + 1;
+    body->data = static_cast<std::byte*>(memory) + sizeof(TensorBody);
   } else {
     pool = pool_for(bytes, pool);
     body->data = BufferPool::take(pool, bytes);
@@ -62,6 +62,7 @@ Ref<TensorBody> TensorBody::over(DType dtype, const Shape& shape, void* data, St
   return body;
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): element_bytes() took this dtype once already.
 TensorBody::~TensorBody() {
   if (dtype == DType::kString && storage != Storage::kView) {
     std::destroy_n(static_cast<std::string*>(data), count);

@@ -120,7 +120,7 @@ class Mutation {
   void put(Message& message, bool appends) {
     const Reflection& access = *message.GetReflection();
     const FieldDescriptor* field = place_.field;
-    const auto write = [&](auto set, auto add, auto value) {
+    const auto write = [&](auto set, auto add, const auto& value) {
       appends ? (access.*add)(&message, field, value) : (access.*set)(&message, field, value);
     };
     using R = Reflection;

@@ -13,10 +13,10 @@ namespace sluice {
 namespace {
 
 // Returns 0 if a launcher started this process but does not say among how many.
-int launched_ranks() {
+long launched_ranks() {
   // Open MPI's, other MPIs' and srun's. SLURM_NTASKS would be set in a plain batch script too.
   for (const char* name : {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"}) {
-    if (const char* count = std::getenv(name)) return std::max(std::atoi(count), 1);
+    if (const char* count = std::getenv(name)) return std::max(std::strtol(count, nullptr, 10), 1L);
   }
   return std::getenv("PMIX_RANK") == nullptr ? 1 : 0;
 }
@@ -41,7 +41,7 @@ JoinWorld& load_mpi_component() {
 
 Communicator Communicator::world() {
   Communicator world;
-  const int launched = launched_ranks();
+  const long launched = launched_ranks();
   if (launched == 1) return world;
   load_mpi_component()(world);
   if (launched != 0 && launched != world.rank_count()) {

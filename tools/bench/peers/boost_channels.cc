@@ -156,7 +156,8 @@ int main(int argc, char** argv) try {
     std::cerr << "usage: boost_channels WORKLOAD N\n";
     return 2;
   }
-  std::cout << "result = " << workloads.at(argv[1])(std::atoll(argv[2])) << '\n' << std::flush;
+  std::cout << "result = " << workloads.at(argv[1])(std::strtoll(argv[2], nullptr, 10)) << '\n'
+            << std::flush;
   // Boost would wait for the fibers that are left.
   std::_Exit(0);
 } catch (const std::exception& error) {

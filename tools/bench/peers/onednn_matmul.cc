@@ -16,7 +16,7 @@ int main(int argc, char** argv) {
     return 2;
   }
   constexpr int64_t kSide = 256;
-  std::atomic<int64_t> left{std::atoll(argv[1])};
+  std::atomic<int64_t> left{std::strtoll(argv[1], nullptr, 10)};
   std::atomic<int64_t> sum{0};
   const auto work = [&] {
     omp_set_num_threads(1);
