@@ -51,7 +51,8 @@ TEST_F(MemoryLimit, EveryKindOfRunawayFailsAtItsOp) {
            {let("y", "fill", {"1.0", "1"}) + pile_up(""), "kernel \"sequence_insert\""},
            {pile_up(let("y", "fill", {"1.0", "9000"})), "kernel \"fill\""},
            {long_text + let("y", "fill", {"s", "20000"}), "kernel \"fill\""},
-           {long_text + forever(let("s", "join_path", {"s", "s"})), "kernel \"join_path\""},
+           {text_constant("s", std::string(2000, 'a')) + pile_up(let("y", "join_path", {"s", "s"})),
+            "kernel \"join_path\""},
            {text_constant("s", std::string(10'000, 'a'), "shape: 200"), "test.pbtxt:2:1"},
            {op("constant", R"(out: "x" value { dtype: INT64 shape: 1000000000 ints: 1 })"),
             "test.pbtxt:2:1"},
@@ -140,8 +141,8 @@ TEST(LimitsSlow, AGzipBombWithoutAHeaderIsRefusedAsItUnzips) {
 }
 
 TEST(Limits, APathThatKeepsGrowingIsRefused) {
-  const Program doubling = program(op("constant", "out: 's' value { dtype: STRING strings: 'a' }") +
-                                   repeat("20", let("s", "join_path", {"s", "s"})));
+  const Program doubling =
+      program(text_constant("s", "a") + repeat("20", let("s", "join_path", {"s", "s"})));
   EXPECT_TRUE(
       throws<RunError>([&] { Executor({.workers = 1}).run(doubling); }, {"the limit of 4 KiB"}));
 }
