@@ -312,8 +312,9 @@ TEST_F(Ranks, CancellingARankThatHasReturnedEndsTheOthers) {
     Builder b;
     on_rank(b, 0, [&] { b.sleep(1e9); });
     auto run = here.executor.start(b.build());
-    EXPECT_TRUE(says(outcome_of([&] { here.executor.run(b.build()); }), "one run at a time"));
     if (here.me == 1) {
+      // Only here is the first run sure not to have ended.
+      EXPECT_TRUE(says(outcome_of([&] { here.executor.run(b.build()); }), "one run at a time"));
       while (run.describe() != "no block is running") std::this_thread::yield();
       run.cancel();
     }
