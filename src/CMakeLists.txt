@@ -25,7 +25,6 @@ endif()
 
 # The library that users link is shared, so that a plugin and its host see one copy of it.
 get_property(layers GLOBAL PROPERTY SLUICE_LAYERS)
-list(JOIN layers "," layers)
 add_library(sluice SHARED version.cc)
 add_library(sluice::sluice ALIAS sluice)
 target_compile_definitions(sluice PRIVATE SLUICE_VERSION="${PROJECT_VERSION}")
@@ -34,8 +33,11 @@ set_target_properties(sluice PROPERTIES VERSION ${PROJECT_VERSION}
                                         SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
 target_compile_features(sluice PUBLIC cxx_std_20)
 target_include_directories(sluice PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
-target_link_libraries(sluice PRIVATE "$<LINK_LIBRARY:WHOLE_ARCHIVE,${layers}>")
-set_property(TARGET sluice PROPERTY LINK_LIBRARY_OVERRIDE "WHOLE_ARCHIVE,${layers}")
+# It takes every object of the layers. Linking them too brings in the libraries that they use.
+foreach(layer IN LISTS layers)
+  target_sources(sluice PRIVATE $<TARGET_OBJECTS:${layer}>)
+endforeach()
+target_link_libraries(sluice PRIVATE ${layers})
 # Calls inside the library are bound when it is linked rather than each time a process starts.
 target_link_options(sluice PRIVATE LINKER:-Bsymbolic-functions)
 
