@@ -1,0 +1,70 @@
+// record_release FOLDER: stores each job's program, its results, and a snapshot taken halfway.
+#include <filesystem>
+#include <fstream>
+#include <future>
+#include <iostream>
+
+#include "released/jobs.h"
+
+namespace sluice::released {
+namespace {
+
+void write_inputs(Executor& executor) {
+  constexpr int kRows = 60;
+  std::filesystem::create_directory("inputs");
+  std::ofstream table("inputs/table.csv");
+  table << "label,x\n";
+  std::vector<float> pairs;
+  for (int row = 0; row < kRows; ++row) {
+    table << "\"row, " << row % 7 << "\"," << row * 0.25 << '\n';
+    pairs.insert(pairs.end(), {static_cast<float>(row % 5), static_cast<float>(row) / 8});
+  }
+  save_tensor("inputs/rows.npy", Tensor({kRows, 2}, pairs));
+  executor.run(save_state(), {}, {.seed = kSeed});
+}
+
+void save_halfway(Executor& executor, const Program& program, const std::filesystem::path& folder) {
+  std::promise<Run*> started;
+  Run run = executor.start(
+      program, {},
+      {.seed = kSeed,
+       .on_print = [&](std::string_view) { started.get_future().get()->save_and_stop(); },
+       .checkpoint = {.folder = folder}});
+  started.set_value(&run);
+  try {
+    run.wait();
+  } catch (const Cancelled& stopped) {
+    std::cout << stopped.what() << '\n';
+    return;
+  }
+  throw Error(folder.string() + ": the job ended before its snapshot");
+}
+
+void record(const std::filesystem::path& folder) {
+  if (!std::filesystem::create_directory(folder)) throw Error("a release is recorded only once");
+  std::filesystem::current_path(folder);
+  Executor executor({.workers = 2});
+  write_inputs(executor);
+  for (const Job& job : jobs()) {
+    const Program program = job.build();
+    save_halfway(executor, program, job.name);
+    program.save(job.name + "/" + job.program_file);
+    NamedTensors results;
+    for (const auto& [name, value] :
+         executor.run(program, {}, {.seed = kSeed, .on_print = [](std::string_view) {}})) {
+      results.emplace_back(name, value.tensor());
+    }
+    save_group(job.name + "/results.safetensors", results);
+  }
+}
+
+}  // namespace
+}  // namespace sluice::released
+
+int main(int argc, char** argv) try {
+  if (argc != 2) throw sluice::Error("usage: record_release FOLDER");
+  sluice::released::record(argv[1]);
+} catch (const std::exception& error) {
+  std::cerr << error.what() << '\n';
+  return 1;
+}
