@@ -37,6 +37,7 @@ if(SLUICE_SANITIZE)
   add_compile_options(-fsanitize=${SLUICE_SANITIZE} -fno-sanitize-recover=all
                       -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${SLUICE_SANITIZE})
+  add_compile_definitions(SLUICE_ASSERTIONS)
 endif()
 
 # sluice_layer(NAME DEPENDENCY...): the folder src/NAME as the static library sluice_NAME.

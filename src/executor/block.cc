@@ -158,6 +158,13 @@ bool Block::stops_for_attention(Next ip, Activity waiting) {
   return false;
 }
 
+void Block::after_open_ended_step() {
+  worker_->spend_slice_if_overdue();
+  if (!watched_ || !run_.holding()) return;
+  worker_->spend_slice();
+  run_.steps_while_holding.fetch_add(1, std::memory_order_relaxed);
+}
+
 void Block::note_pause(Activity waiting) {
   if (Recorder* recorder = run_.recorder()) recorder->pauses(*this, waiting);
 }
@@ -184,6 +191,12 @@ bool Block::gave_up(const std::exception& error) const {
   return cancelled() && dynamic_cast<const Cancelled*>(&error) != nullptr;
 }
 
+void Block::make_zero(Next ip) {
+  position_ = ip;
+  frame_[ip->a] = to_word(zero_of(plan_.types[ip->b]), plan_.types[ip->b]);
+  after_open_ended_step();
+}
+
 void Block::create_channel(Next ip) {
   position_ = ip;
   frame_[ip->a].object =
@@ -204,6 +217,7 @@ void Block::check_sizes_of(Next ip) {
   } catch (const Error& error) {
     fail("{}: {}", check.complaint, error.what());
   }
+  after_open_ended_step();
 }
 
 }  // namespace sluice

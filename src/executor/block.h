@@ -80,6 +80,9 @@ class Block final : public runtime::Task {
     return (cancelled() || watched_) && stops_for_attention(ip, waiting);
   }
   bool stops_for_attention(Next ip, Activity waiting);
+  // Follows each step whose time has no bound, such as a kernel. A loop of those would otherwise
+  // go on for thousands of turns before its slice was spent and it looked up.
+  void after_open_ended_step();
   void note_pause(Activity waiting);
   Next hold(Next ip);
   Next yield_at_turn(Next ip);
@@ -105,6 +108,7 @@ class Block final : public runtime::Task {
 
   // A kernel that throws Cancelled because its block was told to stop has not failed.
   bool gave_up(const std::exception& error) const;
+  void make_zero(Next ip);
   void create_channel(Next ip);
   void open_link(Next ip);
   void check_link_directions(Next ip);

@@ -67,6 +67,7 @@ bool divides_in_32_bits(int64_t a, int64_t b) {
       case Opcode::kCopy: a() = b(); ++ip; continue;
       case Opcode::kTake: a() = runtime::take(frame, plan_.fields[ip->b]); ++ip; continue;
       case Opcode::kDrop: runtime::drop(a()); ++ip; continue;
+      case Opcode::kZero: make_zero(ip++); continue;
       case Opcode::kCheckSizes: check_sizes_of(ip++); continue;
 
       case Opcode::kAdd: a().integer = arithmetic::add(b().integer, c().integer); ++ip; continue;
@@ -114,11 +115,6 @@ bool divides_in_32_bits(int64_t a, int64_t b) {
         continue;
       case Opcode::kConstant:
         a().object = Access::leak(plan_.constants[ip->b]);
-        ++ip;
-        continue;
-      case Opcode::kZero:
-        position_ = ip;
-        a() = to_word(zero_of(plan_.types[ip->b]), plan_.types[ip->b]);
         ++ip;
         continue;
       case Opcode::kDiv:
@@ -213,6 +209,7 @@ bool divides_in_32_bits(int64_t a, int64_t b) {
 }
 
 void Block::run(runtime::Worker& worker) noexcept {
+  SLUICE_ASSERT(times_found_stuck == 0 || cancelled(), "only cancellation wakes a stuck block");
   worker_ = &worker;
   try {
     if (watched_ && run_.recorder() != nullptr) [[unlikely]]

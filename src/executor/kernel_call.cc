@@ -165,6 +165,7 @@ Block::Next Block::run_kernel(Next ip) {
 Block::Next Block::run_blocking_kernel() {
   phase_ = Phase::kBetweenOps;
   const auto end_turn = [](Block* self) {
+    self->worker_->end_long_work();
     self->waiter_.sends = false;
     self->waiter_.channel->transfer(self->worker_, self->waiter_);
   };
@@ -212,6 +213,7 @@ void Block::call_kernel() {
                                                   : to_word(std::move(out[i]), type);
   }
   if (call.ok) frame_[*call.ok].integer = succeeded;
+  after_open_ended_step();
 }
 
 void Block::print(Next ip) {
@@ -219,16 +221,17 @@ void Block::print(Next ip) {
   phase_ = Phase::kBetweenOps;
   std::string line = plan_.sites[plan_.site_of(ip)].op->print().label();
   bool first = line.empty();
+  constexpr int64_t kPrintCost = 1000;
+  worker_->spend(kPrintCost);
+  // The values may be large, and whoever reads the output may be slow.
+  worker_->begin_long_work();
   for (const Argument& argument : plan_.prints[ip->b]) {
     if (!std::exchange(first, false)) line += ' ';
     line += to_string(take_argument(argument));
   }
-  constexpr int64_t kPrintCost = 1000;
-  worker_->spend(kPrintCost);
-  // Whoever reads the output may be slow.
-  worker_->begin_long_work();
   run_.print(line);
   worker_->end_long_work();
+  after_open_ended_step();
 }
 
 }  // namespace sluice

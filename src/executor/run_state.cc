@@ -11,7 +11,6 @@
 #include "executor/feeds.h"
 #include "executor/ranks/exchange.h"
 #include "executor/snapshot/checkpointer.h"
-#include "executor/stuck.h"
 #include "executor/trace.h"
 
 namespace sluice {
@@ -20,9 +19,6 @@ namespace {
 // Soon at first, so that a short program's deadlock is reported at once.
 constexpr runtime::Time kFirstSearch = 2'000'000;
 constexpr runtime::Time kLongestBetweenSearches = 400'000'000;
-
-constexpr runtime::Time kGrace = 800'000'000;
-constexpr runtime::Time kGraceForPeer = 5'000'000'000;
 
 void collect_channels(const Value& value, std::vector<Value>& channels) {
   if (value.kind() == Type::Kind::kChannel) channels.push_back(value);
@@ -34,6 +30,18 @@ void print_to_stdout(std::string_view line) {
   const std::string whole = std::string(line) + '\n';
   if (std::fwrite(whole.data(), whole.size(), 1, stdout) != 1 || std::fflush(stdout) != 0) {
     fail("cannot write to standard output: {}", std::strerror(errno));
+  }
+}
+
+// The interpreter catches only std::exception.
+void call_host(std::string_view name, const std::function<void(std::string_view)>& callback,
+               std::string_view line) {
+  try {
+    callback(line);
+  } catch (const std::exception&) {
+    throw;
+  } catch (...) {
+    fail("{} threw something that is not a std::exception", name);
   }
 }
 
@@ -192,18 +200,12 @@ bool RunState::abort_with(runtime::Worker* worker, std::exception_ptr reason,
 void RunState::print(std::string_view line) {
   const std::lock_guard lock(output_mutex_);
   if (aborted()) return;
-  try {
-    options_.on_print ? options_.on_print(line) : print_to_stdout(line);
-  } catch (const std::exception&) {
-    throw;
-  } catch (...) {
-    fail("on_print threw something that is not a std::exception");
-  }
+  options_.on_print ? call_host("on_print", options_.on_print, line) : print_to_stdout(line);
 }
 
 void RunState::progress(std::string_view line) {
   const std::lock_guard lock(output_mutex_);
-  if (options_.on_progress && !aborted()) options_.on_progress(line);
+  if (options_.on_progress && !aborted()) call_host("on_progress", options_.on_progress, line);
 }
 
 void RunState::run(runtime::Worker& first) noexcept {
@@ -280,72 +282,6 @@ runtime::Time RunState::look(runtime::Worker*& worker) {
   }
   const runtime::Time next = std::min(deadline_, next_search_);
   return checkpointer_ ? std::min(next, checkpointer_->advance(worker, blocks_)) : next;
-}
-
-std::vector<FoundBlock> RunState::stuck_among(const std::vector<FoundBlock>& all) const {
-  std::vector<Object*> held(fed_channels_.size());
-  std::ranges::transform(fed_channels_, held.begin(), Access::object);
-  const size_t fed = held.size();
-  for (const OwnLinks::Half& half : own_links_.half_open()) {
-    held.push_back(Access::object(half.channel));
-  }
-  std::vector<FoundBlock> stuck = find_stuck(all, held);
-  if (held.size() == fed || stuck.size() == all.size()) return stuck;
-  // Any block that can go on may yet open the other end of a link.
-  return find_stuck(all, std::span(held).first(fed));
-}
-
-void RunState::look_for_stuck_blocks(runtime::Worker& worker) {
-  // A search takes time in proportion to the blocks, so it is rationed: generously while the entry
-  // block waits, since then the run may be deadlocked, and otherwise a warning is all it can give.
-  constexpr runtime::Time kCostPerBlock = 300;
-  constexpr runtime::Time kLongestSuspense = 1'000'000'000;
-  const runtime::Time cost = live_blocks * kCostPerBlock;
-  {
-    const std::lock_guard lock(ending_mutex_);
-    if (entry_block_ == nullptr) return;
-    const runtime::Time pause =
-        entry_block_->waiting() ? std::min(50 * cost, kLongestSuspense) : 500 * cost;
-    if (scheduler->now() - last_search_ < pause && !report_by_) return;
-  }
-  scheduler->stop_world(worker, [&] {
-    const std::vector<FoundBlock> all = all_blocks(blocks_);
-    const std::vector<FoundBlock> stuck = stuck_among(all);
-    const auto is_entry = [](const FoundBlock& found) {
-      return found.block->started_at() == Block::kEntry;
-    };
-    if (std::ranges::any_of(stuck, is_entry)) {
-      // A block that still runs may be about to fail, and its message would be the better one.
-      // So may a rank that has let go of a link.
-      std::vector<Ref<TypedChannel>> remotes = awaited_remotes(stuck);
-      // While those are held they count as served, so what is still stuck is no other rank's fault.
-      if (!remotes.empty() && std::ranges::any_of(stuck_among(all), is_entry)) remotes.clear();
-      const bool peer_runs = std::ranges::any_of(
-          remotes, [](const auto& channel) { return Remote::of(*channel)->peer_runs(); });
-      if (!report_by_) report_by_ = scheduler->now() + (peer_runs ? kGraceForPeer : kGrace);
-      if ((stuck.size() < all.size() || peer_runs) && scheduler->now() < *report_by_) return;
-      if (!remotes.empty()) {
-        const RunError reason(
-            fmt::format("error: block {} waits in vain for {}\n{}", quote(options_.entry),
-                        Remote::of(*remotes[0])->describe(), describe_blocks(*plan_, stuck)));
-        return stop(&worker, std::make_exception_ptr(reason));
-      }
-      const Deadlock reason(fmt::format("error: deadlock: block {} can never end\n{}",
-                                        quote(options_.entry), describe_blocks(*plan_, stuck)));
-      return stop(&worker, std::make_exception_ptr(reason));
-    }
-    // Blocks left over in a run's last moments deserve no warning, so it takes two searches.
-    std::vector<FoundBlock> leaked;
-    for (const FoundBlock& found : stuck) {
-      uint8_t& times = found.block->times_found_stuck;
-      if (!found.will_be_cancelled && times < 2 && ++times == 2) leaked.push_back(found);
-    }
-    if (leaked.empty()) return;
-    engine_.log(LogLevel::kWarning,
-                fmt::format("warning: {} can never go on\n{}", counted(std::ssize(leaked), "block"),
-                            describe_blocks(*plan_, leaked)));
-  });
-  last_search_ = scheduler->now();
 }
 
 void RunState::finish(runtime::Worker& worker) {

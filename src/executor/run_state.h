@@ -10,6 +10,7 @@
 #include "executor/engine.h"
 #include "executor/ranks/own_links.h"
 #include "executor/reports.h"
+#include "executor/stuck.h"
 #include "runtime/event.h"
 
 namespace sluice {
@@ -22,6 +23,7 @@ class TransportTurn;
 
 // One run. As a task it starts the entry block, wakes now and then to look for a timeout or a
 // deadlock, and ends what is left. Cancelling this task is how every ending begins.
+// Its members that concern stuck blocks are defined in deadlock_watch.cc.
 class RunState final : public runtime::Task {
  public:
   // Throws InvalidInput for a wrong entry, feed or option.
@@ -80,9 +82,14 @@ class RunState final : public runtime::Task {
   void progress(std::string_view line);
 
   void run(runtime::Worker& first) noexcept override;
+  // While the world is stopped.
   std::string describe_stopped_world();
+  // As find_stuck(), of all its blocks.
+  std::optional<std::vector<FoundBlock>> stuck_blocks() { return stuck_among(all_blocks(blocks_)); }
 
   alignas(64) std::atomic<int64_t> live_blocks{0};
+  // Rises while blocks are still on their way to a safe point.
+  std::atomic<uint64_t> steps_while_holding{0};
 
  private:
   enum class Stage : uint8_t { kNew, kWatching, kEnding };
@@ -92,8 +99,11 @@ class RunState final : public runtime::Task {
   runtime::Time look(runtime::Worker*& worker);
   Block& make_entry_block(runtime::Worker& worker);
   bool forbids_solo() const { return has_host_channels_ || recorder_ || exchange_; }
-  std::vector<FoundBlock> stuck_among(const std::vector<FoundBlock>& all) const;
+  std::optional<std::vector<FoundBlock>> stuck_among(const std::vector<FoundBlock>& all) const;
   void look_for_stuck_blocks(runtime::Worker& worker);
+  void report_deadlock(runtime::Worker& worker, const std::vector<FoundBlock>& all,
+                       const std::vector<FoundBlock>& stuck);
+  void warn_of_leaks(const std::vector<FoundBlock>& stuck);
   std::exception_ptr failure_at(SiteId site, const std::exception& error) const;
   // Returns whether this is the reason that stands.
   bool abort_with(runtime::Worker* worker, std::exception_ptr reason, bool overrides_results);
@@ -125,7 +135,7 @@ class RunState final : public runtime::Task {
   runtime::Time deadline_ = runtime::kNever;
   runtime::Time last_search_ = 0;
   runtime::Time next_search_ = 0;
-  std::optional<runtime::Time> report_by_;  // Once the entry block has been found stuck.
+  std::optional<runtime::Time> report_by_;  // While the entry block is found stuck.
   runtime::Event ended_;
 
   alignas(64) runtime::Scope blocks_;

@@ -3,6 +3,24 @@
 // the channel. Its waiters may then wake, and may use whatever they hold, and so on. The rest are
 // stuck. A block drops a variable after its last use, so holding a channel means intending to use
 // it.
+//
+// Why this raises no false alarm, although outsiders (the host's threads, and kernels in long work)
+// go on copying and dropping references while the world is stopped:
+//
+// 1. The counted references stand still. Each lies in a channel that the search has locked, in the
+//    frames of a block that only a worker or a locked channel can wake, or in a list that one of
+//    those holds. An outsider that shares such a list copies it before writing.
+// 2. Every other reference shows as a surplus in its object's count, wherever it lies. So to leave
+//    something unexamined, such as a list of lists, can only make fewer blocks stuck.
+// 3. An outsider gets a reference only from one that it has: by copying it, or by taking an item
+//    from a list. It cannot receive, since the channels are locked. So a list without a surplus
+//    never gets one, and a channel gets one only from a list that has one.
+// 4. The lists' counts are read before the channels'. A channel that an outsider holds at the end
+//    either had its surplus when its count was read, or got it later from a list, which by (3) had
+//    one when it was read. Either way the channel is reached.
+//
+// In the other order, a host could take a channel from a list and drop the list between the two
+// reads, and neither would show a surplus.
 #include "executor/stuck.h"
 
 #include <unordered_map>
@@ -24,16 +42,17 @@ class StuckSearch {
     for (TypedChannel* channel : locked_) channel->lock().unlock();
   }
 
-  std::vector<FoundBlock> run(std::span<Object* const> run_holds) {
+  std::optional<std::vector<FoundBlock>> run(std::span<Object* const> run_holds) {
     for (uint32_t i = 0; i < blocks_.size(); ++i) examine_block(i);
     for (Object* object : run_holds) ++nodes_[node_of(object)].references;
     // It grows as objects are found inside others.
     for (size_t i = blocks_.size(); i < nodes_.size() && !busy_; ++i) examine_object(i);
-    if (busy_) return {};
+    if (busy_) return std::nullopt;
 
-    for (uint32_t i = 0; i < nodes_.size(); ++i) {
-      const Node& node = nodes_[i];
-      if (node.object ? node.object->references() > node.references : node.needs == 0) reach(i);
+    reach_those_held_outside(typeid(detail::ListBody));
+    reach_those_held_outside(typeid(TypedChannel));
+    for (uint32_t i = 0; i < blocks_.size(); ++i) {
+      if (nodes_[i].needs == 0) reach(i);
     }
     std::vector<FoundBlock> stuck;
     for (size_t i = 0; i < blocks_.size(); ++i) {
@@ -135,6 +154,16 @@ class StuckSearch {
     }
   }
 
+  void reach_those_held_outside(const std::type_info& kind) {
+    for (uint32_t i = blocks_.size(); i < nodes_.size(); ++i) {
+      const Object& object = *nodes_[i].object;
+      if (typeid(object) != kind) continue;
+      const uint32_t references = object.references();
+      SLUICE_ASSERT(references >= nodes_[i].references, "the counted references stand still");
+      if (references > nodes_[i].references) reach(i);
+    }
+  }
+
   void reach(uint32_t start) {
     if (std::exchange(nodes_[start].reached, true)) return;
     for (pending_.push_back(start); !pending_.empty();) {
@@ -189,8 +218,8 @@ std::vector<Ref<TypedChannel>> awaited_remotes(const std::vector<FoundBlock>& st
   return remotes;
 }
 
-std::vector<FoundBlock> find_stuck(const std::vector<FoundBlock>& blocks,
-                                   std::span<Object* const> run_holds) {
+std::optional<std::vector<FoundBlock>> find_stuck(const std::vector<FoundBlock>& blocks,
+                                                  std::span<Object* const> run_holds) {
   return StuckSearch(blocks).run(run_holds);
 }
 

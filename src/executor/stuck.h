@@ -1,6 +1,7 @@
 // Looking at a run's blocks, while the world is stopped.
 #pragma once
 
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -18,9 +19,10 @@ struct FoundBlock {
 std::vector<FoundBlock> all_blocks(runtime::Scope& root);
 
 // Those of all_blocks() that nothing can ever wake but cancellation. It never errs on the side of
-// too many. `run_holds` are the references to channels that the run itself has.
-std::vector<FoundBlock> find_stuck(const std::vector<FoundBlock>& blocks,
-                                   std::span<Object* const> run_holds);
+// too many. `run_holds` are the references to channels that the run itself has. Returns nothing if
+// another thread was using one of the channels; try again later.
+std::optional<std::vector<FoundBlock>> find_stuck(const std::vector<FoundBlock>& blocks,
+                                                  std::span<Object* const> run_holds);
 
 // The channels of links and collectives that these stuck blocks wait on.
 std::vector<Ref<TypedChannel>> awaited_remotes(const std::vector<FoundBlock>& stuck);

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <bit>
 
+#include "runtime/scheduler.h"
+
 namespace sluice::runtime {
 
 Channel::Channel(uint32_t width, std::span<const uint32_t> object_words, uint32_t capacity)
@@ -50,7 +52,16 @@ inline void Channel::hand_over(const Waiter& sender, const Waiter& receiver) {
   }
 }
 
+inline void Channel::serve(Worker* worker, const Waiter& waiter, Outcome outcome) {
+  const Scheduler* home = waiter.task->scheduler;
+  SLUICE_ASSERT(home == nullptr || (worker != nullptr && &worker->scheduler() == home) ||
+                    home->solo_forbidden(),
+                "another thread serves a scheduler's task only where solo is forbidden");
+  wake(worker, *waiter.task, outcome);
+}
+
 inline void Channel::push(const Waiter& sender) {
+  SLUICE_ASSERT(size() < room_, "a channel holds no more than it has room for");
   Word* last = slot(tail_++);
   gather(last, sender.message);
   if (probe_) [[unlikely]]
@@ -61,7 +72,7 @@ Outcome Channel::attempt_send(Worker* worker, const Waiter& sender) {
   if (closed_) return Outcome::kClosed;
   if (Waiter* receiver = claim_first(receivers_, is_solo(worker))) {
     hand_over(sender, *receiver);
-    wake(worker, *receiver->task, Outcome::kDone);
+    serve(worker, *receiver, Outcome::kDone);
     return Outcome::kDone;
   }
   if (size() == capacity_) return Outcome::kWouldWait;
@@ -81,7 +92,7 @@ Outcome Channel::attempt_recv(Worker* worker, const Waiter& receiver) {
   if (Waiter* sender = claim_first(senders_, is_solo(worker))) {
     // A sender that waited goes behind what is buffered, or the order would break.
     buffered ? push(*sender) : hand_over(*sender, receiver);
-    wake(worker, *sender->task, Outcome::kDone);
+    serve(worker, *sender, Outcome::kDone);
     return Outcome::kDone;
   }
   if (buffered) return Outcome::kDone;
@@ -89,6 +100,7 @@ Outcome Channel::attempt_recv(Worker* worker, const Waiter& receiver) {
 }
 
 [[gnu::flatten]] Outcome Channel::transfer(Worker* worker, Waiter& waiter) {
+  if (kAssertions && worker == nullptr) used_by_thread_ = true;
   const Guard guard(lock_, is_solo(worker));
   const Outcome outcome = attempt(worker, waiter);
   if (outcome != Outcome::kWouldWait) return outcome;
@@ -110,7 +122,7 @@ bool Channel::close(Worker* worker) {
   room_ = 0;
   for (Waiters* waiters : {&receivers_, &senders_}) {
     while (Waiter* waiter = claim_first(*waiters, is_solo(worker))) {
-      wake(worker, *waiter->task, Outcome::kClosed);
+      serve(worker, *waiter, Outcome::kClosed);
     }
   }
   return true;

@@ -85,8 +85,16 @@ class Channel : public detail::Object {
  private:
   using Waiters = List<Waiter, Channel>;
 
-  static bool is_solo(const Worker* worker) { return worker != nullptr && worker->solo(); }
   static Waiter* claim_first(Waiters& waiters, bool solo);
+  // Wakes the task of a waiter that the caller has claimed.
+  static void serve(Worker* worker, const Waiter& waiter, Outcome outcome);
+
+  bool is_solo(const Worker* worker) const {
+    const bool solo = worker != nullptr && worker->solo();
+    SLUICE_ASSERT(!solo || !used_by_thread_, "a solo worker shares no channel with another thread");
+    SLUICE_ASSERT(!solo || !probe_, "a channel has a probe only where solo is forbidden");
+    return solo;
+  }
 
   Word* slot(uint32_t position) const { return &ring_[size_t{position & mask_} * width_]; }
   void gather(Word* to, const Message& from) const;
@@ -98,6 +106,7 @@ class Channel : public detail::Object {
 
   SpinLock lock_;
   bool closed_ = false;
+  std::atomic<bool> used_by_thread_{false};  // Set only for the assertions.
   const uint32_t width_;
   // Positions run on and wrap. The ring starts small if the capacity is huge, and `room_` is how
   // many messages it may hold for now, or 0 once the channel is closed.
@@ -129,7 +138,8 @@ inline Waiter* Channel::claim_first(Waiters& waiters, bool solo) {
 }
 
 inline bool Channel::quick_send(Worker& worker, Word word) {
-  if (!worker.solo()) return false;
+  SLUICE_ASSERT(width_ == 1, "a quick send is of one word");
+  if (!is_solo(&worker)) return false;
   if (Waiter* receiver = claim_first(receivers_, true)) {
     *receiver->message.words = word;
     wake(&worker, *receiver->task, Outcome::kDone);
@@ -141,7 +151,7 @@ inline bool Channel::quick_send(Worker& worker, Word word) {
 }
 
 inline bool Channel::quick_recv(Worker& worker, Word* words) {
-  if (!worker.solo() || head_ == tail_ || width_ != 1 || !senders_.empty()) return false;
+  if (!is_solo(&worker) || head_ == tail_ || width_ != 1 || !senders_.empty()) return false;
   *words = ring_[head_++ & mask_];
   return true;
 }

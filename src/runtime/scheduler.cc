@@ -37,6 +37,7 @@ Scheduler::Scheduler(int workers, detail::Ref<MemoryBudget> memory)
         pthread_setname_np(pthread_self(), "sluice-worker");
         // By default the kernel may add 50 microseconds to every sleep.
         prctl(PR_SET_TIMERSLACK, 1000);
+        self.thread_ = std::this_thread::get_id();
         const UnderBudget counted(memory_.get());
         fibers_.serve(self, *first);
       });
@@ -85,8 +86,14 @@ void Scheduler::expect_injection() {
 
 void Scheduler::forbid_solo(Worker& caller) {
   // The caller is awake, so nobody else is solo, or can become so before seeing this.
+  if constexpr (kAssertions) caller.check_may_use_runtime();
   ++solo_forbidden_;
   end_solo(caller);
+}
+
+void Scheduler::allow_solo() {
+  SLUICE_ASSERT(solo_forbidden(), "solo is allowed once for each time that it was forbidden");
+  --solo_forbidden_;
 }
 
 void Scheduler::on_core_freed(std::function<void()> notify) {
@@ -136,6 +143,9 @@ bool Scheduler::has_work_for_idle_worker() const {
 
 bool Scheduler::sleep(Worker& worker) {
   std::unique_lock lock(mutex_);
+  SLUICE_ASSERT(!worker.solo_, "a worker ends its solo before it sleeps");
+  SLUICE_ASSERT(worker.next_ == nullptr && worker.queue_.size() == 0,
+                "no task is left with a worker that sleeps");
   // Whoever offers work publishes it and then reads these two; here the order is the reverse. So
   // either the work is seen below, or its owner sees a sleeper and no searcher, and wakes one.
   --awake_;
@@ -170,6 +180,7 @@ bool Scheduler::sleep(Worker& worker) {
 }
 
 void Scheduler::rouse(Worker& worker) {
+  SLUICE_ASSERT(!has_solo_ || stopped_, "no worker wakes while another is solo");
   std::erase(sleepers_, &worker);
   worker.asleep_ = false;
   ++searching_;
@@ -201,11 +212,13 @@ bool Scheduler::stop_world(Worker& caller, FunctionRef<void()> inspect) {
   for (const auto& worker : workers_) {
     while (worker.get() != &caller && worker->inside_) std::this_thread::yield();
   }
-  const std::unique_ptr<std::atomic<bool>, void (*)(std::atomic<bool>*)> restart(
-      &stopping_world_, [](std::atomic<bool>* flag) {
-        *flag = false;
-        flag->notify_all();
-      });
+  world_stopped_by_ = &caller;
+  const auto restart = [](Scheduler* self) {
+    self->world_stopped_by_ = nullptr;
+    self->stopping_world_ = false;
+    self->stopping_world_.notify_all();
+  };
+  const std::unique_ptr<Scheduler, decltype(restart)> stopped(this, restart);
   inspect();
   return true;
 }

@@ -46,7 +46,8 @@ class Scheduler {
   void expect_injection();
 
   void forbid_solo(Worker& caller);
-  void allow_solo() { --solo_forbidden_; }
+  void allow_solo();
+  bool solo_forbidden() const { return solo_forbidden_ > 0; }
 
   // For a thread that polls, and should do so only on a core that no worker wants. `notify` is
   // called under the scheduler's mutex when a worker goes to sleep and there was no free core
@@ -98,6 +99,7 @@ class Scheduler {
   alignas(64) std::atomic<int> injected_count_{0};
   std::atomic<int> injecting_{0};
   std::atomic<bool> stopping_world_{false};
+  std::atomic<const Worker*> world_stopped_by_{nullptr};  // Once the others have paused.
   std::atomic<Time> injection_expected_until_{0};
   alignas(64) std::atomic<int> searching_{0};
 

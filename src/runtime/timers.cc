@@ -2,11 +2,20 @@
 
 #include <chrono>
 #include <cmath>
+#include <ctime>
+
+#include "base/assert.h"
 
 namespace sluice::runtime {
 
 Time steady_time() {
   return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
+
+Time coarse_time() {
+  timespec now{};
+  clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+  return now.tv_sec * 1'000'000'000 + now.tv_nsec;
 }
 
 Time after_ms(Time now, double ms) {
@@ -19,6 +28,7 @@ Time after_ms(Time now, double ms) {
 
 void Timers::add(Task& task, Time deadline, bool solo) {
   const Guard guard(lock_, solo);
+  SLUICE_ASSERT(task.timer == Task::kNoTimer, "a task has one timer at a time");
   heap_.emplace_back();
   settle(heap_.size() - 1, {deadline, &task});
   publish_earliest();

@@ -14,6 +14,8 @@ using Time = int64_t;
 inline constexpr Time kNever = std::numeric_limits<Time>::max();
 
 Time steady_time();
+// Several times cheaper to read, and behind by up to 10 ms.
+Time coarse_time();
 // Saturates; NaN and anything below 0 mean 0.
 Time after_ms(Time now, double ms);
 

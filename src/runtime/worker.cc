@@ -15,6 +15,8 @@ void Worker::carry(Fiber& fiber) {
     Worker& worker = *fiber.worker;
     Task* task = worker.next_task();
     if (task == nullptr) return;
+    if constexpr (kAssertions) worker.check_may_use_runtime();
+    SLUICE_ASSERT(!task->waiting(), "a task that waits is in no queue");
     if (task->fiber == nullptr) [[likely]] {
       worker.fiber_ = &fiber;
       task->run(worker);
@@ -22,6 +24,24 @@ void Worker::carry(Fiber& fiber) {
       worker.scheduler_.fibers_.resume(fiber, *std::exchange(task->fiber, nullptr));
     }
   }
+}
+
+// Not inlined, since a fiber may change threads and a compiler may keep the thread's id.
+[[gnu::noinline]] void Worker::check_may_use_runtime() const {
+  SLUICE_ASSERT(scheduler_.simulated() || std::this_thread::get_id() == thread_,
+                "a worker is used only by its own thread");
+  SLUICE_ASSERT(inside_, "long work uses nothing of the runtime's");
+  const Worker* stopper = scheduler_.world_stopped_by_;
+  SLUICE_ASSERT(stopper == nullptr || stopper == this, "no task runs while the world is stopped");
+  SLUICE_ASSERT(solo_ == scheduler_.has_solo_, "no other worker runs beside a solo one");
+  SLUICE_ASSERT(!solo_ || scheduler_.awake_ == 1, "the others sleep while a worker is solo");
+  SLUICE_ASSERT(!solo_ || !scheduler_.solo_forbidden(), "nobody is solo while that is forbidden");
+}
+
+void Worker::set_slice_deadline() {
+  // No shorter than a tick of the coarse clock, so that a tick alone never ends a slice.
+  constexpr Time kLongestSlice = 10'000'000;
+  slice_deadline_ = coarse_time() + kLongestSlice;
 }
 
 inline Task* Worker::next_task() {
@@ -42,6 +62,7 @@ Task* Worker::end_slice() {
   const bool coarse = is_coarse();
   budget_ = kSlice;
   messages_ = 0;
+  set_slice_deadline();
   if (next_ != nullptr) push(*std::exchange(next_, nullptr), RunQueue::kWoken);
   poll();
 
@@ -130,6 +151,7 @@ Task* Worker::find_work() {
   for (;;) {
     if (Task* task = search()) {
       scheduler_.end_search();
+      set_slice_deadline();
       return task;
     }
     inside_ = false;

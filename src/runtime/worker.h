@@ -1,10 +1,13 @@
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <condition_variable>
 #include <cstdint>
+#include <thread>
 #include <utility>
 
+#include "base/assert.h"
 #include "base/function_ref.h"
 #include "runtime/run_queue.h"
 #include "runtime/timers.h"
@@ -28,15 +31,22 @@ class alignas(64) Worker {
 
   Scheduler& scheduler() const { return scheduler_; }
   int index() const { return index_; }
-  bool solo() const { return solo_; }
+  // Every use of the runtime's shared state asks this first, so the invariants are checked here.
+  bool solo() const {
+    if constexpr (kAssertions) check_may_use_runtime();
+    return solo_;
+  }
 
   // Readies a task that the caller has claimed. It runs next here, while its message is in cache.
   void wake(Task& task) {
+    if constexpr (kAssertions) check_may_use_runtime();
+    SLUICE_ASSERT(!task.waiting(), "a task is claimed before it is woken");
     if (task.scheduler != &scheduler_) [[unlikely]]
       return task.wake_from_outside();
     if (Task* displaced = std::exchange(next_, &task)) push(*displaced, RunQueue::kWoken);
   }
   void spawn(Task& task) {
+    if constexpr (kAssertions) check_may_use_runtime();
     count_message();
     push(task, RunQueue::kSpawned);
   }
@@ -44,7 +54,16 @@ class alignas(64) Worker {
   void count_message() { ++messages_; }
   // Returns true once the slice is over. The task then calls yield() and returns.
   bool spend(int64_t work) { return (budget_ -= work) <= 0; }
-  void yield(Task& task) { yielded_ = &task; }
+  void spend_slice() { budget_ = std::min<int64_t>(budget_, 0); }
+  // For after a step whose work may have been undercounted: ends a slice that has lasted too long.
+  void spend_slice_if_overdue() {
+    if (coarse_time() > slice_deadline_) [[unlikely]]
+      spend_slice();
+  }
+  void yield(Task& task) {
+    SLUICE_ASSERT(yielded_ == nullptr, "a worker has one yielded task at a time");
+    yielded_ = &task;
+  }
 
   // Long work is a stretch in which the task uses nothing of the runtime's, and so others may take
   // its worker's ready tasks, watch the timers, or stop the world without waiting for it.
@@ -89,6 +108,8 @@ class alignas(64) Worker {
   bool is_coarse() const { return kSlice - budget_ > messages_ * kCoarseGrain; }
   bool offers_tasks() const { return grain_ == Grain::kCoarse && queue_.size() > 0; }
 
+  void check_may_use_runtime() const;
+  void set_slice_deadline();
   Task* next_task();
   Task* pop();
   Task* end_slice();
@@ -105,12 +126,14 @@ class alignas(64) Worker {
   Scheduler& scheduler_;
   int64_t budget_ = kSlice;
   int64_t messages_ = 0;
-  Task* next_ = nullptr;  // Kept from thieves, so that a chatty pair needs no lock.
+  Time slice_deadline_ = kNever;  // By coarse_time(). A simulation has none.
+  Task* next_ = nullptr;          // Kept from thieves, so that a chatty pair needs no lock.
   Task* yielded_ = nullptr;
   Fiber* fiber_ = nullptr;
   uint64_t random_;
   const int index_;
   bool solo_ = false;
+  std::thread::id thread_;  // None in a simulation.
 
   // Others look at these. The grain and the job change only under the queue's lock.
   alignas(64) RunQueue queue_;

@@ -39,13 +39,15 @@ class Capture {
       Saved::Loop& loop = *frame.mutable_loops()->rbegin();
       if (slot.part == SavedSlot::Part::kTurns) loop.set_turns(word.integer);
       if (slot.part == SavedSlot::Part::kCount) loop.set_count(word.integer);
-      if (slot.part == SavedSlot::Part::kChannel) loop.set_channel(channel(TypedChannel::of(word)));
+      if (slot.part == SavedSlot::Part::kChannel) {
+        loop.set_channel(number_of(Type::Kind::kChannel, word.object));
+      }
     }
   }
 
   void add_link(const OwnLinks::Half& half) {
     Saved::HalfOpenLink& saved = *snapshot_.message.add_links();
-    saved.set_channel(channel(TypedChannel::of(half.channel)));
+    saved.set_channel(number_of(Type::Kind::kChannel, Access::object(half.channel)));
     saved.set_sends(half.sends);
   }
 
@@ -56,9 +58,11 @@ class Capture {
   }
 
  private:
+  using TensorBody = detail::TensorBody;
+
   void put(Word word, const Type& type, Saved::Value& saved) {
     if (SlotType(type).is_object) {
-      put(to_value(runtime::take(&word, {0, Field::Mode::kShare}), type), saved);
+      saved.set_object(number_of(type.kind(), word.object));
     } else if (is_float(type.dtype())) {
       saved.set_real(word.real);
     } else {
@@ -66,60 +70,89 @@ class Capture {
     }
   }
 
-  void put(const Value& value, Saved::Value& saved) {
-    if (!value.has_value()) return;
-    switch (value.kind()) {
+  // Adds the object unless it is there already. This recurses no deeper than types nest.
+  int64_t number_of(Type::Kind kind, Object* object) {
+    if (object == nullptr) return kEmptyResource;
+    // Most objects have one reference, and so cannot be met again.
+    const bool shared = !object->unique();
+    if (const auto known = shared ? numbers_.find(object) : numbers_.end(); known != numbers_.end())
+      return known->second;
+    const int number = add(kind, *object);
+    if (shared) numbers_.emplace(object, number);
+    return number;
+  }
+
+  int add(Type::Kind kind, Object& object) {
+    switch (kind) {
       case Type::Kind::kTensor:
-        return put(value.tensor(), *saved.mutable_tensor());
+        return add_tensor(static_cast<TensorBody&>(object));
       case Type::Kind::kChannel:
-        return saved.set_channel(channel(TypedChannel::of(value)));
+        return add_channel(static_cast<TypedChannel&>(object));
       case Type::Kind::kList:
-        saved.mutable_list();
-        for (const Value& item : value.items()) put(item, *saved.mutable_list()->add_values());
-        return;
+        return add_list(static_cast<detail::ListBody&>(object));
       case Type::Kind::kResource:
-        saved.mutable_resource();
-        for (const Tensor& part : static_cast<Resource*>(Access::object(value))->save()) {
-          put(part, *saved.mutable_resource()->add_values()->mutable_tensor());
-        }
+        break;
     }
+    return add_resource(static_cast<Resource&>(object));
   }
 
-  void put(const Tensor& tensor, Saved::Tensor& saved) {
-    using detail::TensorBody;
-    TensorBody& body = Access::body(tensor);
-    Object* owner = body.storage == TensorBody::Storage::kView ? body.owner.get() : &body;
-    const auto [known, added] = numbers_.try_emplace(owner, snapshot_.buffers.size());
-    if (added) {
-      const Tensor& whole =
-          snapshot_.buffers.emplace_back(Access::tensor(Ref<TensorBody>::share(owner)));
-      Saved::Buffer& buffer = *snapshot_.message.add_buffers();
-      buffer.set_dtype(static_cast<proto::DType>(whole.dtype()));
-      buffer.set_count(whole.count());
-      if (whole.dtype() == DType::kString) {
-        for (const std::string& text : whole.values<std::string>()) buffer.add_strings(text);
-      }
-    }
-    saved.set_buffer(known->second);
-    saved.set_first((elements(tensor) - elements(snapshot_.buffers[known->second])) /
-                    static_cast<int64_t>(element_bytes(tensor.dtype())));
-    saved.mutable_shape()->Add(tensor.shape().begin(), tensor.shape().end());
+  int add_tensor(TensorBody& body) {
+    auto& owner =
+        body.storage == TensorBody::Storage::kView ? static_cast<TensorBody&>(*body.owner) : body;
+    Saved::Tensor& saved = *snapshot_.message.add_tensors();
+    saved.set_buffer(buffer_of(owner));
+    saved.set_first((static_cast<std::byte*>(body.data) - static_cast<std::byte*>(owner.data)) /
+                    static_cast<int64_t>(element_bytes(body.dtype)));
+    saved.mutable_shape()->Add(body.shape.begin(), body.shape.end());
+    return snapshot_.message.tensors_size() - 1;
   }
 
-  // A channel's type holds those of its messages, so this recurses no deeper than types nest.
-  uint32_t channel(const TypedChannel& channel) {
-    const auto [known, added] = numbers_.try_emplace(&channel, snapshot_.message.channels_size());
-    const uint32_t number = known->second;
-    if (!added) return number;
+  uint32_t buffer_of(TensorBody& owner) {
+    const uint32_t number = snapshot_.buffers.size();
+    if (!owner.unique()) {
+      const auto [known, added] = buffer_numbers_.try_emplace(&owner, number);
+      if (!added) return known->second;
+    }
+    snapshot_.buffers.push_back(Access::tensor(Ref<TensorBody>::share(&owner)));
+    Saved::Buffer& buffer = *snapshot_.message.add_buffers();
+    buffer.set_dtype(static_cast<proto::DType>(owner.dtype));
+    buffer.set_count(owner.count);
+    return number;
+  }
+
+  int add_list(const detail::ListBody& list) {
+    const int number = snapshot_.message.lists_size();
+    Saved::Words& saved = *snapshot_.message.add_lists();
+    for (const Value& item : list.items)
+      saved.add_words(number_of(item.kind(), Access::object(item)));
+    return number;
+  }
+
+  int add_resource(const Resource& resource) {
+    Saved::Words& saved = *snapshot_.message.add_resources();
+    for (Tensor& part : resource.save()) {
+      const bool fresh = is_exclusive(part);
+      saved.add_words(number_of(Type::Kind::kTensor, &Access::body(part)));
+      if (fresh) snapshot_.message.mutable_buffers()->rbegin()->set_for_resource(true);
+      resource_parts_.push_back(std::move(part));
+    }
+    return snapshot_.message.resources_size() - 1;
+  }
+
+  int add_channel(const TypedChannel& channel) {
+    const int number = snapshot_.message.channels_size();
     Saved::Channel& saved = *snapshot_.message.add_channels();
     if (channel.origin().site) saved.set_created_by(path(*channel.origin().site));
     saved.set_capacity(channel.capacity());
     saved.set_closed(channel.closed());
     const std::vector<Type>& elements = channel.origin().type.elements();
     for (uint32_t i = 0; i < channel.size(); ++i) {
-      Saved::Values& message = *saved.add_messages();
+      Saved::Words& held = *saved.mutable_held();
+      if (elements.empty()) held.add_words(0);
       for (size_t j = 0; j < elements.size(); ++j) {
-        put(channel.message(i)[j], elements[j], *message.add_values());
+        const Word word = channel.message(i)[j];
+        held.add_words(SlotType(elements[j]).is_object ? number_of(elements[j].kind(), word.object)
+                                                       : std::bit_cast<int64_t>(word));
       }
     }
     return number;
@@ -127,7 +160,10 @@ class Capture {
 
   const Plan& plan_;
   SnapshotData& snapshot_;
-  std::unordered_map<const Object*, uint32_t> numbers_;  // Of buffers and of channels.
+  std::unordered_map<const Object*, int> numbers_;
+  std::unordered_map<const Object*, uint32_t> buffer_numbers_;
+  // Kept alive so that no later object takes an address that is in `numbers_`.
+  std::vector<Tensor> resource_parts_;
   std::unordered_map<SiteId, std::string> paths_;
 };
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/fail.h"
+#include "base/hash.h"
 #include "base/text.h"
 #include "executor/feeds.h"
 #include "executor/run_state.h"
@@ -46,8 +47,7 @@ bool at_rest(const FoundBlock& found) {
 
 }  // namespace
 
-Checkpointer::Checkpointer(RunState& run, const RunOptions& options,
-                           std::span<const Value> arguments)
+Checkpointer::Checkpointer(RunState& run, const RunOptions& options, std::vector<Value>& arguments)
     : run_(run),
       every_(options.checkpoint.every),
       header_(snapshot_header(run.plan(), options, arguments)),
@@ -56,11 +56,20 @@ Checkpointer::Checkpointer(RunState& run, const RunOptions& options,
     fail<InvalidInput>("{}: it holds snapshots already; resume from them, or name another folder",
                        options.checkpoint.folder.string());
   }
-  const std::optional<SnapshotData> snapshot = folder_.read_newest(
+  std::optional<SnapshotReader> reader = folder_.open_newest(
       [&](const std::string& warning) { run.engine().log(LogLevel::kWarning, warning); });
-  if (!snapshot) return;
+  if (!reader) return;
   try {
-    resume_from(*snapshot, options.seed);
+    proto::Snapshot& saved = reader->data.message;
+    check_same_run(saved, options.seed);
+    inputs_.restore(saved);
+    header_.set_seed(saved.seed());
+    elapsed_ms_ = saved.elapsed_ms();
+    // Both may be as large as the state, and so go before that is read.
+    saved.clear_program();
+    arguments.clear();
+    reader->read_buffers();
+    saved_ = decode_blocks(run_, reader->data);
   } catch (const std::bad_alloc&) {
     throw;
   } catch (const std::exception& error) {  // A user's resource may throw anything.
@@ -69,12 +78,11 @@ Checkpointer::Checkpointer(RunState& run, const RunOptions& options,
   run.engine().log(LogLevel::kInfo, "resuming from " + folder_.newest().string());
 }
 
-void Checkpointer::resume_from(const SnapshotData& snapshot, uint64_t given_seed) {
-  const proto::Snapshot& saved = snapshot.message;
-  if (encode(saved.program(), Program::Format::kBinary) !=
-      encode(header_.program(), Program::Format::kBinary)) {
-    fail("it was made by another program");
-  }
+void Checkpointer::check_same_run(const proto::Snapshot& saved, uint64_t given_seed) const {
+  const auto program_digest = [](const proto::Snapshot& snapshot) {
+    return hash128(encode(snapshot.program(), Program::Format::kBinary), 0);
+  };
+  if (program_digest(saved) != program_digest(header_)) fail("it was made by another program");
   if (saved.entry() != header_.entry()) fail("it is of a run of block {}", quote(saved.entry()));
   if (given_seed != 0 && given_seed != saved.seed()) fail("its seed was {}", saved.seed());
   const Plan& plan = run_.plan();
@@ -84,10 +92,6 @@ void Checkpointer::resume_from(const SnapshotData& snapshot, uint64_t given_seed
       fail("it was made with another value for the feed {}", quote(params[i].name));
     }
   }
-  inputs_.restore(saved);
-  saved_ = decode_blocks(run_, snapshot);
-  header_.set_seed(saved.seed());
-  header_.set_elapsed_ms(saved.elapsed_ms());
 }
 
 void Checkpointer::make_saved_blocks(runtime::Worker& worker, runtime::Scope& root,
@@ -129,14 +133,13 @@ runtime::Time Checkpointer::advance(runtime::Worker*& worker, runtime::Scope& ro
   // A request comes without a wake-up, so it is looked for this often.
   constexpr runtime::Time kIdleLook = 20'000'000;
   constexpr runtime::Time kHoldingLook = 200'000;
-  constexpr double kLongestHoldMs = 5000;
   runtime::Scheduler& scheduler = worker->scheduler();
   const runtime::Time now = scheduler.now();
   if (!due_) due_ = every_ ? runtime::after_ms(now, every_->count() * 1000) : runtime::kNever;
   const bool last = last_;
   if (!last && now < *due_) return std::min(*due_, now + kIdleLook);
   run_.set_holding(true);
-  if (!holding_since_) holding_since_ = now;
+  if (!holding_since_) holding_since_ = last_step_seen_ = now;
 
   std::optional<SnapshotData> snapshot;
   std::string trouble;
@@ -146,16 +149,11 @@ runtime::Time Checkpointer::advance(runtime::Worker*& worker, runtime::Scope& ro
     } catch (const std::exception& error) {
       trouble = error.what();
     }
-    if (!snapshot && trouble.empty() && now >= runtime::after_ms(*holding_since_, kLongestHoldMs)) {
-      std::vector<FoundBlock> busy = all_blocks(root);
-      std::erase_if(busy, at_rest);
-      trouble = fmt::format("some blocks did not come to a safe point within {} s\n{}",
-                            kLongestHoldMs / 1000, describe_blocks(run_.plan(), busy));
-    }
+    if (!snapshot && trouble.empty()) trouble = reason_to_give_up(root, now);
     if (!last && (snapshot || !trouble.empty())) release(*worker, root);
   });
   if (!snapshot && trouble.empty())
-    return now + std::max(kHoldingLook, (now - *holding_since_) / 4);
+    return now + std::clamp((now - *holding_since_) / 4, kHoldingLook, kIdleLook);
   const double paused_ms = static_cast<double>(scheduler.now() - *holding_since_) / 1e6;
 
   if (snapshot) trouble = write(worker, *snapshot);
@@ -174,12 +172,27 @@ runtime::Time Checkpointer::advance(runtime::Worker*& worker, runtime::Scope& ro
   return scheduler.now();
 }
 
+std::string Checkpointer::reason_to_give_up(runtime::Scope& root, runtime::Time now) {
+  // A long row of kernels will end, but one kernel may wait for ever on a pipe, or on a held block.
+  constexpr double kSecondsWithoutStep = 5;
+  constexpr double kSecondsInAll = 60;
+  const uint64_t steps = run_.steps_while_holding;
+  if (std::exchange(steps_seen_, steps) != steps) last_step_seen_ = now;
+  const bool stalled = now >= runtime::after_ms(last_step_seen_, kSecondsWithoutStep * 1000);
+  if (!stalled && now < runtime::after_ms(*holding_since_, kSecondsInAll * 1000)) return "";
+  std::vector<FoundBlock> busy = all_blocks(root);
+  std::erase_if(busy, at_rest);
+  return fmt::format("some blocks did not come to a safe point within {} s\n{}",
+                     stalled ? kSecondsWithoutStep : kSecondsInAll,
+                     describe_blocks(run_.plan(), busy));
+}
+
 std::optional<SnapshotData> Checkpointer::capture(runtime::Scope& root) {
   // A run that is ending has nothing to resume.
   if (run_.cancelled()) return std::nullopt;
   const std::vector<FoundBlock> found = all_blocks(root);
   if (!std::ranges::all_of(found, at_rest)) return std::nullopt;
-  SnapshotData snapshot{header_, {}};
+  SnapshotData snapshot;
   snapshot.message.set_elapsed_ms(run_.now_ms());
   inputs_.save(snapshot.message);
   capture_blocks(run_, found, snapshot);
@@ -204,7 +217,7 @@ void Checkpointer::release(runtime::Worker& worker, runtime::Scope& root) {
 
 std::string Checkpointer::write(runtime::Worker*& worker, const SnapshotData& snapshot) {
   try {
-    run_.engine().blocking.run(worker, run_, [&] { folder_.write(snapshot); });
+    run_.engine().blocking.run(worker, run_, [&] { folder_.write(header_, snapshot); });
     return "";
   } catch (const std::exception& error) {
     return error.what();

@@ -5,6 +5,7 @@
 #include <optional>
 #include <unordered_map>
 
+#include "executor/snapshot/folder.h"
 #include "executor/snapshot/input_files.h"
 #include "executor/snapshot/state.h"
 #include "sluice/executor.h"
@@ -19,11 +20,12 @@ namespace sluice {
 class Checkpointer {
  public:
   // Throws InvalidInput if the run cannot be saved, or if the folder or its snapshot is refused.
-  Checkpointer(RunState& run, const RunOptions& options, std::span<const Value> arguments);
+  // If it resumes, it drops the `arguments`: the snapshot has what is still needed of them.
+  Checkpointer(RunState& run, const RunOptions& options, std::vector<Value>& arguments);
 
   // The seed and the time on the run's clock to begin with.
   uint64_t seed() const { return header_.seed(); }
-  double elapsed_ms() const { return header_.elapsed_ms(); }
+  double elapsed_ms() const { return elapsed_ms_; }
   // The entry block first, all in their scopes but not yet ready; none if the run starts afresh.
   // If memory runs out, `made` has those so far.
   void make_saved_blocks(runtime::Worker& worker, runtime::Scope& root, std::vector<Block*>& made);
@@ -40,7 +42,9 @@ class Checkpointer {
   runtime::Time advance(runtime::Worker*& worker, runtime::Scope& root);
 
  private:
-  void resume_from(const SnapshotData& snapshot, uint64_t given_seed);
+  void check_same_run(const proto::Snapshot& saved, uint64_t given_seed) const;
+  // Returns why no snapshot can be taken, or nothing while the blocks may yet come to rest.
+  std::string reason_to_give_up(runtime::Scope& root, runtime::Time now);
   std::optional<SnapshotData> capture(runtime::Scope& root);
   void release(runtime::Worker& worker, runtime::Scope& root);
   // Returns what to tell the user.
@@ -49,6 +53,7 @@ class Checkpointer {
   RunState& run_;
   const std::optional<Seconds> every_;
   proto::Snapshot header_;  // What all of the run's snapshots have in common.
+  double elapsed_ms_ = 0;
   SnapshotFolder folder_;
   InputFiles inputs_;
   std::vector<SavedBlock> saved_;
@@ -60,6 +65,8 @@ class Checkpointer {
   std::atomic<bool> last_{false};
   std::optional<runtime::Time> due_;
   std::optional<runtime::Time> holding_since_;
+  runtime::Time last_step_seen_ = 0;
+  uint64_t steps_seen_ = 0;
 };
 
 }  // namespace sluice

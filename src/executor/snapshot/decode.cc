@@ -3,10 +3,8 @@
 #include "base/fail.h"
 #include "base/text.h"
 #include "executor/run_state.h"
+#include "executor/snapshot/decode_values.h"
 #include "executor/snapshot/state.h"
-#include "kernels/registry.h"
-#include "tensor/dtype.h"
-#include "tensor/type_rules.h"
 
 namespace sluice {
 namespace {
@@ -25,11 +23,11 @@ class Decoder {
  public:
   using Saved = proto::Snapshot;
 
-  Decoder(RunState& run, const SnapshotData& snapshot)
+  Decoder(RunState& run, SnapshotData& snapshot)
       : run_(run),
         plan_(run.plan()),
-        snapshot_(snapshot),
-        channels_(snapshot.message.channels_size()),
+        saved_(snapshot.message),
+        values_(run, snapshot, [this](const std::string& path) { return origin_at(path); }),
         slots_(plan_.blocks.size()) {
     for (const Instruction& instruction : plan_.code) {
       SiteId site = plan_.site_of(&instruction);
@@ -68,12 +66,13 @@ class Decoder {
   }
 
   void restore_link(const Saved::HalfOpenLink& saved) {
-    if (saved.channel() >= channels_.size()) fail("a channel is missing");
-    const Op& at = op(snapshot_.message.channels(static_cast<int>(saved.channel())).created_by());
+    if (std::cmp_greater_equal(saved.channel(), saved_.channels_size()))
+      fail("a channel is missing");
+    const Op& at = op(saved_.channels(static_cast<int>(saved.channel())).created_by());
     const proto::OpDesc& opener = *plan_.sites[at.site].op;
     if (!opener.has_link_open()) fail("a link was not made by link_open");
     const LinkName& link = plan_.link_names.at(opener.link_open().name());
-    const Value restored = channel(saved.channel(), link.type);
+    const Value restored = values_.channel(saved.channel(), link.type);
     run_.own_links().open(link.number, saved.sends(),
                           [&] { return Ref<TypedChannel>::share(Access::object(restored)); });
   }
@@ -132,89 +131,31 @@ class Decoder {
     std::vector<std::pair<const SavedSlot*, Value>> result;
     for (const Saved::Variable& variable : frame.variables()) {
       const SavedSlot* target = slot(Part::kVariable, variable.name());
-      result.emplace_back(target, value(variable.value(), target->type));
+      result.emplace_back(target, values_.value(variable.value(), target->type));
     }
     for (const Saved::Loop& loop : frame.loops()) {
       if (loop.turns() != 0) result.emplace_back(slot(Part::kTurns, loop.op()), loop.turns());
       if (loop.count() != 0) result.emplace_back(slot(Part::kCount, loop.op()), loop.count());
       if (!loop.has_channel()) continue;
       const SavedSlot* target = slot(Part::kChannel, loop.op());
-      result.emplace_back(target, channel(loop.channel(), target->type));
+      result.emplace_back(target, values_.channel(loop.channel(), target->type));
     }
     return result;
   }
 
-  Tensor tensor(const Saved::Tensor& saved) const {
-    if (saved.buffer() >= snapshot_.buffers.size()) fail("a tensor has no buffer");
-    return view(snapshot_.buffers[saved.buffer()],
-                Shape(std::span(saved.shape().data(), saved.shape_size())), saved.first());
-  }
-
-  Value value(const Saved::Value& saved, const Type& type) {
-    if (saved.has_tensor()) {
-      Tensor found = tensor(saved.tensor());
-      if (same_but_for_sizes(Type(found.dtype(), found.shape()), type)) return found;
-    } else if (!SlotType(type).is_object) {
-      const bool real = is_float(type.dtype());
-      if (real && saved.has_real()) return to_value({.real = saved.real()}, type);
-      if (!real && saved.has_integer()) return to_value({.integer = saved.integer()}, type);
-    } else if (type.kind() == Type::Kind::kChannel && saved.has_channel()) {
-      return channel(saved.channel(), type);
-    } else if (type.kind() == Type::Kind::kList && saved.has_list()) {
-      std::vector<Value> items;
-      for (const auto& item : saved.list().values())
-        items.push_back(value(item, type.elements()[0]));
-      return Value::list(std::move(items));
-    } else if (type.kind() == Type::Kind::kResource) {
-      if (!saved.has_resource()) return zero_of(type);
-      std::vector<Tensor> parts;
-      for (const auto& part : saved.resource().values()) parts.push_back(tensor(part.tensor()));
-      return plan_.kernels->resource(type.resource_kind())(parts);
-    }
-    fail("a value is not the {} that it should be", to_string(type));
-  }
-
-  Value channel(uint32_t number, const Type& type) {
-    if (number >= channels_.size()) fail("a channel is missing");
-    if (!channels_[number].has_value()) {
-      channels_[number] = make_channel(snapshot_.message.channels(static_cast<int>(number)), type);
-    }
-    return conform(channels_[number], type);
-  }
-
-  Value make_channel(const Saved::Channel& saved, const Type& type) {
-    if (saved.created_by().empty()) return zero_of(type);
-    const std::vector<const Instruction*>& code = op(saved.created_by()).code;
+  std::shared_ptr<const ChannelOrigin> origin_at(const std::string& path) const {
+    const std::vector<const Instruction*>& code = op(path).code;
     const auto create = std::ranges::find_if(code, [](const Instruction* instruction) {
       return instruction->opcode == Opcode::kCreate || instruction->opcode == Opcode::kLink;
     });
-    if (create == code.end() || plan_.channels[(*create)->c]->type != type ||
-        std::cmp_greater(saved.messages_size(), saved.capacity())) {
-      fail("a channel does not fit {}", saved.created_by());
-    }
-    Ref<TypedChannel> made = run_.make_channel(plan_.channels[(*create)->c], saved.capacity());
-    for (const Saved::Values& message : saved.messages()) {
-      if (message.values_size() != std::ssize(type.elements())) fail("a message is incomplete");
-      std::vector<Value> parts;
-      for (const Type& element : type.elements()) {
-        parts.push_back(value(message.values(static_cast<int>(parts.size())), element));
-        check_sizes(parts.back(), element);
-      }
-      std::vector<Word> words(made->origin().width);
-      for (size_t i = 0; i < parts.size(); ++i) {
-        words[i] = to_word(std::move(parts[i]), type.elements()[i]);
-      }
-      made->attempt(nullptr, {{}, nullptr, made.get(), {words.data()}, true, false});
-    }
-    if (saved.closed()) made->close(nullptr);
-    return Access::adopt(type.kind(), made.leak());
+    return create == code.end() ? nullptr : plan_.channels[(*create)->c];
   }
 
   RunState& run_;
   const Plan& plan_;
-  const SnapshotData& snapshot_;
+  const Saved& saved_;
   std::unordered_map<std::string, Op> ops_;
-  std::vector<Value> channels_;
+  ValueDecoder values_;
   std::vector<Slots> slots_;  // By block, made on first use.
 };
 
@@ -260,7 +201,7 @@ void keep_live_values(const Plan& plan, std::span<SavedBlock> blocks) {
 
 }  // namespace
 
-std::vector<SavedBlock> decode_blocks(RunState& run, const SnapshotData& snapshot) {
+std::vector<SavedBlock> decode_blocks(RunState& run, SnapshotData& snapshot) {
   Decoder decoder(run, snapshot);
   for (const auto& link : snapshot.message.links()) decoder.restore_link(link);
   std::vector<SavedBlock> blocks;

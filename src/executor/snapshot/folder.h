@@ -5,21 +5,10 @@
 #include <map>
 #include <optional>
 #include <string>
-#include <vector>
 
-#include "sluice/snapshot.pb.h"
-#include "sluice/tensor.h"
+#include "executor/snapshot/file.h"
 
 namespace sluice {
-
-inline constexpr uint32_t kSnapshotVersion = 1;
-
-// A snapshot in memory. Its buffers are shared with the running program, which copies one before
-// it writes to it.
-struct SnapshotData {
-  proto::Snapshot message;
-  std::vector<Tensor> buffers;
-};
 
 // The folder of one run's snapshots, which it keeps other runs out of.
 class SnapshotFolder {
@@ -33,9 +22,10 @@ class SnapshotFolder {
   void unlock() const;
   bool empty() const { return files_.empty(); }
   // Passes over damaged ones, with a warning for each. Throws InvalidInput for a newer format.
-  std::optional<SnapshotData> read_newest(const std::function<void(const std::string&)>& warn);
-  // Then removes all but this one and the last that was read or written. Throws Error.
-  void write(const SnapshotData& snapshot);
+  std::optional<SnapshotReader> open_newest(const std::function<void(const std::string&)>& warn);
+  // As write_snapshot(). Only if that succeeds does it remove the others, except the last that was
+  // read or written.
+  void write(const proto::Snapshot& header, const SnapshotData& snapshot);
   // The last that was read or written.
   const std::filesystem::path& newest() const { return files_.at(last_good_); }
 

@@ -3,10 +3,9 @@
 
 #include <optional>
 #include <span>
-#include <unordered_map>
 #include <vector>
 
-#include "executor/snapshot/folder.h"
+#include "executor/snapshot/file.h"
 #include "executor/stuck.h"
 
 namespace sluice {
@@ -31,8 +30,8 @@ struct SavedBlock {
   std::optional<double> ms_left;
 };
 
-// Also restores the run's half-open links. Throws Error if the snapshot does not fit the run's
-// plan.
-std::vector<SavedBlock> decode_blocks(RunState& run, const SnapshotData& snapshot);
+// Also restores the run's half-open links. It takes the buffers and the channels' contents out of
+// the snapshot. Throws Error if the snapshot does not fit the run's plan.
+std::vector<SavedBlock> decode_blocks(RunState& run, SnapshotData& snapshot);
 
 }  // namespace sluice

@@ -16,6 +16,14 @@ int64_t list_position(int64_t position, size_t items, bool inserting) {
   return position < 0 ? position + length : position;
 }
 
+// The work of changing the list at `position`: a shared list is copied, and later items shift.
+void charge_list_change(KernelContext& context, int64_t position) {
+  constexpr int64_t kWorkPerCopiedItem = 16;  // Each takes two atomic writes.
+  const int64_t length = std::ssize(context.value(0).items());
+  const bool shared = !Access::object(context.value(0))->unique();
+  context.host().charge(shared ? length * kWorkPerCopiedItem : length - position);
+}
+
 std::vector<Type> infer_empty_list(const InferContext& context) {
   const Attrs& attrs = context.attrs;
   const std::optional<Type> known = context.assigned.empty() ? std::nullopt : context.assigned[0];
@@ -50,6 +58,7 @@ void insert_in_list(KernelContext& context) {
   const size_t length = context.value(0).items().size();
   const int64_t position = context.arg_count() > 2 ? list_position(context.integer(2), length, true)
                                                    : static_cast<int64_t>(length);
+  charge_list_change(context, position);
   Value list = context.take(0);
   std::vector<Value>& items = writable_items(list, 1);
   items.insert(items.begin() + position, context.take(1));
@@ -59,6 +68,7 @@ void insert_in_list(KernelContext& context) {
 void erase_from_list(KernelContext& context) {
   const int64_t position = list_position(context.arg_count() > 1 ? context.integer(1) : -1,
                                          context.value(0).items().size(), false);
+  charge_list_change(context, position);
   Value list = context.take(0);
   std::vector<Value>& items = writable_items(list);
   items.erase(items.begin() + position);
@@ -85,6 +95,7 @@ std::vector<Type> infer_joined_list(const InferContext& context) {
 void join_list(KernelContext& context) {
   const std::span<const Value> items = context.value(0).items();
   if (items.empty()) fail("the list is empty");
+  context.host().charge(std::ssize(items));
   const int axis = joining_axis(context.attrs(), items[0].tensor().shape().rank());
   context.set(0, concatenate(context, items, axis, context.attrs().flag("new_axis")));
 }

@@ -1,0 +1,97 @@
+// When a run looks for stuck blocks, and what it does about those that it finds.
+#include <algorithm>
+
+#include "base/text.h"
+#include "executor/ranks/remote.h"
+#include "executor/run_state.h"
+
+namespace sluice {
+namespace {
+
+bool has_entry_block(const std::vector<FoundBlock>& blocks) {
+  return std::ranges::any_of(
+      blocks, [](const FoundBlock& found) { return found.block->started_at() == Block::kEntry; });
+}
+
+}  // namespace
+
+std::optional<std::vector<FoundBlock>> RunState::stuck_among(
+    const std::vector<FoundBlock>& all) const {
+  std::vector<Object*> held(fed_channels_.size());
+  std::ranges::transform(fed_channels_, held.begin(), Access::object);
+  const size_t fed = held.size();
+  for (const OwnLinks::Half& half : own_links_.half_open()) {
+    held.push_back(Access::object(half.channel));
+  }
+  std::optional<std::vector<FoundBlock>> stuck = find_stuck(all, held);
+  if (!stuck || held.size() == fed || stuck->size() == all.size()) return stuck;
+  // Any block that can go on may yet open the other end of a link.
+  return find_stuck(all, std::span(held).first(fed));
+}
+
+void RunState::look_for_stuck_blocks(runtime::Worker& worker) {
+  // A search takes time in proportion to the blocks, so it is rationed: generously while the entry
+  // block waits, since then the run may be deadlocked, and otherwise a warning is all it can give.
+  constexpr runtime::Time kCostPerBlock = 300;
+  constexpr runtime::Time kLongestSuspense = 1'000'000'000;
+  const runtime::Time cost = live_blocks * kCostPerBlock;
+  {
+    const std::lock_guard lock(ending_mutex_);
+    if (entry_block_ == nullptr) return;
+    const runtime::Time pause =
+        entry_block_->waiting() ? std::min(50 * cost, kLongestSuspense) : 500 * cost;
+    if (scheduler->now() - last_search_ < pause && !report_by_) return;
+  }
+  scheduler->stop_world(worker, [&] {
+    const std::vector<FoundBlock> all = all_blocks(blocks_);
+    const std::optional<std::vector<FoundBlock>> stuck = stuck_among(all);
+    if (!stuck) return;
+    if (has_entry_block(*stuck)) return report_deadlock(worker, all, *stuck);
+    report_by_.reset();
+    warn_of_leaks(*stuck);
+  });
+  last_search_ = scheduler->now();
+}
+
+void RunState::report_deadlock(runtime::Worker& worker, const std::vector<FoundBlock>& all,
+                               const std::vector<FoundBlock>& stuck) {
+  // A block that still runs may be about to fail, and its message would be the better one. So may
+  // a rank that has let go of a link.
+  constexpr runtime::Time kGrace = 800'000'000;
+  constexpr runtime::Time kGraceForPeer = 5'000'000'000;
+  std::vector<Ref<TypedChannel>> remotes = awaited_remotes(stuck);
+  if (!remotes.empty()) {
+    // While those are held they count as served, so what is still stuck is no other rank's fault.
+    const std::optional<std::vector<FoundBlock>> still_stuck = stuck_among(all);
+    if (!still_stuck) return;
+    if (has_entry_block(*still_stuck)) remotes.clear();
+  }
+  const bool peer_runs = std::ranges::any_of(
+      remotes, [](const auto& channel) { return Remote::of(*channel)->peer_runs(); });
+  if (!report_by_) report_by_ = scheduler->now() + (peer_runs ? kGraceForPeer : kGrace);
+  if ((stuck.size() < all.size() || peer_runs) && scheduler->now() < *report_by_) return;
+  if (!remotes.empty()) {
+    const RunError reason(fmt::format("error: block {} waits in vain for {}\n{}",
+                                      quote(options_.entry), Remote::of(*remotes[0])->describe(),
+                                      describe_blocks(*plan_, stuck)));
+    return stop(&worker, std::make_exception_ptr(reason));
+  }
+  const Deadlock reason(fmt::format("error: deadlock: block {} can never end\n{}",
+                                    quote(options_.entry), describe_blocks(*plan_, stuck)));
+  stop(&worker, std::make_exception_ptr(reason));
+}
+
+void RunState::warn_of_leaks(const std::vector<FoundBlock>& stuck) {
+  // Blocks left over in a run's last moments deserve no warning, so it takes two searches.
+  std::vector<FoundBlock> leaked;
+  for (const FoundBlock& found : stuck) {
+    uint8_t& times = found.block->times_found_stuck;
+    if (!found.will_be_cancelled && times < 2 && ++times == 2) leaked.push_back(found);
+  }
+  if (leaked.empty()) return;
+  engine_.log(LogLevel::kWarning,
+              fmt::format("warning: {} can never go on\n{}", counted(std::ssize(leaked), "block"),
+                          describe_blocks(*plan_, leaked)));
+}
+
+}  // namespace sluice
