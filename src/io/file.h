@@ -22,7 +22,7 @@ FileHandle open_to_read(const std::filesystem::path& file);
 // Reads pipes too. Throws InvalidInput if the file cannot be read or holds over `limit` bytes.
 std::string read_file(const std::filesystem::path& file, int64_t limit);
 
-// Replaces a file all at once: until commit() has returned, the old one is untouched, and a failure
+// Replaces a file all at once: until commit(), the old one is untouched, and a failure
 // leaves nothing behind. A link is followed and permissions are kept. What cannot be replaced, such
 // as a pipe or a terminal, is written directly. Throws Error.
 class AtomicFile {
@@ -33,6 +33,8 @@ class AtomicFile {
   ~AtomicFile();
 
   void write(std::string_view bytes);
+  // Once it returns, the new file survives a power cut. If only the sync of the folder fails, it
+  // throws with the new file in place.
   void commit();
 
   // The name of the file that one with this name was to replace, if it is a temporary. A process
@@ -40,6 +42,7 @@ class AtomicFile {
   static std::optional<std::string> target_of(std::string_view name);
 
  private:
+  void sync_folder() const;
   [[noreturn]] void fail_with_errno() const;
 
   std::filesystem::path name_;
