@@ -25,6 +25,8 @@ Tensor read_tensor(InputFile input, const LoadOptions& options, const std::strin
 struct Member {
   std::string name;  // Within its group.
   Type type;
+  // Other names of a tied tensor. The file may hold it under any of them, or equally under several.
+  std::vector<std::string> aliases = {};
 };
 
 // A safetensors file must hold just these members, named with or without "GROUP." in front; with

@@ -47,7 +47,7 @@ Tensor read_one_of_group(InputFile& input, const LoadOptions& options,
     input.refuse(
         fmt::format("{} where one is asked for; name it", counted(std::ssize(names), "tensor")));
   }
-  return reader.read(names)[0];
+  return read_named(input, reader, names)[0];
 }
 
 Tensor read_image(InputFile& input, const std::optional<Type>& type) {
@@ -86,8 +86,9 @@ std::vector<Tensor> read_csv_members(InputFile input, std::span<const Member> me
   }
   std::vector<Tensor> tensors = reader.read(selections, kAllRows);
   for (size_t i = 0; i < members.size(); ++i) {
-    const auto& [name, type] = members[i];
-    tensors[i] = conform(reader.input(), with_rank_of(tensors[i], type), type, quote(name));
+    const Type& type = members[i].type;
+    tensors[i] =
+        conform(reader.input(), with_rank_of(tensors[i], type), type, quote(members[i].name));
   }
   return tensors;
 }
@@ -157,24 +158,7 @@ std::vector<Tensor> read_members(InputFile input, std::span<const Member> member
   if (format == FileFormat::kCsv) return read_csv_members(std::move(input), members, options);
   if (format != FileFormat::kSafetensors) input.refuse("a group needs a safetensors or CSV file");
   SafetensorsReader reader(input);
-  const std::vector<std::string> stored = reader.names();
-  const bool prefixed =
-      !members.empty() && std::ranges::binary_search(stored, group + "." + members[0].name);
-  const std::string prefix = prefixed ? group + "." : "";
-  std::vector<std::string> names;
-  for (const Member& member : members) names.push_back(prefix + member.name);
-  std::vector<Tensor> tensors = reader.read(names);
-  for (size_t i = 0; i < members.size(); ++i) {
-    tensors[i] = conform(input, tensors[i], members[i].type, quote(names[i]));
-  }
-  // A tensor left over means another model, whose weights would load in part and work badly.
-  std::ranges::sort(names);
-  for (const std::string& name : stored) {
-    if (!name.starts_with(prefix) || std::ranges::binary_search(names, name)) continue;
-    input.refuse(
-        fmt::format("the file also holds {}, which the group has no place for", quote(name)));
-  }
-  return tensors;
+  return read_group_members(input, reader, members, group);
 }
 
 Tensor load_tensor(const std::filesystem::path& file, const LoadOptions& options) {
@@ -186,7 +170,7 @@ NamedTensors load_group(const std::filesystem::path& file) {
   SafetensorsReader reader(input);
   const std::vector<std::string> names = reader.names();
   NamedTensors group;
-  for (Tensor& tensor : reader.read(names))
+  for (Tensor& tensor : reader.read_distinct(names))
     group.emplace_back(names[group.size()], std::move(tensor));
   return group;
 }

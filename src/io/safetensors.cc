@@ -57,26 +57,45 @@ SafetensorsEntry strings_entry(const Json& text) {
                             object.at("values").get<std::vector<std::string>>())};
 }
 
-std::map<std::string, SafetensorsEntry> parse_entries(const std::string& text) {
-  size_t keys = 0;
-  const Json header = Json::parse(text, [&](int depth, Json::parse_event_t event, Json&) {
-    if (depth > 3) fail("it nests too deeply");
-    keys += depth == 1 && event == Json::parse_event_t::key;
+// A pass before any tree is built, which would hide a repeated name and nest without bound. A
+// callback of Json::parse could do this too, but takes quadratic time.
+class HeaderCheck final : public Json::json_sax_t {
+ public:
+  size_t names() const { return names_; }
+
+  bool start_object(size_t /*size*/) override { return enter(); }
+  bool start_array(size_t /*size*/) override { return enter(); }
+  bool end_object() override { return leave(); }
+  bool end_array() override { return leave(); }
+  bool key(std::string& /*name*/) override {
+    names_ += depth_ == 1;
     return true;
-  });
-  if (!header.is_object()) fail("it is not a JSON object");
-  if (keys != header.size()) fail("it names a tensor twice");
-  std::map<std::string, SafetensorsEntry> entries;
-  for (const auto& [name, value] : header.items()) {
-    if (name != kMetadataKey) entries[name] = tensor_entry(value);
   }
-  if (!header.contains(kMetadataKey)) return entries;
-  for (const auto& [key, value] : header[kMetadataKey].items()) {
-    if (!key.starts_with(kStringsPrefix)) continue;
-    entries.emplace(key.substr(kStringsPrefix.size()), strings_entry(value));
+  bool parse_error(size_t /*offset*/, const std::string& /*token*/,
+                   const Json::exception& /*error*/) override {
+    return false;  // Building the tree reports it.
   }
-  return entries;
-}
+  bool null() override { return true; }
+  bool boolean(bool /*value*/) override { return true; }
+  bool number_integer(int64_t /*value*/) override { return true; }
+  bool number_unsigned(uint64_t /*value*/) override { return true; }
+  bool number_float(double /*value*/, const std::string& /*text*/) override { return true; }
+  bool string(std::string& /*value*/) override { return true; }
+  bool binary(Json::binary_t& /*value*/) override { return true; }
+
+ private:
+  bool enter() {
+    if (++depth_ > 4) fail("it nests too deeply");
+    return true;
+  }
+  bool leave() {
+    --depth_;
+    return true;
+  }
+
+  int depth_ = 0;
+  size_t names_ = 0;
+};
 
 Json sizes_of(const Tensor& tensor) {
   return std::vector<int64_t>(tensor.shape().begin(), tensor.shape().end());
@@ -93,7 +112,7 @@ SafetensorsReader::SafetensorsReader(InputFile& input) : input_(input) {
   const std::string text = input.read_string(static_cast<int64_t>(length), "the header");
   data_offset_ = input.offset();
   try {
-    entries_ = parse_entries(text);
+    parse_header(text);
   } catch (const std::exception& error) {
     if (is_out_of_memory(error)) throw;
     const std::string_view cause = error.what();
@@ -120,6 +139,34 @@ std::vector<std::string> SafetensorsReader::names() const {
   return names;
 }
 
+void SafetensorsReader::parse_header(const std::string& text) {
+  HeaderCheck check;
+  Json::sax_parse(text, &check);
+  const Json header = Json::parse(text);
+  if (!header.is_object()) fail("it is not a JSON object");
+  if (check.names() != header.size()) fail("it names a tensor twice");
+  for (const auto& [name, value] : header.items()) {
+    if (name != kMetadataKey) entries_[name] = tensor_entry(value);
+  }
+  if (!header.contains(kMetadataKey)) return;
+  for (const auto& [key, value] : header[kMetadataKey].items()) {
+    if (key.starts_with(kStringsPrefix)) {
+      entries_.emplace(key.substr(kStringsPrefix.size()), strings_entry(value));
+    } else if (value.is_string()) {
+      metadata_[key] = value.get<std::string>();
+    }
+  }
+}
+
+// safetensors' save_model() keeps a tied tensor once, and maps its other names to it in the
+// metadata.
+std::string SafetensorsReader::stored_name(const std::string& name) const {
+  const auto tie = metadata_.find(name);
+  const bool is_tied =
+      tie != metadata_.end() && !entries_.contains(name) && entries_.contains(tie->second);
+  return is_tied ? tie->second : name;
+}
+
 Tensor SafetensorsReader::read_entry(const std::string& name, const Entry& entry) {
   if (entry.strings.has_value()) return entry.strings;
   const auto type = safetensors_types().find(entry.dtype);
@@ -137,16 +184,12 @@ Tensor SafetensorsReader::read_entry(const std::string& name, const Entry& entry
   return read_stored(input_, type->second, entry.shape);
 }
 
-std::vector<Tensor> SafetensorsReader::read(std::span<const std::string> names) {
+std::vector<Tensor> SafetensorsReader::read_distinct(std::span<const std::string> names) {
   // In the file's order, since a gzipped one cannot go back.
   std::vector<std::tuple<int64_t, int64_t, size_t>> order;
   for (size_t i = 0; i < names.size(); ++i) {
-    const auto entry = entries_.find(names[i]);
-    if (entry == entries_.end()) {
-      input_.refuse(
-          fmt::format("no tensor {}{}", quote(names[i]), suggest(names[i], this->names())));
-    }
-    order.emplace_back(entry->second.begin, entry->second.end, i);
+    const Entry& entry = entries_.at(names[i]);
+    order.emplace_back(entry.begin, entry.end, i);
   }
   std::ranges::sort(order);
   std::vector<Tensor> tensors(names.size());

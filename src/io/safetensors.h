@@ -7,20 +7,20 @@
 #include <string>
 #include <vector>
 
+#include "io/group.h"
 #include "io/output.h"
 #include "io/stored.h"
 #include "sluice/tensor_files.h"
 
 namespace sluice {
 
-class SafetensorsReader {
+class SafetensorsReader final : public GroupReader {
  public:
   explicit SafetensorsReader(InputFile& input);
 
-  // Sorted.
-  std::vector<std::string> names() const;
-  // In the order of `names`. Reads nothing else where the file allows. Call it once.
-  std::vector<Tensor> read(std::span<const std::string> names);
+  std::vector<std::string> names() const override;
+  std::string stored_name(const std::string& name) const override;
+  std::vector<Tensor> read_distinct(std::span<const std::string> names) override;
 
   struct Entry {
     std::string dtype;
@@ -31,10 +31,12 @@ class SafetensorsReader {
   };
 
  private:
+  void parse_header(const std::string& text);
   Tensor read_entry(const std::string& name, const Entry& entry);
 
   InputFile& input_;
   std::map<std::string, Entry> entries_;
+  std::map<std::string, std::string> metadata_;
   int64_t data_offset_ = 0;
   int64_t data_bytes_ = 0;
 };

@@ -44,7 +44,7 @@ Value load_list(InputFile input, const Type& item) {
   std::vector<std::string> names = reader.names();
   for (size_t i = 0; i < names.size(); ++i) names[i] = std::to_string(i);
   std::vector<Value> items;
-  for (const Tensor& tensor : reader.read(names)) {
+  for (const Tensor& tensor : read_named(input, reader, names)) {
     items.emplace_back(conform(input, tensor, item, fmt::format("item {}", items.size())));
   }
   return Value::list(std::move(items));

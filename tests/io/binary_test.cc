@@ -5,6 +5,7 @@
 #include <random>
 
 #include "io/array.h"
+#include "io/formats.h"
 #include "sluice/tensor_files.h"
 #include "support/outcome.h"
 #include "support/scratch.h"
@@ -154,6 +155,18 @@ TEST_F(BinaryFiles, SafetensorsAreReadByNameAndCheckedWhole) {
         loaded("a.safetensors", safetensors_file("{" + entries + "}", {1, 2}), {.names = {"a"}}),
         expected));
   }
+}
+
+TEST_F(BinaryFiles, TiesInTheMetadataOfSafetensorsAreFollowed) {
+  const std::string bytes = gzipped(safetensors_file(
+      R"({"__metadata__":{"head":"table","format":"pt"},"table":{"dtype":"U8","shape":[],"data_offsets":[0,1]}})",
+      {9}));
+  EXPECT_EQ(loaded("a.safetensors.gz", bytes, {.names = {"head"}}), "UINT8 9");
+  EXPECT_TRUE(
+      says(loaded("a.safetensors.gz", bytes, {.names = {"format"}}), "no tensor \"format\""));
+  const std::vector<Member> both = {{"head", DType::kUint8}, {"table", DType::kUint8}};
+  EXPECT_TRUE(read_members(InputFile(scratch_ / "a.safetensors.gz"), both, "", {}) ==
+              std::vector<Tensor>(2, uint8_t{9}));
 }
 
 TEST_F(BinaryFiles, WrittenBytesAreThoseThatTheFormatsDescribe) {

@@ -56,6 +56,21 @@ TEST_F(FileKernels, AGroupIsSavedAndLoadedWhileAProgramRuns) {
       says(call_error("save", {scratch_ / "w.safetensors", 1, 2}), "0 names for 2 tensors"));
 }
 
+TEST_F(FileKernels, ATiedTensorLoadsFromAnyOfItsNames) {
+  const std::string file = scratch_ / "w.safetensors.gz";
+  auto loaded = [&](const NamedTensors& stored, const std::vector<std::string>& aliases) {
+    save_group(file, stored);
+    return gives("load_group", {file, 0}, {{"names", "in"}, {"group", "w"}, {"aliases", aliases}});
+  };
+  EXPECT_EQ(loaded({{"in", 1}}, {"out", "in"}), "INT32 1");
+  EXPECT_EQ(loaded({{"out", 2}}, {"out", "in"}), "INT32 2");
+  EXPECT_EQ(loaded({{"w.last", 3}, {"other", 0}}, {"out", "in", "last", "in"}), "INT32 3");
+  EXPECT_EQ(loaded({{"in", 4}, {"out", 4}}, {"out", "in"}), "INT32 4");
+  EXPECT_TRUE(says(loaded({{"in", 4}, {"out", 5}}, {"out", "in"}), "different values"));
+  EXPECT_TRUE(says(loaded({{"out", 2}}, {}), "no tensor \"in\""));
+  EXPECT_TRUE(says(loaded({{"in", 1}}, {"out"}), "pairs of an alias and a name"));
+}
+
 TEST_F(FileKernels, ADamagedItemClearsOkAndTheRunGoesOn) {
   const uint8_t pixel = 5;
   scratch_.write("a.png", png_bytes(1, 1, PNG_FORMAT_GRAY, &pixel));

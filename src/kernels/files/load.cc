@@ -1,4 +1,6 @@
 // Kernels that read or write a whole file, or list a folder.
+#include <map>
+
 #include "base/fail.h"
 #include "base/limits.h"
 #include "base/text.h"
@@ -43,11 +45,27 @@ Kernel load_kernel() {
   };
 }
 
+// For each name in the attribute's pairs, the others that are tied to it.
+std::map<std::string, std::vector<std::string>> aliases_by_name(const Attrs& attrs) {
+  const std::span<const std::string> pairs = attrs.texts("aliases");
+  if (pairs.size() % 2 != 0) {
+    fail("the attribute aliases holds pairs of an alias and a name, not {}",
+         counted(std::ssize(pairs), "string"));
+  }
+  std::map<std::string, std::vector<std::string>> aliases;
+  for (size_t i = 0; i < pairs.size(); i += 2) {
+    aliases[pairs[i + 1]].push_back(pairs[i]);
+    aliases[pairs[i]].push_back(pairs[i + 1]);
+  }
+  return aliases;
+}
+
 void compute_load_group(KernelContext& context) {
+  std::map<std::string, std::vector<std::string>> aliases = aliases_by_name(context.attrs());
   std::vector<Member> members;
   for (const std::string& name : context.attrs().texts("names")) {
     const Tensor& like = context.arg(static_cast<int>(members.size()) + 1);
-    members.push_back({name, Type(like.dtype(), like.shape())});
+    members.push_back({name, Type(like.dtype(), like.shape()), aliases[name]});
   }
   int out = 0;
   for (Tensor& tensor : read_members(open_for_kernel(context, context.text(0)), members,
@@ -61,9 +79,12 @@ Kernel load_group_kernel() {
       .name = "load_group",
       .doc = "The tensors of a safetensors file by their `names`, each typed and shaped as `like`.",
       .args = {{"path", Role::kText}, {"like", Role::kTensor, Count::kMany}},
-      .attrs = {{"names", AttrKind::kStrings}, {"group", AttrKind::kString, ""}},
+      .attrs = {{"names", AttrKind::kStrings},
+                {"group", AttrKind::kString, ""},
+                {"aliases", AttrKind::kStrings}},
       .infer = [](const InferContext& context) -> std::vector<Type> {
         check_one_name_each(context);
+        aliases_by_name(context.attrs);
         return {context.args.begin() + 1, context.args.end()};
       },
       .compute = compute_load_group,

@@ -1,0 +1,35 @@
+// Files that hold tensors by name.
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "io/formats.h"
+
+namespace sluice {
+
+class GroupReader {
+ public:
+  GroupReader() = default;
+  GroupReader(const GroupReader&) = delete;
+  GroupReader& operator=(const GroupReader&) = delete;
+  virtual ~GroupReader() = default;
+
+  // Sorted.
+  virtual std::vector<std::string> names() const = 0;
+  // The name that a tensor is stored under: its own, unless the file says that it shares another's.
+  virtual std::string stored_name(const std::string& name) const { return name; }
+  // In the order of `names`, which are stored and distinct. Call it once.
+  virtual std::vector<Tensor> read_distinct(std::span<const std::string> names) = 0;
+};
+
+// In the order of `names`. Reads nothing else where the file allows.
+std::vector<Tensor> read_named(const InputFile& input, GroupReader& reader,
+                               std::span<const std::string> names);
+
+// As read_members().
+std::vector<Tensor> read_group_members(const InputFile& input, GroupReader& reader,
+                                       std::span<const Member> members, const std::string& group);
+
+}  // namespace sluice
