@@ -4,6 +4,7 @@
 
 #include "executor/fixture.h"
 #include "support/outcome.h"
+#include "support/resume.h"
 #include "support/snapshot_file.h"
 
 namespace sluice::text {
@@ -82,6 +83,44 @@ TEST_F(CraftedSnapshot, WhatThisReleaseDoesNotKnowIsRefusedAndNotPassedOver) {
                      saved.mutable_buffers(0)->set_dtype(static_cast<proto::DType>(99));
                    }),
                    "unknown DType value 99"));
+}
+
+TEST(CraftedSnapshotTables, ANumberThatLeadsNowhereOrToAnotherTypeIsRefused) {
+  const std::string texts = "list { dtype: STRING }";
+  const Program holding =
+      program(op("constant", R"(out: "text" value { dtype: STRING strings: "hello" })") +
+              let("l", "sequence_construct", {"text"}) + let("x", "fill", {"1.0", "4"}) +
+              op("channel_create", R"(out: "c" capacity: 1 elements { )" + texts +
+                                       " } elements { " + kFloats + " }") +
+              send("c", {"l", "x"}) + sleep("1e6") + recv("c", {"l", "x"}) + print({"l", "x"}));
+  Resumed original(holding);
+  ASSERT_TRUE(original.stop_after(60, 0));
+  const std::string bytes = without_checksum(file_bytes(original.folder / kFirstSnapshot));
+
+  using Change = std::function<void(SnapshotFile&)>;
+  const auto held = [](SnapshotFile& f) { return f.message.mutable_channels(0)->mutable_held(); };
+  const auto item = [](SnapshotFile& f) { return f.message.mutable_lists(0); };
+  for (const auto& [change, part] : std::vector<std::pair<Change, std::string>>{
+           {[](SnapshotFile&) {}, "[hello] [1, 1, 1, 1]"},
+           {[&](SnapshotFile& f) { held(f)->set_words(0, 1); }, "a list is missing"},
+           {[&](SnapshotFile& f) { held(f)->set_words(1, -1); }, "a tensor is missing"},
+           {[&](SnapshotFile& f) { held(f)->add_words(0); }, "a message is incomplete"},
+           {[&](SnapshotFile& f) { held(f)->MergeFrom(Saved::Words(*held(f))); }, "does not fit"},
+           {[&](SnapshotFile& f) { item(f)->set_words(0, held(f)->words(1)); }, "not the STRING"},
+           {[](SnapshotFile& f) { f.message.mutable_tensors(0)->set_buffer(2); },
+            "a buffer is missing"},
+           {[](SnapshotFile& f) { f.message.mutable_buffers(0)->set_count(1'000'000'000); },
+            "cut short"},
+           {[](SnapshotFile& f) { f.buffers += "x"; }, "after its last buffer"}}) {
+    SnapshotFile file = *SnapshotFile::parse(bytes);
+    file.message.mutable_blocks(0)->set_ms_left(0);
+    change(file);
+    Resumed resumed(holding);
+    resumed.folder.write(kFirstSnapshot, with_checksum(file.bytes()));
+    Executor executor({.workers = 1});
+    const std::string outcome = outcome_of<InvalidInput>([&] { resumed.finish(executor); });
+    EXPECT_TRUE(says(resumed.output + outcome, part));
+  }
 }
 
 }  // namespace

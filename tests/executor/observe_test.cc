@@ -152,5 +152,15 @@ TEST_P(ObserveTest, ALiveRunCanBeDescribedAndGoesOn) {
   EXPECT_EQ(running.describe(), "no block is running");
 }
 
+TEST(CallbackTest, WhateverACallbackThrowsFailsTheRun) {
+  const auto throw_int = [](std::string_view) { throw 7; };
+  const Program showing = program(op("kernel", R"(type: "progress" args: "1")") + print({"1"}));
+  Executor executor({.workers = 1});
+  EXPECT_TRUE(throws<RunError>([&] { executor.run(showing, {}, {.on_progress = throw_int}); },
+                               {"on_progress threw"}));
+  EXPECT_TRUE(throws<RunError>([&] { executor.run(showing, {}, {.on_print = throw_int}); },
+                               {"on_print threw"}));
+}
+
 }  // namespace
 }  // namespace sluice::text

@@ -6,6 +6,7 @@
 #include "io/file.h"
 #include "sluice/channel.h"
 #include "sluice/kernels.h"
+#include "support/folder_sync.h"
 #include "support/outcome.h"
 #include "support/resume.h"
 
@@ -223,6 +224,17 @@ TEST_F(SnapshotFolderTest, AFullDiskLeavesTheSnapshotBeforeUsable) {
   EXPECT_TRUE(says(message, "no snapshot was taken"));
   EXPECT_EQ(snapshots_in(folder_).size(), 1);
   EXPECT_TRUE(says(save(reader("")), "snapshot-000002"));
+}
+
+TEST_F(SnapshotFolderTest, OlderSnapshotsStayUntilTheNewOneIsDurable) {
+  for (int i = 0; i < 2; ++i) EXPECT_TRUE(says(save(reader("")), "is saved in"));
+  on_folder_sync = [] { return EIO; };
+  const std::string message = save(reader(""));
+  on_folder_sync = nullptr;
+  EXPECT_TRUE(says(message, "its folder cannot be synced"));
+  EXPECT_EQ(snapshots_in(folder_).size(), 3);
+  EXPECT_TRUE(says(save(reader("")), "snapshot-000004"));
+  EXPECT_EQ(snapshots_in(folder_).size(), 2);
 }
 
 TEST_F(SnapshotFolderTest, WhatAKillDuringASaveLeftIsClearedAwayButNothingElse) {

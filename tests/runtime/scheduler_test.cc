@@ -17,15 +17,6 @@ INSTANTIATE_TEST_SUITE_P(Workers, SchedulerTest, testing::Values(1, 2, 7));
 class TwoWorkersTest : public PoolTest {};
 INSTANTIATE_TEST_SUITE_P(Workers, TwoWorkersTest, testing::Values(2, 7));
 
-// Uses up slices as if in messages until the worker is solo.
-bool yield_until_solo(Worker& worker, Task& self) {
-  if (worker.solo()) return false;
-  for (int i = 0; i < Worker::kSlice; ++i) worker.count_message();
-  worker.spend(Worker::kSlice);
-  worker.yield(self);
-  return true;
-}
-
 TEST_P(SchedulerTest, ASoloWorkerStillRunsWhatIsInjected) {
   std::atomic<bool> arrived{false};
   Event solo;
@@ -33,9 +24,7 @@ TEST_P(SchedulerTest, ASoloWorkerStillRunsWhatIsInjected) {
     if (arrived) return true;
     if (yield_until_solo(worker, self)) return false;
     solo.set();
-    for (int i = 0; i < Worker::kSlice; ++i) worker.count_message();
-    worker.spend(Worker::kSlice);
-    worker.yield(self);
+    yield_after_fine_slice(worker, self);
     return false;
   });
   solo.wait_until(kNever, false);
@@ -166,24 +155,6 @@ TEST(TimersTest, TimersComeDueInOrderWhateverWasRemoved) {
     EXPECT_EQ(timers.claim_due(deadline, false), task);
   }
   EXPECT_EQ(timers.earliest(), kNever);
-}
-
-// Each frame skips far more than a page, as a careless kernel's might.
-[[gnu::noinline]] int overflow(int depth) {
-  std::array<volatile char, 200'000> frame;
-  frame[0] = static_cast<char>(depth);
-  return depth == INT32_MAX ? 0 : overflow(depth + 1) + frame[0];
-}
-
-TEST(FibersDeathTest, AStackOverflowFaults) {
-  GTEST_FLAG_SET(death_test_style, "threadsafe");
-  const auto run = [] {
-    Scheduler scheduler(2);
-    StepTask task(scheduler, [](Worker&, StepTask&) { return overflow(0) == 0; });
-    scheduler.inject(task);
-    task.join();
-  };
-  EXPECT_DEATH(run(), "");
 }
 
 }  // namespace

@@ -29,6 +29,20 @@ class StepTask final : public Task {
   Step step_;
 };
 
+// Uses up a slice as if in messages, which is what leads a worker into solo.
+inline void yield_after_fine_slice(Worker& worker, Task& self) {
+  for (int i = 0; i < Worker::kSlice; ++i) worker.count_message();
+  worker.spend(Worker::kSlice);
+  worker.yield(self);
+}
+
+// Returns true if it has yielded, and false once the worker is solo.
+inline bool yield_until_solo(Worker& worker, Task& self) {
+  if (worker.solo()) return false;
+  yield_after_fine_slice(worker, self);
+  return true;
+}
+
 // Reruns each test on several numbers of workers.
 class PoolTest : public testing::TestWithParam<int> {
  protected:
