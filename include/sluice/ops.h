@@ -16,7 +16,7 @@ namespace sluice {
 
 // Elementwise.
 
-/// Integers wrap; a float truncates and saturates, and NaN gives 0.
+/// Integers wrap; a float truncates and saturates, and NaN gives 0. All but 0 is true, even NaN.
 Var cast(const Var& x, DType to, Origin origin = {});
 template <Element T>
 Var cast(const Var& x, Origin origin = {}) {

@@ -59,11 +59,11 @@ T mod(T a, T b) {
   }
 }
 
-// Integers wrap; a float truncates and saturates, and NaN gives 0.
+// Integers wrap; a float truncates and saturates, and NaN gives 0. All but 0 is true, even NaN.
 template <class To, class From>
 constexpr To cast(From value) {
   if constexpr (std::floating_point<From> && std::same_as<To, bool>) {
-    return value < 0 || value > 0;
+    return value != 0;
   } else if constexpr (std::floating_point<From> && std::integral<To>) {
     using Limits = std::numeric_limits<To>;
     if (value >= static_cast<From>(Limits::max())) return Limits::max();

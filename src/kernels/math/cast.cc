@@ -43,7 +43,8 @@ void add_cast_kernel(Registry& registry) {
   registry.add({
       .name = "cast",
       .doc =
-          "x in the dtype `to`. Integers wrap; a float truncates and saturates, and NaN gives 0.",
+          "x in the dtype `to`. Integers wrap; a float truncates and saturates, and NaN gives 0. "
+          "As a BOOL, all but 0 is true, even NaN.",
       .args = {{"x", Role::kTensor}},
       .attrs = {{.name = "to", .kind = AttrKind::kDType, .required = true}},
       .infer = infer_cast,

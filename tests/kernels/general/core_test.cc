@@ -92,7 +92,7 @@ TEST_F(CoreKernelTest, CastSaturatesFloatsAndWrapsIntegers) {
   EXPECT_EQ(cast(floats, DType::kUint8), rows(vec<uint8_t>({0, 255, 0, 255, 0, 0})));
   EXPECT_EQ(cast(floats, DType::kInt64), rows(vec({-1L, 300L, 0L, kMost, kLeast, 0L})));
   EXPECT_EQ(cast(floats, DType::kInt32), rows(vec({-1, 300, 0, INT32_MAX, INT32_MIN, 0})));
-  EXPECT_EQ(cast(floats, DType::kBool), rows(vec({true, true, false, true, true, false})));
+  EXPECT_EQ(cast(floats, DType::kBool), rows(vec({true, true, true, true, true, false})));
   EXPECT_EQ(cast(vec({257L, -1L}), DType::kUint8), vec<uint8_t>({1, 255}));
   EXPECT_EQ(cast(vec({256L, 0L}), DType::kBool), vec({true, false}));
   EXPECT_EQ(cast(vec({true, false}), DType::kFloat32), vec({1.0F, 0.0F}));
