@@ -59,7 +59,8 @@ struct Pooling {
     if (taps.size() != 2 || taps[0] < 1 || taps[1] < 1) {
       fail("kernel_shape must hold a height and a width, each at least 1");
     }
-    const EdgeRule edge{attrs.flag("ceil_mode"), attrs.flag("overhang")};
+    const EdgeRule edge{attrs.flag("ceil_mode"), attrs.flag("overhang"),
+                        attrs.flag("negative_pads")};
     slides = slide_window(attrs, in, {taps[0], taps[1]}, edge);
     for (const Slide& slide : slides) {
       if (!edge.overhang && std::max(slide.pad_before, slide.pad_after) >= slide.extent()) {
@@ -228,6 +229,7 @@ void add_pool(Registry& registry, const std::string& name, const char* doc, bool
   std::vector<AttrSpec> attrs = window_attributes();
   attrs.insert(attrs.end(), {{"ceil_mode", AttrKind::kInt, 0},
                              {"overhang", AttrKind::kInt, 0},
+                             {"negative_pads", AttrKind::kInt, 0},
                              {"output_shape", AttrKind::kInts}});
   if (!max) attrs.push_back({"count_include_pad", AttrKind::kInt, 0});
   registry.add({
@@ -267,7 +269,8 @@ void add_pool_kernels(Registry& registry) {
   add_pool(registry, "max_pool",
            "The largest element of each window over 2-D images. With `output_shape` in the place "
            "of `kernel_shape`, the windows adapt to the image. With `overhang` they are counted as "
-           "in Paddle, and may lie partly or wholly outside it.",
+           "in Paddle, and may lie partly or wholly outside it. With `negative_pads`, SAME padding "
+           "may be negative, as in ONNX Runtime.",
            true);
   add_pool(registry, "average_pool",
            "The mean of each window over 2-D images, which are those of max_pool.", false);

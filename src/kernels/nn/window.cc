@@ -32,9 +32,13 @@ void share_padding(Slide& slide, int64_t total, bool more_after) {
   slide.pad_after = total - slide.pad_before;
 }
 
-void pad_to_keep_size(Slide& slide, int64_t size, bool more_after) {
+void pad_to_keep_size(Slide& slide, int64_t size, bool more_after, bool may_be_negative) {
   const int64_t total = (ceil_div(size, slide.stride) - 1) * slide.stride + slide.extent() - size;
-  share_padding(slide, std::max<int64_t>(total, 0), more_after);
+  if (total >= 0 || !may_be_negative) {
+    return share_padding(slide, std::max<int64_t>(total, 0), more_after);
+  }
+  slide.pad_before = (more_after ? total : total + 1) / 2;  // Towards zero, as ONNX Runtime does.
+  slide.pad_after = total - slide.pad_before;
 }
 
 int64_t count_windows(const Slide& slide, int64_t size, EdgeRule edge) {
@@ -117,7 +121,9 @@ std::array<Slide, 2> slide_window(const Attrs& attrs, const Images& images,
   const std::string& mode = attrs.text("auto_pad");
   edge.ceil_mode = edge.ceil_mode && (mode == "NOTSET" || edge.overhang);
   return make_slides(attrs, images, taps, [&](Slide& slide, size_t, int64_t size) {
-    if (mode.starts_with("SAME")) pad_to_keep_size(slide, size, mode == "SAME_UPPER");
+    if (mode.starts_with("SAME")) {
+      pad_to_keep_size(slide, size, mode == "SAME_UPPER", edge.negative_pads);
+    }
     slide.outputs = count_windows(slide, size, edge);
   });
 }

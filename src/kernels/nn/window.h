@@ -49,6 +49,8 @@ struct EdgeRule {
   // Paddle's count: the division rounds towards zero, so a window may exceed the image by less than
   // a stride, and rounding up may add a window that starts beyond the image.
   bool overhang = false;
+  // ONNX Runtime's SAME padding, which is negative where the windows do not reach the far edge.
+  bool negative_pads = false;
 };
 
 // Down, then across. Throws unless the window fits at least once.

@@ -57,10 +57,16 @@ Tensor pad_from_itself(KernelContext& context, const Shape& shape, const Strides
   const PadMode mode = pad_mode(context.attrs());
   for (int axis = 0; axis < shape.rank(); ++axis) {
     if (before[axis] == 0 && shape[axis] == x.shape()[axis]) continue;
+    // Negative padding comes first, so what it removes is never copied back in.
+    const int64_t after = shape[axis] - x.shape()[axis] - before[axis];
+    const int64_t first = std::max<int64_t>(-before[axis], 0);
+    const int64_t kept = x.shape()[axis] - first + std::min<int64_t>(after, 0);
+    if (kept < 1)
+      fail("nothing is left of axis {}, so it can only be padded with a constant", axis);
     Tensor indices = context.allocate(DType::kInt64, {shape[axis]});
-    int64_t index = -before[axis];
+    int64_t index = -before[axis] - first;
     for (int64_t& source : indices.mutable_values<int64_t>()) {
-      source = padding_source(mode, index++, x.shape()[axis]);
+      source = first + padding_source(mode, index++, kept);
     }
     x = gather_slices(context, x, indices, axis);
   }
@@ -128,8 +134,9 @@ void pad_gradient(Backward& b) {
 void add_pad_kernel(Registry& registry) {
   registry.add({
       .name = "pad",
-      .doc = "Adds elements before and after each of `axes`, or the first axes; a negative number "
-             "removes some. `mode` is constant, which adds `value`, or reflect, edge or wrap.",
+      .doc =
+          "Adds elements before and after each of `axes`, or the first axes; a negative number "
+          "removes some first. `mode` is constant, which adds `value`, or reflect, edge or wrap.",
       .args = {{"x", Role::kAny},
                {"value", Role::kAny},
                {"befores_then_afters", Role::kInteger, Count::kMany}},

@@ -1,6 +1,7 @@
 // ONNX's Resize, by the nearest element.
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "base/limits.h"
 #include "kernels/choice.h"
@@ -12,8 +13,8 @@
 namespace sluice {
 namespace {
 
-// Sizes and positions are computed in FLOAT32, as Paddle and PyTorch do, so that a position which
-// falls exactly between two elements picks the same one.
+// Sizes and positions are computed in FLOAT32, whose rounding decides between two elements that are
+// equally near. Paddle and PyTorch multiply by a step, and ONNX Runtime divides by the scale.
 class Resizing {
  public:
   Resizing(const Attrs& attrs, int rank, size_t targets)
@@ -23,7 +24,8 @@ class Resizing {
             chosen(attrs, "coordinate_transformation_mode",
                    {"half_pixel", "pytorch_half_pixel", "align_corners", "asymmetric"}))),
         rounding_(static_cast<Rounding>(chosen(
-            attrs, "nearest_mode", {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"}))) {
+            attrs, "nearest_mode", {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"}))),
+        divides_(chosen(attrs, "arithmetic", {"paddle", "onnxruntime"}) == 1) {
     chosen(attrs, "mode", {"nearest"});
   }
 
@@ -48,13 +50,21 @@ class Resizing {
   // For each element along an axis of the result, the index of its source.
   void find_sources(int64_t size, double target, std::span<int64_t> sources) const {
     const auto from = static_cast<float>(size), to = static_cast<float>(sources.size());
-    float step = by_scales_ ? static_cast<float>(1 / target) : from / to;
-    if (mapping_ == Mapping::kCorners) step = (from - 1) / std::max(to - 1, 1.0F);
+    // A position is multiplied by `factor`, and then divided by `divisor`.
+    float factor = by_scales_ ? static_cast<float>(1 / target) : from / to, divisor = 1;
+    if (mapping_ == Mapping::kCorners) {
+      factor = from - 1;
+      divisor = std::max(to - 1, 1.0F);
+      if (!divides_) factor /= std::exchange(divisor, 1);
+    } else if (divides_) {
+      factor = 1;
+      divisor = by_scales_ ? static_cast<float>(target) : to / from;
+    }
     const bool is_centred =
         mapping_ == Mapping::kHalfPixel || (mapping_ == Mapping::kTorchHalfPixel && to > 1);
     const float half = is_centred ? 0.5F : 0;
     for (size_t i = 0; i < sources.size(); ++i) {
-      const float scaled = (static_cast<float>(i) + half) * step;
+      const float scaled = (static_cast<float>(i) + half) * factor / divisor;
       sources[i] = std::clamp<int64_t>(std::llrint(rounded(scaled - half)), 0, size - 1);
     }
   }
@@ -79,6 +89,7 @@ class Resizing {
   bool by_scales_;
   Mapping mapping_;
   Rounding rounding_;
+  bool divides_;
 };
 
 std::vector<Type> infer_resize(const InferContext& context) {
@@ -124,13 +135,15 @@ void add_resize_kernel(Registry& registry) {
       .name = "resize",
       .doc =
           "x with new sizes on `axes`, or on all of them, where each element copies the nearest. "
-          "`by` says whether the targets are sizes or scales. The only `mode` is nearest.",
+          "`by` says whether the targets are sizes or scales. The only `mode` is nearest. "
+          "`arithmetic` is paddle or onnxruntime, whose rounding errors it repeats.",
       .args = {{"x", Role::kAny}, {"targets", Role::kReal, Count::kMany}},
       .attrs = {{"axes", AttrKind::kInts},
                 {"by", AttrKind::kString, "sizes"},
                 {"mode", AttrKind::kString, "nearest"},
                 {"coordinate_transformation_mode", AttrKind::kString, "half_pixel"},
-                {"nearest_mode", AttrKind::kString, "round_prefer_floor"}},
+                {"nearest_mode", AttrKind::kString, "round_prefer_floor"},
+                {"arithmetic", AttrKind::kString, "paddle"}},
       .infer = infer_resize,
       .compute = compute_resize,
   });

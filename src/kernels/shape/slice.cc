@@ -20,14 +20,16 @@ int64_t slice_step(const Attrs& attrs, const Shape& axes, int i) {
   return std::clamp(steps[i], -limits::kTensorBytes, limits::kTensorBytes);
 }
 
-// Python's slice of an axis.
+// Python's slice of an axis. Going backwards from before the first element, it is empty, where
+// ONNX's starts at that element.
 struct AxisSlice {
-  AxisSlice(int64_t size, int64_t start, int64_t end, int64_t step) {
+  AxisSlice(const Attrs& attrs, int64_t size, int64_t start, int64_t end, int64_t step) {
     const int64_t least = step > 0 ? 0 : -1;
     const auto bound = [&](int64_t at) {
       return std::clamp(at < 0 ? at + size : at, least, size + least);
     };
     first = bound(start);
+    if (first < 0 && size > 0 && attrs.flag("start_inside")) first = 0;
     const int64_t distance = step > 0 ? bound(end) - first : first - bound(end);
     count = distance > 0 ? (distance - 1) / std::abs(step) + 1 : 0;
   }
@@ -44,7 +46,8 @@ Shape infer_sliced(const InferContext& context, Shape shape, size_t bounds) {
     const std::optional<int64_t> start = literal_integer(context, bounds + i);
     const std::optional<int64_t> end = literal_integer(context, bounds + axes.rank() + i);
     int64_t& size = shape[axes[i]];
-    size = start && end && size >= 0 ? AxisSlice(size, *start, *end, step).count : -1;
+    size =
+        start && end && size >= 0 ? AxisSlice(context.attrs, size, *start, *end, step).count : -1;
   }
   return shape;
 }
@@ -59,7 +62,7 @@ SlicedBox sliced_box(const KernelContext& context, const Shape& whole, int bound
   SlicedBox box{whole, {dense_strides(whole)}};
   for (int i = 0; i < axes.rank(); ++i) {
     const int64_t step = slice_step(context.attrs(), axes, i);
-    const AxisSlice slice(whole[axes[i]], context.integer(bounds + i),
+    const AxisSlice slice(context.attrs(), whole[axes[i]], context.integer(bounds + i),
                           context.integer(bounds + axes.rank() + i), step);
     box.shape[axes[i]] = slice.count;
     box.window.first += slice.first * box.window.strides[axes[i]];
@@ -93,11 +96,13 @@ void compute_slice_grad(KernelContext& context) {
 
 void add_box_kernels(Registry& registry) {
   const Arg bounds{"starts_then_ends", Role::kInteger, Count::kMany};
-  const std::vector<AttrSpec> attrs{{"axes", AttrKind::kInts}, {"steps", AttrKind::kInts}};
+  const std::vector<AttrSpec> attrs{
+      {"axes", AttrKind::kInts}, {"steps", AttrKind::kInts}, {"start_inside", AttrKind::kInt, 0}};
   registry.add({
       .name = "slice",
       .doc = "x[start:end:step] on each of `axes`, or on the first axes. Negative bounds count "
-             "from the end, and bounds out of range are clamped.",
+             "from the end, and bounds out of range are clamped. With `start_inside`, a backward "
+             "slice from before the first element starts at it, as in ONNX.",
       .args = {{"x", Role::kAny}, bounds},
       .attrs = attrs,
       .infer = [](const InferContext& context) -> std::vector<Type> {
