@@ -4,6 +4,17 @@
 
 namespace sluice {
 
+// Each is 512, 256 or 128 bits.
+struct VectorWidth {
+  // Of the vectors that loops are written in: the CPU's, unless SLUICE_VECTOR_BITS gives another.
+  int bits;
+  // Of the instructions that run them, which are narrower if the CPU has none so wide.
+  int instruction_bits;
+};
+
+// Throws Error if the variable holds anything else.
+const VectorWidth& vector_width();
+
 #if defined(__x86_64__)
 
 template <auto kLoop, class Result, class... Args>
@@ -17,24 +28,13 @@ template <auto kLoop, class Result, class... Args>
   return kLoop(args...);
 }
 
-// 512, 256 or 128.
-inline int vector_bits() {
-  static const int kBits = [] {
-    __builtin_cpu_init();
-    if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return 128;
-    const bool wide = __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
-                      __builtin_cpu_supports("avx512vl");
-    return wide ? 512 : 256;
-  }();
-  return kBits;
-}
-
 // The version of the function `kLoop` that suits this CPU. All that it calls is inlined into it.
 template <auto kLoop>
 auto vectorized() {
   return []<class Result, class... Args>(Result (*plain)(Args...)) {
-    if (vector_bits() == 512) return &with_avx512<kLoop, Result, Args...>;
-    return vector_bits() == 256 ? &with_avx2<kLoop, Result, Args...> : plain;
+    const int bits = vector_width().instruction_bits;
+    if (bits == 512) return &with_avx512<kLoop, Result, Args...>;
+    return bits == 256 ? &with_avx2<kLoop, Result, Args...> : plain;
   }(kLoop);
 }
 

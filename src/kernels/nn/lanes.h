@@ -16,13 +16,7 @@ struct Floats {
   static Vector& at(float* place) { return *reinterpret_cast<Vector*>(place); }
 };
 
-inline int64_t float_lanes() {
-#if defined(__x86_64__)
-  return vector_bits() / 32;
-#else
-  return 4;
-#endif
-}
+inline int64_t float_lanes() { return vector_width().bits / 32; }
 
 template <class Job, int kLanes>
 void run_job(const Job* job) {
@@ -30,13 +24,16 @@ void run_job(const Job* job) {
 }
 
 // Calls job.run<lanes>(), compiled for vectors of that width: 4, 8 or 16, up to float_lanes().
+// Where the CPU has none so wide, the compiler has made each of several narrow ones.
 template <class Job>
-void run_in_lanes(const Job& job, [[maybe_unused]] int64_t lanes = float_lanes()) {
+void run_in_lanes(const Job& job, int64_t lanes = float_lanes()) {
 #if defined(__x86_64__)
-  if (lanes == 16) return with_avx512<run_job<Job, 16>, void>(&job);
-  if (lanes == 8) return with_avx2<run_job<Job, 8>, void>(&job);
+  const int bits = vector_width().instruction_bits;
+  if (lanes == 16 && bits >= 512) return with_avx512<run_job<Job, 16>, void>(&job);
+  if (lanes == 8 && bits >= 256) return with_avx2<run_job<Job, 8>, void>(&job);
 #endif
-  run_job<Job, 4>(&job);
+  if (lanes == 16) return run_job<Job, 16>(&job);
+  lanes == 8 ? run_job<Job, 8>(&job) : run_job<Job, 4>(&job);
 }
 
 }  // namespace sluice::dense
