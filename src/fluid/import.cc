@@ -62,7 +62,10 @@ fs::path program_file(const fs::path& model) {
   if (!fs::is_directory(model, ignored)) return model;
   fs::path file = only_file(model, {"__model__"}, ".pdmodel");
   if (file.empty() && is_file(model / "model")) file = model / "model";
-  if (file.empty()) {
+  // Paddle 3's program is found only so that it is refused for what it is.
+  if (file.empty() && is_file(model / "inference.json")) file = model / "inference.json";
+  if (file.empty()) file = only_file(model, {}, ".pdiparams").replace_extension(".json");
+  if (!is_file(file)) {
     fail<InvalidInput>("{}: the folder has no __model__ or .pdmodel file", model.string());
   }
   return file;

@@ -5,7 +5,9 @@
 
 #include "base/fail.h"
 #include "fluid/translation.h"
+#include "kernels/shape/axes.h"
 #include "tensor/dtype.h"
+#include "tensor/type_rules.h"
 
 namespace sluice::fluid {
 namespace {
@@ -31,6 +33,12 @@ void translate_hard_swish(Translation& t) {
   const double offset = t.op().real("offset", 3);
   const Var gate = t.apply("clip", {t.apply("add", {t.held("X").var, offset}), 0, threshold});
   map_input(t, "mul", {}, {t.apply("div", {gate, scale})});
+}
+
+void translate_swish(Translation& t) {
+  const Var x = t.held("X").var;
+  const double beta = t.op().real("beta", 1);
+  map_input(t, "mul", {}, {t.apply("sigmoid", {beta == 1 ? x : t.apply("mul", {x, beta})})});
 }
 
 // Paddle converts the numbers to the tensor's dtype first.
@@ -108,6 +116,28 @@ void translate_softmax(Translation& t) {
   t.give(t.apply("softmax", {t.plain("X")}, {{"axis", t.op().integer("axis", -1)}}));
 }
 
+// Scale and Bias are vectors over all the normalized axes, and either may be missing.
+void translate_layer_norm(Translation& t) {
+  const Var x = t.plain("X");
+  const int rank = x.type().shape().rank();
+  const int first = checked_axis(t.op().integer("begin_norm_axis", 1), rank);
+  const auto spread = [&](std::string_view kernel, const Var& values) {
+    std::vector<Operand> args{values};
+    for (int axis = first; axis < rank; ++axis) args.emplace_back(t.size(x, axis));
+    return t.apply(kernel, args);
+  };
+  const auto weights = [&](std::string_view slot) {
+    return first == rank - 1 ? t.plain(slot) : spread("reshape", t.plain(slot));
+  };
+  const auto ones = [&] {
+    return spread("fill", t.constant(convert_exactly(Tensor(1), x.type().dtype())));
+  };
+  std::vector<Operand> args{x, t.has("Scale") ? weights("Scale") : ones()};
+  if (t.has("Bias")) args.emplace_back(weights("Bias"));
+  t.give(t.apply("layer_normalization", args,
+                 {{"axis", first}, {"epsilon", t.op().real("epsilon", 1e-5)}}));
+}
+
 // Each operand is a matrix whose rows are its first axes, and the result keeps the outer ones.
 void translate_mul(Translation& t) {
   std::vector<Operand> matrices, sizes;
@@ -177,6 +207,7 @@ constexpr Rule kMathRules[] = {
                  {{"alpha", t.op().real("slope", 0.2)}, {"beta", t.op().real("offset", 0.5)}});
      }},
     {"hard_swish", "X", "Out", "threshold scale offset", translate_hard_swish},
+    {"swish", "X", "Out", "beta", translate_swish},
     {"scale", "X ScaleTensor", "Out", "scale bias bias_after_scale", translate_scale},
     {"dropout", "X Seed", "Out",
      "is_test=true|1 dropout_prob dropout_implementation=downgrade_in_infer|upscale_in_train seed "
@@ -188,6 +219,7 @@ constexpr Rule kMathRules[] = {
      "X Y", "Out", "axis", translate_elementwise},
     {"sum", "X", "Out", "", translate_sum},
     {"softmax", "X", "Out", "axis data_format", translate_softmax},
+    {"layer_norm", "X Scale Bias", "Y", "begin_norm_axis epsilon", translate_layer_norm},
     {"mul", "X Y", "Out", "x_num_col_dims y_num_col_dims", translate_mul},
     {"matmul", "X Y", "Out", "transpose_X transpose_Y alpha head_number=1", translate_matmul},
     {"matmul_v2", "X Y", "Out", "trans_x trans_y", translate_matmul},

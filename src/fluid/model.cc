@@ -158,6 +158,11 @@ std::string Op::text(std::string_view name, std::string_view fallback) const {
 Model Model::parse(std::string_view bytes) {
   wire::Program desc;
   if (!parse_message(bytes, desc) || desc.blocks().empty()) {
+    if (bytes.starts_with('{') && bytes.find(R"("base_code")") != bytes.npos) {
+      fail(
+          "it is a model in the JSON format of Paddle 3, which sluice does not read; export it "
+          "again as a .pdmodel, with FLAGS_enable_pir_api=0 in the environment or with Paddle 2");
+    }
     fail("it is not a Fluid program, or it is cut short");
   }
   Model model{.version = desc.version().number()};

@@ -40,6 +40,23 @@ void translate_flatten_range(Translation& t) {
   t.give(t.apply("reshape", args));
 }
 
+// Paddle passes over an axis whose size is not 1, and takes no axes for all of them. Ranks are
+// fixed here, so a size that is still open is taken for 1 only if its axis is named.
+void translate_squeeze(Translation& t) {
+  const Shape shape = t.expected_shape(t.node().input("X"));
+  const std::vector<int64_t> given = t.op().integers("axes");
+  AxisSet named;
+  for (const int64_t axis : given) named.set(checked_axis(axis, shape.rank()));
+  std::vector<int64_t> axes;
+  for (int axis = 0; axis < shape.rank(); ++axis) {
+    if (given.empty() ? shape[axis] == 1 : named[axis] && sizes_match(shape[axis], 1)) {
+      axes.push_back(axis);
+    }
+  }
+  if (axes.empty()) return t.give(t.held("X"));
+  t.give(t.scalar_as_declared(t.apply("squeeze", {t.plain("X")}, {{"axes", axes}})));
+}
+
 void translate_shape(Translation& t) {
   const Held x = t.held("Input");
   Var sizes = t.apply("shape", {x.var});
@@ -119,6 +136,7 @@ constexpr Rule kShapeRules[] = {
        t.give(t.apply("flatten", {t.plain("X")}, {{"axis", t.op().integer("axis", 1)}}));
      }},
     {"flatten_contiguous_range", "X", "Out", "start_axis stop_axis", translate_flatten_range},
+    {"squeeze squeeze2", "X", "Out", "axes", translate_squeeze},
     {"transpose transpose2", "X", "Out", "axis data_format",
      [](Translation& t) {
        t.give(t.apply("transpose", {t.plain("X")}, {{"perm", t.op().integers("axis")}}));

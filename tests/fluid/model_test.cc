@@ -281,6 +281,22 @@ TEST_F(FluidModelTest, EachLayoutOfFilesIsFoundFromTheFolderOrTheProgramFile) {
   EXPECT_TRUE(says(outcome_at("old/__params__"), "__params__: it is not a Fluid program"));
 }
 
+TEST_F(FluidModelTest, AModelOfPaddle3IsNamedForWhatItIsWithTheCure) {
+  const std::string json = R"({"base_code":{"magic":"pir","version":1},"program":{}})";
+  scratch_.write("usual/inference.json", json);
+  scratch_.write("named/net.json", json);
+  scratch_.write("named/net.pdiparams", "");
+  scratch_.write("named/config.json", "{}");
+  for (const char* path : {"usual", "usual/inference.json", "named"}) {
+    EXPECT_TRUE(says(outcome_at(path), ".json: it is a model in the JSON format of Paddle 3"));
+    EXPECT_TRUE(says(outcome_at(path), "FLAGS_enable_pir_api=0"));
+  }
+  EXPECT_TRUE(says(outcome_at("named/config.json"), "it is not a Fluid program"));
+  scratch_.write("usual/inference.pdmodel", line().program());
+  scratch_.write("usual/inference.pdiparams", line().combined());
+  EXPECT_EQ(outcome_at("usual"), kFifteen);
+}
+
 TEST_F(FluidModelTest, ABadParameterFileIsRefusedByName) {
   using fluid_file::raw, fluid_file::record;
   const std::string good = line().records["w_2"];

@@ -55,7 +55,7 @@ Tensor run_op(const OpCase& test, Source source) {
             {{"groups", static_cast<int>(channels)}});
   }
   const bool is_conv = test.type.find("conv2d") != std::string::npos;
-  const char* output = is_conv ? "Output" : test.type == "batch_norm" ? "Y" : "Out";
+  const char* output = is_conv ? "Output" : test.type.ends_with("_norm") ? "Y" : "Out";
   model.op(test.type, slots, {{output, "y"}}, test.settings).fetch("y");
   const Program program = fluid::import_bytes(model.program(), model.combined());
   return Executor({.workers = 1}).run(program, feeds)["fetch0"].tensor();
@@ -94,6 +94,8 @@ TEST(FluidOpsTest, ActivationsAndScalingObeyTheirConstants) {
       on_x("hard_swish", {}, {0, -1 / 3.0, 2 / 3.0, 8}),
       on_x("hard_swish", {{"threshold", 5.0}, {"scale", 4.0}, {"offset", 2.0}},
            {0, -0.25, 0.75, 10}),
+      on_x("swish", {}, {-0.0719448, -0.268941, 0.731059, 7.997317}),
+      on_x("swish", {{"beta", 2.0}}, {-0.0013414, -0.119203, 0.880797, 7.999999}),
       on_x("scale", {{"scale", 2.0}, {"bias", 1.0}}, {-7, -1, 3, 17}),
       on_x("scale", {{"scale", 2.0}, {"bias", 1.0}, {"bias_after_scale", false}}, {-6, 0, 4, 18}),
       {"scale",
@@ -107,6 +109,34 @@ TEST(FluidOpsTest, ActivationsAndScalingObeyTheirConstants) {
       on_x("softmax", {{"axis", 1}}, {0.00669285, 0.000123395, 0.993307, 0.999877}),
       {"cast", {{"X", floats({2}, {-1.5, 2.5})}}, {{"out_dtype", 3}}, ids({2}, {-1, 2})},
   });
+}
+
+TEST(FluidOpsTest, LayerNormTakesFlatWeightsOverAllTheAxesFromTheFirst) {
+  // The variance of a row is 1, and that of all four is 5.
+  const Tensor x = floats({1, 2, 1, 2}, {1, 3, 5, 7});
+  const fluid_file::Settings rows{{"begin_norm_axis", 3}, {"epsilon", 3.0}}, all{{"epsilon", 11.0}};
+  const Tensor four = counting({4}), two = counting({2});
+  expect_cases({
+      {"layer_norm", {{"X", x}}, rows, floats(x.shape(), {-0.5, 0.5, -0.5, 0.5})},
+      {"layer_norm",
+       {{"X", x}, {"Scale", two}, {"Bias", two}},
+       rows,
+       floats(x.shape(), {0.5, 3, 0.5, 3})},
+      {"layer_norm", {{"X", x}, {"Scale", four}}, all, floats(x.shape(), {-0.75, -0.5, 0.75, 3})},
+      {"layer_norm", {{"X", x}, {"Bias", four}}, all, floats(x.shape(), {0.25, 1.75, 3.25, 4.75})},
+  });
+}
+
+TEST(FluidOpsTest, SqueezeDropsOnlyAxesOfOneElement) {
+  const auto to = [](const Ints& axes, const Shape& shape) {
+    return OpCase{"squeeze2", {{"X", counting({1, 2, 1, 3})}}, {{"axes", axes}}, counting(shape)};
+  };
+  expect_cases({to({2}, {1, 2, 3}),
+                to({-2, 0, 2}, {2, 3}),
+                to({}, {2, 3}),
+                to({1, 2}, {1, 2, 3}),
+                to({3}, {1, 2, 1, 3}),
+                {"squeeze", {{"X", counting({1, 1})}}, {}, counting({1})}});
 }
 
 TEST(FluidOpsTest, ElementwiseOperandsLineUpAtTheAxis) {
