@@ -105,4 +105,16 @@ void fuzz_safetensors(std::string_view bytes) {
   require(std::ranges::equal(load_group(copy), *group, same), "a saved group loads unchanged");
 }
 
+void fuzz_image(std::string_view bytes) {
+  const std::string file = data_folder().write("input.png", bytes);
+  const std::optional<Tensor> picture = unless_refused(file, [&] { return load_tensor(file); });
+  if (!picture) return;
+  require(load_tensor(file) == *picture, "every pixel is set");
+  const Shape sides{picture->shape()[0], picture->shape()[1]};
+  require(load_tensor(file, {Type(DType::kInt32, {-1, -1})}).shape() == sides,
+          "a mask has the size of its picture");
+  const auto upright = unless_refused(file, [&] { return load_tensor(file, {.upright = true}); });
+  require(!upright || upright->count() == picture->count(), "turning an image loses no pixel");
+}
+
 }  // namespace sluice::fuzz
