@@ -1,4 +1,5 @@
-// Trains a small convolutional network on PNG and JPEG files, sorted into a folder for each class.
+// Trains a small convolutional network on image files, sorted into a folder for each class.
+// Folders within that one only group its files.
 //
 //     sluice run programs/image_classifier.pbtxt --feed data=photos --fetch weights=w.safetensors
 //
@@ -19,7 +20,8 @@ constexpr int kMargin = 4;
 
 // [3, kSide, kSide] in [0, 1]. For training, the crop and the flip differ by image and epoch.
 Var prepared(Builder& b, const Var& path, bool training) {
-  const Var image = resize_image(load_image(path), kSide + kMargin, kSide + kMargin);
+  const Var photo = load_image(path, {.upright = true});
+  const Var image = resize_image(photo, kSide + kMargin, kSide + kMargin);
   auto offset = [&]() -> Operand {
     if (!training) return kMargin / 2;
     return random_uniform(b, {}, {.high = kMargin + 1, .dtype = DType::kInt64});
@@ -35,8 +37,9 @@ void train_on_images(Builder& b) {
   const Var batch = b.param("batch", 32), rate = b.param("rate", 1e-3),
             decoders = b.param("decoders", 4);
 
-  const Var paths = list_folder(data, {.extensions = {".png", ".jpg", ".jpeg"}, .recursive = true});
-  const Var names = folder_name(paths), classes = label_classes(names),
+  const Var paths = list_folder(
+      data, {.extensions = {".png", ".jpg", ".jpeg", ".webp", ".gif", ".bmp"}, .recursive = true});
+  const Var names = top_folder(paths, data), classes = label_classes(names),
             labels = encode_labels(names, classes);
   const Var count = size(paths), order = random_permutation(b, count);
   b.if_else(count < 5 || size(classes) < 2, [&] {

@@ -53,9 +53,21 @@ struct ListOptions {
 Var list_folder(const Var& folder, const ListOptions& options = {}, Origin origin = {});
 /// For each path, the name of the folder that holds it.
 Var folder_name(const Var& paths, Origin origin = {});
+/// For each path, the first folder on the way to it from `root`: "cat" for "ROOT/cat/day/1.png".
+/// A path that is in no folder under the root fails the run.
+Var top_folder(const Var& paths, const Var& root, Origin origin = {});
 
-/// A PNG or JPEG file as UINT8[height, width, channels]: 1 for gray, 3 for RGB, 2 or 4 with alpha.
+struct ImageOptions {
+  /// 1 for gray, 3 for RGB, 2 or 4 with alpha.
+  int channels = 3;
+  /// Turns the image as its EXIF orientation says, which may swap its height and width.
+  bool upright = false;
+};
+
+/// A PNG, JPEG, WebP, GIF or BMP file as UINT8[height, width, channels]. For 16-bit samples, or a
+/// palette's indices, use load() with a wider dtype.
 Var load_image(const Var& path, int channels = 3, Origin origin = {});
+Var load_image(const Var& path, const ImageOptions& options, Origin origin = {});
 /// These also take [height, width], or a batch [images, height, width, channels].
 Var resize_image(const Var& image, const Operand& height, const Operand& width);
 Var crop_image(const Var& image, const Operand& top, const Operand& left, const Operand& height,

@@ -1,4 +1,4 @@
-// Tensors in files: .npy, safetensors, CSV, IDX, PNG and JPEG, each of them gzipped or not.
+// Tensors in files: .npy, safetensors, CSV, IDX and images, each of them gzipped or not.
 #pragma once
 
 #include <cstdint>
@@ -29,11 +29,14 @@ struct CsvOptions {
 struct LoadOptions {
   /// What the tensor must be, with -1 for any size. Numbers of another dtype are converted if no
   /// value changes, or from float to float; an image is converted to the channels asked for.
-  /// By default it is as stored, and a CSV file is a FLOAT64 matrix.
+  /// By default it is as stored, a CSV file is a FLOAT64 matrix, and an image is UINT8.
+  /// docs/images.md says which types keep 16-bit samples and a palette's indices.
   std::optional<Type> type;
   /// Which tensor of a safetensors file, or which columns of a CSV file. By default, all there is.
   std::vector<std::string> names;
   CsvOptions csv;
+  /// Turns an image as its EXIF orientation says, which may swap its height and width.
+  bool upright = false;
 };
 
 using NamedTensors = std::vector<std::pair<std::string, Tensor>>;

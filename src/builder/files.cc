@@ -124,8 +124,18 @@ Var folder_name(const Var& paths, Origin origin) {
   return apply("folder_name", {paths}, {}, origin);
 }
 
+Var top_folder(const Var& paths, const Var& root, Origin origin) {
+  return apply("top_folder", {paths, root}, {}, origin);
+}
+
 Var load_image(const Var& path, int channels, Origin origin) {
-  return load(path, Type(DType::kUint8, {-1, -1, channels}), {}, {}, origin);
+  return load_image(path, ImageOptions{.channels = channels}, origin);
+}
+
+Var load_image(const Var& path, const ImageOptions& options, Origin origin) {
+  Attributes attributes = with_stored_type({}, Type(DType::kUint8, {-1, -1, options.channels}));
+  if (options.upright) attributes["upright"] = true;
+  return apply("load", {path}, attributes, origin);
 }
 
 Var resize_image(const Var& image, const Operand& height, const Operand& width) {

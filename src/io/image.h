@@ -1,25 +1,21 @@
-// PNG and JPEG. An image is UINT8[height, width, channels]: gray, gray and alpha, RGB, or RGBA.
-// Faults are thrown as Error with the cause alone.
+// PNG, JPEG, WebP, GIF and BMP, told apart by their content. An image is [height, width, channels]:
+// gray, gray and alpha, RGB, or RGBA. Faults are thrown as Error with the cause alone.
 #pragma once
 
-#include <cstdint>
+#include <optional>
 #include <string_view>
 
 #include "sluice/tensor.h"
 
 namespace sluice {
 
+// It needs the first 16 bytes.
 bool starts_like_image(std::string_view bytes);
 
-// With the channels that the file has. Damage that a viewer would paint over is an error.
-Tensor decode_image(std::string_view bytes);
-Tensor decode_png(std::string_view bytes);
-Tensor decode_jpeg(std::string_view bytes);
-
-// Refuses more pixels than the limit.
-Tensor allocate_image(int64_t height, int64_t width, int64_t channels);
-
-// Alpha is dropped, or added as opaque; gray is the luma of ITU-R BT.601.
-Tensor with_channels(const Tensor& image, int64_t channels);
+// With the rank and channels of `type`, or else the file's channels. The result is UINT8, or INT32
+// for 16-bit samples if `type` has room for them; the caller converts it to the dtype.
+// `upright` applies the EXIF orientation. Damage that a viewer would paint over is an error.
+Tensor decode_image(std::string_view bytes, const std::optional<Type>& type = {},
+                    bool upright = false);
 
 }  // namespace sluice

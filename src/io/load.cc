@@ -50,14 +50,10 @@ Tensor read_one_of_group(InputFile& input, const LoadOptions& options,
   return read_named(input, reader, names)[0];
 }
 
-Tensor read_image(InputFile& input, const std::optional<Type>& type) {
+Tensor read_image(InputFile& input, const LoadOptions& options) {
   const std::string bytes = input.read_rest(limits::kImageBytes);
   try {
-    Tensor image = decode_image(bytes);
-    const Shape wanted = type ? type->shape() : Shape{};
-    if (wanted.rank() == 2)
-      return with_channels(image, 1).reshaped({image.shape()[0], image.shape()[1]});
-    return wanted.rank() == 3 && wanted[2] >= 0 ? with_channels(image, wanted[2]) : image;
+    return decode_image(bytes, options.type, options.upright);
   } catch (const Error& error) {
     input.refuse_for(error);
   }
@@ -98,9 +94,10 @@ std::vector<Tensor> read_csv_members(InputFile input, std::span<const Member> me
 std::optional<FileFormat> format_by_name(const std::filesystem::path& file) {
   using enum FileFormat;
   static const std::map<std::string, FileFormat> kFormats = {
-      {".npy", kNpy},   {".idx", kIdx},   {".safetensors", kSafetensors},
-      {".csv", kCsv},   {".tsv", kCsv},   {".png", kImage},
-      {".jpg", kImage}, {".jpeg", kImage}};
+      {".npy", kNpy},   {".idx", kIdx},    {".safetensors", kSafetensors},
+      {".csv", kCsv},   {".tsv", kCsv},    {".png", kImage},
+      {".jpg", kImage}, {".jpeg", kImage}, {".webp", kImage},
+      {".gif", kImage}, {".bmp", kImage}};
   const auto format = kFormats.find(content_extension(file));
   return format == kFormats.end() ? std::nullopt : std::optional(format->second);
 }
@@ -113,7 +110,7 @@ FileFormat format_of(InputFile& input) {
   if (start.find(std::string_view("\0\0\0\0{", 5)) == 4) return FileFormat::kSafetensors;
   if (starts_like_idx(start)) return FileFormat::kIdx;
   if (start.find('\0') == start.npos) return FileFormat::kCsv;
-  input.refuse("not a .npy, safetensors, IDX, PNG, JPEG or UTF-8 CSV file");
+  input.refuse("not a .npy, safetensors, IDX, image or UTF-8 CSV file");
 }
 
 Tensor conform(const InputFile& input, const Tensor& tensor, const Type& type,
@@ -145,7 +142,7 @@ Tensor read_tensor(InputFile input, const LoadOptions& options, const std::strin
     return as_asked(input, read_one_of_group(input, options, variable));
   if (!options.names.empty())
     input.refuse("only safetensors and CSV files have names to choose by");
-  if (format == FileFormat::kImage) return as_asked(input, read_image(input, options.type));
+  if (format == FileFormat::kImage) return as_asked(input, read_image(input, options));
   if (format == FileFormat::kIdx && !starts_like_idx(input.peek(4)))
     input.refuse_at(0, "not an IDX file");
   ArrayReader reader(std::move(input));

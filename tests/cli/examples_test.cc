@@ -92,7 +92,8 @@ TEST_F(SlowExamples, TheCsvClassifierStopsEarlyAndPredictsWithItsBestWeights) {
 TEST_F(SlowExamples, TheImageClassifierLearnsAndCountsDamagedFiles) {
   for (uint8_t i = 0; i < 15; ++i) {
     const std::vector<uint8_t> dark(static_cast<size_t>(20 + i) * 30, i);
-    scratch_.write("photos/dark/" + std::to_string(i) + ".png",
+    scratch_.write("photos/dark/" + std::string(i % 2 == 0 ? "day/" : "night/late/") +
+                       std::to_string(i) + ".png",
                    png_bytes(20 + i, 30, PNG_FORMAT_GRAY, dark.data()));
     scratch_.write("photos/red/" + std::to_string(i) + ".JPG",
                    jpeg_bytes(50, 40 + i, {240, i, 20}));

@@ -1,5 +1,6 @@
 #include "cli/command.h"
 #include "sluice/tensor_files.h"
+#include "support/images.h"
 
 namespace sluice {
 namespace {
@@ -27,6 +28,14 @@ class FeedsAndFetches : public CommandTest {
     return flags;
   }
 };
+
+TEST_F(FeedsAndFetches, AnImageIsTurnedUprightOnRequest) {
+  write_echo({{"x", "dtype: UINT8 shape: [-1, -1]"}});
+  scratch_.write("a.jpg", with_orientation(jpeg_bytes(1, 2, {90}), 8));
+  EXPECT_TRUE(says(output(run({"--feed", "x=@a.jpg"})), "x = [[90, 90]]"));
+  EXPECT_TRUE(says(output(run({"--feed", "x=@a.jpg", "--upright"})), "x = [[90], [90]]"));
+  EXPECT_TRUE(says(sluice(run({"--feed", "x=[[1]]", "--upright"})).err, "there is no such feed"));
+}
 
 TEST_F(FeedsAndFetches, ValuesTakeTheirParamsTypes) {
   write_echo({{"n", "dtype: INT32"},

@@ -1,15 +1,13 @@
-// Atomic writes, folders, images, values as text, and DLPack.
+// Atomic writes, folders, values as text, and DLPack.
 #include <dlpack/dlpack.h>
 
 #include <array>
 
 #include "io/file.h"
 #include "io/folder.h"
-#include "io/image.h"
 #include "io/parse.h"
 #include "sluice/dlpack.h"
 #include "sluice/tensor_files.h"
-#include "support/images.h"
 #include "support/outcome.h"
 #include "support/scratch.h"
 
@@ -62,45 +60,6 @@ TEST(Folders, AreListedInOrderWithoutHiddenFilesOrLoops) {
             (Names{scratch / "b.PNG", scratch / "c/z.png"}));
   EXPECT_TRUE(says(outcome_of<InvalidInput>([&] { list_files(scratch / "no", {}, false); }),
                    "no: cannot list"));
-}
-
-std::string decoded(const std::string& bytes, int channels) {
-  return outcome_of([&] { return with_channels(decode_image(bytes), channels); });
-}
-
-TEST(Images, PngOfEveryKindGivesTheChannelsAskedFor) {
-  const std::array<uint8_t, 4> rgba = {255, 0, 10, 7};
-  const std::array<uint16_t, 2> deep = {0x8080, 0xFFFF};
-  const std::array<uint8_t, 2> indices = {1, 0};
-  EXPECT_EQ(decoded(png_bytes(1, 1, PNG_FORMAT_RGBA, &rgba), 4),
-            "UINT8[1, 1, 4] [[[255, 0, 10, 7]]]");
-  EXPECT_EQ(decoded(png_bytes(1, 1, PNG_FORMAT_RGBA, &rgba), 3), "UINT8[1, 1, 3] [[[255, 0, 10]]]");
-  EXPECT_EQ(decoded(png_bytes(1, 1, PNG_FORMAT_RGB, &rgba), 2), "UINT8[1, 1, 2] [[[77, 255]]]");
-  EXPECT_EQ(decoded(png_bytes(2, 1, PNG_FORMAT_GRAY, &rgba), 3),
-            "UINT8[2, 1, 3] [[[255, 255, 255]], [[0, 0, 0]]]");
-  EXPECT_EQ(decoded(png_bytes(1, 2, PNG_FORMAT_LINEAR_Y, &deep), 1),
-            "UINT8[1, 2, 1] [[[128], [255]]]");
-  EXPECT_EQ(decoded(png_bytes(1, 2, PNG_FORMAT_RGB_COLORMAP, &indices, {1, 2, 3, 4, 5, 6}), 3),
-            "UINT8[1, 2, 3] [[[4, 5, 6], [1, 2, 3]]]");
-}
-
-TEST(Images, JpegOfEveryKindGivesRgb) {
-  EXPECT_EQ(decoded(jpeg_bytes(1, 2, {90}), 3), "UINT8[1, 2, 3] [[[90, 90, 90], [90, 90, 90]]]");
-  EXPECT_EQ(decoded(jpeg_bytes(1, 1, {254, 0, 0}, true), 3), "UINT8[1, 1, 3] [[[254, 0, 0]]]");
-  EXPECT_EQ(decoded(jpeg_bytes(1, 1, {255, 0, 128, 128}), 3), "UINT8[1, 1, 3] [[[128, 0, 64]]]");
-}
-
-TEST(Images, ACutOrOversizedImageIsAnErrorRatherThanGrayPixels) {
-  const std::vector<uint8_t> pixels(64, 9);
-  for (const std::string& whole :
-       {png_bytes(8, 8, PNG_FORMAT_GRAY, pixels.data()), jpeg_bytes(16, 16, {1, 2, 3})}) {
-    for (size_t size = 4; size < whole.size(); ++size)
-      EXPECT_TRUE(says(decoded(whole.substr(0, size), 1), "is damaged")) << size;
-  }
-  std::string huge = jpeg_bytes(8, 8, {1});
-  huge.replace(huge.find("\xFF\xC0") + 5, 4, "\xF0\xF0\xF0\xF0");
-  EXPECT_TRUE(says(decoded(huge, 1), "more than the limit"));
-  EXPECT_EQ(decoded("GIF89a", 1), "not a PNG or JPEG image");
 }
 
 TEST(ValuesAsText, AreReadAsTheTypeAskedFor) {

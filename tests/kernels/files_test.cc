@@ -165,6 +165,31 @@ TEST_F(FileKernels, ResizingInterpolatesBetweenPixelCentresAndSmoothsWhenItShrin
   EXPECT_TRUE(says(gives("image_resize", {ramp, 0, 4}), "cannot resize"));
 }
 
+TEST_F(FileKernels, TheTopFolderIsTheFirstUnderTheRootHoweverThatIsWritten) {
+  for (const std::string root : {"data", "data/", "./data", ".", "..", "../a/./b//", "/", "/a"}) {
+    const Tensor paths = words({root + "/cat/day/1.png", root + "/dog/2.png"});
+    EXPECT_EQ(gives("top_folder", {paths, Tensor(root)}), R"(STRING[2] ["cat", "dog"])") << root;
+  }
+  for (const std::string path :
+       {"data/1.png", "other/cat/1.png", "database/cat/1.png", "/cat/1.png"}) {
+    EXPECT_TRUE(says(gives("top_folder", {Tensor(path), Tensor("data")}),
+                     path + ": the file is in no folder under data"));
+  }
+}
+
+TEST_F(FileKernels, BothWaysToAnImageTurnItUprightOnRequest) {
+  const std::string file = scratch_.write("a.jpg", with_orientation(jpeg_bytes(2, 3, {90}), 6));
+  EXPECT_EQ(call("image_decoder", {call("read_file", {file})}, {{"upright", true}}).shape(),
+            (Shape{3, 2, 3}));
+  Builder b;
+  const Var path = b.constant(file);
+  b.result("stored", load_image(path, 1, {}));
+  b.result("upright", load_image(path, {.channels = 1, .upright = true}));
+  Results results = Executor({.workers = 1}).run(b.build());
+  EXPECT_EQ(results["stored"].tensor().shape(), (Shape{2, 3, 1}));
+  EXPECT_EQ(results["upright"].tensor().shape(), (Shape{3, 2, 1}));
+}
+
 TEST_F(FileKernels, TheDecoderGivesThePixelFormatAskedFor) {
   const std::vector<uint8_t> pixel = {255, 0, 10};
   const Tensor bytes =

@@ -29,7 +29,7 @@ inline std::string png_bytes(uint32_t height, uint32_t width, uint32_t format, c
 
 // Every pixel is `pixel`, whose length picks gray, RGB or CMYK.
 inline std::string jpeg_bytes(int height, int width, const std::vector<uint8_t>& pixel,
-                              bool progressive = false) {
+                              bool progressive = false, int restart_interval = 0) {
   jpeg_error_mgr errors{};
   jpeg_compress_struct jpeg{.err = jpeg_std_error(&errors)};
   jpeg_create_compress(&jpeg);
@@ -43,6 +43,7 @@ inline std::string jpeg_bytes(int height, int width, const std::vector<uint8_t>&
   jpeg_set_defaults(&jpeg);
   jpeg_set_quality(&jpeg, 100, TRUE);
   if (progressive) jpeg_simple_progression(&jpeg);
+  jpeg.restart_interval = restart_interval;
   jpeg_start_compress(&jpeg, TRUE);
   std::vector<uint8_t> row;
   for (int x = 0; x < width; ++x) row.insert(row.end(), pixel.begin(), pixel.end());
@@ -52,6 +53,33 @@ inline std::string jpeg_bytes(int height, int width, const std::vector<uint8_t>&
   jpeg_destroy_compress(&jpeg);
   std::free(memory);
   return bytes;
+}
+
+inline std::string little_endian(int64_t number, int bytes) {
+  std::string text;
+  for (int i = 0; i < bytes; ++i) text += static_cast<char>(number >> 8 * i);
+  return text;
+}
+
+// EXIF data that holds only an orientation.
+inline std::string exif_bytes(int orientation, bool big_endian = false) {
+  const auto number = [&](int value, int bytes) {
+    const std::string text = little_endian(value, bytes);
+    return big_endian ? std::string(text.rbegin(), text.rend()) : text;
+  };
+  return (big_endian ? "MM" : "II") + number(42, 2) + number(8, 4) + number(1, 2) +
+         number(0x112, 2) + number(3, 2) + number(1, 4) + number(orientation, 2) +
+         std::string(6, '\0');
+}
+
+// Puts a segment first in a JPEG.
+inline std::string with_segment(std::string jpeg, char marker, const std::string& content) {
+  const std::string length = little_endian(std::ssize(content) + 2, 2);
+  return jpeg.insert(2, std::string{'\xFF', marker, length[1], length[0]} + content);
+}
+
+inline std::string with_orientation(const std::string& jpeg, int orientation) {
+  return with_segment(jpeg, '\xE1', std::string("Exif\0\0", 6) + exif_bytes(orientation, true));
 }
 
 }  // namespace sluice

@@ -39,6 +39,7 @@ struct FeedFlags {
   std::vector<Binding> feeds;
   std::vector<Binding> columns;
   CsvOptions csv;
+  bool upright = false;
 };
 
 struct RunFlags {

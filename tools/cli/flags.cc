@@ -127,6 +127,9 @@ void add_feed_flags(CLI::App& app, FeedFlags& flags) {
                "Give a param, or its dotted group, a value: 3, text, [1, 2], or a .npy,\n"
                ".safetensors, CSV, IDX or image file",
                flags.feeds);
+  app.add_flag_callback(
+      "--upright", [&flags] { flags.upright = true; },
+      "Turn each image that is fed as its EXIF orientation says");
   add_csv_flags(app, flags);
 }
 

@@ -15,7 +15,7 @@ bool is_from_file(const Binding& feed) {
 }
 
 LoadOptions load_options(const std::string& feed, const FeedFlags& flags) {
-  LoadOptions options{.csv = flags.csv};
+  LoadOptions options{.csv = flags.csv, .upright = flags.upright};
   for (const Binding& columns : flags.columns) {
     if (columns.name != feed) continue;
     std::istringstream names(columns.value);
@@ -56,6 +56,11 @@ Program load_program(const ProgramFlags& flags) {
 
 Feeds gather_feeds(const Program& program, const std::string& entry, const FeedFlags& flags) {
   check_csv_flags_have_feeds(flags);
+  if (flags.upright && std::ranges::none_of(flags.feeds, is_from_file)) {
+    throw InvalidInput(
+        "--upright applies to --feed NAME=@FILE, and there is no such feed; "
+        "a program that opens an image itself sets upright as its kernel's attribute");
+  }
   const std::vector<Program::Variable> params = program.params(entry);
   Feeds feeds;
   for (const Binding& feed : flags.feeds) {

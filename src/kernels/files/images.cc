@@ -44,18 +44,18 @@ std::vector<Type> infer_image_of_size(const InferContext& context) {
                image.with(size(context.literals.end()[-2]), size(context.literals.back())))};
 }
 
-int64_t decoded_channels(const Attrs& attrs) {
+Type decoded_type(const Attrs& attrs) {
   const std::string& format = attrs.text("pixel_format");
   if (format != "RGB" && format != "BGR" && format != "Grayscale") {
     fail("pixel_format is RGB, BGR or Grayscale, not {}", quote(format));
   }
-  return format == "Grayscale" ? 1 : 3;
+  return {DType::kUint8, {-1, -1, format == "Grayscale" ? 1 : 3}};
 }
 
 void compute_image_decoder(KernelContext& context) {
   const Tensor& bytes = context.arg(0);
-  Tensor image = with_channels(decode_image({elements<char>(bytes), byte_count(bytes)}),
-                               decoded_channels(context.attrs()));
+  Tensor image = decode_image({elements<char>(bytes), byte_count(bytes)},
+                              decoded_type(context.attrs()), context.attrs().flag("upright"));
   if (context.attrs().text("pixel_format") == "BGR") {
     const std::span<uint8_t> values = image.mutable_values<uint8_t>();
     for (size_t i = 0; i < values.size(); i += 3) std::swap(values[i], values[i + 2]);
@@ -209,15 +209,16 @@ void compute_image_flip(KernelContext& context) {
 }  // namespace
 
 void add_image_kernels(Registry& registry) {
-  registry.add({.name = "image_decoder",
-                .doc = "A PNG or JPEG file's bytes as UINT8[height, width, channels].",
-                .args = {{.name = "bytes", .role = Role::kTensor, .dtype = DType::kUint8}},
-                .attrs = {{"pixel_format", AttrKind::kString, "RGB"}},
-                .infer = [](const InferContext& context) -> std::vector<Type> {
-                  return {Type(DType::kUint8, {-1, -1, decoded_channels(context.attrs)})};
-                },
-                .compute = compute_image_decoder,
-                .unpredictable = true});
+  registry.add(
+      {.name = "image_decoder",
+       .doc = "An image file's bytes as UINT8[height, width, channels].",
+       .args = {{.name = "bytes", .role = Role::kTensor, .dtype = DType::kUint8}},
+       .attrs = {{"pixel_format", AttrKind::kString, "RGB"}, {"upright", AttrKind::kInt, 0}},
+       .infer = [](const InferContext& context) -> std::vector<Type> {
+         return {decoded_type(context.attrs)};
+       },
+       .compute = compute_image_decoder,
+       .unpredictable = true});
   registry.add(
       {.name = "image_resize",
        .doc = "An image at another size: linear, smoothed when it shrinks, or nearest.",

@@ -1,4 +1,4 @@
-// Between labels as text and as class numbers.
+// Labels from folders' names, and between labels as text and as class numbers.
 #include <algorithm>
 #include <map>
 #include <set>
@@ -22,6 +22,20 @@ auto infer_relabelled(DType dtype) {
     if (context.args[1].shape().rank() != 1) fail("the classes must be a vector");
     return {Type(dtype, context.args[0].shape())};
   };
+}
+
+void compute_top_folder(KernelContext& context) {
+  namespace fs = std::filesystem;
+  const fs::path root = fs::path(context.text(1)).lexically_normal();
+  Tensor paths = context.take_writable(0);
+  for (std::string& path : paths.mutable_values<std::string>()) {
+    const fs::path inner = fs::path(path).lexically_normal().lexically_relative(root);
+    if (!inner.has_parent_path() || *inner.begin() == "..") {
+      fail("{}: the file is in no folder under {}, and so has no class", path, context.text(1));
+    }
+    path = *inner.begin();
+  }
+  context.set(0, std::move(paths));
 }
 
 // Labels are compared byte for byte, so a slip in typing one would quietly make a class of its own.
@@ -83,6 +97,11 @@ void compute_label_decode(KernelContext& context) {
 }  // namespace
 
 void add_label_kernels(Registry& registry) {
+  registry.add({.name = "top_folder",
+                .doc = "For each path, the first folder on the way from `root`: an image's class.",
+                .args = {text_tensor_arg("paths"), {"root", Role::kText}},
+                .infer = [](const InferContext& context) { return std::vector{context.args[0]}; },
+                .compute = compute_top_folder});
   registry.add({.name = "label_classes",
                 .doc = "The distinct labels, sorted by their bytes. An empty one is an error.",
                 .args = {text_tensor_arg("labels")},

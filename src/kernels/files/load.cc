@@ -25,9 +25,10 @@ void check_one_name_each(const InferContext& context) {
 Kernel load_kernel() {
   std::vector<AttrSpec> attrs = stored_type_attrs();
   attrs.push_back({"names", AttrKind::kStrings});
+  attrs.push_back({"upright", AttrKind::kInt, 0});
   return {
       .name = "load",
-      .doc = "The tensor in a .npy, IDX, safetensors, CSV, PNG or JPEG file, gzipped or not.",
+      .doc = "The tensor in a .npy, IDX, safetensors, CSV or image file, gzipped or not.",
       .args = path_args(),
       .attrs = with_csv_attrs(std::move(attrs)),
       .infer = [](const InferContext& context) -> std::vector<Type> {
@@ -39,7 +40,7 @@ Kernel load_kernel() {
             const Attrs& attrs = context.attrs();
             context.set(0, read_tensor(open_for_kernel(context, joined_path(context)),
                                        {stored_type(attrs), texts_attr(attrs, "names"),
-                                        csv_options(attrs)}));
+                                        csv_options(attrs), attrs.flag("upright")}));
           },
       .blocking = true,
   };
@@ -165,7 +166,7 @@ Kernel join_path_kernel() {
 Kernel folder_name_kernel() {
   return {
       .name = "folder_name",
-      .doc = "For each path, the name of the folder that holds it: an image's class, by custom.",
+      .doc = "For each path, the name of the folder that holds it.",
       .args = {{.name = "paths", .role = Role::kTensor, .dtype = DType::kString}},
       .infer = [](const InferContext& context) { return context.args; },
       .compute =

@@ -5,20 +5,21 @@
 #include <jerror.h>
 // clang-format on
 
+#include <algorithm>
 #include <array>
 #include <csetjmp>
 
 #include "base/fail.h"
 #include "base/limits.h"
-#include "io/image.h"
+#include "io/image/decoders.h"
 #include "tensor/body.h"
 
-namespace sluice {
+namespace sluice::image {
 namespace {
 
 // Adobe's programs, which write nearly all such files, store the inks inverted.
 Tensor cmyk_to_rgb(const Tensor& inks, bool inverted) {
-  Tensor image = allocate_image(inks.shape()[0], inks.shape()[1], 3);
+  Tensor image = allocate(inks.shape()[0], inks.shape()[1], 3);
   const auto* from = elements<uint8_t>(inks);
   auto light = [&](int64_t at) { return inverted ? from[at] : UINT8_MAX - from[at]; };
   for (int64_t i = 0; i < image.count(); ++i) {
@@ -42,10 +43,11 @@ class JpegDecoder {
   JpegDecoder& operator=(const JpegDecoder&) = delete;
   ~JpegDecoder() { jpeg_destroy_decompress(&jpeg_); }
 
-  Tensor decode(std::string_view bytes) {
+  Decoded decode(std::string_view bytes) {
     if (setjmp(landing_) != 0) fail("the JPEG is damaged: {}", cause_.data());
     read_pixels(bytes);
-    return image_.shape()[2] == 4 ? cmyk_to_rgb(image_, jpeg_.saw_Adobe_marker != 0) : image_;
+    return {image_.shape()[2] == 4 ? cmyk_to_rgb(image_, jpeg_.saw_Adobe_marker != 0) : image_,
+            std::string(exif_)};
   }
 
  private:
@@ -53,10 +55,11 @@ class JpegDecoder {
     jpeg_create_decompress(&jpeg_);
     jpeg_.progress = &progress_;
     jpeg_mem_src(&jpeg_, reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size());
+    jpeg_set_marker_processor(&jpeg_, JPEG_APP0 + 1, on_app1);
     jpeg_read_header(&jpeg_, TRUE);
     if (jpeg_.out_color_space == JCS_UNKNOWN) fail("the JPEG has an unknown colour space");
     jpeg_calc_output_dimensions(&jpeg_);
-    image_ = allocate_image(jpeg_.output_height, jpeg_.output_width, jpeg_.output_components);
+    image_ = allocate(jpeg_.output_height, jpeg_.output_width, jpeg_.output_components);
     jpeg_start_decompress(&jpeg_);
     const int64_t row_bytes = image_.count() / jpeg_.output_height;
     while (jpeg_.output_scanline < jpeg_.output_height) {
@@ -72,14 +75,29 @@ class JpegDecoder {
     std::longjmp(self.landing_, 1);
   }
 
+  // A segment that holds EXIF or XMP data, behind a length that counts its own two bytes. All the
+  // rest of the file is in the source's buffer. jpeg_save_markers would copy every such segment.
+  static boolean on_app1(j_decompress_ptr jpeg) {
+    auto& self = *static_cast<JpegDecoder*>(jpeg->client_data);
+    const JOCTET* next = jpeg->src->next_input_byte;
+    const size_t left = jpeg->src->bytes_in_buffer;
+    const size_t length = left < 2 ? 2 : std::max(next[0] << 8 | next[1], 2);
+    if (length > left) ERREXIT(jpeg, JERR_INPUT_EOF);
+    const std::string_view segment(reinterpret_cast<const char*>(next) + 2, length - 2);
+    if (self.exif_.empty() && segment.starts_with(kExifMark)) self.exif_ = segment;
+    jpeg->src->skip_input_data(jpeg, static_cast<int64_t>(length));
+    return TRUE;
+  }
+
   // libjpeg only warns of missing or corrupt data, and makes up gray pixels for it. The exceptions
   // here are quirks of cameras and editors that leave the pixels whole.
   static void on_message(j_common_ptr jpeg, int level) {
     const int code = jpeg->err->msg_code;
-    const bool before_pixels = reinterpret_cast<j_decompress_ptr>(jpeg)->input_scan_number == 0;
+    // Bytes to spare before a restart marker lie amid a scan's pixels, whose decoding lost step.
+    const bool is_padding =
+        code == JWRN_EXTRANEOUS_DATA && jpeg->err->msg_parm.i[1] / 8 != JPEG_RST0 / 8;
     const bool harmless = code == JWRN_JFIF_MAJOR || code == JWRN_ADOBE_XFORM ||
-                          code == JWRN_NOT_SEQUENTIAL ||
-                          (code == JWRN_EXTRANEOUS_DATA && before_pixels);
+                          code == JWRN_NOT_SEQUENTIAL || is_padding;
     if (level < 0 && !harmless) on_error(jpeg);
   }
 
@@ -96,11 +114,14 @@ class JpegDecoder {
   jpeg_progress_mgr progress_{.progress_monitor = on_progress};
   std::jmp_buf landing_{};
   std::array<char, JMSG_LENGTH_MAX> cause_{};
+  std::string_view exif_;
   Tensor image_;
 };
 
 }  // namespace
 
-Tensor decode_jpeg(std::string_view bytes) { return JpegDecoder().decode(bytes); }
+Decoded decode_jpeg(std::string_view bytes, Request /*request*/) {
+  return JpegDecoder().decode(bytes);
+}
 
-}  // namespace sluice
+}  // namespace sluice::image

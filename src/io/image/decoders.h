@@ -1,0 +1,53 @@
+// One decoder for each format, and what they share.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "sluice/tensor.h"
+
+namespace sluice::image {
+
+enum class Samples {
+  kBytes,   // A picture, with every depth scaled to 8 bits.
+  kDeep,    // The same, but 16-bit samples keep their values, as INT32.
+  kLabels,  // Also, samples of fewer bits keep theirs, and a palette's indices are not looked up.
+};
+
+struct Request {
+  Samples samples;
+  bool wants_exif;
+};
+
+struct Decoded {
+  Tensor pixels;     // With the channels that the file has.
+  std::string exif;  // Empty if there is none.
+};
+
+Decoded decode_png(std::string_view bytes, Request request);
+Decoded decode_jpeg(std::string_view bytes, Request request);
+Decoded decode_webp(std::string_view bytes, Request request);
+Decoded decode_gif(std::string_view bytes, Request request);
+Decoded decode_bmp(std::string_view bytes, Request request);
+
+// Refuses an empty image, or more pixels than the limit. Call it before a library allocates rows.
+void check_size(int64_t height, int64_t width);
+// Also checks the size.
+Tensor allocate(int64_t height, int64_t width, int64_t channels, DType dtype = DType::kUint8);
+
+// Alpha is dropped, or added as opaque; gray is the luma of ITU-R BT.601.
+Tensor with_channels(const Tensor& pixels, int64_t channels);
+
+// RGBA for every index that a byte can hold.
+using Palette = std::array<std::array<uint8_t, 4>, 256>;
+// The first `channels` of each index's colour.
+Tensor look_up(const Tensor& indices, const Palette& palette, int64_t channels);
+
+// What precedes EXIF data in a JPEG, and in some files of the other formats.
+inline constexpr std::string_view kExifMark{"Exif\0\0", 6};
+// The pixels as a viewer shows them. Without a readable orientation they stay as they are.
+Tensor turned_upright(const Tensor& pixels, std::string_view exif);
+
+}  // namespace sluice::image

@@ -1,0 +1,45 @@
+#include "io/image.h"
+
+#include "base/fail.h"
+#include "io/image/decoders.h"
+
+namespace sluice {
+namespace {
+
+using ImageDecoder = image::Decoded (*)(std::string_view, image::Request);
+
+// Null if the bytes are no image.
+ImageDecoder image_decoder_for(std::string_view bytes) {
+  if (bytes.starts_with("\x89PNG")) return image::decode_png;
+  if (bytes.starts_with("\xFF\xD8\xFF")) return image::decode_jpeg;
+  if (bytes.starts_with("GIF87a") || bytes.starts_with("GIF89a")) return image::decode_gif;
+  if (bytes.size() < 16) return nullptr;
+  if (bytes.starts_with("RIFF") && bytes.substr(8, 4) == "WEBP") return image::decode_webp;
+  // A table may begin with "BM" too, but has no zero where a BMP has the top of its header's size.
+  return bytes.starts_with("BM") && bytes[15] == '\0' ? image::decode_bmp : nullptr;
+}
+
+image::Samples samples_for(DType dtype, int64_t channels) {
+  if (dtype == DType::kUint8) return image::Samples::kBytes;
+  const bool is_real = dtype == DType::kFloat32 || dtype == DType::kFloat64;
+  return channels == 1 && !is_real ? image::Samples::kLabels : image::Samples::kDeep;
+}
+
+}  // namespace
+
+bool starts_like_image(std::string_view bytes) { return image_decoder_for(bytes) != nullptr; }
+
+Tensor decode_image(std::string_view bytes, const std::optional<Type>& type, bool upright) {
+  if (bytes.empty()) fail("the image is empty");
+  const ImageDecoder decode = image_decoder_for(bytes);
+  if (decode == nullptr) fail("not a PNG, JPEG, WebP, GIF or BMP image");
+  const Type wanted = type.value_or(Type(DType::kUint8, {-1, -1, -1}));
+  const int rank = wanted.shape().rank();
+  const int64_t channels = rank == 2 ? 1 : rank == 3 ? wanted.shape()[2] : -1;
+  auto [pixels, exif] = decode(bytes, {samples_for(wanted.dtype(), channels), upright});
+  if (channels >= 0) pixels = image::with_channels(pixels, channels);
+  if (upright) pixels = image::turned_upright(pixels, exif);
+  return rank == 2 ? pixels.reshaped({pixels.shape()[0], pixels.shape()[1]}) : pixels;
+}
+
+}  // namespace sluice
