@@ -17,8 +17,9 @@ target_include_directories(sluice_io SYSTEM PUBLIC ${SLUICE_WEBP_INCLUDE_DIR}
                                                    ${SLUICE_EXIF_INCLUDE_DIR})
 target_link_libraries(sluice_io PUBLIC GIF::GIF ${SLUICE_WEBP_DEMUX_LIBRARY} ${SLUICE_WEBP_LIBRARY}
                                        ${SLUICE_EXIF_LIBRARY})
-# Boost.GIL takes long to compile, which no other file should have to wait for.
-set_source_files_properties(io/image/bmp.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+# The headers of Boost 1.74's GIL are not valid C++20.
+set_source_files_properties(io/image/bmp_gil.cc PROPERTIES COMPILE_OPTIONS -std=c++17
+                                                           SKIP_UNITY_BUILD_INCLUSION ON)
 target_include_directories(sluice_base SYSTEM PRIVATE ${SLUICE_XXHASH_INCLUDE_DIR})
 
 # Kernels rely on the loop vectorizer, which errno and floating-point traps would hold back.

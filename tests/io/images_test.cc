@@ -125,13 +125,14 @@ TEST(Images, StrayBytesBetweenTheSegmentsOfAJpegChangeNothing) {
   }
 }
 
-TEST(Images, AJpegWhoseScanEndsEarlyOrLosesStepIsDamaged) {
+TEST(Images, AJpegIsDamagedIfAScanLacksBytesButNotIfItHasSomeToSpare) {
   const std::string clean = jpeg_bytes(64, 64, {90});
   EXPECT_TRUE(says(decoded(std::string(clean).erase(clean.size() - 22, 20)), "premature end"));
   const std::string restarting = jpeg_bytes(16, 16, {90}, false, 1);
   const size_t restart = restarting.find("\xFF\xD1");
   EXPECT_EQ(decode_image(restarting), decode_image(jpeg_bytes(16, 16, {90})));
-  EXPECT_TRUE(says(decoded(std::string(restarting).insert(restart, 40, 'x')), "extraneous bytes"));
+  EXPECT_EQ(decode_image(std::string(restarting).insert(restart, 40, 'x')),
+            decode_image(restarting));
   EXPECT_TRUE(says(decoded(std::string(restarting).erase(restart, 2)), "is damaged"));
 }
 
@@ -183,6 +184,7 @@ TEST(Images, BmpOfEveryKindGivesItsColours) {
         decoded(Bmp{1, 1, 16, {0xFF, 0x07, 0, 0}, 0, header, 3, {0xF800, 0x7E0, 0x1F}}.bytes()),
         "UINT8[1, 1, 3] [[[0, 255, 255]]]");
   }
+  EXPECT_TRUE(says(decoded(Bmp{1, 2, 8, {0, 2, 9, 0, 0, 1}, 2, 40, 1}.bytes()), "leave the image"));
   Bmp veiled{1, 1, 32, {1, 2, 3, 4}, 0, 124, 3, {0xFF0000, 0xFF00, 0xFF, 0xFF000000}};
   EXPECT_EQ(decoded(veiled.bytes()), "UINT8[1, 1, 4] [[[3, 2, 1, 4]]]");
   std::swap(veiled.masks[0], veiled.masks[2]);

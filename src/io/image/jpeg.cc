@@ -90,14 +90,12 @@ class JpegDecoder {
   }
 
   // libjpeg only warns of missing or corrupt data, and makes up gray pixels for it. The exceptions
-  // here are quirks of cameras and editors that leave the pixels whole.
+  // here are quirks of cameras and editors that leave the pixels whole. Bytes to spare after a
+  // scan may also come of damage within it, but JPEG has no checksum by which to tell.
   static void on_message(j_common_ptr jpeg, int level) {
     const int code = jpeg->err->msg_code;
-    // Bytes to spare before a restart marker lie amid a scan's pixels, whose decoding lost step.
-    const bool is_padding =
-        code == JWRN_EXTRANEOUS_DATA && jpeg->err->msg_parm.i[1] / 8 != JPEG_RST0 / 8;
     const bool harmless = code == JWRN_JFIF_MAJOR || code == JWRN_ADOBE_XFORM ||
-                          code == JWRN_NOT_SEQUENTIAL || is_padding;
+                          code == JWRN_NOT_SEQUENTIAL || code == JWRN_EXTRANEOUS_DATA;
     if (level < 0 && !harmless) on_error(jpeg);
   }
 
