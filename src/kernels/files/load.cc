@@ -1,5 +1,6 @@
 // Kernels that read or write a whole file, or list a folder.
 #include <map>
+#include <set>
 
 #include "base/fail.h"
 #include "base/limits.h"
@@ -63,10 +64,13 @@ std::map<std::string, std::vector<std::string>> aliases_by_name(const Attrs& att
 
 void compute_load_group(KernelContext& context) {
   std::map<std::string, std::vector<std::string>> aliases = aliases_by_name(context.attrs());
+  const std::span<const std::string> listed = context.attrs().texts("optional");
+  const std::set<std::string_view> optional(listed.begin(), listed.end());
   std::vector<Member> members;
   for (const std::string& name : context.attrs().texts("names")) {
     const Tensor& like = context.arg(static_cast<int>(members.size()) + 1);
-    members.push_back({name, Type(like.dtype(), like.shape()), aliases[name]});
+    members.push_back({name, Type(like.dtype(), like.shape()), aliases[name],
+                       optional.contains(name) ? like : Tensor()});
   }
   int out = 0;
   for (Tensor& tensor : read_members(open_for_kernel(context, context.text(0)), members,
@@ -82,7 +86,8 @@ Kernel load_group_kernel() {
       .args = {{"path", Role::kText}, {"like", Role::kTensor, Count::kMany}},
       .attrs = {{"names", AttrKind::kStrings},
                 {"group", AttrKind::kString, ""},
-                {"aliases", AttrKind::kStrings}},
+                {"aliases", AttrKind::kStrings},
+                {"optional", AttrKind::kStrings}},
       .infer = [](const InferContext& context) -> std::vector<Type> {
         check_one_name_each(context);
         aliases_by_name(context.attrs);
