@@ -268,7 +268,9 @@ Var Conv2d::forward(const Var& x) const { return emit_conv(*this, x, {}); }
 Var MaxPool2d::forward(const Var& x) const { return emit_pool(*this, x, false); }
 Var AvgPool2d::forward(const Var& x) const { return emit_pool(*this, x, false); }
 Var BatchNorm::forward(const Var& x) const { return emit_batch_norm(*this, x, false); }
-Var Embedding::forward(const Var& x) const { return gather(weight, x); }
+Var Embedding::forward(const Var& x) const {
+  return apply("gather", {weight, x}, {{"from_end", false}});
+}
 Var Dropout::forward(const Var& x) const { return training() ? dropout(x, ratio) : x; }
 Var Relu::forward(const Var& x) const { return relu(x); }
 Var Flatten::forward(const Var& x) const { return flatten(x); }

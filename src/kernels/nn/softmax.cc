@@ -86,7 +86,14 @@ Kernel softmax_kernel(const char* name, const char* doc, bool log) {
 Shape loss_shape(Shapes args, const Attrs& attrs) {
   const Shape& scores = args[0];
   if (scores.rank() < 2) fail("the scores must be [rows, classes, ...]");
-  expect_shape("labels", args[1], splice(scores, 1, 2, {}));
+  const Shape labels = splice(scores, 1, 2, {});
+  if (scores.rank() > 2 && !std::ranges::equal(args[1], labels, sizes_match)) {
+    fail(
+        "labels has the shape {}, but must have {}, because the classes are axis 1 of the scores "
+        "{}; if they are the last axis, reshape to [rows, classes] and [rows]",
+        to_string(args[1]), to_string(labels), to_string(scores));
+  }
+  expect_shape("labels", args[1], labels);
   if (args.size() > 2) expect_shape("weights", args[2], {scores[1]});
   const std::string& reduction = attrs.text("reduction");
   if (reduction != "mean" && reduction != "sum" && reduction != "none") {

@@ -91,6 +91,12 @@ Tensor gather_picked(KernelContext& context, Picks picks, const Tensor& data, co
   return result;
 }
 
+void refuse_negative(const Tensor& indices, int64_t size) {
+  for (const int64_t index : indices.values<int64_t>()) {
+    if (index < 0) fail("the index {} is out of range for a size of {}", index, size);
+  }
+}
+
 const char* gather_name(Picks picks) {
   return picks == Picks::kSlices ? "gather" : "gather_elements";
 }
@@ -103,7 +109,7 @@ Kernel gather_kernel(Picks picks, const char* doc) {
       .name = gather_name(picks),
       .doc = doc,
       .args = {{"data", Role::kAny}, {"indices", Role::kIntegers}},
-      .attrs = {{"axis", AttrKind::kInt, 0}},
+      .attrs = {{"axis", AttrKind::kInt, 0}, {"from_end", AttrKind::kInt, 1}},
       .infer = [picks](const InferContext& context) -> std::vector<Type> {
         const Type& data = context.args[0];
         return {Type(data.dtype(),
@@ -115,6 +121,7 @@ Kernel gather_kernel(Picks picks, const char* doc) {
             const Tensor indices = as_int64(context.arg(1));
             const Shape shape = picked_shape(picks, data.shape(), indices.shape(), context.attrs());
             const int axis = checked_axis(context.attrs().integer("axis"), data.shape().rank());
+            if (!context.attrs().flag("from_end")) refuse_negative(indices, data.shape()[axis]);
             context.set(0, gather_picked(context, picks, data, indices, axis, shape));
           },
       .gradient =
@@ -229,7 +236,8 @@ void add_gather_kernels(Registry& registry) {
   registry.add(
       gather_kernel(Picks::kSlices,
                     "Replaces `axis` by the axes of `indices`, taking the slice that each "
-                    "index names: an embedding look-up. A negative index counts from the end."));
+                    "index names: an embedding look-up. A negative index counts from the end, "
+                    "or fails if `from_end` is 0."));
   registry.add(gather_kernel(Picks::kElements,
                              "For each index, the element in the same place but for `axis`, where "
                              "the index gives the position."));
