@@ -16,6 +16,8 @@ namespace detail {
 struct StreamBody;
 }
 
+struct StreamParts;
+
 /// What becomes of a last batch that is short. No batch is ever empty or padded.
 enum class LastBatch { kKeep, kDrop };
 
@@ -90,6 +92,10 @@ class Stream {
   Stream prefetch(const Operand& count, Origin origin = {}) const;
   /// Ends after at most `count` items, and stops the stages before it.
   Stream take(const Operand& count, Origin origin = {}) const;
+  /// Holds out about `share` of the items, from 0 to 1. An item's part depends only on its place in
+  /// the source: not on the epoch, a shuffle or the seed. Each part reads the whole of this stream.
+  /// It is refused where items differ from loop to loop, as batches of shuffled rows do.
+  StreamParts split(const Operand& share, Origin origin = {}) const;
   /// Makes the randomness of the stages before it a function of the seed and `epoch` alone. Without
   /// it, the epoch is the place of the for_each() and the turn of each loop around that.
   Stream at_epoch(const Operand& epoch, Origin origin = {}) const;
@@ -110,6 +116,12 @@ class Stream {
   std::shared_ptr<const detail::StreamBody> body_;
 };
 
+/// Every item of the stream that was split is in just one of them.
+struct StreamParts {
+  Stream kept;
+  Stream held_out;
+};
+
 /// Each row of `tensors` once: item i holds tensor[i] of each. They must have as many rows.
 Stream rows(const std::vector<Var>& tensors, const RowOptions& options = {}, Origin origin = {});
 /// As rows().batch(), but much faster.
@@ -121,7 +133,8 @@ Stream batches(const std::vector<Var>& tensors, const BatchOptions& options, Ori
 std::vector<Var> map_rows(const std::vector<Var>& tensors, const Function& function,
                           Origin origin = {});
 
-/// Item i holds the values of item i of each stream. It ends with the shortest.
+/// Item i holds the values of item i of each stream. It ends with the shortest. It is refused if
+/// a map may skip items of one stream and not of another, since the pairs would slip.
 Stream zip(const std::vector<Stream>& streams, Origin origin = {});
 /// The items of streams of one type, as they come. It ends with the last.
 Stream merge(const std::vector<Stream>& streams, Origin origin = {});

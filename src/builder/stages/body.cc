@@ -66,6 +66,15 @@ void StreamBody::inherit(const StreamBody& source) {
   add_new(tallies, source.tallies);
   add_new(taps, source.taps);
   slack = std::min(slack, source.slack);
+  lineage.repeats = std::min(lineage.repeats, source.lineage.repeats);
+  lineage.splits = std::max(lineage.splits, source.lineage.splits);
+  lineage.gaps.insert(source.lineage.gaps.begin(), source.lineage.gaps.end());
+}
+
+Stream with_lineage(const Stream& stream, Lineage lineage) {
+  StreamBody body = StreamBody::of(stream);
+  body.lineage = std::move(lineage);
+  return StreamBody::wrap(std::move(body));
 }
 
 Stream add_stage(const Stream& source, std::string name, std::vector<Type> types, int slack,

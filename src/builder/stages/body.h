@@ -6,9 +6,11 @@
 // open, which is why neither can be mistaken for the end of the data.
 #pragma once
 
+#include <algorithm>
 #include <functional>
 #include <map>
 #include <memory>
+#include <set>
 #include <string_view>
 #include <vector>
 
@@ -29,6 +31,28 @@ struct Pass {
 
   // For the stage with this Builder::unique_key().
   std::vector<Operand> keys(int64_t stage) const;
+};
+
+// What is the same in every loop over a stream. Each promises more than the one before.
+enum class Repeats {
+  kNothing,
+  kIds,    // An id stands for the same rows.
+  kOrder,  // And the same ids come in the same order.
+};
+
+// What the stages so far have done to the items' ids and positions.
+struct Lineage {
+  // After a stage that may give other items in each loop, or give them in another order.
+  Lineage unordered() const { return {std::min(repeats, Repeats::kIds), splits, gaps}; }
+  // After one that makes an item of several by their positions.
+  Lineage grouped() const {
+    return {repeats == Repeats::kOrder ? repeats : Repeats::kNothing, splits, gaps};
+  }
+
+  Repeats repeats = Repeats::kOrder;
+  int splits = 0;
+  // The maps whose skipping moves later items up, each known by its tally.
+  std::set<SharedVar> gaps;
 };
 
 namespace detail {
@@ -56,7 +80,7 @@ struct StreamBody {
   void run(Origin origin, FunctionRef<void(const Pass&)> work) const;
   // For a stage that reads this stream alone; it has yet to be given its `open`.
   StreamBody with_types(std::vector<Type> item_types) const {
-    return {builder, std::move(item_types), slack, nullptr, tallies, taps};
+    return {builder, std::move(item_types), slack, nullptr, tallies, taps, lineage};
   }
   // Takes on the duties of a stream that this one reads.
   void inherit(const StreamBody& source);
@@ -70,6 +94,7 @@ struct StreamBody {
   std::vector<SharedVar> tallies;
   // Channels from a broadcast, to be closed when their reader stops.
   std::vector<SharedVar> taps;
+  Lineage lineage;
 };
 
 }  // namespace detail
@@ -79,6 +104,8 @@ using detail::StreamBody;
 // The stream that one block makes of `source` by running `work`.
 Stream add_stage(const Stream& source, std::string name, std::vector<Type> types, int slack,
                  Origin origin, StreamBody::Work work);
+
+Stream with_lineage(const Stream& stream, Lineage lineage);
 
 // `types` after the id's.
 std::vector<Type> message_types(const std::vector<Type>& types);

@@ -76,8 +76,12 @@ Stream tapped_stream(const StreamBody& source, const SharedVar& tap,
               [&] { b.fail("a copy from a broadcast can be looped over only once"); });
     return *tap;
   };
-  return StreamBody::wrap(
-      {.builder = &b, .types = source.types, .slack = source.slack, .open = open, .taps = {tap}});
+  return StreamBody::wrap({.builder = &b,
+                           .types = source.types,
+                           .slack = source.slack,
+                           .open = open,
+                           .taps = {tap},
+                           .lineage = source.lineage});
 }
 
 }  // namespace
@@ -86,7 +90,13 @@ Stream zip(const std::vector<Stream>& streams, Origin origin) {
   StreamBody joint = joint_stream(streams, origin);
   for (const Stream& stream : streams) {
     joint.types.insert(joint.types.end(), stream.types().begin(), stream.types().end());
+    if (StreamBody::of(stream).lineage.gaps != joint.lineage.gaps) {
+      refuse_at(origin,
+                "a map may skip items of one of these streams, after which the pairs would slip; "
+                "zip first and map the pairs, or if any pairing will do, shuffle() after the map");
+    }
   }
+  if (streams.size() > 1) joint.lineage = joint.lineage.grouped();
   joint.open = [=](const Pass& pass) {
     return joint.start("zip", joint.slack, origin, [&](const Var& output) {
       joint.within_scope(origin, [&] { zip_items(streams, pass, output, origin); });
@@ -98,6 +108,7 @@ Stream zip(const std::vector<Stream>& streams, Origin origin) {
 Stream merge(const std::vector<Stream>& streams, Origin origin) {
   StreamBody joint = joint_stream(streams, origin);
   joint.types = streams[0].types();
+  joint.lineage = joint.lineage.unordered();
   for (const Stream& stream : streams) {
     if (!std::ranges::equal(stream.types(), joint.types, same_but_for_sizes)) {
       refuse_at(origin, "streams of " + describe_types(joint.types) + " and " +

@@ -94,6 +94,7 @@ class MapStage {
 Stream mapped(const Stream& source, const Function& function, std::vector<Type> types,
               const MapOptions& options, Origin origin) {
   StreamBody stream = StreamBody::of(source).with_types(std::move(types));
+  if (!options.ordered) stream.lineage = stream.lineage.unordered();
   stream.open = [source, stage = MapStage(stream, function, options, origin)](const Pass& pass) {
     return stage.start(pass, StreamBody::of(source).open(pass));
   };
@@ -118,6 +119,8 @@ Stream mapped_skipping(const Stream& source, const Function& function,
   StreamBody all = StreamBody::of(mapped(source, flagged, flagged_types, options, origin));
   const SharedVar tally = all.tallies.emplace_back(std::make_shared<const Var>(options.skipped));
   const int slack = all.slack;
+  all.lineage = all.lineage.unordered();
+  all.lineage.gaps.insert(tally);
 
   const auto drop_failed = [&b, tally, origin](const Pass& pass, const Var& in, const Var& out) {
     const OriginScope at_caller(b, origin);
@@ -164,7 +167,8 @@ Stream Stream::filter(const Function& keep, Origin origin) const {
                 [&] { send_item(output, id, values, origin); });
     });
   };
-  return add_stage(*this, "filter", types(), body_->slack, origin, work);
+  return with_lineage(add_stage(*this, "filter", types(), body_->slack, origin, work),
+                      body_->lineage.unordered());
 }
 
 }  // namespace sluice

@@ -56,6 +56,7 @@ Var number_messages(const StreamBody& stream, const Var& input, int capacity, Or
 
 Stream rows(const std::vector<Var>& tensors, const RowOptions& options, Origin origin) {
   StreamBody stream = source_over(tensors, origin);
+  if (options.shuffle) stream.lineage.repeats = Repeats::kIds;
   stream.open = [=, stage = stream.builder->unique_key()](const Pass& pass) {
     Builder& b = *stream.builder;
     const OriginScope at_caller(b, origin);
@@ -74,6 +75,7 @@ Stream batches(const std::vector<Var>& tensors, const BatchOptions& options, Ori
   StreamBody stream = source_over(tensors, origin);
   stream.types = stacked_types(stream.types, origin);
   stream.slack = StreamBody::kBatchSlack;
+  if (options.shuffle) stream.lineage.repeats = Repeats::kNothing;
   stream.open = [=, stage = stream.builder->unique_key()](const Pass& pass) {
     return stream.start("batches", stream.slack, origin, [&](const Var& output) {
       const Var order =
@@ -112,6 +114,7 @@ Stream Stream::from(const Var& channel, Origin origin) {
     refuse_at(origin, "a stream cannot come from " + to_string(channel.type()));
   }
   StreamBody stream{.builder = &channel.builder(), .types = channel.type().elements()};
+  stream.lineage.repeats = Repeats::kNothing;
   stream.open = [=](const Pass&) { return number_messages(stream, channel, 0, origin); };
   return StreamBody::wrap(std::move(stream));
 }

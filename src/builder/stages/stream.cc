@@ -93,17 +93,21 @@ const std::vector<Type>& Stream::types() const { return body_->types; }
 
 Stream Stream::shuffle(const Operand& size, Origin origin) const {
   const int64_t stage = body_->builder->unique_key();
-  return add_stage(*this, "shuffle", types(), body_->slack, origin,
-                   [=](const Pass& pass, const Var& input, const Var& output) {
-                     shuffle_items(size, pass.keys(stage), input, output, origin);
-                   });
+  const auto work = [=](const Pass& pass, const Var& input, const Var& output) {
+    shuffle_items(size, pass.keys(stage), input, output, origin);
+  };
+  Lineage lineage = body_->lineage.unordered();
+  lineage.gaps.clear();  // No position means anything from here on.
+  return with_lineage(add_stage(*this, "shuffle", types(), body_->slack, origin, work), lineage);
 }
 
 Stream Stream::batch(const Operand& size, LastBatch last, Origin origin) const {
-  return add_stage(*this, "batch", stacked_types(types(), origin), StreamBody::kBatchSlack, origin,
-                   [=](const Pass&, const Var& input, const Var& output) {
-                     batch_items(size, last, input, output, origin);
-                   });
+  const auto work = [=](const Pass&, const Var& input, const Var& output) {
+    batch_items(size, last, input, output, origin);
+  };
+  return with_lineage(add_stage(*this, "batch", stacked_types(types(), origin),
+                                StreamBody::kBatchSlack, origin, work),
+                      body_->lineage.grouped());
 }
 
 Stream Stream::unbatch(Origin origin) const {
