@@ -3,6 +3,7 @@
 #include "base/fail.h"
 #include "base/text.h"
 #include "builder/autodiff/reverse.h"
+#include "builder/core/absence.h"
 #include "tensor/dtype.h"
 
 namespace sluice {
@@ -93,7 +94,12 @@ std::vector<Var> BackwardPass::operator()(const std::vector<Var>& saved,
   }
   std::vector<Operand> args(output_gradients.begin(), output_gradients.end());
   args.insert(args.end(), saved.begin(), saved.end());
-  return draft.builder().call(block_, args, origin);
+  std::vector<Var> found = draft.builder().call(block_, args, origin);
+  const std::vector<ir::Port>& results = draft.find_block(block_)->results;
+  for (size_t i = 0; i < found.size(); ++i) {
+    if (results[i].variable->absence.is_certain()) ir::mark_absent(found[i]);
+  }
+  return found;
 }
 
 }  // namespace sluice

@@ -5,6 +5,7 @@
 
 #include "base/fail.h"
 #include "base/text.h"
+#include "builder/core/absence.h"
 #include "tensor/dtype.h"
 #include "tensor/type_rules.h"
 
@@ -60,25 +61,78 @@ std::vector<Var> ReverseSweep::run(const std::vector<Var>& output_gradients) {
     pin_across_loops(*output, static_cast<int>(trace_.loops.size()));
     if (output->active) accumulate(output, output_gradients[i]);
   }
+  // For each open loop, innermost first, what the steps inside it give.
+  std::vector<Sums> within_loops;
   for (Step& step : std::views::reverse(trace_.steps)) {
+    while (within_loops.size() + step.loops < trace_.loops.size()) {
+      within_loops.push_back(input_sums());
+    }
     const auto has_gradient = [&](const Value* value) {
       return value->derived && value->maker != nullptr && gradients_.contains(value);
     };
     if (std::ranges::any_of(step.out, has_gradient)) differentiate(step);
+    follow_flat(step);
   }
   std::vector<Var> results;
-  for (size_t i = 0; i < inputs_.size(); ++i) {
-    const auto found = gradients_.find(trace_.inputs[i]);
-    results.push_back(found != gradients_.end()
-                          ? draft_.wrap(found->second)
-                          : zeros_like(inputs_[i]->type, [&] { return draft_.wrap(inputs_[i]); }));
-  }
+  results.reserve(inputs_.size());
+  for (size_t i = 0; i < inputs_.size(); ++i) results.push_back(gradient_of_input(i, within_loops));
   return results;
 }
 
-void ReverseSweep::refuse_passing(const Op& op, std::string_view why) const {
-  refuse_at(place_, fmt::format("the gradient cannot pass {}", why), op.origin,
-            "it is here; use stop_gradient on its result to treat that as a constant");
+ReverseSweep::Sums ReverseSweep::input_sums() const {
+  Sums sums;
+  for (const Value* input : trace_.inputs) {
+    const auto found = gradients_.find(input);
+    sums.push_back(found != gradients_.end() ? found->second : nullptr);
+  }
+  return sums;
+}
+
+// What comes from before a loop counts only if the loop leaves the input alone, and the rest of the
+// loop's body is not known yet.
+Var ReverseSweep::gradient_of_input(size_t input, const std::vector<Sums>& within_loops) {
+  Variable* variable = inputs_[input];
+  const auto zeros = [&] {
+    return zeros_like(variable->type, [&] { return draft_.wrap(variable); });
+  };
+  const auto whole = gradients_.find(trace_.inputs[input]);
+  if (whole == gradients_.end()) {
+    Var none = zeros();
+    if (!flat_.contains(trace_.inputs[input])) mark_absent(none);
+    return none;
+  }
+  Var gradient = draft_.wrap(whole->second);
+  Var reached;
+  for (size_t n = within_loops.size(); n-- > 0 && within_loops[n][input] != whole->second;) {
+    Variable* within = within_loops[n][input];
+    const Var counts = draft_.is_unwritten(*trace_.loops[trace_.loops.size() - 1 - n], *variable);
+    gradient = draft_.apply_one(
+        "where", {counts, gradient, within != nullptr ? draft_.wrap(within) : zeros()}, {},
+        origin_);
+    if (within != nullptr) continue;
+    reached = reached.has_value() ? reached && counts : counts;
+    mark_absent(gradient, reached);
+  }
+  return gradient;
+}
+
+void ReverseSweep::follow_flat(const Step& step) {
+  if (step.op->text == "stop_gradient") return;
+  const auto is_flat = [&](const Value* value) {
+    if (!value->derived || value->maker == nullptr) return false;
+    return flat_.contains(value) ||
+           (step.in.size() == 1 && gradients_.contains(value) && !gradients_.contains(step.in[0]));
+  };
+  if (std::ranges::none_of(step.out, is_flat)) return;
+  for (const Value* value : step.in) {
+    if (value != nullptr && value->active) flat_.insert(value);
+  }
+}
+
+void ReverseSweep::refuse_passing(const Op& op, std::string_view what,
+                                  std::string_view remedy) const {
+  refuse_at(place_, fmt::format("the gradient cannot pass {}", what), op.origin,
+            fmt::format("it is here; to train what comes before it, {}", remedy));
 }
 
 void ReverseSweep::differentiate(Step& step) {
@@ -89,25 +143,32 @@ void ReverseSweep::differentiate(Step& step) {
     set(0, grad(0));
   } else if (op.kind == Kind::kKernel) {
     differentiate_kernel(op);
+  } else if (is_loop(op.kind)) {
+    refuse_passing(op, "a loop", "unroll it with a C++ loop, or take the gradient inside it");
+  } else if (op.kind == Kind::kIfElse) {
+    refuse_passing(op, "a branch", "choose with where(), or take the gradient inside the branch");
   } else {
-    refuse_passing(op, is_loop(op.kind)           ? "a loop"
-                       : op.kind == Kind::kIfElse ? "a branch"
-                       : op.kind == Kind::kSelect ? "a select"
-                                                  : "a channel");
+    refuse_passing(op, op.kind == Kind::kSelect ? "a select" : "a channel",
+                   "send the gradient back to a BackwardPass");
   }
 }
 
 void ReverseSweep::differentiate_kernel(const Op& op) {
+  constexpr std::string_view kRemedy = "compute this with kernels that have gradients";
   const Kernel& kernel = draft_.kernels->kernel(op.text);
-  if (!kernel.gradient)
-    refuse_passing(op, fmt::format("the kernel {}, which has none", quote(op.text)));
-  if (op.ok != nullptr) refuse_passing(op, "a kernel that is allowed to fail");
+  if (!kernel.gradient) {
+    refuse_passing(op, fmt::format("the kernel {}, which has none", quote(op.text)),
+                   fmt::format("{}, or give a kernel of your own a gradient", kRemedy));
+  }
+  if (op.ok != nullptr) {
+    refuse_passing(op, "a kernel that is allowed to fail", "use apply() rather than try_apply()");
+  }
   try {
     kernel.gradient(*this);
   } catch (const InvalidProgram&) {
     throw;
   } catch (const Error& error) {
-    refuse_passing(op, fmt::format("the kernel {}: {}", quote(op.text), error.what()));
+    refuse_passing(op, fmt::format("the kernel {}: {}", quote(op.text), error.what()), kRemedy);
   }
 }
 
@@ -117,7 +178,8 @@ void ReverseSweep::pin_across_loops(const Value& value, int loops_around_use) {
   Region& loop = *trace_.loops[value.loops];
   walk(*loop.ops, [&](const Op& op) {
     if (std::ranges::count(op.out, value.variable) > 0) {
-      refuse_passing(op, "from one turn of a loop to the one before, by an assignment");
+      refuse_passing(op, "from one turn of a loop to the one before, by an assignment",
+                     "unroll the turns with a C++ loop");
     }
   });
   loop.pinned.emplace_back(value.variable, place_);

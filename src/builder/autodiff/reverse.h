@@ -3,6 +3,7 @@
 #include <optional>
 #include <string>
 #include <unordered_map>
+#include <unordered_set>
 #include <vector>
 
 #include "builder/autodiff/trace.h"
@@ -35,11 +36,18 @@ class ReverseSweep final : private Backward {
   bool needs(int arg) const override;
   void set(int arg, Var gradient) override;
 
+  // The inputs' gradients so far, with null for none.
+  using Sums = std::vector<Variable*>;
+
+  Sums input_sums() const;
+  Var gradient_of_input(size_t input, const std::vector<Sums>& within_loops);
+  void follow_flat(const Step& step);
   Value* argument(int index) const;
   Value* result(int index) const;
   void differentiate(Step& step);
   void differentiate_kernel(const Op& op);
-  [[noreturn]] void refuse_passing(const Op& op, std::string_view why) const;
+  [[noreturn]] void refuse_passing(const Op& op, std::string_view what,
+                                   std::string_view remedy) const;
   void pin_across_loops(const Value& value, int loops_around_use);
   void accumulate(Value* value, const Var& gradient);
   Var recall(Value& value, const Step& step, bool after);
@@ -52,6 +60,8 @@ class ReverseSweep final : private Backward {
   Trace trace_;
   std::unordered_map<const Value*, Variable*> gradients_;
   std::unordered_map<const Value*, Variable*> kept_;
+  // Values that reach the outputs through a kernel like round: their zeros are a true gradient.
+  std::unordered_set<const Value*> flat_;
   Step* step_ = nullptr;
 };
 

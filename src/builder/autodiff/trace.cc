@@ -44,12 +44,14 @@ void add_written(const Op& op, std::vector<Variable*>& written) {
 }  // namespace
 
 Trace::Trace(Draft& draft, const std::vector<Variable*>& output_variables,
-             const std::vector<Variable*>& input_variables, const std::string& origin) {
+             const std::vector<Variable*>& input_variables, const std::string& origin)
+    : input_variables_(input_variables) {
   for (bool inlined = true; inlined;) {
     record(draft);
     outputs.clear();
     for (Variable* variable : output_variables) outputs.push_back(value_of(variable));
-    find_inputs(input_variables);
+    cut_outdated_copies();
+    find_inputs();
     find_active();
     inlined = false;
     for (const Step& step : steps) {
@@ -91,7 +93,7 @@ void Trace::record(Ops& ops, std::span<Region* const> open) {
   if (open.empty()) return;
   Region& region = *open[0];
   region_ = &region;
-  if (region.role == Region::Role::kLoop) loops.push_back(&region);
+  if (region.role == Region::Role::kLoop) enter_loop(region);
   if (ends_in_open_op) {
     // What a for_each or a select case receives is as good as the result of a recv.
     Op& header = headers_.emplace_back(Op{.kind = Kind::kRecv,
@@ -101,6 +103,16 @@ void Trace::record(Ops& ops, std::span<Region* const> open) {
     if (!header.out.empty()) add_step(headers_, std::prev(headers_.end()));
   }
   record(*region.ops, open.subspan(1));
+}
+
+// An input that the loop writes is another value inside than before it, on the first turn too. What
+// was taken from it before is then a constant. ReverseSweep sees to writes that are yet to come.
+void Trace::enter_loop(Region& loop) {
+  loops.push_back(&loop);
+  for (Variable* variable : input_variables_) {
+    if (!loop.written.contains(variable)) continue;
+    current_[variable] = &values_.emplace_back(Value{.variable = variable, .carried = true});
+  }
 }
 
 Trace::Value* Trace::value_of(Variable* variable) {
@@ -124,15 +136,32 @@ void Trace::add_step(Ops& ops, Ops::iterator op) {
     Value* old = value_of(variable);
     if (old->maker == &step) continue;
     old->replaced = true;
+    old->overwritten_at = steps.size();
     // A loop or branch may also leave it as it was.
     if (!op->bodies.empty()) step.in.push_back(old);
     step.out.push_back(current_[variable] =
                            &values_.emplace_back(Value{variable, &step, step.loops}));
+    step.out.back()->made_at = steps.size();
+  }
+}
+
+// A variable that keeps an input's old value is a constant, even to outputs that read nothing else.
+void Trace::cut_outdated_copies() {
+  size_t computed_at = 0;
+  for (const Value* output : outputs) computed_at = std::max(computed_at, output->made_at);
+  const VariableSet wanted(input_variables_.begin(), input_variables_.end());
+  for (Step& step : steps) {
+    if (!is_copy_op(*step.op) && step.op->kind != Kind::kCheckSizes) continue;
+    Value*& source = step.in[0];
+    if (source != nullptr && source->overwritten_at < computed_at &&
+        wanted.contains(source->variable) && step.op->out[0]->declared) {
+      source = nullptr;
+    }
   }
 }
 
 // Of the values that an input's variable has had, the latest one that the outputs depend on counts.
-void Trace::find_inputs(const std::vector<Variable*>& variables) {
+void Trace::find_inputs() {
   for (Value* output : outputs) output->reached = true;
   for (const Step& step : std::views::reverse(steps)) {
     if (step.op->flow == Flow::kStopped) continue;
@@ -143,10 +172,11 @@ void Trace::find_inputs(const std::vector<Variable*>& variables) {
   }
   std::unordered_map<const Variable*, Value*> latest;
   for (Value& value : values_) {
+    if (value.carried) latest.erase(value.variable);
     if (value.reached) latest[value.variable] = &value;
   }
   inputs.clear();
-  for (Variable* variable : variables) {
+  for (Variable* variable : input_variables_) {
     Value* value = inputs.emplace_back(latest[variable]);
     // One that was only sent away still marks the channels that the outputs may have come from.
     if (value == nullptr) value = value_of(variable);

@@ -2,6 +2,7 @@
 // that a variable is written.
 #pragma once
 
+#include <cstdint>
 #include <deque>
 #include <set>
 #include <unordered_map>
@@ -23,6 +24,10 @@ class Trace {
     bool reached = false;   // The outputs depend on it.
     bool active = false;    // It is an input, or is derived.
     bool derived = false;   // It is computed from an active value, in floats.
+    bool carried = false;   // It is what an input holds as a turn begins, in a loop that writes it.
+    // Counts of the steps up to its maker, and up to the next that writes its variable.
+    size_t made_at = 0;
+    size_t overwritten_at = SIZE_MAX;
   };
 
   // One op. A finished loop, branch or go body is a single step, and a scope is its ops.
@@ -56,10 +61,13 @@ class Trace {
   void record(Ops& ops, std::span<Region* const> open);
   void add_step(Ops& ops, Ops::iterator op);
   Value* value_of(Variable* variable);
-  void find_inputs(const std::vector<Variable*>& variables);
+  void enter_loop(Region& loop);
+  void cut_outdated_copies();
+  void find_inputs();
   void find_active();
   void activate(Step& step);
 
+  std::vector<Variable*> input_variables_;
   std::deque<Value> values_;
   Ops headers_;
   Region* region_ = nullptr;

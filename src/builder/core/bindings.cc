@@ -172,18 +172,8 @@ ir::Variable* Draft::writable(const Var& var, Origin origin) {
   return variable;
 }
 
-void Draft::check_unpinned(const ir::Variable& variable, Origin origin) const {
-  for (const ir::Region* r = current_; r != nullptr; r = r->parent) {
-    for (const auto& [pinned, asked_at] : r->pinned) {
-      if (pinned != &variable) continue;
-      refuse_at(asked_at, "the gradient cannot pass from one turn of a loop to the one before",
-                place(origin), "this carries a value to the next turn; use stop_gradient on it");
-    }
-  }
-}
-
-void Draft::store(ir::Variable* target, const Operand& value, Origin origin) {
-  check_unpinned(*target, origin);
+void Draft::store(ir::Variable* target, const Operand& value, Origin origin, ir::Flow flow) {
+  note_write(*target, origin);
   if (!value.is_number()) {
     const Type& type = use(value.var(), origin)->type;
     if (same_but_for_sizes(type, target->type) && !compatible(type, target->type)) {
@@ -197,11 +187,26 @@ void Draft::store(ir::Variable* target, const Operand& value, Origin origin) {
     // As a constant, its dtype does not hang on the variable having been assigned before.
     emit(
         {.kind = ir::Kind::kConstant, .origin = place(origin), .out = {target}, .value = in.value});
-  } else if (widen(in.variable->type, target->type) == target->type) {
-    emit(copy_op(target, in, place(origin)));
-  } else {
-    emit({.kind = ir::Kind::kCheckSizes, .origin = place(origin), .in = {in}, .out = {target}});
+    return;
   }
+  // A target network follows another by copies or averages, and must not train it. A parameter
+  // that is computed afresh, as in weight normalization, must train what it is computed from.
+  if ((target->parameter && in.variable->parameter) || updates_parameter(*target, {in.variable})) {
+    flow = ir::Flow::kStopped;
+  }
+  if (widen(in.variable->type, target->type) == target->type) {
+    emit(copy_op(target, in, place(origin))).flow = flow;
+  } else {
+    emit({.kind = ir::Kind::kCheckSizes,
+          .origin = place(origin),
+          .in = {in},
+          .out = {target},
+          .flow = flow});
+  }
+}
+
+void Draft::overwrite(const Var& target, const Operand& value) {
+  store(writable(target, value.origin()), value, value.origin(), ir::Flow::kStopped);
 }
 
 void Draft::assign(const Var& target, const Operand& value) {
@@ -215,7 +220,7 @@ void Draft::apply_to(const std::vector<Var>& out, std::string_view kernel,
   std::vector<std::optional<Type>> assigned;
   for (const Var& var : out) {
     targets.push_back(writable(var, origin));
-    check_unpinned(*targets.back(), origin);
+    note_write(*targets.back(), origin);
     assigned.emplace_back(targets.back()->type);
   }
   ir::Op op = kernel_op(kernel, args, attributes, assigned, origin);
@@ -224,7 +229,9 @@ void Draft::apply_to(const std::vector<Var>& out, std::string_view kernel,
                                counted(op.out.size(), "result"), out.size()));
   }
   const auto is_tensor = [](const ir::Variable* variable) { return variable->type.is_tensor(); };
-  if (!kernels->kernel(kernel).gradient && std::ranges::all_of(targets, is_tensor)) {
+  const auto is_updated = [&](const ir::Variable* v) { return updates_parameter(*v, reads(op)); };
+  if (kernels->kernel(kernel).gradient ? std::ranges::all_of(targets, is_updated)
+                                       : std::ranges::all_of(targets, is_tensor)) {
     op.flow = ir::Flow::kStopped;
   }
   std::vector<std::pair<ir::Variable*, ir::Variable*>> indirect;

@@ -6,6 +6,7 @@
 #include "base/fail.h"
 #include "base/limits.h"
 #include "base/text.h"
+#include "builder/core/absence.h"
 #include "kernels/signature.h"
 #include "program/literal.h"
 #include "tensor/dtype.h"
@@ -154,6 +155,7 @@ ir::Input Draft::integer_input(const Operand& operand, std::string_view what, Or
 
 ir::Op& Draft::emit(ir::Op op) {
   if (differentiating != nullptr) op.speculative = true;
+  carry_absence(op, *current_);
   return current_->ops->emplace_back(std::move(op));
 }
 

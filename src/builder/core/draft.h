@@ -2,7 +2,9 @@
 #pragma once
 
 #include <deque>
+#include <map>
 #include <memory>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -54,6 +56,10 @@ struct Region {
   const Variable* replaced = nullptr;
   // For a loop: variables through which a gradient left it, and where that was asked for.
   std::vector<std::pair<const Variable*, std::string>> pinned;
+  // For a loop: the variables that it is known to write so far.
+  std::set<const Variable*> written;
+  // For a loop: the constants behind Draft::is_unwritten().
+  std::map<const Variable*, Op*> unwritten;
 };
 
 // One C++ name for a variable. A copied Var has its own, and a moved one shares it.
@@ -68,6 +74,11 @@ struct Binding : VarBody {
   Variable* variable;
   Region* region;  // Where the name was made.
 };
+
+// Null for an empty Var. Unlike Draft::use(), this only identifies the variable.
+inline Variable* variable_of(const Var& var) {
+  return var.has_value() ? static_cast<Binding&>(*VarBody::of(var)).variable : nullptr;
+}
 
 }  // namespace ir
 
@@ -130,7 +141,17 @@ class detail::Draft final : public Emitter, public std::enable_shared_from_this<
                    Origin origin);
   ir::Op sleep_op(const Operand& ms);
   // Writes to an existing variable, and keeps the promise of its sizes.
-  void store(ir::Variable* target, const Operand& value, Origin origin);
+  void store(ir::Variable* target, const Operand& value, Origin origin,
+             ir::Flow flow = ir::Flow::kThrough);
+  // As assign(), but gradients treat what the target then holds as a constant.
+  void overwrite(const Var& target, const Operand& value);
+
+  // Writes and loops.
+
+  // Tells the open loops that they write to the variable, ahead of the op that does.
+  void expect_write(const ir::Variable& variable);
+  // A constant BOOL: whether the open loop, once it is complete, has no write to the variable.
+  Var is_unwritten(ir::Region& loop, const ir::Variable& variable);
 
   // Regions and blocks.
 
@@ -164,7 +185,10 @@ class detail::Draft final : public Emitter, public std::enable_shared_from_this<
   ir::Binding& binding_of(const Var& var, Origin origin) const;
   bool is_visible(const ir::Variable& variable) const;
   ir::Variable* writable(const Var& var, Origin origin);
-  void check_unpinned(const ir::Variable& variable, Origin origin) const;
+  // Comes before each write. Refuses one that a gradient has relied on not happening.
+  void note_write(ir::Variable& variable, Origin origin);
+  // Whether the target is a module's parameter, and `from` are computed from its present value.
+  bool updates_parameter(const ir::Variable& target, const std::vector<ir::Variable*>& from) const;
   // The innermost open loop that began after `since` and has used the variable.
   ir::Region* loop_using(const ir::Variable& variable, int64_t since) const;
   void detach_copies(const Var& target, Origin origin);

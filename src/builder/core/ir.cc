@@ -9,6 +9,18 @@
 namespace sluice::ir {
 namespace {
 
+// The builder puts such a difference right before the one op that reads it.
+void bypass_zero_subtractions(Ops& ops) {
+  for (auto op = ops.begin(); op != ops.end(); ++op) {
+    for (Ops& body : op->bodies) bypass_zero_subtractions(body);
+    if (!op->speculative || op->text != "sub" || std::next(op) == ops.end()) continue;
+    if (op->in[1].variable == nullptr || !op->in[1].variable->stays_zero) continue;
+    for (Input& in : std::next(op)->in) {
+      if (in.variable == op->out[0]) in = op->in[0];
+    }
+  }
+}
+
 class Simplifier {
  public:
   Simplifier(const Ops& ops, const std::vector<Port>& kept) {
@@ -93,6 +105,7 @@ std::vector<Variable*> writes(const Op& op) {
 }
 
 void simplify(Ops& ops, const std::vector<Port>& kept) {
+  bypass_zero_subtractions(ops);
   Simplifier simplifier(ops, kept);
   simplifier.drop_unused(ops);
   simplifier.fuse_copies(ops);

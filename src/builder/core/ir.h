@@ -20,8 +20,17 @@ struct Binding;
 struct Block;
 struct Op;
 struct Region;
+struct Variable;
 
 using Ops = std::list<Op>;
+
+// Whether a variable's zeros stand for no gradient at all; see absence.h.
+struct Absence {
+  bool is_certain() const { return absent && unless == nullptr; }
+
+  bool absent = false;
+  Variable* unless = nullptr;  // A BOOL that is true in a run where there is a gradient after all.
+};
 
 struct Variable {
   // Its fixed sizes are a promise, which ops already emitted may rely on.
@@ -33,6 +42,10 @@ struct Variable {
   bool named = false;     // By the user.
   bool declared = false;  // By var() or param(), so that assign() may write to it.
   std::vector<Binding*> bindings;
+  bool parameter = false;   // Of a module.
+  bool optional = false;    // A count that saved state may lack, which then means zero.
+  bool stays_zero = false;  // It began as zero, and nothing has written to it since.
+  Absence absence;
 };
 
 struct Input {
@@ -135,8 +148,8 @@ void walk(const Ops& ops, FunctionRef<void(const Op&)> visit);
 std::vector<Variable*> reads(const Op& op);
 std::vector<Variable*> writes(const Op& op);
 
-// Drops speculative ops whose results are unused, and lets an op write straight to the variable
-// that its result is only copied to. `kept` are read from outside.
+// Drops speculative ops whose results are unused or that subtract what stays zero, and lets an op
+// write straight to the variable that its result is only copied to. `kept` are read from outside.
 void simplify(Ops& ops, const std::vector<Port>& kept);
 
 // The outer variables that a go op's body reads, in the order of their first use.

@@ -1,0 +1,19 @@
+// An input that the loss does not reach has no gradient, which is not the same as a gradient of
+// zero: an optimizer leaves it alone. Users get zeros for it, and their variable is marked absent.
+#pragma once
+
+#include "builder/core/draft.h"
+
+namespace sluice::ir {
+
+// What is known of a gradient at the current point. Unless it is `absent`, it is there.
+Absence absence_of(const Var& gradient, Origin origin);
+
+// Until the variable is next written. If the BOOL scalar `unless` is given, the run decides.
+void mark_absent(const Var& gradient, const Var& unless = {});
+
+// Marks the op's results if it only copies, scales, clips or adds up absent gradients, and clears
+// the marks of all else that it writes. `region` is where it stands.
+void carry_absence(const Op& op, const Region& region);
+
+}  // namespace sluice::ir
