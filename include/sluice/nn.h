@@ -21,8 +21,9 @@ namespace sluice {
 
 Var softmax(const Var& x, int axis = -1, Origin origin = {});
 Var log_softmax(const Var& x, int axis = -1, Origin origin = {});
-/// The mean over the rows of `scores` [rows, classes], which need no softmax. `labels` [rows] may
-/// have any integer dtype, and one that is not a class fails the run.
+/// The mean loss over `labels` [rows, ...] of `scores` [rows, classes, ...], which need no softmax.
+/// As in PyTorch, the classes are axis 1 however many axes follow, so reshape scores of
+/// [rows, steps, classes] first. Labels have any integer dtype; one that is no class fails the run.
 Var cross_entropy(const Var& scores, const Var& labels, Origin origin = {});
 /// The shapes must be equal: they do not broadcast.
 Var mean_squared_error(const Var& prediction, const Var& target, Origin origin = {});
@@ -35,9 +36,11 @@ struct Weights : NamedVars {
   std::vector<Var> vars() const { return *this; }
   std::vector<Type> types() const;
 
-  /// Overwrites them, in order.
+  /// Overwrites them, in order. As after the three calls below that fill them, gradients treat
+  /// what they then hold as constants.
   void assign(const std::vector<Var>& values, Origin origin = {}) const;
-  /// Declares a param "group.name" for each, and overwrites it with what is fed.
+  /// Declares a param "group.name" for each, and overwrites it with what is fed. A tied weight
+  /// needs only one of its names, here and in load().
   void feed(std::string_view group, Origin origin = {}) const;
   /// As feed(), but one that is not fed keeps its value.
   void feed_if_given(std::string_view group, Origin origin = {}) const;
@@ -77,7 +80,9 @@ class Module {
   bool training() const;
 
  protected:
-  /// Each registers something under a name that is new to this module, and returns it.
+  /// Each registers something under a name that is new to this module, and returns it. A parameter
+  /// whose `initial` is itself a module's parameter is tied to it: one weight with two names.
+  /// Anything else is copied.
   Var parameter(std::string_view name, const Var& initial, Origin origin = {});
   Var buffer(std::string_view name, const Var& initial, Origin origin = {});
   template <std::derived_from<Module> M>
@@ -201,7 +206,7 @@ class LayerNorm : public Module {
   const Var bias;
 };
 
-/// Integers [...] to their rows of `weight`: [..., width].
+/// Integers [...] to their rows of `weight`: [..., width]. A negative one fails the run.
 class Embedding : public Module {
  public:
   Embedding(Builder& builder, const Operand& rows, const Operand& width);

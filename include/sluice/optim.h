@@ -14,7 +14,8 @@ class PipelineParallel;
 
 namespace sluice::optim {
 
-/// What to train: a module's parameters, or any float variables made by Builder::var().
+/// What to train: a module's parameters, or any float variables made by Builder::var(). A variable
+/// that is listed twice takes one step, with the first of its gradients.
 struct Trainable : nn::Weights {
   Trainable(const nn::Module& module) : Weights(module.parameters()) {}
   Trainable(const nn::Weights& weights) : Weights(weights) {}
@@ -28,7 +29,8 @@ class Optimizer {
   Var minimize(const Var& loss, Origin origin = {}) const;
   /// One for each parameter. They are ordinary values, which may be sent, added up or changed.
   std::vector<Var> gradients(const Var& loss, Origin origin = {}) const;
-  /// Clips the gradients if the options ask for it, and updates the parameters in place.
+  /// Clips the gradients if the options ask for it, and updates the parameters in place. One that
+  /// the loss did not reach is left alone, with its moments and its own count of steps.
   void apply(const std::vector<Var>& gradients, Origin origin = {}) const;
 
   /// FLOAT64.
@@ -37,7 +39,7 @@ class Optimizer {
   void set_rate(const Operand& rate) const;
 
   const nn::Weights& parameters() const { return parameters_; }
-  /// The rate, the count of steps and the moments: what resuming needs beside the model's state.
+  /// The rate, the counts of steps and the moments: what resuming needs beside the model's state.
   const nn::Weights& state() const { return state_; }
 
  private:
@@ -55,7 +57,8 @@ class Optimizer {
   Optimizer(const Trainable& trainable, const Operand& rate, std::optional<double> clip_norm,
             Rule rule, Origin origin);
 
-  void count_step(Origin origin) const;
+  bool takes(size_t parameter, const Var& gradient, Origin origin) const;
+  void count_step(const std::vector<Var>& gradients, Origin origin) const;
   void update(size_t parameter, const Var& gradient, Origin origin) const;
 
   nn::Weights parameters_;
@@ -65,6 +68,8 @@ class Optimizer {
   Var rate_;
   Var step_;
   std::vector<std::vector<Var>> moments_;
+  std::vector<Var> skipped_steps_;  // For each parameter, if the rule takes the step.
+  std::vector<bool> repeated_;      // Whether each parameter is also listed earlier.
 };
 
 struct SgdOptions {
@@ -110,11 +115,13 @@ class Accumulator {
   explicit Accumulator(const Trainable& trainable, Origin origin = {});
 
   void add(const std::vector<Var>& gradients, const Operand& weight = 1, Origin origin = {}) const;
-  /// The mean of what was added since the last take(); zeros if nothing was.
+  /// The mean of what was added since the last take(). A parameter that no loss reached in that
+  /// time gets zeros, which an optimizer does not apply.
   std::vector<Var> take(Origin origin = {}) const;
 
  private:
   std::vector<Var> sums_;
+  std::vector<Var> reached_;
   Var total_;
 };
 

@@ -1,3 +1,5 @@
+#include "builder/core/draft.h"
+#include "builder/load_group.h"
 #include "sluice/file_ops.h"
 #include "sluice/ops.h"
 
@@ -31,9 +33,8 @@ std::vector<Var> apply_to_columns(std::string_view kernel, std::vector<Operand> 
 }
 
 std::vector<Var> apply_to_group(std::string_view kernel, const Var& path, const NamedVars& group,
-                                Origin origin) {
+                                Attributes attributes, Origin origin) {
   std::vector<Operand> args = {path};
-  Attributes attributes;
   for (const auto& [name, tensor] : group) {
     args.emplace_back(tensor, origin);
     attributes["names"].strings.push_back(name);
@@ -71,8 +72,21 @@ Var load(const Var& path, const Type& type, const std::vector<std::string>& name
   return apply("load", {path}, attributes, origin);
 }
 
+std::vector<Var> load_with_aliases(const Var& path, const NamedVars& like,
+                                   const std::vector<std::string>& aliases, Origin origin) {
+  Attributes attributes;
+  if (!aliases.empty()) attributes["aliases"] = aliases;
+  NamedVars wanted;
+  for (const auto& [name, var] : like) {
+    const bool optional = var.has_value() && ir::variable_of(var)->optional;
+    if (optional) attributes["optional"].strings.push_back(name);
+    wanted.emplace_back(name, optional ? var.builder().constant(0, origin) : var);
+  }
+  return apply_to_group("load_group", path, wanted, attributes, origin);
+}
+
 std::vector<Var> load_like(const Var& path, const NamedVars& like, Origin origin) {
-  return apply_to_group("load_group", path, like, origin);
+  return load_with_aliases(path, like, {}, origin);
 }
 
 void save(const Var& path, const Var& tensor, Origin origin) {
@@ -80,7 +94,7 @@ void save(const Var& path, const Var& tensor, Origin origin) {
 }
 
 void save(const Var& path, const NamedVars& group, Origin origin) {
-  apply_to_group("save", path, group, origin);
+  apply_to_group("save", path, group, {}, origin);
 }
 
 Var csv_columns(const Var& path, const std::vector<Var>& except, const CsvOptions& csv,

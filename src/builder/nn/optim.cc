@@ -1,7 +1,9 @@
 #include "sluice/optim.h"
 
+#include <set>
+
 #include "base/fail.h"
-#include "builder/core/draft.h"
+#include "builder/core/absence.h"
 #include "sluice/ops.h"
 
 namespace sluice::optim {
@@ -32,6 +34,30 @@ Attributes adam_attributes(const AdamOptions& options, bool decoupled) {
           {"decoupled", decoupled}};
 }
 
+// Emits `body` for the runs in which a gradient is there.
+void when_present(Builder& b, const ir::Absence& absence, const Function& body, Origin origin) {
+  if (!absence.absent) {
+    body();
+  } else if (absence.unless != nullptr) {
+    b.if_else({Draft::of(b).wrap(absence.unless), origin}, body);
+  }
+}
+
+// A count that costs nothing in a program that never changes it.
+Var count_of_skipped_steps(Builder& b, Origin origin) {
+  Var count = b.var({0, origin}).named("skipped_steps");
+  Draft::of(b).region().ops->back().speculative = true;
+  ir::variable_of(count)->stays_zero = true;
+  ir::variable_of(count)->optional = true;
+  return count;
+}
+
+Var own_step(const Var& step, const Var& skipped) {
+  Var own = step - skipped;
+  Draft::of(step.builder()).region().ops->back().speculative = true;
+  return own;
+}
+
 }  // namespace
 
 Trainable::Trainable(const std::vector<Var>& vars) {
@@ -50,16 +76,27 @@ Optimizer::Optimizer(const Trainable& trainable, const Operand& rate,
   const OriginScope scope(rate_.builder(), origin);
   state_.emplace_back("rate", rate_);
   state_.emplace_back("step", step_);
+  std::set<const ir::Variable*> listed;
   for (const auto& [name, weight] : parameters_) {
     std::vector<Var>& moments = moments_.emplace_back();
     for (const std::string& moment : rule_.moments) {
       moments.push_back(weight.builder().var(zeros_like(weight)).named(moment));
       state_.emplace_back(fmt::format("{}.{}", name, moment), moments.back());
     }
+    repeated_.push_back(!listed.insert(ir::variable_of(weight)).second);
+  }
+  if (!rule_.takes_step) return;
+  // They come last, and may be left out, because release 1.0.0 saved the state without them.
+  for (const auto& [name, weight] : parameters_) {
+    skipped_steps_.push_back(count_of_skipped_steps(rate_.builder(), origin));
+    state_.emplace_back(name + ".skipped_steps", skipped_steps_.back());
   }
 }
 
 Var Optimizer::minimize(const Var& loss, Origin origin) const {
+  // Knowing this ahead spares a backward pass through what was computed before the loop.
+  Draft& draft = Draft::of(rate_.builder());
+  for (const auto& [name, weight] : parameters_) draft.expect_write(*draft.use(weight, origin));
   apply(gradients(loss, origin), origin);
   return loss;
 }
@@ -71,26 +108,48 @@ std::vector<Var> Optimizer::gradients(const Var& loss, Origin origin) const {
 void Optimizer::apply(const std::vector<Var>& gradients, Origin origin) const {
   check_one_gradient_each(gradients.size(), parameters_.size(), origin);
   const OriginScope scope(rate_.builder(), origin);
-  const std::vector<Var> clipped = clip_norm_ ? clip_by_norm(gradients, *clip_norm_) : gradients;
-  count_step(origin);
-  for (size_t i = 0; i < parameters_.size(); ++i) update(i, clipped[i], origin);
+  std::vector<size_t> stepped;
+  std::vector<Var> given;
+  for (size_t i = 0; i < parameters_.size(); ++i) {
+    if (!takes(i, gradients[i], origin)) continue;
+    stepped.push_back(i);
+    given.push_back(gradients[i]);
+  }
+  const std::vector<Var> clipped = clip_norm_ ? clip_by_norm(given, *clip_norm_) : given;
+  count_step(gradients, origin);
+  for (size_t i = 0; i < stepped.size(); ++i) update(stepped[i], clipped[i], origin);
 }
 
-void Optimizer::count_step(Origin origin) const {
-  const OriginScope scope(rate_.builder(), origin);
+bool Optimizer::takes(size_t parameter, const Var& gradient, Origin origin) const {
+  return !repeated_[parameter] && !ir::absence_of(gradient, origin).is_certain();
+}
+
+void Optimizer::count_step(const std::vector<Var>& gradients, Origin origin) const {
+  Builder& b = rate_.builder();
+  const OriginScope scope(b, origin);
   apply_to({step_}, "add", {step_, 1});
+  for (size_t i = 0; i < skipped_steps_.size(); ++i) {
+    const ir::Absence absence = ir::absence_of(gradients[i], origin);
+    if (!absence.absent) continue;
+    const Operand skipped =
+        absence.is_certain() ? Operand(1) : cast<int64_t>(!Draft::of(b).wrap(absence.unless));
+    apply_to({skipped_steps_[i]}, "add", {skipped_steps_[i], skipped});
+  }
 }
 
 void Optimizer::update(size_t parameter, const Var& gradient, Origin origin) const {
   const OriginScope scope(rate_.builder(), origin);
-  std::vector<Var> out{parameters_[parameter].second};
-  std::vector<Operand> args{out[0], gradient, rate_};
-  if (rule_.takes_step) args.emplace_back(step_);
-  for (const Var& moment : moments_[parameter]) {
-    out.push_back(moment);
-    args.emplace_back(moment);
-  }
-  apply_to(out, rule_.kernel, args, rule_.attributes);
+  const auto step = [&] {
+    std::vector<Var> out{parameters_[parameter].second};
+    std::vector<Operand> args{out[0], gradient, rate_};
+    if (rule_.takes_step) args.emplace_back(own_step(step_, skipped_steps_[parameter]));
+    for (const Var& moment : moments_[parameter]) {
+      out.push_back(moment);
+      args.emplace_back(moment);
+    }
+    apply_to(out, rule_.kernel, args, rule_.attributes);
+  };
+  when_present(rate_.builder(), ir::absence_of(gradient, origin), step, origin);
 }
 
 void Optimizer::set_rate(const Operand& rate) const {
@@ -121,6 +180,7 @@ Accumulator::Accumulator(const Trainable& trainable, Origin origin)
   const OriginScope scope(total_.builder(), origin);
   for (const auto& [name, weight] : trainable) {
     sums_.push_back(weight.builder().var(zeros_like(weight)).named("sum"));
+    reached_.push_back(weight.builder().var(false).named("reached"));
   }
 }
 
@@ -131,7 +191,11 @@ void Accumulator::add(const std::vector<Var>& gradients, const Operand& weight,
   const Var share = total_.builder().var(as_float64(weight, origin), DType::kFloat64);
   apply_to({total_}, "add", {total_, share});
   for (size_t i = 0; i < sums_.size(); ++i) {
-    apply_to({sums_[i]}, "add", {sums_[i], gradients[i] * cast(share, sums_[i].type().dtype())});
+    const auto add_one = [&] {
+      apply_to({sums_[i]}, "add", {sums_[i], gradients[i] * cast(share, sums_[i].type().dtype())});
+      reached_[i].assign(true);
+    };
+    when_present(total_.builder(), ir::absence_of(gradients[i], origin), add_one, origin);
   }
 }
 
@@ -139,9 +203,12 @@ std::vector<Var> Accumulator::take(Origin origin) const {
   const OriginScope scope(total_.builder(), origin);
   const Var divisor = where(total_ == 0, 1, total_);
   std::vector<Var> means;
-  for (const Var& sum : sums_) {
+  for (size_t i = 0; i < sums_.size(); ++i) {
+    const Var& sum = sums_[i];
     means.push_back(sum / cast(divisor, sum.type().dtype()));
+    ir::mark_absent(means.back(), sum.builder().var(reached_[i]));
     sum.assign(zeros_like(sum));
+    reached_[i].assign(false);
   }
   total_.assign(0);
   return means;

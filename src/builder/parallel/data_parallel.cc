@@ -29,7 +29,7 @@ class DataParallel::Wiring {
         reply(parallel::joined({scalar}, types_of(state))),
         channels(b, {Type::channel(job), Type::channel(reply)}, origin) {}
 
-  void start(const Function& loss, Origin origin) const {
+  void start(const Function& loss, Origin origin) {
     const OriginScope at_caller(b, origin);
     ranks.copy_from(0, "initial_state", state, origin);
     // The turn is a key of the replica's random ops, so it counts through the replicas of all
@@ -70,10 +70,11 @@ class DataParallel::Wiring {
   const std::vector<Type> rows;
   const Type scalar;
   const std::vector<Type> job, reply;
-  const Tuples channels;  // Of jobs and of replies, for each replica on this rank.
+  const Tuples channels;      // Of jobs and of replies, for each replica on this rank.
+  std::vector<bool> reached;  // By the loss, for each parameter.
 
  private:
-  void run_replica(const Function& loss, const Var& jobs, const Var& replies, Origin origin) const {
+  void run_replica(const Function& loss, const Var& jobs, const Var& replies, Origin origin) {
     using namespace parallel;
     b.keep_private(state, origin);
     b.for_each(jobs, [&](std::vector<Var> values) {
@@ -83,6 +84,7 @@ class DataParallel::Wiring {
       assign_all(state, message.rest(), origin);
       const Var mean = loss(part)[0];
       const std::vector<Var> found = gradients({mean}, {weight}, parameters);
+      reached = which_reached(found, origin);
       send_copies(replies, joined(joined({mean * weight}, found), buffers), origin);
     });
   }
@@ -90,9 +92,10 @@ class DataParallel::Wiring {
 
 DataParallel::DataParallel(const nn::Module& model, const Function& loss,
                            const std::vector<Type>& batch, const DataParallelOptions& options,
-                           Origin origin)
-    : wiring_(std::make_shared<Wiring>(model, loss, batch, options, origin)) {
-  wiring_->start(loss, origin);
+                           Origin origin) {
+  const auto wiring = std::make_shared<Wiring>(model, loss, batch, options, origin);
+  wiring->start(loss, origin);
+  wiring_ = wiring;
 }
 
 TrainingStep DataParallel::step(const std::vector<Var>& batch, Origin origin) const {
@@ -101,7 +104,9 @@ TrainingStep DataParallel::step(const std::vector<Var>& batch, Origin origin) co
   const parallel::Split split(batch, w.replicas, origin);
   parallel::Message total(
       w.weighted_sums(split, parallel::checked_rows(split.rows(), origin), origin));
-  return {total.next(), total.rest()};
+  TrainingStep step{total.next(), total.rest()};
+  parallel::mark_unreached(step.gradients, w.reached);
+  return step;
 }
 
 TrainingStep DataParallel::step_on_own_rows(const std::vector<Var>& rows, Origin origin) const {
@@ -119,6 +124,7 @@ TrainingStep DataParallel::step_on_own_rows(const std::vector<Var>& rows, Origin
   std::vector<Var> means;
   means.reserve(1 + w.parameters.size());
   for (const Var& sum : sums.rest()) means.push_back(sum / cast(all_rows, sum.type().dtype()));
+  mark_unreached(all_but_first(means), w.reached);
   return {means[0], all_but_first(means)};
 }
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "builder/core/draft.h"
+#include "builder/core/absence.h"
 #include "sluice/ops.h"
 #include "tensor/dtype.h"
 
@@ -53,6 +53,21 @@ void send_copies(const Var& channel, const std::vector<Var>& values, Origin orig
 
 void assign_all(const std::vector<Var>& targets, const std::vector<Var>& values, Origin origin) {
   for (size_t i = 0; i < targets.size(); ++i) targets[i].assign({values[i], origin});
+}
+
+std::vector<bool> which_reached(const std::vector<Var>& gradients, Origin origin) {
+  std::vector<bool> reached;
+  reached.reserve(gradients.size());
+  for (const Var& gradient : gradients) {
+    reached.push_back(!ir::absence_of(gradient, origin).is_certain());
+  }
+  return reached;
+}
+
+void mark_unreached(const std::vector<Var>& gradients, const std::vector<bool>& reached) {
+  for (size_t i = 0; i < gradients.size(); ++i) {
+    if (!reached[i]) ir::mark_absent(gradients[i]);
+  }
 }
 
 Var checked_rows(const Var& rows, Origin origin) {

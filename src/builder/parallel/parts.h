@@ -37,6 +37,10 @@ Type checked_loss(const std::vector<Type>& returned, Origin origin);
 void send_copies(const Var& channel, const std::vector<Var>& values, Origin origin);
 void assign_all(const std::vector<Var>& targets, const std::vector<Var>& values, Origin origin);
 
+// Whether each gradient may be there. A channel does not carry that, so its sender notes it.
+std::vector<bool> which_reached(const std::vector<Var>& gradients, Origin origin);
+void mark_unreached(const std::vector<Var>& gradients, const std::vector<bool>& reached);
+
 // `rows`, unless a batch has none: that fails the run.
 Var checked_rows(const Var& rows, Origin origin);
 

@@ -3,6 +3,7 @@
 // kept up to date on every rank, from the sum of their gradients.
 
 #include <algorithm>
+#include <ranges>
 
 #include "builder/parallel/parts.h"
 #include "builder/parallel/pipeline_stages.h"
@@ -36,6 +37,7 @@ class PipelineParallel::Wiring {
         if (weight.users++ == 0) weight.rank = stage.rank;
       }
     }
+    find_reached(origin);
     ranks.check_same(microbatches, "the number of microbatches", origin);
     for (const Weight& weight : weights) {
       if (weight.is_shared()) ranks.copy_from(weight.rank, "shared_weight", {weight.var}, origin);
@@ -80,6 +82,7 @@ class PipelineParallel::Wiring {
       });
     }
     if (!ranks.is_local()) parallel::assign_all(summed, ranks.sum("step", summed, origin), origin);
+    parallel::mark_unreached(step.gradients, reached);
     return step;
   }
 
@@ -88,8 +91,9 @@ class PipelineParallel::Wiring {
                          Origin origin) const {
     const OriginScope at_caller(b, origin);
     const Var scale = optimizer.clip_norm_ ? clipping(optimizer, gradients, origin) : Var();
-    optimizer.count_step(origin);
+    optimizer.count_step(gradients, origin);
     for (size_t i = 0; i < gradients.size(); ++i) {
+      if (!optimizer.takes(i, gradients[i], origin)) continue;
       const Weight& weight = trained(optimizer, i, origin);
       const Var& gradient = gradients[i];
       ranks.on(weight.is_shared() ? ranks.own() : weight.rank, [&] {
@@ -111,8 +115,19 @@ class PipelineParallel::Wiring {
   const Var microbatches;
   const parallel::Stages stages;
   std::vector<Weight> weights;
+  std::vector<bool> reached;  // By the loss, for each weight.
 
  private:
+  void find_reached(Origin origin) {
+    reached.resize(weights.size());
+    for (const parallel::Stage& stage : std::views::reverse(stages.all)) {
+      for (size_t i = 0; i < stage.parameters.size(); ++i) {
+        if (stage.reached[i]) reached[index_of(stage.parameters[i], origin)] = true;
+      }
+      if (&stage != &stages.all.front() && !stage.reached.back()) return;
+    }
+  }
+
   const Type& loss_type() const { return stages.targets.type().elements()[0]; }
 
   const Weight& trained(const optim::Optimizer& optimizer, size_t i, Origin origin) const {
@@ -141,6 +156,7 @@ class PipelineParallel::Wiring {
                Origin origin) const {
     const Var squares = b.var(0, DType::kFloat64).named("squares");
     for (size_t i = 0; i < gradients.size(); ++i) {
+      if (!optimizer.takes(i, gradients[i], origin)) continue;
       ranks.on(trained(optimizer, i, origin).rank, [&] {
         const Var wide = cast<double>(gradients[i]);
         squares.assign(squares + reduce_sum(wide * wide));

@@ -91,7 +91,7 @@ class Schedule {
         origin_(origin) {}
 
   std::vector<Var> run_inner(const Var& count, int later_stages,
-                             const std::vector<Type>& saved_types) const {
+                             const std::vector<Type>& saved_types) {
     const OriginScope at_caller(b_, origin_);
     const Var waiting = b_.channel(saved_types, later_stages + 1).named("saved_activations");
     const Var lead = apply("min", {count, later_stages}).named("lead");
@@ -112,7 +112,7 @@ class Schedule {
     return sums.values();
   }
 
-  std::vector<Var> run_last(const Var& count, const Var& targets, const Function& loss) const {
+  std::vector<Var> run_last(const Var& count, const Var& targets, const Function& loss) {
     const OriginScope at_caller(b_, origin_);
     const Sums sums(b_, joined({b_.var(0, targets.type().elements()[0])}, parameters_), origin_);
     b_.repeat(count, [&](Var turn) {
@@ -125,12 +125,16 @@ class Schedule {
     return sums.values();
   }
 
+  // As in Stage, once either has been emitted.
+  const std::vector<bool>& reached() const { return reached_; }
+
  private:
   bool is_first() const { return !before_.gradients.has_value(); }
   std::vector<Var> inputs(const Var& x) const { return differentiated(module_, x, is_first()); }
 
   // Takes the gradients of inputs(), and returns those of the parameters.
-  std::vector<Var> pass_back(std::vector<Var> found) const {
+  std::vector<Var> pass_back(std::vector<Var> found) {
+    reached_ = which_reached(found, origin_);
     Message all(std::move(found));
     std::vector<Var> own = all.next(parameters_.size());
     if (!is_first()) send_copies(before_.gradients, all.rest(), origin_);
@@ -143,6 +147,7 @@ class Schedule {
   Neighbour before_;
   Neighbour after_;
   Origin origin_;
+  std::vector<bool> reached_;
 };
 
 // `loss` is the type of what a reply has before the gradients, if anything.
@@ -196,16 +201,16 @@ Stages start_stages(const Ranks& ranks, const nn::Sequential& model, const Funct
       scalar.push_back(checked_loss(b.result_types(loss, joined({forward[0]}, others)), origin));
       stages.targets = b.channel(joined(scalar, others), count).named("targets");
     }
-    const Stage& stage = stages.all.emplace_back(make_stage(module, name, rank, scalar, origin));
+    Stage& stage = stages.all.emplace_back(make_stage(module, name, rank, scalar, origin));
     const auto run = [&] {
-      const Schedule schedule(module,
-                              before ? before->open_to_previous() : Neighbour{stages.inputs, {}},
-                              after ? after->open_to_next() : Neighbour{}, origin);
+      Schedule schedule(module, before ? before->open_to_previous() : Neighbour{stages.inputs, {}},
+                        after ? after->open_to_next() : Neighbour{}, origin);
       const auto work = [&](Var microbatches) {
         return after ? schedule.run_inner(microbatches, later, all_but_first(forward))
                      : schedule.run_last(microbatches, stages.targets, loss);
       };
       serve_jobs(stage, work, origin);
+      stage.reached = schedule.reached();
     };
     ranks.on(rank, [&] { b.go(name, run); });
     if (after) before.emplace(*after);

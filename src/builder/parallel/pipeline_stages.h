@@ -17,6 +17,9 @@ struct Stage {
   std::vector<Var> buffers;
   Var jobs;
   Var replies;
+  // Whether its output, or the loss if it is the last, depends on each parameter and then, unless
+  // it is the first, on its input.
+  std::vector<bool> reached;
 };
 
 struct Stages {
