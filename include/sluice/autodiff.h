@@ -12,7 +12,8 @@
 namespace sluice {
 
 /// The gradient of a float scalar with respect to each of `inputs`, which are float tensors; zeros
-/// for one that `loss` does not depend on.
+/// for one that `loss` does not depend on, which an optimizer knows not to apply. Inside a loop
+/// that writes to an input, whatever was computed from that input before the loop is a constant.
 std::vector<Var> gradients(const Var& loss, const std::vector<Var>& inputs, Origin origin = {});
 /// The same from the gradients of several outputs, each with its output's dtype and shape.
 std::vector<Var> gradients(const std::vector<Var>& outputs,

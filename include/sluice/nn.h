@@ -36,8 +36,7 @@ struct Weights : NamedVars {
   std::vector<Var> vars() const { return *this; }
   std::vector<Type> types() const;
 
-  /// Overwrites them, in order. As after the three calls below that fill them, gradients treat
-  /// what they then hold as constants.
+  /// Overwrites them, in order. No gradient passes back to `values`, as after load_state_dict().
   void assign(const std::vector<Var>& values, Origin origin = {}) const;
   /// Declares a param "group.name" for each, and overwrites it with what is fed. A tied weight
   /// needs only one of its names, here and in load().

@@ -30,7 +30,8 @@ class Optimizer {
   /// One for each parameter. They are ordinary values, which may be sent, added up or changed.
   std::vector<Var> gradients(const Var& loss, Origin origin = {}) const;
   /// Clips the gradients if the options ask for it, and updates the parameters in place. One that
-  /// the loss did not reach is left alone, with its moments and its own count of steps.
+  /// the loss did not reach is left alone, with its moments and its own count of steps;
+  /// docs/training.md says what may be done to its gradient on the way here.
   void apply(const std::vector<Var>& gradients, Origin origin = {}) const;
 
   /// FLOAT64.

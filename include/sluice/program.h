@@ -27,6 +27,10 @@ class Program {
     std::string name;
     Type type;
     bool has_initial = false;
+    /// An earlier param of its group. A file that feeds the group needs only one of their names.
+    std::string tied_to = {};
+    /// Whether a file that feeds its group may lack it.
+    bool optional = false;
   };
 
   /// Files ending in .pbtxt, .txtpb or .textproto are text, .json is JSON, any other is binary.

@@ -94,7 +94,8 @@ class Stream {
   Stream take(const Operand& count, Origin origin = {}) const;
   /// Holds out about `share` of the items, from 0 to 1. An item's part depends only on its place in
   /// the source: not on the epoch, a shuffle or the seed. Each part reads the whole of this stream.
-  /// It is refused where items differ from loop to loop, as batches of shuffled rows do.
+  /// It is refused where items differ from loop to loop, as batches of shuffled rows do, or those
+  /// of a generator that draws random numbers.
   StreamParts split(const Operand& share, Origin origin = {}) const;
   /// Makes the randomness of the stages before it a function of the seed and `epoch` alone. Without
   /// it, the epoch is the place of the for_each() and the turn of each loop around that.

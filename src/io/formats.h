@@ -27,8 +27,8 @@ struct Member {
   Type type;
   // Other names of a tied tensor. The file may hold it under any of them, or equally under several.
   std::vector<std::string> aliases = {};
-  // If it has a value, the file may lack the member, which then is this.
-  Tensor fallback = {};
+  // The file may lack it, and it is then read as a Tensor without a value.
+  bool optional = false;
 };
 
 // A safetensors file must hold just these members, named with or without "GROUP." in front; with

@@ -63,14 +63,13 @@ std::vector<Tensor> read_group_members(const InputFile& input, GroupReader& read
   std::vector<size_t> owners;  // For each of `names`, the member that it is read for.
   for (size_t i = 0; i < members.size(); ++i) {
     std::vector<std::string> sources = sources_of(members[i], prefix, reader, stored);
-    if (sources.empty() && members[i].fallback.has_value()) continue;
+    if (sources.empty() && members[i].optional) continue;
     if (sources.empty()) sources = {prefix + members[i].name};  // To be reported as missing.
     names.insert(names.end(), sources.begin(), sources.end());
     owners.resize(names.size(), i);
   }
   const std::vector<Tensor> read = read_named(input, reader, names);
   std::vector<Tensor> tensors(members.size());
-  std::ranges::transform(members, tensors.begin(), &Member::fallback);
   for (size_t i = 0, first = 0; i < names.size(); ++i) {
     const Tensor tensor = conform(input, read[i], members[owners[i]].type, quote(names[i]));
     if (i == 0 || owners[i] != owners[i - 1]) {

@@ -1,5 +1,7 @@
 #include "sluice/feeds.h"
 
+#include <map>
+
 #include "base/fail.h"
 #include "base/text.h"
 #include "io/formats.h"
@@ -63,14 +65,24 @@ Feeds load_chosen(const std::vector<Program::Variable>& params, const Chosen& ch
   if (!options.names.empty())
     input.refuse("a group's members choose their columns by their own names");
   std::vector<Member> members;
+  std::map<std::string, size_t> member_of;  // Tied params share one.
   for (const size_t place : chosen.places) {
-    if (!params[place].type.is_tensor())
-      input.refuse(quote(params[place].name) + " is not a tensor");
-    members.push_back({params[place].name.substr(name.size() + 1), params[place].type});
+    const Program::Variable& param = params[place];
+    if (!param.type.is_tensor()) input.refuse(quote(param.name) + " is not a tensor");
+    const std::string within = param.name.substr(name.size() + 1);
+    if (const auto tie = member_of.find(param.tied_to); tie != member_of.end()) {
+      member_of[param.name] = tie->second;
+      members[tie->second].aliases.push_back(within);
+    } else {
+      member_of[param.name] = members.size();
+      members.push_back({.name = within, .type = param.type, .optional = param.optional});
+    }
   }
   const std::vector<Tensor> tensors = read_members(std::move(input), members, name, options.csv);
   Feeds feeds;
-  for (size_t i = 0; i < tensors.size(); ++i) feeds[params[chosen.places[i]].name] = tensors[i];
+  for (const auto& [param, member] : member_of) {
+    if (tensors[member].has_value()) feeds[param] = tensors[member];
+  }
   return feeds;
 }
 

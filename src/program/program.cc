@@ -39,7 +39,8 @@ std::vector<Program::Variable> declared_variables(
   std::vector<Program::Variable> variables;
   for (const proto::VarDesc& desc : descs) {
     try {
-      variables.push_back({desc.name(), from_desc(desc.type()), desc.has_initial()});
+      variables.push_back({desc.name(), from_desc(desc.type()), desc.has_initial(), desc.tied_to(),
+                           desc.optional()});
     } catch (const Error& error) {
       fail<InvalidProgram>("error: in block {}: {}: {}", quote(block), quote(desc.name()),
                            error.what());

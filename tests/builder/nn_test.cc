@@ -8,6 +8,7 @@
 #include "sluice/tensor_files.h"
 #include "support/kernel_call.h"
 #include "support/near.h"
+#include "support/outcome.h"
 #include "support/scratch.h"
 
 namespace sluice {
@@ -175,6 +176,26 @@ TEST_F(NnTest, EmbeddingTrainsOnlyTheRowsThatWereUsed) {
   optim::Sgd(table, {.rate = 1}).minimize(reduce_sum(table(b.constant(Tensor({3}, {2, 0, 2})))));
   pair_up({before - table.weight}, {b.constant(Tensor({3, 1}, {1.0F, 0.0F, 2.0F}))});
   expect_pairs_near();
+}
+
+TEST_F(NnTest, EmbeddingFailsOnANegativeIdThoughGatherCountsFromTheEnd) {
+  const nn::Embedding table(b, 3, 1);
+  pair_up({gather(table.weight, -1)}, {table(b.param("id", 2))});
+  expect_pairs_near(0);
+  for (const int64_t id : {-1, -3, 3}) {
+    EXPECT_TRUE(says(outcome_of<RunError>([&] { run({{"id", id}}); }),
+                     "index " + std::to_string(id) + " is out of range"));
+  }
+}
+
+TEST_F(NnTest, CrossEntropyTakesAxisOneForTheClassesAndSaysSo) {
+  const Var scores = reshape(pow(cast<float>(range(b, 0, 12)), 2) / 16, {2, 3, 2});
+  // What torch.nn.functional.cross_entropy gives.
+  pair_up({cross_entropy(scores, b.constant(Tensor({2, 2}, {0, 2, 1, 1})))},
+          {b.constant(1.757503)});
+  expect_pairs_near();
+  EXPECT_TRUE(says(refusal([&] { cross_entropy(scores, fill(b, 0, {2, 3})); }),
+                   "the classes are axis 1 of the scores [2, 3, 2]"));
 }
 
 TEST_F(NnTest, OptimizersTakePyTorchsStepsAsTheRateChanges) {

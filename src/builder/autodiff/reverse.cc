@@ -102,16 +102,15 @@ Var ReverseSweep::gradient_of_input(size_t input, const std::vector<Sums>& withi
     return none;
   }
   Var gradient = draft_.wrap(whole->second);
-  Var reached;
-  for (size_t n = within_loops.size(); n-- > 0 && within_loops[n][input] != whole->second;) {
+  Variable* around = whole->second;
+  for (size_t n = within_loops.size(); n-- > 0;) {
     Variable* within = within_loops[n][input];
+    if (std::exchange(around, within) == within) continue;
     const Var counts = draft_.is_unwritten(*trace_.loops[trace_.loops.size() - 1 - n], *variable);
     gradient = draft_.apply_one(
         "where", {counts, gradient, within != nullptr ? draft_.wrap(within) : zeros()}, {},
         origin_);
-    if (within != nullptr) continue;
-    reached = reached.has_value() ? reached && counts : counts;
-    mark_absent(gradient, reached);
+    if (within == nullptr) mark_absent(gradient, counts);
   }
   return gradient;
 }

@@ -16,4 +16,13 @@ void mark_absent(const Var& gradient, const Var& unless = {});
 // the marks of all else that it writes. `region` is where it stands.
 void carry_absence(const Op& op, const Region& region);
 
+// An element of a channel's messages is absent if it is in every send. A receiver may be built
+// before the senders, so it relies on a constant for each float element, which starts as true and
+// is settled when the block is complete. Those that nothing reads are dropped.
+std::vector<Variable*> emit_element_flags(Draft& draft, const std::vector<Type>& elements,
+                                          Origin origin);
+void note_sent(const Op& send, const Region& region);
+void mark_received(const Op& receive);
+void settle_element_flags(Ops& ops);
+
 }  // namespace sluice::ir

@@ -191,7 +191,8 @@ void Draft::store(ir::Variable* target, const Operand& value, Origin origin, ir:
   }
   // A target network follows another by copies or averages, and must not train it. A parameter
   // that is computed afresh, as in weight normalization, must train what it is computed from.
-  if ((target->parameter && in.variable->parameter) || updates_parameter(*target, {in.variable})) {
+  if (flow == ir::Flow::kThrough && target->parameter &&
+      (in.variable->parameter || updates_parameter(*target, {in.variable}))) {
     flow = ir::Flow::kStopped;
   }
   if (widen(in.variable->type, target->type) == target->type) {

@@ -5,7 +5,7 @@
 #include "base/fail.h"
 #include "base/limits.h"
 #include "base/text.h"
-#include "builder/core/draft.h"
+#include "builder/core/absence.h"
 
 namespace sluice {
 namespace {
@@ -32,6 +32,7 @@ ir::Op send_op(Draft& draft, const Var& channel, std::span<const Operand> values
     op.in.push_back(draft.input(values[i], type.elements()[i], what, origin));
   }
   op.flag = is_copy;
+  ir::note_sent(op, draft.region());
   return op;
 }
 
@@ -39,6 +40,7 @@ void add_received(Draft& draft, ir::Op& op) {
   for (const Type& element : op.in[0].variable->type.elements()) {
     op.out.push_back(draft.make_variable(element, "received"));
   }
+  ir::mark_received(op);
 }
 
 Var add_ok(Draft& draft, ir::Op& op) {
@@ -129,9 +131,11 @@ Var Builder::channel(const std::vector<Type>& elements, const Operand& capacity,
                                          limits::kChannelCapacity, fixed));
     }
   }
+  std::vector<ir::Variable*> flags = ir::emit_element_flags(*draft_, elements, origin);
   ir::Op& op = draft_->emit(ir::Kind::kChannelCreate, origin);
   op.in = {size};
   op.out = {draft_->make_variable(Type::channel(elements), "channel")};
+  op.out[0]->element_present = std::move(flags);
   return draft_->wrap(op.out[0]);
 }
 

@@ -154,8 +154,11 @@ ir::Input Draft::integer_input(const Operand& operand, std::string_view what, Or
 }
 
 ir::Op& Draft::emit(ir::Op op) {
-  if (differentiating != nullptr) op.speculative = true;
-  carry_absence(op, *current_);
+  if (differentiating != nullptr) {
+    op.speculative = true;
+  } else {
+    carry_absence(op, *current_);
+  }
   return current_->ops->emplace_back(std::move(op));
 }
 

@@ -46,6 +46,9 @@ struct Variable {
   bool optional = false;    // A count that saved state may lack, which then means zero.
   bool stays_zero = false;  // It began as zero, and nothing has written to it since.
   Absence absence;
+  // For a channel: the `unless` of each element that has only been sent absent gradients so far,
+  // and null for the others.
+  std::vector<Variable*> element_present;
 };
 
 struct Input {
@@ -117,6 +120,9 @@ struct Port {
   std::string name;
   Variable* variable;
   Tensor initial;
+  // As in Program::Variable.
+  std::string tied_to;
+  bool optional = false;
 };
 
 struct Block {

@@ -6,7 +6,7 @@
 
 #include "base/fail.h"
 #include "base/limits.h"
-#include "builder/core/draft.h"
+#include "builder/core/absence.h"
 #include "builder/core/included.h"
 #include "program/body.h"
 #include "program/descs.h"
@@ -50,6 +50,7 @@ class BlockLowering {
   void lower(const Block& block) {
     Ops ops = block.ops;
     simplify(ops, block.results);
+    settle_element_flags(ops);
     refuse_lost_writes(ops);
     proto::BlockDesc& desc = *output_.desc.add_blocks();
     desc.set_name(block.name);
@@ -74,6 +75,8 @@ class BlockLowering {
       proto::VarDesc& declared = *desc.add_params();
       declare(declared, param.name, param.variable->type);
       if (param.initial.has_value()) *declared.mutable_initial() = to_desc(param.initial);
+      declared.set_tied_to(param.tied_to);
+      declared.set_optional(param.optional);
       if (!results.contains(param.name)) {
         names_[param.variable] = param.name;
         continue;

@@ -28,6 +28,9 @@ struct Pass {
   std::vector<Operand> epoch;
   // For each of the stream's tallies, the channel that takes a signal per skipped item.
   std::map<SharedVar, Var> skips;
+  // Whether a later stage splits the items by id, so that an id must stand for the same in each
+  // loop.
+  bool is_split = false;
 
   // For the stage with this Builder::unique_key().
   std::vector<Operand> keys(int64_t stage) const;

@@ -52,6 +52,18 @@ Var number_messages(const StreamBody& stream, const Var& input, int capacity, Or
   });
 }
 
+// A generator numbers its items as they come, so random numbers may give an id to another row.
+void refuse_random_ops(const ir::Ops& generator, const std::string& place) {
+  ir::walk(generator, [&](const ir::Op& op) {
+    const bool draws = op.text.starts_with("random_") || op.text == "multinomial";
+    if (op.kind != ir::Kind::kKernel || !draws) return;
+    refuse_at(place,
+              "this generator may yield other items in each loop, so a split would put them in "
+              "both parts; shuffle or add noise after the split, or put at_epoch(0) before it",
+              op.origin, "it draws random numbers here");
+  });
+}
+
 }  // namespace
 
 Stream rows(const std::vector<Var>& tensors, const RowOptions& options, Origin origin) {
@@ -100,7 +112,11 @@ Stream Stream::generate(Builder& builder, std::vector<Type> types,
     // The body has a block to itself, so that the channel is closed after a return_now() too.
     b.go(name + "_closer", [&] {
       b.scope([&] {
-        b.go(name, [&] { Draft::of(b).with_random_keys(pass.keys(stage), [&] { body(yield); }); });
+        b.go(name, [&] {
+          Draft& draft = Draft::of(b);
+          draft.with_random_keys(pass.keys(stage), [&] { body(yield); });
+          if (pass.is_split) refuse_random_ops(*draft.region().ops, draft.place(origin));
+        });
       });
       b.close(yielded);
     });

@@ -33,9 +33,14 @@ Stream part_of(const Stream& source, const Operand& share, bool held_out, Origin
                 [&] { send_item(output, id, values, origin); });
     });
   };
-  Lineage lineage = whole.lineage;
-  ++lineage.splits;
-  return with_lineage(add_stage(source, "split", whole.types, whole.slack, origin, work), lineage);
+  StreamBody part =
+      StreamBody::of(add_stage(source, "split", whole.types, whole.slack, origin, work));
+  ++part.lineage.splits;
+  part.open = [open = part.open](Pass pass) {
+    pass.is_split = true;
+    return open(pass);
+  };
+  return StreamBody::wrap(std::move(part));
 }
 
 }  // namespace

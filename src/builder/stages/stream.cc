@@ -148,7 +148,9 @@ Stream Stream::at_epoch(const Operand& epoch, Origin origin) const {
   stream.open = [=, source = body_](const Pass& pass) {
     const Var number = checked_range(*source->builder, epoch, "the epoch", 0, {}, origin);
     // No unique_key() is negative, so these keys are no other loop's.
-    return source->open({.epoch = {-1, number}, .skips = pass.skips});
+    return source->open({.epoch = {-1, number},
+                         .skips = pass.skips,
+                         .is_split = pass.is_split && !epoch.is_number()});
   };
   return StreamBody::wrap(std::move(stream));
 }

@@ -69,13 +69,14 @@ void compute_load_group(KernelContext& context) {
   std::vector<Member> members;
   for (const std::string& name : context.attrs().texts("names")) {
     const Tensor& like = context.arg(static_cast<int>(members.size()) + 1);
-    members.push_back({name, Type(like.dtype(), like.shape()), aliases[name],
-                       optional.contains(name) ? like : Tensor()});
+    members.push_back(
+        {name, Type(like.dtype(), like.shape()), aliases[name], optional.contains(name)});
   }
   int out = 0;
   for (Tensor& tensor : read_members(open_for_kernel(context, context.text(0)), members,
                                      context.attrs().text("group"), {})) {
-    context.set(out++, std::move(tensor));
+    context.set(out, tensor.has_value() ? std::move(tensor) : context.arg(out + 1));
+    ++out;
   }
 }
 
