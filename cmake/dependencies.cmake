@@ -17,6 +17,9 @@ find_package(CLI11 REQUIRED)
 find_path(SLUICE_DLPACK_INCLUDE_DIR dlpack/dlpack.h REQUIRED)
 find_path(SLUICE_ISAL_INCLUDE_DIR isa-l/igzip_lib.h REQUIRED)
 find_library(SLUICE_ISAL_LIBRARY isal REQUIRED)
+# Debian's CMake package for libzip demands its command-line tools.
+find_path(SLUICE_ZIP_INCLUDE_DIR zip.h REQUIRED)
+find_library(SLUICE_ZIP_LIBRARY zip REQUIRED)
 find_path(SLUICE_XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 
 # Debian's CMake package for oneDNN demands the OpenCL headers, which its CPU engine never uses.

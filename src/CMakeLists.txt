@@ -10,6 +10,8 @@ sluice_layer(executor sluice_compiler)
 sluice_layer(builder sluice_compiler)
 sluice_layer(fluid sluice_builder)
 
+target_include_directories(sluice_io SYSTEM PRIVATE ${SLUICE_ZIP_INCLUDE_DIR})
+target_link_libraries(sluice_io PRIVATE ${SLUICE_ZIP_LIBRARY})
 target_include_directories(sluice_io SYSTEM PRIVATE ${SLUICE_DLPACK_INCLUDE_DIR}
                                                     ${SLUICE_ISAL_INCLUDE_DIR})
 target_link_libraries(sluice_io PRIVATE Boost::headers ${SLUICE_ISAL_LIBRARY})

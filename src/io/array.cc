@@ -59,7 +59,9 @@ Tensor ArrayReader::read_rows(int64_t most) {
   Tensor rows = header_.column_major ? from_column_major(gather_columns(shape))
                                      : read_stored(input_, header_.type, shape);
   next_row_ += shape[0];
-  if (shape[0] > 0 && next_row_ == header_.shape[0]) input_.expect_end();
+  // A pipe's last rows do not wait for it to close; the next read does.
+  const bool checks_end = input_.is_pipe() ? shape[0] == 0 : shape[0] > 0;
+  if (checks_end && next_row_ == header_.shape[0]) input_.expect_end();
   return rows;
 }
 

@@ -1,8 +1,8 @@
 // Files that hold one array behind a header: .npy and IDX.
 #pragma once
 
+#include "base/function_ref.h"
 #include "io/input.h"
-#include "io/output.h"
 #include "io/stored.h"
 
 namespace sluice {
@@ -21,7 +21,9 @@ ArrayHeader read_idx_header(InputFile& input);
 
 bool starts_like_idx(std::string_view bytes);
 
-void write_npy(OutputFile& output, const Tensor& tensor);
+// All that stands before the elements of a tensor that is not STRING.
+std::string npy_header(const Tensor& plain);
+void write_npy(FunctionRef<void(std::string_view)> write, const Tensor& tensor);
 
 // Gives an array whole, or a few rows at a time.
 class ArrayReader {

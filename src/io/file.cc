@@ -1,6 +1,7 @@
 #include "io/file.h"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -50,7 +51,22 @@ fs::path follow_links(fs::path file) {
 // The system would stop reading the name there, and so use another file.
 bool has_nul(const fs::path& file) { return file.native().find('\0') != std::string::npos; }
 
+// Looking into anything but a regular file would take its bytes away.
+bool is_lfs_pointer(int descriptor) {
+  constexpr off_t kLargestPointer = 1024;
+  struct stat status{};
+  if (::fstat(descriptor, &status) != 0 || !S_ISREG(status.st_mode)) return false;
+  std::string start(kLfsPointerStart.size(), '\0');
+  return status.st_size <= kLargestPointer &&
+         ::pread(descriptor, start.data(), start.size(), 0) > 0 && start == kLfsPointerStart;
+}
+
 }  // namespace
+
+void refuse_lfs_pointer(const fs::path& file) {
+  fail<InvalidInput>("{}: this is a Git LFS pointer, not the file itself; run `git lfs pull`",
+                     file.string());
+}
 
 FileHandle open_to_read(const fs::path& file) {
   if (file.empty() || has_nul(file)) {
@@ -60,6 +76,7 @@ FileHandle open_to_read(const fs::path& file) {
   if (fs::is_directory(file, ignored)) fail_to_read(file, EISDIR);
   FileHandle stream(std::fopen(file.c_str(), "rbe"));
   if (!stream) fail_to_read(file, errno);
+  if (is_lfs_pointer(::fileno(stream.get()))) refuse_lfs_pointer(file);
   return stream;
 }
 
@@ -82,6 +99,7 @@ std::string read_file(const fs::path& file, int64_t limit) {
     if (std::ferror(stream.get()) != 0) fail_to_read(file, errno);
     check_size(bytes.size());
   }
+  if (no_size && bytes.starts_with(kLfsPointerStart)) refuse_lfs_pointer(file);
   return bytes;
 }
 

@@ -16,8 +16,13 @@ struct CloseFile {
 };
 using FileHandle = std::unique_ptr<std::FILE, CloseFile>;
 
-// Throws InvalidInput; for a missing file, it suggests the nearest name in the folder.
+// Throws InvalidInput; for a missing file, it suggests the nearest name in the folder. It also
+// refuses a regular file that is a Git LFS pointer.
 FileHandle open_to_read(const std::filesystem::path& file);
+
+// How the few lines begin that Git LFS leaves in the place of a file that it has not fetched.
+inline constexpr std::string_view kLfsPointerStart = "version https://git-lfs.github.com/spec/v1";
+[[noreturn]] void refuse_lfs_pointer(const std::filesystem::path& file);
 
 // Reads pipes too. Throws InvalidInput if the file cannot be read or holds over `limit` bytes.
 std::string read_file(const std::filesystem::path& file, int64_t limit);

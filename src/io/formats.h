@@ -11,12 +11,16 @@
 
 namespace sluice {
 
-enum class FileFormat { kNpy, kIdx, kSafetensors, kCsv, kImage };
+enum class FileFormat { kNpy, kIdx, kSafetensors, kNpz, kCsv, kImage };
 
 // By the file's name, without any .gz.
 std::optional<FileFormat> format_by_name(const std::filesystem::path& file);
 // By its name, or else its first bytes.
 FileFormat format_of(InputFile& input);
+
+inline bool picks_positions(const LoadOptions& options) {
+  return !options.positions.empty() || !options.drop_positions.empty();
+}
 
 // `variable` is what the tensor is for. With no names in the options, it is taken from a file that
 // has it among others.
@@ -31,8 +35,8 @@ struct Member {
   bool optional = false;
 };
 
-// A safetensors file must hold just these members, named with or without "GROUP." in front; with
-// it, other groups may be there too. A CSV file may have other columns.
+// A safetensors or .npz file must hold just these members, named with or without "GROUP." in
+// front; with it, other groups may be there too. A CSV file may have other columns.
 std::vector<Tensor> read_members(InputFile input, std::span<const Member> members,
                                  const std::string& group, const CsvOptions& options);
 

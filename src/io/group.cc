@@ -7,6 +7,8 @@
 #include <set>
 
 #include "base/text.h"
+#include "io/npz.h"
+#include "io/safetensors.h"
 #include "io/stored.h"
 
 namespace sluice {
@@ -33,6 +35,12 @@ std::vector<std::string> sources_of(const Member& member, const std::string& pre
 }
 
 }  // namespace
+
+std::unique_ptr<GroupReader> open_group(InputFile& input) {
+  const std::optional<FileFormat> named = format_by_name(input.name());
+  const bool is_npz = named ? named == FileFormat::kNpz : starts_like_zip(input.peek(9));
+  return is_npz ? open_npz(input) : std::make_unique<SafetensorsReader>(input);
+}
 
 std::vector<Tensor> read_named(const InputFile& input, GroupReader& reader,
                                std::span<const std::string> names) {

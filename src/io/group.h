@@ -1,6 +1,7 @@
 // Files that hold tensors by name.
 #pragma once
 
+#include <memory>
 #include <span>
 #include <string>
 #include <vector>
@@ -23,6 +24,13 @@ class GroupReader {
   // In the order of `names`, which are stored and distinct. Call it once.
   virtual std::vector<Tensor> read_distinct(std::span<const std::string> names) = 0;
 };
+
+inline bool holds_a_group(FileFormat format) {
+  return format == FileFormat::kSafetensors || format == FileFormat::kNpz;
+}
+
+// Of a .npz file, or else a safetensors file. The input must outlive it.
+std::unique_ptr<GroupReader> open_group(InputFile& input);
 
 // In the order of `names`. Reads nothing else where the file allows.
 std::vector<Tensor> read_named(const InputFile& input, GroupReader& reader,

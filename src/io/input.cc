@@ -1,12 +1,17 @@
 #include "io/input.h"
 
 #include <isa-l/igzip_lib.h>
+#include <poll.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
 #include <cstring>
 #include <system_error>
+#include <tuple>
+#include <utility>
 #include <vector>
 
 #include "base/fail.h"
@@ -15,12 +20,6 @@
 #include "base/text.h"
 
 namespace sluice {
-namespace {
-
-constexpr std::string_view kGzipMagic = "\x1F\x8B";
-constexpr int64_t kGreatestGzipRatio = 1032;
-
-}  // namespace
 
 // ISA-L inflates two to three times as fast as zlib and, unlike libdeflate, can do it piecewise.
 struct InputFile::Gunzip {
@@ -36,7 +35,8 @@ InputFile::InputFile(const std::filesystem::path& file)
   if (::fstat(::fileno(stream_.get()), &status) == 0 && S_ISREG(status.st_mode)) {
     size_ = status.st_size;
   }
-  if (peek(kGzipMagic.size()) != kGzipMagic) return;
+  if (is_pipe() && next_is(kLfsPointerStart)) refuse_lfs_pointer(file);
+  if (!starts_like_gzip()) return;
   gunzip_ = std::make_unique<Gunzip>();
   isal_inflate_init(&gunzip_->state);
   std::ranges::copy(peeked_, gunzip_->compressed.begin());
@@ -45,65 +45,102 @@ InputFile::InputFile(const std::filesystem::path& file)
   peeked_.clear();
 }
 
+InputFile::InputFile(const InputFile& archive, std::string_view member, int64_t size, Source source)
+    : name_(fmt::format("{}: {}", archive.name_, quote(member))),
+      source_(std::move(source)),
+      size_(size),
+      poll_(archive.poll_) {}
+
 InputFile::InputFile(InputFile&&) noexcept = default;
 InputFile::~InputFile() = default;
 
-size_t InputFile::read_stored(void* out, size_t bytes) {
+bool InputFile::starts_like_gzip() {
+  return next_is("\x1F\x8B\x08") && !starts_like_safetensors(peek(9));
+}
+
+size_t InputFile::read_stored(void* out, size_t bytes, bool wait) {
+  if (poll_) poll_();
+  if (source_) return source_(static_cast<char*>(out), bytes);
+  if (is_pipe()) return read_pipe(out, bytes, wait);
   const size_t got = std::fread(out, 1, bytes, stream_.get());
-  if (std::ferror(stream_.get()) != 0) {
-    refuse("cannot read: " + std::generic_category().message(errno));
-  }
+  if (std::ferror(stream_.get()) != 0) refuse_read();
   return got;
 }
 
-// Returns how many compressed bytes are then at hand.
-size_t InputFile::refill_compressed() {
+// Not through the stream, which would wait until it had all the bytes.
+size_t InputFile::read_pipe(void* out, size_t bytes, bool wait) {
+  constexpr int kMillisecondsBetweenPolls = 100;
+  pollfd pipe{.fd = ::fileno(stream_.get()), .events = POLLIN};
+  while (!pipe_closed_) {
+    const int ready = ::poll(&pipe, 1, wait ? kMillisecondsBetweenPolls : 0);
+    if (ready == 0 && !wait) break;
+    const ssize_t got = ready > 0 ? ::read(pipe.fd, out, bytes) : -1;
+    if (got > 0) return got;
+    if (got < 0 && ready != 0 && errno != EINTR && errno != EAGAIN) refuse_read();
+    pipe_closed_ = got == 0;
+    if (poll_) poll_();
+  }
+  return 0;
+}
+
+// Returns whether more compressed bytes are then at hand.
+bool InputFile::read_compressed(bool wait) {
   inflate_state& state = gunzip_->state;
   std::vector<uint8_t>& buffer = gunzip_->compressed;
-  // ISA-L needs a member's header in one piece, and half the buffer holds any real one.
-  if (state.avail_in < (gunzip_->between_members ? buffer.size() / 2 : 1)) {
-    std::memmove(buffer.data(), state.next_in, state.avail_in);
-    state.next_in = buffer.data();
-    const size_t got = read_stored(buffer.data() + state.avail_in, buffer.size() - state.avail_in);
-    state.avail_in += got;
-    gunzip_->stored_read += static_cast<int64_t>(got);
-  }
-  return state.avail_in;
+  std::memmove(buffer.data(), state.next_in, state.avail_in);
+  state.next_in = buffer.data();
+  if (state.avail_in == buffer.size()) refuse_at(offset_, "the gzip data is damaged");
+  const size_t got =
+      read_stored(buffer.data() + state.avail_in, buffer.size() - state.avail_in, wait);
+  state.avail_in += got;
+  gunzip_->stored_read += static_cast<int64_t>(got);
+  return got > 0;
 }
 
-size_t InputFile::inflate(char* out, size_t bytes) {
+// ISA-L needs a member's header in one piece, so it is tried until it is whole. Returns false if no
+// member follows, or none yet.
+bool InputFile::begin_gzip_member(bool wait) {
   inflate_state& state = gunzip_->state;
-  size_t done = 0;
-  while (done < bytes) {
-    const size_t at_hand = refill_compressed();
-    if (gunzip_->between_members) {
-      if (at_hand == 0) break;
-      if (*state.next_in == 0) {  // Padding, as tape and block devices add.
-        ++state.next_in;
-        --state.avail_in;
-        continue;
-      }
-      isal_inflate_reset(&state);
-      state.crc_flag = ISAL_GZIP;
-    }
-    state.next_out = reinterpret_cast<uint8_t*>(out + done);
-    state.avail_out = bytes - done;
+  bool whole = false;
+  do {
+    // Padding, as tape and block devices add.
+    for (; state.avail_in > 0 && *state.next_in == 0; --state.avail_in) ++state.next_in;
+    const std::pair start(state.next_in, state.avail_in);
+    isal_gzip_header header{};
+    isal_inflate_reset(&state);
+    whole = state.avail_in > 0 && isal_read_gzip_header(&state, &header) != ISAL_END_INPUT;
+    std::tie(state.next_in, state.avail_in) = start;
+  } while (!whole && read_compressed(wait));
+  if (!whole && (state.avail_in == 0 || (is_pipe() && !pipe_closed_))) return false;
+  isal_inflate_reset(&state);
+  state.crc_flag = ISAL_GZIP;
+  gunzip_->between_members = false;
+  return true;
+}
+
+size_t InputFile::inflate(char* out, size_t bytes, bool wait) {
+  inflate_state& state = gunzip_->state;
+  if (poll_) poll_();
+  while (!gunzip_->between_members || begin_gzip_member(wait)) {
+    state.next_out = reinterpret_cast<uint8_t*>(out);
+    state.avail_out = bytes;
     const int status = isal_inflate(&state);
-    const size_t produced = bytes - done - state.avail_out;
-    done += produced;
-    const int64_t reached = offset_ + static_cast<int64_t>(done);
+    const size_t produced = bytes - state.avail_out;
+    const int64_t reached = offset_ + static_cast<int64_t>(produced);
     if (status == ISAL_INCORRECT_CHECKSUM) refuse_at(reached, "the gzip checksum is wrong");
     if (status != ISAL_DECOMP_OK) refuse_at(reached, "the gzip data is damaged");
-    check_expansion(reached, std::max(size_, gunzip_->stored_read));
+    check_expansion(reached);
     gunzip_->between_members = state.block_state == ISAL_BLOCK_FINISH;
-    if (at_hand == 0 && produced == 0 && !gunzip_->between_members) {
-      refuse_at(reached, "the gzip data is cut short");
-    }
+    if (produced > 0) return produced;
+    if (gunzip_->between_members || state.avail_in > 0 || read_compressed(wait)) continue;
+    if (is_pipe() && !pipe_closed_) break;
+    refuse_at(reached, "the gzip data is cut short");
   }
-  return done;
+  return 0;
 }
 
-void InputFile::check_expansion(int64_t content, int64_t stored) const {
+void InputFile::check_expansion(int64_t content) const {
+  const int64_t stored = std::max(size_, gunzip_ ? gunzip_->stored_read : offset_);
   if (content <= limits::kGzipFreeBytes || content / limits::kGzipExpansion <= stored) return;
   refuse(
       fmt::format("it unzips to over {} and over {} times its size, which is the limit; "
@@ -111,17 +148,46 @@ void InputFile::check_expansion(int64_t content, int64_t stored) const {
                   byte_size(limits::kGzipFreeBytes), limits::kGzipExpansion));
 }
 
-size_t InputFile::read_content(char* out, size_t bytes) {
-  if (poll_) poll_();
-  return gunzip_ ? inflate(out, bytes) : read_stored(out, bytes);
+size_t InputFile::read_content(char* out, size_t bytes, bool wait) {
+  return gunzip_ ? inflate(out, bytes, wait) : read_stored(out, bytes, wait);
 }
 
 std::string_view InputFile::peek(size_t bytes) {
-  if (const size_t held = peeked_.size(); held < bytes) {
-    peeked_.resize(bytes);
-    peeked_.resize(held + read_content(peeked_.data() + held, bytes - held));
+  while (peeked_.size() < bytes) {
+    std::string piece(bytes - peeked_.size(), '\0');
+    const size_t got = read_content(piece.data(), piece.size());
+    if (got == 0) break;
+    peeked_.append(piece, 0, got);
   }
   return std::string_view(peeked_).substr(0, bytes);
+}
+
+bool InputFile::next_is(std::string_view bytes) {
+  for (size_t length = 1; length <= bytes.size(); ++length) {
+    if (peek(length) != bytes.substr(0, length)) return false;
+  }
+  return true;
+}
+
+bool InputFile::append_arrived(std::string& text, size_t most) {
+  constexpr size_t kPiece = size_t{1} << 16;
+  const size_t held = text.size();
+  if (!is_pipe()) {
+    text.resize(held + most);
+    text.resize(held + read_some(text.data() + held, most));
+    return text.size() == held + most;
+  }
+  text += std::exchange(peeked_, {});
+  offset_ += static_cast<int64_t>(text.size() - held);
+  std::array<char, kPiece> piece;
+  while (text.size() < held + most) {
+    const size_t room = std::min(piece.size(), held + most - text.size());
+    const size_t got = read_content(piece.data(), room, text.size() == held);
+    if (got == 0) return !pipe_closed_;
+    text.append(piece.data(), got);
+    offset_ += static_cast<int64_t>(got);
+  }
+  return true;
 }
 
 size_t InputFile::read_some(void* out, size_t bytes) {
@@ -172,12 +238,12 @@ std::string InputFile::read_rest(int64_t limit) {
 }
 
 void InputFile::expect(int64_t bytes, std::string_view what) const {
-  if (seekable() && bytes > size_ - offset_) refuse_cut(size_, offset_ + bytes, what);
-  if (gunzip_ && size_ >= 0 && bytes / kGreatestGzipRatio > size_) {
+  if (!gunzip_ && !is_pipe() && bytes > size_ - offset_) refuse_cut(size_, offset_ + bytes, what);
+  if (gunzip_ && size_ >= 0 && bytes / kGreatestDeflateRatio > size_) {
     refuse_at(offset_, fmt::format("the file is cut short: {} needs {}, more than it can hold",
                                    what, counted(bytes, "byte")));
   }
-  if (gunzip_ && size_ >= 0) check_expansion(offset_ + bytes, size_);
+  if (gunzip_ && size_ >= 0) check_expansion(offset_ + bytes);
 }
 
 void InputFile::expect_end() {
@@ -202,6 +268,10 @@ void InputFile::seek(int64_t offset) {
 }
 
 void InputFile::refuse(std::string_view cause) const { fail<InvalidInput>("{}: {}", name_, cause); }
+
+void InputFile::refuse_read() const {
+  refuse("cannot read: " + std::generic_category().message(errno));
+}
 
 void InputFile::refuse_for(const std::exception& error, std::string_view context) const {
   if (is_out_of_memory(error)) fail<OutOfMemory>("{}: {}", name_, error.what());

@@ -7,8 +7,9 @@
 #include "io/array.h"
 #include "io/csv/reader.h"
 #include "io/formats.h"
+#include "io/group.h"
 #include "io/image.h"
-#include "io/safetensors.h"
+#include "io/npz.h"
 #include "tensor/body.h"
 #include "tensor/dtype.h"
 #include "tensor/type_rules.h"
@@ -40,14 +41,14 @@ Tensor read_csv_tensor(InputFile input, const LoadOptions& options, const std::s
 
 Tensor read_one_of_group(InputFile& input, const LoadOptions& options,
                          const std::string& variable) {
-  SafetensorsReader reader(input);
-  std::vector<std::string> names = options.names.empty() ? reader.names() : options.names;
+  const std::unique_ptr<GroupReader> reader = open_group(input);
+  std::vector<std::string> names = options.names.empty() ? reader->names() : options.names;
   if (options.names.empty() && names.size() > 1 && !variable.empty()) names = {variable};
   if (names.size() != 1) {
     input.refuse(
         fmt::format("{} where one is asked for; name it", counted(std::ssize(names), "tensor")));
   }
-  return read_named(input, reader, names)[0];
+  return read_named(input, *reader, names)[0];
 }
 
 Tensor read_image(InputFile& input, const LoadOptions& options) {
@@ -94,10 +95,9 @@ std::vector<Tensor> read_csv_members(InputFile input, std::span<const Member> me
 std::optional<FileFormat> format_by_name(const std::filesystem::path& file) {
   using enum FileFormat;
   static const std::map<std::string, FileFormat> kFormats = {
-      {".npy", kNpy},   {".idx", kIdx},    {".safetensors", kSafetensors},
-      {".csv", kCsv},   {".tsv", kCsv},    {".png", kImage},
-      {".jpg", kImage}, {".jpeg", kImage}, {".webp", kImage},
-      {".gif", kImage}, {".bmp", kImage}};
+      {".npy", kNpy},    {".npz", kNpz},    {".idx", kIdx},   {".safetensors", kSafetensors},
+      {".csv", kCsv},    {".tsv", kCsv},    {".png", kImage}, {".jpg", kImage},
+      {".jpeg", kImage}, {".webp", kImage}, {".gif", kImage}, {".bmp", kImage}};
   const auto format = kFormats.find(content_extension(file));
   return format == kFormats.end() ? std::nullopt : std::optional(format->second);
 }
@@ -105,12 +105,13 @@ std::optional<FileFormat> format_by_name(const std::filesystem::path& file) {
 FileFormat format_of(InputFile& input) {
   if (const std::optional<FileFormat> format = format_by_name(input.name())) return *format;
   const std::string_view start = input.peek(16);
+  if (starts_like_safetensors(start)) return FileFormat::kSafetensors;
   if (start.starts_with(kNpyMagic)) return FileFormat::kNpy;
   if (starts_like_image(start)) return FileFormat::kImage;
-  if (start.find(std::string_view("\0\0\0\0{", 5)) == 4) return FileFormat::kSafetensors;
+  if (starts_like_zip(start)) return FileFormat::kNpz;
   if (starts_like_idx(start)) return FileFormat::kIdx;
   if (start.find('\0') == start.npos) return FileFormat::kCsv;
-  input.refuse("not a .npy, safetensors, IDX, image or UTF-8 CSV file");
+  input.refuse("not a .npy, .npz, safetensors, IDX, image or UTF-8 CSV file");
 }
 
 Tensor conform(const InputFile& input, const Tensor& tensor, const Type& type,
@@ -138,10 +139,9 @@ Tensor read_tensor(InputFile input, const LoadOptions& options, const std::strin
   };
   const FileFormat format = format_of(input);
   if (format == FileFormat::kCsv) return read_csv_tensor(std::move(input), options, variable);
-  if (format == FileFormat::kSafetensors)
-    return as_asked(input, read_one_of_group(input, options, variable));
+  if (holds_a_group(format)) return as_asked(input, read_one_of_group(input, options, variable));
   if (!options.names.empty())
-    input.refuse("only safetensors and CSV files have names to choose by");
+    input.refuse("only safetensors, .npz and CSV files have names to choose by");
   if (format == FileFormat::kImage) return as_asked(input, read_image(input, options));
   if (format == FileFormat::kIdx && !starts_like_idx(input.peek(4)))
     input.refuse_at(0, "not an IDX file");
@@ -153,9 +153,8 @@ std::vector<Tensor> read_members(InputFile input, std::span<const Member> member
                                  const std::string& group, const CsvOptions& options) {
   const FileFormat format = format_of(input);
   if (format == FileFormat::kCsv) return read_csv_members(std::move(input), members, options);
-  if (format != FileFormat::kSafetensors) input.refuse("a group needs a safetensors or CSV file");
-  SafetensorsReader reader(input);
-  return read_group_members(input, reader, members, group);
+  if (!holds_a_group(format)) input.refuse("a group needs a safetensors, .npz or CSV file");
+  return read_group_members(input, *open_group(input), members, group);
 }
 
 Tensor load_tensor(const std::filesystem::path& file, const LoadOptions& options) {
@@ -164,10 +163,10 @@ Tensor load_tensor(const std::filesystem::path& file, const LoadOptions& options
 
 NamedTensors load_group(const std::filesystem::path& file) {
   InputFile input(file);
-  SafetensorsReader reader(input);
-  const std::vector<std::string> names = reader.names();
+  const std::unique_ptr<GroupReader> reader = open_group(input);
+  const std::vector<std::string> names = reader->names();
   NamedTensors group;
-  for (Tensor& tensor : reader.read_distinct(names))
+  for (Tensor& tensor : reader->read_distinct(names))
     group.emplace_back(names[group.size()], std::move(tensor));
   return group;
 }

@@ -110,7 +110,7 @@ class NpyDictionary {
   std::string_view rest_;
 };
 
-void write_npy_header(OutputFile& output, const std::string& descr, const Shape& shape) {
+std::string npy_header_for(const std::string& descr, const Shape& shape) {
   constexpr size_t kAlignment = 64;
   constexpr size_t kLeadBytes = kNpyMagic.size() + 4;
   const std::string list = to_string(shape);
@@ -120,21 +120,21 @@ void write_npy_header(OutputFile& output, const std::string& descr, const Shape&
   text.append(kAlignment - 1 - (kLeadBytes + text.size()) % kAlignment, ' ').push_back('\n');
   const std::string version_and_length{1, 0, static_cast<char>(text.size() & 0xFF),
                                        static_cast<char>(text.size() >> 8)};
-  output.write(std::string(kNpyMagic) + version_and_length + text);
+  return std::string(kNpyMagic) + version_and_length + text;
 }
 
-void write_npy_strings(OutputFile& output, const Tensor& tensor) {
+void write_npy_strings(FunctionRef<void(std::string_view)> write, const Tensor& tensor) {
   size_t longest = 1;
   for (const std::string& text : tensor.values<std::string>()) {
     const std::optional<std::u32string> wide = to_utf32(text);
     if (!wide || text.ends_with('\0')) fail("NumPy cannot hold the string {}", quote(text));
     longest = std::max(longest, wide->size());
   }
-  write_npy_header(output, fmt::format("<U{}", longest), tensor.shape());
+  write(npy_header_for(fmt::format("<U{}", longest), tensor.shape()));
   for (const std::string& text : tensor.values<std::string>()) {
     std::u32string wide = *to_utf32(text);
     wide.resize(longest);
-    output.write({reinterpret_cast<const char*>(wide.data()), longest * sizeof(char32_t)});
+    write({reinterpret_cast<const char*>(wide.data()), longest * sizeof(char32_t)});
   }
 }
 
@@ -156,14 +156,17 @@ ArrayHeader read_npy_header(InputFile& input) {
   return NpyDictionary(input, text).parse();
 }
 
-void write_npy(OutputFile& output, const Tensor& tensor) {
-  if (tensor.dtype() == DType::kString) return write_npy_strings(output, tensor);
-  const StoredType type = StoredType::of(tensor.dtype());
-  write_npy_header(
-      output,
+std::string npy_header(const Tensor& plain) {
+  const StoredType type = StoredType::of(plain.dtype());
+  return npy_header_for(
       fmt::format("{}{}{}", type.bytes == 1 ? '|' : '<', static_cast<char>(type.kind), type.bytes),
-      tensor.shape());
-  output.write(bytes_of(tensor));
+      plain.shape());
+}
+
+void write_npy(FunctionRef<void(std::string_view)> write, const Tensor& tensor) {
+  if (tensor.dtype() == DType::kString) return write_npy_strings(write, tensor);
+  write(npy_header(tensor));
+  write(bytes_of(tensor));
 }
 
 }  // namespace sluice

@@ -5,6 +5,7 @@
 #include "io/array.h"
 #include "io/csv/writer.h"
 #include "io/formats.h"
+#include "io/npz.h"
 #include "io/safetensors.h"
 
 namespace sluice {
@@ -21,7 +22,10 @@ void save_in_format(const std::filesystem::path& file, const NamedTensors& tenso
   const FileFormat format = *format_by_name(file);
   OutputFile output(file);
   try {
-    if (format == FileFormat::kNpy) write_npy(output, tensors[0].second);
+    if (format == FileFormat::kNpy) {
+      write_npy([&](std::string_view bytes) { output.write(bytes); }, tensors[0].second);
+    }
+    if (format == FileFormat::kNpz) write_npz(output, tensors);
     if (format == FileFormat::kSafetensors) write_safetensors(output, tensors);
     if (format == FileFormat::kCsv) {
       // Bare numbers suit every reader; text, or nothing at all, can be read back only with a
@@ -42,12 +46,12 @@ void save_in_format(const std::filesystem::path& file, const NamedTensors& tenso
 void check_storable(const std::filesystem::path& file, const Type& type, bool in_group) {
   const std::optional<FileFormat> format = format_by_name(file);
   if (!format || format == FileFormat::kIdx || format == FileFormat::kImage) {
-    fail("{}: the name must end in .npy, .safetensors, .csv or .tsv, or in one of them and .gz",
+    fail("{}: the name must end in .npy, .npz, .safetensors, .csv or .tsv, with or without .gz",
          file.string());
   }
   if (!type.is_tensor()) fail("{}: a file cannot hold {}", file.string(), to_string(type));
   if (format == FileFormat::kNpy && in_group) {
-    fail("{}: a .npy file holds one tensor; use .safetensors for several", file.string());
+    fail("{}: a .npy file holds one tensor; use .safetensors or .npz for several", file.string());
   }
   if (format == FileFormat::kCsv && type.shape().rank() > 2) {
     fail("{}: CSV holds at most 2 dimensions, not {}", file.string(), to_string(type));

@@ -5,8 +5,8 @@
 #include "base/fail.h"
 #include "base/text.h"
 #include "io/formats.h"
+#include "io/group.h"
 #include "io/parse.h"
-#include "io/safetensors.h"
 
 namespace sluice {
 namespace {
@@ -41,12 +41,12 @@ Chosen choose(const Variables& variables, NameOf name_of, const std::string& nam
 }
 
 Value load_list(InputFile input, const Type& item) {
-  if (format_of(input) != FileFormat::kSafetensors) input.refuse("a list needs a safetensors file");
-  SafetensorsReader reader(input);
-  std::vector<std::string> names = reader.names();
+  if (!holds_a_group(format_of(input))) input.refuse("a list needs a safetensors or .npz file");
+  const std::unique_ptr<GroupReader> reader = open_group(input);
+  std::vector<std::string> names = reader->names();
   for (size_t i = 0; i < names.size(); ++i) names[i] = std::to_string(i);
   std::vector<Value> items;
-  for (const Tensor& tensor : read_named(input, reader, names)) {
+  for (const Tensor& tensor : read_named(input, *reader, names)) {
     items.emplace_back(conform(input, tensor, item, fmt::format("item {}", items.size())));
   }
   return Value::list(std::move(items));
@@ -62,7 +62,7 @@ Feeds load_chosen(const std::vector<Program::Variable>& params, const Chosen& ch
     options.type = type;
     return {{name, read_tensor(std::move(input), options, name)}};
   }
-  if (!options.names.empty())
+  if (!options.names.empty() || picks_positions(options))
     input.refuse("a group's members choose their columns by their own names");
   std::vector<Member> members;
   std::map<std::string, size_t> member_of;  // Tied params share one.

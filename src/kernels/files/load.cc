@@ -83,7 +83,7 @@ void compute_load_group(KernelContext& context) {
 Kernel load_group_kernel() {
   return {
       .name = "load_group",
-      .doc = "The tensors of a safetensors file by their `names`, each typed and shaped as `like`.",
+      .doc = "The tensors of a safetensors or .npz file by `names`, typed and shaped as `like`.",
       .args = {{"path", Role::kText}, {"like", Role::kTensor, Count::kMany}},
       .attrs = {{"names", AttrKind::kStrings},
                 {"group", AttrKind::kString, ""},
@@ -112,7 +112,7 @@ void compute_save(KernelContext& context) {
 Kernel save_kernel() {
   return {
       .name = "save",
-      .doc = "Replaces a .npy, safetensors or CSV file atomically. Several tensors need `names`.",
+      .doc = "Replaces a .npy, .npz, safetensors or CSV file atomically. A group needs `names`.",
       .args = {{"path", Role::kText}, {"tensors", Role::kTensor, Count::kMany}},
       .attrs = {{"names", AttrKind::kStrings}},
       .infer = [](const InferContext& context) -> std::vector<Type> {

@@ -59,7 +59,13 @@ Kernels& Kernels::load_plugin(const std::filesystem::path& library) {
     // dlopen() would search the system's folders for a name without a slash. The handle is never
     // closed, because tensors that outlive the set may still call the library's release hooks.
     void* handle = dlopen((std::filesystem::path(".") / library).c_str(), RTLD_NOW | RTLD_LOCAL);
-    if (handle == nullptr) fail("{}", dlerror());
+    if (handle == nullptr) {
+      const std::string cause = dlerror();
+      std::error_code ignored;
+      // This names a Git LFS pointer for what it is.
+      if (std::filesystem::is_regular_file(library, ignored)) open_to_read(library);
+      fail("{}", cause);
+    }
     const int built_for = plugin_function<int()>(handle, "sluice_plugin_interface")();
     if (built_for != kPluginInterface) {
       fail("it was built for plugin interface {}, but this sluice has {}; compile it again",
