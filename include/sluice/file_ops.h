@@ -14,17 +14,19 @@ namespace sluice {
 Var join_path(const Var& folder, std::string_view name, Origin origin = {});
 
 /// As load_tensor(): any format, with -1 in `type` for a size that may be anything. `names` picks a
-/// tensor of a safetensors file, or columns of a CSV file.
+/// tensor of a safetensors or .npz file, or columns of a CSV file.
 Var load(const Var& path, const Type& type, const std::vector<std::string>& names = {},
          const CsvOptions& csv = {}, Origin origin = {});
-/// The tensors of a safetensors file, which must have just the names, dtypes and shapes of `like`.
+/// The tensors of a safetensors or .npz file, which must have just the names, dtypes and shapes of
+/// `like`.
 std::vector<Var> load_like(const Var& path, const NamedVars& like, Origin origin = {});
 /// As save_tensor() and save_group().
 void save(const Var& path, const Var& tensor, Origin origin = {});
 void save(const Var& path, const NamedVars& group, Origin origin = {});
 
 /// Columns of a CSV file. A STRING scalar names one, which is read as a vector; a STRING vector
-/// names several, which are read as a matrix.
+/// names several, which are read as a matrix. An INT64 scalar or vector gives positions instead:
+/// the first column is 0 and the last is -1.
 struct Columns {
   Var names;
   DType dtype = DType::kFloat32;
@@ -33,6 +35,8 @@ struct Columns {
 /// The names in the header, other than empty ones and those that `except` holds.
 Var csv_columns(const Var& path, const std::vector<Var>& except = {}, const CsvOptions& csv = {},
                 Origin origin = {});
+/// The number of columns, as INT64.
+Var csv_width(const Var& path, const CsvOptions& csv = {}, Origin origin = {});
 /// One tensor for each of `columns`. One without names, by itself, is the whole table.
 std::vector<Var> load_csv(const Var& path, const std::vector<Columns>& columns,
                           const CsvOptions& csv = {}, Origin origin = {});

@@ -1,4 +1,4 @@
-// Tensors in files: .npy, safetensors, CSV, IDX and images, each of them gzipped or not.
+// Tensors in files: .npy, .npz, safetensors, CSV, IDX and images.
 #pragma once
 
 #include <cstdint>
@@ -24,6 +24,10 @@ struct CsvOptions {
   int64_t skip_lines = 0;
   /// Reads an empty cell, or one such as "NA", as NaN instead of failing. For floats only.
   bool missing_as_nan = false;
+  /// Whether a quote at the start of a cell opens a quoted cell. If not, it is text like any other.
+  std::optional<bool> quotes;
+  /// Whether columns are separated by any run of spaces and tabs, in place of a separator.
+  std::optional<bool> aligned;
 };
 
 struct LoadOptions {
@@ -32,11 +36,15 @@ struct LoadOptions {
   /// By default it is as stored, a CSV file is a FLOAT64 matrix, and an image is UINT8.
   /// docs/images.md says which types keep 16-bit samples and a palette's indices.
   std::optional<Type> type;
-  /// Which tensor of a safetensors file, or which columns of a CSV file. By default, all there is.
+  /// Which tensor of a safetensors or .npz file, or which columns of a CSV file. By default, all.
   std::vector<std::string> names;
   CsvOptions csv;
   /// Turns an image as its EXIF orientation says, which may swap its height and width.
   bool upright = false;
+  /// In place of `names`: the columns of a CSV file to take, or those to leave out. The first
+  /// column is 0 and the last is -1.
+  std::vector<int64_t> positions;
+  std::vector<int64_t> drop_positions;
 };
 
 using NamedTensors = std::vector<std::pair<std::string, Tensor>>;
@@ -44,14 +52,14 @@ using NamedTensors = std::vector<std::pair<std::string, Tensor>>;
 /// The format follows from the file's name or else its first bytes. Throws InvalidInput, naming the
 /// file and the line or offset.
 Tensor load_tensor(const std::filesystem::path& file, const LoadOptions& options = {});
-/// Every tensor of a safetensors file, sorted by name. Throws InvalidInput.
+/// Every tensor of a safetensors or .npz file, sorted by name. Throws InvalidInput.
 NamedTensors load_group(const std::filesystem::path& file);
 
-/// Replaces `file` atomically. Its name ends in .npy, .safetensors, .csv or .tsv, and then
+/// Replaces `file` atomically. Its name ends in .npy, .npz, .safetensors, .csv or .tsv, and then
 /// optionally .gz. `name` is stored where the format needs one. Throws Error.
 void save_tensor(const std::filesystem::path& file, const Tensor& tensor,
                  const std::string& name = "value");
-/// Likewise for the tensors of a safetensors file, or the columns of a CSV file.
+/// Likewise for the tensors of a safetensors or .npz file, or the columns of a CSV file.
 void save_group(const std::filesystem::path& file, const NamedTensors& tensors);
 
 }  // namespace sluice

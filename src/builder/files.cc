@@ -13,6 +13,8 @@ Attributes csv_attributes(const CsvOptions& csv) {
   if (csv.decimal) attributes["decimal"] = std::string(1, *csv.decimal);
   if (csv.skip_lines != 0) attributes["skip_lines"] = csv.skip_lines;
   if (csv.missing_as_nan) attributes["missing_as_nan"] = true;
+  if (csv.quotes) attributes["quotes"] = *csv.quotes;
+  if (csv.aligned) attributes["aligned"] = *csv.aligned;
   return attributes;
 }
 
@@ -102,6 +104,10 @@ Var csv_columns(const Var& path, const std::vector<Var>& except, const CsvOption
   std::vector<Operand> args = {path};
   args.insert(args.end(), except.begin(), except.end());
   return sluice::apply("csv_columns", args, csv_attributes(csv), origin);
+}
+
+Var csv_width(const Var& path, const CsvOptions& csv, Origin origin) {
+  return apply("csv_width", {path}, csv_attributes(csv), origin);
 }
 
 std::vector<Var> load_csv(const Var& path, const std::vector<Columns>& columns,

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <limits>
 #include <map>
 
 #include "base/limits.h"
@@ -17,8 +16,6 @@
 namespace sluice {
 namespace {
 
-constexpr int64_t kAllRows = std::numeric_limits<int64_t>::max();
-
 // A table has two dimensions, but one of a single column, row or cell serves for fewer.
 Tensor with_rank_of(const Tensor& matrix, const Type& type) {
   const bool is_line = matrix.shape()[0] == 1 || matrix.shape()[1] == 1;
@@ -29,13 +26,21 @@ Tensor with_rank_of(const Tensor& matrix, const Type& type) {
 Tensor read_csv_tensor(InputFile input, const LoadOptions& options, const std::string& variable) {
   const Type type = options.type.value_or(Type(DType::kFloat64, {-1, -1}));
   csv::Reader reader(std::move(input), options.csv);
-  csv::Selection selection{.dtype = type.dtype()};
+  csv::Selection selection{.dtype = type.dtype(), .dropped = options.drop_positions};
   if (!options.names.empty()) {
     selection.names = options.names;
-  } else if (type.shape().rank() < 2 && !variable.empty() && reader.mentions(variable)) {
+  } else if (!options.positions.empty()) {
+    selection.positions = options.positions;
+  } else if (selection.dropped.empty() && type.shape().rank() < 2 && !variable.empty() && reader.mentions(variable)) {
     selection.names = {variable};
   }
-  const Tensor matrix = reader.read({&selection, 1}, kAllRows)[0];
+  const Tensor matrix = reader.read({&selection, 1}, csv::kAllRows)[0];
+  // Any line of words passes for the header of one empty column.
+  if (matrix.shape() == Shape{0, 1} && !selection.names && !options.csv.header && !format_by_name(reader.input().name())) {
+    reader.input().refuse(
+        "this is one line of text, not a table; the kernel read_file gives a file's bytes, and "
+        "the option header says whether the line names a column or is a row");
+  }
   return conform(reader.input(), with_rank_of(matrix, type), type);
 }
 
@@ -61,12 +66,14 @@ Tensor read_image(InputFile& input, const LoadOptions& options) {
 }
 
 // The columns NAME.0, NAME.1 and so on, as a matrix is written; or else the one column NAME.
-std::vector<std::string> member_columns(const Member& member, const csv::Layout& layout) {
+std::vector<std::string> member_columns(const Member& member, csv::Reader& reader) {
   std::vector<std::string> names;
-  for (const std::string& name : layout.names) {
-    if (name == fmt::format("{}.{}", member.name, names.size())) names.push_back(name);
+  while (member.type.shape().rank() >= 2) {
+    std::string name = fmt::format("{}.{}", member.name, names.size());
+    if (!reader.has_column(name)) break;
+    names.push_back(std::move(name));
   }
-  return names.empty() || member.type.shape().rank() < 2 ? std::vector{member.name} : names;
+  return names.empty() ? std::vector{member.name} : names;
 }
 
 std::vector<Tensor> read_csv_members(InputFile input, std::span<const Member> members,
@@ -76,12 +83,12 @@ std::vector<Tensor> read_csv_members(InputFile input, std::span<const Member> me
   for (const Member& member : members) {
     if (member.type.shape().rank() < 2) expected.push_back(member.name);
   }
-  const csv::Layout& layout = reader.layout(expected);
+  reader.layout(expected);
   std::vector<csv::Selection> selections;
   for (const Member& member : members) {
-    selections.push_back({member_columns(member, layout), member.type.dtype()});
+    selections.push_back({member_columns(member, reader), member.type.dtype()});
   }
-  std::vector<Tensor> tensors = reader.read(selections, kAllRows);
+  std::vector<Tensor> tensors = reader.read(selections, csv::kAllRows);
   for (size_t i = 0; i < members.size(); ++i) {
     const Type& type = members[i].type;
     tensors[i] =
@@ -137,8 +144,12 @@ Tensor read_tensor(InputFile input, const LoadOptions& options, const std::strin
   auto as_asked = [&](const InputFile& source, const Tensor& tensor) {
     return options.type ? conform(source, tensor, *options.type) : tensor;
   };
+  if (!options.names.empty() + !options.positions.empty() + !options.drop_positions.empty() > 1) {
+    input.refuse("choose columns in one way: by names, by positions, or by positions to drop");
+  }
   const FileFormat format = format_of(input);
   if (format == FileFormat::kCsv) return read_csv_tensor(std::move(input), options, variable);
+  if (picks_positions(options)) input.refuse("only CSV files have columns to choose by position");
   if (holds_a_group(format)) return as_asked(input, read_one_of_group(input, options, variable));
   if (!options.names.empty())
     input.refuse("only safetensors, .npz and CSV files have names to choose by");

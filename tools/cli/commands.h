@@ -38,6 +38,8 @@ struct ProgramFlags {
 struct FeedFlags {
   std::vector<Binding> feeds;
   std::vector<Binding> columns;
+  std::vector<Binding> positions;
+  std::vector<Binding> drop_positions;
   CsvOptions csv;
   bool upright = false;
 };

@@ -95,11 +95,18 @@ void add_csv_flags(CLI::App& app, FeedFlags& flags) {
   CsvOptions& csv = flags.csv;
   add_bindings(app, "--csv-columns", "NAME=A,B", "The columns that a feed takes", flags.columns)
       ->group(group);
-  add_value(app, "--csv-header", "yes|no", "Whether the table begins with column names",
-            [&csv](const std::string& text) {
-              csv.header = one_of<bool>(text, {{"yes", true}, {"no", false}});
-            })
+  add_bindings(app, "--csv-positions", "NAME=0,1", "Or their positions: the first is 0, the last -1", flags.positions)
       ->group(group);
+  add_bindings(app, "--csv-drop-positions", "NAME=-1", "Or the positions of those that it leaves out", flags.drop_positions)
+      ->group(group);
+  auto add_choice = [&](const char* name, const char* help, std::optional<bool>& option) {
+    add_value(app, name, "yes|no", help, [&option](const std::string& text) {
+      option = one_of<bool>(text, {{"yes", true}, {"no", false}});
+    })->group(group);
+  };
+  add_choice("--csv-header", "Whether the table begins with column names", csv.header);
+  add_choice("--csv-quotes", "Whether quotes enclose cells, or are plain text", csv.quotes);
+  add_choice("--csv-aligned", "Whether runs of spaces separate the columns", csv.aligned);
   add_value(app, "--csv-separator", "CHAR|tab", "What stands between cells",
             [&csv](const std::string& text) {
               const bool is_tab = text == "tab" || text == "\\t";
@@ -125,7 +132,7 @@ void add_csv_flags(CLI::App& app, FeedFlags& flags) {
 void add_feed_flags(CLI::App& app, FeedFlags& flags) {
   add_bindings(app, "--feed", "NAME=VALUE|NAME=@FILE",
                "Give a param, or its dotted group, a value: 3, text, [1, 2], or a .npy,\n"
-               ".safetensors, CSV, IDX or image file",
+               ".npz, .safetensors, CSV, IDX or image file",
                flags.feeds);
   app.add_flag_callback(
       "--upright", [&flags] { flags.upright = true; },
@@ -169,7 +176,7 @@ void add_run_flags(CLI::App& app, RunFlags& flags) {
   add_program_flags(app, flags.program);
   add_feed_flags(app, flags.inputs);
   add_bindings(app, "--fetch", "NAME=FILE",
-               "Save a result, or its dotted group, as .npy, .safetensors, .csv or .tsv",
+               "Save a result, or its dotted group, as .npy, .npz, .safetensors, .csv or .tsv",
                flags.fetches);
   add_entry(app, flags.run.entry);
   add_value(app, "--workers", "N", "Threads that run blocks (default: the usable cores)",

@@ -1,5 +1,6 @@
 // The program and its feeds, from their flags.
 #include <algorithm>
+#include <charconv>
 #include <sstream>
 
 #include "commands.h"
@@ -14,30 +15,56 @@ bool is_from_file(const Binding& feed) {
   return feed.value.starts_with('@') && !feed.value.starts_with("@@");
 }
 
-LoadOptions load_options(const std::string& feed, const FeedFlags& flags) {
-  LoadOptions options{.csv = flags.csv, .upright = flags.upright};
-  for (const Binding& columns : flags.columns) {
-    if (columns.name != feed) continue;
-    std::istringstream names(columns.value);
-    for (std::string name; std::getline(names, name, ',');) options.names.push_back(name);
+// The items between commas, from every binding for this feed.
+std::vector<std::string> items_for(const std::string& feed, const std::vector<Binding>& bindings) {
+  std::vector<std::string> items;
+  for (const Binding& binding : bindings) {
+    if (binding.name != feed) continue;
+    std::istringstream list(binding.value);
+    for (std::string item; std::getline(list, item, ',');) items.push_back(item);
   }
-  return options;
+  return items;
+}
+
+std::vector<int64_t> positions_for(const std::string& feed, const std::vector<Binding>& bindings) {
+  std::vector<int64_t> positions;
+  for (const std::string& item : items_for(feed, bindings)) {
+    const char* const end = item.data() + item.size();
+    const auto [stop, error] = std::from_chars(item.data(), end, positions.emplace_back());
+    if (error == std::errc() && stop == end) continue;
+    throw InvalidInput("the position \"" + item + "\" for \"" + feed + "\" is not a whole number; --csv-columns takes names");
+  }
+  return positions;
+}
+
+LoadOptions load_options(const std::string& feed, const FeedFlags& flags) {
+  return {.names = items_for(feed, flags.columns),
+          .csv = flags.csv,
+          .upright = flags.upright,
+          .positions = positions_for(feed, flags.positions),
+          .drop_positions = positions_for(feed, flags.drop_positions)};
+}
+
+void check_fed_from_files(const std::string& flag, const std::vector<Binding>& bindings,
+                          const std::vector<Binding>& feeds) {
+  for (const Binding& binding : bindings) {
+    const auto feed = std::ranges::find(feeds, binding.name, &Binding::name);
+    if (feed != feeds.end() && is_from_file(*feed)) continue;
+    throw InvalidInput(flag + " names \"" + binding.name + "\", which is not fed from a file");
+  }
 }
 
 void check_csv_flags_have_feeds(const FeedFlags& flags) {
   const CsvOptions& csv = flags.csv;
-  if ((csv.header || csv.separator || csv.decimal || csv.skip_lines > 0 || csv.missing_as_nan) &&
+  if ((csv.header || csv.separator || csv.decimal || csv.skip_lines > 0 || csv.missing_as_nan || csv.quotes || csv.aligned) &&
       std::ranges::none_of(flags.feeds, is_from_file)) {
     throw InvalidInput(
         "the --csv flags apply to --feed NAME=@FILE, and there is no such feed; "
         "a program that opens a file itself sets these as its kernel's attributes");
   }
-  for (const Binding& columns : flags.columns) {
-    const auto feed = std::ranges::find(flags.feeds, columns.name, &Binding::name);
-    if (feed != flags.feeds.end() && is_from_file(*feed)) continue;
-    throw InvalidInput("--csv-columns names \"" + columns.name +
-                       "\", which is not fed from a file");
-  }
+  check_fed_from_files("--csv-columns", flags.columns, flags.feeds);
+  check_fed_from_files("--csv-positions", flags.positions, flags.feeds);
+  check_fed_from_files("--csv-drop-positions", flags.drop_positions, flags.feeds);
 }
 
 }  // namespace

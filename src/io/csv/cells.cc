@@ -50,6 +50,16 @@ bool may_be_grouped(std::string_view text) {
          (text[mark] == '.' || text[mark] == ',') && text.find_last_not_of(kDigits) == mark;
 }
 
+bool may_be_grouped_by_spaces(std::string_view text) {
+  text = without_sign(trimmed(text));
+  size_t at = text.find_first_not_of(kDigits);
+  if (at < 1 || at > 3 || text[0] == '0' || text[at] != ' ') return false;
+  for (; at < text.size() && text[at] == ' '; at += 4) {
+    if (std::min(text.find_first_not_of(kDigits, at + 1), text.size()) != at + 4) return false;
+  }
+  return text.find_first_of(" \t", at) == std::string_view::npos;
+}
+
 std::optional<char> proven_decimal(std::string_view text) {
   const size_t mark = text.find_first_of(".,");
   if (mark == std::string_view::npos || may_be_grouped(text) || !is_number(text)) return {};

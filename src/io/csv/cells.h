@@ -21,6 +21,9 @@ bool is_word(std::string_view text);
 // Whether its one point or comma could separate thousands, as in "1,234".
 bool may_be_grouped(std::string_view text);
 
+// Whether its spaces could separate thousands, as in "1 234 567.5".
+bool may_be_grouped_by_spaces(std::string_view text);
+
 // The decimal mark that a number proves its file to use.
 std::optional<char> proven_decimal(std::string_view text);
 

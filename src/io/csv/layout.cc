@@ -17,6 +17,15 @@ namespace {
 
 constexpr size_t kSampledRows = 200;
 
+// The text in which to look for the table.
+struct Source {
+  std::string_view text;
+  bool is_all;
+  bool quotes;
+  size_t first_byte = 0;
+  int64_t first_line = 1;
+};
+
 // The first rows that hold anything, as one separator splits them.
 struct Sample {
   char separator;
@@ -26,6 +35,12 @@ struct Sample {
   size_t agreeing = 0;       // Rows of that width.
   std::optional<size_t> named_row;
 };
+
+bool any_cell(const Record& row, bool (*test)(std::string_view)) {
+  return std::ranges::any_of(row.cells, test, &Cell::text);
+}
+
+bool all_quoted(const Record& row) { return std::ranges::all_of(row.cells, &Cell::quoted); }
 
 std::string column_name(const Record& row, size_t column) {
   std::string name(trimmed(row.cells[column].unescaped()));
@@ -40,15 +55,18 @@ bool has_names(const Record& row, std::span<const std::string> expected) {
       expected, [&](const std::string& name) { return names.contains(lower_case(trimmed(name))); });
 }
 
-Sample take_sample(std::string_view text, bool is_all, char separator, const Layout& start,
-                   std::span<const std::string> expected) {
+Sample take_sample(const Source& source, char separator, std::span<const std::string> expected) {
   Sample sample{separator};
   std::map<size_t, size_t> widths;
-  Record row{.line = start.first_line};
-  for (size_t at = start.first_byte;
-       sample.rows.size() < kSampledRows && split_record(text.substr(at), is_all, separator, row);
+  Record row{.line = source.first_line};
+  for (size_t at = source.first_byte;
+       sample.rows.size() < kSampledRows && split_record(source.text.substr(at), source.is_all, {separator, source.quotes}, row);
        row.line += row.line_ends) {
     at += row.bytes;
+    // The mark before a header that NumPy wrote is no column.
+    if (separator == kAligned && row.cells[0].text == "#" && !any_cell(row, is_number)) {
+      row.cells.erase(row.cells.begin());
+    }
     if (row.used() == 0) continue;
     if (row.cells.size() > 1 && row.flaw == nullptr &&
         ++widths[row.cells.size()] > sample.agreeing) {
@@ -69,15 +87,14 @@ Sample take_sample(std::string_view text, bool is_all, char separator, const Lay
 }
 
 // On a tie the comma loses, since decimal commas split every row evenly too.
-Sample best_sample(std::string_view text, bool is_all, std::string_view separators,
-                   const Layout& start, std::span<const std::string> expected) {
+Sample best_sample(const Source& source, std::string_view separators, std::span<const std::string> expected) {
   auto merit = [](const Sample& sample) {
     const bool splits_first = sample.agreeing > 0 && sample.rows[0].cells.size() == sample.width;
     return std::tuple(sample.named_row.has_value(), sample.agreeing, splits_first);
   };
   std::optional<Sample> best;
   for (const char separator : separators) {
-    Sample sample = take_sample(text, is_all, separator, start, expected);
+    Sample sample = take_sample(source, separator, expected);
     // One column that nothing splits is taken for comma-separated.
     const bool by_default = best && best->agreeing == 0 && separator == ',';
     if (!best || merit(sample) > merit(*best) || (by_default && merit(sample) == merit(*best))) {
@@ -87,8 +104,27 @@ Sample best_sample(std::string_view text, bool is_all, std::string_view separato
   return *best;
 }
 
-bool any_cell(const Record& row, bool (*test)(std::string_view)) {
-  return std::ranges::any_of(row.cells, test, &Cell::text);
+// Spaces also stand inside cells, so they count only on plain evidence: they alone give the names
+// that are expected, or they split most rows into numbers and no separator comes near that.
+bool is_aligned(const Source& source, const Sample& aligned, const Sample& separated,
+                bool only_text) {
+  if (aligned.rows.empty() || separated.named_row) return false;
+  if (aligned.agreeing <= 2 * separated.agreeing) return false;
+  if (aligned.named_row) return aligned.rows[*aligned.named_row].cells.size() == aligned.width;
+  auto has_numbers = [](const Record& row) {
+    return std::ranges::count_if(row.cells, is_number, &Cell::text) >= 2;
+  };
+  if (only_text || !has_numbers(aligned.rows.back())) return false;
+  size_t rows_of_numbers = 0;
+  bool may_be_thousands = true;
+  for (size_t i = 0; i < aligned.rows.size(); ++i) {
+    const Record& row = aligned.rows[i];
+    if (!has_numbers(row)) continue;
+    ++rows_of_numbers;
+    const std::string_view line = source.text.substr(aligned.ends[i] - row.bytes, row.bytes);
+    may_be_thousands &= may_be_grouped_by_spaces(line.substr(0, line.find_first_of("\r\n")));
+  }
+  return 2 * rows_of_numbers >= aligned.rows.size() && !may_be_thousands;
 }
 
 bool holds_only_names(const Record& row) {
@@ -100,8 +136,7 @@ bool stands_out(const Sample& sample, size_t index) {
   const auto below = std::span(sample.rows).subspan(index + 1);
   if (!holds_only_names(row)) return false;
   // This is how a table of nothing but text is written here.
-  auto quoted = [](const Record& other) { return std::ranges::all_of(other.cells, &Cell::quoted); };
-  if (!row.cells[0].quoted && std::ranges::all_of(below, quoted)) return true;
+  if (!row.cells[0].quoted && std::ranges::all_of(below, all_quoted)) return true;
   return below.empty() || std::ranges::any_of(below, [&](const Record& other) {
            for (size_t i = 0; i < std::min(row.cells.size(), other.cells.size()); ++i) {
              if (is_word(row.cells[i].text) && is_number(other.cells[i].text)) return true;
@@ -171,57 +206,90 @@ void check_first_width(const Sample& sample) {
   for (const Record& row : sample.rows) {
     if (row.used() <= first.cells.size() || row.flaw != nullptr) continue;
     fail(
-        "line {}: {} columns where line {} has {}, with {} as the separator; the option skip_lines "
+        "line {}: {} columns where line {} has {}, with {}; the option skip_lines "
         "passes over a title, and separator settles decimal commas",
-        row.line, row.used(), first.line, first.cells.size(), quote({&sample.separator, 1}));
+        row.line, row.used(), first.line, first.cells.size(), describe_separator(sample.separator));
   }
 }
 
 // Passes over the lines that the options skip, and a line such as "sep=;", which Excel obeys.
-std::string skip_lead(std::string_view text, bool is_all, const CsvOptions& options,
-                      Layout& layout) {
+// Returns the separator, if that line or the options give it.
+std::optional<char> skip_lead(Source& source, const CsvOptions& options) {
+  const std::string_view text = source.text;
   auto skip_line = [&] {
-    const size_t end = text.find_first_of("\r\n", layout.first_byte);
-    if (end == text.npos && !is_all) fail("the option skip_lines passes over too much of the file");
-    layout.first_byte = end == text.npos ? text.size() : end + 1 + (text.substr(end, 2) == "\r\n");
-    ++layout.first_line;
+    const size_t end = text.find_first_of("\r\n", source.first_byte);
+    if (end == text.npos && !source.is_all) {
+      fail("the option skip_lines passes over too much of the file");
+    }
+    source.first_byte = end == text.npos ? text.size() : end + 1 + (text.substr(end, 2) == "\r\n");
+    ++source.first_line;
   };
-  for (int64_t i = 0; i < options.skip_lines && layout.first_byte < text.size(); ++i) skip_line();
-  std::string separators = "\t;,|";
-  const std::string_view hint = text.substr(layout.first_byte, 6);
-  if (hint.starts_with("sep=") && hint.find_first_of("\r\n") == 5) {
-    separators = hint.substr(4, 1);
-    skip_line();
+  for (int64_t i = 0; i < options.skip_lines && source.first_byte < text.size(); ++i) skip_line();
+  const std::optional<char> given = options.aligned == true ? kAligned : options.separator;
+  const std::string_view hint = text.substr(source.first_byte, 6);
+  if (!hint.starts_with("sep=") || hint.find_first_of("\r\n") != 5) return given;
+  skip_line();
+  return given.value_or(hint[4]);
+}
+
+Sample sample_table(Source& source, const CsvOptions& options, const Expectation& expected) {
+  if (const std::optional<char> separator = skip_lead(source, options)) {
+    return take_sample(source, *separator, expected.names);
   }
-  return options.separator ? std::string(1, *options.separator) : separators;
+  Sample separated = best_sample(source, "\t;,|", expected.names);
+  if (options.aligned == false) return separated;
+  Sample aligned = take_sample(source, kAligned, expected.names);
+  return std::move(is_aligned(source, aligned, separated, expected.only_text) ? aligned : separated);
+}
+
+// Notes what the rows below the header hold.
+void note_content(const Record* header, std::span<const Record> rows, Finding& found) {
+  auto has_number = [](const Record& row) { return any_cell(row, is_number); };
+  auto has_bare_text = [](const Record& row) {
+    return std::ranges::any_of(row.cells,
+                               [](const Cell& cell) { return !cell.quoted && is_word(cell.text); });
+  };
+  // Where names are bare and every cell is quoted, the quotes say that digits are text too.
+  const bool marks_text = header != nullptr && !all_quoted(*header) && std::ranges::all_of(rows, all_quoted);
+  found.layout.holds_only_text = marks_text || std::ranges::none_of(rows, has_number);
+  found.quotes_all_text = !rows.empty() && std::ranges::none_of(rows, has_bare_text) &&
+                          std::ranges::count_if(rows, [](const Record& row) {
+                            return std::ranges::any_of(row.cells, &Cell::quoted);
+                          }) == std::ssize(rows);
 }
 
 }  // namespace
 
-Layout find_layout(std::string_view text, bool is_all, const CsvOptions& options,
-                   std::span<const std::string> expected) {
-  Layout layout;
-  const std::string separators = skip_lead(text, is_all, options, layout);
-  const Sample sample = best_sample(text, is_all, separators, layout, expected);
+Finding find_layout(std::string_view text, bool is_all, const CsvOptions& options,
+                    const Expectation& expected) {
+  Source source{text, is_all, options.quotes.value_or(true)};
+  const Sample sample = sample_table(source, options, expected);
   if (sample.rows.empty()) fail("the file is empty: it has neither a header nor a row");
-  layout.separator = sample.separator;
-  const std::optional<size_t> header = find_header(sample, options.header, !expected.empty());
+  const std::optional<size_t> header = find_header(sample, options.header, !expected.names.empty());
   const Record& first = sample.rows[header.value_or(0)];
+  const auto rows = std::span(sample.rows).subspan(header ? *header + 1 : 0);
+
+  Finding found{.layout = {.dialect = {sample.separator, source.quotes}},
+                .first_byte = source.first_byte,
+                .first_line = source.first_line,
+                .complete = !rows.empty() && (expected.names.empty() || sample.named_row)};
+  Layout& layout = found.layout;
   for (const Record& row : std::span(sample.rows).subspan(header.value_or(0))) {
     layout.width = std::max(layout.width, std::min(row.used(), first.cells.size()));
   }
+  note_content(header ? &first : nullptr, rows, found);
   if (!header) {
     check_first_width(sample);
-    return layout;
+    return found;
   }
   check_title(sample, *header);
   if (first.flaw != nullptr) {
     fail("line {}, column {}: {}", first.line, first.flawed_cell + 1, first.flaw);
   }
   for (size_t i = 0; i < layout.width; ++i) layout.names.push_back(column_name(first, i));
-  layout.first_byte = sample.ends[*header];
-  layout.first_line = first.line + first.line_ends;
-  return layout;
+  found.first_byte = sample.ends[*header];
+  found.first_line = first.line + first.line_ends;
+  return found;
 }
 
 }  // namespace sluice::csv

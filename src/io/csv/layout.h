@@ -7,21 +7,35 @@
 #include <string_view>
 #include <vector>
 
+#include "io/csv/records.h"
 #include "sluice/tensor_files.h"
 
 namespace sluice::csv {
 
 struct Layout {
-  char separator = ',';
+  Dialect dialect;
   size_t width = 0;                // Columns, not counting wholly empty ones at the end.
   std::vector<std::string> names;  // One per column, or none without a header.
-  size_t first_byte = 0;           // Of the rows below the header.
-  int64_t first_line = 1;
+  // Whether "","" is a row of empty texts. Among numbers it is how a blank line was written.
+  bool holds_only_text = false;
 };
 
-// `expected` are names that the header should have; finding them settles where it is. `is_all` says
-// whether the sample is the whole file. Throws Error with the line and the cause.
-Layout find_layout(std::string_view sample, bool is_all, const CsvOptions& options,
-                   std::span<const std::string> expected);
+// What the caller is about to read, which settles some of what the file leaves open.
+struct Expectation {
+  std::span<const std::string> names;  // That the header should have.
+  bool only_text = false;              // Spaces between numbers then separate nothing.
+};
+
+struct Finding {
+  Layout layout;
+  size_t first_byte = 0;  // Of the rows below the header.
+  int64_t first_line = 1;
+  bool quotes_all_text = false;  // Such a file has no stray quotes.
+  bool complete = false;         // Whether the sample had a row, and any names that were expected.
+};
+
+// `is_all` says whether the sample is the whole file. Throws Error with the line and the cause.
+Finding find_layout(std::string_view sample, bool is_all, const CsvOptions& options,
+                    const Expectation& expected);
 
 }  // namespace sluice::csv

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <limits>
-#include <numeric>
 
 #include "base/limits.h"
 #include "base/text.h"
@@ -23,13 +22,18 @@ bool is_total_label(std::string_view text) {
   return word == "total" || word == "totals" || word == "grand total";
 }
 
-std::string list_of_names(std::span<const std::string> names) {
-  constexpr size_t kMostListed = 12;
-  std::vector<std::string> shown;
-  for (const std::string& name : names.first(std::min(names.size(), kMostListed))) {
-    shown.push_back(quote(name));
-  }
-  return join(shown) + (names.size() > kMostListed ? ", ..." : "");
+bool holds_no_cell(std::string_view text) {
+  return text.find_first_not_of(" \t\r\n,;|\"") == std::string_view::npos;
+}
+
+int64_t count_lines(std::string_view text) {
+  return std::max(std::ranges::count(text, '\n'), std::ranges::count(text, '\r'));
+}
+
+bool holds_aligned_numbers(std::string_view text) {
+  Record record;
+  split_record(text, true, {kAligned}, record);
+  return std::ranges::count_if(record.cells, is_number, &Cell::text) >= 2;
 }
 
 }  // namespace
@@ -87,12 +91,15 @@ Reader::Reader(InputFile input, const CsvOptions& options)
     input_.refuse("the option separator cannot be a quote or a line end");
   }
   if (options.skip_lines < 0) input_.refuse("the option skip_lines cannot be negative");
-  const std::string_view start = input_.peek(4);
-  if (start.starts_with("\xFF\xFE") || start.starts_with("\xFE\xFF")) {
+  if (options.separator && options.aligned == true) {
+    input_.refuse("the options separator and aligned exclude each other");
+  }
+  if (input_.next_is("\xFF\xFE") || input_.next_is("\xFE\xFF")) {
     input_.refuse("the text is UTF-16; save it as UTF-8");
   }
-  if (start == "PK\3\4") input_.refuse("this is a workbook or a zip archive; save it as CSV");
-  state_.offset = std::ssize(start) - std::ssize(without_bom(start));
+  if (input_.next_is("PK\3\4")) input_.refuse("this is a workbook or a zip archive; save it as CSV");
+  constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
+  state_.offset = input_.next_is(kByteOrderMark) ? std::ssize(kByteOrderMark) : 0;
   input_.seek(state_.offset);
 }
 
@@ -100,7 +107,8 @@ Reader::Reader(InputFile input, State state) : input_(std::move(input)), state_(
   input_.seek(state_.offset);
 }
 
-// At least doubles what is unread, so that splitting a long record again stays linear.
+// At least doubles what is unread, so that splitting a long record again stays linear. From a pipe
+// it takes less, once a line end has come.
 void Reader::fill() {
   buffer_.erase(0, std::exchange(taken_, 0));
   const size_t held = buffer_.size();
@@ -115,16 +123,19 @@ void Reader::fill() {
   if (const int64_t left = input_.stored_size() - input_.offset(); input_.seekable() && left > 0) {
     wanted = std::min<size_t>(wanted, left + 1);
   }
-  buffer_.resize(held + wanted);
-  buffer_.resize(held + input_.read_some(buffer_.data() + held, wanted));
-  at_end_ = buffer_.size() < held + wanted;
+  for (size_t known = held; !at_end_ && known < held + wanted; known = buffer_.size()) {
+    at_end_ = !input_.append_arrived(buffer_, held + wanted - known);
+    // After a CR, any byte shows whether the line has ended.
+    if (buffer_.find_first_of("\r\n", known - (known > 0)) != std::string::npos) break;
+  }
 }
 
+// A pipe gives as large a sample as a file does, so the same table is found in both.
 void Reader::fill_sample() {
   constexpr int64_t kLeastLines = 4;
   auto enough = [&] {
-    const int64_t lines =
-        std::max(std::ranges::count(buffer_, '\n'), std::ranges::count(buffer_, '\r'));
+    if (buffer_.size() < kPieceBytes) return false;
+    const int64_t lines = count_lines(buffer_);
     return lines - kLeastLines >= state_.options.skip_lines ||
            (lines > 0 && buffer_.size() >= limits::kCsvRowBytes);
   };
@@ -139,51 +150,74 @@ void Reader::take(size_t bytes) {
 bool Reader::mentions(const std::string& name) {
   fill_sample();
   try {
-    const Layout trial = find_layout(unread(), at_end_, state_.options, {&name, 1});
-    return std::ranges::count(trial.names, lower_case(name), lower_case) > 0;
+    const Finding trial = find_layout(unread(), at_end_, state_.options, {{&name, 1}});
+    return std::ranges::count(trial.layout.names, lower_case(name), lower_case) > 0;
   } catch (const Error&) {
     return false;  // Finding the table without the name reports whatever is still wrong.
   }
 }
 
-const Layout& Reader::layout(std::span<const std::string> expected) {
-  if (state_.layout) return *state_.layout;
-  fill_sample();
+void Reader::adopt(const Finding& found) {
+  state_.layout = found.layout;
+  if (found.quotes_all_text && !state_.options.quotes) state_.options.quotes = true;
+  take(found.first_byte);
+  state_.line = found.first_line;
+}
+
+void Reader::find_table(const Expectation& expected) {
   try {
-    state_.layout = find_layout(unread(), at_end_, state_.options, expected);
+    adopt(find_layout(unread(), at_end_, state_.options, expected));
   } catch (const Error& error) {
     input_.refuse(error.what());
   }
-  take(state_.layout->first_byte);
-  state_.line = state_.layout->first_line;
+}
+
+// The next line of a pipe may be long in coming, so the first row settles the layout if it can.
+void Reader::find_table_in_first_rows(const Expectation& expected) {
+  constexpr int64_t kMostLinesAwaited = 20;
+  for (int64_t lines = 0; !at_end_ && lines - kMostLinesAwaited < state_.options.skip_lines;) {
+    const size_t held = buffer_.size();
+    fill();
+    lines += count_lines(std::string_view(buffer_).substr(held));
+    if (lines <= state_.options.skip_lines) continue;
+    try {
+      const Finding found = find_layout(unread(), at_end_, state_.options, expected);
+      if (found.complete) return adopt(found);
+    } catch (const Error&) {
+      continue;  // More lines may settle it. If not, find_table() reports it.
+    }
+  }
+  find_table(expected);
+}
+
+const Layout& Reader::layout(std::span<const std::string> expected) {
+  if (!state_.layout) {
+    fill_sample();
+    find_table({expected});
+  }
   return *state_.layout;
 }
 
-size_t Reader::column(const std::string& name) const {
-  const std::vector<std::string>& names = state_.layout->names;
-  if (names.empty()) input_.refuse("there is no header to find " + quote(name) + " in");
-  std::vector<size_t> found;
-  for (const bool exactly : {true, false}) {
-    for (size_t i = 0; i < names.size(); ++i) {
-      if (exactly ? names[i] == name : lower_case(names[i]) == lower_case(trimmed(name))) {
-        found.push_back(i);
-      }
-    }
-    if (found.size() == 1) return found[0];
-    if (found.empty()) continue;
-    input_.refuse(fmt::format("columns {} and {} are both named {}", found[0] + 1, found[1] + 1,
-                              quote(name)));
+const ColumnIndex& Reader::index() {
+  if (!index_) index_.emplace(*state_.layout);
+  return *index_;
+}
+
+size_t Reader::column(const std::string& name) {
+  try {
+    return index().named(name);
+  } catch (const Error& error) {
+    input_.refuse(error.what());
   }
-  if (!std::ranges::all_of(names, is_utf8))
-    input_.refuse("the header is not UTF-8; save it as UTF-8");
-  const std::string nearest = suggest(name, names);
-  input_.refuse(
-      fmt::format("no column {}{}", quote(name),
-                  nearest.empty() ? "; the header has " + list_of_names(names) : nearest));
 }
 
 bool Reader::next_record() {
-  while (!split_record(unread(), at_end_, state_.layout->separator, record_)) {
+  // Only what follows a row labelled "Total" shows whether it is the last.
+  auto may_be_totals = [&] {
+    return !at_end_ && holds_no_cell(unread().substr(record_.bytes)) &&
+           is_total_label(record_.cells[0].text);
+  };
+  while (!split_record(unread(), at_end_, state_.layout->dialect, record_) || may_be_totals()) {
     if (at_end_) return false;
     fill();
   }
@@ -193,10 +227,17 @@ bool Reader::next_record() {
 }
 
 // Spreadsheets write a blank line as bare separators. Once cells may be missing, that is a row.
+bool Reader::is_blank_line() const {
+  if (record_.used() > 0 || record_.flaw != nullptr) return false;
+  if (record_.cells.size() == 1) return record_.blank();
+  const bool empty_texts =
+      state_.layout->holds_only_text && std::ranges::any_of(record_.cells, &Cell::quoted);
+  return !empty_texts && !state_.options.missing_as_nan;
+}
+
 bool Reader::next_row() {
   while (next_record()) {
-    const bool spacer = record_.used() == 0 && record_.cells.size() > 1 && record_.flaw == nullptr;
-    if (record_.blank() || (spacer && !state_.options.missing_as_nan)) continue;
+    if (is_blank_line()) continue;
     ++state_.rows;
     check_row();
     return true;
@@ -204,17 +245,34 @@ bool Reader::next_row() {
   return false;
 }
 
+// Files with tabs or bars are often written without quoting. A quote that begins a cell then
+// swallows the rows up to the next one, which shows in that each of its lines is a whole row.
+void Reader::check_for_stray_quotes() const {
+  const char separator = state_.layout->dialect.separator;
+  if (state_.options.quotes || (separator != '\t' && separator != '|')) return;
+  Record line;
+  for (std::string_view rest = std::string_view(buffer_).substr(taken_ - record_.bytes, record_.bytes);
+       split_record(rest, true, {separator, false}, line); rest.remove_prefix(line.bytes)) {
+    if (!line.blank() && line.cells.size() != record_.cells.size()) return;
+  }
+  input_.refuse(fmt::format(
+      "lines {} to {}: cannot tell whether these are rows with quotes in their text, or one row "
+      "with a quoted cell; turn the option quotes off or on",
+      record_.line, record_.line + record_.line_ends - 1));
+}
+
 void Reader::check_row() {
   const Layout& layout = *state_.layout;
   if (record_.flaw != nullptr) refuse_cell(record_.flawed_cell, record_.flaw);
+  if (record_.line_ends > 1 && layout.width > 1) check_for_stray_quotes();
   if (record_.cells.size() < layout.width || record_.used() > layout.width) {
-    input_.refuse(fmt::format("line {}: {} where {} has {}, with {} as the separator", record_.line,
+    input_.refuse(fmt::format("line {}: {} where {} has {}, with {}", record_.line,
                               counted(std::ssize(record_.cells), "column"),
                               layout.names.empty() ? "the first row" : "the header", layout.width,
-                              quote({&layout.separator, 1})));
+                              describe_separator(layout.dialect.separator)));
   }
   if (layout.width > 1 && state_.rows > 2 && is_total_label(record_.cells[0].text) && at_end_ &&
-      unread().find_first_not_of(" \t\r\n,;|\"") == std::string_view::npos) {
+      holds_no_cell(unread())) {
     refuse_cell(0, "the last row looks like totals; remove it, or move it up if it is data");
   }
 }
@@ -223,7 +281,7 @@ void Reader::check_row() {
 void Reader::find_decimal(std::span<const Matrix> matrices) {
   Record record;
   for (std::string_view rest = unread();
-       split_record(rest, at_end_, state_.layout->separator, record);
+       split_record(rest, at_end_, state_.layout->dialect, record);
        rest.remove_prefix(record.bytes)) {
     for (const Matrix& matrix : matrices) {
       for (const size_t column : matrix.columns) {
@@ -238,7 +296,7 @@ void Reader::find_decimal(std::span<const Matrix> matrices) {
 std::string Reader::with_known_decimal(std::string_view text, size_t column) {
   const size_t at = text.find_first_of(".,");
   std::optional<char>& decimal = state_.options.decimal;
-  if (at == text.npos) return std::string(text);
+  if (at == text.npos || holds_aligned_numbers(text)) return std::string(text);
   if (!is_number(text)) {
     if (text.find_first_not_of("+-0123456789.,' \u00A0\u202F") != text.npos)
       return std::string(text);
@@ -246,7 +304,7 @@ std::string Reader::with_known_decimal(std::string_view text, size_t column) {
                 quote(text) + " is not a plain number; save it without thousands separators");
   }
   // Where a point may separate thousands, spreadsheets put semicolons between the cells.
-  const bool customary = text[at] == '.' && state_.layout->separator != ';';
+  const bool customary = text[at] == '.' && state_.layout->dialect.separator != ';';
   if (!decimal && (customary || !may_be_grouped(text))) decimal = text[at];
   if (!decimal) {
     refuse_cell(column, quote(text) +
@@ -259,6 +317,21 @@ std::string Reader::with_known_decimal(std::string_view text, size_t column) {
                                     quote(text), decimal == '.' ? "point" : "comma"));
   }
   return with_decimal_point(text);
+}
+
+// What to add to the message that a cell is not a number.
+std::string Reader::advice_for(std::string_view text, size_t column) const {
+  if (holds_aligned_numbers(text)) {
+    return fmt::format("; if spaces separate the columns, set the option aligned{}",
+                       may_be_grouped_by_spaces(text) ? ", or else save it without thousands separators" : "");
+  }
+  if (state_.rows > 1 || !is_word(text)) return "";
+  Record next;
+  const bool number_follows = split_record(unread(), at_end_, state_.layout->dialect, next) &&
+                              column < next.cells.size() && is_number(next.cells[column].text);
+  if (!number_follows) return "; read a column of text as STRING, or pick only the other columns";
+  return state_.layout->names.empty() ? "; if this line is a header, set the option header"
+                                      : "; if a title stands above the header, set the option skip_lines";
 }
 
 template <class T>
@@ -275,13 +348,7 @@ T Reader::value(size_t column) {
     const Parsed parsed = parse_value(with_known_decimal(text, column), result);
     if (parsed == Parsed::kOk) return result;
     if (!is_missing(text)) {
-      const bool maybe_header = state_.rows == 1 && state_.layout->names.empty() && is_word(text);
-      refuse_cell(column,
-                  explain(parsed, text, kDTypeOf<T>) +
-                      (maybe_header ? "; if this line is a header, set the option header"
-                       : state_.rows == 1
-                           ? "; if a title stands above the header, set the option skip_lines"
-                           : ""));
+      refuse_cell(column, explain(parsed, text, kDTypeOf<T>) + advice_for(text, column));
     }
     if (std::floating_point<T> && state_.options.missing_as_nan) {
       return std::numeric_limits<T>::quiet_NaN();
@@ -293,20 +360,28 @@ T Reader::value(size_t column) {
   }
 }
 
-std::vector<Tensor> Reader::read(std::span<const Selection> selections, int64_t most) {
-  std::vector<std::string> expected;
+void Reader::find_table_for(std::span<const Selection> selections, int64_t most) {
+  std::vector<std::string> names;
+  bool only_text = true;
   for (const Selection& selection : selections) {
-    if (selection.names)
-      expected.insert(expected.end(), selection.names->begin(), selection.names->end());
+    if (selection.names) names.insert(names.end(), selection.names->begin(), selection.names->end());
+    // A position means the same column whatever is read beside it.
+    only_text &= selection.dtype == DType::kString && !selection.positions && selection.dropped.empty();
   }
-  const size_t width = layout(expected).width;
+  if (input_.is_pipe() && most < kAllRows) return find_table_in_first_rows({names, only_text});
+  fill_sample();
+  find_table({names, only_text});
+}
+
+std::vector<Tensor> Reader::read(std::span<const Selection> selections, int64_t most) {
+  if (!state_.layout) find_table_for(selections, most);
   std::vector<Matrix> matrices;
-  for (const Selection& selection : selections) {
-    std::vector<size_t> columns(selection.names ? selection.names->size() : width);
-    for (size_t i = 0; i < columns.size(); ++i) {
-      columns[i] = selection.names ? column((*selection.names)[i]) : i;
+  try {
+    for (const Selection& selection : selections) {
+      matrices.emplace_back(selection.dtype, index().select(selection));
     }
-    matrices.emplace_back(selection.dtype, std::move(columns));
+  } catch (const Error& error) {
+    input_.refuse(error.what());
   }
   if (!state_.options.decimal && state_.rows == 0) find_decimal(matrices);
   MemoryCharge text;

@@ -1,10 +1,12 @@
 #pragma once
 
+#include <limits>
 #include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
+#include "io/csv/columns.h"
 #include "io/csv/layout.h"
 #include "io/csv/records.h"
 #include "io/input.h"
@@ -12,11 +14,7 @@
 
 namespace sluice::csv {
 
-// Columns that become one matrix.
-struct Selection {
-  std::optional<std::vector<std::string>> names;  // Absent for all the columns.
-  DType dtype = DType::kFloat64;
-};
+inline constexpr int64_t kAllRows = std::numeric_limits<int64_t>::max();
 
 // Reads rows in bounded memory. Throws InvalidInput with the file, line and column; after a bad
 // row it can go on with the next.
@@ -24,7 +22,7 @@ class Reader {
  public:
   // All that a reader knows of its file, and how far it has come.
   struct State {
-    CsvOptions options;  // With the decimal mark, once that is known.
+    CsvOptions options;  // With the decimal mark and the use of quotes, once those are known.
     std::optional<Layout> layout;
     int64_t offset = 0;
     int64_t line = 1;
@@ -43,10 +41,12 @@ class Reader {
   const Layout& layout(std::span<const std::string> expected = {});
   // Whether some row near the top has a cell with this name. Only before the table is found.
   bool mentions(const std::string& name);
-  // The column with exactly this name, or else with it in other capitals.
-  size_t column(const std::string& name) const;
+  // These two only after the table is found. They match names as ColumnIndex does.
+  size_t column(const std::string& name);
+  bool has_column(const std::string& name) { return index().has_exactly(name); }
 
-  // One matrix per selection. They have fewer than `most` rows only at the end.
+  // One matrix per selection. They have fewer than `most` rows only at the end. From a pipe, they
+  // are returned as soon as those rows have come.
   std::vector<Tensor> read(std::span<const Selection> selections, int64_t most);
 
  private:
@@ -55,13 +55,21 @@ class Reader {
   std::string_view unread() const { return std::string_view(buffer_).substr(taken_); }
   void fill();
   void fill_sample();
+  void find_table(const Expectation& expected);
+  void find_table_in_first_rows(const Expectation& expected);
+  void find_table_for(std::span<const Selection> selections, int64_t most);
+  void adopt(const Finding& found);
+  const ColumnIndex& index();
   void take(size_t bytes);
   bool next_record();
   bool next_row();
+  bool is_blank_line() const;
   void check_row();
+  void check_for_stray_quotes() const;
   void find_decimal(std::span<const Matrix> matrices);
   template <class T>
   T value(size_t column);
+  std::string advice_for(std::string_view text, size_t column) const;
   std::string with_known_decimal(std::string_view text, size_t column);
   [[noreturn]] void refuse_cell(size_t column, std::string_view cause) const;
 
@@ -71,6 +79,7 @@ class Reader {
   size_t taken_ = 0;
   bool at_end_ = false;  // Whether the buffer reaches the end of the file.
   Record record_;
+  std::optional<ColumnIndex> index_;
 };
 
 }  // namespace sluice::csv

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/text.h"
 #include "io/number.h"
 
 namespace sluice::csv {
@@ -9,15 +10,15 @@ namespace {
 
 class Splitter {
  public:
-  Splitter(std::string_view text, char separator, Record& record)
-      : text_(text), separator_(separator), record_(record) {}
+  Splitter(std::string_view text, Dialect dialect, Record& record)
+      : text_(text), separator_(dialect.separator), quotes_(dialect.quotes), record_(record) {}
 
   // Returns whether it came to a line end that more text could not change.
   bool split() {
     do {
       skip_spaces();
-      record_.cells.push_back(accept('"') ? quoted_cell() : plain_cell());
-    } while (accept(separator_));
+      record_.cells.push_back(quotes_ && accept('"') ? quoted_cell() : plain_cell());
+    } while (accept_separator());
     const bool ended = at_ + 1 < text_.size() || (at_ < text_.size() && text_[at_] == '\n');
     accept('\r');
     accept('\n');
@@ -39,12 +40,23 @@ class Splitter {
     while (at_ < text_.size() && is_space(text_[at_])) ++at_;
   }
 
+  bool ends_line(size_t at) const {
+    return at == text_.size() || text_[at] == '\n' || text_[at] == '\r';
+  }
+
+  bool accept_separator() {
+    if (separator_ != kAligned) return accept(separator_);
+    skip_spaces();
+    return !ends_line(at_);
+  }
+
   Cell plain_cell() {
     const size_t start = at_;
     size_t end = start;
-    while (end < text_.size() && text_[end] != separator_ && text_[end] != '\n' &&
-           text_[end] != '\r') {
-      ++end;
+    if (separator_ == kAligned) {
+      while (!ends_line(end) && !is_space(text_[end])) ++end;
+    } else {
+      while (!ends_line(end) && text_[end] != separator_) ++end;
     }
     at_ = end;
     while (end > start && is_space(text_[end - 1])) --end;
@@ -63,9 +75,11 @@ class Splitter {
       const bool lone_return = inside[i] == '\r' && !inside.substr(i).starts_with("\r\n");
       record_.line_ends += inside[i] == '\n' || lone_return;
     }
-    if (end == std::string_view::npos) note_flaw("a quote opens here and never closes");
+    if (end == std::string_view::npos) {
+      note_flaw("a quote opens here and never closes; if quotes are plain text in this file, turn the option quotes off");
+    }
     if (!plain_cell().empty()) {
-      note_flaw("text follows a closing quote; a quote inside a cell must be doubled");
+      note_flaw("text follows a closing quote; a quote inside a cell must be doubled, or if quotes are plain text in this file, turn the option quotes off");
     }
     return {inside, true};
   }
@@ -79,10 +93,17 @@ class Splitter {
   std::string_view text_;
   size_t at_ = 0;
   char separator_;
+  bool quotes_;
   Record& record_;
 };
 
 }  // namespace
+
+std::string describe_separator(char separator) {
+  if (separator == kAligned) return "runs of spaces as the separator";
+  if (separator == ' ') return "each space as a separator (the option aligned allows runs of them)";
+  return quote({&separator, 1}) + " as the separator";
+}
 
 std::string Cell::unescaped() const {
   if (!quoted) return std::string(text);
@@ -100,11 +121,11 @@ size_t Record::used() const {
   return count;
 }
 
-bool split_record(std::string_view text, bool is_all, char separator, Record& record) {
+bool split_record(std::string_view text, bool is_all, Dialect dialect, Record& record) {
   record.cells.clear();
   record.line_ends = 0;
   record.flaw = nullptr;
-  return !text.empty() && (Splitter(text, separator, record).split() || is_all);
+  return !text.empty() && (Splitter(text, dialect, record).split() || is_all);
 }
 
 bool needs_apostrophe(std::string_view text) {

@@ -8,6 +8,17 @@
 
 namespace sluice::csv {
 
+// As a separator, this stands for any run of spaces and tabs. A line end can never be one itself.
+inline constexpr char kAligned = '\n';
+
+struct Dialect {
+  char separator = ',';
+  bool quotes = true;  // If not, a quote is text like any other.
+};
+
+// For messages, such as: "," as the separator.
+std::string describe_separator(char separator);
+
 struct Cell {
   // Between its quotes, where a quote is still doubled; or else without the spaces around it.
   std::string_view text;
@@ -34,7 +45,7 @@ struct Record {
 
 // Splits off the first record, leaving `line` alone. Returns false if there is none, or if it may
 // go on past `text` and `text` is not all that is left.
-bool split_record(std::string_view text, bool is_all, char separator, Record& record);
+bool split_record(std::string_view text, bool is_all, Dialect dialect, Record& record);
 
 // Whether a spreadsheet would run the text as a formula. Such text is written after an apostrophe,
 // which Cell::unescaped() takes off again.

@@ -16,6 +16,10 @@ std::optional<char> character_attr(const Attrs& attrs, std::string_view name) {
   return attrs.text(name)[0];
 }
 
+std::optional<bool> flag_attr(const Attrs& attrs, std::string_view name) {
+  return attrs.has(name) ? std::optional(attrs.flag(name)) : std::nullopt;
+}
+
 }  // namespace
 
 std::vector<Arg> path_args() {
@@ -51,16 +55,20 @@ std::vector<AttrSpec> with_csv_attrs(std::vector<AttrSpec> specs) {
                              {"separator", AttrKind::kString},
                              {"decimal", AttrKind::kString},
                              {"skip_lines", AttrKind::kInt, 0},
-                             {"missing_as_nan", AttrKind::kInt, 0}});
+                             {"missing_as_nan", AttrKind::kInt, 0},
+{"quotes", AttrKind::kInt},
+{"aligned", AttrKind::kInt}});
   return specs;
 }
 
 CsvOptions csv_options(const Attrs& attrs) {
-  return {.header = attrs.has("header") ? std::optional(attrs.flag("header")) : std::nullopt,
+  return {.header = flag_attr(attrs, "header"),
           .separator = character_attr(attrs, "separator"),
           .decimal = character_attr(attrs, "decimal"),
           .skip_lines = attrs.integer("skip_lines"),
-          .missing_as_nan = attrs.flag("missing_as_nan")};
+          .missing_as_nan = attrs.flag("missing_as_nan"),
+.quotes = flag_attr(attrs, "quotes"),
+.aligned = flag_attr(attrs, "aligned")};
 }
 
 std::vector<AttrSpec> stored_type_attrs() {

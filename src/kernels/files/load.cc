@@ -16,6 +16,10 @@ std::vector<std::string> texts_attr(const Attrs& attrs, std::string_view name) {
   return {attrs.texts(name).begin(), attrs.texts(name).end()};
 }
 
+std::vector<int64_t> integers_attr(const Attrs& attrs, std::string_view name) {
+  return {attrs.integers(name).begin(), attrs.integers(name).end()};
+}
+
 void check_one_name_each(const InferContext& context) {
   const int64_t tensors = std::ssize(context.args) - 1;
   const int64_t names = std::ssize(context.attrs.texts("names"));
@@ -26,10 +30,12 @@ void check_one_name_each(const InferContext& context) {
 Kernel load_kernel() {
   std::vector<AttrSpec> attrs = stored_type_attrs();
   attrs.push_back({"names", AttrKind::kStrings});
+  attrs.push_back({"positions", AttrKind::kInts});
+  attrs.push_back({"drop_positions", AttrKind::kInts});
   attrs.push_back({"upright", AttrKind::kInt, 0});
   return {
       .name = "load",
-      .doc = "The tensor in a .npy, IDX, safetensors, CSV or image file, gzipped or not.",
+      .doc = "The tensor in a .npy, .npz, IDX, safetensors, CSV or image file.",
       .args = path_args(),
       .attrs = with_csv_attrs(std::move(attrs)),
       .infer = [](const InferContext& context) -> std::vector<Type> {
@@ -41,7 +47,7 @@ Kernel load_kernel() {
             const Attrs& attrs = context.attrs();
             context.set(0, read_tensor(open_for_kernel(context, joined_path(context)),
                                        {stored_type(attrs), texts_attr(attrs, "names"),
-                                        csv_options(attrs), attrs.flag("upright")}));
+                                        csv_options(attrs), attrs.flag("upright"), integers_attr(attrs, "positions"), integers_attr(attrs, "drop_positions")}));
           },
       .blocking = true,
   };

@@ -1,6 +1,5 @@
 // CSV tables by column, and readers that stream CSV, .npy and IDX files in bounded memory.
 #include <algorithm>
-#include <limits>
 
 #include "base/fail.h"
 #include "base/limits.h"
@@ -88,15 +87,20 @@ struct CsvResource final : Resource {
     auto number = [](auto option) { return option ? int64_t{*option} : kUnset; };
     std::vector<Tensor> saved = saved_reader(
         reader.input(), {offset, line, rows, number(options.header),
-                         layout ? layout->separator : number(options.separator),
+                         layout ? layout->dialect.separator : number(options.separator),
                          number(options.decimal), options.skip_lines, options.missing_as_nan,
-                         layout ? static_cast<int64_t>(layout->width) : kUnset});
+                         layout ? static_cast<int64_t>(layout->width) : kUnset,
+ number(options.quotes), number(options.aligned), layout && layout->holds_only_text});
     saved.push_back(text_vector(layout ? layout->names : std::vector<std::string>()));
     return saved;
   }
 
   static Value restore(const std::vector<Tensor>& saved) {
-    auto [input, numbers] = reopen(saved, 3, 9);
+    // Release 1.0 saved only the first nine numbers, and always took quotes for quoting.
+    const bool is_short = saved.size() > 1 && saved[1].count() == 10;
+    auto [input, stored] = reopen(saved, 3, is_short ? 9 : 12);
+    std::vector<int64_t> numbers(stored.begin(), stored.end());
+    if (is_short) numbers.insert(numbers.end(), {1, 0, 0});
     auto next = numbers.begin();
     csv::Reader::State state{.offset = *next++, .line = *next++, .rows = *next++};
     auto restore_option = [&](auto& option) {
@@ -107,14 +111,18 @@ struct CsvResource final : Resource {
     restore_option(state.options.decimal);
     state.options.skip_lines = *next++;
     state.options.missing_as_nan = *next++ != 0;
+    const int64_t width = *next++;
+    restore_option(state.options.quotes);
+    restore_option(state.options.aligned);
+    const bool holds_only_text = *next != 0;
     const std::span<const std::string> names = saved[2].values<std::string>();
-    if (const int64_t width = *next; width != kUnset) {
+    if (width != kUnset) {
       if (width < 1 || width > limits::kCsvRowBytes || !state.options.separator ||
           (!names.empty() && std::ssize(names) != width)) {
         fail("a saved reader is damaged");
       }
       state.layout = {
-          *state.options.separator, static_cast<size_t>(width), {names.begin(), names.end()}};
+          {*state.options.separator, state.options.quotes.value_or(true)}, static_cast<size_t>(width), {names.begin(), names.end()}, holds_only_text};
     }
     return make_resource<CsvResource>(std::move(input), state);
   }
@@ -131,8 +139,8 @@ DType dtype_named(const std::string& name) {
   fail("{} is not a dtype; use one of {}", quote(name), join(known));
 }
 
-// Each operand from `first` on picks columns for one result: a scalar name gives a vector, and a
-// vector of names a matrix. With none, the one result is the whole table.
+// Each operand from `first` on picks columns for one result: a scalar name or position gives a vector, and a
+// vector of them a matrix. With none, the one result is the whole table.
 std::vector<Type> infer_columns(const InferContext& context, size_t first) {
   const std::span<const std::string> dtypes = context.attrs.texts("dtypes");
   const size_t results = std::max<size_t>(context.args.size() - first, 1);
@@ -142,9 +150,12 @@ std::vector<Type> infer_columns(const InferContext& context, size_t first) {
   }
   std::vector<Type> types;
   for (size_t i = 0; i < results; ++i) {
-    const Shape names =
-        first + i < context.args.size() ? context.args[first + i].shape() : Shape{-1};
-    if (names.rank() > 1) fail("columns are named by a STRING scalar or vector");
+    const Type picked =
+        first + i < context.args.size() ? context.args[first + i] : Type(DType::kString, {-1});
+    const Shape& names = picked.shape();
+    if (names.rank() > 1 || (picked.dtype() != DType::kString && picked.dtype() != DType::kInt64)) {
+      fail("columns are picked by a scalar or vector of STRING names or INT64 positions, not {}", to_string(picked));
+    }
     types.emplace_back(dtype_named(dtypes[i]), names.rank() == 0 ? Shape{-1} : Shape{-1, names[0]});
   }
   return types;
@@ -156,22 +167,22 @@ void read_columns(KernelContext& context, csv::Reader& reader, int first, int64_
     const int arg = first + static_cast<int>(selections.size());
     selections.push_back({.dtype = dtype_named(dtype)});
     if (arg >= context.arg_count()) continue;
-    const std::span<const std::string> names = context.arg(arg).values<std::string>();
-    selections.back().names.emplace(names.begin(), names.end());
+    if (const Tensor& picked = context.arg(arg); picked.dtype() == DType::kString) {
+      const std::span<const std::string> names = picked.values<std::string>();
+      selections.back().names.emplace(names.begin(), names.end());
+    } else {
+      const std::span<const int64_t> positions = picked.values<int64_t>();
+      selections.back().positions.emplace(positions.begin(), positions.end());
+    }
   }
   const std::vector<Tensor> matrices = reader.read(selections, most);
   for (int i = 0; i < std::ssize(matrices); ++i) {
-    const bool is_vector = selections[i].names && context.arg(first + i).shape().rank() == 0;
+    const bool is_vector = first + i < context.arg_count() && context.arg(first + i).shape().rank() == 0;
     context.set(i, is_vector ? matrices[i].reshaped({matrices[i].count()}) : matrices[i]);
   }
 }
 
-Arg column_names_arg(std::string name) {
-  return {.name = std::move(name),
-          .role = Role::kTensor,
-          .count = Count::kMany,
-          .dtype = DType::kString};
-}
+Arg columns_arg() { return {"columns", Role::kTensor, Count::kMany}; }
 
 Arg reader_arg(const char* kind) {
   return {.name = "reader", .role = Role::kResource, .resource = kind};
@@ -191,15 +202,15 @@ Kernel load_csv_kernel() {
   return {
       .name = "load_csv",
       .doc =
-          "Columns of a CSV file: a vector for each name, and a matrix for each vector of names.",
-      .args = {{"path", Role::kText}, column_names_arg("columns")},
+          "Columns of a CSV file: a vector for each name or position, a matrix for each vector of them.",
+      .args = {{"path", Role::kText}, columns_arg()},
       .attrs = with_csv_attrs({dtypes_attr()}),
       .infer = [](const InferContext& context) { return infer_columns(context, 1); },
       .compute =
           [](KernelContext& context) {
             csv::Reader reader(open_for_kernel(context, context.text(0)),
                                csv_options(context.attrs()));
-            read_columns(context, reader, 1, std::numeric_limits<int64_t>::max());
+            read_columns(context, reader, 1, csv::kAllRows);
           },
       .blocking = true,
   };
@@ -223,10 +234,27 @@ Kernel csv_columns_kernel() {
   return {
       .name = "csv_columns",
       .doc = "The names in a CSV file's header, other than empty ones and those in `except`.",
-      .args = {{"path", Role::kText}, column_names_arg("except")},
+      .args = {{"path", Role::kText}, {"except", Role::kTensor, Count::kMany, DType::kString}},
       .attrs = with_csv_attrs({}),
       .infer = always_gives({Type(DType::kString, {-1})}),
       .compute = compute_csv_columns,
+      .blocking = true,
+  };
+}
+
+Kernel csv_width_kernel() {
+  return {
+      .name = "csv_width",
+      .doc = "The number of columns in a CSV file.",
+      .args = path_args(),
+      .attrs = with_csv_attrs({}),
+      .infer = always_gives({DType::kInt64}),
+      .compute =
+          [](KernelContext& context) {
+            csv::Reader reader(open_for_kernel(context, joined_path(context)),
+                               csv_options(context.attrs()));
+            context.set(0, static_cast<int64_t>(reader.layout().width));
+          },
       .blocking = true,
   };
 }
@@ -251,7 +279,7 @@ Kernel csv_read_kernel() {
   return {
       .name = "csv_read",
       .doc = "As load_csv, for the next `rows` rows; fewer at the end, and then none.",
-      .args = {reader_arg(kCsvReader), {"rows", Role::kInteger}, column_names_arg("columns")},
+      .args = {reader_arg(kCsvReader), {"rows", Role::kInteger}, columns_arg()},
       .attrs = {dtypes_attr()},
       .infer = [](const InferContext& context) { return infer_columns(context, 2); },
       .compute =
@@ -306,7 +334,7 @@ Kernel npy_read_kernel() {
 void add_reader_kernels(Registry& registry) {
   registry.add_resource(kCsvReader, CsvResource::restore);
   registry.add_resource(kNpyReader, NpyResource::restore);
-  for (auto* make : {load_csv_kernel, csv_columns_kernel, csv_open_kernel, csv_read_kernel,
+  for (auto* make : {load_csv_kernel, csv_columns_kernel, csv_width_kernel, csv_open_kernel, csv_read_kernel,
                      npy_open_kernel, npy_read_kernel}) {
     registry.add(make());
   }
