@@ -4,6 +4,7 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <tuple>
 #include <vector>
 
 #include "sluice/detail/object.h"
@@ -31,6 +32,16 @@ class Program {
     std::string tied_to = {};
     /// Whether a file that feeds its group may lack it.
     bool optional = false;
+
+    /// For `auto [name, type, has_initial]`, which binds just these three.
+    template <size_t kIndex>
+    auto& get() {
+      return std::get<kIndex>(std::tie(name, type, has_initial));
+    }
+    template <size_t kIndex>
+    const auto& get() const {
+      return std::get<kIndex>(std::tie(name, type, has_initial));
+    }
   };
 
   /// Files ending in .pbtxt, .txtpb or .textproto are text, .json is JSON, any other is binary.
@@ -63,3 +74,9 @@ class Program {
 };
 
 }  // namespace sluice
+
+template <>
+struct std::tuple_size<sluice::Program::Variable> : std::integral_constant<size_t, 3> {};
+template <size_t kIndex>
+struct std::tuple_element<kIndex, sluice::Program::Variable>
+    : std::tuple_element<kIndex, std::tuple<std::string, sluice::Type, bool>> {};

@@ -31,12 +31,14 @@ Tensor read_csv_tensor(InputFile input, const LoadOptions& options, const std::s
     selection.names = options.names;
   } else if (!options.positions.empty()) {
     selection.positions = options.positions;
-  } else if (selection.dropped.empty() && type.shape().rank() < 2 && !variable.empty() && reader.mentions(variable)) {
+  } else if (selection.dropped.empty() && type.shape().rank() < 2 && !variable.empty() &&
+             reader.mentions(variable)) {
     selection.names = {variable};
   }
   const Tensor matrix = reader.read({&selection, 1}, csv::kAllRows)[0];
   // Any line of words passes for the header of one empty column.
-  if (matrix.shape() == Shape{0, 1} && !selection.names && !options.csv.header && !format_by_name(reader.input().name())) {
+  if (matrix.shape() == Shape{0, 1} && !selection.names && !options.csv.header &&
+      !format_by_name(reader.input().name())) {
     reader.input().refuse(
         "this is one line of text, not a table; the kernel read_file gives a file's bytes, and "
         "the option header says whether the line names a column or is a row");

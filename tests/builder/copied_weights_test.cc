@@ -69,7 +69,8 @@ TEST_P(CopyBeforeALoop, DoesNotTrainTheWeightByItself) {
 INSTANTIATE_TEST_SUITE_P(Steps, CopyBeforeALoop,
                          testing::Values(StepBy::kMinimize, StepBy::kApply, StepBy::kAssign),
                          [](const auto& test) {
-                           return std::array{"Minimize", "Apply", "Assign"}[test.index];
+                           return std::vector<std::string>(
+                               {"Minimize", "Apply", "Assign"})[test.index];
                          });
 
 TEST(CopiedWeights, AreConstantsInAnInnerLoopWhenOnlyTheOuterOneTakesSteps) {

@@ -121,6 +121,16 @@ TEST_F(FeedsAndFetches, CsvColumnsAreChosenByFlagOrByTheParamsName) {
   EXPECT_EQ(output(arguments), "ran\nx = [[nan, 1.5]]\nkind = [\"fern\"]\n");
 }
 
+TEST_F(FeedsAndFetches, ATableWithoutNamesIsFedByPosition) {
+  write_echo({{"x", "dtype: FLOAT32 shape: [-1, -1]"}, {"kind", "dtype: STRING shape: -1"}});
+  scratch_.write("t.data", "1.5   2  \"fern\n");
+  EXPECT_EQ(
+      output(run({"--feed", "x=@t.data", "--csv-drop-positions", "x=-1", "--feed", "kind=@t.data",
+                  "--csv-positions", "kind=2", "--csv-quotes", "no", "--csv-aligned", "yes"})),
+      "ran\nx = [[1.5, 2]]\nkind = [\"\\\"fern\"]\n");
+  EXPECT_TRUE(fails(run({"--feed", "x=@t.data", "--csv-positions", "x=a"}), 2, "whole number"));
+}
+
 TEST_F(FeedsAndFetches, AFailedRunLeavesAnOldFileAlone) {
   write_main(
       R"(results { name: "x" type { dtype: INT64 } } ops { kernel { type: "div" args: ["1", "0"] out: "x" } })");

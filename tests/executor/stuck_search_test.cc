@@ -81,7 +81,7 @@ class StuckSearchTest : public testing::TestWithParam<int> {
     const auto nanoseconds = static_cast<runtime::Time>(random_() % 300'000);
     for (const runtime::Time end = runtime::steady_time() + nanoseconds;
          runtime::steady_time() < end;) {
-      runtime::relax_cpu();
+      relax_cpu();
     }
   }
 

@@ -28,7 +28,7 @@ target_compile_definitions(program_targets PRIVATE SLUICE_FLUID_SCHEMA="${schema
 add_dependencies(program_targets fluid_schema)
 target_compile_options(program_targets PRIVATE -fno-sanitize=fuzzer-no-link)
 
-foreach(name npy idx csv safetensors image verifier snapshot fluid)
+foreach(name npy idx csv safetensors npz image verifier snapshot fluid)
   add_executable(fuzz_${name} main.cc)
   target_compile_definitions(fuzz_${name} PRIVATE SLUICE_FUZZ_TARGET=fuzz_${name})
   target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)

@@ -1,6 +1,5 @@
 // Data files: whatever a reader accepts, it reads the same in pieces, and again once it is saved.
 #include <algorithm>
-#include <limits>
 #include <optional>
 
 #include "fuzz/targets.h"
@@ -62,9 +61,25 @@ void check_array(const std::string& file) {
   require(identical(load_tensor(copy), *whole), "a saved array loads unchanged");
 }
 
+void check_group(const std::string& file) {
+  unless_refused(file, [&] { return load_tensor(file, {.names = {"b"}}); });
+  std::optional<NamedTensors> group = unless_refused(file, [&] { return load_group(file); });
+  if (!group) return;
+  const std::string extension = std::filesystem::path(file).extension();
+  if (extension == ".npz") {  // NumPy's bytes need not be Unicode.
+    std::erase_if(*group, [](const auto& named) { return named.second.dtype() == DType::kString; });
+  }
+  const std::string copy = data_folder() / ("copy" + extension);
+  save_group(copy, *group);
+  auto same = [](const auto& a, const auto& b) {
+    return a.first == b.first && identical(a.second, b.second);
+  };
+  require(std::ranges::equal(load_group(copy), *group, same), "a saved group loads unchanged");
+}
+
 void check_table(const std::string& file, const csv::Selection& columns,
                  const CsvOptions& options) {
-  constexpr int64_t kAll = std::numeric_limits<int64_t>::max();
+  constexpr int64_t kAll = csv::kAllRows;
   const std::optional<Tensor> whole = unless_refused(
       file, [&] { return csv::Reader(InputFile(file), options).read({&columns, 1}, kAll)[0]; });
   if (!whole) return;
@@ -87,23 +102,17 @@ void fuzz_csv(std::string_view bytes) {
   check_table(file, {.dtype = DType::kFloat64}, {.missing_as_nan = true});
   check_table(file, {.dtype = DType::kString}, {.header = true, .skip_lines = 1});
   check_table(file, {.names = {{"b", "a"}}, .dtype = DType::kInt32}, {});
+  check_table(file, {.dtype = DType::kString, .dropped = {-1}}, {.quotes = false, .aligned = true});
   const Member members[] = {{"a", Type(DType::kBool, {-1})},
                             {"b", Type(DType::kFloat32, {-1, -1})}};
   unless_refused(file, [&] { return read_members(InputFile(file), members, "group", {}); });
 }
 
 void fuzz_safetensors(std::string_view bytes) {
-  const std::string file = data_folder().write("input.safetensors", bytes);
-  unless_refused(file, [&] { return load_tensor(file, {.names = {"b"}}); });
-  const std::optional<NamedTensors> group = unless_refused(file, [&] { return load_group(file); });
-  if (!group) return;
-  const std::string copy = data_folder() / "copy.safetensors";
-  save_group(copy, *group);
-  auto same = [](const auto& a, const auto& b) {
-    return a.first == b.first && identical(a.second, b.second);
-  };
-  require(std::ranges::equal(load_group(copy), *group, same), "a saved group loads unchanged");
+  check_group(data_folder().write("input.safetensors", bytes));
 }
+
+void fuzz_npz(std::string_view bytes) { check_group(data_folder().write("input.npz", bytes)); }
 
 void fuzz_image(std::string_view bytes) {
   const std::string file = data_folder().write("input.png", bytes);

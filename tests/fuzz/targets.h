@@ -14,6 +14,7 @@ void fuzz_npy(std::string_view bytes);
 void fuzz_idx(std::string_view bytes);
 void fuzz_csv(std::string_view bytes);
 void fuzz_safetensors(std::string_view bytes);
+void fuzz_npz(std::string_view bytes);
 void fuzz_image(std::string_view bytes);
 void fuzz_verifier(std::string_view bytes);
 void fuzz_snapshot(std::string_view bytes);

@@ -1,4 +1,4 @@
-// .npy, IDX, safetensors and gzip, against bytes laid out by hand from the formats' descriptions.
+// .npy, .npz, IDX, safetensors and gzip, against bytes that sluice did not write.
 #include <zlib.h>
 
 #include <cmath>
@@ -169,6 +169,56 @@ TEST_F(BinaryFiles, TiesInTheMetadataOfSafetensorsAreFollowed) {
               std::vector<Tensor>(2, uint8_t{9}));
 }
 
+TEST_F(BinaryFiles, AHeaderLengthThatSpellsAnotherFormatsMarkIsStillSafetensors) {
+  for (const size_t length : {0x8B1F, 0x088B1F, 0x4D42, 0x0800}) {
+    std::string header = R"({"a":{"dtype":"U8","shape":[],"data_offsets":[0,1]}})";
+    header.resize(length, ' ');
+    for (const char* name : {"a.safetensors", "unnamed"}) {
+      EXPECT_EQ(loaded(name, safetensors_file(header, {9})), "UINT8 9") << length;
+    }
+  }
+}
+
+// This takes minutes if each entry makes the parser go over those before it.
+TEST_F(BinaryFiles, AGroupMayHaveVeryManyTensors) {
+  NamedTensors tensors;
+  for (int i = 100'000; i < 200'000; ++i) tensors.emplace_back(std::to_string(i), i);
+  for (const char* name : {"a.safetensors", "a.npz"}) {
+    save_group(scratch_ / name, tensors);
+    EXPECT_TRUE(load_group(scratch_ / name) == tensors) << name;
+  }
+}
+
+// numpy.savez and numpy.savez_compressed wrote these.
+TEST_F(BinaryFiles, NpzIsReadStoredOrCompressed) {
+  const std::string folder = SLUICE_SOURCE_DIR "/tests/fuzz/seeds/npz/";
+  for (const char* kind : {"stored", "compressed"}) {
+    const std::string bytes = file_bytes(folder + kind);
+    EXPECT_EQ(loaded("a.npz", bytes, {.names = {"a"}}), "INT32[3, 2] [[1, 4], [2, 5], [3, 6]]");
+    EXPECT_EQ(loaded("unnamed", bytes, {.names = {"b"}}), "FLOAT32 1.5");
+    EXPECT_EQ(loaded("a.npz", bytes, {.names = {"names"}}), "STRING[2] [\"é\", \"oak\"]");
+    EXPECT_TRUE(says(loaded("a.npz", bytes), "3 tensors where one is asked for"));
+    EXPECT_TRUE(says(loaded("a.npz", bytes.substr(0, 300)), "damaged or cut short"));
+  }
+  EXPECT_TRUE(says(loaded("a.npz", file_bytes(folder + "pickled")), "pickle"));
+}
+
+TEST_F(BinaryFiles, AChangedByteOfAnNpzFailsItsChecksum) {
+  save_tensor(scratch_ / "a.npz", Tensor({4}, std::vector<uint8_t>(4, '@')));
+  std::string bytes = file_bytes(scratch_ / "a.npz");
+  bytes[bytes.find("@@@@")] = 'A';
+  EXPECT_TRUE(says(loaded("a.npz", bytes), "damaged"));
+}
+
+TEST_F(BinaryFiles, AGitLfsPointerIsCalledThat) {
+  const std::string pointer =
+      "version https://git-lfs.github.com/spec/v1\noid sha256:" + std::string(64, '0') +
+      "\nsize 12345\n";
+  for (const char* name : {"a.npy", "a.npz", "a.safetensors", "a.csv", "a.png", "a.idx.gz", "a"}) {
+    EXPECT_TRUE(says(loaded(name, pointer), "Git LFS pointer"));
+  }
+}
+
 TEST_F(BinaryFiles, WrittenBytesAreThoseThatTheFormatsDescribe) {
   save_tensor(scratch_ / "a.npy", Tensor({1}, {int32_t{258}}));
   std::string header = "{'descr': '<i4', 'fortran_order': False, 'shape': (1,), }";
@@ -193,7 +243,7 @@ TEST_F(BinaryFiles, EveryDTypeComesBackFromEveryFormat) {
       {"i64", Tensor({2}, {INT64_MIN, INT64_MAX})},
       {"text", Tensor({2, 2}, std::vector<std::string>{"", "é,\"\n", "=1+1", "'@x"})}};
   for (const char* name :
-       {"a.npy", "a.NPY.gz", "a.safetensors", "a.safetensors.gz", "a.csv", "a.tsv.gz"}) {
+       {"a.npy", "a.NPY.gz", "a.npz", "a.safetensors", "a.safetensors.gz", "a.csv", "a.tsv.gz"}) {
     for (const auto& [key, tensor] : tensors) {
       save_tensor(scratch_ / name, tensor);
       EXPECT_EQ(outcome_of([&] {
@@ -203,8 +253,12 @@ TEST_F(BinaryFiles, EveryDTypeComesBackFromEveryFormat) {
           << name;
     }
   }
-  save_group(scratch_ / "all.safetensors.gz", tensors);
-  EXPECT_TRUE(load_group(scratch_ / "all.safetensors.gz") == tensors);
+  for (const char* name : {"all.safetensors.gz", "all.npz", "all.npz.gz"}) {
+    save_group(scratch_ / name, tensors);
+    EXPECT_TRUE(load_group(scratch_ / name) == tensors) << name;
+    save_group(scratch_ / name, {});
+    EXPECT_TRUE(load_group(scratch_ / name).empty()) << name;
+  }
 }
 
 TEST_F(BinaryFiles, ALargeGzippedArrayStreamsRowByRow) {
@@ -230,7 +284,7 @@ TEST_F(BinaryFiles, AnArrayInFortranOrderStreamsAsRows) {
 
 TEST_F(BinaryFiles, RandomDamageGivesAnErrorThatNamesTheFileOrATensor) {
   std::mt19937 random(7);
-  for (const std::string name : {"a.npy", "a.npy.gz", "a.safetensors", "a.csv"}) {
+  for (const std::string name : {"a.npy", "a.npy.gz", "a.npz", "a.safetensors", "a.csv"}) {
     save_tensor(scratch_ / name, Tensor({2, 2}, {1.5, 2.0, 3.0, 4.0}));
     const std::string whole = file_bytes(scratch_ / name);
     for (int trial = 0; trial < 100; ++trial) {

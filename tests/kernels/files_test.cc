@@ -111,6 +111,48 @@ TEST_F(FileKernels, ARestoredCsvReaderKeepsItsPlaceItsDialectAndItsLineCount) {
                    "a.csv: the file has changed"));
 }
 
+TEST_F(FileKernels, ARestoredCsvReaderSplitsRowsAsBefore) {
+  for (const auto& [text, options, second] :
+       std::vector<std::tuple<std::string, Attributes, std::string>>{
+           {"a\tb\nx\t1\n\"y\t2\n", {{"quotes", false}}, R"(["\"y"])"},
+           {"a  b\n1   2\n 3  4\n", {}, R"(["3"])"},
+           {"a,b\n\"x\",\"y\"\n\"\",\"\"\n", {}, R"([""])"}}) {
+    const Value reader = call_all("csv_open", {scratch_.write("a.csv", text)}, options)[0];
+    call_all("csv_read", {reader, 1, "a"}, {{"dtypes", "STRING"}});
+    EXPECT_EQ(gives("csv_read", {saved_and_restored("csv_reader", reader), 1, "a"},
+                    {{"dtypes", "STRING"}}),
+              "STRING[1] " + second);
+  }
+}
+
+TEST_F(FileKernels, ATableWithoutNamesIsReadByPosition) {
+  Builder b;
+  const Var file = b.constant(scratch_.write("a.csv", "1,2,fir\n3,4,yew\n"));
+  const std::vector<Columns> columns = {{range(b, 0, csv_width(file) - 1)},
+                                        {b.constant(-1), DType::kString}};
+  b.for_each(csv_batches(file, columns, 1), [&](Var x, Var label) { b.print("row", {x, label}); });
+  EXPECT_EQ(printed(b), "row [[1, 2]] [\"fir\"]; row [[3, 4]] [\"yew\"]; ");
+  EXPECT_TRUE(says(gives("load_csv", {scratch_ / "a.csv", 0.5}, {{"dtypes", "FLOAT32"}}),
+                   "STRING names or INT64 positions"));
+}
+
+TEST_F(FileKernels, OneWrongSizeAmongManyWeightsIsNotBuriedUnderTheirNames) {
+  Builder b;
+  NamedTensors stored;
+  NamedVars like;
+  for (int i = 0; i < 50; ++i) {
+    const std::string name = "w" + std::to_string(i);
+    stored.emplace_back(name, Tensor::zeros(DType::kFloat32, {i == 31 ? 3 : 2}));
+    like.emplace_back(
+        name, b.param(name, Type(DType::kFloat32, {2}), Tensor::zeros(DType::kFloat32, {2})));
+  }
+  save_group(scratch_ / "w.safetensors", stored);
+  load_like(b.constant(scratch_ / "w.safetensors"), like);
+  const std::string message = outcome_of([&] { printed(b); });
+  EXPECT_TRUE(says(message, "\"w31\" holds FLOAT32[3], but FLOAT32[2]"));
+  EXPECT_FALSE(says(message, "w30"));
+}
+
 TEST_F(FileKernels, ARestoredNpyReaderKeepsItsPlace) {
   for (const std::string name : {"a.npy", "a.npy.gz"}) {
     save_tensor(scratch_ / name, Tensor({3}, {1, 2, 3}));

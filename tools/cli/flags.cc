@@ -95,9 +95,11 @@ void add_csv_flags(CLI::App& app, FeedFlags& flags) {
   CsvOptions& csv = flags.csv;
   add_bindings(app, "--csv-columns", "NAME=A,B", "The columns that a feed takes", flags.columns)
       ->group(group);
-  add_bindings(app, "--csv-positions", "NAME=0,1", "Or their positions: the first is 0, the last -1", flags.positions)
+  add_bindings(app, "--csv-positions", "NAME=0,1",
+               "Or their positions: the first is 0, the last -1", flags.positions)
       ->group(group);
-  add_bindings(app, "--csv-drop-positions", "NAME=-1", "Or the positions of those that it leaves out", flags.drop_positions)
+  add_bindings(app, "--csv-drop-positions", "NAME=-1",
+               "Or the positions of those that it leaves out", flags.drop_positions)
       ->group(group);
   auto add_choice = [&](const char* name, const char* help, std::optional<bool>& option) {
     add_value(app, name, "yes|no", help, [&option](const std::string& text) {

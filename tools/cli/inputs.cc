@@ -32,7 +32,8 @@ std::vector<int64_t> positions_for(const std::string& feed, const std::vector<Bi
     const char* const end = item.data() + item.size();
     const auto [stop, error] = std::from_chars(item.data(), end, positions.emplace_back());
     if (error == std::errc() && stop == end) continue;
-    throw InvalidInput("the position \"" + item + "\" for \"" + feed + "\" is not a whole number; --csv-columns takes names");
+    throw InvalidInput("the position \"" + item + "\" for \"" + feed +
+                       "\" is not a whole number; --csv-columns takes names");
   }
   return positions;
 }
@@ -56,7 +57,8 @@ void check_fed_from_files(const std::string& flag, const std::vector<Binding>& b
 
 void check_csv_flags_have_feeds(const FeedFlags& flags) {
   const CsvOptions& csv = flags.csv;
-  if ((csv.header || csv.separator || csv.decimal || csv.skip_lines > 0 || csv.missing_as_nan || csv.quotes || csv.aligned) &&
+  if ((csv.header || csv.separator || csv.decimal || csv.skip_lines > 0 || csv.missing_as_nan ||
+       csv.quotes || csv.aligned) &&
       std::ranges::none_of(flags.feeds, is_from_file)) {
     throw InvalidInput(
         "the --csv flags apply to --feed NAME=@FILE, and there is no such feed; "

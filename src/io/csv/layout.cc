@@ -60,7 +60,8 @@ Sample take_sample(const Source& source, char separator, std::span<const std::st
   std::map<size_t, size_t> widths;
   Record row{.line = source.first_line};
   for (size_t at = source.first_byte;
-       sample.rows.size() < kSampledRows && split_record(source.text.substr(at), source.is_all, {separator, source.quotes}, row);
+       sample.rows.size() < kSampledRows &&
+       split_record(source.text.substr(at), source.is_all, {separator, source.quotes}, row);
        row.line += row.line_ends) {
     at += row.bytes;
     // The mark before a header that NumPy wrote is no column.
@@ -87,7 +88,8 @@ Sample take_sample(const Source& source, char separator, std::span<const std::st
 }
 
 // On a tie the comma loses, since decimal commas split every row evenly too.
-Sample best_sample(const Source& source, std::string_view separators, std::span<const std::string> expected) {
+Sample best_sample(const Source& source, std::string_view separators,
+                   std::span<const std::string> expected) {
   auto merit = [](const Sample& sample) {
     const bool splits_first = sample.agreeing > 0 && sample.rows[0].cells.size() == sample.width;
     return std::tuple(sample.named_row.has_value(), sample.agreeing, splits_first);
@@ -239,7 +241,8 @@ Sample sample_table(Source& source, const CsvOptions& options, const Expectation
   Sample separated = best_sample(source, "\t;,|", expected.names);
   if (options.aligned == false) return separated;
   Sample aligned = take_sample(source, kAligned, expected.names);
-  return std::move(is_aligned(source, aligned, separated, expected.only_text) ? aligned : separated);
+  return std::move(is_aligned(source, aligned, separated, expected.only_text) ? aligned
+                                                                              : separated);
 }
 
 // Notes what the rows below the header hold.
@@ -250,7 +253,8 @@ void note_content(const Record* header, std::span<const Record> rows, Finding& f
                                [](const Cell& cell) { return !cell.quoted && is_word(cell.text); });
   };
   // Where names are bare and every cell is quoted, the quotes say that digits are text too.
-  const bool marks_text = header != nullptr && !all_quoted(*header) && std::ranges::all_of(rows, all_quoted);
+  const bool marks_text =
+      header != nullptr && !all_quoted(*header) && std::ranges::all_of(rows, all_quoted);
   found.layout.holds_only_text = marks_text || std::ranges::none_of(rows, has_number);
   found.quotes_all_text = !rows.empty() && std::ranges::none_of(rows, has_bare_text) &&
                           std::ranges::count_if(rows, [](const Record& row) {

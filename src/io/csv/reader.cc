@@ -97,7 +97,8 @@ Reader::Reader(InputFile input, const CsvOptions& options)
   if (input_.next_is("\xFF\xFE") || input_.next_is("\xFE\xFF")) {
     input_.refuse("the text is UTF-16; save it as UTF-8");
   }
-  if (input_.next_is("PK\3\4")) input_.refuse("this is a workbook or a zip archive; save it as CSV");
+  if (input_.next_is("PK\3\4"))
+    input_.refuse("this is a workbook or a zip archive; save it as CSV");
   constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
   state_.offset = input_.next_is(kByteOrderMark) ? std::ssize(kByteOrderMark) : 0;
   input_.seek(state_.offset);
@@ -251,7 +252,8 @@ void Reader::check_for_stray_quotes() const {
   const char separator = state_.layout->dialect.separator;
   if (state_.options.quotes || (separator != '\t' && separator != '|')) return;
   Record line;
-  for (std::string_view rest = std::string_view(buffer_).substr(taken_ - record_.bytes, record_.bytes);
+  for (std::string_view rest =
+           std::string_view(buffer_).substr(taken_ - record_.bytes, record_.bytes);
        split_record(rest, true, {separator, false}, line); rest.remove_prefix(line.bytes)) {
     if (!line.blank() && line.cells.size() != record_.cells.size()) return;
   }
@@ -322,16 +324,18 @@ std::string Reader::with_known_decimal(std::string_view text, size_t column) {
 // What to add to the message that a cell is not a number.
 std::string Reader::advice_for(std::string_view text, size_t column) const {
   if (holds_aligned_numbers(text)) {
-    return fmt::format("; if spaces separate the columns, set the option aligned{}",
-                       may_be_grouped_by_spaces(text) ? ", or else save it without thousands separators" : "");
+    return fmt::format(
+        "; if spaces separate the columns, set the option aligned{}",
+        may_be_grouped_by_spaces(text) ? ", or else save it without thousands separators" : "");
   }
   if (state_.rows > 1 || !is_word(text)) return "";
   Record next;
   const bool number_follows = split_record(unread(), at_end_, state_.layout->dialect, next) &&
                               column < next.cells.size() && is_number(next.cells[column].text);
   if (!number_follows) return "; read a column of text as STRING, or pick only the other columns";
-  return state_.layout->names.empty() ? "; if this line is a header, set the option header"
-                                      : "; if a title stands above the header, set the option skip_lines";
+  return state_.layout->names.empty()
+             ? "; if this line is a header, set the option header"
+             : "; if a title stands above the header, set the option skip_lines";
 }
 
 template <class T>
@@ -364,9 +368,11 @@ void Reader::find_table_for(std::span<const Selection> selections, int64_t most)
   std::vector<std::string> names;
   bool only_text = true;
   for (const Selection& selection : selections) {
-    if (selection.names) names.insert(names.end(), selection.names->begin(), selection.names->end());
+    if (selection.names)
+      names.insert(names.end(), selection.names->begin(), selection.names->end());
     // A position means the same column whatever is read beside it.
-    only_text &= selection.dtype == DType::kString && !selection.positions && selection.dropped.empty();
+    only_text &=
+        selection.dtype == DType::kString && !selection.positions && selection.dropped.empty();
   }
   if (input_.is_pipe() && most < kAllRows) return find_table_in_first_rows({names, only_text});
   fill_sample();

@@ -76,10 +76,14 @@ class Splitter {
       record_.line_ends += inside[i] == '\n' || lone_return;
     }
     if (end == std::string_view::npos) {
-      note_flaw("a quote opens here and never closes; if quotes are plain text in this file, turn the option quotes off");
+      note_flaw(
+          "a quote opens here and never closes; if quotes are plain text in this file, turn the "
+          "option quotes off");
     }
     if (!plain_cell().empty()) {
-      note_flaw("text follows a closing quote; a quote inside a cell must be doubled, or if quotes are plain text in this file, turn the option quotes off");
+      note_flaw(
+          "text follows a closing quote; a quote inside a cell must be doubled, or if quotes are "
+          "plain text in this file, turn the option quotes off");
     }
     return {inside, true};
   }

@@ -56,8 +56,8 @@ std::vector<AttrSpec> with_csv_attrs(std::vector<AttrSpec> specs) {
                              {"decimal", AttrKind::kString},
                              {"skip_lines", AttrKind::kInt, 0},
                              {"missing_as_nan", AttrKind::kInt, 0},
-{"quotes", AttrKind::kInt},
-{"aligned", AttrKind::kInt}});
+                             {"quotes", AttrKind::kInt},
+                             {"aligned", AttrKind::kInt}});
   return specs;
 }
 
@@ -67,8 +67,8 @@ CsvOptions csv_options(const Attrs& attrs) {
           .decimal = character_attr(attrs, "decimal"),
           .skip_lines = attrs.integer("skip_lines"),
           .missing_as_nan = attrs.flag("missing_as_nan"),
-.quotes = flag_attr(attrs, "quotes"),
-.aligned = flag_attr(attrs, "aligned")};
+          .quotes = flag_attr(attrs, "quotes"),
+          .aligned = flag_attr(attrs, "aligned")};
 }
 
 std::vector<AttrSpec> stored_type_attrs() {

@@ -45,9 +45,11 @@ Kernel load_kernel() {
       .compute =
           [](KernelContext& context) {
             const Attrs& attrs = context.attrs();
-            context.set(0, read_tensor(open_for_kernel(context, joined_path(context)),
-                                       {stored_type(attrs), texts_attr(attrs, "names"),
-                                        csv_options(attrs), attrs.flag("upright"), integers_attr(attrs, "positions"), integers_attr(attrs, "drop_positions")}));
+            context.set(
+                0, read_tensor(open_for_kernel(context, joined_path(context)),
+                               {stored_type(attrs), texts_attr(attrs, "names"), csv_options(attrs),
+                                attrs.flag("upright"), integers_attr(attrs, "positions"),
+                                integers_attr(attrs, "drop_positions")}));
           },
       .blocking = true,
   };

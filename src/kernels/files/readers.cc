@@ -85,12 +85,13 @@ struct CsvResource final : Resource {
   std::vector<Tensor> save() const override {
     const auto& [options, layout, offset, line, rows] = reader.state();
     auto number = [](auto option) { return option ? int64_t{*option} : kUnset; };
-    std::vector<Tensor> saved = saved_reader(
-        reader.input(), {offset, line, rows, number(options.header),
-                         layout ? layout->dialect.separator : number(options.separator),
-                         number(options.decimal), options.skip_lines, options.missing_as_nan,
-                         layout ? static_cast<int64_t>(layout->width) : kUnset,
- number(options.quotes), number(options.aligned), layout && layout->holds_only_text});
+    std::vector<Tensor> saved =
+        saved_reader(reader.input(),
+                     {offset, line, rows, number(options.header),
+                      layout ? layout->dialect.separator : number(options.separator),
+                      number(options.decimal), options.skip_lines, options.missing_as_nan,
+                      layout ? static_cast<int64_t>(layout->width) : kUnset, number(options.quotes),
+                      number(options.aligned), layout && layout->holds_only_text});
     saved.push_back(text_vector(layout ? layout->names : std::vector<std::string>()));
     return saved;
   }
@@ -121,8 +122,10 @@ struct CsvResource final : Resource {
           (!names.empty() && std::ssize(names) != width)) {
         fail("a saved reader is damaged");
       }
-      state.layout = {
-          {*state.options.separator, state.options.quotes.value_or(true)}, static_cast<size_t>(width), {names.begin(), names.end()}, holds_only_text};
+      state.layout = {{*state.options.separator, state.options.quotes.value_or(true)},
+                      static_cast<size_t>(width),
+                      {names.begin(), names.end()},
+                      holds_only_text};
     }
     return make_resource<CsvResource>(std::move(input), state);
   }
@@ -139,8 +142,8 @@ DType dtype_named(const std::string& name) {
   fail("{} is not a dtype; use one of {}", quote(name), join(known));
 }
 
-// Each operand from `first` on picks columns for one result: a scalar name or position gives a vector, and a
-// vector of them a matrix. With none, the one result is the whole table.
+// Each operand from `first` on picks columns for one result: a scalar name or position gives a
+// vector, and a vector of them a matrix. With none, the one result is the whole table.
 std::vector<Type> infer_columns(const InferContext& context, size_t first) {
   const std::span<const std::string> dtypes = context.attrs.texts("dtypes");
   const size_t results = std::max<size_t>(context.args.size() - first, 1);
@@ -154,7 +157,8 @@ std::vector<Type> infer_columns(const InferContext& context, size_t first) {
         first + i < context.args.size() ? context.args[first + i] : Type(DType::kString, {-1});
     const Shape& names = picked.shape();
     if (names.rank() > 1 || (picked.dtype() != DType::kString && picked.dtype() != DType::kInt64)) {
-      fail("columns are picked by a scalar or vector of STRING names or INT64 positions, not {}", to_string(picked));
+      fail("columns are picked by a scalar or vector of STRING names or INT64 positions, not {}",
+           to_string(picked));
     }
     types.emplace_back(dtype_named(dtypes[i]), names.rank() == 0 ? Shape{-1} : Shape{-1, names[0]});
   }
@@ -177,7 +181,8 @@ void read_columns(KernelContext& context, csv::Reader& reader, int first, int64_
   }
   const std::vector<Tensor> matrices = reader.read(selections, most);
   for (int i = 0; i < std::ssize(matrices); ++i) {
-    const bool is_vector = first + i < context.arg_count() && context.arg(first + i).shape().rank() == 0;
+    const bool is_vector =
+        first + i < context.arg_count() && context.arg(first + i).shape().rank() == 0;
     context.set(i, is_vector ? matrices[i].reshaped({matrices[i].count()}) : matrices[i]);
   }
 }
@@ -202,7 +207,8 @@ Kernel load_csv_kernel() {
   return {
       .name = "load_csv",
       .doc =
-          "Columns of a CSV file: a vector for each name or position, a matrix for each vector of them.",
+          "Columns of a CSV file: a vector for each name or position, a matrix for each vector of "
+          "them.",
       .args = {{"path", Role::kText}, columns_arg()},
       .attrs = with_csv_attrs({dtypes_attr()}),
       .infer = [](const InferContext& context) { return infer_columns(context, 1); },
@@ -234,7 +240,11 @@ Kernel csv_columns_kernel() {
   return {
       .name = "csv_columns",
       .doc = "The names in a CSV file's header, other than empty ones and those in `except`.",
-      .args = {{"path", Role::kText}, {"except", Role::kTensor, Count::kMany, DType::kString}},
+      .args = {{"path", Role::kText},
+               {.name = "except",
+                .role = Role::kTensor,
+                .count = Count::kMany,
+                .dtype = DType::kString}},
       .attrs = with_csv_attrs({}),
       .infer = always_gives({Type(DType::kString, {-1})}),
       .compute = compute_csv_columns,
@@ -334,8 +344,8 @@ Kernel npy_read_kernel() {
 void add_reader_kernels(Registry& registry) {
   registry.add_resource(kCsvReader, CsvResource::restore);
   registry.add_resource(kNpyReader, NpyResource::restore);
-  for (auto* make : {load_csv_kernel, csv_columns_kernel, csv_width_kernel, csv_open_kernel, csv_read_kernel,
-                     npy_open_kernel, npy_read_kernel}) {
+  for (auto* make : {load_csv_kernel, csv_columns_kernel, csv_width_kernel, csv_open_kernel,
+                     csv_read_kernel, npy_open_kernel, npy_read_kernel}) {
     registry.add(make());
   }
 }
