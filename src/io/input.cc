@@ -55,7 +55,7 @@ InputFile::InputFile(InputFile&&) noexcept = default;
 InputFile::~InputFile() = default;
 
 bool InputFile::starts_like_gzip() {
-  return next_is("\x1F\x8B\x08") && !starts_like_safetensors(peek(9));
+  return next_is("\x1F\x8B") && !starts_like_safetensors(peek(9));
 }
 
 size_t InputFile::read_stored(void* out, size_t bytes, bool wait) {

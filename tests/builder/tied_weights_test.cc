@@ -13,7 +13,9 @@ struct TiedHead : nn::Module {
   explicit TiedHead(Builder& b)
       : embedding(add("embedding", nn::Embedding(b, 3, 2))),
         head(parameter("head", embedding.weight)) {}
-  Var forward(const Var& ids) const override { return mat_mul(embedding(ids), transpose(head)); }
+  Var forward(const Var& ids) const override {
+    return apply("matmul", {embedding(ids), transpose(head)});
+  }
 
   nn::Embedding embedding;
   Var head;

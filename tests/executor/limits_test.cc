@@ -183,7 +183,7 @@ TEST(Limits, TheManualStatesEachAsItIs) {
       {"Blocking kernels at once", kBlockingThreads},
       {"Stack of a kernel", kStackBytes},
       {"Events in a trace", kTraceEvents},
-      {"Snapshot, without its tensors of numbers", kSnapshotStateBytes},
+      {"Snapshot, without the elements of its tensors", kSnapshotStateBytes},
       {"Size, stride, dilation or padding of a window", kWindowSize},
       {"Parts of a `split`", kSplitParts},
       {"Workers of one `map` stage", kStageWorkers},
@@ -197,7 +197,7 @@ TEST(Limits, TheManualStatesEachAsItIs) {
       {"A path", kPathBytes},
       {"A message between ranks, without its large tensors of numbers", kRankMessageBytes},
       {"Unzipped size up to which any expansion is allowed", kGzipFreeBytes},
-      {"Expansion of a larger gzipped file, as a factor", kGzipExpansion},
+      {"Expansion of a larger gzipped or `.npz` file, as a factor", kGzipExpansion},
   };
   const std::string manual = file_bytes(SLUICE_SOURCE_DIR "/docs/limits.md");
   for (const auto& [what, value] : rows) {

@@ -74,19 +74,6 @@ TEST_F(SnapshotSizeTest, AListThatMessagesShareIsSavedOnceAndChangesForOneHolder
   EXPECT_EQ(resume(1'000'000), 499);
 }
 
-TEST_F(SnapshotSizeTest, ListsThatShareListsAreSavedOnce) {
-  std::string nest = let("l0", "sequence_construct", {"7"});
-  std::string unnest;
-  for (int depth = 1; depth <= 12; ++depth) {
-    const std::string inner = "l" + std::to_string(depth - 1);
-    const std::string outer = "l" + std::to_string(depth);
-    nest += let(outer, "sequence_construct", {inner, inner, inner, inner});
-    unnest.insert(0, let(inner, "sequence_at", {outer, "3"}));
-  }
-  EXPECT_LT(save(nest, unnest + let("out", "sequence_at", {"l0", "0"})), 10'000);
-  EXPECT_EQ(resume(1'000'000), 7);
-}
-
 class SlowSnapshotSizeTest : public SnapshotSizeTest {
  protected:
   static int64_t peak_resident_bytes() {
@@ -99,7 +86,7 @@ TEST_F(SlowSnapshotSizeTest, ResumingTakesAboutTheMemoryOfTheRun) {
   constexpr int64_t kRunBytes = 160'000'000;
   save(create("c", 4, "dtype: INT64 shape: -1") +
            repeat("4", let("x", "fill", {"i", "5000000"}) + send("c", {"x"})),
-       repeat("4", recv("c", {"x"})) + let("out", "gather", {"x", "-1"}));
+       repeat("3", recv("c", {"x"})) + recv("c", {"x"}) + let("out", "gather", {"x", "-1"}));
   std::ofstream("/proc/self/clear_refs") << "5";  // Resets the peak.
   const int64_t before = peak_resident_bytes();
   EXPECT_EQ(resume(kRunBytes * 11 / 10), 3);

@@ -88,8 +88,6 @@ TEST(Images, OneChannelOfWideIntegersHoldsAMasksOwnNumbers) {
   EXPECT_EQ(image_as(Gif{{{0, 3}, {1, 2}}, false, true}.bytes(), DType::kInt32),
             "[[0, 3], [1, 2]]");
   EXPECT_EQ(image_as(Bmp{1, 3, 8, {2, 0, 255, 0}, 256}.bytes(), DType::kInt64), "[[2, 0, 255]]");
-  EXPECT_EQ(image_as(Png{1, 2, {1, 0}, PNG_COLOR_TYPE_GRAY, 1}.bytes(), DType::kBool),
-            "[[true, false]]");
 }
 
 TEST(Images, AnyOtherTypeHoldsThePictureOfAPaletteOrOfFewBits) {

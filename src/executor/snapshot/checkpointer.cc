@@ -133,6 +133,8 @@ runtime::Time Checkpointer::advance(runtime::Worker*& worker, runtime::Scope& ro
   // A request comes without a wake-up, so it is looked for this often.
   constexpr runtime::Time kIdleLook = 20'000'000;
   constexpr runtime::Time kHoldingLook = 200'000;
+  // Longer than a simulation may prefer a timer to a ready block, or blocks could starve there.
+  constexpr runtime::Time kSlowestHoldingLook = 50'000'000;
   runtime::Scheduler& scheduler = worker->scheduler();
   const runtime::Time now = scheduler.now();
   if (!due_) due_ = every_ ? runtime::after_ms(now, every_->count() * 1000) : runtime::kNever;
@@ -153,7 +155,7 @@ runtime::Time Checkpointer::advance(runtime::Worker*& worker, runtime::Scope& ro
     if (!last && (snapshot || !trouble.empty())) release(*worker, root);
   });
   if (!snapshot && trouble.empty())
-    return now + std::clamp((now - *holding_since_) / 4, kHoldingLook, kIdleLook);
+    return now + std::clamp((now - *holding_since_) / 4, kHoldingLook, kSlowestHoldingLook);
   const double paused_ms = static_cast<double>(scheduler.now() - *holding_since_) / 1e6;
 
   if (snapshot) trouble = write(worker, *snapshot);

@@ -82,10 +82,10 @@ TEST(OnnxRuntimeTest, ResizeRepeatsTheRoundingOfPaddleOrOfOnnxRuntime) {
   };
   for (const Row& row : std::vector<Row>{
            {"half_pixel", "round_prefer_floor", "sizes", 4, 14, 10, 3, 2},
-           {"pytorch_half_pixel", "round_prefer_ceil", "scales", 6, 1.7, 8, 4, 5},
+           {"pytorch_half_pixel", "round_prefer_ceil", "scales", 6, 1.7F, 8, 4, 5},
            {"align_corners", "round_prefer_ceil", "sizes", 14, 23, 11, 6, 7},
            {"asymmetric", "floor", "sizes", 14, 2, 1, 7, 6},
-           {"asymmetric", "floor", "scales", 11, 1.7, 17, 9, 10},
+           {"asymmetric", "floor", "scales", 11, 1.7F, 17, 9, 10},
        }) {
     Attributes how{{"coordinate_transformation_mode", row.mapping},
                    {"nearest_mode", row.rounding},
