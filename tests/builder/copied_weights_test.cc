@@ -62,8 +62,14 @@ TEST_P(CopyBeforeALoop, IsAConstantInInnerLoopsAndBranches) {
 TEST_P(CopyBeforeALoop, DoesNotTrainTheWeightByItself) {
   const Var anchor = b.var(w);
   b.repeat(3, [&] { descend(anchor * anchor); });
-  descend(anchor * anchor);
   EXPECT_TRUE(end_near({w}, {1}));
+}
+
+TEST_P(CopyBeforeALoop, StaysAConstantAfterALoopThatTrainedTheWeight) {
+  const Var anchor = b.var(w);
+  b.repeat(3, [&] { descend(anchored_loss(w, anchor)); });
+  descend(anchor * anchor);
+  EXPECT_TRUE(end_near({w}, {1.784F}));
 }
 
 INSTANTIATE_TEST_SUITE_P(Steps, CopyBeforeALoop,
