@@ -148,13 +148,14 @@ void serve_sparse_rows(Job& job, const std::string& file) {
 }
 
 // The file must hold just the results of that group.
-void expect_group_near(const std::string& file, const std::string& group, const Results& expected) {
+void expect_group_near(const std::string& file, const std::string& group, const Results& expected,
+                       double tolerance = 1e-5) {
   const NamedTensors found = load_group(file);
   EXPECT_EQ(std::ssize(found), std::ranges::count_if(expected, [&](const auto& result) {
               return result.first.starts_with(group + ".");
             }));
   for (const auto& [name, tensor] : found) {
-    EXPECT_TRUE(is_near(tensor, expected[group + "." + name].tensor())) << name;
+    EXPECT_TRUE(is_near(tensor, expected[group + "." + name].tensor(), tolerance)) << name;
   }
 }
 
@@ -278,7 +279,8 @@ TEST_F(SlowFashionOnRanks, TenStepsAloneOrOnTwoRanksGiveTheWeightsOfFashionMlp) 
   for (const int ranks : {1, 2}) {
     const Ended ended = ranks == 1 ? sluice(run) : sluice_on_ranks(scratch_, ranks, run);
     ASSERT_EQ(ended.status, 0) << ended.err;
-    expect_group_near(scratch_ / "w.safetensors", "weights", expected);
+    // Adam magnifies the rounding of gradients near zero. This is a twentieth of one step.
+    expect_group_near(scratch_ / "w.safetensors", "weights", expected, 1e-4);
     std::filesystem::remove(scratch_ / "w.safetensors");
   }
 }
