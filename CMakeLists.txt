@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(sluice VERSION 1.0.0 LANGUAGES C CXX
+project(sluice VERSION 1.1.0 LANGUAGES C CXX
         DESCRIPTION "Concurrent dataflow programs over Go-style channels")
 
 option(SLUICE_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})

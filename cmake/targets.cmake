@@ -39,6 +39,11 @@ if(SLUICE_SANITIZE)
   add_link_options(-fsanitize=${SLUICE_SANITIZE})
   add_compile_definitions(SLUICE_ASSERTIONS)
 endif()
+if(SLUICE_SANITIZE MATCHES thread AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  # On seeing this macro, protobuf's headers lay out maps differently from the system's library.
+  # libstdc++ and sluice are told by their own.
+  add_compile_options(-U__SANITIZE_THREAD__ -D_GLIBCXX_TSAN=1 -DSLUICE_TSAN=1)
+endif()
 
 # sluice_layer(NAME DEPENDENCY...): the folder src/NAME as the static library sluice_NAME.
 function(sluice_layer name)

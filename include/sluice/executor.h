@@ -74,6 +74,11 @@ struct CheckpointOptions {
   bool resume = false;
 };
 
+/// The program in the folder's newest complete snapshot, without users' kernels or source lines.
+/// Run it to resume after an upgrade, when the same source builds a slightly different program.
+/// Throws InvalidInput.
+Program saved_program(const std::filesystem::path& folder);
+
 struct RunOptions {
   /// The block to run.
   std::string entry = "main";

@@ -108,7 +108,7 @@ class Kernels {
 };
 
 /// Goes up with every release that plugins must be compiled again for.
-inline constexpr int kPluginInterface = 1;
+inline constexpr int kPluginInterface = 2;
 
 }  // namespace sluice
 

@@ -50,7 +50,11 @@ std::vector<Tensor> read_named(const InputFile& input, GroupReader& reader,
   for (const std::string& name : names) {
     const std::string source = reader.stored_name(name);
     if (!std::ranges::binary_search(stored, source)) {
-      input.refuse(fmt::format("no tensor {}{}", quote(name), suggest(name, stored)));
+      const auto prefixed = std::ranges::find_if(
+          stored, [&](const std::string& other) { return other.ends_with("." + name); });
+      input.refuse(fmt::format(
+          "no tensor {}{}", quote(name),
+          prefixed == stored.end() ? suggest(name, stored) : "; the file has " + quote(*prefixed)));
     }
     if (places.emplace(source, distinct.size()).second) distinct.push_back(source);
   }

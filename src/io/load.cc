@@ -36,9 +36,12 @@ Tensor read_csv_tensor(InputFile input, const LoadOptions& options, const std::s
     selection.names = {variable};
   }
   const Tensor matrix = reader.read({&selection, 1}, csv::kAllRows)[0];
-  // Any line of words passes for the header of one empty column.
-  if (matrix.shape() == Shape{0, 1} && !selection.names && !options.csv.header &&
-      !format_by_name(reader.input().name())) {
+  // Any line of words passes for a header, which would give an empty tensor.
+  const bool may_want_text = type.dtype() == DType::kUint8 || type.dtype() == DType::kString;
+  const bool has_columns = selection.names || matrix.shape()[1] > 1;
+  const bool is_called_a_table =
+      format_by_name(reader.input().name()) || options.csv.header || !options.names.empty();
+  if (matrix.shape()[0] == 0 && !is_called_a_table && (may_want_text || !has_columns)) {
     reader.input().refuse(
         "this is one line of text, not a table; the kernel read_file gives a file's bytes, and "
         "the option header says whether the line names a column or is a row");
@@ -85,7 +88,7 @@ std::vector<Tensor> read_csv_members(InputFile input, std::span<const Member> me
   for (const Member& member : members) {
     if (member.type.shape().rank() < 2) expected.push_back(member.name);
   }
-  reader.layout(expected);
+  reader.layout({expected});
   std::vector<csv::Selection> selections;
   for (const Member& member : members) {
     selections.push_back({member_columns(member, reader), member.type.dtype()});

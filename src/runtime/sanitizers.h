@@ -8,7 +8,9 @@
 #define SLUICE_TSAN __has_feature(thread_sanitizer)
 #else
 #define SLUICE_ASAN __SANITIZE_ADDRESS__
+#ifndef SLUICE_TSAN
 #define SLUICE_TSAN __SANITIZE_THREAD__
+#endif
 #endif
 
 #if SLUICE_ASAN

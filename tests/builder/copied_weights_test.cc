@@ -147,6 +147,39 @@ TEST(ComputedParameter, TrainsWhatItIsComputedFrom) {
   EXPECT_TRUE(end_near(gradients(layer(b.constant(5.0)), {logarithm}), {10}));
 }
 
+TEST(ComputedParameter, MayBeItsOwnEarlierValuePlusWhatIsTrained) {
+  Builder b;
+  const Gain layer(b, 1);
+  const Var base = b.var(layer.weight), change = b.var(0.0);
+  const optim::Sgd sgd({change}, {.rate = 0.1});
+  b.repeat(100, [&] {
+    layer.weight.assign(base + change);
+    sgd.minimize(pow(layer(b.constant(1.0)) - 3, 2));
+  });
+  EXPECT_TRUE(end_near({change}, {2}));
+}
+
+TEST(ComputedParameter, MayBeAStepOfDescentThatIsItselfDifferentiated) {
+  Builder b;
+  const Gain first(b, 2), second(b, 3);
+  const Var rate = b.var(0.5);
+  const Var inner = first(second.weight);
+  first.weight.assign(first.weight - rate * gradients(inner * inner, {first.weight})[0]);
+  EXPECT_TRUE(end_near(gradients(first.weight * 1, {rate}), {-36}));
+}
+
+TEST(ComputedParameter, OfAModuleMadeInALoopTrainsItsInitialValue) {
+  struct Given : nn::Module {
+    explicit Given(const Var& initial) : weight(parameter("weight", initial)) {}
+    Var forward(const Var& x) const override { return weight * x; }
+    Var weight;
+  };
+  Builder b;
+  const Var h = b.var(2.0), inside = b.var(0.0), x = b.constant(5.0);
+  b.repeat(1, [&] { inside.assign(gradients(Given(h * 2)(x), {h})[0]); });
+  EXPECT_TRUE(end_near({inside, gradients(Given(h * 2)(x), {h})[0]}, {10, 0}));
+}
+
 TEST(GradientRefusals, SayHowToGoOnTrainingAndNeverAdviseStoppingTheGradient) {
   using Forward = std::function<Var(Builder&, const Var&)>;
   const auto expect_advice = [](const char* advice, const Forward& forward) {

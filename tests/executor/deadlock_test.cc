@@ -1,4 +1,7 @@
+#include <unistd.h>
+
 #include "executor/fixture.h"
+#include "sluice/kernels.h"
 
 namespace sluice::text {
 namespace {
@@ -67,10 +70,17 @@ TEST(StuckBlocksTest, ALeakIsWarnedOfOnceUnlessACancellingScopeWillCollectIt) {
   Executor executor({.workers = 2});
   const std::string others = kWait + block("collected", param("c", kInts) + recv("c", {}));
   testing::internal::CaptureStderr();
-  // Each sleep lets the run's own timer, which is due no later, fire first.
-  executor.run(program(create("c") + go("wait", {"c"}) +
-                           scope(go("collected", {"c"}) + repeat("60", sleep("1")), true),
-                       others));
+  Kernels kernels;
+  kernels.add("is_quiet", [] { return ::lseek(STDERR_FILENO, 0, SEEK_CUR) == 0; });
+  const std::string until_warned =
+      set("quiet", "true") +
+      op("while_loop", R"(cond: "quiet" )" + sleep("1") + let("quiet", "is_quiet", {}));
+  // The sleeps after that give later searches the chance to warn again.
+  executor.run(
+      program(create("c") + go("wait", {"c"}) +
+                  scope(go("collected", {"c"}) + until_warned + repeat("100", sleep("1")), true),
+              others)
+          .with_kernels(kernels));
   const std::string warnings = testing::internal::GetCapturedStderr();
   EXPECT_EQ(warnings.find("warning: 1 block can never go on"), 0) << warnings;
   EXPECT_EQ(std::ranges::count(warnings, '\n'), 2) << warnings;

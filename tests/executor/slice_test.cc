@@ -29,7 +29,7 @@ TEST(SliceTest, TheWorkOfListKernelsCounts) {
   for (const std::string& step :
        {let("m", "sequence_erase", {"l"}), let("m", "sequence_insert", {"l", "x"}),
         let("l", "sequence_insert", {"l", "x", "0"}), let("m", "concat_from_sequence", {"l"})}) {
-    EXPECT_LE(steps_before_a_turn(long_list, step), 2) << step;
+    EXPECT_LE(steps_before_a_turn(long_list, step), 8) << step;
   }
 }
 

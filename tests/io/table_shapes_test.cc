@@ -34,13 +34,14 @@ TEST_F(TableShapes, AQuoteThatMaySwallowRowsIsReportedAndTheOptionSettlesIt) {
     EXPECT_EQ(loaded(text, {.names = {"n"}, .csv = {.quotes = true}}),
               "FLOAT64[3, 1] [[1], [3], [4]]");
   }
+  EXPECT_TRUE(says(loaded("n\tline\n1\t\"Go\n2\thome\"\n", {.names = {"n"}}), "cannot tell"));
   EXPECT_EQ(loaded("line\tn\nsaid\t1\n\"two\nlines\"\t2\n", {.names = {"n"}}),
             "FLOAT64[2, 1] [[1], [2]]");
 }
 
 TEST_F(TableShapes, AStrayQuoteNamesTheOptionThatMakesItText) {
   for (const char* text : {"line\tn\n\"No\" he said\t1\n", "line\tn\n\"No\t1\n"}) {
-    EXPECT_TRUE(says(loaded(text, {.names = {"n"}}), "turn the option quotes off"));
+    EXPECT_TRUE(says(loaded(text, {.names = {"n"}}), "set the option quotes to no"));
     EXPECT_EQ(loaded(text, {.names = {"n"}, .csv = {.quotes = false}}), "FLOAT64[1, 1] [[1]]");
   }
 }
@@ -65,7 +66,12 @@ TEST_F(TableShapes, QuotedEmptyCellsAmongNumbersAreABlankLine) {
 
 TEST_F(TableShapes, ALineOfTextIsNotAnEmptyTable) {
   const LoadOptions bytes{Type(DType::kUint8, {-1})};
-  EXPECT_TRUE(says(loaded("good morning\n", bytes, "a.txt"), "one line of text, not a table"));
+  for (const char* text : {"good morning\n", "x marks it", "Dear sir, x\n", "x\n"}) {
+    const std::string file = scratch_.write("a.txt", text);
+    EXPECT_TRUE(says(outcome_of([&] { return read_tensor(InputFile(file), bytes, "x"); }),
+                     "one line of text, not a table"));
+  }
+  EXPECT_EQ(loaded("x,y\n", {}, "a.txt"), "FLOAT64[0, 2] []");
   EXPECT_EQ(loaded("count\n", bytes), "UINT8[0] []");
   EXPECT_EQ(loaded("count\n7\n", bytes, "a.txt"), "UINT8[1] [7]");
 }
@@ -89,6 +95,9 @@ TEST_F(TableShapes, SpacesSeparateNothingUnlessThatIsPlain) {
                    "set the option aligned, or else save it without thousands separators"));
   EXPECT_EQ(loaded("1 250\n12 500\n", {.csv = {.aligned = true}}),
             "FLOAT64[2, 2] [[1, 250], [12, 500]]");
+  EXPECT_EQ(loaded("1 May 2020\n", {.type = texts_, .csv = {.header = false}, .positions = {0}}),
+            R"(STRING[1] ["1 May 2020"])");
+  EXPECT_TRUE(says(loaded("0.5  1\t\"fir\"\n", {.positions = {0}}), "set the option aligned"));
   const std::string mixed = "0.5  1\t2\n1.5  3\t4\n";
   EXPECT_TRUE(loaded(mixed).ends_with("set the option aligned")) << loaded(mixed);
   EXPECT_EQ(loaded(mixed, {.csv = {.aligned = true}}), "FLOAT64[2, 3] [[0.5, 1, 2], [1.5, 3, 4]]");
@@ -106,6 +115,14 @@ TEST_F(TableShapes, ColumnsArePickedByPosition) {
   EXPECT_TRUE(says(loaded(text, {.drop_positions = {-4}}), "no column at position -4"));
   EXPECT_TRUE(says(loaded(text, {.names = {"a"}, .positions = {0}}), "in one way"));
   EXPECT_TRUE(says(loaded(text, {.positions = {0}}, "a.npy"), "only CSV files"));
+}
+
+TEST_F(TableShapes, AHeaderThatNamesColumnsByNumbersIsNotPickedFromAsARow) {
+  for (const char* text : {"id,0,1\n7,5,9\n", ",0,1\n0,5,9\n", "land,2019,2020\nChad,5,9\n"}) {
+    EXPECT_TRUE(says(loaded(text, {.drop_positions = {0}}), "line 1: cannot tell")) << text;
+    EXPECT_EQ(loaded(text, {.csv = {.header = true}, .drop_positions = {0}}),
+              "FLOAT64[1, 2] [[5, 9]]");
+  }
 }
 
 TEST_F(TableShapes, AColumnOfTextReadAsNumbersIsCalledThat) {

@@ -136,6 +136,11 @@ TEST_F(FileKernels, ATableWithoutNamesIsReadByPosition) {
                    "STRING names or INT64 positions"));
 }
 
+TEST_F(FileKernels, TheNameOfAnOnlyColumnKeepsItsSpaces) {
+  EXPECT_EQ(gives("csv_columns", {scratch_.write("a.csv", "post code\n114 55\n")}),
+            R"(STRING[1] ["post code"])");
+}
+
 TEST_F(FileKernels, OneWrongSizeAmongManyWeightsIsNotBuriedUnderTheirNames) {
   Builder b;
   NamedTensors stored;

@@ -65,6 +65,15 @@ TEST_P(ReleasedTest, ItsSnapshotResumesToItsResults) {
             0);
 }
 
+TEST_P(ReleasedTest, ItsSnapshotResumesWithoutItsProgramFile) {
+  const Scratch folder;
+  EXPECT_THROW(saved_program(folder.folder()), InvalidInput);
+  fs::copy(stored("snapshot-000001.sluice"), folder.folder());
+  EXPECT_EQ(expect_stored_results(saved_program(folder.folder()),
+                                  {.folder = folder.folder(), .resume = true}),
+            0);
+}
+
 TEST_P(ReleasedTest, ItsSourceBuildsAProgramWithTheSameResults) {
   EXPECT_EQ(expect_stored_results(GetParam().job.build()), 1);
 }

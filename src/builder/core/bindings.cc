@@ -192,7 +192,7 @@ void Draft::store(ir::Variable* target, const Operand& value, Origin origin, ir:
   // A target network follows another by copies or averages, and must not train it. A parameter
   // that is computed afresh, as in weight normalization, must train what it is computed from.
   if (flow == ir::Flow::kThrough && target->parameter &&
-      (in.variable->parameter || updates_parameter(*target, {in.variable}))) {
+      (in.variable->parameter || averages_parameters(*target, {in.variable}))) {
     flow = ir::Flow::kStopped;
   }
   if (widen(in.variable->type, target->type) == target->type) {
@@ -230,8 +230,10 @@ void Draft::apply_to(const std::vector<Var>& out, std::string_view kernel,
                                counted(op.out.size(), "result"), out.size()));
   }
   const auto is_tensor = [](const ir::Variable* variable) { return variable->type.is_tensor(); };
-  const auto is_updated = [&](const ir::Variable* v) { return updates_parameter(*v, reads(op)); };
-  if (kernels->kernel(kernel).gradient ? std::ranges::all_of(targets, is_updated)
+  const auto is_averaged = [&](const ir::Variable* v) {
+    return averages_parameters(*v, reads(op));
+  };
+  if (kernels->kernel(kernel).gradient ? std::ranges::all_of(targets, is_averaged)
                                        : std::ranges::all_of(targets, is_tensor)) {
     op.flow = ir::Flow::kStopped;
   }

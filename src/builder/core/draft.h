@@ -187,8 +187,10 @@ class detail::Draft final : public Emitter, public std::enable_shared_from_this<
   ir::Variable* writable(const Var& var, Origin origin);
   // Comes before each write. Refuses one that a gradient has relied on not happening.
   void note_write(ir::Variable& variable, Origin origin);
-  // Whether the target is a module's parameter, and `from` are computed from its present value.
-  bool updates_parameter(const ir::Variable& target, const std::vector<ir::Variable*>& from) const;
+  // Whether the target is a module's parameter, and `from` are arithmetic on nothing but it, other
+  // parameters and scalars, as in a running average.
+  bool averages_parameters(const ir::Variable& target,
+                           const std::vector<ir::Variable*>& from) const;
   // The innermost open loop that began after `since` and has used the variable.
   ir::Region* loop_using(const ir::Variable& variable, int64_t since) const;
   void detach_copies(const Var& target, Origin origin);

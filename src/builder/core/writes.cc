@@ -6,6 +6,15 @@
 #include "builder/core/draft.h"
 
 namespace sluice {
+namespace {
+
+// Written by the user, and not by a backward pass.
+bool is_arithmetic(const ir::Op& op) {
+  const bool mixes = op.text == "add" || op.text == "sub" || op.text == "mul" || op.text == "div";
+  return op.kind == ir::Kind::kKernel && mixes && !op.speculative;
+}
+
+}  // namespace
 
 void Draft::expect_write(const ir::Variable& variable) {
   // The loops around a go body do not see what it writes.
@@ -44,20 +53,22 @@ void Draft::note_write(ir::Variable& variable, Origin origin) {
   variable.stays_zero = false;
 }
 
-bool Draft::updates_parameter(const ir::Variable& target,
-                              const std::vector<ir::Variable*>& from) const {
+bool Draft::averages_parameters(const ir::Variable& target,
+                                const std::vector<ir::Variable*>& from) const {
   if (!target.parameter) return false;
-  std::set<const ir::Variable*> sources(from.begin(), from.end());
+  std::set<const ir::Variable*> terms(from.begin(), from.end());
   for (const ir::Region* r = current_; r != nullptr; r = r->parent) {
     for (const ir::Op& op : std::views::reverse(*r->ops)) {
-      if (sources.contains(&target)) return true;
-      size_t found = 0;
-      for (const ir::Variable* out : op.out) found += out->parameter ? 0 : sources.erase(out);
-      if (found == 0) continue;
-      for (const ir::Variable* source : reads(op)) sources.insert(source);
+      if (!is_arithmetic(op) || op.out[0]->declared || terms.erase(op.out[0]) == 0) continue;
+      for (const ir::Variable* term : reads(op)) terms.insert(term);
     }
   }
-  return sources.contains(&target);
+  const auto is_parameter = [](const ir::Variable* term) { return term->parameter; };
+  const auto is_weight_or_share = [](const ir::Variable* term) {
+    return term->parameter || term->type.is_scalar();
+  };
+  return terms.contains(&target) && std::ranges::count_if(terms, is_parameter) > 1 &&
+         std::ranges::all_of(terms, is_weight_or_share);
 }
 
 }  // namespace sluice

@@ -8,6 +8,16 @@
 
 namespace sluice::nn {
 
+namespace {
+
+bool is_in_loop(Builder& b) {
+  const ir::Region* region = &Draft::of(b).region();
+  while (region != nullptr && region->role != ir::Region::Role::kLoop) region = region->parent;
+  return region != nullptr;
+}
+
+}  // namespace
+
 struct Module::Members {
   struct Member {
     std::string name;
@@ -75,7 +85,9 @@ Var Module::parameter(std::string_view name, const Var& initial, Origin origin) 
 }
 
 Var Module::buffer(std::string_view name, const Var& initial, Origin origin) {
-  const Var var = initial.builder().var({stop_gradient(initial, origin), origin});
+  // A module that is made anew on each turn of a loop is a function of its initial values.
+  Builder& b = initial.builder();
+  const Var var = b.var({is_in_loop(b) ? initial : stop_gradient(initial, origin), origin});
   members_->add({std::string(name), var, false, nullptr}, origin);
   return var.named(name);
 }

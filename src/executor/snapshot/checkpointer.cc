@@ -82,7 +82,11 @@ void Checkpointer::check_same_run(const proto::Snapshot& saved, uint64_t given_s
   const auto program_digest = [](const proto::Snapshot& snapshot) {
     return hash128(encode(snapshot.program(), Program::Format::kBinary), 0);
   };
-  if (program_digest(saved) != program_digest(header_)) fail("it was made by another program");
+  if (program_digest(saved) != program_digest(header_)) {
+    fail(
+        "it was made by another program; if another release of sluice built it from the same "
+        "source, resume the saved_program() of its folder");
+  }
   if (saved.entry() != header_.entry()) fail("it is of a run of block {}", quote(saved.entry()));
   if (given_seed != 0 && given_seed != saved.seed()) fail("its seed was {}", saved.seed());
   const Plan& plan = run_.plan();

@@ -50,6 +50,20 @@ bool may_be_grouped(std::string_view text) {
          (text[mark] == '.' || text[mark] == ',') && text.find_last_not_of(kDigits) == mark;
 }
 
+bool has_adjacent_numbers(const Record& row) {
+  auto both_numbers = [](const Cell& a, const Cell& b) {
+    return is_number(a.text) && is_number(b.text);
+  };
+  return std::ranges::adjacent_find(row.cells, both_numbers) != row.cells.end();
+}
+
+bool holds_aligned_numbers(std::string_view text) {
+  if (text.find_first_of(" \t") == std::string_view::npos) return false;
+  Record record;
+  split_record(text, true, {kAligned}, record);
+  return has_adjacent_numbers(record);
+}
+
 bool may_be_grouped_by_spaces(std::string_view text) {
   text = without_sign(trimmed(text));
   size_t at = text.find_first_not_of(kDigits);

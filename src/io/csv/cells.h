@@ -5,6 +5,8 @@
 #include <string>
 #include <string_view>
 
+#include "io/csv/records.h"
+
 namespace sluice::csv {
 
 std::string_view trimmed(std::string_view text);
@@ -20,6 +22,10 @@ bool is_word(std::string_view text);
 
 // Whether its one point or comma could separate thousands, as in "1,234".
 bool may_be_grouped(std::string_view text);
+
+bool has_adjacent_numbers(const Record& row);
+// Whether spaces split it into cells of which two neighbours are numbers.
+bool holds_aligned_numbers(std::string_view text);
 
 // Whether its spaces could separate thousands, as in "1 234 567.5".
 bool may_be_grouped_by_spaces(std::string_view text);

@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "io/csv/cells.h"
 #include "io/csv/records.h"
+#include "io/number.h"
 #include "io/utf8.h"
 
 namespace sluice::csv {
@@ -112,16 +113,16 @@ bool is_aligned(const Source& source, const Sample& aligned, const Sample& separ
                 bool only_text) {
   if (aligned.rows.empty() || separated.named_row) return false;
   if (aligned.agreeing <= 2 * separated.agreeing) return false;
-  if (aligned.named_row) return aligned.rows[*aligned.named_row].cells.size() == aligned.width;
-  auto has_numbers = [](const Record& row) {
-    return std::ranges::count_if(row.cells, is_number, &Cell::text) >= 2;
-  };
-  if (only_text || !has_numbers(aligned.rows.back())) return false;
+  if (aligned.named_row) {
+    return aligned.rows.size() > 1 &&
+           aligned.rows[*aligned.named_row].cells.size() == aligned.width;
+  }
+  if (only_text || !has_adjacent_numbers(aligned.rows.back())) return false;
   size_t rows_of_numbers = 0;
   bool may_be_thousands = true;
   for (size_t i = 0; i < aligned.rows.size(); ++i) {
     const Record& row = aligned.rows[i];
-    if (!has_numbers(row)) continue;
+    if (!has_adjacent_numbers(row)) continue;
     ++rows_of_numbers;
     const std::string_view line = source.text.substr(aligned.ends[i] - row.bytes, row.bytes);
     may_be_thousands &= may_be_grouped_by_spaces(line.substr(0, line.find_first_of("\r\n")));
@@ -157,6 +158,30 @@ bool may_be_column_numbers(const Sample& sample) {
       sample.rows[1].cells, [](const Cell& cell) { return cell.text.find('.') != cell.text.npos; });
 }
 
+// Whether the cells after the first count up in ones, as years or pandas' column numbers do.
+bool counts_up(const Record& row) {
+  int64_t first = 0;
+  if (row.cells.size() < 3 || parse_value(row.cells[1].text, first) != Parsed::kOk) return false;
+  for (size_t i = 1; i < row.cells.size(); ++i) {
+    if (row.cells[i].text != std::to_string(static_cast<uint64_t>(first) + i - 1)) return false;
+  }
+  return true;
+}
+
+// Such as "0,1,label" above numbers, or "country,2019,2020".
+bool may_name_columns_by_numbers(const Sample& sample, size_t index) {
+  if (index + 1 == sample.rows.size()) return false;
+  const Record& row = sample.rows[index];
+  const auto below = std::span(sample.rows).subspan(index + 1);
+  for (size_t i = 0; i < row.cells.size(); ++i) {
+    auto has_number = [i](const Record& other) {
+      return i < other.cells.size() && is_number(other.cells[i].text);
+    };
+    if (is_word(row.cells[i].text) && std::ranges::all_of(below, has_number)) return true;
+  }
+  return !is_number(row.cells[0].text) && counts_up(row) && !counts_up(below[0]);
+}
+
 // The first row that is as wide as the table; a title is narrower, or padded with empty cells.
 size_t first_full_row(const Sample& sample) {
   size_t used = 0;
@@ -168,19 +193,23 @@ size_t first_full_row(const Sample& sample) {
   return full == sample.rows.end() ? 0 : full - sample.rows.begin();
 }
 
-std::optional<size_t> find_header(const Sample& sample, std::optional<bool> header, bool by_name) {
+std::optional<size_t> find_header(const Sample& sample, std::optional<bool> header,
+                                  const Expectation& expected) {
   if (header == false) return {};
   if (sample.named_row) return sample.named_row;
   const size_t full = first_full_row(sample);
   const Record& first = sample.rows[0];
   if (stands_out(sample, full)) return full;
-  if (header == true || by_name) {
+  if (header == true || !expected.names.empty()) {
     // Among rows of text, a short first row may be the damaged header or the title alike.
     const bool titled = first.used() == 1 && holds_only_names(sample.rows[full]);
     return titled ? full : 0;
   }
   if (first.cells.size() == sample.width && stands_out(sample, 0)) return 0;
-  if (holds_only_names(sample.rows[full]) || may_be_column_numbers(sample)) {
+  const bool may_be_names =
+      holds_only_names(sample.rows[full]) && !any_cell(sample.rows[full], holds_aligned_numbers);
+  if (may_be_names || may_be_column_numbers(sample) ||
+      (expected.by_position && may_name_columns_by_numbers(sample, full))) {
     fail("line {}: cannot tell whether this is a header or data; set the option header",
          sample.rows[full].line);
   }
@@ -256,10 +285,14 @@ void note_content(const Record* header, std::span<const Record> rows, Finding& f
   const bool marks_text =
       header != nullptr && !all_quoted(*header) && std::ranges::all_of(rows, all_quoted);
   found.layout.holds_only_text = marks_text || std::ranges::none_of(rows, has_number);
-  found.quotes_all_text = !rows.empty() && std::ranges::none_of(rows, has_bare_text) &&
-                          std::ranges::count_if(rows, [](const Record& row) {
-                            return std::ranges::any_of(row.cells, &Cell::quoted);
-                          }) == std::ssize(rows);
+  // A cell of several lines proves nothing, since stray quotes make those.
+  auto has_quoted_line = [](const Record& row) {
+    return std::ranges::any_of(row.cells, [](const Cell& cell) {
+      return cell.quoted && cell.text.find_first_of("\r\n") == std::string_view::npos;
+    });
+  };
+  found.quotes_all_text =
+      std::ranges::any_of(rows, has_quoted_line) && std::ranges::none_of(rows, has_bare_text);
 }
 
 }  // namespace
@@ -269,7 +302,7 @@ Finding find_layout(std::string_view text, bool is_all, const CsvOptions& option
   Source source{text, is_all, options.quotes.value_or(true)};
   const Sample sample = sample_table(source, options, expected);
   if (sample.rows.empty()) fail("the file is empty: it has neither a header nor a row");
-  const std::optional<size_t> header = find_header(sample, options.header, !expected.names.empty());
+  const std::optional<size_t> header = find_header(sample, options.header, expected);
   const Record& first = sample.rows[header.value_or(0)];
   const auto rows = std::span(sample.rows).subspan(header ? *header + 1 : 0);
 

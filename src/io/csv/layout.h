@@ -24,6 +24,7 @@ struct Layout {
 struct Expectation {
   std::span<const std::string> names;  // That the header should have.
   bool only_text = false;              // Spaces between numbers then separate nothing.
+  bool by_position = false;  // A header's names might then be read as a row, and never fail.
 };
 
 struct Finding {

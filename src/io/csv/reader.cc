@@ -30,12 +30,6 @@ int64_t count_lines(std::string_view text) {
   return std::max(std::ranges::count(text, '\n'), std::ranges::count(text, '\r'));
 }
 
-bool holds_aligned_numbers(std::string_view text) {
-  Record record;
-  split_record(text, true, {kAligned}, record);
-  return std::ranges::count_if(record.cells, is_number, &Cell::text) >= 2;
-}
-
 }  // namespace
 
 // Gathers rows whose number is not known beforehand. It grows in pieces, and frees each as it is
@@ -191,10 +185,10 @@ void Reader::find_table_in_first_rows(const Expectation& expected) {
   find_table(expected);
 }
 
-const Layout& Reader::layout(std::span<const std::string> expected) {
+const Layout& Reader::layout(const Expectation& expected) {
   if (!state_.layout) {
     fill_sample();
-    find_table({expected});
+    find_table(expected);
   }
   return *state_.layout;
 }
@@ -259,7 +253,7 @@ void Reader::check_for_stray_quotes() const {
   }
   input_.refuse(fmt::format(
       "lines {} to {}: cannot tell whether these are rows with quotes in their text, or one row "
-      "with a quoted cell; turn the option quotes off or on",
+      "with a quoted cell; set the option quotes to no or yes",
       record_.line, record_.line + record_.line_ends - 1));
 }
 
@@ -367,16 +361,18 @@ T Reader::value(size_t column) {
 void Reader::find_table_for(std::span<const Selection> selections, int64_t most) {
   std::vector<std::string> names;
   bool only_text = true;
+  bool by_position = false;
   for (const Selection& selection : selections) {
     if (selection.names)
       names.insert(names.end(), selection.names->begin(), selection.names->end());
-    // A position means the same column whatever is read beside it.
-    only_text &=
-        selection.dtype == DType::kString && !selection.positions && selection.dropped.empty();
+    only_text &= selection.dtype == DType::kString;
+    by_position |= selection.positions || !selection.dropped.empty();
   }
-  if (input_.is_pipe() && most < kAllRows) return find_table_in_first_rows({names, only_text});
+  // A position means the same column whatever is read beside it.
+  const Expectation expected{names, only_text && !by_position, by_position};
+  if (input_.is_pipe() && most < kAllRows) return find_table_in_first_rows(expected);
   fill_sample();
-  find_table({names, only_text});
+  find_table(expected);
 }
 
 std::vector<Tensor> Reader::read(std::span<const Selection> selections, int64_t most) {

@@ -37,8 +37,8 @@ class Reader {
   const InputFile& input() const { return input_; }
   const State& state() const { return state_; }
 
-  // The first call finds the table, with the help of names that its header is expected to have.
-  const Layout& layout(std::span<const std::string> expected = {});
+  // The first call finds the table, with the help of what the caller expects of it.
+  const Layout& layout(const Expectation& expected = {});
   // Whether some row near the top has a cell with this name. Only before the table is found.
   bool mentions(const std::string& name);
   // These two only after the table is found. They match names as ColumnIndex does.

@@ -77,13 +77,13 @@ class Splitter {
     }
     if (end == std::string_view::npos) {
       note_flaw(
-          "a quote opens here and never closes; if quotes are plain text in this file, turn the "
-          "option quotes off");
+          "a quote opens here and never closes; if quotes are plain text in this file, set the "
+          "option quotes to no");
     }
     if (!plain_cell().empty()) {
       note_flaw(
           "text follows a closing quote; a quote inside a cell must be doubled, or if quotes are "
-          "plain text in this file, turn the option quotes off");
+          "plain text in this file, set the option quotes to no");
     }
     return {inside, true};
   }

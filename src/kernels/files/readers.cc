@@ -230,7 +230,7 @@ void compute_csv_columns(KernelContext& context) {
   for (int arg = 1; arg < context.arg_count(); ++arg) {
     for (const std::string& name : context.arg(arg).values<std::string>()) left_out.push_back(name);
   }
-  std::vector<std::string> names = reader.layout(left_out).names;
+  std::vector<std::string> names = reader.layout({.names = left_out, .only_text = true}).names;
   for (const std::string& name : left_out) names[reader.column(name)].clear();
   std::erase(names, "");
   context.set(0, text_vector(names));

@@ -60,7 +60,7 @@ struct Pooling {
       fail("kernel_shape must hold a height and a width, each at least 1");
     }
     const EdgeRule edge{attrs.flag("ceil_mode"), attrs.flag("overhang"),
-                        attrs.flag("negative_pads")};
+                        attrs.has("negative_pads") && attrs.flag("negative_pads")};
     slides = slide_window(attrs, in, {taps[0], taps[1]}, edge);
     for (const Slide& slide : slides) {
       if (!edge.overhang && std::max(slide.pad_before, slide.pad_after) >= slide.extent()) {
@@ -229,7 +229,7 @@ void add_pool(Registry& registry, const std::string& name, const char* doc, bool
   std::vector<AttrSpec> attrs = window_attributes();
   attrs.insert(attrs.end(), {{"ceil_mode", AttrKind::kInt, 0},
                              {"overhang", AttrKind::kInt, 0},
-                             {"negative_pads", AttrKind::kInt, 0},
+                             {"negative_pads", AttrKind::kInt},
                              {"output_shape", AttrKind::kInts}});
   if (!max) attrs.push_back({"count_include_pad", AttrKind::kInt, 0});
   registry.add({

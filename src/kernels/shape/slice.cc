@@ -29,7 +29,8 @@ struct AxisSlice {
       return std::clamp(at < 0 ? at + size : at, least, size + least);
     };
     first = bound(start);
-    if (first < 0 && size > 0 && attrs.flag("start_inside")) first = 0;
+    const bool start_inside = attrs.has("start_inside") && attrs.flag("start_inside");
+    if (first < 0 && size > 0 && start_inside) first = 0;
     const int64_t distance = step > 0 ? bound(end) - first : first - bound(end);
     count = distance > 0 ? (distance - 1) / std::abs(step) + 1 : 0;
   }
@@ -97,7 +98,7 @@ void compute_slice_grad(KernelContext& context) {
 void add_box_kernels(Registry& registry) {
   const Arg bounds{"starts_then_ends", Role::kInteger, Count::kMany};
   const std::vector<AttrSpec> attrs{
-      {"axes", AttrKind::kInts}, {"steps", AttrKind::kInts}, {"start_inside", AttrKind::kInt, 0}};
+      {"axes", AttrKind::kInts}, {"steps", AttrKind::kInts}, {"start_inside", AttrKind::kInt}};
   registry.add({
       .name = "slice",
       .doc = "x[start:end:step] on each of `axes`, or on the first axes. Negative bounds count "
