@@ -97,7 +97,8 @@ TEST_F(TableShapes, SpacesSeparateNothingUnlessThatIsPlain) {
             "FLOAT64[2, 2] [[1, 250], [12, 500]]");
   EXPECT_EQ(loaded("1 May 2020\n", {.type = texts_, .csv = {.header = false}, .positions = {0}}),
             R"(STRING[1] ["1 May 2020"])");
-  EXPECT_TRUE(says(loaded("0.5  1\t\"fir\"\n", {.positions = {0}}), "set the option aligned"));
+  EXPECT_TRUE(says(loaded("0.5  1\t\"fir\"\n1.5  2\t\"yew\"\n", {.positions = {0}}),
+                   "set the option aligned"));
   const std::string mixed = "0.5  1\t2\n1.5  3\t4\n";
   EXPECT_TRUE(loaded(mixed).ends_with("set the option aligned")) << loaded(mixed);
   EXPECT_EQ(loaded(mixed, {.csv = {.aligned = true}}), "FLOAT64[2, 3] [[0.5, 1, 2], [1.5, 3, 4]]");

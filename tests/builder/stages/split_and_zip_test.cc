@@ -9,10 +9,10 @@
 namespace sluice::streams {
 namespace {
 
-using MakeStream = std::function<Stream(Builder&)>;
+using StreamMaker = std::function<Stream(Builder&)>;
 
 // The sorted items of a stream, which must be the same in three epochs and under two seeds.
-Ints settled_items(const MakeStream& make) {
+Ints settled_items(const StreamMaker& make) {
   Builder b;
   const Program program = collecting(b, make(b), 3);
   std::set<Ints> seen;
@@ -26,7 +26,7 @@ Ints settled_items(const MakeStream& make) {
 }
 
 // `whole` has the items from 0 to 199. Returns those that are held out.
-Ints expect_a_fifth_held_out(const MakeStream& whole) {
+Ints expect_a_fifth_held_out(const StreamMaker& whole) {
   Ints held_out = settled_items([&](Builder& b) { return whole(b).split(0.2).held_out; });
   Ints all = settled_items([&](Builder& b) { return whole(b).split(0.2).kept; });
   all.insert(all.end(), held_out.begin(), held_out.end());
