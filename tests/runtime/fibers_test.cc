@@ -27,8 +27,8 @@ void fill_gaps_below_this_stack() {
   char* at = top - reinterpret_cast<uintptr_t>(top) % page;
   for (size_t filled = 0; filled < 2 * Fibers::kStackBytes; filled += page, at -= page) {
     // It fails where there is a mapping already.
-    static_cast<void>(mmap(at, page, PROT_READ | PROT_WRITE,
-                           MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0));
+    [[maybe_unused]] const void* mapped = mmap(
+        at, page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0);
   }
 }
 

@@ -45,16 +45,16 @@ Var feed_one_if_given(const Var& weight, const std::string& name, Origin origin)
   constexpr int64_t kNotGiven = std::numeric_limits<int32_t>::min();
   Builder& b = weight.builder();
   const OriginScope scope(b, origin);
-  const Type type = weight.type();
-  Shape open = type.shape(), empty = open;
+  const DType dtype = weight.type().dtype();
+  const bool scalar = weight.type().is_scalar();
+  Shape open = weight.type().shape(), empty = open;
   for (int axis = 0; axis < open.rank(); ++axis) {
     if (axis > 0 && open[axis] >= 0) continue;
     open[axis] = -1;
     empty[axis] = 0;
   }
-  const Var given = b.param(name, {type.dtype(), open},
-                            type.is_scalar() ? kNotGiven : Tensor::zeros(type.dtype(), empty));
-  Var is_given = type.is_scalar() ? given != kNotGiven : sluice::size(given) > 0;
+  const Var given = b.param(name, {dtype, open}, scalar ? kNotGiven : Tensor::zeros(dtype, empty));
+  Var is_given = scalar ? given != kNotGiven : sluice::size(given) > 0;
   b.if_else(is_given, [&] { overwrite(weight, given); });
   return is_given;
 }

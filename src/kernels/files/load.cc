@@ -83,7 +83,8 @@ void compute_load_group(KernelContext& context) {
   int out = 0;
   for (Tensor& tensor : read_members(open_for_kernel(context, context.text(0)), members,
                                      context.attrs().text("group"), {})) {
-    context.set(out, tensor.has_value() ? std::move(tensor) : context.arg(out + 1));
+    if (!tensor.has_value()) tensor = context.arg(out + 1);
+    context.set(out, std::move(tensor));
     ++out;
   }
 }
