@@ -1,6 +1,10 @@
 find_package(Threads REQUIRED)
-find_package(Boost 1.74 REQUIRED COMPONENTS context fiber)
-find_package(Protobuf REQUIRED)
+find_package(Boost 1.74 CONFIG REQUIRED COMPONENTS context fiber)
+# Only protobuf's own package knows which parts of Abseil it needs. Debian has none.
+find_package(Protobuf CONFIG QUIET)
+if(NOT Protobuf_FOUND)
+  find_package(Protobuf MODULE REQUIRED)
+endif()
 find_package(fmt REQUIRED)
 find_package(spdlog REQUIRED)
 find_package(ZLIB REQUIRED)
@@ -27,9 +31,13 @@ find_path(SLUICE_DNNL_INCLUDE_DIR oneapi/dnnl/dnnl.h REQUIRED)
 find_library(SLUICE_DNNL_LIBRARY dnnl REQUIRED)
 add_library(sluice_dnnl INTERFACE IMPORTED)
 target_include_directories(sluice_dnnl INTERFACE ${SLUICE_DNNL_INCLUDE_DIR})
-# sluice sets the thread count of oneDNN's own OpenMP runtime, which Clang's would not be.
-set(SLUICE_DNNL_OPENMP_LIBRARY gomp CACHE STRING "The OpenMP runtime that oneDNN was built with")
-target_link_libraries(sluice_dnnl INTERFACE ${SLUICE_DNNL_LIBRARY} ${SLUICE_DNNL_OPENMP_LIBRARY})
+target_link_libraries(sluice_dnnl INTERFACE ${SLUICE_DNNL_LIBRARY})
+# The file names of oneDNN, and of its OpenMP runtime if it has one.
+execute_process(COMMAND ${CMAKE_OBJDUMP} --private-headers ${SLUICE_DNNL_LIBRARY}
+                OUTPUT_VARIABLE dnnl_headers)
+string(REGEX MATCH "libdnnl\\.so\\.[.0-9]+" SLUICE_DNNL_SONAME
+       "${dnnl_headers}")
+string(REGEX MATCH "lib[gi]?omp5?\\.so[.0-9]*" SLUICE_DNNL_OPENMP "${dnnl_headers}")
 
 if(SLUICE_WITH_MPI)
   find_package(MPI 3 COMPONENTS C)

@@ -52,5 +52,7 @@ function(sluice_layer name)
   target_include_directories(sluice_${name} PUBLIC ${PROJECT_SOURCE_DIR}/include
                                                    ${PROJECT_SOURCE_DIR}/src)
   target_link_libraries(sluice_${name} PUBLIC ${ARGN})
+  set_target_properties(sluice_${name} PROPERTIES CXX_VISIBILITY_PRESET hidden
+                                                  VISIBILITY_INLINES_HIDDEN ON)
   set_property(GLOBAL APPEND PROPERTY SLUICE_LAYERS sluice_${name})
 endfunction()

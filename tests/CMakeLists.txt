@@ -49,8 +49,11 @@ sluice_tests(cli sluice::sluice PNG::PNG JPEG::JPEG nlohmann_json::nlohmann_json
 add_dependencies(cli_test sluice_cli)
 target_compile_definitions(cli_test PRIVATE SLUICE_COMMAND="$<TARGET_FILE:sluice_cli>")
 
+sluice_tests(hosts sluice::sluice)
+add_subdirectory(hosts)
+
 if(TARGET sluice_mpi AND MPIEXEC_EXECUTABLE)
-  sluice_tests(mpi sluice::mpi)
+  sluice_tests(mpi sluice::mpi fmt::fmt)
   add_dependencies(mpi_test sluice_cli)
   target_include_directories(mpi_test PRIVATE ${PROJECT_SOURCE_DIR}/src)
   target_compile_definitions(mpi_test PRIVATE SLUICE_COMMAND="$<TARGET_FILE:sluice_cli>"
@@ -62,7 +65,7 @@ if(SLUICE_INSTALL)
 endif()
 
 if(SLUICE_BUILD_EXAMPLES)
-  sluice_tests(programs sluice::sluice)
+  sluice_tests(programs sluice::sluice fmt::fmt)
   if(TARGET programs_test)
     add_dependencies(programs_test examples)
     target_include_directories(programs_test PRIVATE ${PROJECT_SOURCE_DIR}/src)

@@ -3,6 +3,7 @@ file(GLOB sources CONFIGURE_DEPENDS cli/*.cc)
 add_executable(sluice_cli ${sources})
 target_link_libraries(sluice_cli PRIVATE sluice::sluice CLI11::CLI11 nlohmann_json::nlohmann_json
                                          Threads::Threads)
+target_link_options(sluice_cli PRIVATE LINKER:--export-dynamic-symbol=sluice_is_the_command)
 add_executable(sluice::cli ALIAS sluice_cli)
 if(TARGET sluice_mpi)
   add_dependencies(sluice_cli sluice_mpi)

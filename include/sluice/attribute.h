@@ -11,6 +11,7 @@
 
 #include "sluice/type.h"
 
+#pragma GCC visibility push(default)
 namespace sluice {
 
 /// A kernel's setting that is fixed in the program. At most one of its fields is set; a single
@@ -37,3 +38,4 @@ struct Attribute {
 using Attributes = std::map<std::string, Attribute, std::less<>>;
 
 }  // namespace sluice
+#pragma GCC visibility pop

@@ -9,6 +9,7 @@
 
 #include "sluice/var.h"
 
+#pragma GCC visibility push(default)
 namespace sluice {
 
 /// The gradient of a float scalar with respect to each of `inputs`, which are float tensors; zeros
@@ -41,3 +42,4 @@ class BackwardPass {
 };
 
 }  // namespace sluice
+#pragma GCC visibility pop

@@ -6,6 +6,7 @@
 
 #include "sluice/builder.h"
 
+#pragma GCC visibility push(default)
 namespace sluice {
 
 struct ServeOptions {
@@ -41,3 +42,4 @@ std::vector<Var> ask(const Var& requests, const std::vector<Operand>& inputs, Or
 Attempt try_ask(const Var& requests, const std::vector<Operand>& inputs, Origin origin = {});
 
 }  // namespace sluice
+#pragma GCC visibility pop

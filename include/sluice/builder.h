@@ -16,6 +16,7 @@
 #include "sluice/tensor.h"
 #include "sluice/var.h"
 
+#pragma GCC visibility push(default)
 namespace sluice {
 
 namespace detail {
@@ -236,3 +237,4 @@ class OriginScope {
 };
 
 }  // namespace sluice
+#pragma GCC visibility pop

@@ -7,6 +7,7 @@
 
 #include "sluice/value.h"
 
+#pragma GCC visibility push(default)
 namespace sluice {
 
 /// The host's handle on a channel: pass it as a feed or inside a message, and use it from any
@@ -52,3 +53,4 @@ class Channel {
 };
 
 }  // namespace sluice
+#pragma GCC visibility pop

@@ -3,6 +3,7 @@
 #include <exception>
 #include <memory>
 
+#pragma GCC visibility push(default)
 namespace sluice {
 
 namespace detail {
@@ -37,3 +38,4 @@ class Communicator {
 };
 
 }  // namespace sluice
+#pragma GCC visibility pop

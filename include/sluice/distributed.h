@@ -7,6 +7,7 @@
 
 #include "sluice/builder.h"
 
+#pragma GCC visibility push(default)
 namespace sluice {
 
 /// INT64 scalars: this process's rank, from 0, and how many there are.
@@ -59,3 +60,4 @@ std::vector<Var> all_gather(std::string_view name, const std::vector<Var>& xs, O
 void barrier(Builder& b, std::string_view name, Origin origin = {});
 
 }  // namespace sluice
+#pragma GCC visibility pop

@@ -4,7 +4,9 @@
 #include "sluice/tensor.h"
 
 struct DLManagedTensor;
+struct DLManagedTensorVersioned;
 
+#pragma GCC visibility push(default)
 namespace sluice {
 
 /// Whether the side that receives a buffer may write to it.
@@ -21,4 +23,11 @@ Tensor from_dlpack(DLManagedTensor* managed, Sharing sharing = Sharing::kReadOnl
 /// to spare that. Throws InvalidInput for STRING.
 DLManagedTensor* to_dlpack(Tensor tensor, Sharing sharing = Sharing::kWritable);
 
+/// The same for DLPack 1. An import that is flagged read-only is never written to, whatever
+/// `sharing` says, and one of another major version is refused. A read-only export has that flag.
+Tensor from_dlpack_versioned(DLManagedTensorVersioned* managed,
+                             Sharing sharing = Sharing::kReadOnly);
+DLManagedTensorVersioned* to_dlpack_versioned(Tensor tensor, Sharing sharing = Sharing::kWritable);
+
 }  // namespace sluice
+#pragma GCC visibility pop

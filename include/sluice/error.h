@@ -2,6 +2,7 @@
 
 #include <stdexcept>
 
+#pragma GCC visibility push(default)
 namespace sluice {
 
 /// The base of everything that sluice throws. what() is a whole message, ready to show.
@@ -47,3 +48,4 @@ class Cancelled : public Error {
 };
 
 }  // namespace sluice
+#pragma GCC visibility pop

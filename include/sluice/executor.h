@@ -18,6 +18,7 @@
 #include "sluice/stats.h"
 #include "sluice/value.h"
 
+#pragma GCC visibility push(default)
 namespace sluice {
 
 /// Values for the entry block's params. A tensor of another numeric dtype is converted when no
@@ -102,7 +103,8 @@ struct RunOptions {
 };
 
 /// A run in progress. Any thread may call its methods. Destroying it cancels the run and waits for
-/// its blocks to stop. It keeps the workers alive, so it may outlive its Executor.
+/// its blocks to stop; from one of its own kernels or callbacks, it only cancels. It keeps the
+/// workers alive, so it may outlive its Executor.
 class Run {
  public:
   Run(Run&&) noexcept;
@@ -110,7 +112,8 @@ class Run {
   ~Run();
 
   /// Returns the results once all of the run's blocks have stopped. Throws RunError for the first
-  /// block that failed, or Deadlock, TimedOut or Cancelled.
+  /// block that failed, or Deadlock, TimedOut or Cancelled. Throws Error in a kernel or callback
+  /// whose thread the run needs in order to end.
   Results wait();
   /// Returns whether the run ended within `limit`.
   bool wait_for(Seconds limit);
@@ -120,8 +123,8 @@ class Run {
   /// whether the snapshot was saved. Without a checkpoint folder it is the same as cancel().
   void save_and_stop();
 
-  /// Where each block is now and what it waits for, as a Deadlock would say it. Waits until a
-  /// worker is between kernels.
+  /// Where each block is now and what it waits for, as a Deadlock would say it. It does not
+  /// wait for long kernels.
   std::string describe();
   /// Waits for the run to end, however it ends. Throws Error unless RunOptions::stats was set.
   Stats stats();
@@ -135,7 +138,8 @@ class Run {
 };
 
 /// Owns worker threads and the plans compiled so far. Any number of threads may use it at once,
-/// and executors share nothing with each other.
+/// its own kernels and callbacks among them, and executors share nothing with each other. In a
+/// child of fork(), the parent's executors and runs may be destroyed, but using them throws Error.
 class Executor {
  public:
   /// Throws InvalidInput for options out of range.
@@ -161,3 +165,4 @@ class Executor {
 };
 
 }  // namespace sluice
+#pragma GCC visibility pop

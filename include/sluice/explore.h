@@ -7,6 +7,7 @@
 
 #include "sluice/executor.h"
 
+#pragma GCC visibility push(default)
 namespace sluice {
 
 struct ExploreOptions {
@@ -46,3 +47,4 @@ Exploration explore(const Program& program, const Feeds& feeds = {},
                     const ExploreOptions& options = {});
 
 }  // namespace sluice
+#pragma GCC visibility pop

@@ -13,6 +13,7 @@
 #include "sluice/executor.h"
 #include "sluice/tensor_files.h"
 
+#pragma GCC visibility push(default)
 namespace sluice {
 
 /// Reads `text` as the type of the param `name`: "3", "true", "[[1, 2], [3, 4]]", or for a STRING
@@ -35,3 +36,4 @@ void save_results(const Results& results, const std::string& name,
                   const std::filesystem::path& file);
 
 }  // namespace sluice
+#pragma GCC visibility pop

@@ -9,6 +9,7 @@
 #include "sluice/stream.h"
 #include "sluice/tensor_files.h"
 
+#pragma GCC visibility push(default)
 namespace sluice {
 
 Var join_path(const Var& folder, std::string_view name, Origin origin = {});
@@ -86,3 +87,4 @@ Var encode_labels(const Var& labels, const Var& classes, Origin origin = {});
 Var decode_labels(const Var& numbers, const Var& classes, Origin origin = {});
 
 }  // namespace sluice
+#pragma GCC visibility pop

@@ -5,6 +5,7 @@
 
 #include "sluice/program.h"
 
+#pragma GCC visibility push(default)
 namespace sluice {
 
 /// Translates an inference model in Paddle's Fluid format. `model` is its folder or its program
@@ -18,3 +19,4 @@ namespace sluice {
 Program import_fluid(const std::filesystem::path& model);
 
 }  // namespace sluice
+#pragma GCC visibility pop

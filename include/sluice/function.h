@@ -9,6 +9,7 @@
 
 #include "sluice/var.h"
 
+#pragma GCC visibility push(default)
 namespace sluice {
 
 /// C++ code that emits ops: the body of a loop, a branch or a stage. It runs while the program is
@@ -81,3 +82,4 @@ class Function {
 };
 
 }  // namespace sluice
+#pragma GCC visibility pop

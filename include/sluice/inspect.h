@@ -6,6 +6,7 @@
 
 #include "sluice/program.h"
 
+#pragma GCC visibility push(default)
 namespace sluice {
 
 // The layout of these texts is for people, and may change between releases.
@@ -29,3 +30,4 @@ struct KernelSummary {
 std::vector<KernelSummary> list_kernels(const Kernels& kernels);
 
 }  // namespace sluice
+#pragma GCC visibility pop

@@ -13,6 +13,7 @@
 #include "sluice/tensor.h"
 #include "sluice/var.h"
 
+#pragma GCC visibility push(default)
 namespace sluice {
 
 /// One use of a user's kernel, as differentiation meets it while a program is being built.
@@ -111,6 +112,7 @@ class Kernels {
 inline constexpr int kPluginInterface = 2;
 
 }  // namespace sluice
+#pragma GCC visibility pop
 
 /// A plugin's entry point, used once and outside any namespace:
 ///

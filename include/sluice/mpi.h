@@ -5,6 +5,7 @@
 
 #include "sluice/communicator.h"
 
+#pragma GCC visibility push(default)
 namespace sluice {
 
 /// The ranks of `communicator`, all of which must call this together. It works on a duplicate, so
@@ -18,3 +19,4 @@ namespace sluice {
 Communicator from_mpi(MPI_Comm communicator);
 
 }  // namespace sluice
+#pragma GCC visibility pop

@@ -17,6 +17,7 @@
 
 #include "sluice/builder.h"
 
+#pragma GCC visibility push(default)
 namespace sluice {
 
 Var softmax(const Var& x, int axis = -1, Origin origin = {});
@@ -60,12 +61,12 @@ class Module {
   Module();
   Module(const Module&) = default;
   Module& operator=(const Module&) = delete;
-  virtual ~Module();
+  virtual ~Module() = default;
 
   /// Calls forward(), and reports the built-in layers' ops at the caller's line.
   Var operator()(const Var& x, Origin origin = {}) const;
   /// A model with other inputs than one tensor defines methods of its own instead.
-  virtual Var forward(const Var& x) const;
+  virtual Var forward(const Var& x) const { return refuse_forward(x); }
 
   /// What is trained.
   Weights parameters() const;
@@ -92,6 +93,9 @@ class Module {
   void adopt(std::string_view name, const Module& module, Origin origin = {});
 
  private:
+  // Virtual functions are inline here and in the layers, since the library exports no vtables.
+  static Var refuse_forward(const Var& x);
+
   struct Members;
   std::shared_ptr<Members> members_;
 };
@@ -106,10 +110,13 @@ class Linear : public Module {
   /// The sizes are integers, which may be known only when the program runs.
   Linear(Builder& builder, const Operand& inputs, const Operand& outputs,
          LinearOptions options = {}, Origin origin = {});
-  Var forward(const Var& x) const override;
+  Var forward(const Var& x) const override { return forward_ops(x); }
 
   const Var weight;
   const Var bias;
+
+ private:
+  Var forward_ops(const Var& x) const;
 };
 
 /// A height and a width; one number stands for both.
@@ -134,11 +141,14 @@ class Conv2d : public Module {
  public:
   Conv2d(Builder& builder, int64_t inputs, int64_t outputs, Size2d kernel, ConvOptions options = {},
          Origin origin = {});
-  Var forward(const Var& x) const override;
+  Var forward(const Var& x) const override { return forward_ops(x); }
 
   const ConvOptions options;
   const Var weight;
   const Var bias;
+
+ private:
+  Var forward_ops(const Var& x) const;
 };
 
 struct PoolOptions {
@@ -153,19 +163,25 @@ struct PoolOptions {
 class MaxPool2d : public Module {
  public:
   explicit MaxPool2d(Size2d kernel, PoolOptions options = {}) : kernel(kernel), options(options) {}
-  Var forward(const Var& x) const override;
+  Var forward(const Var& x) const override { return forward_ops(x); }
 
   const Size2d kernel;
   const PoolOptions options;
+
+ private:
+  Var forward_ops(const Var& x) const;
 };
 
 class AvgPool2d : public Module {
  public:
   explicit AvgPool2d(Size2d kernel, PoolOptions options = {}) : kernel(kernel), options(options) {}
-  Var forward(const Var& x) const override;
+  Var forward(const Var& x) const override { return forward_ops(x); }
 
   const Size2d kernel;
   const PoolOptions options;
+
+ private:
+  Var forward_ops(const Var& x) const;
 };
 
 struct BatchNormOptions {
@@ -179,7 +195,7 @@ struct BatchNormOptions {
 class BatchNorm : public Module {
  public:
   BatchNorm(Builder& builder, int64_t channels, BatchNormOptions options = {}, Origin origin = {});
-  Var forward(const Var& x) const override;
+  Var forward(const Var& x) const override { return forward_ops(x); }
 
   const BatchNormOptions options;
   const Var weight;
@@ -187,6 +203,9 @@ class BatchNorm : public Module {
   const Var running_mean;
   const Var running_var;
   const Var num_batches_tracked;
+
+ private:
+  Var forward_ops(const Var& x) const;
 };
 
 struct LayerNormOptions {
@@ -198,40 +217,55 @@ class LayerNorm : public Module {
  public:
   LayerNorm(Builder& builder, const Shape& shape, LayerNormOptions options = {},
             Origin origin = {});
-  Var forward(const Var& x) const override;
+  Var forward(const Var& x) const override { return forward_ops(x); }
 
   const LayerNormOptions options;
   const Var weight;
   const Var bias;
+
+ private:
+  Var forward_ops(const Var& x) const;
 };
 
 /// Integers [...] to their rows of `weight`: [..., width]. A negative one fails the run.
 class Embedding : public Module {
  public:
   Embedding(Builder& builder, const Operand& rows, const Operand& width);
-  Var forward(const Var& x) const override;
+  Var forward(const Var& x) const override { return forward_ops(x); }
 
   const Var weight;
+
+ private:
+  Var forward_ops(const Var& x) const;
 };
 
 /// In training, zeroes this share of the elements, anew on each turn of the loops around it.
 class Dropout : public Module {
  public:
   explicit Dropout(double ratio = 0.5) : ratio(ratio) {}
-  Var forward(const Var& x) const override;
+  Var forward(const Var& x) const override { return forward_ops(x); }
 
   const double ratio;
+
+ private:
+  Var forward_ops(const Var& x) const;
 };
 
 class Relu : public Module {
  public:
-  Var forward(const Var& x) const override;
+  Var forward(const Var& x) const override { return forward_ops(x); }
+
+ private:
+  static Var forward_ops(const Var& x);
 };
 
 /// [rows, ...] to [rows, everything else].
 class Flatten : public Module {
  public:
-  Var forward(const Var& x) const override;
+  Var forward(const Var& x) const override { return forward_ops(x); }
+
+ private:
+  static Var forward_ops(const Var& x);
 };
 
 /// A step of a Sequential: any module, or a callable from Var to Var.
@@ -257,9 +291,12 @@ class Sequential : public Module {
  public:
   Sequential(std::initializer_list<Layer> layers) : Sequential(std::vector<Layer>(layers)) {}
   explicit Sequential(std::vector<Layer> layers);
-  Var forward(const Var& x) const override;
+  Var forward(const Var& x) const override { return forward_ops(x); }
 
   const std::vector<Layer> layers;
+
+ private:
+  Var forward_ops(const Var& x) const;
 };
 
 /// Linear layers of these sizes with a Relu between each two, so their names are "0", "2", "4"...
@@ -270,3 +307,4 @@ class Mlp : public Sequential {
 
 }  // namespace nn
 }  // namespace sluice
+#pragma GCC visibility pop

@@ -12,6 +12,7 @@
 
 #include "sluice/var.h"
 
+#pragma GCC visibility push(default)
 namespace sluice {
 
 // Elementwise.
@@ -175,3 +176,4 @@ Var dropout(const Var& x, const Operand& ratio, const Operand& training = true,
             const std::vector<Operand>& keys = {});
 
 }  // namespace sluice
+#pragma GCC visibility pop

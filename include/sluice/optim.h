@@ -8,6 +8,7 @@
 
 #include "sluice/nn.h"
 
+#pragma GCC visibility push(default)
 namespace sluice {
 class PipelineParallel;
 }
@@ -130,3 +131,4 @@ class Accumulator {
 std::vector<Var> clip_by_norm(const std::vector<Var>& gradients, const Operand& max_norm);
 
 }  // namespace sluice::optim
+#pragma GCC visibility pop

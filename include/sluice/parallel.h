@@ -10,6 +10,7 @@
 #include "sluice/nn.h"
 #include "sluice/optim.h"
 
+#pragma GCC visibility push(default)
 namespace sluice {
 
 /// What the whole model gives on a whole batch. Across ranks, it is the same on each.
@@ -120,3 +121,4 @@ void act_and_learn(const nn::Module& model, const Environment& environment, cons
                    const Function& learn, const ActorOptions& options = {}, Origin origin = {});
 
 }  // namespace sluice
+#pragma GCC visibility pop

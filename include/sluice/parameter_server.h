@@ -6,6 +6,7 @@
 #include "sluice/distributed.h"
 #include "sluice/sparse_accessor.h"
 
+#pragma GCC visibility push(default)
 namespace sluice {
 
 struct ParameterServerOptions {
@@ -81,3 +82,4 @@ class ParameterServer {
 };
 
 }  // namespace sluice
+#pragma GCC visibility pop

@@ -10,6 +10,7 @@
 #include "sluice/detail/object.h"
 #include "sluice/type.h"
 
+#pragma GCC visibility push(default)
 namespace sluice {
 
 class Kernels;
@@ -74,6 +75,7 @@ class Program {
 };
 
 }  // namespace sluice
+#pragma GCC visibility pop
 
 template <>
 struct std::tuple_size<sluice::Program::Variable> : std::integral_constant<size_t, 3> {};

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <optional>
 
+#pragma GCC visibility push(default)
 namespace sluice {
 
 /// How a gradient changes some of a row's weights.
@@ -67,3 +68,4 @@ enum class SparseSaveMode {
 };
 
 }  // namespace sluice
+#pragma GCC visibility pop

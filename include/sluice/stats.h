@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#pragma GCC visibility push(default)
 namespace sluice {
 
 using Seconds = std::chrono::duration<double>;
@@ -56,3 +57,4 @@ struct Stats {
 std::string to_string(const Stats& stats);
 
 }  // namespace sluice
+#pragma GCC visibility pop

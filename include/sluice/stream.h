@@ -10,6 +10,7 @@
 
 #include "sluice/builder.h"
 
+#pragma GCC visibility push(default)
 namespace sluice {
 
 namespace detail {
@@ -141,3 +142,4 @@ Stream zip(const std::vector<Stream>& streams, Origin origin = {});
 Stream merge(const std::vector<Stream>& streams, Origin origin = {});
 
 }  // namespace sluice
+#pragma GCC visibility pop

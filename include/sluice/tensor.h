@@ -10,6 +10,7 @@
 #include "sluice/detail/object.h"
 #include "sluice/type.h"
 
+#pragma GCC visibility push(default)
 namespace sluice {
 
 namespace detail {
@@ -92,7 +93,10 @@ class Tensor {
   detail::Ref<detail::TensorBody> body_;
 };
 
+bool operator==(const Tensor& a, const Tensor& b);
+
 /// As the command line prints it: "3", "true", "[[1, 2], [3, 4]]"; large tensors are abridged.
 std::string to_string(const Tensor& tensor);
 
 }  // namespace sluice
+#pragma GCC visibility pop

@@ -10,6 +10,7 @@
 
 #include "sluice/tensor.h"
 
+#pragma GCC visibility push(default)
 namespace sluice {
 
 /// What is left unset is worked out from the file; where the file is ambiguous, the error names
@@ -63,3 +64,4 @@ void save_tensor(const std::filesystem::path& file, const Tensor& tensor,
 void save_group(const std::filesystem::path& file, const NamedTensors& tensors);
 
 }  // namespace sluice
+#pragma GCC visibility pop

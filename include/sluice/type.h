@@ -10,6 +10,7 @@
 #include <string_view>
 #include <vector>
 
+#pragma GCC visibility push(default)
 namespace sluice {
 
 /// The type of a tensor's elements. The numbers are those of the program format.
@@ -60,6 +61,9 @@ class Shape {
   int rank_ = 0;
 };
 
+// GCC exports a friend only if it is declared outside its class too.
+bool operator==(const Shape& a, const Shape& b);
+
 /// As "[2, 3]".
 std::string to_string(const Shape& shape);
 
@@ -101,7 +105,10 @@ class Type {
   std::string resource_kind_;
 };
 
+bool operator==(const Type& a, const Type& b);
+
 /// As "INT64", "FLOAT32[-1, 3]", "channel<INT64, BOOL>", "list<STRING>" or "resource<csv_reader>".
 std::string to_string(const Type& type);
 
 }  // namespace sluice
+#pragma GCC visibility pop

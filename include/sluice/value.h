@@ -8,6 +8,7 @@
 #include "sluice/detail/object.h"
 #include "sluice/tensor.h"
 
+#pragma GCC visibility push(default)
 namespace sluice {
 
 /// A feed, a result or part of a message: a tensor, a list or a channel. Copies are cheap.
@@ -44,3 +45,4 @@ class Value {
 std::string to_string(const Value& value);
 
 }  // namespace sluice
+#pragma GCC visibility pop

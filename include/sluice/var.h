@@ -11,6 +11,7 @@
 #include "sluice/attribute.h"
 #include "sluice/type.h"
 
+#pragma GCC visibility push(default)
 namespace sluice {
 
 class Builder;
@@ -139,3 +140,4 @@ Var operator||(const Operand& a, const Operand& b);
 Var operator!(const Operand& a);
 
 }  // namespace sluice
+#pragma GCC visibility pop

@@ -20,6 +20,7 @@ inline constexpr int64_t kLiveBlocks = 10'000'000;
 inline constexpr int64_t kWindowSize = 1 << 20;  // Of a kernel, stride, dilation or padding.
 inline constexpr int64_t kSplitParts = 1 << 16;
 inline constexpr int64_t kStackBytes = 8 << 20;  // Of a kernel.
+inline constexpr int kRunNesting = 16;
 inline constexpr int kWorkers = 1024;
 inline constexpr int kStageWorkers = 65536;
 inline constexpr int kBlockingThreads = 1024;

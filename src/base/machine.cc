@@ -1,12 +1,12 @@
 #include "base/machine.h"
 
-#include <sched.h>
 #include <sys/sysinfo.h>
 
 #include <algorithm>
 #include <fstream>
 #include <string>
-#include <thread>
+
+#include "base/cores.h"
 
 namespace sluice {
 namespace {
@@ -71,10 +71,7 @@ int64_t usable_memory(const std::filesystem::path& root) {
 }
 
 int usable_cores(const std::filesystem::path& root) {
-  cpu_set_t mask;
-  const int cores = sched_getaffinity(0, sizeof(mask), &mask) == 0
-                        ? CPU_COUNT(&mask)
-                        : static_cast<int>(std::thread::hardware_concurrency());
+  const int cores = Cores::of_process().count();
   return std::max(1, std::min(cores, quota_cores(root).value_or(cores)));
 }
 

@@ -7,7 +7,7 @@
 
 namespace sluice {
 
-// The cores that this process may use: those of its affinity mask, within its CPU quota.
+// The cores that this process may use: Cores::of_process(), within its CPU quota.
 // `root` stands for "/".
 int usable_cores(const std::filesystem::path& root = "/");
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "kernels/registry.h"
-#include "sluice/program.pb.h"
+#include "program/schema.h"
 #include "sluice/type.h"
 
 namespace sluice {

@@ -27,9 +27,11 @@ int worker_count(const ExecutorOptions& options) {
   return option_within("workers", options.workers, 1, limits::kWorkers);
 }
 
-Ref<MemoryBudget> budget_for(int64_t limit) {
+Ref<MemoryBudget> budget_for(int64_t limit, const Engine* outer) {
   if (limit < 0) fail<InvalidInput>("memory_limit must be 0 or more, not {}", limit);
-  return limit == 0 ? Ref<MemoryBudget>() : Ref<MemoryBudget>::make(limit);
+  if (limit == 0) return {};
+  return outer != nullptr ? Ref<MemoryBudget>::share(outer->scheduler.memory())
+                          : Ref<MemoryBudget>::make(limit);
 }
 
 spdlog::level::level_enum spdlog_level(LogLevel level) {
@@ -52,7 +54,7 @@ spdlog::level::level_enum spdlog_level(LogLevel level) {
 
 }  // namespace
 
-Engine::Engine(const ExecutorOptions& options, bool simulated)
+Engine::Engine(const ExecutorOptions& options, bool simulated, const Engine* outer)
     : communicator(options.communicator),
       plans(option_within("cached_plans", options.cached_plans, 0, INT32_MAX)),
       worker_spaces(worker_count(options)),
@@ -61,7 +63,7 @@ Engine::Engine(const ExecutorOptions& options, bool simulated)
           1, {},
           option_within("blocking_threads", options.blocking_threads, 1, limits::kBlockingThreads)),
       scheduler(simulated ? runtime::Scheduler::kSimulated : static_cast<int>(worker_spaces.size()),
-                budget_for(options.memory_limit)),
+                budget_for(options.memory_limit, outer)),
       log_level_(options.log_level),
       logger_(std::make_unique<spdlog::logger>("sluice",
                                                std::make_shared<spdlog::sinks::stderr_sink_mt>())) {

@@ -18,10 +18,12 @@ class logger;
 
 namespace sluice {
 
-// Everything that the runs of one executor share, and that no other executor does.
+// The threads, caches and workspaces that runs share. No two executors share one.
 class Engine {
  public:
-  explicit Engine(const ExecutorOptions& options, bool simulated = false);
+  // With `outer`, it shares that engine's memory limit.
+  explicit Engine(const ExecutorOptions& options, bool simulated = false,
+                  const Engine* outer = nullptr);
   ~Engine();
 
   void log(LogLevel level, std::string_view message) const;
@@ -46,6 +48,8 @@ class Engine {
   runtime::Channel blocking_turns;
   runtime::Scheduler scheduler;
   runtime::BlockingPool blocking;
+  // How many workers are in a kernel or callback that waits for another run of this engine.
+  std::atomic<int> waiting_workers{0};
 
  private:
   LogLevel log_level_;

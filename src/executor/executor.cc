@@ -4,37 +4,23 @@
 
 #include "base/fail.h"
 #include "base/text.h"
+#include "executor/calling_run.h"
+#include "executor/engines.h"
 #include "executor/ranks/greeting.h"
 #include "executor/replay.h"
 #include "executor/run_state.h"
+#include "runtime/own_thread.h"
 
 namespace sluice {
 
 namespace {
 
-// Describes a run from one of its workers.
-class Describer final : public runtime::Task {
- public:
-  explicit Describer(RunState& run) : Task(run.scheduler), run_(run) {}
-
-  void run(runtime::Worker& worker) noexcept override {
-    try {
-      if (!scheduler->stop_world(worker, [&] { text = run_.describe_stopped_world(); })) {
-        worker.spend(runtime::Worker::kSlice);
-        return worker.yield(*this);
-      }
-    } catch (const std::exception& error) {
-      text = error.what();
-    }
-    done.set();
-  }
-
-  std::string text;
-  runtime::Event done;
-
- private:
-  RunState& run_;
-};
+void check_not_forked(const Engines& engines) {
+  if (engines.process.is_this_one()) return;
+  fail(
+      "this process was forked after the Executor was made, and so has none of its threads; make "
+      "a new Executor in the child");
+}
 
 void fit_to_rank(RunOptions& options, const Transport& transport) {
   const CheckpointOptions& checkpoint = options.checkpoint;
@@ -50,42 +36,81 @@ void fit_to_rank(RunOptions& options, const Transport& transport) {
 
 }  // namespace
 
-struct Executor::State : Engine {
-  using Engine::Engine;
+struct Executor::State : Engines {
+  using Engines::Engines;
 };
 
 struct Run::State {
-  State(const std::shared_ptr<Executor::State>& owner, const Program& program, Feeds feeds,
-        RunOptions options)
-      : replay(options.replay.empty() ? std::nullopt : std::optional(parse_replay(options.replay))),
-        engine(replay ? std::make_shared<Executor::State>(
-                            ExecutorOptions{.workers = 1,
-                                            .memory_limit = owner->memory_limit(),
-                                            .log_level = owner->log_level()},
-                            true)
-                      : owner),
-        run(*engine, owner->plan_of(program), std::move(feeds), std::move(options)) {}
+  State(std::shared_ptr<Engines> engines, const Program& program, Feeds feeds, RunOptions options)
+      : owner(std::move(engines)),
+        replay(options.replay.empty() ? std::nullopt : std::optional(parse_replay(options.replay))),
+        simulated(replay ? std::make_unique<Engine>(
+                               ExecutorOptions{.workers = 1,
+                                               .memory_limit = owner->first().memory_limit(),
+                                               .log_level = owner->first().log_level()},
+                               true)
+                         : nullptr),
+        run(simulated ? *simulated : owner->for_new_run(), owner->first().plan_of(program),
+            std::move(feeds), std::move(options)) {}
+
   void launch() {
     if (replay) {
       replayer = std::jthread([this] { simulate(run, replay->schedule, replay->max_steps); });
     } else {
       run.launch();
     }
-    launched = true;
-  }
-  State(const State&) = delete;
-  State& operator=(const State&) = delete;
-  ~State() {
-    if (!launched || run.wait_until(0)) return;
-    run.cancel();
-    run.wait_until(runtime::kNever);
   }
 
-  std::optional<Replay> replay;
-  std::shared_ptr<Executor::State> engine;
+  // Waits for the run to end, unless it needs the calling thread for that. Then returns why.
+  std::optional<std::string_view> try_to_wait() {
+    if (CallingRun::current() == &run) return "a kernel or callback cannot wait for its own run";
+    const runtime::OwnThread* thread = runtime::OwnThread::current();
+    if (thread != nullptr && run.wait_until(0)) return {};
+    Engine& engine = run.engine();
+    if (thread != nullptr && owner->caller_is_nested_in(engine)) {
+      return "a run that a kernel or callback started cannot wait for a run outside it";
+    }
+    const int held = thread != nullptr && thread->worker && &thread->scheduler == &engine.scheduler;
+    const bool leaves_a_worker = held == 0 || ++engine.waiting_workers < engine.scheduler.workers();
+    if (leaves_a_worker) run.wait_until(runtime::kNever);
+    if (held != 0) --engine.waiting_workers;
+    if (leaves_a_worker) return {};
+    return "every worker would be waiting for a run that needs one; add the kernel that waits with "
+           "{.blocking = true}";
+  }
+
+  RunState& ended() {
+    if (const std::optional<std::string_view> obstacle = in_this_process().try_to_wait()) {
+      fail("{}", *obstacle);
+    }
+    return run;
+  }
+
+  State& in_this_process() {
+    check_not_forked(*owner);
+    return *this;
+  }
+
+  static void destroy(State* state) noexcept {
+    if (state == nullptr) return;
+    // In these two cases the run can never end, and so is left as it is.
+    const runtime::OwnThread* thread = runtime::OwnThread::current();
+    if (!state->owner->process.is_this_one() || (thread != nullptr && thread->is_exiting())) return;
+    if (!state->run.wait_until(0)) state->run.cancel();
+    if (!state->try_to_wait()) return delete state;
+    try {
+      std::thread(destroy, state).detach();
+    } catch (const std::exception&) {
+      // It has been cancelled, so only its memory is lost.
+      return;
+    }
+  }
+
+  const std::shared_ptr<Engines> owner;
+  const std::optional<Replay> replay;
+  const std::unique_ptr<Engine> simulated;
   RunState run;
   std::jthread replayer;
-  bool launched = false;
 };
 
 const Value& Results::operator[](std::string_view name) const {
@@ -97,43 +122,55 @@ const Value& Results::operator[](std::string_view name) const {
 
 Run::Run(std::unique_ptr<State> state) : state_(std::move(state)) {}
 Run::Run(Run&&) noexcept = default;
-Run& Run::operator=(Run&&) noexcept = default;
-Run::~Run() = default;
-
-Results Run::wait() {
-  state_->run.wait_until(runtime::kNever);
-  return state_->run.results();
+Run& Run::operator=(Run&& other) noexcept {
+  State::destroy(std::exchange(state_, std::move(other.state_)).release());
+  return *this;
 }
+Run::~Run() { State::destroy(state_.release()); }
+
+Results Run::wait() { return state_->ended().results(); }
 
 bool Run::wait_for(Seconds limit) {
-  return state_->run.wait_until(runtime::after_ms(runtime::steady_time(), limit.count() * 1000));
+  const runtime::Time deadline = runtime::after_ms(runtime::steady_time(), limit.count() * 1000);
+  return state_->in_this_process().run.wait_until(deadline);
 }
 
-void Run::cancel() { state_->run.cancel(); }
+// These two may be called in a destructor, and a child of fork() has nothing to stop.
+void Run::cancel() {
+  if (state_->owner->process.is_this_one()) state_->run.cancel();
+}
 
-void Run::save_and_stop() { state_->run.save_and_stop(); }
+void Run::save_and_stop() {
+  if (state_->owner->process.is_this_one()) state_->run.save_and_stop();
+}
 
 std::string Run::describe() {
-  // Anything more on its worker would change the schedule.
+  RunState& run = state_->in_this_process().run;
+  // Its thread is no worker, and so never pauses.
   if (state_->replay) return "a replay cannot be looked into; give it a timeout instead";
-  Describer describer(state_->run);
-  describer.scheduler->inject(describer);
-  describer.done.wait_until(runtime::kNever, false);
-  return describer.text.empty() ? "no block is running" : describer.text;
+  const runtime::OwnThread* thread = runtime::OwnThread::current();
+  if (thread != nullptr && thread->worker != nullptr && !thread->worker->in_long_work()) {
+    return "a run cannot be looked into while a worker releases a buffer or a resource";
+  }
+  std::string text;
+  run.scheduler->stop_world_from_outside([&] { text = run.describe_stopped_world(); });
+  return text.empty() ? "no block is running" : text;
 }
 
-Stats Run::stats() {
-  state_->run.wait_until(runtime::kNever);
-  return state_->run.stats();
-}
+Stats Run::stats() { return state_->ended().stats(); }
 
-Executor::Executor(const ExecutorOptions& options) : state_(std::make_shared<State>(options)) {}
+Executor::Executor(const ExecutorOptions& options)
+    : state_(new State(options), [](const State* state) {
+        // A child of fork() has no threads to join.
+        if (state->process.is_this_one()) delete state;
+      }) {}
 Executor::Executor(Executor&&) noexcept = default;
 Executor& Executor::operator=(Executor&&) noexcept = default;
 Executor::~Executor() = default;
 
 Run Executor::start(const Program& program, Feeds feeds, RunOptions options) {
-  Transport* transport = Transport::of(state_->communicator);
+  check_not_forked(*state_);
+  Transport* transport = Transport::of(state_->first().communicator);
   auto turn = transport == nullptr ? nullptr : std::make_unique<TransportTurn>(*transport);
   std::unique_ptr<Run::State> run;
   try {
@@ -152,8 +189,8 @@ Results Executor::run(const Program& program, Feeds feeds, RunOptions options) {
   return start(program, std::move(feeds), std::move(options)).wait();
 }
 
-int Executor::workers() const { return state_->scheduler.workers(); }
+int Executor::workers() const { return state_->first().scheduler.workers(); }
 
-int64_t Executor::compilations() const { return state_->plans.compilations(); }
+int64_t Executor::compilations() const { return state_->first().plans.compilations(); }
 
 }  // namespace sluice

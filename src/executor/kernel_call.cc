@@ -3,6 +3,7 @@
 
 #include "base/fail.h"
 #include "executor/block.h"
+#include "executor/calling_run.h"
 #include "executor/run_state.h"
 #include "executor/snapshot/input_files.h"
 
@@ -112,17 +113,23 @@ class BlockHost final : public KernelHost {
     if (kernel.blocking) {
       engine_.blocking.run(block_.worker_, block_, [&] {
         blocking_space_.emplace();
-        kernel.compute(context);
+        compute_noting_the_run(kernel, context);
       });
     } else if (kernel.unpredictable) {
       constexpr runtime::Time kNanosecondsPerInstruction = 2;
       block_.worker_->begin_long_work();
       const runtime::Time start = engine_.scheduler.now();
-      kernel.compute(context);
+      compute_noting_the_run(kernel, context);
       block_.worker_->spend((engine_.scheduler.now() - start) / kNanosecondsPerInstruction);
     } else {
       kernel.compute(context);
     }
+  }
+
+  void compute_noting_the_run(const Kernel& kernel, KernelContext& context) {
+    if (!kernel.is_users) return kernel.compute(context);
+    const CallingRun calling(&run_);
+    kernel.compute(context);
   }
 
   bool on_blocking_thread() const { return blocking_space_.has_value(); }

@@ -8,6 +8,7 @@
 #include "base/fail.h"
 #include "base/limits.h"
 #include "base/text.h"
+#include "executor/calling_run.h"
 #include "executor/feeds.h"
 #include "executor/ranks/exchange.h"
 #include "executor/snapshot/checkpointer.h"
@@ -34,8 +35,9 @@ void print_to_stdout(std::string_view line) {
 }
 
 // The interpreter catches only std::exception.
-void call_host(std::string_view name, const std::function<void(std::string_view)>& callback,
-               std::string_view line) {
+void call_host(const RunState& run, std::string_view name,
+               const std::function<void(std::string_view)>& callback, std::string_view line) {
+  const CallingRun calling(&run);
   try {
     callback(line);
   } catch (const std::exception&) {
@@ -200,12 +202,13 @@ bool RunState::abort_with(runtime::Worker* worker, std::exception_ptr reason,
 void RunState::print(std::string_view line) {
   const std::lock_guard lock(output_mutex_);
   if (aborted()) return;
-  options_.on_print ? call_host("on_print", options_.on_print, line) : print_to_stdout(line);
+  options_.on_print ? call_host(*this, "on_print", options_.on_print, line) : print_to_stdout(line);
 }
 
 void RunState::progress(std::string_view line) {
   const std::lock_guard lock(output_mutex_);
-  if (options_.on_progress && !aborted()) call_host("on_progress", options_.on_progress, line);
+  if (options_.on_progress && !aborted())
+    call_host(*this, "on_progress", options_.on_progress, line);
 }
 
 void RunState::run(runtime::Worker& first) noexcept {

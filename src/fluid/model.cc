@@ -1,13 +1,13 @@
 #include "fluid/model.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 
 #include "base/fail.h"
 #include "base/limits.h"
 #include "base/text.h"
-#include "sluice/fluid.pb.h"
+#include "sluice/own/fluid.pb.h"
 
 namespace sluice::fluid {
 namespace {

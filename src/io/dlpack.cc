@@ -1,12 +1,11 @@
 #include "sluice/dlpack.h"
 
-#include <dlpack/dlpack.h>
-
 #include <array>
 #include <cstring>
 #include <memory>
 #include <numeric>
 
+#include "io/dlpack_versions.h"
 #include "tensor/body.h"
 #include "tensor/dtype.h"
 
@@ -15,8 +14,8 @@ namespace {
 
 using Strides = std::array<int64_t, Shape::kMaxRank>;
 
-// DLPack 0.8 names this kDLBool; Debian 12 has 0.6.
-constexpr uint8_t kDlpackBool = 6;
+template <class Managed>
+constexpr bool kIsVersioned = std::same_as<Managed, DLManagedTensorVersioned>;
 
 DLDataType dlpack_type(DType dtype) {
   uint8_t code = is_float(dtype) ? kDLFloat : kDLInt;
@@ -41,9 +40,16 @@ Strides row_major_strides(const Shape& shape) {
   return strides;
 }
 
-Type checked_dlpack_type(const DLManagedTensor* managed) {
+template <class Managed>
+Type checked_dlpack_type(const Managed* managed) {
   try {
     if (managed == nullptr) fail("it is null");
+    if constexpr (kIsVersioned<Managed>) {
+      if (managed->version.major != kDlpackMajorVersion) {
+        fail("it has version {}.{}, but this sluice reads version {}", managed->version.major,
+             managed->version.minor, kDlpackMajorVersion);
+      }
+    }
     const DLTensor& source = managed->dl_tensor;
     if (source.device.device_type != kDLCPU) fail("it is not in CPU memory");
     if (source.ndim < 0 || (source.ndim > 0 && source.shape == nullptr)) fail("it has no shape");
@@ -71,17 +77,20 @@ Tensor copy_strided(const Type& type, const std::byte* data, const Strides& stri
   return copy;
 }
 
+template <class Managed>
 struct DlpackExport {
-  DLManagedTensor managed;
+  Managed managed;
   Tensor tensor;
   Shape shape;
   Strides strides;
 };
 
-}  // namespace
-
-Tensor from_dlpack(DLManagedTensor* managed, Sharing sharing) {
+template <class Managed>
+Tensor import_dlpack(Managed* managed, Sharing sharing) {
   const Type type = checked_dlpack_type(managed);
+  if constexpr (kIsVersioned<Managed>) {
+    if ((managed->flags & kDlpackReadOnly) != 0) sharing = Sharing::kReadOnly;
+  }
   const DLTensor& source = managed->dl_tensor;
   auto release = [managed] {
     if (managed->deleter != nullptr) managed->deleter(managed);
@@ -104,10 +113,16 @@ Tensor from_dlpack(DLManagedTensor* managed, Sharing sharing) {
   return copy;
 }
 
-DLManagedTensor* to_dlpack(Tensor tensor, Sharing sharing) {
+template <class Managed>
+Managed* export_dlpack(Tensor tensor, Sharing sharing) {
   if (tensor.dtype() == DType::kString) fail<InvalidInput>("DLPack cannot hold a STRING tensor");
+  auto holder = std::make_unique<DlpackExport<Managed>>();
+  if constexpr (kIsVersioned<Managed>) {
+    holder->managed.version = {kDlpackMajorVersion, 0};
+    const uint64_t if_writable = is_exclusive(tensor) ? 0 : kDlpackIsCopied;
+    holder->managed.flags = sharing == Sharing::kReadOnly ? kDlpackReadOnly : if_writable;
+  }
   if (sharing == Sharing::kWritable) unshare(tensor);
-  auto holder = std::make_unique<DlpackExport>();
   holder->shape = tensor.shape();
   holder->strides = row_major_strides(tensor.shape());
   holder->managed.dl_tensor = {.data = writable_elements(tensor),
@@ -118,10 +133,28 @@ DLManagedTensor* to_dlpack(Tensor tensor, Sharing sharing) {
                                .strides = holder->strides.data()};
   holder->tensor = std::move(tensor);
   holder->managed.manager_ctx = holder.get();
-  holder->managed.deleter = [](DLManagedTensor* self) {
-    delete static_cast<DlpackExport*>(self->manager_ctx);
+  holder->managed.deleter = [](Managed* self) {
+    delete static_cast<DlpackExport<Managed>*>(self->manager_ctx);
   };
   return &holder.release()->managed;
+}
+
+}  // namespace
+
+Tensor from_dlpack(DLManagedTensor* managed, Sharing sharing) {
+  return import_dlpack(managed, sharing);
+}
+
+Tensor from_dlpack_versioned(DLManagedTensorVersioned* managed, Sharing sharing) {
+  return import_dlpack(managed, sharing);
+}
+
+DLManagedTensor* to_dlpack(Tensor tensor, Sharing sharing) {
+  return export_dlpack<DLManagedTensor>(std::move(tensor), sharing);
+}
+
+DLManagedTensorVersioned* to_dlpack_versioned(Tensor tensor, Sharing sharing) {
+  return export_dlpack<DLManagedTensorVersioned>(std::move(tensor), sharing);
 }
 
 }  // namespace sluice

@@ -10,6 +10,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "io/array.h"
+#include "io/format_libraries.h"
 #include "io/utf8.h"
 
 namespace sluice {
@@ -26,7 +27,11 @@ template <class T>
 using ZipHandle = std::unique_ptr<T, ReleaseZip>;
 
 struct ZipError : zip_error_t {
-  ZipError() : zip_error_t() { zip_error_init(this); }
+  // Every use of libzip begins with one of these.
+  ZipError() : zip_error_t() {
+    load_format_libraries();
+    zip_error_init(this);
+  }
   ZipError(const ZipError&) = delete;
   ZipError& operator=(const ZipError&) = delete;
   ~ZipError() { zip_error_fini(this); }

@@ -106,6 +106,8 @@ struct Kernel {
   bool blocking = false;
   // Its time does not follow from the sizes of its tensors, so it is taken to be long.
   bool unpredictable = false;
+  // A user's: it stays on one thread, and may call sluice.
+  bool is_users = false;
 };
 
 }  // namespace sluice

@@ -1,10 +1,13 @@
 // The only file that calls MPI.
 #include "executor/ranks/transport.h"
 
+#include <fcntl.h>
 #include <sched.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
+#include <cerrno>
 #include <cstdlib>
 #include <cstring>
 #include <string>
@@ -63,6 +66,26 @@ int count_ranks_on_these_cores(MPI_Comm communicator) {
     return CPU_COUNT(&other) > 0;
   };
   return std::max<int>(std::ranges::count_if(all, overlaps), 1);
+}
+
+// Before version 5, Open MPI aborts the job when a second process joins as the same rank. So the
+// first leaves a mark in the launcher's own folder, which is removed with the job.
+void refuse_to_join_twice() {
+#if defined(OMPI_MAJOR_VERSION) && OMPI_MAJOR_VERSION < 5
+  const char* folder = std::getenv("PMIX_SERVER_TMPDIR");
+  const char* job = std::getenv("PMIX_NAMESPACE");
+  const char* rank = std::getenv("PMIX_RANK");
+  if (folder == nullptr || job == nullptr || rank == nullptr) return;
+  const std::string mark = std::string(folder) + "/sluice-joined." + job + "." + rank;
+  const int file = ::open(mark.c_str(), O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0600);
+  if (file >= 0) {
+    ::close(file);
+  } else if (errno == EEXIST) {
+    throw InvalidInput(std::string("another process has already run as rank ") + rank +
+                       " of this launch, and Open MPI 4 lets each rank start MPI only once; give "
+                       "each run an mpirun of its own, or use Open MPI 5");
+  }
+#endif
 }
 
 class MpiTransport final : public Transport {
@@ -150,6 +173,7 @@ extern "C" void sluice_mpi_join_world(Communicator& world) {
   const bool owns_mpi = !is_true(MPI_Initialized);
   int level = 0;
   if (owns_mpi) {
+    refuse_to_join_twice();
     // With more ranks than cores, Open MPI would give up the core in every poll. A run naps
     // instead.
     ::setenv("OMPI_MCA_mpi_yield_when_idle", "0", 0);

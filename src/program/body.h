@@ -7,8 +7,8 @@
 #include <string>
 #include <unordered_map>
 
+#include "program/schema.h"
 #include "sluice/program.h"
-#include "sluice/program.pb.h"
 
 namespace sluice {
 

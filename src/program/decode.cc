@@ -1,3 +1,4 @@
+#include <boost/algorithm/string/replace.hpp>
 #include <google/protobuf/io/tokenizer.h>
 #include <google/protobuf/io/zero_copy_stream_impl_lite.h>
 #include <google/protobuf/text_format.h>
@@ -13,7 +14,9 @@
 #include "base/limits.h"
 #include "base/text.h"
 #include "io/file.h"
+#include "io/utf8.h"
 #include "program/codec.h"
+#include "program/protobuf_versions.h"
 
 namespace sluice {
 namespace {
@@ -91,7 +94,7 @@ std::optional<Flaw> find_flaw_in_value(const Message& message, const FieldDescri
   const std::string text = index == kSingular
                                ? reflection->GetString(message, field)
                                : reflection->GetRepeatedString(message, field, index);
-  if (google::protobuf::internal::IsStructurallyValidUTF8(text)) return {};
+  if (is_utf8(text)) return {};
   return Flaw{"text that is not valid UTF-8"};
 }
 
@@ -104,7 +107,7 @@ std::optional<Flaw> find_flaw(const Message& message, const Source& source, int 
       std::optional<Flaw> flaw = find_flaw_in_value(message, field, index, source, depth);
       if (!flaw) continue;
       const std::string subscript = index == kSingular ? "" : fmt::format("[{}]", index);
-      flaw->path = "/" + field->name() + subscript + flaw->path;
+      flaw->path = fmt::format("/{}{}{}", field->name(), subscript, flaw->path);
       const auto position = source.positions.find(&message);
       if (!flaw->position && position != source.positions.end()) flaw->position = position->second;
       return flaw;
@@ -120,11 +123,11 @@ void record_positions(const Message& message, const TextFormat::ParseInfoTree& t
     if (type == nullptr || field->is_map() || type == proto::Type::descriptor()) continue;
     auto [index, end] = index_range(message, field);
     // The list form records one position for all its items, which leaves the last without one.
-    const bool located = field->is_repeated() && tree.GetLocation(field, end - 1).line >= 0;
+    const bool located = field->is_repeated() && location_of(tree, field, end - 1).line >= 0;
     for (; index < end; ++index) {
       const Message& child = child_of(message, field, index);
       if (located) {
-        const TextFormat::ParseLocation at = tree.GetLocation(field, index);
+        const TextFormat::ParseLocation at = location_of(tree, field, index);
         source.positions[&child] = {at.line + 1, at.column + 1};
       }
       record_positions(child, *tree.GetTreeForNested(field, index), source);
@@ -152,7 +155,7 @@ std::string no_such_field(const Descriptor& type, const std::string& name) {
 std::string no_such_value(const google::protobuf::EnumDescriptor& type, const std::string& name) {
   std::vector<std::string> names;
   for (int i = 0; i < type.value_count(); ++i) {
-    if (!type.value(i)->name().ends_with("UNSPECIFIED")) names.push_back(type.value(i)->name());
+    if (!type.value(i)->name().ends_with("UNSPECIFIED")) names.emplace_back(type.value(i)->name());
   }
   return fmt::format("{} is not a {}; use one of {}", quote(name), type.name(), join(names));
 }
@@ -162,14 +165,19 @@ const google::protobuf::EnumDescriptor& enum_of_field(std::string_view name) {
   return name == "jump" ? *proto::Jump_descriptor() : *proto::DType_descriptor();
 }
 
+// The library's copy of the schema has another package than the one that users see.
+std::string with_public_names(std::string_view message) {
+  return boost::replace_all_copy(std::string(message), "sluice.own.", "sluice.proto.");
+}
+
 // Puts the text parser's first complaint in the user's terms.
-class FirstTextError : public google::protobuf::io::ErrorCollector {
+class FirstTextError : public TextErrorCollector {
  public:
   explicit FirstTextError(std::string_view text) : text_(text) {}
 
-  void AddError(int line, int column, const std::string& message) override {
+  void on_error(int line, int column, std::string_view message) override {
     if (!cause.empty()) return;
-    cause = message.ends_with('.') ? message.substr(0, message.size() - 1) : message;
+    cause = with_public_names(message.substr(0, message.size() - message.ends_with('.')));
     if (line >= 0) position = {line + 1, column + 1};
     if (message.starts_with("Message is too deep")) cause = too_deep();
     if (message.starts_with("Unknown enumeration value")) {
@@ -298,7 +306,7 @@ class JsonFaultFinder {
 };
 
 void decode_json(std::string_view text, Source& source) {
-  const google::protobuf::StringPiece input(text.data(), text.size());
+  const std::string input(text);
   const auto status = google::protobuf::util::JsonStringToMessage(input, &source.desc);
   if (status.ok()) return;
   google::protobuf::util::JsonParseOptions lenient;
@@ -307,11 +315,11 @@ void decode_json(std::string_view text, Source& source) {
     check_version(source);
   }
   JsonFaultFinder(text, source).refuse_first();
-  refuse(source, std::string(status.message()));
+  refuse(source, with_public_names(std::string(status.message())));
 }
 
 void decode_binary(std::string_view bytes, Source& source) {
-  const google::protobuf::LogSilencer quiet;
+  const QuietProtobuf quiet;
   if (source.desc.ParseFromArray(bytes.data(), static_cast<int>(bytes.size()))) return;
   refuse(source,
          "not a binary program, or a damaged one; the name of a text program ends in .pbtxt, and "

@@ -229,8 +229,8 @@ const proto::Collective* collective_of(const proto::OpDesc& op) {
   return op.has_barrier() ? &op.barrier() : nullptr;
 }
 
-const std::string& op_name(const proto::OpDesc& op) {
-  return proto::OpDesc::descriptor()->FindFieldByNumber(op.op_case())->name();
+std::string op_name(const proto::OpDesc& op) {
+  return std::string(proto::OpDesc::descriptor()->FindFieldByNumber(op.op_case())->name());
 }
 
 }  // namespace sluice

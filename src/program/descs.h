@@ -2,8 +2,8 @@
 // leaves naming the place to the caller.
 #pragma once
 
+#include "program/schema.h"
 #include "sluice/attribute.h"
-#include "sluice/program.pb.h"
 #include "sluice/tensor.h"
 #include "sluice/type.h"
 
@@ -24,6 +24,6 @@ proto::Attribute to_desc(const Attribute& attribute);
 // Null if the op is no collective.
 const proto::Collective* collective_of(const proto::OpDesc& op);
 // Of an op that is not empty: its field's name, such as "all_reduce".
-const std::string& op_name(const proto::OpDesc& op);
+std::string op_name(const proto::OpDesc& op);
 
 }  // namespace sluice

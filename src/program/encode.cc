@@ -1,14 +1,17 @@
 // Protobuf's own writers put each value on a line of its own, and its JSON one drops the sign of
 // a zero and gives up on nesting that the format allows. So text and JSON are laid out here.
-#include <fmt/core.h>
+#include <boost/archive/iterators/base64_from_binary.hpp>
+#include <boost/archive/iterators/transform_width.hpp>
+#include <fmt/format.h>
 #include <google/protobuf/io/coded_stream.h>
 #include <google/protobuf/io/zero_copy_stream_impl_lite.h>
-#include <google/protobuf/stubs/strutil.h>
+#include <google/protobuf/text_format.h>
 
 #include <algorithm>
 #include <cmath>
 #include <vector>
 
+#include "base/fail.h"
 #include "program/codec.h"
 
 namespace sluice {
@@ -76,8 +79,8 @@ class LayoutMaker {
  private:
   void add_field(const Message& parent, const FieldDescriptor* field, Layout& layout) const {
     const bool nested = field->message_type() != nullptr;
-    const std::string label =
-        json_ ? quoted_text(field->json_name()) + ": " : field->name() + (nested ? " " : ": ");
+    const std::string label = json_ ? quoted_text(field->json_name()) + ": "
+                                    : std::string(field->name()) + (nested ? " " : ": ");
     const auto* reflection = parent.GetReflection();
     if (!field->is_repeated()) {
       layout.add(nested ? message(label, reflection->GetMessage(parent, field))
@@ -124,7 +127,9 @@ class LayoutMaker {
   // An index of -1 is for a field that does not repeat. The format's INT64s and doubles all do.
   std::string value(const Message& parent, const FieldDescriptor* field, int index) const {
     const auto* reflection = parent.GetReflection();
-    auto word = [&](const std::string& text) { return json_ ? quoted_text(text) : text; };
+    auto word = [&](std::string_view text) {
+      return json_ ? quoted_text(text) : std::string(text);
+    };
     switch (field->type()) {
       case FieldDescriptor::TYPE_BOOL:
         return reflection->GetBool(parent, field) ? "true" : "false";
@@ -137,7 +142,7 @@ class LayoutMaker {
       case FieldDescriptor::TYPE_ENUM:
         return word(reflection->GetEnum(parent, field)->name());
       case FieldDescriptor::TYPE_BYTES:
-        return quoted_bytes(reflection->GetString(parent, field));
+        return quoted_bytes(parent, field);
       default:
         return quoted_text(index < 0 ? reflection->GetString(parent, field)
                                      : reflection->GetRepeatedString(parent, field, index));
@@ -151,11 +156,17 @@ class LayoutMaker {
     return number == 0 && std::signbit(number) ? "-0.0" : fmt::format("{}", number);
   }
 
-  std::string quoted_bytes(const std::string& bytes) const {
-    if (!json_) return '"' + google::protobuf::CEscape(bytes) + '"';
-    std::string base64;
-    google::protobuf::Base64Escape(bytes, &base64);
-    return '"' + base64 + '"';
+  std::string quoted_bytes(const Message& parent, const FieldDescriptor* field) const {
+    std::string text;
+    if (!json_) {
+      google::protobuf::TextFormat::PrintFieldValueToString(parent, field, -1, &text);
+      return text;
+    }
+    namespace iterators = boost::archive::iterators;
+    using Base64 = iterators::base64_from_binary<iterators::transform_width<const char*, 6, 8>>;
+    const std::string bytes = parent.GetReflection()->GetString(parent, field);
+    text.assign(Base64(bytes.data()), Base64(bytes.data() + bytes.size()));
+    return '"' + text.append((4 - text.size() % 4) % 4, '=') + '"';
   }
 
   // Both syntaxes have these escapes.
@@ -206,7 +217,7 @@ std::string encode(const proto::ProgramDesc& desc, Program::Format format) {
     google::protobuf::io::StringOutputStream sink(&out);
     google::protobuf::io::CodedOutputStream stream(&sink);
     stream.SetSerializationDeterministic(true);
-    desc.SerializeToCodedStream(&stream);
+    if (!desc.SerializeToCodedStream(&stream)) fail("the program is too large for protobuf");
     stream.Trim();
     return out;
   }

@@ -8,6 +8,7 @@
 #include "program/body.h"
 #include "program/codec.h"
 #include "program/descs.h"
+#include "program/protobuf_versions.h"
 
 namespace sluice {
 namespace {
@@ -60,7 +61,7 @@ Program detail::ProgramBody::make(proto::ProgramDesc desc,
   auto source = std::make_shared<Source>();
   source->desc = std::move(desc);
   // Text that is not UTF-8 runs well enough; it is refused when the program is saved.
-  const google::protobuf::LogSilencer quiet;
+  const QuietProtobuf quiet;
   source->fingerprint =
       fingerprint_of(encode(source->desc, Program::Format::kBinary), Program::Format::kBinary, "");
   return wrap({std::move(source), std::move(kernels)});

@@ -1,10 +1,9 @@
 #include "runtime/blocking_pool.h"
 
-#include <pthread.h>
-
 #include <system_error>
 
 #include "base/fail.h"
+#include "runtime/own_thread.h"
 #include "runtime/scheduler.h"
 
 namespace sluice::runtime {
@@ -23,7 +22,9 @@ void BlockingPool::run(Worker*& worker, Task& task, FunctionRef<void()> call) {
   {
     const std::lock_guard lock(mutex_);
     try {
-      if (calls_ >= threads_.size()) threads_.emplace_back([this] { serve(); });
+      if (calls_ >= threads_.size()) {
+        threads_.emplace_back([this, scheduler = task.scheduler] { serve(*scheduler); });
+      }
     } catch (const std::system_error& error) {
       fail<OutOfMemory>("cannot start a thread: {}", error.what());
     }
@@ -44,8 +45,8 @@ void BlockingPool::run(Worker*& worker, Task& task, FunctionRef<void()> call) {
   if (queued.failure) std::rethrow_exception(queued.failure);
 }
 
-void BlockingPool::serve() {
-  pthread_setname_np(pthread_self(), "sluice-blocking");
+void BlockingPool::serve(const Scheduler& scheduler) {
+  const OwnThread thread("sluice-blocking", scheduler, nullptr);
   std::unique_lock lock(mutex_);
   for (;;) {
     changed_.wait(lock, [&] { return stopped_ || !queue_.empty(); });

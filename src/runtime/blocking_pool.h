@@ -29,7 +29,7 @@ class BlockingPool {
     std::exception_ptr failure;
   };
 
-  void serve();
+  void serve(const Scheduler& scheduler);
 
   std::mutex mutex_;
   std::condition_variable changed_;

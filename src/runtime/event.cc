@@ -17,8 +17,7 @@ bool Event::wait_until(Time deadline, bool spin) {
   const Time give_up = spin ? std::min(deadline, steady_time() + kSpinTime) : 0;
   while (!set_ && steady_time() < give_up) relax_cpu();
   std::unique_lock lock(mutex_);
-  const std::chrono::steady_clock::time_point until{std::chrono::nanoseconds(deadline)};
-  return changed_.wait_until(lock, until, [&] { return set_.load(); });
+  return changed_.wait_until(lock, as_time_point(deadline), [&] { return set_.load(); });
 }
 
 }  // namespace sluice::runtime

@@ -1,6 +1,7 @@
 #include "runtime/fibers.h"
 
-#include <boost/fiber/algo/algorithm.hpp>
+#include <boost/context/fiber.hpp>
+#include <boost/fiber/algo/round_robin.hpp>
 #include <boost/fiber/context.hpp>
 #include <boost/fiber/scheduler.hpp>
 #include <boost/lockfree/stack.hpp>
@@ -59,7 +60,9 @@ struct GuardedStack {
 // One thread's scheduling algorithm. Which task runs next is the worker's choice, made on a fiber;
 // this follows it to the fiber that holds the task. Boost's own work_stealing cannot serve: it
 // keeps its threads in static variables, and so allows one pool per process.
-class Switcher final : public boost::fibers::algo::algorithm {
+//
+// A kernel may use Boost.Fiber too. Its fibers take turns here while it waits for them.
+class Switcher final : public boost::fibers::algo::round_robin {
  public:
   explicit Switcher(Worker& worker) {
     thread_.worker = &worker;
@@ -82,6 +85,10 @@ class Switcher final : public boost::fibers::algo::algorithm {
 
   // The next switch, which ending a fiber makes too, leads to `to`.
   void choose(Carrier& from, Carrier& to) {
+    // Each time, since a kernel may have installed an algorithm of its own.
+    installing_ = true;
+    scheduler_->set_algo(this);
+    installing_ = false;
     to.worker = thread_.worker;
     to.switcher = this;
     leaving_ = &from;
@@ -90,15 +97,33 @@ class Switcher final : public boost::fibers::algo::algorithm {
 
   void arrive(Carrier& self) {
     self.stack.arrived();
+    running_ = &self;
     if (const auto publish = std::exchange(publish_, std::nullopt)) (*publish)(*self.worker);
   }
 
-  // Only Boost's dispatcher comes here. It frees the stacks of ended fibers, and gets its turn when
-  // the thread exits.
-  void awakened(context* ready) noexcept override { dispatcher_ = ready; }
+  // A task has called exit(), which is about to destroy Boost's scheduler of this thread. That
+  // works only while Boost takes the thread's own context to be running. So a helper stack makes
+  // that switch, and go_on_exiting() comes back to this stack without telling Boost.
+  void prepare_for_exit() {
+    Carrier& self = *running_;
+    boost::context::fiber helper([&](boost::context::fiber&& exiting) {
+      exiting_ = std::move(exiting);
+      switch_to(self, thread_, std::nullopt);
+      return boost::context::fiber();
+    });
+    abandoned_ = std::move(helper).resume();
+    self.stack.arrived();
+  }
+  // On the thread's own stack. Returns only if no task has called exit().
+  void go_on_exiting() {
+    if (!exiting_) return;
+    SanitizedStack::leave(thread_.stack, leaving_->stack);
+    std::move(exiting_).resume();
+  }
 
   SLUICE_SWITCHES_STACKS context* pick_next() noexcept override {
-    if (chosen_ == nullptr) return std::exchange(dispatcher_, nullptr);
+    // Boost's dispatcher, which frees the stacks of ended fibers, gets its turn in this way too.
+    if (chosen_ == nullptr) return round_robin::pick_next();
     Carrier* next = chosen_;
     chosen_ = nullptr;
     context* next_context = next->boost_context;
@@ -107,18 +132,21 @@ class Switcher final : public boost::fibers::algo::algorithm {
     return next_context;
   }
 
-  bool has_ready_fibers() const noexcept override { return dispatcher_ != nullptr; }
-  // Workers sleep on their fibers, never in the dispatcher.
-  void suspend_until(const std::chrono::steady_clock::time_point& /*unused*/) noexcept override {}
-  void notify() noexcept override {}
+  // set_algo() moves ready fibers from the old algorithm to the new, which may be the same.
+  bool has_ready_fibers() const noexcept override {
+    return !installing_ && round_robin::has_ready_fibers();
+  }
 
  private:
   boost::fibers::scheduler* scheduler_;
   Carrier thread_;
+  Carrier* running_ = nullptr;
   Carrier* leaving_ = nullptr;
   Carrier* chosen_ = nullptr;
-  context* dispatcher_ = nullptr;
+  bool installing_ = false;
   std::optional<FunctionRef<void(Worker&)>> publish_;
+  boost::context::fiber exiting_;
+  boost::context::fiber abandoned_;  // Never destroyed, since serve() keeps this object alive.
 };
 
 namespace {
@@ -163,13 +191,19 @@ Fiber& Fibers::spare() {
 void Fibers::give_back(Fiber& fiber) { state_->spare.push(&carrier_of(fiber)); }
 
 void Fibers::serve(Worker& worker, Fiber& first) {
-  auto* switcher = new Switcher(worker);
-  context::active()->get_scheduler()->set_algo(switcher);
+  const boost::intrusive_ptr<Switcher> switcher(new Switcher(worker));
+  // Made after Boost's thread_local state, so exit() destroys it first.
+  thread_local std::unique_ptr<Switcher,
+                               decltype([](Switcher* serving) { serving->prepare_for_exit(); })>
+      at_exit;
+  at_exit.reset(switcher.get());
   Carrier* next = &carrier_of(first);
   // Once the scheduler has stopped, each spare fiber needs one last turn in which to end.
   do {
     switcher->switch_to(switcher->thread(), *next, std::nullopt);
+    switcher->go_on_exiting();
   } while (state_->spare.pop(next));
+  std::ignore = at_exit.release();
 }
 
 void Fibers::suspend(Fiber& self, Fiber& next, FunctionRef<void(Worker&)> publish) {

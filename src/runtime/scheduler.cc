@@ -1,7 +1,6 @@
 #include "runtime/scheduler.h"
 
 #include <boost/lockfree/queue.hpp>
-#include <pthread.h>
 #include <sys/prctl.h>
 
 #include <algorithm>
@@ -9,6 +8,7 @@
 
 #include "base/fail.h"
 #include "base/machine.h"
+#include "runtime/own_thread.h"
 
 namespace sluice::runtime {
 
@@ -34,7 +34,7 @@ Scheduler::Scheduler(int workers, detail::Ref<MemoryBudget> memory)
     for (const auto& worker : workers_) {
       first = &fibers_.spare();
       threads_.emplace_back([this, first, &self = *worker] {
-        pthread_setname_np(pthread_self(), "sluice-worker");
+        const OwnThread thread("sluice-worker", *this, &self);
         // By default the kernel may add 50 microseconds to every sleep.
         prctl(PR_SET_TIMERSLACK, 1000);
         self.thread_ = std::this_thread::get_id();
@@ -168,8 +168,7 @@ bool Scheduler::sleep(Worker& worker) {
     } else {
       watcher_ = &worker;
       watched_until_ = deadline;
-      worker.alarm_.wait_until(
-          lock, std::chrono::steady_clock::time_point(std::chrono::nanoseconds(deadline)));
+      worker.alarm_.wait_until(lock, as_time_point(deadline));
     }
   }
   if (!stopped_) return true;
@@ -208,11 +207,20 @@ void Scheduler::recruit_helper() {
 }
 
 bool Scheduler::stop_world(Worker& caller, FunctionRef<void()> inspect) {
+  return stop_world_as(&caller, inspect);
+}
+
+void Scheduler::stop_world_from_outside(FunctionRef<void()> inspect) {
+  // Those that paused for the last stop go on first, or a caller in a loop would starve them.
+  while (paused_ > 0 || !stop_world_as(nullptr, inspect)) std::this_thread::yield();
+}
+
+bool Scheduler::stop_world_as(const Worker* caller, FunctionRef<void()> inspect) {
   if (stopping_world_.exchange(true)) return false;
   for (const auto& worker : workers_) {
-    while (worker.get() != &caller && worker->inside_) std::this_thread::yield();
+    while (worker.get() != caller && worker->inside_) std::this_thread::yield();
   }
-  world_stopped_by_ = &caller;
+  world_stopped_by_ = caller != nullptr ? static_cast<const void*>(caller) : this;
   const auto restart = [](Scheduler* self) {
     self->world_stopped_by_ = nullptr;
     self->stopping_world_ = false;

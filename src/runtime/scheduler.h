@@ -7,6 +7,7 @@
 #include <thread>
 #include <vector>
 
+#include "base/cores.h"
 #include "base/memory.h"
 #include "runtime/fibers.h"
 #include "runtime/timers.h"
@@ -35,6 +36,7 @@ class Scheduler {
   int workers() const { return static_cast<int>(workers_.size()); }
   // Whether a thread can spin without taking the only core from the one that it waits for.
   bool has_spare_core() const { return cores_ > 1; }
+  const Cores& cores() const { return cores_allowed_; }
   bool simulated() const { return simulated_; }
   Time now() const { return simulated_ ? virtual_now() : steady_time(); }
   MemoryBudget* memory() const { return memory_.get(); }
@@ -58,6 +60,8 @@ class Scheduler {
   // Calls `inspect` while no other worker runs a task, except in long work. Returns false, having
   // done nothing, if another worker is doing the same.
   bool stop_world(Worker& caller, FunctionRef<void()> inspect);
+  // The same for any other thread, or for a worker in long work. It waits for its turn.
+  void stop_world_from_outside(FunctionRef<void()> inspect);
 
  private:
   friend class Simulation;
@@ -84,8 +88,10 @@ class Scheduler {
   // Whether there are injected tasks, or a timer that no sleeper watches.
   bool needs_attention() const;
   bool has_work_for_idle_worker() const;
+  bool stop_world_as(const Worker* caller, FunctionRef<void()> inspect);
   void stop();
 
+  const Cores cores_allowed_ = Cores::of_process();
   const int cores_;
   const bool simulated_;
   const detail::Ref<MemoryBudget> memory_;
@@ -99,7 +105,9 @@ class Scheduler {
   alignas(64) std::atomic<int> injected_count_{0};
   std::atomic<int> injecting_{0};
   std::atomic<bool> stopping_world_{false};
-  std::atomic<const Worker*> world_stopped_by_{nullptr};  // Once the others have paused.
+  std::atomic<int> paused_{0};
+  // Once the others have paused: the worker that stopped the world, or else this scheduler.
+  std::atomic<const void*> world_stopped_by_{nullptr};
   std::atomic<Time> injection_expected_until_{0};
   alignas(64) std::atomic<int> searching_{0};
 

@@ -12,6 +12,12 @@ Time steady_time() {
   return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
 }
 
+std::chrono::steady_clock::time_point as_time_point(Time deadline) {
+  using std::chrono::nanoseconds;
+  return std::chrono::steady_clock::time_point(
+      std::min<nanoseconds>(nanoseconds(deadline), std::chrono::years(100)));
+}
+
 Time coarse_time() {
   timespec now{};
   clock_gettime(CLOCK_MONOTONIC_COARSE, &now);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <chrono>
 #include <cstdint>
 #include <limits>
 #include <vector>
@@ -14,6 +15,9 @@ using Time = int64_t;
 inline constexpr Time kNever = std::numeric_limits<Time>::max();
 
 Time steady_time();
+// For a condition variable. Deadlines past a century are cut to that, since some builds of
+// libstdc++ convert them to the calendar, where they would overflow into the past.
+std::chrono::steady_clock::time_point as_time_point(Time deadline);
 // Several times cheaper to read, and behind by up to 10 ms.
 Time coarse_time();
 // Saturates; NaN and anything below 0 mean 0.

@@ -31,7 +31,7 @@ void Worker::carry(Fiber& fiber) {
   SLUICE_ASSERT(scheduler_.simulated() || std::this_thread::get_id() == thread_,
                 "a worker is used only by its own thread");
   SLUICE_ASSERT(inside_, "long work uses nothing of the runtime's");
-  const Worker* stopper = scheduler_.world_stopped_by_;
+  const void* stopper = scheduler_.world_stopped_by_;
   SLUICE_ASSERT(stopper == nullptr || stopper == this, "no task runs while the world is stopped");
   SLUICE_ASSERT(solo_ == scheduler_.has_solo_, "no other worker runs beside a solo one");
   SLUICE_ASSERT(!solo_ || scheduler_.awake_ == 1, "the others sleep while a worker is solo");
@@ -120,10 +120,15 @@ void Worker::begin_long_work() {
 
 void Worker::enter() {
   // Either this sees the flag, or Scheduler::stop_world() sees that the worker is inside.
-  for (inside_ = true; scheduler_.stopping_world_; inside_ = true) {
+  inside_ = true;
+  if (!scheduler_.stopping_world_) return;
+  ++scheduler_.paused_;
+  do {
     inside_ = false;
     scheduler_.stopping_world_.wait(true);
-  }
+    inside_ = true;
+  } while (scheduler_.stopping_world_);
+  --scheduler_.paused_;
 }
 
 bool Worker::merge_into_another() {

@@ -73,8 +73,9 @@ class alignas(64) Worker {
   }
   void begin_long_work();
   void end_long_work() {
-    if (!inside_.load(std::memory_order_relaxed)) enter();
+    if (in_long_work()) enter();
   }
+  bool in_long_work() const { return !inside_.load(std::memory_order_relaxed); }
 
   // Suspends the task with its fiber, in the middle of a step, until something wakes it. `publish`
   // arranges for that, as in Fibers::suspend(). Returns the worker that it has woken on.

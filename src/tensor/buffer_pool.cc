@@ -65,7 +65,7 @@ void* BufferPool::take(BufferPool* pool, size_t bytes) {
 }
 
 void BufferPool::give_back(BufferPool* pool, void* buffer, size_t bytes) {
-  if (pool != nullptr && bytes <= kLargestKept) {
+  if (pool != nullptr && bytes <= kLargestKept && pool->process_.is_this_one()) {
     const Rounded rounded = round_to_class(bytes);
     SizeClass& size_class = pool->classes_[rounded.index];
     const std::lock_guard lock(size_class.lock);
@@ -79,6 +79,7 @@ void BufferPool::give_back(BufferPool* pool, void* buffer, size_t bytes) {
 }
 
 void BufferPool::close() {
+  if (!process_.is_this_one()) return;
   closed_ = true;
   for (SizeClass& size_class : classes_) {
     const std::lock_guard lock(size_class.lock);

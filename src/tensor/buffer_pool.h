@@ -3,6 +3,7 @@
 #include <array>
 #include <cstddef>
 
+#include "base/fork.h"
 #include "base/spin_lock.h"
 #include "sluice/detail/object.h"
 
@@ -39,6 +40,8 @@ class BufferPool final : public Object {
   std::array<SizeClass, size_t{4} * 32> classes_;
   std::atomic<size_t> kept_bytes_{0};
   std::atomic<bool> closed_{false};
+  // A child of fork() may drop tensors, but must not wait for a lock that a worker held.
+  const MakingProcess process_;
 };
 
 }  // namespace sluice

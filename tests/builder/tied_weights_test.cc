@@ -82,9 +82,10 @@ TEST_P(TiedFile, IsRefusedWithNeitherNameOrWithTwoValues) {
   const NamedTensors neither{{"other", tied_table()}};
   const NamedTensors two{{"embedding.weight", tied_table()},
                          {"head", Tensor::zeros(DType::kFloat32, {3, 2})}};
-  EXPECT_THAT([&] { gives_the_table(neither); },
+  EXPECT_THAT([&] { return gives_the_table(neither); },
               ThrowsMessage<Error>(HasSubstr("no tensor \"embedding.weight\"")));
-  EXPECT_THAT([&] { gives_the_table(two); }, ThrowsMessage<Error>(HasSubstr("different values")));
+  EXPECT_THAT([&] { return gives_the_table(two); },
+              ThrowsMessage<Error>(HasSubstr("different values")));
 }
 
 INSTANTIATE_TEST_SUITE_P(Ways, TiedFile, testing::Values("load", "feed", "feed_if_given"),

@@ -77,8 +77,9 @@ TEST_F(CraftedSnapshot, AVariableThatWillNotBeReadIsDropped) {
 
 TEST_F(CraftedSnapshot, WhatThisReleaseDoesNotKnowIsRefusedAndNotPassedOver) {
   EXPECT_TRUE(says(resumed_after([](Saved& saved) { saved.set_version(2); }), "version 2"));
-  EXPECT_TRUE(says(resumed_after([](Saved& saved) { frame(saved).MergeFromString("\x78\x01"); }),
-                   "unknown field 15 at blocks[0]/frames[0]"));
+  EXPECT_TRUE(says(
+      resumed_after([](Saved& saved) { ASSERT_TRUE(frame(saved).MergeFromString("\x78\x01")); }),
+      "unknown field 15 at blocks[0]/frames[0]"));
   EXPECT_TRUE(says(resumed_after([](Saved& saved) {
                      saved.mutable_buffers(0)->set_dtype(static_cast<proto::DType>(99));
                    }),

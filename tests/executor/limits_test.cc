@@ -181,6 +181,7 @@ TEST(Limits, TheManualStatesEachAsItIs) {
       {"Live blocks in a run", kLiveBlocks},
       {"Workers", kWorkers},
       {"Blocking kernels at once", kBlockingThreads},
+      {"Runs that a kernel or callback starts, one inside another", kRunNesting},
       {"Stack of a kernel", kStackBytes},
       {"Events in a trace", kTraceEvents},
       {"Snapshot, without the elements of its tensors", kSnapshotStateBytes},

@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "program/protobuf_versions.h"
+
 namespace sluice::fuzz {
 namespace {
 
@@ -143,7 +145,8 @@ class Mutation {
         return write(&R::SetEnum, &R::AddEnum,
                      field->enum_type()->value(below(field->enum_type()->value_count())));
       case FieldDescriptor::CPPTYPE_STRING:
-        return write(&R::SetString, &R::AddString, text());
+        return appends ? access.AddString(&message, field, text())
+                       : access.SetString(&message, field, text());
       case FieldDescriptor::CPPTYPE_MESSAGE:
         return graft(message, appends);
     }
@@ -156,9 +159,9 @@ class Mutation {
     });
     // Copied first, since it may lie inside what it replaces, or around it.
     const std::string bytes = other == nullptr ? "" : other->child().SerializePartialAsString();
-    (appends ? access.AddMessage(&message, place_.field)
-             : access.MutableMessage(&message, place_.field))
-        ->ParsePartialFromString(bytes);
+    std::ignore = (appends ? access.AddMessage(&message, place_.field)
+                           : access.MutableMessage(&message, place_.field))
+                      ->ParsePartialFromString(bytes);
   }
 
   Chance& chance_;
@@ -170,7 +173,7 @@ class Mutation {
 }  // namespace
 
 void mutate(Message& message, const Message& donor, Chance& chance) {
-  const google::protobuf::LogSilencer quiet;
+  const QuietProtobuf quiet;
   Mutation(message, donor, chance).apply();
 }
 

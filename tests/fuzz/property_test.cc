@@ -46,7 +46,8 @@ TEST_P(RandomPrograms, UseEveryKindOfOp) {
   for (uint64_t i = 0; i < count_; ++i) all += random_program(first_ + i);
   const auto& kinds = *proto::OpDesc::descriptor()->FindOneofByName("op");
   for (int i = 0; i < kinds.field_count(); ++i) {
-    EXPECT_NE(all.find("ops { " + kinds.field(i)->name()), all.npos) << kinds.field(i)->name();
+    const std::string kind(kinds.field(i)->name());
+    EXPECT_NE(all.find("ops { " + kind), all.npos) << kind;
   }
 }
 

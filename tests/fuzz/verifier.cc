@@ -6,6 +6,7 @@
 #include "fuzz/trial.h"
 #include "kernels/registry.h"
 #include "program/codec.h"
+#include "program/protobuf_versions.h"
 #include "sluice/inspect.h"
 
 namespace sluice::fuzz {
@@ -106,7 +107,7 @@ std::optional<std::string> mutate_verifier(std::string_view bytes, uint64_t seed
   } else {
     mutate(desc, donor, chance);
   }
-  const google::protobuf::LogSilencer quiet;
+  const QuietProtobuf quiet;
   if (find_unportable(desc)) return desc.SerializeAsString();
   return encode(desc, chance() % 30 == 0 ? static_cast<Format>(chance() % 3) : Format::kText);
 }

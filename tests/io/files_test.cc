@@ -1,8 +1,8 @@
 // Atomic writes, folders, values as text, and DLPack.
-#include <dlpack/dlpack.h>
 
 #include <array>
 
+#include "io/dlpack_versions.h"
 #include "io/file.h"
 #include "io/folder.h"
 #include "io/parse.h"
@@ -138,6 +138,37 @@ TEST(Dlpack, AWritableExportUnsharesFirst) {
   EXPECT_EQ(from_dlpack(to_dlpack(std::move(tensor))).values<int32_t>().data(), buffer);
   EXPECT_EQ(typed_text(from_dlpack(to_dlpack(true))), "BOOL true");
   EXPECT_THROW(to_dlpack("text"), InvalidInput);
+}
+
+TEST(Dlpack, AVersionedImportThatIsFlaggedReadOnlyIsNeverWrittenTo) {
+  for (const uint64_t flags : {0, 1}) {
+    ForeignTensor foreign;
+    DLManagedTensorVersioned managed{
+        {1, 7}, &foreign.deleted, nullptr, flags, foreign.managed.dl_tensor};
+    managed.deleter = [](auto* self) { ++*static_cast<int*>(self->manager_ctx); };
+    {
+      Tensor tensor = from_dlpack_versioned(&managed, Sharing::kWritable);
+      EXPECT_EQ(tensor.values<float>().data(), foreign.data.data());
+      tensor.mutable_values<float>()[0] = 9;
+    }
+    EXPECT_EQ(foreign.data[0], flags == 0 ? 9 : 1);
+    managed.version.major = 2;
+    EXPECT_TRUE(says(outcome_of([&] { return from_dlpack_versioned(&managed); }), "version 2.7"));
+    EXPECT_EQ(foreign.deleted, 1);
+  }
+}
+
+TEST(Dlpack, AVersionedExportSaysWhetherItIsReadOnlyOrACopy) {
+  const auto flags_of = [](DLManagedTensorVersioned* managed) {
+    EXPECT_EQ(managed->version.major, 1);
+    const uint64_t flags = managed->flags;
+    EXPECT_EQ(typed_text(from_dlpack_versioned(managed)), "INT32[2] [1, 2]");
+    return flags;
+  };
+  Tensor tensor({2}, {1, 2});
+  EXPECT_EQ(flags_of(to_dlpack_versioned(tensor, Sharing::kReadOnly)), 1);
+  EXPECT_EQ(flags_of(to_dlpack_versioned(tensor)), 2);
+  EXPECT_EQ(flags_of(to_dlpack_versioned(std::move(tensor))), 0);
 }
 
 }  // namespace

@@ -66,6 +66,18 @@ class SlowMpirun : public CommandTest {
   }
 };
 
+TEST_F(SlowMpirun, ASecondRunInOneScriptWorksOrIsRefusedWithTheCure) {
+  write_main(text::op("barrier", "name: 'all'"));
+  const std::string twice = R"("$0" run p.pbtxt && "$0" run p.pbtxt; echo $?)";
+  const Ended ended = Mpirun(scratch_, 2, {"sh", "-c", twice, SLUICE_COMMAND}).process.wait();
+#if OMPI_MAJOR_VERSION < 5
+  EXPECT_EQ(ended.out, "2\n2\n");
+  EXPECT_TRUE(says(ended.err, "give each run an mpirun of its own"));
+#else
+  EXPECT_EQ(ended.out, "0\n0\n") << ended.err;
+#endif
+}
+
 class SlowMpirunFabrics : public SlowMpirun,
                           public testing::WithParamInterface<std::tuple<int, Fabric>> {};
 INSTANTIATE_TEST_SUITE_P(, SlowMpirunFabrics,
@@ -159,9 +171,11 @@ using WithoutMpi = CommandTest;
 
 TEST_F(WithoutMpi, OneRankRunsAndSeveralAreRefused) {
   EXPECT_FALSE(says(shell("ldd " SLUICE_COMMAND).out, "libmpi"));
-  // The component is looked for beside the main library, which here has no neighbours.
-  const std::string alone = "ln -sf $(ldd " SLUICE_COMMAND
-                            " | awk '/libsluice/ { print $3 }') .; export LD_LIBRARY_PATH=$PWD; ";
+  // The component is looked for beside the main library, which here has only its core.
+  const std::string alone =
+      "main=$(ldd " SLUICE_COMMAND
+      " | awk '/libsluice/ { print $3 }'); "
+      "ln -sf $main ${main%/*}/libsluice_core* .; export LD_LIBRARY_PATH=$PWD; ";
   const std::string run = "; sluice run " + example("ring");
   EXPECT_EQ(shell(alone + "export SLURM_NTASKS=2" + run).out, "from_previous = 0\ntotal = 0\n");
   const Ended ended = shell(alone + "export SLURM_STEP_NUM_TASKS=2" + run);

@@ -101,6 +101,10 @@ TEST(ProgramCodec, TextErrorsGiveThePlaceAndTheNearestName) {
                    "UTF-16"));
 }
 
+TEST(ProgramCodec, ErrorsNameMessagesAsTheInstalledSchemaDoes) {
+  EXPECT_TRUE(says(parse_fault("blocks { [a.b]: 1 }"), "sluice.proto.BlockDesc"));
+}
+
 TEST(ProgramCodec, JsonErrorsGiveThePlaceAndTheNearestName) {
   EXPECT_EQ(parse_fault("{\"blocks\": [\n  {\"ops\": [{\"ifElse\": {}}], \"nme\": \"a\"}]}",
                         Format::kJson),

@@ -9,6 +9,7 @@
 
 #include "sluice/tensor.h"
 #include "tensor/body.h"
+#include "tensor/dtype.h"
 
 namespace sluice::fluid_file {
 
@@ -69,7 +70,7 @@ inline std::string tensor_desc(int element, const Shape& shape) {
 inline std::string record(const Tensor& tensor) {
   const std::string desc = tensor_desc(element_of(tensor.dtype()), tensor.shape());
   return std::string(16, '\0') + raw(static_cast<int32_t>(desc.size())) + desc +
-         std::string(elements<char>(tensor), byte_count(tensor));
+         std::string(elements<char>(tensor), tensor.count() * element_bytes(tensor.dtype()));
 }
 
 class Writer {

@@ -6,7 +6,7 @@
 #include <cmath>
 #include <random>
 
-#include "tensor/type_rules.h"
+#include "tensor/dtype.h"
 
 namespace sluice {
 
@@ -19,6 +19,12 @@ inline Tensor random_eighths(std::mt19937& random, const Shape& shape) {
   return tensor;
 }
 
+inline std::vector<double> as_doubles(const Tensor& tensor) {
+  return visit_plain(tensor.dtype(), [&]<class T>() {
+    return std::vector<double>(tensor.values<T>().begin(), tensor.values<T>().end());
+  });
+}
+
 // The tolerance is absolute below 1 and relative above. The dtypes may differ.
 inline testing::AssertionResult is_near(const Tensor& actual, const Tensor& expected,
                                         double tolerance = 1e-5) {
@@ -26,10 +32,8 @@ inline testing::AssertionResult is_near(const Tensor& actual, const Tensor& expe
     return testing::AssertionFailure() << "the shape is " << to_string(actual.shape()) << ", not "
                                        << to_string(expected.shape());
   }
-  const Tensor a = convert_exactly(actual, DType::kFloat64);
-  const Tensor b = convert_exactly(expected, DType::kFloat64);
-  const double *got = a.values<double>().data(), *wanted = b.values<double>().data();
-  for (int64_t i = 0, count = a.count(); i < count; ++i) {
+  const std::vector<double> got = as_doubles(actual), wanted = as_doubles(expected);
+  for (size_t i = 0; i < got.size(); ++i) {
     if (std::abs(got[i] - wanted[i]) <= tolerance * std::max(1.0, std::abs(wanted[i]))) continue;
     return testing::AssertionFailure()
            << "element " << i << " is " << got[i] << ", not " << wanted[i];

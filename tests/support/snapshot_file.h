@@ -7,7 +7,9 @@
 #include <string_view>
 
 #include "base/hash.h"
-#include "sluice/snapshot.pb.h"
+#include "program/protobuf_versions.h"
+#include "program/schema.h"
+#include "sluice/own/snapshot.pb.h"
 #include "support/scratch.h"
 
 namespace sluice {
@@ -37,7 +39,7 @@ struct SnapshotFile {
     std::memcpy(&length, &bytes[kLead - sizeof(length)], sizeof(length));
     bytes.remove_prefix(kLead);
     SnapshotFile file;
-    const google::protobuf::LogSilencer quiet;
+    const QuietProtobuf quiet;
     if (length > bytes.size() ||
         !file.message.ParseFromString(std::string(bytes.substr(0, length)))) {
       return {};

@@ -7,7 +7,8 @@ target_link_libraries(boost_channels PRIVATE Boost::fiber Boost::context)
 target_compile_definitions(boost_channels PRIVATE NDEBUG)
 
 add_executable(onednn_matmul peers/onednn_matmul.cc)
-target_link_libraries(onednn_matmul PRIVATE sluice_dnnl Threads::Threads)
+target_link_libraries(onednn_matmul PRIVATE sluice_dnnl $<$<BOOL:${SLUICE_DNNL_OPENMP}>:-l:${SLUICE_DNNL_OPENMP}>
+                                            Threads::Threads)
 
 add_executable(loader loader.cc)
 target_link_libraries(loader PRIVATE sluice::sluice)

@@ -369,9 +369,16 @@ Command parse_command_line(int argc, const char* const* argv) {
   app.require_subcommand(1);
   Parsing parsing{app};
   add_log_level(app, parsing.log_level);
-  for (auto* add : {add_run, add_check, add_convert, add_explore, add_graph, add_import_fluid,
-                    add_show, add_kernels})
-    add(parsing);
+  const std::vector<std::pair<std::string_view, void (*)(Parsing&)>> commands{
+      {"run", add_run},         {"check", add_check},    {"convert", add_convert},
+      {"explore", add_explore}, {"graph", add_graph},    {"import-fluid", add_import_fluid},
+      {"show", add_show},       {"kernels", add_kernels}};
+  // Declaring every command's flags would be a tenth of a short run's time.
+  const auto named = std::ranges::find(commands, argc > 1 ? argv[1] : "",
+                                       [](const auto& command) { return command.first; });
+  for (const auto& command : commands) {
+    if (named == commands.end() || &command == &*named) command.second(parsing);
+  }
   try {
     app.parse(argc, argv);
   } catch (const CLI::CallForHelp&) {

@@ -71,6 +71,9 @@ int report_failure(const std::exception_ptr& failure) {
 
 }  // namespace sluice::cli
 
+// Tells libsluice.so that this process makes no other protobuf visible, so it may load faster.
+extern "C" const bool sluice_is_the_command = true;
+
 int main(int argc, char** argv) {
   namespace cli = sluice::cli;
   cli::occupy_closed_streams();

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <utility>
 
+#pragma GCC visibility push(default)
 namespace sluice::detail {
 
 /// Anything that a variable refers to. It starts with one reference, which belongs to its maker.
@@ -74,3 +75,4 @@ class Ref {
 struct Access;
 
 }  // namespace sluice::detail
+#pragma GCC visibility pop

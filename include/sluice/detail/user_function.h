@@ -13,6 +13,7 @@
 
 #include "sluice/tensor.h"
 
+#pragma GCC visibility push(default)
 namespace sluice::detail {
 
 struct KernelsBody;
@@ -131,3 +132,4 @@ UserFunction erase(Function function, std::type_identity<std::function<Result(Pa
 }
 
 }  // namespace sluice::detail
+#pragma GCC visibility pop

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "builder/core/ir.h"
-#include "sluice/program.pb.h"
+#include "program/schema.h"
 
 namespace sluice {
 

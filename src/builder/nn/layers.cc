@@ -224,7 +224,7 @@ Var Module::operator()(const Var& x, Origin origin) const {
   return forward(x);
 }
 
-Var Module::forward(const Var& x) const {
+Var Module::refuse_forward(const Var& x) {
   Draft::of(x.builder()).refuse({}, "the module does not override forward()");
 }
 
@@ -263,20 +263,20 @@ LayerNorm::LayerNorm(Builder& builder, const Shape& shape, LayerNormOptions opti
 Embedding::Embedding(Builder& builder, const Operand& rows, const Operand& width)
     : weight(parameter("weight", embedding_weight(builder, rows, width), rows.origin())) {}
 
-Var Linear::forward(const Var& x) const { return emit_linear(*this, x, false); }
-Var Conv2d::forward(const Var& x) const { return emit_conv(*this, x, {}); }
-Var MaxPool2d::forward(const Var& x) const { return emit_pool(*this, x, false); }
-Var AvgPool2d::forward(const Var& x) const { return emit_pool(*this, x, false); }
-Var BatchNorm::forward(const Var& x) const { return emit_batch_norm(*this, x, false); }
-Var Embedding::forward(const Var& x) const {
+Var Linear::forward_ops(const Var& x) const { return emit_linear(*this, x, false); }
+Var Conv2d::forward_ops(const Var& x) const { return emit_conv(*this, x, {}); }
+Var MaxPool2d::forward_ops(const Var& x) const { return emit_pool(*this, x, false); }
+Var AvgPool2d::forward_ops(const Var& x) const { return emit_pool(*this, x, false); }
+Var BatchNorm::forward_ops(const Var& x) const { return emit_batch_norm(*this, x, false); }
+Var Embedding::forward_ops(const Var& x) const {
   return apply("gather", {weight, x}, {{"from_end", false}});
 }
-Var Dropout::forward(const Var& x) const { return training() ? dropout(x, ratio) : x; }
-Var Relu::forward(const Var& x) const { return relu(x); }
-Var Flatten::forward(const Var& x) const { return flatten(x); }
-Var Sequential::forward(const Var& x) const { return FusingWalk(layers).emit_rest(x); }
+Var Dropout::forward_ops(const Var& x) const { return training() ? dropout(x, ratio) : x; }
+Var Relu::forward_ops(const Var& x) { return relu(x); }
+Var Flatten::forward_ops(const Var& x) { return flatten(x); }
+Var Sequential::forward_ops(const Var& x) const { return FusingWalk(layers).emit_rest(x); }
 
-Var LayerNorm::forward(const Var& x) const {
+Var LayerNorm::forward_ops(const Var& x) const {
   return apply("layer_normalization", {x, weight, bias},
                {{"axis", -weight.type().shape().rank()}, {"epsilon", options.epsilon}});
 }

@@ -66,7 +66,6 @@ struct Module::Members {
 };
 
 Module::Module() : members_(std::make_shared<Members>()) {}
-Module::~Module() = default;
 
 Weights Module::parameters() const { return members_->collect(true); }
 Weights Module::state() const { return members_->collect(false); }

@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "sluice/program.pb.h"
+#include "program/schema.h"
 #include "tensor/body.h"
 
 namespace sluice {

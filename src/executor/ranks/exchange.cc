@@ -28,7 +28,10 @@ Exchange::~Exchange() {
 }
 
 void Exchange::start() {
-  thread_ = std::thread([this] { serve(); });
+  thread_ = std::thread([this, cores = Cores::of_process()] {
+    cores.run_this_thread_on();
+    serve();
+  });
 }
 
 void Exchange::cancel() {

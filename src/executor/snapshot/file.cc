@@ -12,6 +12,7 @@
 #include "base/limits.h"
 #include "io/file.h"
 #include "program/codec.h"
+#include "program/protobuf_versions.h"
 #include "tensor/body.h"
 
 namespace sluice {
@@ -100,7 +101,7 @@ void SnapshotReader::read_message() {
   const uint64_t length = read_number();
   expect(length);
   const std::streamoff start = stream_.tellg();
-  const google::protobuf::LogSilencer quiet;
+  const QuietProtobuf quiet;
   google::protobuf::io::IstreamInputStream input(&stream_);
   const bool parsed = length <= limits::kSnapshotStateBytes &&
                       data.message.ParseFromBoundedZeroCopyStream(&input, static_cast<int>(length));

@@ -6,7 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "sluice/snapshot.pb.h"
+#include "program/schema.h"
+#include "sluice/own/snapshot.pb.h"
 #include "sluice/tensor.h"
 
 namespace sluice {

@@ -4,7 +4,8 @@
 #include <mutex>
 #include <string>
 
-#include "sluice/snapshot.pb.h"
+#include "program/schema.h"
+#include "sluice/own/snapshot.pb.h"
 
 namespace sluice {
 

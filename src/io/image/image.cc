@@ -1,6 +1,7 @@
 #include "io/image.h"
 
 #include "base/fail.h"
+#include "io/format_libraries.h"
 #include "io/image/decoders.h"
 
 namespace sluice {
@@ -33,6 +34,7 @@ Tensor decode_image(std::string_view bytes, const std::optional<Type>& type, boo
   if (bytes.empty()) fail("the image is empty");
   const ImageDecoder decode = image_decoder_for(bytes);
   if (decode == nullptr) fail("not a PNG, JPEG, WebP, GIF or BMP image");
+  load_format_libraries();
   const Type wanted = type.value_or(Type(DType::kUint8, {-1, -1, -1}));
   const int rank = wanted.shape().rank();
   const int64_t channels = rank == 2 ? 1 : rank == 3 ? wanted.shape()[2] : -1;

@@ -139,11 +139,11 @@ std::vector<Type> infer_predicate(const InferContext& context) {
 
 Kernel elementwise_kernel(const char* name, const char* doc, Role role, int arity,
                           const RowLoops& loops, bool gives_bool, GradientRule gradient) {
+  const std::vector<Arg> unary{{"x", role}}, binary{{"a", role}, {"b", role}};
   return {
       .name = name,
       .doc = doc,
-      .args =
-          arity == 1 ? std::vector<Arg>{{"x", role}} : std::vector<Arg>{{"a", role}, {"b", role}},
+      .args = arity == 1 ? unary : binary,
       .infer = gives_bool ? infer_predicate : infer_broadcast,
       .compute =
           [loops, gives_bool](KernelContext& context) {

@@ -1,14 +1,10 @@
 #include "kernels/nn/product.h"
 
-#include <oneapi/dnnl/dnnl.h>
-
 #include <algorithm>
 
 #include "kernels/nn/pieces.h"
+#include "kernels/nn/use_onednn.h"
 #include "tensor/arithmetic.h"
-
-// Declared here because omp.h is private to each compiler, and Clang's is a separate package.
-extern "C" void omp_set_num_threads(int threads);
 
 namespace sluice::dense {
 namespace {
@@ -65,22 +61,17 @@ Tile Tiling::operator[](int64_t index) const {
           std::min(columns_, size_.columns - column)};
 }
 
-void use_onednn_serially() { omp_set_num_threads(1); }
-
 template <class T>
 void multiply(const ProductSize& size, const Tile& tile, Matrix<T> a, Matrix<T> b, T* out,
               bool add) {
   out += tile.row * size.columns + tile.column;
   if constexpr (std::same_as<T, float>) {
-    // Unlike a matmul primitive, sgemm generates no code for each new shape and is as fast.
     if (size.depth > 0) {
-      use_onednn_serially();
-      const dnnl_status_t status =
-          dnnl_sgemm(a.transposed ? 'T' : 'N', b.transposed ? 'T' : 'N', tile.rows, tile.columns,
-                     size.depth, 1, a.at(tile.row, 0), a.stride, b.at(0, tile.column), b.stride,
-                     add ? 1 : 0, out, size.columns);
-      if (status != dnnl_success) fail("oneDNN failed with status {}", static_cast<int>(status));
-      return;
+      return use_onednn([&](const Onednn& onednn) {
+        onednn.multiply({tile.rows, tile.columns, size.depth, a.at(tile.row, 0), a.stride,
+                         a.transposed, b.at(0, tile.column), b.stride, b.transposed, out,
+                         size.columns, add});
+      });
     }
   }
   for (int64_t i = 0; i < tile.rows && !add; ++i) {

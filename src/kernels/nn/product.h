@@ -60,7 +60,4 @@ template <class T>
 void multiply(const ProductSize& size, const Tile& tile, Matrix<T> a, Matrix<T> b, T* out,
               bool add = false);
 
-// Keeps oneDNN from starting OpenMP threads beside the workers. Call it before each use.
-void use_onednn_serially();
-
 }  // namespace sluice::dense

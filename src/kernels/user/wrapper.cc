@@ -272,6 +272,7 @@ Kernel wrap_user_function(const KernelsBody& set, const std::string& name,
           },
       .blocking = options.blocking,
       .unpredictable = true,
+      .is_users = true,
   };
   for (size_t i = 0; i < signature->params.size(); ++i) {
     kernel.args.push_back(user_arg(i, signature->params[i]));

@@ -1,0 +1,23 @@
+// Which cores a thread may run on. OMP_PROC_BIND and its kin make an OpenMP runtime bind the main
+// thread, and each thread that calls it, to its first core. New threads inherit that.
+#pragma once
+
+#include <sched.h>
+
+namespace sluice {
+
+class Cores {
+ public:
+  static Cores of_this_thread();
+  // Those, and all that the process's OpenMP runtimes bind threads to.
+  static Cores of_process();
+
+  int count() const;
+  // Lets the calling thread use them all. OpenMP runtimes that are loaded will not bind it later.
+  void run_this_thread_on() const;
+
+ private:
+  cpu_set_t mask_{};  // Empty on a machine with more cores than this can hold.
+};
+
+}  // namespace sluice

@@ -1,0 +1,59 @@
+// A process looks symbols up in one list of all the libraries that it was linked with, so two
+// versions of protobuf in that list call into each other. The core and its libraries therefore
+// stay out of the list: hosts link this small library, which loads them.
+#include <dlfcn.h>
+
+#include <algorithm>
+#include <array>
+#include <string>
+
+#include "loading/entries.h"
+#include "loading/library.h"
+#include "sluice/error.h"
+
+namespace sluice::front {
+namespace {
+
+// Functions that every version has, of the libraries whose versions share names but not layouts.
+constexpr std::array kClashingFunctions{
+    "_ZN6google8protobuf23ShutdownProtobufLibraryEv",
+    "_ZN6google8protobuf8internal13OnShutdownRunEPFvPKvES3_",
+    "_ZN6google8protobuf14DescriptorPool14generated_poolEv",
+    "_ZN5boost6fibers7context6activeEv",
+};
+
+bool host_has_another_version(const char* function) {
+  const void* hosts = dlsym(dlopen(nullptr, RTLD_LAZY), function);
+  const auto defines_it = [&](const char* dependency) {
+    void* library = dlopen(dependency, RTLD_LAZY | RTLD_NOLOAD);
+    return library != nullptr && dlsym(library, function) == hosts;
+  };
+  return hosts != nullptr && std::ranges::none_of(entries::kDependencies, defines_it);
+}
+
+const std::string* load_failure = nullptr;
+
+// Stands in for every function, since a constructor has nobody to throw to.
+[[noreturn]] void throw_load_failure() {
+  throw Error("sluice is not installed whole: " + *load_failure);
+}
+
+Binding binding_for_this_process() {
+  // The usual binding is kept where it is safe, since profilers and sanitizers rely on it.
+  if (std::ranges::any_of(kClashingFunctions, host_has_another_version)) return Binding::kOwnFirst;
+  const bool is_the_command = dlsym(RTLD_DEFAULT, "sluice_is_the_command") != nullptr;
+  return is_the_command ? Binding::kProcessFirstLazily : Binding::kProcessFirst;
+}
+
+[[gnu::constructor]] void load_core() {
+  void* core = load_library(SLUICE_CORE, binding_for_this_process());
+  for (size_t i = 0; i < entries::kNames.size(); ++i) {
+    entries::targets[i] = core == nullptr ? nullptr : dlsym(core, entries::kNames[i]);
+    if (entries::targets[i] != nullptr) continue;
+    if (load_failure == nullptr) load_failure = new std::string(dlerror());
+    entries::targets[i] = reinterpret_cast<void*>(&throw_load_failure);
+  }
+}
+
+}  // namespace
+}  // namespace sluice::front
