@@ -16,6 +16,7 @@
 #include "io/file.h"
 #include "io/utf8.h"
 #include "program/codec.h"
+#include "program/deep_json.h"
 #include "program/protobuf_versions.h"
 
 namespace sluice {
@@ -26,7 +27,7 @@ using google::protobuf::FieldDescriptor;
 using google::protobuf::Message;
 using google::protobuf::TextFormat;
 
-// What protobuf's binary and JSON parsers follow. The deepest valid program needs 85.
+// What protobuf's binary parser follows. The deepest valid program needs 85.
 constexpr int kMessageNesting = 100;
 
 [[noreturn]] void refuse(const Source& source, std::string_view cause,
@@ -245,7 +246,10 @@ class JsonFaultFinder {
   void refuse_first() {
     try {
       std::ignore =
-          nlohmann::json::parse(in_, [this](int, Event event, const nlohmann::json& value) {
+          nlohmann::json::parse(in_, [this](int depth, Event event, const nlohmann::json& value) {
+            deepest_ = std::max(deepest_, depth);
+            // A message is at most an object in an array.
+            if (depth > 2 * kMessageNesting + 2) refuse_at(1, too_deep());
             on_event(event, value);
             return true;
           });
@@ -256,6 +260,9 @@ class JsonFaultFinder {
           1, "not valid JSON: " + std::string(message.substr(dash == message.npos ? 0 : dash + 3)));
     }
   }
+
+  // How many objects and arrays lie around the innermost value.
+  int deepest() const { return deepest_; }
 
  private:
   using Event = nlohmann::json::parse_event_t;
@@ -303,6 +310,7 @@ class JsonFaultFinder {
   std::istringstream in_;
   const Source& source_;
   std::vector<Level> levels_;
+  int deepest_ = 0;
 };
 
 void decode_json(std::string_view text, Source& source) {
@@ -314,8 +322,12 @@ void decode_json(std::string_view text, Source& source) {
   if (google::protobuf::util::JsonStringToMessage(input, &source.desc, lenient).ok()) {
     check_version(source);
   }
-  JsonFaultFinder(text, source).refuse_first();
-  refuse(source, with_public_names(std::string(status.message())));
+  JsonFaultFinder finder(text, source);
+  finder.refuse_first();
+  const std::optional<std::string> complaint = finder.deepest() + 1 < kJsonNestingOfProtobuf
+                                                   ? std::string(status.message())
+                                                   : parse_deep_json(text, source.desc);
+  if (complaint) refuse(source, with_public_names(*complaint));
 }
 
 void decode_binary(std::string_view bytes, Source& source) {

@@ -27,7 +27,7 @@ TEST_F(Usage, HelpAndVersionGoToStandardOutput) {
 
 TEST_F(Usage, BadUsageExitsWithTwoBeforeAnythingRuns) {
   write_main(R"(ops { print { label: "ran" } })");
-  EXPECT_TRUE(fails({}, 2, "Subcommands"));
+  EXPECT_TRUE(fails({}, 2, "import-fluid"));
   EXPECT_TRUE(fails({"rnu", "p.pbtxt"}, 2, "unknown command \"rnu\""));
   EXPECT_TRUE(fails({"run"}, 2, "PROGRAM"));
   EXPECT_TRUE(fails({"run", "q.pbtxt"}, 2,

@@ -5,6 +5,8 @@ target_link_libraries(host_habits PRIVATE sluice::sluice)
 function(sluice_host name)
   add_executable(host_${name} $<TARGET_OBJECTS:host_habits>)
   target_link_libraries(host_${name} PRIVATE -Wl,--no-as-needed ${ARGN})
+  # The older kind of run path would lend itself to sluice, which must find its parts alone.
+  target_link_options(host_${name} PRIVATE LINKER:--enable-new-dtags)
   add_dependencies(hosts_test host_${name})
 endfunction()
 

@@ -175,7 +175,7 @@ TEST_F(WithoutMpi, OneRankRunsAndSeveralAreRefused) {
   const std::string alone =
       "main=$(ldd " SLUICE_COMMAND
       " | awk '/libsluice/ { print $3 }'); "
-      "ln -sf $main ${main%/*}/libsluice_core* .; export LD_LIBRARY_PATH=$PWD; ";
+      "ln -sf $main ${main%/*}/libsluice_core* .; export LD_PRELOAD=$PWD/${main##*/}; ";
   const std::string run = "; sluice run " + example("ring");
   EXPECT_EQ(shell(alone + "export SLURM_NTASKS=2" + run).out, "from_previous = 0\ntotal = 0\n");
   const Ended ended = shell(alone + "export SLURM_STEP_NUM_TASKS=2" + run);
