@@ -35,8 +35,7 @@ target_link_libraries(sluice_dnnl INTERFACE ${SLUICE_DNNL_LIBRARY})
 # The file names of oneDNN, and of its OpenMP runtime if it has one.
 execute_process(COMMAND ${CMAKE_OBJDUMP} --private-headers ${SLUICE_DNNL_LIBRARY}
                 OUTPUT_VARIABLE dnnl_headers)
-string(REGEX MATCH "libdnnl\\.so\\.[.0-9]+" SLUICE_DNNL_SONAME
-       "${dnnl_headers}")
+string(REGEX MATCH "libdnnl\\.so\\.[.0-9]+" SLUICE_DNNL_SONAME "${dnnl_headers}")
 string(REGEX MATCH "lib[gi]?omp5?\\.so[.0-9]*" SLUICE_DNNL_OPENMP "${dnnl_headers}")
 
 if(SLUICE_WITH_MPI)
