@@ -42,7 +42,7 @@ set_source_files_properties(executor/ranks/combine.cc PROPERTIES COMPILE_OPTIONS
 
 if(SLUICE_SANITIZE MATCHES thread AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   # Boost.Fiber frees a context behind a fence, which ThreadSanitizer cannot model.
-  target_compile_options(sluice_runtime PRIVATE -Wno-tsan)
+  target_compile_options(sluice_runtime PUBLIC -Wno-tsan)
 endif()
 
 include(libraries.cmake)

@@ -8,7 +8,6 @@
 #include <vector>
 
 #include "sluice/tensor.h"
-#include "tensor/body.h"
 #include "tensor/dtype.h"
 
 namespace sluice::fluid_file {
@@ -69,8 +68,11 @@ inline std::string tensor_desc(int element, const Shape& shape) {
 // A tensor as a parameter file holds it.
 inline std::string record(const Tensor& tensor) {
   const std::string desc = tensor_desc(element_of(tensor.dtype()), tensor.shape());
-  return std::string(16, '\0') + raw(static_cast<int32_t>(desc.size())) + desc +
-         std::string(elements<char>(tensor), tensor.count() * element_bytes(tensor.dtype()));
+  std::string bytes = std::string(16, '\0') + raw(static_cast<int32_t>(desc.size())) + desc;
+  visit_plain(tensor.dtype(), [&]<class T>() {
+    for (const T value : tensor.values<T>()) bytes += raw(value);
+  });
+  return bytes;
 }
 
 class Writer {
