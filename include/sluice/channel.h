@@ -17,6 +17,9 @@ namespace sluice {
 /// the host's side ends only by a transfer, a close or its timeout, except that a run which fails,
 /// deadlocks, times out or is cancelled closes the channels that it was fed: after a close, ask
 /// Run::wait() whether the data really ended.
+///
+/// If the process forks while a run that was fed channels is under way, then in the child send()
+/// and recv() of older channels throw Error, and close() does nothing.
 class Channel {
  public:
   using Timeout = std::optional<std::chrono::duration<double>>;

@@ -16,7 +16,7 @@ class MakingProcess {
   uint32_t forks_;
 };
 
-// While one lives, fork() waits. For short stretches that call nothing of the host's.
+// While one lives, fork() waits. For stretches that call nothing of the host's.
 class ForkDelay {
  public:
   ForkDelay();

@@ -10,6 +10,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "base/fork.h"
 #include "compiler/instruction.h"
 #include "compiler/sites.h"
 #include "compiler/slot_value.h"
@@ -121,6 +122,7 @@ struct ChannelOrigin {
   std::vector<uint32_t> object_words;  // Which words of a message are objects.
   bool carries_channels = false;       // Also inside lists.
   uint32_t width;                      // Words in a message; a bare signal has one.
+  MakingProcess process;
 };
 
 // What every link_open op of one name must agree on.

@@ -1,25 +1,45 @@
 #pragma once
 
-#include <utility>
+#include <memory>
+#include <vector>
+
+#include "base/fork.h"
 
 namespace sluice {
 
+namespace runtime {
+class Scheduler;
+}
+
 class RunState;
+
+// A kernel or callback that has started a run and not yet returned, and so may be waiting for it.
+struct StartingCall {
+  const runtime::Scheduler* scheduler;
+  std::weak_ptr<const StartingCall> outer;
+};
 
 // Lives while a run calls the host's code, which stays on one thread.
 class CallingRun {
  public:
-  explicit CallingRun(const RunState* run) : outer_(std::exchange(current_, run)) {}
+  explicit CallingRun(const RunState& run);
   CallingRun(const CallingRun&) = delete;
   CallingRun& operator=(const CallingRun&) = delete;
-  ~CallingRun() { current_ = outer_; }
+  // Ends a process that the host's code has forked, since the run has no threads there.
+  ~CallingRun();
 
   // The run whose kernel or callback this thread is in, or null.
-  static const RunState* current() { return current_; }
+  static const RunState* current();
+  // For a run that this thread starts. It expires when the kernel or callback returns.
+  static std::weak_ptr<const StartingCall> starting_call();
+  // Those of which this thread, or a call that may be waiting for it, holds a thread.
+  static std::vector<const runtime::Scheduler*> held_schedulers();
 
  private:
-  static inline constinit thread_local const RunState* current_ = nullptr;
-  const RunState* outer_;
+  const RunState& run_;
+  CallingRun* const outer_;
+  const MakingProcess process_;
+  std::shared_ptr<const StartingCall> starting_call_;
 };
 
 }  // namespace sluice

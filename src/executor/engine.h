@@ -48,8 +48,6 @@ class Engine {
   runtime::Channel blocking_turns;
   runtime::Scheduler scheduler;
   runtime::BlockingPool blocking;
-  // How many workers are in a kernel or callback that waits for another run of this engine.
-  std::atomic<int> waiting_workers{0};
 
  private:
   LogLevel log_level_;

@@ -1,39 +1,32 @@
 #include "executor/engines.h"
 
+#include <algorithm>
+
 #include "base/fail.h"
 #include "base/limits.h"
-#include "runtime/own_thread.h"
+#include "executor/calling_run.h"
 
 namespace sluice {
 
 Engines::Engines(const ExecutorOptions& options)
     : options_(options), first_(levels_.emplace_back(options)) {}
 
-int Engines::level_of_caller() const {
-  const runtime::OwnThread* thread = runtime::OwnThread::current();
-  for (int level = 0; thread != nullptr && level < std::ssize(levels_); ++level) {
-    if (&levels_[level].scheduler == &thread->scheduler) return level;
-  }
-  return -1;
-}
-
-Engine& Engines::for_new_run() {
-  if (runtime::OwnThread::current() == nullptr) return first_;
+Engine& Engines::for_new_run(bool awaited) {
+  const std::vector<const runtime::Scheduler*> held = CallingRun::held_schedulers();
+  if (held.empty()) return first_;
   const std::lock_guard lock(mutex_);
-  const int level = level_of_caller() + 1;
-  if (level == limits::kRunNesting) {
+  const auto is_held = [&](const Engine& engine) {
+    return std::ranges::count(held, &engine.scheduler) > 0;
+  };
+  // Waits that only lead deeper make no cycle. But runs that nobody waits for may each start the
+  // next for ever, so those take the first engine that is free.
+  const auto chosen = awaited ? std::find_if(levels_.rbegin(), levels_.rend(), is_held).base()
+                              : std::ranges::find_if_not(levels_, is_held);
+  if (chosen != levels_.end()) return *chosen;
+  if (std::ssize(levels_) == limits::kRunNesting) {
     fail("runs that kernels or callbacks start nest at most {} deep", limits::kRunNesting);
   }
-  if (level == std::ssize(levels_)) levels_.emplace_back(options_, false, &first_);
-  return levels_[level];
-}
-
-bool Engines::caller_is_nested_in(const Engine& engine) const {
-  const std::lock_guard lock(mutex_);
-  for (int level = level_of_caller() - 1; level >= 0; --level) {
-    if (&levels_[level] == &engine) return true;
-  }
-  return false;
+  return levels_.emplace_back(options_, false, &first_);
 }
 
 }  // namespace sluice

@@ -4,11 +4,11 @@
 
 #include "base/fail.h"
 #include "base/text.h"
-#include "executor/calling_run.h"
 #include "executor/engines.h"
 #include "executor/ranks/greeting.h"
 #include "executor/replay.h"
 #include "executor/run_state.h"
+#include "executor/run_wait.h"
 #include "runtime/own_thread.h"
 
 namespace sluice {
@@ -38,10 +38,15 @@ void fit_to_rank(RunOptions& options, const Transport& transport) {
 
 struct Executor::State : Engines {
   using Engines::Engines;
+
+  // With `awaited`, the calling thread waits for the run next, and nobody else sees it.
+  static Run start(const std::shared_ptr<State>& self, const Program& program, Feeds feeds,
+                   RunOptions options, bool awaited);
 };
 
 struct Run::State {
-  State(std::shared_ptr<Engines> engines, const Program& program, Feeds feeds, RunOptions options)
+  State(std::shared_ptr<Engines> engines, const Program& program, Feeds feeds, RunOptions options,
+        bool awaited)
       : owner(std::move(engines)),
         replay(options.replay.empty() ? std::nullopt : std::optional(parse_replay(options.replay))),
         simulated(replay ? std::make_unique<Engine>(
@@ -50,8 +55,11 @@ struct Run::State {
                                                .log_level = owner->first().log_level()},
                                true)
                          : nullptr),
-        run(simulated ? *simulated : owner->for_new_run(), owner->first().plan_of(program),
-            std::move(feeds), std::move(options)) {}
+        run(simulated ? *simulated : owner->for_new_run(awaited), owner->first().plan_of(program),
+            std::move(feeds), std::move(options)) {
+    // Before the launch, since Executor::run() must not throw while blocks are still running.
+    if (awaited && starters_wait.emplace(run).refusal()) fail("{}", *starters_wait->refusal());
+  }
 
   void launch() {
     if (replay) {
@@ -63,20 +71,10 @@ struct Run::State {
 
   // Waits for the run to end, unless it needs the calling thread for that. Then returns why.
   std::optional<std::string_view> try_to_wait() {
-    if (CallingRun::current() == &run) return "a kernel or callback cannot wait for its own run";
-    const runtime::OwnThread* thread = runtime::OwnThread::current();
-    if (thread != nullptr && run.wait_until(0)) return {};
-    Engine& engine = run.engine();
-    if (thread != nullptr && owner->caller_is_nested_in(engine)) {
-      return "a run that a kernel or callback started cannot wait for a run outside it";
-    }
-    const int held = thread != nullptr && thread->worker && &thread->scheduler == &engine.scheduler;
-    const bool leaves_a_worker = held == 0 || ++engine.waiting_workers < engine.scheduler.workers();
-    if (leaves_a_worker) run.wait_until(runtime::kNever);
-    if (held != 0) --engine.waiting_workers;
-    if (leaves_a_worker) return {};
-    return "every worker would be waiting for a run that needs one; add the kernel that waits with "
-           "{.blocking = true}";
+    std::optional<RunWait> wait;
+    if (!starters_wait && wait.emplace(run).refusal()) return wait->refusal();
+    run.wait_until(runtime::kNever);
+    return {};
   }
 
   RunState& ended() {
@@ -110,6 +108,7 @@ struct Run::State {
   const std::optional<Replay> replay;
   const std::unique_ptr<Engine> simulated;
   RunState run;
+  std::optional<RunWait> starters_wait;
   std::jthread replayer;
 };
 
@@ -150,7 +149,8 @@ std::string Run::describe() {
   if (state_->replay) return "a replay cannot be looked into; give it a timeout instead";
   const runtime::OwnThread* thread = runtime::OwnThread::current();
   if (thread != nullptr && thread->worker != nullptr && !thread->worker->in_long_work()) {
-    return "a run cannot be looked into while a worker releases a buffer or a resource";
+    return "a run cannot be looked into by code that saves, restores or releases a resource or a "
+           "buffer";
   }
   std::string text;
   run.scheduler->stop_world_from_outside([&] { text = run.describe_stopped_world(); });
@@ -168,14 +168,16 @@ Executor::Executor(Executor&&) noexcept = default;
 Executor& Executor::operator=(Executor&&) noexcept = default;
 Executor::~Executor() = default;
 
-Run Executor::start(const Program& program, Feeds feeds, RunOptions options) {
-  check_not_forked(*state_);
-  Transport* transport = Transport::of(state_->first().communicator);
+Run Executor::State::start(const std::shared_ptr<State>& self, const Program& program, Feeds feeds,
+                           RunOptions options, bool awaited) {
+  check_not_forked(*self);
+  Transport* transport = Transport::of(self->first().communicator);
   auto turn = transport == nullptr ? nullptr : std::make_unique<TransportTurn>(*transport);
   std::unique_ptr<Run::State> run;
   try {
     if (transport != nullptr) fit_to_rank(options, *transport);
-    run = std::make_unique<Run::State>(state_, program, std::move(feeds), std::move(options));
+    run =
+        std::make_unique<Run::State>(self, program, std::move(feeds), std::move(options), awaited);
   } catch (const std::exception&) {
     if (transport != nullptr) refuse_to_start(*transport, std::current_exception());
     throw;
@@ -185,8 +187,13 @@ Run Executor::start(const Program& program, Feeds feeds, RunOptions options) {
   return Run(std::move(run));
 }
 
+Run Executor::start(const Program& program, Feeds feeds, RunOptions options) {
+  return State::start(state_, program, std::move(feeds), std::move(options), /*awaited=*/false);
+}
+
 Results Executor::run(const Program& program, Feeds feeds, RunOptions options) {
-  return start(program, std::move(feeds), std::move(options)).wait();
+  return State::start(state_, program, std::move(feeds), std::move(options), /*awaited=*/true)
+      .wait();
 }
 
 int Executor::workers() const { return state_->first().scheduler.workers(); }

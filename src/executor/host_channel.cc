@@ -2,6 +2,7 @@
 
 #include "base/fail.h"
 #include "base/text.h"
+#include "executor/forked_channels.h"
 #include "executor/typed_channel.h"
 #include "runtime/thread_transfer.h"
 #include "sluice/channel.h"
@@ -65,6 +66,7 @@ Channel::Status Channel::send(std::vector<Value> values, Timeout timeout) const 
     }
   }
   TypedChannel& channel = TypedChannel::of(handle_);
+  check_usable_after_fork(channel);
   std::vector<Word> words(channel.origin().width);
   for (size_t i = 0; i < values.size(); ++i) words[i] = to_word(std::move(values[i]), elements[i]);
   const Status status = transfer_for_host(channel, words, true, timeout);
@@ -76,6 +78,7 @@ Channel::Status Channel::send(std::vector<Value> values, Timeout timeout) const 
 
 Channel::Received Channel::recv(Timeout timeout) const {
   TypedChannel& channel = TypedChannel::of(handle_);
+  check_usable_after_fork(channel);
   std::vector<Word> words(channel.origin().width);
   Received received{transfer_for_host(channel, words, false, timeout), {}};
   for (size_t i = 0; received && i < type().elements().size(); ++i) {
@@ -84,7 +87,11 @@ Channel::Received Channel::recv(Timeout timeout) const {
   return received;
 }
 
-bool Channel::close() const { return TypedChannel::of(handle_).close(nullptr); }
+bool Channel::close() const {
+  // It may be called in a destructor, and a child of fork() has nobody to tell.
+  TypedChannel& channel = TypedChannel::of(handle_);
+  return is_usable_after_fork(channel) && channel.close(nullptr);
+}
 
 const Type& Channel::type() const { return TypedChannel::of(handle_).origin().type; }
 

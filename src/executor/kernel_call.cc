@@ -128,7 +128,7 @@ class BlockHost final : public KernelHost {
 
   void compute_noting_the_run(const Kernel& kernel, KernelContext& context) {
     if (!kernel.is_users) return kernel.compute(context);
-    const CallingRun calling(&run_);
+    const CallingRun calling(run_);
     kernel.compute(context);
   }
 

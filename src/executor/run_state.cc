@@ -37,7 +37,7 @@ void print_to_stdout(std::string_view line) {
 // The interpreter catches only std::exception.
 void call_host(const RunState& run, std::string_view name,
                const std::function<void(std::string_view)>& callback, std::string_view line) {
-  const CallingRun calling(&run);
+  const CallingRun calling(run);
   try {
     callback(line);
   } catch (const std::exception&) {
@@ -52,6 +52,7 @@ void call_host(const RunState& run, std::string_view name,
 RunState::RunState(Engine& engine, std::shared_ptr<const Plan> plan, Feeds feeds,
                    RunOptions options)
     : Task(&engine.scheduler),
+      started_by(CallingRun::starting_call()),
       engine_(engine),
       plan_(std::move(plan)),
       options_(std::move(options)),
@@ -71,6 +72,7 @@ RunState::RunState(Engine& engine, std::shared_ptr<const Plan> plan, Feeds feeds
     fail<InvalidInput>("the feed {} holds a channel of the host's, so the run cannot be {}",
                        quote(plan_->blocks[entry_].params[i].name), saves ? "saved" : "replayed");
   }
+  for (const Value& channel : fed_channels_) check_usable_after_fork(TypedChannel::of(channel));
   has_host_channels_ = !fed_channels_.empty();
   if (options_.stats || !options_.trace.empty()) {
     recorder_ = std::make_shared<Recorder>(plan_, *scheduler,
@@ -98,7 +100,10 @@ void RunState::record_until_failure() {
   records_until_failure_ = true;
 }
 
-void RunState::launch() { scheduler->inject(*this); }
+void RunState::launch() {
+  if (has_host_channels_) sharing_channels_.emplace();
+  scheduler->inject(*this);
+}
 
 bool RunState::wait_until(runtime::Time deadline) {
   return ended_.wait_until(deadline, scheduler->has_spare_core());
@@ -292,6 +297,7 @@ void RunState::finish(runtime::Worker& worker) {
     for (const Value& channel : fed_channels_) TypedChannel::of(channel).close(&worker);
   }
   fed_channels_.clear();
+  sharing_channels_.reset();
   if (checkpointer_) checkpointer_->leave_folder();
   if (recorder_) recorder_->finish();
   if (trace_file_) {

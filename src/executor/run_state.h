@@ -8,6 +8,7 @@
 
 #include "executor/block.h"
 #include "executor/engine.h"
+#include "executor/forked_channels.h"
 #include "executor/ranks/own_links.h"
 #include "executor/reports.h"
 #include "executor/stuck.h"
@@ -20,6 +21,7 @@ class Checkpointer;
 class Exchange;
 class InputFiles;
 class TransportTurn;
+struct StartingCall;
 
 // One run. As a task it starts the entry block, wakes now and then to look for a timeout or a
 // deadlock, and ends what is left. Cancelling this task is how every ending begins.
@@ -34,6 +36,7 @@ class RunState final : public runtime::Task {
   void record_until_failure();  // Before launch().
   void launch();
   bool wait_until(runtime::Time deadline);
+  bool has_ended() const { return ended_.is_set(); }
   // Once it has ended.
   Results results() const;
   std::exception_ptr failure() const;
@@ -87,6 +90,7 @@ class RunState final : public runtime::Task {
   // As find_stuck(), of all its blocks.
   std::optional<std::vector<FoundBlock>> stuck_blocks() { return stuck_among(all_blocks(blocks_)); }
 
+  const std::weak_ptr<const StartingCall> started_by;
   alignas(64) std::atomic<int64_t> live_blocks{0};
   // Rises while blocks are still on their way to a safe point.
   std::atomic<uint64_t> steps_while_holding{0};
@@ -118,6 +122,7 @@ class RunState final : public runtime::Task {
   // Whether the host can reach any of its channels while it runs.
   bool has_host_channels_ = false;
   std::vector<Value> fed_channels_;
+  std::optional<SharingChannels> sharing_channels_;
   OwnLinks own_links_;
   std::atomic<bool> aborted_{false};
   std::atomic<bool> holding_{false};

@@ -34,9 +34,7 @@ bool host_has_another_version(const char* function) {
 const std::string* load_failure = nullptr;
 
 // Stands in for every function, since a constructor has nobody to throw to.
-[[noreturn]] void throw_load_failure() {
-  throw Error("sluice is not installed whole: " + *load_failure);
-}
+[[noreturn]] void throw_load_failure() { throw Error(*load_failure); }
 
 Binding binding_for_this_process() {
   // The usual binding is kept where it is safe, since profilers and sanitizers rely on it.
@@ -46,11 +44,17 @@ Binding binding_for_this_process() {
 }
 
 [[gnu::constructor]] void load_core() {
-  void* core = load_library(SLUICE_CORE, binding_for_this_process());
+  const Binding binding = binding_for_this_process();
+  if (binding == Binding::kOwnFirst && host_exports_cxx_library()) {
+    load_failure = new std::string(kHideCxxLibrary);
+  }
+  void* core = load_failure == nullptr ? load_library(SLUICE_CORE, binding) : nullptr;
   for (size_t i = 0; i < entries::kNames.size(); ++i) {
     entries::targets[i] = core == nullptr ? nullptr : dlsym(core, entries::kNames[i]);
     if (entries::targets[i] != nullptr) continue;
-    if (load_failure == nullptr) load_failure = new std::string(dlerror());
+    if (load_failure == nullptr) {
+      load_failure = new std::string(std::string("sluice is not installed whole: ") + dlerror());
+    }
     entries::targets[i] = reinterpret_cast<void*>(&throw_load_failure);
   }
 }

@@ -14,6 +14,14 @@ enum class Binding : uint8_t {
   kOwnFirst,
 };
 
+// A host that links the C++ library statically may export it, and the shared one then uses half of
+// each. A library that is loaded with kOwnFirst would see the other halves.
+bool host_exports_cxx_library();
+inline constexpr const char* kHideCxxLibrary =
+    "the host exports its static C++ library, so sluice cannot keep its own dependencies apart "
+    "from "
+    "the host's other versions of them; link the host with -Wl,--exclude-libs,libstdc++.a";
+
 // Returns a handle for dlsym(), or null with the cause in dlerror(). `name` is looked for as the
 // caller's own dependencies are. Nothing that this loads is visible to the rest of the process.
 void* load_library(const char* name, Binding binding);

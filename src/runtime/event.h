@@ -12,6 +12,8 @@ namespace sluice::runtime {
 class Event {
  public:
   void set();
+  // Unlike wait_until(), this does not entitle the caller to destroy it.
+  bool is_set() const { return set_; }
   // Returns false at the deadline, which is on the steady clock. With `spin` it looks for some tens
   // of microseconds before it sleeps, which is about what being woken would take.
   bool wait_until(Time deadline, bool spin);

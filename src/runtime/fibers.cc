@@ -106,6 +106,9 @@ class Switcher final : public boost::fibers::algo::round_robin {
   // that switch, and go_on_exiting() comes back to this stack without telling Boost.
   void prepare_for_exit() {
     Carrier& self = *running_;
+    // Boost would wait for a kernel's own fiber to end.
+    if (context::active() != self.boost_context)
+      scheduler_->detach_worker_context(context::active());
     boost::context::fiber helper([&](boost::context::fiber&& exiting) {
       exiting_ = std::move(exiting);
       switch_to(self, thread_, std::nullopt);

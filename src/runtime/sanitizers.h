@@ -4,20 +4,15 @@
 #include <cstddef>
 
 #if defined(__clang__)
-#define SLUICE_ASAN __has_feature(address_sanitizer)
 #define SLUICE_TSAN __has_feature(thread_sanitizer)
-#else
-#define SLUICE_ASAN __SANITIZE_ADDRESS__
-#ifndef SLUICE_TSAN
+#elif !defined(SLUICE_TSAN)
 #define SLUICE_TSAN __SANITIZE_THREAD__
 #endif
-#endif
 
-#if SLUICE_ASAN
-#include <pthread.h>
-#include <sanitizer/asan_interface.h>
-#elif SLUICE_TSAN
+#if SLUICE_TSAN
 #include <sanitizer/tsan_interface.h>
+#else
+#include <pthread.h>
 #endif
 
 // For a function that is entered on one fiber and, as ThreadSanitizer sees it, left on another.
@@ -25,37 +20,7 @@
 
 namespace sluice::runtime {
 
-#if SLUICE_ASAN
-
-class SanitizedStack {
- public:
-  ~SanitizedStack() {
-    if (mapped_) __asan_unpoison_memory_region(bottom_, bytes_);
-  }
-  void created(void* bottom, size_t bytes) {
-    bottom_ = bottom;
-    bytes_ = bytes;
-    mapped_ = true;
-  }
-  void adopt_thread() {
-    pthread_attr_t attributes;
-    pthread_getattr_np(pthread_self(), &attributes);
-    pthread_attr_getstack(&attributes, &bottom_, &bytes_);
-    pthread_attr_destroy(&attributes);
-  }
-  static void leave(SanitizedStack& from, SanitizedStack& to) {
-    __sanitizer_start_switch_fiber(&from.fake_stack_, to.bottom_, to.bytes_);
-  }
-  void arrived() { __sanitizer_finish_switch_fiber(fake_stack_, nullptr, nullptr); }
-
- private:
-  void* bottom_ = nullptr;
-  size_t bytes_ = 0;
-  void* fake_stack_ = nullptr;
-  bool mapped_ = false;
-};
-
-#elif SLUICE_TSAN
+#if SLUICE_TSAN
 
 class SanitizedStack {
  public:
@@ -79,11 +44,43 @@ class SanitizedStack {
 
 #else
 
-struct SanitizedStack {
-  void created(void* /*bottom*/, size_t /*bytes*/) {}
-  void adopt_thread() {}
-  static void leave(SanitizedStack& /*from*/, SanitizedStack& /*to*/) {}
-  void arrived() {}
+// Null unless the process has AddressSanitizer, as a host may though sluice was built without it.
+[[gnu::weak]] void asan_unpoison(const void* begin,
+                                 size_t bytes) asm("__asan_unpoison_memory_region");
+[[gnu::weak]] void asan_start_switch(void** fake_stack, const void* bottom,
+                                     size_t bytes) asm("__sanitizer_start_switch_fiber");
+[[gnu::weak]] void asan_finish_switch(void* fake_stack, const void** old_bottom,
+                                      size_t* old_bytes) asm("__sanitizer_finish_switch_fiber");
+
+class SanitizedStack {
+ public:
+  ~SanitizedStack() {
+    if (mapped_ && asan_unpoison != nullptr) asan_unpoison(bottom_, bytes_);
+  }
+  void created(void* bottom, size_t bytes) {
+    bottom_ = bottom;
+    bytes_ = bytes;
+    mapped_ = true;
+  }
+  void adopt_thread() {
+    if (asan_start_switch == nullptr) return;
+    pthread_attr_t attributes;
+    pthread_getattr_np(pthread_self(), &attributes);
+    pthread_attr_getstack(&attributes, &bottom_, &bytes_);
+    pthread_attr_destroy(&attributes);
+  }
+  static void leave(SanitizedStack& from, SanitizedStack& to) {
+    if (asan_start_switch != nullptr) asan_start_switch(&from.fake_stack_, to.bottom_, to.bytes_);
+  }
+  void arrived() {
+    if (asan_finish_switch != nullptr) asan_finish_switch(fake_stack_, nullptr, nullptr);
+  }
+
+ private:
+  void* bottom_ = nullptr;
+  size_t bytes_ = 0;
+  void* fake_stack_ = nullptr;
+  bool mapped_ = false;
 };
 
 #endif

@@ -3,6 +3,7 @@
 
 #include <future>
 #include <latch>
+#include <semaphore>
 
 #include "base/limits.h"
 #include "executor/fixture.h"
@@ -64,6 +65,108 @@ TEST_P(ReentryTest, EndlessNestingFailsAtTheLimit) {
   });
   EXPECT_TRUE(says(outcome_of<RunError>([&] { executor_.run(*again); }), "nest at most 16 deep"));
   EXPECT_EQ(depth, limits::kRunNesting);
+}
+
+TEST_P(ReentryTest, ARunMayComeBackThroughAnotherExecutor) {
+  Executor other({.workers = GetParam()});
+  std::latch all_inside(GetParam());
+  std::atomic<int64_t> sum = 0;
+  const Program comes_back = calling([&] {
+    all_inside.arrive_and_wait();
+    sum += executor_.start(seven_).wait()["x"].item<int64_t>();
+  });
+  executor_.run(calling([&] { other.start(comes_back).wait(); }, GetParam()));
+  EXPECT_EQ(sum, 7 * GetParam());
+}
+
+TEST_P(ReentryTest, EachRunMayStartTheNextWithoutLimit) {
+  std::optional<Program> again;
+  std::optional<sluice::Run> next;
+  std::binary_semaphore may_start(0);
+  again = calling([&] {
+    may_start.acquire();
+    if (!next) next = executor_.start(*again);
+  });
+  sluice::Run last = executor_.start(*again);
+  for (int i = 0; i < 3 * limits::kRunNesting; ++i) {
+    may_start.release();
+    EXPECT_EQ(outcome_of([&] { last.wait(); }), "ok");
+    if (!next) break;
+    last = *std::exchange(next, std::nullopt);
+  }
+  next = executor_.start(seven_);
+  may_start.release();
+}
+
+TEST_P(ReentryTest, TwoFullExecutorsMayNotWaitForEachOther) {
+  Executor a({.workers = 1}), b({.workers = 1});
+  std::latch both_inside(2);
+  const auto running_on = [&](Executor& executor, std::string& outcome) {
+    return calling([&] {
+      both_inside.arrive_and_wait();
+      outcome = outcome_of([&] { executor.run(seven_); });
+    });
+  };
+  std::string on_a, on_b;
+  sluice::Run first = a.start(running_on(b, on_b));
+  b.run(running_on(a, on_a));
+  first.wait();
+  EXPECT_TRUE(says(on_a + on_b, "every worker would be waiting"));
+  EXPECT_TRUE(on_a == "ok" || on_b == "ok");
+}
+
+TEST_P(ReentryTest, TwoRunsMayNotWaitForEachOther) {
+  Executor other({.workers = 1});
+  std::latch started(1);
+  std::optional<sluice::Run> a, b;
+  const auto waiting_for = [&](std::optional<sluice::Run>& run) {
+    return calling(
+        [&] {
+          started.wait();
+          run->wait();
+        },
+        1, true);
+  };
+  a = executor_.start(waiting_for(b));
+  b = other.start(waiting_for(a));
+  started.count_down();
+  EXPECT_TRUE(says(outcome_of<RunError>([&] { a->wait(); }), "one that is waiting for it"));
+  EXPECT_TRUE(says(outcome_of<RunError>([&] { b->wait(); }), "one that is waiting for it"));
+}
+
+TEST_P(ReentryTest, TheOnlyBlockingThreadMayNotWaitForARunThatNeedsOne) {
+  Executor executor({.workers = GetParam(), .blocking_threads = 1});
+  std::latch inside(1), started(1);
+  std::optional<sluice::Run> needy;
+  const auto wait = [&] {
+    inside.count_down();
+    started.wait();
+    needy->wait();
+  };
+  sluice::Run waiting = executor.start(calling(wait, 1, true));
+  inside.wait();
+  needy = executor.start(calling([] {}, 1, true));
+  started.count_down();
+  EXPECT_TRUE(says(outcome_of<RunError>([&] { waiting.wait(); }), "blocking_threads"));
+  needy->wait();
+}
+
+TEST_P(ReentryTest, AResourcesDestructorMayNotWaitForItsOwnRun) {
+  std::latch started(1);
+  std::optional<sluice::Run> own;
+  std::string outcome;
+  const auto wait = [&](void* /*nothing*/) {
+    started.wait();
+    outcome = outcome_of([&] { own->wait(); });
+  };
+  using Resource = std::shared_ptr<void>;
+  Kernels kernels;
+  kernels.add_resource<Resource>("resource");
+  kernels.add("make", [&] { return std::make_unique<Resource>(nullptr, wait); });
+  own = executor_.start(program(let("r", "make", {})).with_kernels(kernels));
+  started.count_down();
+  own->wait();
+  EXPECT_TRUE(says(outcome, "releases a resource"));
 }
 
 TEST_P(ReentryTest, EveryWorkerMayDescribeItsOwnRunAtOnce) {

@@ -20,6 +20,23 @@ target_sources(host_own_allocator PRIVATE own_allocator.cc)
 sluice_host(own_onednn sluice::sluice sluice_dnnl)
 target_sources(host_own_onednn PRIVATE own_onednn.cc)
 
+if(NOT SLUICE_SANITIZE AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  target_compile_definitions(hosts_test PRIVATE SLUICE_HAS_UNSANITIZED_HOSTS)
+  # GNU ld exports whatever the shared C++ library defines too.
+  set(static_cxx -fuse-ld=bfd -static-libstdc++)
+  sluice_host(static_cxx ${static_cxx} sluice::sluice)
+  sluice_host(static_cxx_and_others ${static_cxx} other_versions sluice::sluice)
+  sluice_host(hidden_cxx_and_others ${static_cxx} -Wl,--exclude-libs,libstdc++.a other_versions sluice::sluice)
+  foreach(name IN ITEMS static_cxx static_cxx_and_others hidden_cxx_and_others)
+    target_sources(host_${name} PRIVATE calls_once.cc)
+  endforeach()
+
+  add_executable(host_sanitized host.cc)
+  target_compile_options(host_sanitized PRIVATE -fsanitize=address)
+  target_link_libraries(host_sanitized PRIVATE -fsanitize=address sluice::sluice)
+  add_dependencies(hosts_test host_sanitized)
+endif()
+
 set(schema ${PROJECT_SOURCE_DIR}/proto/sluice/program.proto)
 add_custom_command(OUTPUT sluice/program.pb.cc sluice/program.pb.h DEPENDS ${schema}
                    COMMAND protobuf::protoc -I${PROJECT_SOURCE_DIR}/proto --cpp_out=. ${schema})

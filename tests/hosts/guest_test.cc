@@ -38,7 +38,24 @@ TEST_F(GuestTest, TheHostMayCompileTheSchemaWithTheSameProtobuf) {
 TEST_F(GuestTest, TheHostMayUseTheSameOneDnn) {
   EXPECT_EQ(host("own_onednn", "compute"), "ok\n0");
   EXPECT_EQ(host("own_onednn", "return_while_running"), "ok\n0");
+  EXPECT_EQ(host("own_onednn", "exit_on_another_thread", "ASAN_OPTIONS=detect_leaks=0"), "ok\n0");
 }
+
+#ifdef SLUICE_HAS_UNSANITIZED_HOSTS
+TEST_F(GuestTest, TheHostMayLinkTheCxxLibraryStatically) {
+  EXPECT_EQ(host("static_cxx", "compute"), "ok\n0");
+  EXPECT_EQ(host("static_cxx", "return_while_running"), "ok\n0");
+}
+
+TEST_F(GuestTest, OtherVersionsBesideAStaticCxxLibraryNeedItHidden) {
+  EXPECT_TRUE(says(host("static_cxx_and_others", "compute"), "--exclude-libs,libstdc++.a"));
+  EXPECT_EQ(host("hidden_cxx_and_others", "compute"), "ok\n0");
+}
+
+TEST_F(GuestTest, TheHostAloneMayHaveAddressSanitizer) {
+  EXPECT_EQ(host("sanitized", "throw"), "ok\n0");
+}
+#endif
 
 TEST_F(GuestTest, ItsThreadsGetEveryCoreThoughOpenMpBindsThreads) {
   cpu_set_t mask;
@@ -78,6 +95,15 @@ TEST_F(GuestTest, AKernelOrACallbackMayCallExit) {
 // Slow, since the address sanitizer's allocator may be locked in the child.
 TEST_F(GuestTest, SlowAChildOfForkIsRefusedTheOldExecutorAndMayMakeANewOne) {
   EXPECT_EQ(host("plain", "fork"), "ok\n0");
+}
+
+TEST_F(GuestTest, SlowAChildOfForkIsRefusedTheChannelsOfItsParentsRun) {
+  EXPECT_EQ(host("plain", "fork_with_channels"), "ok\n0");
+}
+
+TEST_F(GuestTest, AChildOfForkThatReturnsFromAKernelEndsWithAMessage) {
+  EXPECT_THAT(host("plain", "fork_in_kernel"),
+              testing::AllOf(testing::StartsWith("ok\n"), testing::HasSubstr("_exit()")));
 }
 
 TEST_F(GuestTest, HeavyLibrariesAreLoadedOnlyWhenUsed) {

@@ -116,13 +116,17 @@ bool is_refused(const std::function<void()>& use) {
   return false;
 }
 
+int status_of(pid_t child) {
+  int status = -1;
+  waitpid(child, &status, 0);
+  return WIFEXITED(status) ? WEXITSTATUS(status) : -1;
+}
+
 void fork_while_running() {
   start_multiplying(global_executor.emplace(ExecutorOptions{.workers = 2}), global_run);
   for (int i = 0; i < 10; ++i) {
     if (const pid_t child = fork(); child != 0) {
-      int status = -1;
-      waitpid(child, &status, 0);
-      expect(status == 0, "the child to end well");
+      expect(status_of(child) == 0, "the child to end well");
       continue;
     }
     expect(is_refused([] { compute(*global_executor); }), "the executor to be refused");
@@ -133,6 +137,54 @@ void fork_while_running() {
     std::exit(0);
   }
   compute(*global_executor);
+}
+
+void fork_with_channels() {
+  const Channel shared({DType::kInt64}, 1);
+  if (const pid_t child = fork(); child != 0) {
+    expect(status_of(child) == 0, "a channel that no run has to work in a child");
+  } else {
+    _exit(shared.send({1}) == Channel::Status::kOk && shared.recv() ? 0 : 1);
+  }
+
+  Builder b;
+  const Var out = b.param("out", shared.type());
+  b.loop([&] { b.send(out, {1}); });
+  const Program sending = b.build();
+  const Run run = Executor().start(sending, {{"out", shared}});
+  shared.recv();
+  if (const pid_t child = fork(); child != 0) return expect(status_of(child) == 0, "a good end");
+  expect(is_refused([&] { shared.recv(); }), "receiving to be refused");
+  expect(is_refused([&] { Executor().run(sending, {{"out", shared}}); }), "feeding to be refused");
+  expect(!shared.close(), "closing to do nothing");
+  const Channel own({DType::kInt64}, 1);
+  const Run own_run = Executor().start(sending, {{"out", own}});
+  _exit(own.recv() ? 0 : 1);
+}
+
+void run_kernel(const std::function<void()>& function) {
+  Kernels kernels;
+  kernels.add("call", function);
+  Builder b(kernels);
+  b.apply_all("call", {});
+  Executor().run(b.build());
+}
+
+void fork_in_kernel() {
+  run_kernel([] {
+    if (const pid_t child = fork(); child != 0) expect(status_of(child) == 1, "the child to fail");
+  });
+}
+
+void throw_in_kernels() {
+  for (int i = 0; i < 3; ++i) {
+    try {
+      run_kernel([] { throw std::runtime_error(std::to_string(1.5) + " is wrong"); });
+      expect(false, "an error");
+    } catch (const RunError& error) {
+      expect(std::string_view(error.what()).find("is wrong") != std::string::npos, "the cause");
+    }
+  }
 }
 
 int cores_of_this_thread() {
@@ -191,6 +243,12 @@ int main(int argc, char** argv) try {
     exit_from(argv[2]);
   } else if (habit == "fork") {
     fork_while_running();
+  } else if (habit == "fork_with_channels") {
+    fork_with_channels();
+  } else if (habit == "fork_in_kernel") {
+    fork_in_kernel();
+  } else if (habit == "throw") {
+    throw_in_kernels();
   } else if (habit == "cores") {
     print_cores();
   } else {

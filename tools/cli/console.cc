@@ -71,7 +71,7 @@ ProgressLine::ProgressLine() : in_place_(can_rewrite_lines()) {}
 void ProgressLine::update(std::string_view line) {
   const std::lock_guard lock(mutex_);
   line_ = line;
-  std::ranges::replace_if(line_, [](char c) { return c >= 0 && c < ' '; }, ' ');
+  std::ranges::replace_if(line_, [](unsigned char c) { return c < ' '; }, ' ');
   shown_ = false;
   const auto now = std::chrono::steady_clock::now();
   if (now < next_show_) return;

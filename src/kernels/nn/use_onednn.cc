@@ -5,6 +5,8 @@
 #include <unistd.h>
 
 #include <atomic>
+#include <bit>
+#include <cstdlib>
 #include <utility>
 
 #include "base/cores.h"
@@ -16,17 +18,19 @@
 namespace sluice::dense {
 namespace {
 
-// If the host loaded oneDNN first, exit() destroys its generated code, so the calls must end before
-// that. Either ~MainThreadWatch sees the first flag, or use_onednn() sees the second.
-std::atomic<bool> onednn_is_the_hosts{false};
-std::atomic<bool> main_thread_is_exiting{false};
+// Unless sluice loads oneDNN apart, exit() destroys its generated code, so the calls must end
+// before that. Either stop_for_exit() sees the first flag, or use_onednn() sees the second.
+std::atomic<bool> exit_destroys_onednn{false};
+std::atomic<bool> process_is_exiting{false};
+
+void stop_for_exit() {
+  process_is_exiting = true;
+  if (exit_destroys_onednn) ForkDelay::wait_for_all();
+}
 
 // exit() destroys the calling thread's thread_local objects before anything else.
 struct MainThreadWatch {
-  ~MainThreadWatch() {
-    main_thread_is_exiting = true;
-    if (onednn_is_the_hosts) ForkDelay::wait_for_all();
-  }
+  ~MainThreadWatch() { stop_for_exit(); }
 };
 
 [[gnu::constructor]] void watch_main_thread() {
@@ -34,15 +38,32 @@ struct MainThreadWatch {
   thread_local const MainThreadWatch kWatch;
 }
 
+// exit() runs the newest handler first, and oneDNN adds its own as it meets new kinds of work. So
+// ours is added again, ever more rarely. The core ignores atexit(), but not on_exit().
+void watch_other_threads() {
+  static std::atomic<uint64_t> calls{0};
+  if (!std::has_single_bit(++calls)) return;
+  on_exit([](int /*status*/, void* /*argument*/) { stop_for_exit(); }, nullptr);
+}
+
+Binding binding_for_onednn() {
+  const bool is_loaded = dlopen(SLUICE_DNNL_SONAME, RTLD_LAZY | RTLD_NOLOAD) != nullptr;
+  const bool can_be_apart = !host_exports_cxx_library();
+  exit_destroys_onednn = is_loaded || !can_be_apart;
+  if (can_be_apart) return Binding::kOwnFirst;
+  if (!is_loaded && dlsym(RTLD_DEFAULT, "dnnl_version") != nullptr) fail("{}", kHideCxxLibrary);
+  return Binding::kProcessFirst;
+}
+
 const Onednn& load_onednn() {
-  onednn_is_the_hosts = dlopen(SLUICE_DNNL_SONAME, RTLD_LAZY | RTLD_NOLOAD) != nullptr;
+  const Binding binding = binding_for_onednn();
   // An OpenMP runtime may bind the thread that loads it to one core.
   const Cores cores = Cores::of_this_thread();
   // The host may share the runtime later, so it is loaded as the host would load it.
   if (const char* openmp = SLUICE_DNNL_OPENMP; *openmp != '\0') {
     load_library(openmp, Binding::kProcessFirst);
   }
-  void* library = load_library(SLUICE_ONEDNN, Binding::kOwnFirst);
+  void* library = load_library(SLUICE_ONEDNN, binding);
   void* entry = library == nullptr ? nullptr : dlsym(library, kGetOnednn);
   const std::string cause = entry == nullptr ? dlerror() : "";
   cores.run_this_thread_on();
@@ -56,15 +77,16 @@ void use_onednn(FunctionRef<void(const Onednn&)> use) {
   // oneDNN takes locks while it generates code, which a child process could never take again.
   const ForkDelay delay;
   static const Onednn& onednn = load_onednn();
-  if (onednn_is_the_hosts && main_thread_is_exiting) {
+  if (exit_destroys_onednn && process_is_exiting) {
     fail(
         "the process is exiting, which destroys the oneDNN that it shares with sluice; end this "
-        "run before main() returns");
+        "run first");
   }
   thread_local bool has_met_openmp = false;
   if (!std::exchange(has_met_openmp, true)) Cores::of_this_thread().run_this_thread_on();
   try {
     use(onednn);
+    if (exit_destroys_onednn) watch_other_threads();
   } catch (const std::exception& error) {
     if (is_out_of_memory(error)) throw;
     fail("oneDNN {}", error.what());
