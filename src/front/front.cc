@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <array>
+#include <exception>
 #include <string>
 
 #include "loading/entries.h"
@@ -43,7 +44,24 @@ Binding binding_for_this_process() {
   return is_the_command ? Binding::kProcessFirstLazily : Binding::kProcessFirst;
 }
 
+// A plugin may export a static C++ library too. If it was the first to need the shared one, that
+// now calls into the plugin, and any library that does not see the plugin as well would mix the
+// two.
+void reveal_plugin_that_exports_cxx_library() {
+  void* shared = dlopen("libstdc++.so.6", RTLD_LAZY | RTLD_NOLOAD);
+  if (shared == nullptr) return;
+  const auto handler_of_shared =
+      reinterpret_cast<decltype(&std::get_terminate)>(dlsym(shared, "_ZSt13get_terminatev"))();
+  Dl_info owner{};
+  if (handler_of_shared == __gnu_cxx::__verbose_terminate_handler &&
+      dladdr(reinterpret_cast<void*>(handler_of_shared), &owner) != 0 &&
+      dlopen(owner.dli_fname, RTLD_LAZY | RTLD_NOLOAD) != shared) {
+    dlopen(owner.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_GLOBAL);
+  }
+}
+
 [[gnu::constructor]] void load_core() {
+  reveal_plugin_that_exports_cxx_library();
   const Binding binding = binding_for_this_process();
   if (binding == Binding::kOwnFirst && host_exports_cxx_library()) {
     load_failure = new std::string(kHideCxxLibrary);

@@ -31,6 +31,12 @@ if(NOT SLUICE_SANITIZE AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
     target_sources(host_${name} PRIVATE calls_once.cc)
   endforeach()
 
+  add_library(static_cxx_plugin MODULE $<TARGET_OBJECTS:host_habits>)
+  target_link_libraries(static_cxx_plugin PRIVATE ${static_cxx} sluice::sluice)
+  add_executable(host_of_plugin loads_plugin.cc)
+  target_link_libraries(host_of_plugin PRIVATE -Wl,--as-needed ${CMAKE_DL_LIBS})
+  add_dependencies(hosts_test static_cxx_plugin host_of_plugin)
+
   add_executable(host_sanitized host.cc)
   target_compile_options(host_sanitized PRIVATE -fsanitize=address)
   target_link_libraries(host_sanitized PRIVATE -fsanitize=address sluice::sluice)

@@ -44,6 +44,7 @@ TEST_F(GuestTest, TheHostMayUseTheSameOneDnn) {
 #ifdef SLUICE_HAS_UNSANITIZED_HOSTS
 TEST_F(GuestTest, TheHostMayLinkTheCxxLibraryStatically) {
   EXPECT_EQ(host("static_cxx", "compute"), "ok\n0");
+  EXPECT_EQ(host("of_plugin", "'" SLUICE_HOSTS "/libstatic_cxx_plugin.so' compute"), "ok\n0");
   EXPECT_EQ(host("static_cxx", "return_while_running"), "ok\n0");
 }
 

@@ -25,7 +25,6 @@ class Mpirun {
     set("pml", "ob1");
     set("btl", fabric == Fabric::kSharedMemory ? "self,vader" : "self,tcp");
     set("btl_tcp_if_include", "lo");
-    set("oob_tcp_if_include", "lo");
     // Otherwise it sleeps twice for a second whenever a rank exits badly.
     set("odls_base_sigkill_timeout", "0");
     // Launchers that start together race to make and remove the folder that they would share.
