@@ -17,6 +17,10 @@ add_compile_options(-Wno-missing-field-initializers)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   # GCC 12 reports these inside the standard library's strings and vectors (GCC bug 105329).
   add_compile_options(-Wno-restrict)
+  # GCC 13 takes any reference that comes through a temporary iterator or view to dangle.
+  if(CMAKE_CXX_COMPILER_VERSION MATCHES "^13\\.")
+    add_compile_options(-Wno-dangling-reference)
+  endif()
 else()
   # "omp simd" only permits vectors, which Clang cannot make of some loops under a sanitizer.
   add_compile_options(-Wno-pass-failed)
