@@ -17,9 +17,10 @@ add_compile_options(-Wno-missing-field-initializers)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   # GCC 12 reports these inside the standard library's strings and vectors (GCC bug 105329).
   add_compile_options(-Wno-restrict)
-  # GCC 13 takes any reference that comes through a temporary iterator or view to dangle.
+  # GCC 13 takes any reference that comes through a temporary iterator or view to dangle, and finds
+  # copies out of bounds inside std::vector. The builds with GCC 12 and 15 keep both warnings.
   if(CMAKE_CXX_COMPILER_VERSION MATCHES "^13\\.")
-    add_compile_options(-Wno-dangling-reference)
+    add_compile_options(-Wno-dangling-reference -Wno-array-bounds -Wno-stringop-overflow)
   endif()
 else()
   # "omp simd" only permits vectors, which Clang cannot make of some loops under a sanitizer.
