@@ -15,6 +15,7 @@
 #include "sluice/explore.h"
 #include "sluice/feeds.h"
 #include "sluice/file_ops.h"
+#include "sluice/float16.h"
 #include "sluice/fluid.h"
 #include "sluice/function.h"
 #include "sluice/inspect.h"

@@ -34,7 +34,8 @@ struct CsvOptions {
 struct LoadOptions {
   /// What the tensor must be, with -1 for any size. Numbers of another dtype are converted if no
   /// value changes, or from float to float; an image is converted to the channels asked for.
-  /// By default it is as stored, a CSV file is a FLOAT64 matrix, and an image is UINT8.
+  /// By default it is as stored, except that FLOAT16 and BFLOAT16 become FLOAT32 and INT8 becomes
+  /// INT32; a CSV file is a FLOAT64 matrix, and an image is UINT8.
   /// docs/images.md says which types keep 16-bit samples and a palette's indices.
   std::optional<Type> type;
   /// Which tensor of a safetensors or .npz file, or which columns of a CSV file. By default, all.
@@ -53,11 +54,15 @@ using NamedTensors = std::vector<std::pair<std::string, Tensor>>;
 /// The format follows from the file's name or else its first bytes. Throws InvalidInput, naming the
 /// file and the line or offset.
 Tensor load_tensor(const std::filesystem::path& file, const LoadOptions& options = {});
-/// Every tensor of a safetensors or .npz file, sorted by name. Throws InvalidInput.
+/// Every tensor of a safetensors or .npz file, sorted by name, in the dtype that load_tensor()
+/// gives by default. Throws InvalidInput.
 NamedTensors load_group(const std::filesystem::path& file);
+/// Likewise, but FLOAT16, BFLOAT16 and INT8 stay what they are.
+NamedTensors load_group_as_stored(const std::filesystem::path& file);
 
 /// Replaces `file` atomically. Its name ends in .npy, .npz, .safetensors, .csv or .tsv, and then
-/// optionally .gz. `name` is stored where the format needs one. Throws Error.
+/// optionally .gz. `name` is stored where the format needs one. NumPy has no BFLOAT16, so its
+/// formats hold the same values as FLOAT32. Throws Error.
 void save_tensor(const std::filesystem::path& file, const Tensor& tensor,
                  const std::string& name = "value");
 /// Likewise for the tensors of a safetensors or .npz file, or the columns of a CSV file.

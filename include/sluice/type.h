@@ -8,31 +8,56 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <tuple>
 #include <vector>
+
+#include "sluice/float16.h"
 
 #pragma GCC visibility push(default)
 namespace sluice {
 
 /// The type of a tensor's elements. The numbers are those of the program format.
-enum class DType { kBool = 1, kUint8, kInt32, kInt64, kFloat32, kFloat64, kString };
+enum class DType {
+  kBool = 1,
+  kUint8,
+  kInt32,
+  kInt64,
+  kFloat32,
+  kFloat64,
+  kString,
+  kInt8,
+  kFloat16,
+  kBFloat16,
+};
 
 /// The format's spelling, such as "FLOAT32".
 std::string_view to_string(DType dtype);
 
-/// The C++ types that a tensor can hold.
+namespace detail {
+
+/// In the order of DType.
+using Elements = std::tuple<bool, uint8_t, int32_t, int64_t, float, double, std::string, int8_t,
+                            Float16, BFloat16>;
+
+/// Counting from 1; 0 if T is not there.
+template <class T, class... All>
+constexpr int place_among(const std::tuple<All...>* /*types*/) {
+  int place = 0;
+  return ((++place, std::same_as<T, All>) || ...) ? place : 0;
+}
+
 template <class T>
-concept Element = std::same_as<T, bool> || std::same_as<T, uint8_t> || std::same_as<T, int32_t> ||
-                  std::same_as<T, int64_t> || std::same_as<T, float> || std::same_as<T, double> ||
-                  std::same_as<T, std::string>;
+inline constexpr int kElementPlace = place_among<T>(static_cast<const Elements*>(nullptr));
+
+}  // namespace detail
+
+/// The C++ types that a tensor can hold: bool, uint8_t, int8_t, int32_t, int64_t, Float16,
+/// BFloat16, float, double and std::string.
+template <class T>
+concept Element = detail::kElementPlace<T> != 0;
 
 template <Element T>
-inline constexpr DType kDTypeOf = std::same_as<T, bool>      ? DType::kBool
-                                  : std::same_as<T, uint8_t> ? DType::kUint8
-                                  : std::same_as<T, int32_t> ? DType::kInt32
-                                  : std::same_as<T, int64_t> ? DType::kInt64
-                                  : std::same_as<T, float>   ? DType::kFloat32
-                                  : std::same_as<T, double>  ? DType::kFloat64
-                                                             : DType::kString;
+inline constexpr DType kDTypeOf = static_cast<DType>(detail::kElementPlace<T>);
 
 /// The sizes of a tensor's dimensions; none for a scalar. In a Type, -1 is a size that is known
 /// only at run time. Growing past kMaxRank throws Error.

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "compiler/lowering.h"
 #include "kernels/registry.h"
+#include "kernels/widened.h"
 #include "program/descs.h"
 #include "program/literal.h"
 #include "tensor/constant.h"
@@ -101,7 +102,9 @@ void Lowering::kernel(const proto::Kernel& desc) {
     fail("kernel {}: {}", quote(kernel.name), error.what());
   }
 
-  KernelCall call{.kernel = &kernel, .attrs = std::move(resolved.context.attrs)};
+  KernelCall call{.kernel = &kernel, .widened = widened_kernel(kernel, resolved)};
+  if (call.widened) call.kernel = call.widened.get();
+  call.attrs = std::move(resolved.context.attrs);
   for (int i = 0; i < desc.out_size(); ++i) {
     const Slot slot = variables_.assign(desc.out(i), resolved.results[i]);
     call.results.push_back({slot, resolved.results[i]});
@@ -158,9 +161,7 @@ bool Lowering::scalar_kernel(const std::string& name, std::span<const Slot> args
   for (const Slot arg : args) use(Use::Kind::kRead, arg);
   use(Use::Kind::kWrite, out);
   // A double has over twice a float's digits, so rounding twice gives the float's own result.
-  if (result == DType::kUint8 || result == DType::kInt32 || result == DType::kFloat32) {
-    emit_cast(out, out, result);
-  }
+  if (is_number(result) && element_bytes(result) < sizeof(Word)) emit_cast(out, out, result);
   return true;
 }
 

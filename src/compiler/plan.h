@@ -75,6 +75,7 @@ struct KernelCall {
   };
 
   const Kernel* kernel;
+  std::shared_ptr<const Kernel> widened;  // Owns `kernel`, if that is not the registry's.
   Attrs attrs;
   std::vector<Argument> args;
   std::vector<Result> results;

@@ -13,7 +13,7 @@ inline constexpr Shape kScalarShape;
 // Writes the number or BOOL that a word holds into an exclusive scalar of that dtype.
 inline void store_word(Word word, DType dtype, Tensor& scalar) {
   visit_plain(dtype, [&]<class T>() {
-    if constexpr (std::floating_point<T>) {
+    if constexpr (FloatElement<T>) {
       *writable_elements<T>(scalar) = static_cast<T>(word.real);
     } else {
       *writable_elements<T>(scalar) = static_cast<T>(word.integer);

@@ -9,7 +9,7 @@ namespace sluice {
 Word to_word(Value value, SlotType type) {
   if (type.is_object) return {.object = Access::leak(std::move(value))};
   return visit_plain(type.dtype, [&]<class T>() -> Word {
-    if constexpr (std::floating_point<T>) {
+    if constexpr (FloatElement<T>) {
       return {.real = value.item<T>()};
     } else {
       return {.integer = value.item<T>()};

@@ -12,7 +12,7 @@ namespace {
 template <class From>
 Word cast_scalar(From value, DType dtype) {
   return visit_plain(dtype, [&]<class To>() -> Word {
-    if constexpr (std::floating_point<To>) {
+    if constexpr (FloatElement<To>) {
       return {.real = arithmetic::cast<To>(value)};
     } else {
       return {.integer = arithmetic::cast<To>(value)};

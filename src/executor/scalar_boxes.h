@@ -38,9 +38,9 @@ class alignas(64) ScalarBoxes {
     std::array<Tensor, kMostSpares> boxes;
   };
 
-  Spares& spares_of(DType dtype) { return spares_[static_cast<int>(dtype)]; }
+  Spares& spares_of(DType dtype) { return spares_[index_of(dtype)]; }
 
-  std::array<Spares, static_cast<int>(DType::kString)> spares_;
+  std::array<Spares, kDTypes.size()> spares_;
 };
 
 }  // namespace sluice

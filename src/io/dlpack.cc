@@ -17,16 +17,31 @@ using Strides = std::array<int64_t, Shape::kMaxRank>;
 template <class Managed>
 constexpr bool kIsVersioned = std::same_as<Managed, DLManagedTensorVersioned>;
 
+uint8_t dlpack_code(Encoding encoding) {
+  switch (encoding) {
+    case Encoding::kBool:
+      return kDlpackBool;
+    case Encoding::kUnsigned:
+      return kDLUInt;
+    case Encoding::kSigned:
+      return kDLInt;
+    case Encoding::kFloat:
+      return kDLFloat;
+    case Encoding::kBrainFloat:
+      return kDLBfloat;
+    case Encoding::kText:
+      break;
+  }
+  fail<InvalidInput>("DLPack cannot hold a STRING tensor");
+}
+
 DLDataType dlpack_type(DType dtype) {
-  uint8_t code = is_float(dtype) ? kDLFloat : kDLInt;
-  if (dtype == DType::kUint8) code = kDLUInt;
-  if (dtype == DType::kBool) code = kDlpackBool;
-  return {code, static_cast<uint8_t>(8 * element_bytes(dtype)), 1};
+  return {dlpack_code(row_of(dtype).encoding), static_cast<uint8_t>(8 * element_bytes(dtype)), 1};
 }
 
 DType dtype_from_dlpack(DLDataType type) {
-  using enum DType;
-  for (const DType dtype : {kBool, kUint8, kInt32, kInt64, kFloat32, kFloat64}) {
+  for (const DType dtype : kDTypes) {
+    if (!is_plain(dtype)) continue;
     const DLDataType ours = dlpack_type(dtype);
     if (ours.code == type.code && ours.bits == type.bits && type.lanes == 1) return dtype;
   }
@@ -115,7 +130,7 @@ Tensor import_dlpack(Managed* managed, Sharing sharing) {
 
 template <class Managed>
 Managed* export_dlpack(Tensor tensor, Sharing sharing) {
-  if (tensor.dtype() == DType::kString) fail<InvalidInput>("DLPack cannot hold a STRING tensor");
+  const DLDataType dtype = dlpack_type(tensor.dtype());
   auto holder = std::make_unique<DlpackExport<Managed>>();
   if constexpr (kIsVersioned<Managed>) {
     holder->managed.version = {kDlpackMajorVersion, 0};
@@ -128,7 +143,7 @@ Managed* export_dlpack(Tensor tensor, Sharing sharing) {
   holder->managed.dl_tensor = {.data = writable_elements(tensor),
                                .device = {kDLCPU, 0},
                                .ndim = tensor.shape().rank(),
-                               .dtype = dlpack_type(tensor.dtype()),
+                               .dtype = dtype,
                                .shape = &holder->shape[0],
                                .strides = holder->strides.data()};
   holder->tensor = std::move(tensor);

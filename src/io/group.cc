@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <map>
 #include <set>
+#include <utility>
 
 #include "base/text.h"
 #include "io/npz.h"
@@ -80,10 +81,12 @@ std::vector<Tensor> read_group_members(const InputFile& input, GroupReader& read
     names.insert(names.end(), sources.begin(), sources.end());
     owners.resize(names.size(), i);
   }
-  const std::vector<Tensor> read = read_named(input, reader, names);
+  std::vector<Tensor> read = read_named(input, reader, names);
   std::vector<Tensor> tensors(members.size());
   for (size_t i = 0, first = 0; i < names.size(); ++i) {
-    const Tensor tensor = conform(input, read[i], members[owners[i]].type, quote(names[i]));
+    // Each is let go once converted, so that the group is never in memory twice.
+    const Tensor tensor =
+        conform(input, std::exchange(read[i], {}), members[owners[i]].type, quote(names[i]));
     if (i == 0 || owners[i] != owners[i - 1]) {
       first = i;
       tensors[owners[i]] = tensor;

@@ -11,6 +11,7 @@
 #include "io/npz.h"
 #include "tensor/body.h"
 #include "tensor/dtype.h"
+#include "tensor/narrow.h"
 #include "tensor/type_rules.h"
 
 namespace sluice {
@@ -147,7 +148,7 @@ Tensor read_tensor(InputFile input, const LoadOptions& options, const std::strin
     input.refuse("a file cannot hold " + to_string(*options.type));
   }
   auto as_asked = [&](const InputFile& source, const Tensor& tensor) {
-    return options.type ? conform(source, tensor, *options.type) : tensor;
+    return options.type ? conform(source, tensor, *options.type) : widened(tensor);
   };
   if (!options.names.empty() + !options.positions.empty() + !options.drop_positions.empty() > 1) {
     input.refuse("choose columns in one way: by names, by positions, or by positions to drop");
@@ -177,13 +178,19 @@ Tensor load_tensor(const std::filesystem::path& file, const LoadOptions& options
   return read_tensor(InputFile(file), options);
 }
 
-NamedTensors load_group(const std::filesystem::path& file) {
+NamedTensors load_group_as_stored(const std::filesystem::path& file) {
   InputFile input(file);
   const std::unique_ptr<GroupReader> reader = open_group(input);
   const std::vector<std::string> names = reader->names();
   NamedTensors group;
   for (Tensor& tensor : reader->read_distinct(names))
     group.emplace_back(names[group.size()], std::move(tensor));
+  return group;
+}
+
+NamedTensors load_group(const std::filesystem::path& file) {
+  NamedTensors group = load_group_as_stored(file);
+  for (auto& [name, tensor] : group) tensor = widened(std::move(tensor));
   return group;
 }
 

@@ -2,24 +2,11 @@
 
 #include <fmt/core.h>
 
-#include <charconv>
-#include <cmath>
-#include <limits>
-
 #include "base/text.h"
 #include "io/utf8.h"
 
 namespace sluice {
-namespace {
 
-template <class T>
-std::errc parse_all(std::string_view text, T& value) {
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-  return end == text.data() + text.size() ? error : std::errc::invalid_argument;
-}
-
-// A long double holds every 64-bit integer exactly, and has the range to tell an underflow from an
-// overflow.
 Parsed parse_unusual(std::string_view text, long double& value) {
   constexpr std::string_view kMinusSign = "\u2212";
   std::string plain = lower_case(text);
@@ -30,30 +17,6 @@ Parsed parse_unusual(std::string_view text, long double& value) {
   if (error == std::errc::invalid_argument) return Parsed::kMalformed;
   return error == std::errc{} ? Parsed::kOk : Parsed::kOutOfRange;
 }
-
-}  // namespace
-
-template <class T>
-Parsed parse_value(std::string_view text, T& value) {
-  if constexpr (!std::same_as<T, bool>) {
-    if (parse_all(text, value) == std::errc{}) return Parsed::kOk;
-  }
-  long double wide = 0;
-  if (const Parsed parsed = parse_unusual(text, wide); parsed != Parsed::kOk) return parsed;
-  using Limits = std::numeric_limits<T>;
-  const bool in_range = wide >= Limits::lowest() && wide <= Limits::max();
-  if (!in_range && (std::integral<T> || std::isfinite(wide))) return Parsed::kOutOfRange;
-  if (std::integral<T> && wide != std::trunc(wide)) return Parsed::kFraction;
-  value = static_cast<T>(wide);
-  return Parsed::kOk;
-}
-
-template Parsed parse_value(std::string_view, bool&);
-template Parsed parse_value(std::string_view, uint8_t&);
-template Parsed parse_value(std::string_view, int32_t&);
-template Parsed parse_value(std::string_view, int64_t&);
-template Parsed parse_value(std::string_view, float&);
-template Parsed parse_value(std::string_view, double&);
 
 std::string explain(Parsed fault, std::string_view text, DType dtype) {
   constexpr size_t kMostShown = 60;

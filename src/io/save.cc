@@ -7,11 +7,12 @@
 #include "io/formats.h"
 #include "io/npz.h"
 #include "io/safetensors.h"
+#include "tensor/narrow.h"
 
 namespace sluice {
 namespace {
 
-void save_in_format(const std::filesystem::path& file, const NamedTensors& tensors, bool is_group) {
+void save_in_format(const std::filesystem::path& file, NamedTensors tensors, bool is_group) {
   check_storable(file, DType::kBool, is_group);
   std::set<std::string_view> names;
   for (const auto& [name, tensor] : tensors) {
@@ -20,6 +21,11 @@ void save_in_format(const std::filesystem::path& file, const NamedTensors& tenso
       fail("{}: two tensors are named {}", file.string(), quote(name));
   }
   const FileFormat format = *format_by_name(file);
+  if (format == FileFormat::kNpy || format == FileFormat::kNpz) {
+    for (auto& [name, tensor] : tensors) {
+      if (tensor.dtype() == DType::kBFloat16) tensor = widened(std::move(tensor));
+    }
+  }
   OutputFile output(file);
   try {
     if (format == FileFormat::kNpy) {

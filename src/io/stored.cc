@@ -1,8 +1,6 @@
 #include "io/stored.h"
 
 #include <algorithm>
-#include <bit>
-#include <cmath>
 #include <cstring>
 #include <limits>
 
@@ -15,34 +13,36 @@ namespace {
 
 using StoredKind = StoredType::Kind;
 
-float half_to_float(uint16_t bits) {
-  const int exponent = (bits >> 10) & 0x1F;
-  const int fraction = bits & 0x3FF;
-  float magnitude = std::ldexp(static_cast<float>(fraction + (exponent == 0 ? 0 : 0x400)),
-                               std::max(exponent, 1) - 25);
-  if (exponent == 0x1F) magnitude = fraction == 0 ? INFINITY : NAN;
-  return (bits & 0x8000) != 0 ? -magnitude : magnitude;
+StoredKind stored_kind(Encoding encoding) {
+  switch (encoding) {
+    case Encoding::kBool:
+      return StoredKind::kBool;
+    case Encoding::kUnsigned:
+      return StoredKind::kUnsigned;
+    case Encoding::kSigned:
+      return StoredKind::kSigned;
+    case Encoding::kFloat:
+      return StoredKind::kFloat;
+    case Encoding::kBrainFloat:
+      return StoredKind::kBrainFloat;
+    case Encoding::kText:
+      break;
+  }
+  return StoredKind::kBytes;
 }
 
-template <class From, class To, class Convert = std::identity>
-void widen_stored(const std::string& stored, Tensor& out, Convert convert = {}) {
+template <class From, class To>
+void widen_stored(const std::string& stored, Tensor& out) {
   To* next = writable_elements<To>(out);
   for (size_t at = 0; at < stored.size(); at += sizeof(From)) {
     From value;
     std::memcpy(&value, stored.data() + at, sizeof value);
-    *next++ = convert(value);  // NOLINT(bugprone-signed-char-misuse): int8 is a number here.
+    *next++ = value;
   }
 }
 
 void widen_numbers(const std::string& stored, StoredType type, Tensor& out) {
-  if (type.kind == StoredKind::kFloat) {
-    widen_stored<uint16_t, float>(stored, out, half_to_float);
-  } else if (type.kind == StoredKind::kBrainFloat) {
-    widen_stored<uint16_t, float>(
-        stored, out, [](uint16_t bits) { return std::bit_cast<float>(uint32_t{bits} << 16); });
-  } else if (type.bytes == 1) {
-    widen_stored<int8_t, int32_t>(stored, out);
-  } else if (type.bytes == 4) {
+  if (type.bytes == 4) {
     widen_stored<uint32_t, int64_t>(stored, out);
   } else if (type.kind == StoredKind::kSigned) {
     widen_stored<int16_t, int32_t>(stored, out);
@@ -84,22 +84,18 @@ Tensor allocate_for_file(const InputFile& input, DType dtype, const Shape& shape
 }  // namespace
 
 StoredType StoredType::of(DType plain_dtype) {
-  Kind kind = is_float(plain_dtype) ? Kind::kFloat : Kind::kSigned;
-  if (plain_dtype == DType::kBool) kind = Kind::kBool;
-  if (plain_dtype == DType::kUint8) kind = Kind::kUnsigned;
-  return {kind, static_cast<int64_t>(element_bytes(plain_dtype))};
+  return {stored_kind(row_of(plain_dtype).encoding),
+          static_cast<int64_t>(element_bytes(plain_dtype))};
 }
 
 std::optional<DType> StoredType::dtype() const {
   if (bytes < 1) return {};
   if (kind == Kind::kBytes || kind == Kind::kUtf32) return DType::kString;
-  if (bytes > 8 || !std::has_single_bit(static_cast<uint64_t>(bytes))) return {};
-  if (kind == Kind::kSigned) return bytes == 8 ? DType::kInt64 : DType::kInt32;
-  if (kind == Kind::kUnsigned && bytes == 1) return DType::kUint8;
-  if (kind == Kind::kUnsigned) return bytes == 2 ? DType::kInt32 : DType::kInt64;
-  if (kind == Kind::kFloat && bytes > 1) return bytes == 8 ? DType::kFloat64 : DType::kFloat32;
-  if (kind == Kind::kBrainFloat && bytes == 2) return DType::kFloat32;
-  if (kind == Kind::kBool && bytes == 1) return DType::kBool;
+  for (const DType dtype : kDTypes) {
+    if (of(dtype) == StoredType{kind, bytes}) return dtype;
+  }
+  if (bytes == 2 && (kind == Kind::kSigned || kind == Kind::kUnsigned)) return DType::kInt32;
+  if ((bytes == 4 || bytes == 8) && kind == Kind::kUnsigned) return DType::kInt64;
   return {};
 }
 

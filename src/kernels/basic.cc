@@ -33,7 +33,7 @@ std::string progress_text(const Value& value) {
   const Tensor& tensor = value.tensor();
   if (tensor.shape().rank() > 0 || !is_float(tensor.dtype())) return to_string(value);
   const double number =
-      visit_float(tensor.dtype(), [&]<class T>() -> double { return tensor.item<T>(); });
+      visit_if<is_float>(tensor.dtype(), [&]<class T>() -> double { return tensor.item<T>(); });
   constexpr double kManyDigits = 1000;
   constexpr double kTooManyDigits = 1e15;
   const bool whole = std::abs(number) >= kManyDigits && std::abs(number) < kTooManyDigits;

@@ -18,7 +18,8 @@ namespace sluice {
 class Backward;
 class KernelContext;
 
-// What an argument must be, which also decides the dtype of a literal in its place.
+// What an argument must be, which also decides the dtype of a literal in its place, and whether a
+// narrow dtype is widened: see widened.h.
 enum class Role {
   // Arguments with these three roles all share one dtype.
   kAny,     // A tensor.

@@ -66,7 +66,7 @@ template <class T>
 const auto& listed_values(const proto::TensorDesc& desc) {
   if constexpr (std::same_as<T, std::string>) {
     return desc.strings();
-  } else if constexpr (std::floating_point<T>) {
+  } else if constexpr (FloatElement<T>) {
     return desc.floats();
   } else {
     return desc.ints();
@@ -77,7 +77,7 @@ template <class T>
 void check_listed_range(const proto::TensorDesc& desc) {
   for (const auto value : listed_values<T>(desc)) {
     const auto stored = static_cast<T>(value);
-    if (std::floating_point<T> ? std::isinf(stored) != std::isinf(value) : stored != value) {
+    if (FloatElement<T> ? std::isinf(stored) != std::isinf(value) : stored != value) {
       fail("the value {} is out of range for {}", value, to_string(kDTypeOf<T>));
     }
   }
@@ -105,7 +105,7 @@ template <class T>
 void write_values(std::span<const T> values, proto::TensorDesc& desc) {
   constexpr size_t kMostListed = 64;
   if (values.size() > 1 && std::ranges::all_of(values, [&](const T& value) {
-        if constexpr (std::floating_point<T>) {
+        if constexpr (FloatElement<T>) {
           if (!survives_as_text(value)) return false;
         }
         return value == values[0];
@@ -115,7 +115,7 @@ void write_values(std::span<const T> values, proto::TensorDesc& desc) {
     desc.mutable_strings()->Add(values.begin(), values.end());
   } else if (values.size() > kMostListed || !std::ranges::all_of(values, survives_as_text<T>)) {
     desc.set_raw(values.data(), values.size_bytes());
-  } else if constexpr (std::floating_point<T>) {
+  } else if constexpr (FloatElement<T>) {
     for (const T value : values) desc.add_floats(value);
   } else {
     for (const T value : values) desc.add_ints(value);
@@ -138,7 +138,7 @@ Type checked_type(const proto::TensorDesc& desc) {
   visit_any(type.dtype(), [&]<class T>() {
     constexpr bool kIsText = std::same_as<T, std::string>;
     if (listed_values<T>(desc).size() != listed) {
-      const char* number_field = std::floating_point<T> ? "floats" : "ints";
+      const char* number_field = FloatElement<T> ? "floats" : "ints";
       fail("{} values go in `{}`", to_string(type.dtype()), kIsText ? "strings" : number_field);
     }
     if constexpr (!kIsText) check_listed_range<T>(desc);
@@ -164,7 +164,8 @@ Tensor from_desc(const proto::TensorDesc& desc) {
     if (values.size() == 1) {
       std::fill_n(writable_elements<T>(tensor), tensor.count(), static_cast<T>(values[0]));
     } else {
-      std::copy(values.begin(), values.end(), writable_elements<T>(tensor));
+      std::transform(values.begin(), values.end(), writable_elements<T>(tensor),
+                     [](const auto& value) { return static_cast<T>(value); });
     }
   });
   return tensor;

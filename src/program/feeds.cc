@@ -1,6 +1,7 @@
 #include "sluice/feeds.h"
 
 #include <map>
+#include <utility>
 
 #include "base/fail.h"
 #include "base/text.h"
@@ -46,8 +47,9 @@ Value load_list(InputFile input, const Type& item) {
   std::vector<std::string> names = reader->names();
   for (size_t i = 0; i < names.size(); ++i) names[i] = std::to_string(i);
   std::vector<Value> items;
-  for (const Tensor& tensor : read_named(input, *reader, names)) {
-    items.emplace_back(conform(input, tensor, item, fmt::format("item {}", items.size())));
+  for (Tensor& tensor : read_named(input, *reader, names)) {
+    items.emplace_back(
+        conform(input, std::exchange(tensor, {}), item, fmt::format("item {}", items.size())));
   }
   return Value::list(std::move(items));
 }

@@ -13,6 +13,10 @@ namespace {
 
 bool is_truth(std::string_view text) { return text == "true" || text == "false"; }
 
+[[noreturn]] void fail_out_of_range(std::string_view literal, DType dtype) {
+  fail("the literal {} is out of range for {}", literal, to_string(dtype));
+}
+
 template <class T>
 std::errc read_whole(std::string_view text, T& value) {
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
@@ -34,12 +38,19 @@ T parse_number(std::string_view literal) {
     return literal[0] == '-' ? -T{0} : T{0};
   using Limits = std::numeric_limits<T>;
   if (error != std::errc{} || !(wide >= Limits::lowest() && wide <= Limits::max())) {
-    fail("the literal {} is out of range for {}", literal, to_string(kDTypeOf<T>));
+    fail_out_of_range(literal, kDTypeOf<T>);
   }
   if (std::integral<T> && wide != std::trunc(wide)) {
     fail("the literal {} has a fraction, but {} is asked for", literal, to_string(kDTypeOf<T>));
   }
   return static_cast<T>(wide);
+}
+
+template <NarrowFloat T>
+T parse_number(std::string_view literal) {
+  const auto wide = parse_number<double>(literal);
+  if (std::isinf(T(wide)) && !std::isinf(wide)) fail_out_of_range(literal, kDTypeOf<T>);
+  return T(wide);
 }
 
 }  // namespace
@@ -60,7 +71,7 @@ Tensor parse_literal(std::string_view literal, DType dtype) {
     fail("the literal {} cannot be {}", quote(literal), to_string(dtype));
   }
   if (dtype == DType::kBool) return literal == "true";
-  return visit_number(dtype, [&]<class T>() { return Tensor(parse_number<T>(literal)); });
+  return visit_if<is_number>(dtype, [&]<class T>() { return Tensor(parse_number<T>(literal)); });
 }
 
 }  // namespace sluice

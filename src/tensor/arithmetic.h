@@ -7,6 +7,7 @@
 #include <type_traits>
 
 #include "base/fail.h"
+#include "tensor/dtype.h"
 
 namespace sluice::arithmetic {
 
@@ -62,7 +63,9 @@ T mod(T a, T b) {
 // Integers wrap; a float truncates and saturates, and NaN gives 0. All but 0 is true, even NaN.
 template <class To, class From>
 constexpr To cast(From value) {
-  if constexpr (std::floating_point<From> && std::same_as<To, bool>) {
+  if constexpr (NarrowFloat<From>) {
+    return cast<To>(static_cast<float>(value));
+  } else if constexpr (std::floating_point<From> && std::same_as<To, bool>) {
     return value != 0;
   } else if constexpr (std::floating_point<From> && std::integral<To>) {
     using Limits = std::numeric_limits<To>;

@@ -18,6 +18,10 @@ struct ConstantOwner final : detail::Object {
   std::map<std::string, Tensor, std::less<>> forms;
 };
 
+ConstantOwner* constant_owner(const Tensor& tensor) {
+  return dynamic_cast<ConstantOwner*>(Access::body(tensor).owner.get());
+}
+
 }  // namespace
 
 // Borrowed storage is never exclusive, so a form cannot go stale even after the plan is gone.
@@ -29,8 +33,10 @@ Tensor as_constant(Tensor tensor) {
       body.dtype, body.shape, body.data, detail::TensorBody::Storage::kBorrowed, std::move(owner)));
 }
 
+bool is_constant(const Tensor& tensor) { return constant_owner(tensor) != nullptr; }
+
 Tensor prepared(const Tensor& tensor, std::string_view form, FunctionRef<Tensor()> make) {
-  auto* owner = dynamic_cast<ConstantOwner*>(Access::body(tensor).owner.get());
+  ConstantOwner* owner = constant_owner(tensor);
   if (owner == nullptr) return make();
   {
     const std::lock_guard lock(owner->mutex);

@@ -11,6 +11,7 @@ namespace sluice {
 
 // The same elements, which nothing will write to again.
 Tensor as_constant(Tensor tensor);
+bool is_constant(const Tensor& tensor);
 
 // The result of `make`, which must follow from `tensor` and `form` alone. For a constant it is
 // kept, and for any other tensor made anew.

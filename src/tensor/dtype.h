@@ -1,58 +1,130 @@
 // Facts about dtypes, and dispatch from a dtype to its C++ type.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <string>
+#include <string_view>
+#include <tuple>
 
 #include "base/fail.h"
 #include "sluice/type.h"
 
 namespace sluice {
 
+// With its size, this is how files and other libraries name a dtype.
+enum class Encoding { kBool, kUnsigned, kSigned, kFloat, kBrainFloat, kText };
+
+struct DTypeRow {
+  std::string_view name;
+  Encoding encoding;
+  size_t bytes;
+  // A dtype is narrow if this is another, which holds all of its values. Arithmetic is done there.
+  DType computed_as;
+};
+
+// In the order of DType and of detail::Elements.
+inline constexpr auto kDTypeRows = std::to_array<DTypeRow>({
+    {"BOOL", Encoding::kBool, 1, DType::kBool},
+    {"UINT8", Encoding::kUnsigned, 1, DType::kUint8},
+    {"INT32", Encoding::kSigned, 4, DType::kInt32},
+    {"INT64", Encoding::kSigned, 8, DType::kInt64},
+    {"FLOAT32", Encoding::kFloat, 4, DType::kFloat32},
+    {"FLOAT64", Encoding::kFloat, 8, DType::kFloat64},
+    {"STRING", Encoding::kText, sizeof(std::string), DType::kString},
+    {"INT8", Encoding::kSigned, 1, DType::kInt32},
+    {"FLOAT16", Encoding::kFloat, 2, DType::kFloat32},
+    {"BFLOAT16", Encoding::kBrainFloat, 2, DType::kFloat32},
+});
+static_assert(kDTypeRows.size() == std::tuple_size_v<detail::Elements>);
+
+inline constexpr auto kDTypes = [] {
+  std::array<DType, kDTypeRows.size()> all{};
+  for (size_t i = 0; i < all.size(); ++i) all[i] = static_cast<DType>(i + 1);
+  return all;
+}();
+
+constexpr size_t index_of(DType dtype) { return static_cast<size_t>(dtype) - 1; }
+constexpr bool is_dtype(DType dtype) { return index_of(dtype) < kDTypes.size(); }
+
+// A host can cast any number to a DType.
+constexpr const DTypeRow& row_of(DType dtype) {
+  if (!is_dtype(dtype)) fail("{} is not a dtype", static_cast<int>(dtype));
+  return kDTypeRows[index_of(dtype)];
+}
+
+constexpr size_t element_bytes(DType dtype) { return row_of(dtype).bytes; }
+constexpr DType computed_as(DType dtype) { return row_of(dtype).computed_as; }
+constexpr bool is_narrow(DType dtype) { return computed_as(dtype) != dtype; }
+constexpr bool is_plain(DType dtype) { return row_of(dtype).encoding != Encoding::kText; }
 constexpr bool is_float(DType dtype) {
-  return dtype == DType::kFloat32 || dtype == DType::kFloat64;
+  const Encoding encoding = row_of(dtype).encoding;
+  return encoding == Encoding::kFloat || encoding == Encoding::kBrainFloat;
 }
 constexpr bool is_integer(DType dtype) {
-  return dtype == DType::kUint8 || dtype == DType::kInt32 || dtype == DType::kInt64;
+  const Encoding encoding = row_of(dtype).encoding;
+  return encoding == Encoding::kSigned || encoding == Encoding::kUnsigned;
 }
 constexpr bool is_number(DType dtype) { return is_float(dtype) || is_integer(dtype); }
 
-// Each visitor calls `body.operator()<T>()`, as in visit_float(dtype, [&]<class T>() { ... }),
-// and throws for a dtype outside its family.
-template <class Body>
-decltype(auto) visit_float(DType dtype, Body&& body) {
-  if (dtype == DType::kFloat32) return body.template operator()<float>();
-  if (dtype != DType::kFloat64) fail("{} is not supported here", to_string(dtype));
-  return body.template operator()<double>();
+template <class T>
+concept FloatElement = Element<T> && is_float(kDTypeOf<T>);
+template <class T>
+concept NarrowFloat = FloatElement<T> && is_narrow(kDTypeOf<T>);
+
+template <DType kDType>
+using ElementOf = std::tuple_element_t<index_of(kDType), detail::Elements>;
+
+using DTypeFilter = bool (*)(DType);
+
+constexpr size_t next_admitted(DTypeFilter admits, size_t index) {
+  while (index < kDTypes.size() && !admits(kDTypes[index])) ++index;
+  return index;
 }
 
-template <class Body>
-decltype(auto) visit_integer(DType dtype, Body&& body) {
-  if (dtype == DType::kInt64) return body.template operator()<int64_t>();
-  if (dtype == DType::kInt32) return body.template operator()<int32_t>();
-  if (dtype != DType::kUint8) fail("{} is not supported here", to_string(dtype));
-  return body.template operator()<uint8_t>();
-}
-
-template <class Body>
-decltype(auto) visit_number(DType dtype, Body&& body) {
-  return is_float(dtype) ? visit_float(dtype, body) : visit_integer(dtype, body);
-}
-
-// Every dtype but STRING.
-template <class Body>
-decltype(auto) visit_plain(DType dtype, Body&& body) {
-  return dtype == DType::kBool ? body.template operator()<bool>() : visit_number(dtype, body);
+// Calls `body.operator()<T>()` with the C++ type of `dtype`, as in
+// visit_if<is_float>(dtype, [&]<class T>() { ... }). Throws for a dtype that is not admitted.
+template <DTypeFilter kAdmits, size_t kIndex = next_admitted(kAdmits, 0), class Body>
+[[gnu::always_inline]] inline decltype(auto) visit_if(DType dtype, Body&& body) {
+  constexpr size_t kNext = next_admitted(kAdmits, kIndex + 1);
+  if (dtype != kDTypes[kIndex]) {
+    if constexpr (kNext < kDTypes.size()) {
+      return visit_if<kAdmits, kNext>(dtype, body);
+    } else {
+      fail("{} is not supported here", to_string(dtype));
+    }
+  }
+  return body.template operator()<ElementOf<kDTypes[kIndex]>>();
 }
 
 template <class Body>
 decltype(auto) visit_any(DType dtype, Body&& body) {
-  return dtype == DType::kString ? body.template operator()<std::string>()
-                                 : visit_plain(dtype, body);
+  return visit_if<is_dtype>(dtype, body);
 }
 
-inline size_t element_bytes(DType dtype) {
-  return visit_any(dtype, []<class T>() { return sizeof(T); });
+template <class Body>
+decltype(auto) visit_plain(DType dtype, Body&& body) {
+  return visit_if<is_plain>(dtype, body);
+}
+
+// The last three are for a kernel's arithmetic, which sees no narrow dtype: see kernels/widened.h.
+constexpr bool is_wide_float(DType dtype) { return is_float(dtype) && !is_narrow(dtype); }
+constexpr bool is_wide_integer(DType dtype) { return is_integer(dtype) && !is_narrow(dtype); }
+constexpr bool is_wide_number(DType dtype) { return is_number(dtype) && !is_narrow(dtype); }
+
+template <class Body>
+decltype(auto) visit_float(DType dtype, Body&& body) {
+  return visit_if<is_wide_float>(dtype, body);
+}
+
+template <class Body>
+decltype(auto) visit_integer(DType dtype, Body&& body) {
+  return visit_if<is_wide_integer>(dtype, body);
+}
+
+template <class Body>
+decltype(auto) visit_number(DType dtype, Body&& body) {
+  return visit_if<is_wide_number>(dtype, body);
 }
 
 }  // namespace sluice

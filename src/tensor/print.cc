@@ -1,10 +1,8 @@
 // Tensors and values as text.
-#include <array>
-#include <charconv>
-
 #include "base/text.h"
 #include "tensor/body.h"
 #include "tensor/dtype.h"
+#include "tensor/number_text.h"
 
 namespace sluice {
 namespace {
@@ -19,8 +17,9 @@ std::string element_text(const T& value) {
   } else if constexpr (std::same_as<T, bool>) {
     return value ? "true" : "false";
   } else {
-    std::array<char, 32> text{};
-    return {text.data(), std::to_chars(text.data(), text.data() + text.size(), value).ptr};
+    std::string text;
+    append_number(text, value);
+    return text;
   }
 }
 

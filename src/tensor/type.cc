@@ -4,27 +4,12 @@
 
 #include "base/fail.h"
 #include "base/text.h"
+#include "tensor/dtype.h"
 
 namespace sluice {
 
 std::string_view to_string(DType dtype) {
-  switch (dtype) {
-    case DType::kBool:
-      return "BOOL";
-    case DType::kUint8:
-      return "UINT8";
-    case DType::kInt32:
-      return "INT32";
-    case DType::kInt64:
-      return "INT64";
-    case DType::kFloat32:
-      return "FLOAT32";
-    case DType::kFloat64:
-      return "FLOAT64";
-    case DType::kString:
-      return "STRING";
-  }
-  return "an unknown dtype";
+  return is_dtype(dtype) ? row_of(dtype).name : "an unknown dtype";
 }
 
 Shape::Shape(std::span<const int64_t> sizes) {

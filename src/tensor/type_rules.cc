@@ -6,13 +6,16 @@
 #include "tensor/arithmetic.h"
 #include "tensor/body.h"
 #include "tensor/dtype.h"
+#include "tensor/narrow.h"
 
 namespace sluice {
 namespace {
 
+constexpr bool is_wide_plain(DType dtype) { return is_plain(dtype) && !is_narrow(dtype); }
+
 template <class To, class From>
 bool survives(From before, To after) {
-  if constexpr (std::floating_point<From> && std::floating_point<To>) {
+  if constexpr (FloatElement<From> && FloatElement<To>) {
     return std::isfinite(before) == std::isfinite(after);
   } else {
     // A long double holds every value of every dtype.
@@ -73,8 +76,9 @@ Tensor convert_exactly(const Tensor& tensor, DType dtype) {
   if (tensor.dtype() == DType::kString || dtype == DType::kString) {
     fail("it holds {}, not {}", to_string(tensor.dtype()), to_string(dtype));
   }
+  if (is_narrow(tensor.dtype())) return convert_exactly(widened(tensor), dtype);
   Tensor result = uninitialized(dtype, tensor.shape());
-  visit_plain(tensor.dtype(), [&]<class From>() {
+  visit_if<is_wide_plain>(tensor.dtype(), [&]<class From>() {
     visit_plain(dtype, [&]<class To>() {
       To* next = writable_elements<To>(result);
       for (const From value : tensor.values<From>()) {

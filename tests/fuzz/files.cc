@@ -8,6 +8,7 @@
 #include "io/formats.h"
 #include "support/scratch.h"
 #include "tensor/body.h"
+#include "tensor/narrow.h"
 
 namespace sluice::fuzz {
 namespace {
@@ -47,12 +48,12 @@ void check_array(const std::string& file) {
   unless_refused(file, [&] {
     ArrayReader reader{InputFile(file)};
     reader.skip_to_row(1);
-    const Tensor rows = reader.read_rows(2);
+    const Tensor rows = widened(reader.read_rows(2));
     if (whole) check_rows(*whole, 1, rows);
     return rows;
   });
   if (!whole) return;
-  for (const DType dtype : {DType::kUint8, DType::kInt64, DType::kFloat32}) {
+  for (const DType dtype : {DType::kUint8, DType::kInt64, DType::kFloat32, DType::kFloat16}) {
     unless_refused(file, [&] { return load_tensor(file, {.type = Type(dtype, whole->shape())}); });
   }
   if (whole->dtype() == DType::kString) return;  // NumPy's bytes need not be Unicode.

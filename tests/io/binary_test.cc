@@ -77,6 +77,32 @@ TEST_F(BinaryFiles, NpyOfEveryVersionOrderAndDTypeGivesNumPysValues) {
   }
 }
 
+TEST_F(BinaryFiles, NarrowDTypesAreWidenedUnlessTheyAreAskedFor) {
+  const Scratch files;
+  const NamedTensors saved{
+      {"b", Tensor({2}, {BFloat16(-0.1), std::numeric_limits<BFloat16>::max()})},
+      {"f", Tensor({2}, {Float16(0.1), std::numeric_limits<Float16>::max()})},
+      {"i", Tensor({2}, {int8_t{-128}, int8_t{127}})}};
+  for (const std::string name : {"g.safetensors", "g.npz", "g.csv"}) {
+    save_group(files / name, saved);
+    for (const auto& [member, tensor] : saved) {
+      EXPECT_EQ(load_tensor(files / name, {.type = Type(tensor.dtype(), {2}), .names = {member}}),
+                tensor)
+          << name;
+    }
+  }
+  const auto dtypes = [](const NamedTensors& group) {
+    std::string text;
+    for (const auto& [name, tensor] : group) (text += to_string(tensor.dtype())) += ' ';
+    return text;
+  };
+  EXPECT_EQ(dtypes(load_group(files / "g.safetensors")), "FLOAT32 FLOAT32 INT32 ");
+  EXPECT_EQ(load_group_as_stored(files / "g.safetensors"), saved);
+  EXPECT_EQ(dtypes(load_group_as_stored(files / "g.npz")), "FLOAT32 FLOAT16 INT8 ");
+  EXPECT_TRUE(says(loaded("a.csv", "1\n70000\n", {.type = Type(DType::kFloat16, {-1})}),
+                   "line 2, column 1: \"70000\" is out of range for FLOAT16"));
+}
+
 TEST_F(BinaryFiles, UnusableNpyIsRefusedWithTheCause) {
   for (const auto& [bytes, expected] : std::vector<std::pair<std::string, std::string>>{
            {"", "the file is empty"},

@@ -120,7 +120,7 @@ TEST(Dlpack, AStridedImportIsCopiedAndAnUnusableOneIsLeftAlone) {
   foreign.managed.dl_tensor.strides = strides.data();
   foreign.managed.dl_tensor.byte_offset = sizeof(float);
   EXPECT_EQ(typed_text(from_dlpack(&foreign.managed)), "FLOAT32[2, 3] [[2, 4, 6], [1, 3, 5]]");
-  foreign.managed.dl_tensor.dtype.bits = 16;
+  foreign.managed.dl_tensor.dtype.bits = 128;
   EXPECT_THROW(from_dlpack(&foreign.managed), InvalidInput);
   foreign.managed.dl_tensor.device.device_type = kDLCUDA;
   EXPECT_TRUE(says(outcome_of([&] { return from_dlpack(&foreign.managed); }), "CPU"));
@@ -138,6 +138,16 @@ TEST(Dlpack, AWritableExportUnsharesFirst) {
   EXPECT_EQ(from_dlpack(to_dlpack(std::move(tensor))).values<int32_t>().data(), buffer);
   EXPECT_EQ(typed_text(from_dlpack(to_dlpack(true))), "BOOL true");
   EXPECT_THROW(to_dlpack("text"), InvalidInput);
+}
+
+TEST(Dlpack, NarrowDTypesHaveTheirOwnCodes) {
+  for (const auto& [tensor, code, bits] : std::vector<std::tuple<Tensor, int, int>>{
+           {int8_t{-3}, kDLInt, 8}, {Float16(1.5), kDLFloat, 16}, {BFloat16(1.5), kDLBfloat, 16}}) {
+    DLManagedTensor* managed = to_dlpack(tensor);
+    EXPECT_EQ(managed->dl_tensor.dtype.code, code);
+    EXPECT_EQ(managed->dl_tensor.dtype.bits, bits);
+    EXPECT_EQ(typed_text(from_dlpack(managed)), typed_text(tensor));
+  }
 }
 
 TEST(Dlpack, AVersionedImportThatIsFlaggedReadOnlyIsNeverWrittenTo) {

@@ -8,14 +8,18 @@
 
 #include "support/kernel_call.h"
 #include "tensor/dtype.h"
+#include "tensor/narrow.h"
 
 namespace sluice {
 namespace {
 
 class RandomCall {
  public:
-  RandomCall(const Kernel& kernel, unsigned seed) : kernel_(kernel), random_(seed) {
-    shared_ = one_of({DType::kFloat32, DType::kFloat32, DType::kFloat64, any_dtype()});
+  // `shared` is for the arguments that share a dtype.
+  RandomCall(const Kernel& kernel, unsigned seed, std::optional<DType> shared = {})
+      : kernel_(kernel), random_(seed) {
+    shared_ =
+        shared.value_or(one_of({DType::kFloat32, DType::kFloat32, DType::kFloat64, any_dtype()}));
     usual_shape_ = any_shape();
     for (const Arg& arg : kernel.args) {
       const size_t copies = arg.count == Count::kOne ? 1 : below(arg.count == Count::kMany ? 5 : 2);
@@ -27,19 +31,37 @@ class RandomCall {
     }
   }
 
-  // Returns whether the kernel took the arguments. It may refuse them only by throwing Error.
-  bool run() {
+  // The results, unless the kernel refused the arguments. It may do so only by throwing Error.
+  std::optional<std::vector<Value>> run() {
     try {
       const ResolvedCall call = resolve_call(kernel_, operands_, attributes_);
       std::vector<Value> out(call.results.size());
       InlineHost host;
       KernelContext context(host, call.context.attrs, args_, out);
-      kernel_.compute(context);
+      compute_call(kernel_, call, context);
       for (size_t i = 0; i < out.size(); ++i) expect_type(out[i], call.results[i]);
+      return out;
     } catch (const Error&) {
-      return false;
+      return std::nullopt;
     }
-    return true;
+  }
+
+  bool has_empty_tensor() const {
+    return std::ranges::any_of(args_, [](const Value& arg) {
+      return arg.kind() == Type::Kind::kTensor && arg.tensor().count() == 0;
+    });
+  }
+
+  // The same call with its narrow tensors widened.
+  RandomCall with_wide_arguments() const {
+    RandomCall wide = *this;
+    for (size_t i = 0; i < args_.size(); ++i) {
+      std::optional<Type>& type = wide.operands_[i].type;
+      if (!type || !type->is_tensor()) continue;
+      type = Type(computed_as(type->dtype()), type->shape());
+      wide.args_[i] = widened(args_[i].tensor());
+    }
+    return wide;
   }
 
  private:
@@ -58,7 +80,7 @@ class RandomCall {
   T one_of(std::initializer_list<T> choices) {
     return choices.begin()[below(choices.size())];
   }
-  DType any_dtype() { return static_cast<DType>(1 + below(7)); }
+  DType any_dtype() { return kDTypes[below(kDTypes.size())]; }
 
   // Small, or so large that no tensor of that size can be asked for.
   int64_t any_integer() {
@@ -80,9 +102,9 @@ class RandomCall {
       for (T& value : tensor.mutable_values<T>()) {
         if constexpr (std::same_as<T, std::string>) {
           value = std::to_string(below(3));
-        } else if constexpr (std::floating_point<T>) {
-          value =
-              below(25) == 0 ? one_of<T>({NAN, INFINITY, -1e30}) : static_cast<T>(below(9)) / 4 - 1;
+        } else if constexpr (FloatElement<T>) {
+          value = static_cast<T>(below(25) == 0 ? one_of<double>({NAN, INFINITY, -1e30})
+                                                : static_cast<double>(below(9)) / 4 - 1);
         } else {
           value = static_cast<T>(any_integer());
         }
@@ -155,13 +177,15 @@ class RandomCall {
   Attributes attributes_;
 };
 
+bool has_tests_of_its_own(const Kernel& kernel) {
+  return kernel.blocking || std::ranges::count(kernel.args, Role::kResource, &Arg::role) > 0;
+}
+
 void call_every_kernel(unsigned first_seed, unsigned last_seed) {
   int tried = 0;
   int exercised = 0;
   for (const auto& [name, kernel] : Registry::builtin()->kernels()) {
-    // Those that touch files or need a resource have tests of their own.
-    if (kernel->blocking || std::ranges::count(kernel->args, Role::kResource, &Arg::role) > 0)
-      continue;
+    if (has_tests_of_its_own(*kernel)) continue;
     int accepted = 0;
     for (unsigned seed = first_seed; seed < last_seed && !testing::Test::HasFailure(); ++seed) {
       SCOPED_TRACE(name + " with the seed " + std::to_string(seed));
@@ -171,6 +195,40 @@ void call_every_kernel(unsigned first_seed, unsigned last_seed) {
     exercised += accepted > 0 ? 1 : 0;
   }
   EXPECT_GT(exercised, tried * 3 / 4) << "too few calls got past the kernels' checks";
+}
+
+// Returns whether the call was valid.
+bool expect_same_as_when_wide(const Kernel& kernel, unsigned seed, DType dtype) {
+  RandomCall narrow(kernel, seed, dtype);
+  // The greatest of nothing is each dtype's own least value.
+  if (narrow.has_empty_tensor()) return false;
+  const auto expected = narrow.with_wide_arguments().run();
+  const auto results = narrow.run();
+  EXPECT_EQ(results.has_value(), expected.has_value());
+  if (!results || !expected) return false;
+  for (size_t i = 0; i < results->size(); ++i) {
+    if ((*results)[i].kind() != Type::Kind::kTensor) continue;
+    const Tensor& result = (*results)[i].tensor();
+    const Tensor& wide = (*expected)[i].tensor();
+    if (result.count() == 0 || result.count() > 100) continue;
+    EXPECT_EQ(to_string(result), to_string(call("cast", {wide}, {{"to", result.dtype()}})));
+  }
+  return true;
+}
+
+TEST(SlowBadArgumentsTest, EveryKernelGivesForANarrowDTypeWhatItGivesThroughCasts) {
+  int compared = 0;
+  for (const auto& [name, kernel] : Registry::builtin()->kernels()) {
+    if (has_tests_of_its_own(*kernel)) continue;
+    for (const DType dtype : {DType::kInt8, DType::kFloat16, DType::kBFloat16}) {
+      if (name == "adam_step" && dtype == DType::kFloat16) continue;  // Refused on purpose.
+      for (unsigned seed = 0; seed < 60 && !HasFailure(); ++seed) {
+        SCOPED_TRACE(fmt::format("{} of {} with the seed {}", name, to_string(dtype), seed));
+        compared += expect_same_as_when_wide(*kernel, seed, dtype) ? 1 : 0;
+      }
+    }
+  }
+  EXPECT_GT(compared, 5000);
 }
 
 TEST(BadArgumentsTest, EveryKernelGivesItsInferredTypesOrAnError) { call_every_kernel(0, 80); }

@@ -222,6 +222,37 @@ void expect_true_gradients(Executor& executor, const GradientCase& test) {
   }
 }
 
+// On the same rounded inputs, so that both take the same side of every kink.
+void expect_gradients_near_float32(Executor& executor, const GradientCase& test, DType dtype,
+                                   double tolerance) {
+  Feeds feeds;
+  for (size_t i = 0; i < test.inputs.size(); ++i) {
+    if (!test.inputs[i].varies) continue;
+    feeds["x" + std::to_string(i)] = convert_exactly(test.inputs[i].values, dtype);
+  }
+  const Results single = executor.run(gradient_program(test, DType::kFloat32, true), feeds);
+  const Results narrow = executor.run(gradient_program(test, dtype, false), feeds);
+  for (const auto& [name, value] : feeds) {
+    ASSERT_EQ(narrow["d" + name].tensor().dtype(), dtype) << name;
+    const Tensor got = convert_exactly(narrow["d" + name].tensor(), DType::kFloat32);
+    const auto expected = single["d" + name].tensor().values<float>();
+    ASSERT_EQ(got.shape(), value.tensor().shape()) << name;
+    for (size_t i = 0; i < expected.size(); ++i) {
+      ASSERT_NEAR(got.values<float>()[i], expected[i], tolerance * (1 + std::abs(expected[i])))
+          << name << " at " << i;
+    }
+  }
+}
+
+TEST(SlowGradientTest, GradientsInNarrowFloatsAgreeWithThoseInFloat32) {
+  Executor executor({.workers = 1});
+  for (const GradientCase& test : gradient_cases()) {
+    SCOPED_TRACE(test.kernel);
+    EXPECT_NO_THROW(expect_gradients_near_float32(executor, test, DType::kFloat16, 0.01));
+    EXPECT_NO_THROW(expect_gradients_near_float32(executor, test, DType::kBFloat16, 0.08));
+  }
+}
+
 TEST(SlowGradientTest, EveryGradientInTheRegistryAgreesWithFiniteDifferences) {
   Executor executor({.workers = 1});
   std::set<std::string> checked;

@@ -49,10 +49,23 @@ TEST_F(Ranks, LinkKeepsOrderAndCloseTravelsInEachOfItsOpenings) {
       1);
 }
 
+TEST_F(Ranks, ANarrowReductionIsRoundedOnce) {
+  on_each_rank([](OneRank& here) {
+    const Results results = here.run([](Builder& b) {
+      // 256 + 1 is 256 again.
+      b.result("sum", all_reduce("sum", cast(where(rank(b) == 0, 256, 1), DType::kBFloat16)));
+    });
+    EXPECT_EQ(results["sum"].tensor(), Tensor(BFloat16(255 + here.count)));
+  });
+}
+
 TEST_F(Ranks, EveryKindOfValueCrossesALink) {
   const std::vector<Tensor> sent{true,
                                  uint8_t{200},
                                  -0.5F,
+                                 int8_t{-3},
+                                 Float16(0.1),
+                                 Tensor({2}, {BFloat16(0.1), BFloat16(-7)}),
                                  std::string("a\0b", 3),
                                  Tensor({2}, std::vector<std::string>{"", std::string(5000, 'x')}),
                                  Tensor::zeros(DType::kFloat64, {0, 3})};

@@ -10,6 +10,7 @@
 #include "kernels/context.h"
 #include "kernels/registry.h"
 #include "kernels/signature.h"
+#include "kernels/widened.h"
 #include "sluice/error.h"
 #include "tensor/type_rules.h"
 
@@ -57,6 +58,11 @@ inline Type type_of_value(const Value& value) {
   return Type::list(item);
 }
 
+inline void compute_call(const Kernel& kernel, const ResolvedCall& call, KernelContext& context) {
+  const std::shared_ptr<const Kernel> wrapper = widened_kernel(kernel, call);
+  (wrapper ? *wrapper : kernel).compute(context);
+}
+
 // Checks the call against the kernel's signature, computes it, and expects results of the inferred
 // types. An argument that nothing else refers to may be overwritten. Throws what the kernel throws.
 // `results` is how many variables the op assigns, for kernels that let the op decide.
@@ -74,7 +80,7 @@ inline std::vector<Value> call_all(KernelHost& host, std::string_view name, std:
       resolve_call(kernel, operands, attributes, std::vector<std::optional<Type>>(results));
   std::vector<Value> out(resolved.results.size());
   KernelContext context(host, resolved.context.attrs, args, out);
-  kernel.compute(context);
+  compute_call(kernel, resolved, context);
   for (size_t i = 0; i < out.size(); ++i) {
     const Type& inferred = resolved.results[i];
     EXPECT_TRUE(out[i].has_value() && out[i].kind() == inferred.kind()) << name << " result " << i;

@@ -51,8 +51,7 @@ struct UserResourceKind {
 /// How a C++ type crosses between a user's function and a block. Any class is taken for a resource.
 template <class T>
 struct Crossing {
-  static_assert(std::is_class_v<T>,
-                "a kernel's scalars are bool, uint8_t, int32_t, int64_t, float, double or string");
+  static_assert(std::is_class_v<T>, "a kernel's scalars must be of a type that a tensor can hold");
   static UserType type() { return {.resource = &typeid(T)}; }
   static T& get(UserCall& call, int arg) { return *static_cast<T*>(call.resource(arg)); }
   static void set(UserCall& call, int result, T&& state) {

@@ -5,6 +5,7 @@
 #include "builder/autodiff/reverse.h"
 #include "builder/core/absence.h"
 #include "tensor/dtype.h"
+#include "tensor/type_rules.h"
 
 namespace sluice {
 namespace {
@@ -32,7 +33,7 @@ std::vector<Var> gradients(const Var& loss, const std::vector<Var>& inputs, Orig
     draft.refuse(origin,
                  fmt::format("the loss must be a float scalar, but is {}", to_string(type)));
   }
-  const Tensor one = type.dtype() == DType::kFloat32 ? Tensor(1.0F) : Tensor(1.0);
+  const Tensor one = convert_exactly(1.0, type.dtype());
   return gradients({loss}, {draft.wrap(draft.emit_constant(one, origin))}, inputs, origin);
 }
 

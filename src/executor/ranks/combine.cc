@@ -5,6 +5,7 @@
 
 #include "tensor/arithmetic.h"
 #include "tensor/dtype.h"
+#include "tensor/narrow.h"
 
 namespace sluice {
 namespace {
@@ -33,6 +34,10 @@ void combine_pair(proto::Collective::Reduction reduction, const T* a, const T* b
 
 Tensor reduce_in_order(std::vector<Tensor> parts, proto::Collective::Reduction reduction,
                        BufferPool* pool) {
+  if (const DType dtype = parts[0].dtype(); is_narrow(dtype)) {
+    for (Tensor& part : parts) part = widened(std::move(part));
+    return narrowed(reduce_in_order(std::move(parts), reduction, pool), dtype);
+  }
   Tensor out = is_exclusive(parts[0])   ? parts[0]
                : is_exclusive(parts[1]) ? parts[1]
                                         : uninitialized(parts[0].dtype(), parts[0].shape(), pool);

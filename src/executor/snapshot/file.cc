@@ -14,6 +14,7 @@
 #include "program/codec.h"
 #include "program/protobuf_versions.h"
 #include "tensor/body.h"
+#include "tensor/dtype.h"
 
 namespace sluice {
 namespace {
@@ -121,8 +122,8 @@ void SnapshotReader::read_buffers() {
 }
 
 Tensor SnapshotReader::read_buffer(const proto::Snapshot::Buffer& buffer) {
-  if (buffer.dtype() < proto::BOOL || buffer.dtype() > proto::STRING) fail("a dtype is unknown");
   const auto dtype = static_cast<DType>(buffer.dtype());
+  if (!is_dtype(dtype)) fail("a dtype is unknown");
   const size_t bytes = checked_bytes(dtype, {buffer.count()});
   if (dtype == DType::kString) {
     if (buffer.strings().empty()) return read_strings(buffer.count());

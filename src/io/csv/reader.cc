@@ -348,13 +348,12 @@ T Reader::value(size_t column) {
     if (!is_missing(text)) {
       refuse_cell(column, explain(parsed, text, kDTypeOf<T>) + advice_for(text, column));
     }
-    if (std::floating_point<T> && state_.options.missing_as_nan) {
+    if (FloatElement<T> && state_.options.missing_as_nan) {
       return std::numeric_limits<T>::quiet_NaN();
     }
-    refuse_cell(column,
-                fmt::format("the value is missing ({}){}", quote(text),
-                            std::floating_point<T> ? "; the option missing_as_nan reads it as NaN"
-                                                   : ", and only floats can be NaN"));
+    refuse_cell(column, fmt::format("the value is missing ({}){}", quote(text),
+                                    FloatElement<T> ? "; the option missing_as_nan reads it as NaN"
+                                                    : ", and only floats can be NaN"));
   }
 }
 

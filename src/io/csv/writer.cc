@@ -1,12 +1,10 @@
 #include "io/csv/writer.h"
 
-#include <array>
-#include <charconv>
-
 #include "base/text.h"
 #include "io/csv/records.h"
 #include "tensor/body.h"
 #include "tensor/dtype.h"
+#include "tensor/number_text.h"
 
 namespace sluice::csv {
 namespace {
@@ -21,8 +19,7 @@ void append_cell(std::string& out, bool value) { out += value ? "true" : "false"
 
 template <class Number>
 void append_cell(std::string& out, Number value) {
-  std::array<char, 32> text{};
-  out.append(text.data(), std::to_chars(text.data(), text.data() + text.size(), value).ptr);
+  append_number(out, value);
 }
 
 int64_t row_count(const Tensor& tensor) {

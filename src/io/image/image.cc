@@ -3,6 +3,7 @@
 #include "base/fail.h"
 #include "io/format_libraries.h"
 #include "io/image/decoders.h"
+#include "tensor/dtype.h"
 
 namespace sluice {
 namespace {
@@ -22,8 +23,7 @@ ImageDecoder image_decoder_for(std::string_view bytes) {
 
 image::Samples samples_for(DType dtype, int64_t channels) {
   if (dtype == DType::kUint8) return image::Samples::kBytes;
-  const bool is_real = dtype == DType::kFloat32 || dtype == DType::kFloat64;
-  return channels == 1 && !is_real ? image::Samples::kLabels : image::Samples::kDeep;
+  return channels == 1 && !is_float(dtype) ? image::Samples::kLabels : image::Samples::kDeep;
 }
 
 }  // namespace

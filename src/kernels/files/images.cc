@@ -119,8 +119,8 @@ void resample(const T* in, const ImageSizes& sizes, std::span<const Taps> rows,
 
 std::vector<Type> infer_image_resize(const InferContext& context) {
   const DType dtype = context.args[0].dtype();
-  if (dtype != DType::kUint8 && dtype != DType::kFloat32) {
-    fail("the image must be UINT8 or FLOAT32, not {}", to_string(dtype));
+  if (dtype != DType::kUint8 && computed_as(dtype) != DType::kFloat32) {
+    fail("the image must be UINT8, or floats of 16 or 32 bits, not {}", to_string(dtype));
   }
   const std::string& mode = context.attrs.text("mode");
   if (mode != "linear" && mode != "nearest") fail("mode is linear or nearest, not {}", quote(mode));

@@ -8,6 +8,7 @@
 #include "io/csv/reader.h"
 #include "io/formats.h"
 #include "kernels/files/common.h"
+#include "tensor/dtype.h"
 
 namespace sluice {
 namespace {
@@ -135,9 +136,8 @@ struct CsvResource final : Resource {
 
 DType dtype_named(const std::string& name) {
   std::vector<std::string> known;
-  for (int number = 1; number <= static_cast<int>(DType::kString); ++number) {
-    known.emplace_back(to_string(static_cast<DType>(number)));
-    if (known.back() == name) return static_cast<DType>(number);
+  for (const DType dtype : kDTypes) {
+    if (known.emplace_back(to_string(dtype)) == name) return dtype;
   }
   fail("{} is not a dtype; use one of {}", quote(name), join(known));
 }

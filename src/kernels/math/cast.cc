@@ -1,3 +1,5 @@
+#include "kernels/math/cast.h"
+
 #include "kernels/math/elementwise.h"
 #include "kernels/math/gradients.h"
 #include "kernels/registry.h"
@@ -39,12 +41,24 @@ void compute_cast(KernelContext& context) {
 
 }  // namespace
 
+Tensor cast_tensor(KernelHost& host, Tensor tensor, DType to) {
+  const DType from = tensor.dtype();
+  if (from == to) return tensor;
+  Value arg = std::move(tensor);
+  Value result;
+  const Attrs none;
+  KernelContext context(host, none, {&arg, 1}, {&result, 1});
+  map_elements(context, to, cast_loop(from, to));
+  return std::move(result).tensor();
+}
+
 void add_cast_kernel(Registry& registry) {
   registry.add({
       .name = "cast",
       .doc =
-          "x in the dtype `to`. Integers wrap; a float truncates and saturates, and NaN gives 0. "
-          "As a BOOL, all but 0 is true, even NaN.",
+          "x in the dtype `to`. To an integer, integers wrap; a float truncates and saturates, and "
+          "NaN gives 0. To a float, it rounds to the nearest. As a BOOL, all but 0 is true, even "
+          "NaN.",
       .args = {{"x", Role::kTensor}},
       .attrs = {{.name = "to", .kind = AttrKind::kDType, .required = true}},
       .infer = infer_cast,

@@ -10,6 +10,7 @@
 #include "kernels/context.h"
 #include "kernels/math/vectorize.h"
 #include "kernels/shape/walk.h"
+#include "tensor/dtype.h"
 
 namespace sluice {
 
@@ -98,30 +99,35 @@ RowLoop row_loop() {
 // A loop for each dtype that a kernel takes.
 class RowLoops {
  public:
-  RowLoop& operator[](DType dtype) { return loops_[static_cast<int>(dtype)]; }
-  RowLoop operator[](DType dtype) const { return loops_[static_cast<int>(dtype)]; }
+  RowLoop& operator[](DType dtype) { return loops_[index_of(dtype)]; }
+  RowLoop operator[](DType dtype) const { return loops_[index_of(dtype)]; }
 
  private:
-  std::array<RowLoop, static_cast<int>(DType::kString) + 1> loops_{};
+  std::array<RowLoop, kDTypes.size()> loops_{};
 };
+
+// Whether a kernel's computation can meet the dtype in an argument with this role.
+template <Role kRole>
+constexpr bool meets(DType dtype) {
+  if (kRole == Role::kBool) return dtype == DType::kBool;
+  if (kRole == Role::kFloat) return is_wide_float(dtype);
+  return kRole != Role::kNumber || is_wide_number(dtype);
+}
 
 // The loops of `Op`, which takes `kArity` operands of any one dtype that `kRole` admits.
 template <Role kRole, int kArity, class Op>
 RowLoops row_loops(Op /*op*/) {
   RowLoops loops;
-  const auto add = [&]<class... T>() {
-    if constexpr (kArity == 1) {
-      ((loops[kDTypeOf<T>] = row_loop<Op, T>()), ...);
-    } else {
-      ((loops[kDTypeOf<T>] = row_loop<Op, T, T>()), ...);
-    }
-  };
-  if constexpr (kRole != Role::kBool) add.template operator()<float, double>();
-  if constexpr (kRole == Role::kNumber || kRole == Role::kAny) {
-    add.template operator()<uint8_t, int32_t, int64_t>();
+  for (const DType dtype : kDTypes) {
+    if (!meets<kRole>(dtype)) continue;
+    loops[dtype] = visit_if<meets<kRole>>(dtype, []<class T>() {
+      if constexpr (kArity == 1) {
+        return row_loop<Op, T>();
+      } else {
+        return row_loop<Op, T, T>();
+      }
+    });
   }
-  if constexpr (kRole == Role::kBool || kRole == Role::kAny) add.template operator()<bool>();
-  if constexpr (kRole == Role::kAny) add.template operator()<std::string>();
   return loops;
 }
 

@@ -37,7 +37,7 @@ void accumulate(const void* first, int64_t rows, int64_t stride, int64_t width, 
 class Folder {
  public:
   Folder(Fold how, DType dtype) : bytes_(element_bytes(dtype)) {
-    visit_number(dtype == DType::kBool ? DType::kUint8 : dtype, [&]<class T>() {
+    visit_if<is_number>(dtype == DType::kBool ? DType::kUint8 : dtype, [&]<class T>() {
       constexpr bool kHot = std::same_as<T, float>;
       accumulate_ = how == Fold::kSum   ? vectorized_if<kHot, &accumulate<Fold::kSum, T>>()
                     : how == Fold::kMax ? vectorized_if<kHot, &accumulate<Fold::kMax, T>>()
@@ -110,7 +110,7 @@ Tensor fold_identity(Fold how, DType dtype) {
     using Limits = std::numeric_limits<T>;
     if (how == Fold::kSum || how == Fold::kProduct) return static_cast<T>(how == Fold::kProduct);
     if constexpr (Limits::has_infinity) {
-      return how == Fold::kMax ? -Limits::infinity() : Limits::infinity();
+      return how == Fold::kMax ? static_cast<T>(-Limits::infinity()) : Limits::infinity();
     } else {
       return how == Fold::kMax ? Limits::min() : Limits::max();
     }

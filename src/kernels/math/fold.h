@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels/shape/axes.h"
+#include "tensor/dtype.h"
 
 namespace sluice {
 
@@ -14,12 +15,12 @@ Tensor fold(KernelContext& context, Fold how, Tensor x, AxisSet axes);
 // The greater and the lesser of two numbers, or NaN if either is.
 template <class T>
 T max_or_nan(T a, T b) {
-  if constexpr (std::floating_point<T>) return a > b || __builtin_isnan(a) ? a : b;
+  if constexpr (FloatElement<T>) return a > b || __builtin_isnan(+a) ? a : b;
   return a > b ? a : b;
 }
 template <class T>
 T min_or_nan(T a, T b) {
-  if constexpr (std::floating_point<T>) return a < b || __builtin_isnan(a) ? a : b;
+  if constexpr (FloatElement<T>) return a < b || __builtin_isnan(+a) ? a : b;
   return a < b ? a : b;
 }
 

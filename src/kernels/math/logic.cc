@@ -11,7 +11,7 @@ namespace {
 struct Choose {
   template <class T>
   // NOLINTNEXTLINE(performance-unnecessary-value-param): by value, the choice needs no branch.
-  T operator()(uint8_t condition, T a, T b) const noexcept(std::is_arithmetic_v<T>) {
+  T operator()(uint8_t condition, T a, T b) const noexcept(std::is_trivially_copyable_v<T>) {
     return condition != 0 ? a : b;
   }
 };

@@ -145,6 +145,11 @@ void add_optimizer_kernels(Registry& registry) {
           [](const InferContext& c) {
             for (const char* name : {"beta1", "beta2"}) check_setting(c.attrs, name, 1);
             for (const char* name : {"epsilon", "weight_decay"}) check_setting(c.attrs, name);
+            if (c.args[0].dtype() == DType::kFloat16) {
+              fail(
+                  "in FLOAT16 the squares of small gradients are 0; keep the weights in FLOAT32, "
+                  "and cast them where they are used");
+            }
             return step_types(c.args[0].dtype(), shapes_of(c), 4);
           },
       .compute = on_floats(compute_adam<float>, compute_adam<double>),

@@ -58,7 +58,7 @@ std::vector<Type> infer_uniform(const InferContext& context) {
   const Type type = infer_drawn(context);
   const double low = context.attrs.real("low");
   const double high = context.attrs.real("high");
-  visit_number(type.dtype(), [&]<class T>() {
+  visit_if<is_number>(type.dtype(), [&]<class T>() {
     using Limits = std::numeric_limits<T>;
     constexpr double kExact = 0x1p53;
     bool fits = low >= static_cast<double>(Limits::lowest()) && std::isfinite(high - low);
@@ -73,10 +73,22 @@ std::vector<Type> infer_uniform(const InferContext& context) {
   return {type};
 }
 
+// The next float below `high`, unless that is below `low`.
+template <class T>
+T step_down(T high, T low) {
+  if constexpr (NarrowFloat<T>) {
+    if (high == low) return low;
+    if (high == 0) return T(-std::numeric_limits<T>::denorm_min());
+    return T::from_bits(high.bits() + (high > 0 ? -1 : 1));
+  } else {
+    return std::nextafter(high, low);
+  }
+}
+
 void compute_uniform(KernelContext& context) {
   const double low = context.attrs().real("low");
   const double high = context.attrs().real("high");
-  visit_number(context.attrs().dtype("dtype"), [&]<class T>() {
+  visit_if<is_number>(context.attrs().dtype("dtype"), [&]<class T>() {
     if constexpr (std::integral<T>) {
       const auto least = static_cast<int64_t>(low);
       const uint64_t values = static_cast<int64_t>(high) - least;
@@ -84,7 +96,7 @@ void compute_uniform(KernelContext& context) {
           context, 1, [&](Random& random) { return static_cast<T>(least + random.below(values)); });
     } else {
       // Rounding could otherwise reach `high` itself.
-      const T most = std::nextafter(static_cast<T>(high), static_cast<T>(low));
+      const T most = step_down(static_cast<T>(high), static_cast<T>(low));
       draw_elements<T>(context, 1, [&](Random& random) {
         return std::min(static_cast<T>(low + (high - low) * random.uniform()), most);
       });
@@ -93,7 +105,7 @@ void compute_uniform(KernelContext& context) {
 }
 
 std::vector<Type> infer_normal(const InferContext& context) {
-  if (!is_float(context.attrs.dtype("dtype"))) fail("the dtype must be FLOAT32 or FLOAT64");
+  if (!is_float(context.attrs.dtype("dtype"))) fail("the dtype must be a float");
   if (!(context.attrs.real("scale") >= 0)) fail("the scale must not be negative");
   return {infer_drawn(context)};
 }
@@ -101,7 +113,7 @@ std::vector<Type> infer_normal(const InferContext& context) {
 void compute_normal(KernelContext& context) {
   const double mean = context.attrs().real("mean");
   const double scale = context.attrs().real("scale");
-  visit_float(context.attrs().dtype("dtype"), [&]<class T>() {
+  visit_if<is_float>(context.attrs().dtype("dtype"), [&]<class T>() {
     draw_elements<T>(context, 2, [&](Random& random) {
       // Box and Muller's transform.
       const double radius = std::sqrt(-2 * std::log(1 - random.uniform()));

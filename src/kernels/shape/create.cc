@@ -86,7 +86,7 @@ void compute_one_hot(KernelContext& context) {
       const int64_t index = elements<int64_t>(indices)[i];
       if (index < -depth || index >= depth) continue;
       const int64_t row = i / inner * depth + checked_index(index, depth);
-      writable_elements<T>(result)[row * inner + i % inner] = 1;
+      writable_elements<T>(result)[row * inner + i % inner] = static_cast<T>(1);
     }
   });
   context.set(0, std::move(result));
