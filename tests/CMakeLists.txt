@@ -49,7 +49,7 @@ sluice_tests(cli sluice::sluice PNG::PNG JPEG::JPEG nlohmann_json::nlohmann_json
 add_dependencies(cli_test sluice_cli)
 target_compile_definitions(cli_test PRIVATE SLUICE_COMMAND="$<TARGET_FILE:sluice_cli>")
 
-sluice_tests(hosts sluice::sluice)
+sluice_tests(hosts sluice::sluice Boost::headers)
 add_subdirectory(hosts)
 
 if(TARGET sluice_mpi AND MPIEXEC_EXECUTABLE)

@@ -1,4 +1,5 @@
 // sluice inside other people's processes. host.cc has their habits.
+#include <boost/core/demangle.hpp>
 #include <gmock/gmock.h>
 #include <sched.h>
 
@@ -136,10 +137,10 @@ TEST_F(GuestTest, TheLibraryExportsOnlyWhatThePublicHeadersDeclare) {
   };
   const std::set<std::string> declared = words_of(
       shell("cat $(find '" SLUICE_SOURCE_DIR "/include' -name '*.h') | sed 's://.*::'").out);
-  std::istringstream exported(
-      shell("'" SLUICE_NM "' -DCj --defined-only '" SLUICE_LIBRARY "'").out);
+  std::istringstream exported(shell("'" SLUICE_NM "' -Dj --defined-only '" SLUICE_LIBRARY "'").out);
   int count = 0;
-  for (std::string symbol; std::getline(exported, symbol); ++count) {
+  for (std::string mangled; std::getline(exported, mangled); ++count) {
+    const std::string symbol = boost::core::demangle(mangled.c_str());
     EXPECT_THAT(symbol, testing::StartsWith("sluice::"));
     const std::string name =
         symbol.substr(0, std::min(symbol.find_first_of("([<"), symbol.find("operator")));

@@ -5,10 +5,16 @@
 
 constexpr size_t kHeaderBytes = alignof(std::max_align_t) * 2;
 
-void* operator new(size_t bytes) {
+// Both forms, since AddressSanitizer's version of this one does not call the other.
+void* operator new(size_t bytes, const std::nothrow_t& /*tag*/) noexcept {
   auto* block = static_cast<char*>(std::calloc(1, kHeaderBytes + bytes));
-  if (block == nullptr) throw std::bad_alloc();
-  return block + kHeaderBytes;
+  return block == nullptr ? nullptr : block + kHeaderBytes;
+}
+
+void* operator new(size_t bytes) {
+  void* memory = operator new(bytes, std::nothrow);
+  if (memory == nullptr) throw std::bad_alloc();
+  return memory;
 }
 
 void operator delete(void* memory) noexcept {
