@@ -162,7 +162,7 @@ void Block::after_open_ended_step() {
   worker_->spend_slice_if_overdue();
   if (!watched_ || !run_.holding()) return;
   worker_->spend_slice();
-  run_.steps_while_holding.fetch_add(1, std::memory_order_relaxed);
+  run_.checkpointer()->count_step_while_holding();
 }
 
 void Block::note_pause(Activity waiting) {

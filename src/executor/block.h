@@ -95,6 +95,8 @@ class Block final : public runtime::Task {
   Next transfer(Next ip, runtime::Message message, bool sends, Next on_done);
   Next transfer_failed(runtime::Outcome outcome);
   Next close(Next ip);
+  // Of a wait of `ms`, which a snapshot may have interrupted.
+  double time_left(double ms);
   Next start_select(Next ip);
   Next sleep(Next ip);
   Next select_ended(runtime::Outcome outcome);

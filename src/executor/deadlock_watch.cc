@@ -1,8 +1,10 @@
-// When a run looks for stuck blocks, and what it does about those that it finds.
+#include "executor/deadlock_watch.h"
+
 #include <algorithm>
 
 #include "base/text.h"
 #include "executor/ranks/remote.h"
+#include "executor/reports.h"
 #include "executor/run_state.h"
 
 namespace sluice {
@@ -15,12 +17,32 @@ bool has_entry_block(const std::vector<FoundBlock>& blocks) {
 
 }  // namespace
 
-std::optional<std::vector<FoundBlock>> RunState::stuck_among(
+void DeadlockWatch::begin(runtime::Time now) {
+  // Soon at first, so that a short program's deadlock is reported at once.
+  constexpr runtime::Time kFirstSearch = 2'000'000;
+  last_search_ = began_ = now;
+  next_search_ = now + kFirstSearch;
+}
+
+runtime::Time DeadlockWatch::advance(runtime::Worker& worker, runtime::Time now) {
+  constexpr runtime::Time kLongestGap = 400'000'000;
+  if (now < next_search_) return next_search_;
+  search(worker);
+  // The gap counts from the search's end, or slow searches would leave the blocks no time.
+  // Nobody waits for virtual time, and an hour of it must not cost thousands of searches.
+  const runtime::Scheduler& scheduler = worker.scheduler();
+  const runtime::Time age = std::min(now - began_, runtime::kNever - 1 - now);
+  next_search_ = scheduler.now() + (scheduler.simulated() ? age : std::min(age, kLongestGap));
+  if (report_by_ > now) next_search_ = std::min(next_search_, *report_by_);
+  return next_search_;
+}
+
+std::optional<std::vector<FoundBlock>> DeadlockWatch::stuck_among(
     const std::vector<FoundBlock>& all) const {
-  std::vector<Object*> held(fed_channels_.size());
-  std::ranges::transform(fed_channels_, held.begin(), Access::object);
+  std::vector<Object*> held;
+  for (const Value& channel : run_.fed_channels().held()) held.push_back(Access::object(channel));
   const size_t fed = held.size();
-  for (const OwnLinks::Half& half : own_links_.half_open()) {
+  for (const OwnLinks::Half& half : run_.own_links().half_open()) {
     held.push_back(Access::object(half.channel));
   }
   std::optional<std::vector<FoundBlock>> stuck = find_stuck(all, held);
@@ -29,32 +51,29 @@ std::optional<std::vector<FoundBlock>> RunState::stuck_among(
   return find_stuck(all, std::span(held).first(fed));
 }
 
-void RunState::look_for_stuck_blocks(runtime::Worker& worker) {
+void DeadlockWatch::search(runtime::Worker& worker) {
   // A search takes time in proportion to the blocks, so it is rationed: generously while the entry
   // block waits, since then the run may be deadlocked, and otherwise a warning is all it can give.
   constexpr runtime::Time kCostPerBlock = 300;
   constexpr runtime::Time kLongestSuspense = 1'000'000'000;
-  const runtime::Time cost = live_blocks * kCostPerBlock;
-  {
-    const std::lock_guard lock(ending_mutex_);
-    if (entry_block_ == nullptr) return;
-    const runtime::Time pause =
-        entry_block_->waiting() ? std::min(50 * cost, kLongestSuspense) : 500 * cost;
-    if (scheduler->now() - last_search_ < pause && !report_by_) return;
-  }
-  scheduler->stop_world(worker, [&] {
-    const std::vector<FoundBlock> all = all_blocks(blocks_);
+  const std::optional<bool> entry_waits = run_.ending().entry_is_waiting();
+  if (!entry_waits) return;
+  const runtime::Time cost = run_.live_blocks * kCostPerBlock;
+  const runtime::Time pause = *entry_waits ? std::min(50 * cost, kLongestSuspense) : 500 * cost;
+  if (run_.scheduler->now() - last_search_ < pause && !report_by_) return;
+  run_.scheduler->stop_world(worker, [&] {
+    const std::vector<FoundBlock> all = run_.blocks();
     const std::optional<std::vector<FoundBlock>> stuck = stuck_among(all);
     if (!stuck) return;
     if (has_entry_block(*stuck)) return report_deadlock(worker, all, *stuck);
     report_by_.reset();
     warn_of_leaks(*stuck);
   });
-  last_search_ = scheduler->now();
+  last_search_ = run_.scheduler->now();
 }
 
-void RunState::report_deadlock(runtime::Worker& worker, const std::vector<FoundBlock>& all,
-                               const std::vector<FoundBlock>& stuck) {
+void DeadlockWatch::report_deadlock(runtime::Worker& worker, const std::vector<FoundBlock>& all,
+                                    const std::vector<FoundBlock>& stuck) {
   // A block that still runs may be about to fail, and its message would be the better one. So may
   // a rank that has let go of a link.
   constexpr runtime::Time kGrace = 800'000'000;
@@ -68,20 +87,21 @@ void RunState::report_deadlock(runtime::Worker& worker, const std::vector<FoundB
   }
   const bool peer_runs = std::ranges::any_of(
       remotes, [](const auto& channel) { return Remote::of(*channel)->peer_runs(); });
-  if (!report_by_) report_by_ = scheduler->now() + (peer_runs ? kGraceForPeer : kGrace);
-  if ((stuck.size() < all.size() || peer_runs) && scheduler->now() < *report_by_) return;
+  if (!report_by_) report_by_ = run_.scheduler->now() + (peer_runs ? kGraceForPeer : kGrace);
+  if ((stuck.size() < all.size() || peer_runs) && run_.scheduler->now() < *report_by_) return;
   if (!remotes.empty()) {
-    const RunError reason(fmt::format("error: block {} waits in vain for {}\n{}",
-                                      quote(options_.entry), Remote::of(*remotes[0])->describe(),
-                                      describe_blocks(*plan_, stuck)));
-    return stop(&worker, std::make_exception_ptr(reason));
+    const RunError reason(
+        fmt::format("error: block {} waits in vain for {}\n{}", quote(run_.options().entry),
+                    Remote::of(*remotes[0])->describe(), describe_blocks(run_.plan(), stuck)));
+    return run_.ending().stop(&worker, std::make_exception_ptr(reason));
   }
   const Deadlock reason(fmt::format("error: deadlock: block {} can never end\n{}",
-                                    quote(options_.entry), describe_blocks(*plan_, stuck)));
-  stop(&worker, std::make_exception_ptr(reason));
+                                    quote(run_.options().entry),
+                                    describe_blocks(run_.plan(), stuck)));
+  run_.ending().stop(&worker, std::make_exception_ptr(reason));
 }
 
-void RunState::warn_of_leaks(const std::vector<FoundBlock>& stuck) {
+void DeadlockWatch::warn_of_leaks(const std::vector<FoundBlock>& stuck) {
   // Blocks left over in a run's last moments deserve no warning, so it takes two searches.
   std::vector<FoundBlock> leaked;
   for (const FoundBlock& found : stuck) {
@@ -89,9 +109,9 @@ void RunState::warn_of_leaks(const std::vector<FoundBlock>& stuck) {
     if (!found.will_be_cancelled && times < 2 && ++times == 2) leaked.push_back(found);
   }
   if (leaked.empty()) return;
-  engine_.log(LogLevel::kWarning,
-              fmt::format("warning: {} can never go on\n{}", counted(std::ssize(leaked), "block"),
-                          describe_blocks(*plan_, leaked)));
+  run_.engine().log(LogLevel::kWarning, fmt::format("warning: {} can never go on\n{}",
+                                                    counted(std::ssize(leaked), "block"),
+                                                    describe_blocks(run_.plan(), leaked)));
 }
 
 }  // namespace sluice

@@ -73,11 +73,11 @@ struct Run::State {
   std::optional<std::string_view> try_to_wait() {
     std::optional<RunWait> wait;
     if (!starters_wait && wait.emplace(run).refusal()) return wait->refusal();
-    run.wait_until(runtime::kNever);
+    run.ending().wait_until(runtime::kNever);
     return {};
   }
 
-  RunState& ended() {
+  RunState& ended_run() {
     if (const std::optional<std::string_view> obstacle = in_this_process().try_to_wait()) {
       fail("{}", *obstacle);
     }
@@ -94,7 +94,7 @@ struct Run::State {
     // In these two cases the run can never end, and so is left as it is.
     const runtime::OwnThread* thread = runtime::OwnThread::current();
     if (!state->owner->process.is_this_one() || (thread != nullptr && thread->is_exiting())) return;
-    if (!state->run.wait_until(0)) state->run.cancel();
+    if (!state->run.ending().wait_until(0)) state->run.cancel();
     if (!state->try_to_wait()) return delete state;
     try {
       std::thread(destroy, state).detach();
@@ -127,11 +127,11 @@ Run& Run::operator=(Run&& other) noexcept {
 }
 Run::~Run() { State::destroy(state_.release()); }
 
-Results Run::wait() { return state_->ended().results(); }
+Results Run::wait() { return state_->ended_run().ending().results(); }
 
 bool Run::wait_for(Seconds limit) {
   const runtime::Time deadline = runtime::after_ms(runtime::steady_time(), limit.count() * 1000);
-  return state_->in_this_process().run.wait_until(deadline);
+  return state_->in_this_process().run.ending().wait_until(deadline);
 }
 
 // These two may be called in a destructor, and a child of fork() has nothing to stop.
@@ -157,7 +157,7 @@ std::string Run::describe() {
   return text.empty() ? "no block is running" : text;
 }
 
-Stats Run::stats() { return state_->ended().stats(); }
+Stats Run::stats() { return state_->ended_run().recording().stats(); }
 
 Executor::Executor(const ExecutorOptions& options)
     : state_(new State(options), [](const State* state) {

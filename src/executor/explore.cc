@@ -43,8 +43,8 @@ bool simulate(RunState& run, uint64_t schedule, int64_t max_steps) {
   run.launch();
   while (simulation.step()) {
     if (simulation.steps() != max_steps) continue;
-    run.stop(nullptr, std::make_exception_ptr(
-                          TimedOut(fmt::format("error: the run had not ended after {} steps\n{}",
+    run.ending().stop(nullptr, std::make_exception_ptr(TimedOut(
+                                   fmt::format("error: the run had not ended after {} steps\n{}",
                                                max_steps, run.describe_stopped_world()))));
   }
   return simulation.steps() >= max_steps;
@@ -67,16 +67,16 @@ Exploration explore(const Program& program, const Feeds& feeds, const ExploreOpt
     const uint64_t schedule = found.schedules++;
     RunState run(engine, plan, feeds, run_options);
     const bool cut_short = simulate(run, schedule, options.max_steps);
-    found.failure = run.failure();
+    found.failure = run.ending().failure();
     if (found.failure) {
       // Recording changes no choice, so the same schedule tells what happened.
       RunState again(engine, plan, feeds, run_options);
-      again.record_until_failure();
+      again.recording().record_until_failure();
       simulate(again, schedule, options.max_steps);
       found.failure_token = replay_token({schedule, cut_short ? options.max_steps : INT64_MAX});
       found.events = describe_events(*again.recorder(), kEventsShown);
     } else if (found.outcomes.size() < kMostOutcomes) {
-      Results results = run.results();
+      Results results = run.ending().results();
       const auto same = [&](const auto& outcome) { return same_results(outcome.results, results); };
       if (std::ranges::none_of(found.outcomes, same)) {
         found.outcomes.push_back({replay_token({schedule}), std::move(results)});

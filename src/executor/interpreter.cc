@@ -219,7 +219,7 @@ void Block::run(runtime::Worker& worker) noexcept {
     return;
   } catch (const std::exception& error) {
     worker_->end_long_work();
-    if (!gave_up(error)) run_.block_failed(*worker_, plan_.site_of(position_), error);
+    if (!gave_up(error)) run_.ending().block_failed(*worker_, plan_.site_of(position_), error);
   }
   unwind();
 }

@@ -4,6 +4,7 @@
 #include "base/fail.h"
 #include "executor/block.h"
 #include "executor/calling_run.h"
+#include "executor/reports.h"
 #include "executor/run_state.h"
 #include "executor/snapshot/input_files.h"
 
@@ -50,7 +51,7 @@ class BlockHost final : public KernelHost {
 
   void progress(std::string_view line) override {
     if (!on_blocking_thread()) block_.worker_->begin_long_work();
-    run_.progress(line);
+    run_.output().progress(line);
   }
 
   void warn(std::string_view message) override {
@@ -64,10 +65,10 @@ class BlockHost final : public KernelHost {
   }
 
   void reads_file(const std::string& path) override {
-    if (InputFiles* inputs = run_.input_files()) inputs->add(path);
+    if (Checkpointer* checkpointer = run_.checkpointer()) checkpointer->input_files().add(path);
   }
   void writes_file(const std::string& path) override {
-    if (InputFiles* inputs = run_.input_files()) inputs->forget(path);
+    if (Checkpointer* checkpointer = run_.checkpointer()) checkpointer->input_files().forget(path);
   }
 
   void charge(int64_t work) override {
@@ -236,7 +237,7 @@ void Block::print(Next ip) {
     if (!std::exchange(first, false)) line += ' ';
     line += to_string(take_argument(argument));
   }
-  run_.print(line);
+  run_.output().print(line);
   worker_->end_long_work();
   after_open_ended_step();
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <mutex>
 
+#include "executor/reports.h"
 #include "executor/run_state.h"
 
 namespace sluice {

@@ -33,7 +33,7 @@ bool has_blocking_kernel(const Plan& plan) {
 // Why `run` cannot end for as long as all of `stuck` wait.
 std::optional<std::string_view> obstacle_to(const RunState& run,
                                             const std::vector<WaitingThread>& stuck) {
-  if (run.has_ended()) return {};
+  if (run.ending().has_ended()) return {};
   int workers = 0;
   int64_t blocking_threads = 0;
   bool holds_the_runtime = false;

@@ -82,6 +82,11 @@ Block::Next Block::close(Next ip) {
   return ip + 1;
 }
 
+double Block::time_left(double ms) {
+  Checkpointer* checkpointer = run_.checkpointer();
+  return checkpointer == nullptr ? ms : checkpointer->take_time_left(*this).value_or(ms);
+}
+
 Block::Next Block::start_select(Next ip) {
   using Action = SelectPlan::Action;
   position_ = ip;
@@ -109,7 +114,7 @@ Block::Next Block::start_select(Next ip) {
     if (++ties == 1 || worker_->random(ties) == 0) fallback = &each;
     earliest = ms;
   }
-  if (watched_) earliest = run_.take_time_left(*this).value_or(earliest);
+  if (watched_) earliest = time_left(earliest);
   phase_ = Phase::kInSelect;
   on_done_ = fallback == nullptr ? nullptr : ip + fallback->on_done;
   worker_->count_message();
@@ -123,7 +128,7 @@ Block::Next Block::sleep(Next ip) {
   position_ = ip;
   if (stops_at(ip, Activity::kSleeping)) return nullptr;
   double ms = frame_[ip->a].real;
-  if (watched_) ms = run_.take_time_left(*this).value_or(ms);
+  if (watched_) ms = time_left(ms);
   if (!(ms > 0)) return yield(ip + 1);
   phase_ = Phase::kInSelect;
   on_done_ = ip + 1;

@@ -106,7 +106,8 @@ TEST_P(StuckSearchTest, AReferenceInMotionRaisesNoAlarmAndADroppedOneDoes) {
   std::atomic<bool> done{false};
   runtime::StepTask searcher(engine.scheduler, [&](runtime::Worker& worker, runtime::Task& self) {
     engine.scheduler.stop_world(worker, [&] {
-      const std::optional<std::vector<FoundBlock>> stuck = run.stuck_blocks();
+      const std::optional<std::vector<FoundBlock>> stuck =
+          run.deadlock_watch().stuck_among(run.blocks());
       alarms += stuck && !stuck->empty();
       searches += stuck.has_value();
     });
@@ -127,10 +128,10 @@ TEST_P(StuckSearchTest, AReferenceInMotionRaisesNoAlarmAndADroppedOneDoes) {
 
   relayed_.close();
   EXPECT_TRUE(requests_.recv());
-  run.wait_until(runtime::kNever);
+  run.ending().wait_until(runtime::kNever);
   done = true;
   searcher.join();
-  EXPECT_TRUE(throws<Deadlock>([&] { run.results(); }, {"receive from \"reply\""}));
+  EXPECT_TRUE(throws<Deadlock>([&] { run.ending().results(); }, {"receive from \"reply\""}));
 }
 
 }  // namespace

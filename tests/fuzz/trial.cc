@@ -85,15 +85,15 @@ std::exception_ptr run_trial(const Program& program, Feeds feeds, RunOptions opt
     for (runtime::Time work = 0;;) {
       if (simulation.steps() == save_at) run.save_and_stop();
       if (!run.aborted() && (simulation.steps() >= kSteps || work > kWork)) {
-        run.stop(nullptr, std::make_exception_ptr(TimedOut(run.describe_stopped_world())));
+        run.ending().stop(nullptr, std::make_exception_ptr(TimedOut(run.describe_stopped_world())));
       }
       const runtime::Time before = engine.scheduler.now();
       if (!simulation.step()) break;
       const runtime::Time after = engine.scheduler.now();
       if (after != engine.scheduler.timers().earliest()) work += after - before;
     }
-    require(run.wait_until(0), "a run ends once nothing is left to do");
-    failure = run.failure();
+    require(run.ending().wait_until(0), "a run ends once nothing is left to do");
+    failure = run.ending().failure();
   }
   require(budget->used() == 0, "a run gives back all that it took");
   return failure;

@@ -26,7 +26,7 @@ class Resumed {
       if (simulation.steps() == steps) run.save_and_stop();
     } while (simulation.step());
     try {
-      add_results(run.results());
+      add_results(run.ending().results());
       return false;
     } catch (const Cancelled& stopped) {
       EXPECT_NE(std::string(stopped.what()).find("is saved"), std::string::npos) << stopped.what();

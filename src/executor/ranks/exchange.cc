@@ -96,14 +96,16 @@ void Exchange::serve() {
   links_.reset();
   wire_.reset();
   turn_.reset();
-  run_.all_ranks_ended();
+  RunEnding& ending = run_.ending();
+  ending.reword_failure(Fault::of(ending.failure()).on_rank(transport_.rank).exception());
+  ending.announce();
 }
 
 void Exchange::attempt(FunctionRef<void()> step) {
   try {
     step();
   } catch (const std::exception&) {
-    run_.fail_across_ranks(std::current_exception());
+    run_.ending().abort(nullptr, std::current_exception());
   }
 }
 
@@ -144,8 +146,8 @@ void Exchange::read(int from, Frame& frame) {
     ++ends_heard_;
     if (frame.number == Fault::kNone || run_.aborted() || std::exchange(peer_failed_, true)) return;
     const Fault fault = Fault{static_cast<Fault::Kind>(frame.number), frame.text}.heard_from(from);
-    if (fault.kind == Fault::kTimedOut) return run_.time_out_with_peer(fault.message);
-    return run_.fail_across_ranks(fault.exception());
+    if (fault.kind == Fault::kTimedOut) return run_.ending().time_out_from_outside(fault.message);
+    return run_.ending().abort(nullptr, fault.exception());
   }
   if (said_end_ || run_.aborted()) return;
   if (frame.kind == Frame::Kind::kReturned) {
@@ -163,23 +165,24 @@ void Exchange::check_own_ending(runtime::Time now) {
   const bool all_returned =
       std::ranges::all_of(mailbox_->returned, [](bool returned) { return returned; });
   if (!said_end_ && !all_returned && cancelled_) {
-    run_.fail_across_ranks(std::make_exception_ptr(Cancelled("the run was cancelled")));
+    run_.ending().abort(nullptr, std::make_exception_ptr(Cancelled("the run was cancelled")));
   }
   if (!said_end_ && !all_returned && blocks_ended_ && now >= deadline_) {
     std::vector<std::string> ranks;
     for (int rank = 0; rank < transport_.rank_count; ++rank) {
       if (!mailbox_->returned[rank]) ranks.push_back(fmt::format("rank {}", rank));
     }
-    run_.fail_across_ranks(std::make_exception_ptr(
-        TimedOut("error: timed out\nnote: its blocks have ended, and it is waiting for " +
-                 sluice::join(ranks, " and "))));
+    run_.ending().abort(
+        nullptr, std::make_exception_ptr(TimedOut(
+                     "error: timed out\nnote: its blocks have ended, and it is waiting for " +
+                     sluice::join(ranks, " and "))));
   }
   const bool failed = peer_failed_ || run_.aborted();
   if (failed && give_up_at_ == runtime::kNever) {
     give_up_at_ = now + std::chrono::nanoseconds(kPatienceAfterFault).count();
   }
   if ((!failed && !all_returned) || std::exchange(said_end_, true)) return;
-  const Fault fault = failed && !peer_failed_ ? Fault::of(run_.failure()) : Fault{};
+  const Fault fault = failed && !peer_failed_ ? Fault::of(run_.ending().failure()) : Fault{};
   wire_->send_to_all({.kind = Frame::Kind::kEnd, .number = fault.kind, .text = fault.message});
   wire_->flush();
 }

@@ -24,7 +24,7 @@ class RunState;
 class Exchange {
  public:
   Exchange(RunState& run, Transport& transport, std::unique_ptr<TransportTurn> turn);
-  // After it has called RunState::all_ranks_ended().
+  // After it has announced the end of the run.
   ~Exchange();
 
   // For the run, from any thread.

@@ -6,6 +6,7 @@
 #include "base/hash.h"
 #include "base/text.h"
 #include "executor/feeds.h"
+#include "executor/reports.h"
 #include "executor/run_state.h"
 #include "kernels/registry.h"
 #include "program/codec.h"
@@ -130,7 +131,7 @@ std::optional<double> Checkpointer::take_time_left(const Block& block) {
 
 void Checkpointer::request_last_snapshot() {
   last_ = true;
-  run_.set_holding(true);
+  holding_ = true;
 }
 
 runtime::Time Checkpointer::advance(runtime::Worker*& worker, runtime::Scope& root) {
@@ -144,7 +145,7 @@ runtime::Time Checkpointer::advance(runtime::Worker*& worker, runtime::Scope& ro
   if (!due_) due_ = every_ ? runtime::after_ms(now, every_->count() * 1000) : runtime::kNever;
   const bool last = last_;
   if (!last && now < *due_) return std::min(*due_, now + kIdleLook);
-  run_.set_holding(true);
+  holding_ = true;
   if (!holding_since_) holding_since_ = last_step_seen_ = now;
 
   std::optional<SnapshotData> snapshot;
@@ -166,7 +167,8 @@ runtime::Time Checkpointer::advance(runtime::Worker*& worker, runtime::Scope& ro
   const std::string outcome = trouble.empty() ? "its state is saved in " + folder_.newest().string()
                                               : "no snapshot was taken: " + trouble;
   if (last) {
-    run_.stop(worker, std::make_exception_ptr(Cancelled("the run was stopped, and " + outcome)));
+    run_.ending().stop(worker,
+                       std::make_exception_ptr(Cancelled("the run was stopped, and " + outcome)));
   } else if (trouble.empty()) {
     run_.engine().log(LogLevel::kInfo,
                       fmt::format("the run paused for {:.1f} ms, and {}", paused_ms, outcome));
@@ -182,7 +184,7 @@ std::string Checkpointer::reason_to_give_up(runtime::Scope& root, runtime::Time 
   // A long row of kernels will end, but one kernel may wait for ever on a pipe, or on a held block.
   constexpr double kSecondsWithoutStep = 5;
   constexpr double kSecondsInAll = 60;
-  const uint64_t steps = run_.steps_while_holding;
+  const uint64_t steps = steps_while_holding_;
   if (std::exchange(steps_seen_, steps) != steps) last_step_seen_ = now;
   const bool stalled = now >= runtime::after_ms(last_step_seen_, kSecondsWithoutStep * 1000);
   if (!stalled && now < runtime::after_ms(*holding_since_, kSecondsInAll * 1000)) return "";
@@ -212,7 +214,7 @@ std::optional<SnapshotData> Checkpointer::capture(runtime::Scope& root) {
 }
 
 void Checkpointer::release(runtime::Worker& worker, runtime::Scope& root) {
-  run_.set_holding(false);
+  holding_ = false;
   for (const FoundBlock& found : all_blocks(root)) {
     Block& block = *found.block;
     if (block.waiting() && block.phase() == Block::Phase::kHeld && block.claim(worker.solo())) {

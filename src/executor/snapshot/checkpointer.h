@@ -14,7 +14,7 @@ namespace sluice {
 
 // Takes one run's snapshots, and resumes it from one.
 //
-// To take one, it has the run hold each block at its next safe point, and looks again and again
+// To take one, it holds each block at its next safe point, and looks again and again
 // until all are held or waiting. It then captures them, which copies no tensor, lets them go on,
 // and writes the file on a blocking thread.
 class Checkpointer {
@@ -32,6 +32,11 @@ class Checkpointer {
   // What was left of the sleep or timeout that a resumed block is about to do anew.
   std::optional<double> take_time_left(const Block& block);
   InputFiles& input_files() { return inputs_; }
+
+  // Whether blocks are to stay at their next safe point.
+  bool holding() const { return holding_.load(std::memory_order_relaxed); }
+  // Shows that a block is still on its way to one.
+  void count_step_while_holding() { steps_while_holding_.fetch_add(1, std::memory_order_relaxed); }
 
   // Lets another run use the folder.
   void leave_folder() { folder_.unlock(); }
@@ -62,6 +67,8 @@ class Checkpointer {
   std::unordered_map<const Block*, double> times_left_;
   std::atomic<bool> has_times_left_{false};
 
+  std::atomic<bool> holding_{false};
+  std::atomic<uint64_t> steps_while_holding_{0};
   std::atomic<bool> last_{false};
   std::optional<runtime::Time> due_;
   std::optional<runtime::Time> holding_since_;

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "executor/stuck.h"
+
+namespace sluice {
+
+class RunState;
+
+// When a run looks for stuck blocks, and what it does about those that it finds: it ends if the
+// entry block is among them, and warns otherwise. For the run's own task.
+class DeadlockWatch {
+ public:
+  explicit DeadlockWatch(RunState& run) : run_(run) {}
+
+  void begin(runtime::Time now);
+  // Searches if that is due. Returns when to call it again.
+  runtime::Time advance(runtime::Worker& worker, runtime::Time now);
+
+  // As find_stuck(), with the references that the run itself holds.
+  std::optional<std::vector<FoundBlock>> stuck_among(const std::vector<FoundBlock>& all) const;
+
+ private:
+  void search(runtime::Worker& worker);
+  void report_deadlock(runtime::Worker& worker, const std::vector<FoundBlock>& all,
+                       const std::vector<FoundBlock>& stuck);
+  void warn_of_leaks(const std::vector<FoundBlock>& stuck);
+
+  RunState& run_;
+  runtime::Time began_ = 0;
+  runtime::Time last_search_ = 0;
+  runtime::Time next_search_ = 0;
+  std::optional<runtime::Time> report_by_;  // While the entry block is found stuck.
+};
+
+}  // namespace sluice

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <memory>
+
+#include "executor/engine.h"
+#include "executor/recorder.h"
+
+namespace sluice {
+
+class AtomicFile;
+
+// What a run was asked to record, and what becomes of that: statistics, a trace, or the last events
+// before a failure.
+class Recording {
+ public:
+  Recording(Engine& engine, const std::shared_ptr<const Plan>& plan, const RunOptions& options);
+  ~Recording();
+
+  // These two come before the launch. The first throws InvalidInput.
+  void open_trace();
+  void record_until_failure();
+
+  // Null if nothing is recorded.
+  Recorder* recorder() const { return recorder_.get(); }
+
+  void run_aborted();
+  void finish(runtime::Worker& worker);
+  Stats stats() const;
+
+ private:
+  Engine& engine_;
+  const std::shared_ptr<const Plan>& plan_;
+  const RunOptions& options_;
+  std::shared_ptr<Recorder> recorder_;
+  bool until_failure_ = false;
+  std::unique_ptr<AtomicFile> trace_file_;
+};
+
+}  // namespace sluice

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <atomic>
+#include <exception>
+#include <mutex>
+#include <optional>
+#include <string>
+
+#include "executor/block.h"
+#include "executor/recording.h"
+#include "runtime/event.h"
+
+namespace sluice {
+
+// How a run ends: with the entry block's results, or with the first failure. Each ending cancels
+// the run's task, which then stops the blocks. Thread-safe; `worker` is the caller's, or null.
+class RunEnding {
+ public:
+  RunEnding(runtime::Task& run, const Plan& plan, Recording& recording)
+      : run_(run), plan_(plan), recording_(recording) {}
+
+  void entry_started(const Block& entry);
+  // Nothing once the entry block has returned, or the run is aborted.
+  std::optional<bool> entry_is_waiting() const;
+  void entry_returned(runtime::Worker& worker, Results results);
+
+  // Has no effect once the entry block has returned.
+  void stop(runtime::Worker* worker, std::exception_ptr reason);
+  // These two count even then.
+  void abort(runtime::Worker* worker, std::exception_ptr reason);
+  void block_failed(runtime::Worker& worker, SiteId site, const std::exception& error);
+  // Whether it has ended badly, so that nothing that a block still does matters.
+  bool aborted() const { return aborted_.load(std::memory_order_relaxed); }
+
+  // Only a worker can say where the blocks are, and it must do so before they are told to stop. So
+  // while there are blocks, this leaves the message for the run's task to complete and abort with.
+  void time_out_from_outside(std::string message);
+  std::string timeout_from_outside() const;
+
+  // Once no block is left.
+  void reword_failure(std::exception_ptr failure);
+  // Wakes the host, which may then destroy the run.
+  void announce() { announced_.set(); }
+
+  bool has_ended() const { return announced_.is_set(); }
+  bool wait_until(runtime::Time deadline);
+  // Once it has ended.
+  Results results() const;
+  std::exception_ptr failure() const;
+
+ private:
+  // Returns whether this is the reason that stands.
+  bool abort_with(runtime::Worker* worker, std::exception_ptr reason, bool overrides_results);
+  std::exception_ptr failure_at(SiteId site, const std::exception& error) const;
+
+  runtime::Task& run_;
+  const Plan& plan_;
+  Recording& recording_;
+  std::atomic<bool> aborted_{false};
+
+  // Away from `aborted_`, which every kernel call reads.
+  alignas(64) runtime::Event announced_;
+  mutable std::mutex mutex_;
+  const Block* entry_ = nullptr;
+  std::optional<Results> results_;
+  std::exception_ptr failure_;
+  std::optional<SiteId> out_of_memory_at_;  // If failure_ could not be given its message.
+  std::string timeout_from_outside_;
+};
+
+}  // namespace sluice
