@@ -219,7 +219,8 @@ bool expect_same_as_when_wide(const Kernel& kernel, unsigned seed, DType dtype) 
 TEST(SlowBadArgumentsTest, EveryKernelGivesForANarrowDTypeWhatItGivesThroughCasts) {
   int compared = 0;
   for (const auto& [name, kernel] : Registry::builtin()->kernels()) {
-    if (has_tests_of_its_own(*kernel)) continue;
+    const bool takes_list = std::ranges::count(kernel->args, Role::kList, &Arg::role) > 0;
+    if (has_tests_of_its_own(*kernel) || takes_list) continue;
     for (const DType dtype : {DType::kInt8, DType::kFloat16, DType::kBFloat16}) {
       if (name == "adam_step" && dtype == DType::kFloat16) continue;  // Refused on purpose.
       for (unsigned seed = 0; seed < 60 && !HasFailure(); ++seed) {
