@@ -122,6 +122,7 @@ class Accumulator {
   std::vector<Var> take(Origin origin = {}) const;
 
  private:
+  std::vector<DType> dtypes_;
   std::vector<Var> sums_;
   std::vector<Var> reached_;
   Var total_;

@@ -15,6 +15,7 @@ namespace sluice {
 
 /// What the whole model gives on a whole batch. Across ranks, it is the same on each.
 struct TrainingStep {
+  /// FLOAT32, if the loss function gives a 16-bit float.
   Var loss;
   /// In the order of the model's parameters(), as Optimizer::apply() takes them.
   std::vector<Var> gradients;

@@ -7,6 +7,7 @@
 #include "sluice/nn.h"
 #include "sluice/ops.h"
 #include "sluice/optim.h"
+#include "sluice/parallel.h"
 #include "support/outcome.h"
 #include "support/resume.h"
 #include "tensor/body.h"
@@ -109,9 +110,36 @@ TEST(NarrowProgramTest, SumsAndCountsGoPastWhatTheDTypeCouldAddUp) {
     b.result("max", slope(reduce_max(x), x));
     b.result("error", 2 * slope(apply("mean_squared_error", {x, zeros_like(x)}), x));
     b.result("gather", slope(reduce_mean(apply("gather", {table, fill(b, 0, {kCount})})), table));
+    const Var padded = apply("pad", {table, 0, 0, kCount - 1}, {{"mode", "edge"}});
+    b.result("pad", slope(reduce_mean(padded), table));
+    const Var large = table * 300;
+    b.result("gelu", slope(reduce_sum(apply("gelu", {large}, {{"approximate", "tanh"}})), large));
+    const optim::Accumulator accumulator(std::vector{table});
+    b.repeat(1000, [&] { accumulator.add({table}, 4096); });
+    b.result("accumulator", reduce_sum(cast<float>(accumulator.take()[0])));
     for (const auto& [name, one] : run_once(b)) {
       EXPECT_EQ(one.item<float>(), 1) << name << " of " << to_string(dtype);
     }
+  }
+}
+
+TEST(NarrowProgramTest, ParallelStepsShareOutMoreRowsThanFloat16CanCount) {
+  for (const bool in_stages : {false, true}) {
+    Builder b;
+    const nn::Sequential model{nn::Linear(b, 1, 1)};
+    const std::vector<Type> batch{Type(DType::kFloat32, {-1, 1})};
+    const auto mean = [](const Var& y) { return reduce_mean(cast<Float16>(y)); };
+    const Var x = fill(b, 0.5, {1 << 17, 1});
+    const TrainingStep step = in_stages
+                                  ? PipelineParallel(model, mean, batch, {}).step({x})
+                                  : DataParallel(model, [&](Var rows) { return mean(model(rows)); },
+                                                 batch, {.replicas = 2})
+                                        .step({x});
+    b.result("bias", step.gradients[1]);
+    b.result("error", step.loss - reduce_mean(model(x)));
+    const Results results = run_once(b);
+    EXPECT_NEAR(results["bias"].item<float>(), 1, 0.01);
+    EXPECT_NEAR(results["error"].item<float>(), 0, 0.01);
   }
 }
 

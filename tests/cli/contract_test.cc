@@ -167,6 +167,16 @@ TEST_F(Streams, TheLogLevelDecidesWhetherWarningsShow) {
   EXPECT_EQ(sluice({"run", "p.pbtxt", "--log-level", "error"}).err, "");
 }
 
+TEST_F(Streams, JsonHasNumbersForNarrowDTypes) {
+  for (const std::string dtype : {"FLOAT16", "BFLOAT16", "INT8"}) {
+    const std::string x = R"({ name: "x" type { shape: -1 dtype: )" + dtype + " } }";
+    write_main(("params " + x).append(" results ").append(x));
+    const std::string values = dtype == "INT8" ? "[-128, 7]" : R"([0.1, "Infinity"])";
+    EXPECT_EQ(output({"run", "p.pbtxt", "--json", "--feed", "x=" + values}),
+              R"({"results": {"x": )" + values + "}}\n");
+  }
+}
+
 TEST_F(Streams, JsonIsAllThatStandardOutputHolds) {
   write_main(
       R"(params { name: "x" type { dtype: FLOAT32 shape: [-1, 2] } } results { name: "x" type { dtype: FLOAT32 shape: [-1, 2] } }

@@ -99,20 +99,22 @@ class JsonWriter {
     if (value.kind() == Type::Kind::kList) {
       add_array(std::ssize(value.items()), [&](int64_t i) { add_element(value.items()[i]); });
     } else if (value.kind() == Type::Kind::kTensor) {
-      add_tensor<bool, uint8_t, int32_t, int64_t, float, double, std::string>(value.tensor());
+      add_tensor(value.tensor(), std::type_identity<detail::Elements>());
     } else {
       add_element(to_string(value));
     }
   }
 
-  template <class T, class... Others>
-  void add_tensor(const Tensor& tensor) {
-    if (tensor.dtype() == kDTypeOf<T>) {
-      const T* next = tensor.values<T>().data();
-      add_nested(next, tensor.shape(), 0);
-    } else if constexpr (sizeof...(Others) > 0) {
-      add_tensor<Others...>(tensor);
-    }
+  template <class... T>
+  void add_tensor(const Tensor& tensor, std::type_identity<std::tuple<T...>> /*elements*/) {
+    (add_tensor_if<T>(tensor), ...);
+  }
+
+  template <class T>
+  void add_tensor_if(const Tensor& tensor) {
+    if (tensor.dtype() != kDTypeOf<T>) return;
+    const T* next = tensor.values<T>().data();
+    add_nested(next, tensor.shape(), 0);
   }
 
   template <class T>
@@ -131,9 +133,13 @@ class JsonWriter {
   void add_element(Number value) {
     if (std::isnan(value)) return add_element(std::string("NaN"));
     if (std::isinf(value)) return add_element(std::string(value > 0 ? "Infinity" : "-Infinity"));
-    std::array<char, 32> digits{};
-    text_.append(digits.data(),
-                 std::to_chars(digits.data(), digits.data() + digits.size(), value).ptr);
+    if constexpr (std::is_arithmetic_v<Number>) {
+      std::array<char, 32> digits{};
+      text_.append(digits.data(),
+                   std::to_chars(digits.data(), digits.data() + digits.size(), value).ptr);
+    } else {
+      text_ += to_string(Tensor(value));
+    }
   }
 
   std::string text_;

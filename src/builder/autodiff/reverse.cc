@@ -6,6 +6,7 @@
 #include "base/fail.h"
 #include "base/text.h"
 #include "builder/core/absence.h"
+#include "builder/narrow_floats.h"
 #include "tensor/dtype.h"
 #include "tensor/type_rules.h"
 
@@ -136,6 +137,8 @@ void ReverseSweep::refuse_passing(const Op& op, std::string_view what,
 
 void ReverseSweep::differentiate(Step& step) {
   step_ = &step;
+  widens_ = false;
+  widened_.clear();
   const Op& op = *step.op;
   const GradientScope scope(draft_, op.origin);
   if (op.kind == Kind::kCheckSizes || is_copy_op(op)) {
@@ -162,6 +165,7 @@ void ReverseSweep::differentiate_kernel(const Op& op) {
   if (op.ok != nullptr) {
     refuse_passing(op, "a kernel that is allowed to fail", "use apply() rather than try_apply()");
   }
+  widens_ = !kernel.is_users;
   try {
     kernel.gradient(*this);
   } catch (const InvalidProgram&) {
@@ -195,24 +199,25 @@ Trace::Value* ReverseSweep::result(int index) const {
 }
 
 Var ReverseSweep::arg(int index) {
-  if (Value* value = argument(index)) return recall(*value, *step_, false);
-  return draft_.wrap(draft_.emit_constant(step_->op->in[index].value, origin_));
+  if (Value* value = argument(index)) return shown(recall(*value, *step_, false));
+  return shown(draft_.wrap(draft_.emit_constant(step_->op->in[index].value, origin_)));
 }
 
-Var ReverseSweep::output(int index) { return recall(*result(index), *step_, true); }
+Var ReverseSweep::output(int index) { return shown(recall(*result(index), *step_, true)); }
 
 Var ReverseSweep::grad(int index) {
-  if (has_grad(index)) return draft_.wrap(gradients_.at(result(index)));
-  return zeros_like(result(index)->variable->type, [&] { return output(index); });
+  if (has_grad(index)) return shown(draft_.wrap(gradients_.at(result(index))));
+  return shown(zeros_like(result(index)->variable->type, [&] { return output(index); }));
 }
 
 bool ReverseSweep::needs(int arg) const {
   return arg >= 0 && arg < arg_count() && argument(arg) != nullptr && argument(arg)->active;
 }
 
-void ReverseSweep::set(int arg, Var gradient) {
+void ReverseSweep::set(int arg, Var given) {
   Value* value = argument(arg);
   if (!needs(arg)) return;
+  const Var gradient = widens_ ? narrowed(given, value->variable->type.dtype(), origin_) : given;
   draft_.input(gradient, value->variable->type,
                fmt::format("the gradient of argument {} of {}", arg, quote(step_->op->text)),
                origin_);
@@ -223,6 +228,13 @@ void ReverseSweep::set(int arg, Var gradient) {
 void ReverseSweep::accumulate(Value* value, const Var& gradient) {
   Variable*& sum = gradients_[value];
   sum = draft_.use(sum == nullptr ? gradient : draft_.wrap(sum) + gradient, origin_);
+}
+
+Var ReverseSweep::shown(const Var& value) {
+  if (!widens_ || !is_narrow(value.type().dtype())) return value;
+  Variable*& wide = widened_[variable_of(value)];
+  if (wide == nullptr) wide = variable_of(widened(value, origin_));
+  return draft_.wrap(wide);
 }
 
 // Takes a copy beside the forward op only where the variable itself may have changed, since a live

@@ -34,7 +34,7 @@ class ReverseSweep final : private Backward {
     return index < std::ssize(step_->out) && gradients_.contains(result(index));
   }
   bool needs(int arg) const override;
-  void set(int arg, Var gradient) override;
+  void set(int arg, Var given) override;
 
   // The inputs' gradients so far, with null for none.
   using Sums = std::vector<Variable*>;
@@ -50,6 +50,8 @@ class ReverseSweep final : private Backward {
                                    std::string_view remedy) const;
   void pin_across_loops(const Value& value, int loops_around_use);
   void accumulate(Value* value, const Var& gradient);
+  // As the gradient function is to see it.
+  Var shown(const Var& value);
   Var recall(Value& value, const Step& step, bool after);
   Var zeros_like(const Type& type, FunctionRef<Var()> value);
 
@@ -63,6 +65,9 @@ class ReverseSweep final : private Backward {
   // Values that reach the outputs through a kernel like round: their zeros are a true gradient.
   std::unordered_set<const Value*> flat_;
   Step* step_ = nullptr;
+  // A built-in kernel's gradient, like its computation, sees narrow dtypes widened.
+  bool widens_ = false;
+  std::unordered_map<const Variable*, Variable*> widened_;  // In this step.
 };
 
 }  // namespace sluice::ir

@@ -4,6 +4,7 @@
 
 #include "base/fail.h"
 #include "builder/core/absence.h"
+#include "builder/narrow_floats.h"
 #include "sluice/ops.h"
 
 namespace sluice::optim {
@@ -179,7 +180,8 @@ Accumulator::Accumulator(const Trainable& trainable, Origin origin)
     : total_(builder_of(trainable, origin).var({0, origin}, DType::kFloat64).named("total")) {
   const OriginScope scope(total_.builder(), origin);
   for (const auto& [name, weight] : trainable) {
-    sums_.push_back(weight.builder().var(zeros_like(weight)).named("sum"));
+    dtypes_.push_back(weight.type().dtype());
+    sums_.push_back(weight.builder().var(widened(zeros_like(weight), origin)).named("sum"));
     reached_.push_back(weight.builder().var(false).named("reached"));
   }
 }
@@ -192,7 +194,8 @@ void Accumulator::add(const std::vector<Var>& gradients, const Operand& weight,
   apply_to({total_}, "add", {total_, share});
   for (size_t i = 0; i < sums_.size(); ++i) {
     const auto add_one = [&] {
-      apply_to({sums_[i]}, "add", {sums_[i], gradients[i] * cast(share, sums_[i].type().dtype())});
+      apply_to({sums_[i]}, "add",
+               {sums_[i], widened(gradients[i], origin) * cast(share, sums_[i].type().dtype())});
       reached_[i].assign(true);
     };
     when_present(total_.builder(), ir::absence_of(gradients[i], origin), add_one, origin);
@@ -205,7 +208,7 @@ std::vector<Var> Accumulator::take(Origin origin) const {
   std::vector<Var> means;
   for (size_t i = 0; i < sums_.size(); ++i) {
     const Var& sum = sums_[i];
-    means.push_back(sum / cast(divisor, sum.type().dtype()));
+    means.push_back(narrowed(sum / cast(divisor, sum.type().dtype()), dtypes_[i], origin));
     ir::mark_absent(means.back(), sum.builder().var(reached_[i]));
     sum.assign(zeros_like(sum));
     reached_[i].assign(false);

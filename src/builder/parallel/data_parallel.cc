@@ -6,6 +6,7 @@
 // once. No rank knows how many rows the others have: across ranks a part's weight is its number of
 // rows, and their total comes with the one all-reduce of a step.
 
+#include "builder/narrow_floats.h"
 #include "builder/parallel/parts.h"
 #include "builder/parallel/ranks.h"
 #include "program/emitter.h"
@@ -82,7 +83,7 @@ class DataParallel::Wiring {
       const Var weight = message.next();
       const std::vector<Var> part = message.next(rows.size());
       assign_all(state, message.rest(), origin);
-      const Var mean = loss(part)[0];
+      const Var mean = widened(loss(part)[0], origin);
       const std::vector<Var> found = gradients({mean}, {weight}, parameters);
       reached = which_reached(found, origin);
       send_copies(replies, joined(joined({mean * weight}, found), buffers), origin);
@@ -123,7 +124,11 @@ TrainingStep DataParallel::step_on_own_rows(const std::vector<Var>& rows, Origin
   w.ranks.copy_from(0, "buffers", w.buffers, origin);
   std::vector<Var> means;
   means.reserve(1 + w.parameters.size());
-  for (const Var& sum : sums.rest()) means.push_back(sum / cast(all_rows, sum.type().dtype()));
+  for (const Var& sum : sums.rest()) {
+    const Var wide = widened(sum, origin);
+    means.push_back(
+        narrowed(wide / cast(all_rows, wide.type().dtype()), sum.type().dtype(), origin));
+  }
   mark_unreached(all_but_first(means), w.reached);
   return {means[0], all_but_first(means)};
 }

@@ -44,7 +44,7 @@ Type checked_loss(const std::vector<Type>& returned, Origin origin) {
   if (returned.size() != 1 || !returned[0].is_scalar() || !is_float(returned[0].dtype())) {
     refuse_at(origin, "the loss function must return one float scalar");
   }
-  return returned[0];
+  return computed_as(returned[0].dtype());
 }
 
 void send_copies(const Var& channel, const std::vector<Var>& values, Origin origin) {

@@ -5,6 +5,7 @@
 
 #include <optional>
 
+#include "builder/narrow_floats.h"
 #include "builder/parallel/parts.h"
 #include "sluice/ops.h"
 
@@ -119,7 +120,7 @@ class Schedule {
       const Var x = b_.recv(before_.activations);
       Message target(b_.recv_all(targets));
       const Var share = target.next();
-      const Var mean = loss(joined({module_(x)}, target.rest()))[0];
+      const Var mean = widened(loss(joined({module_(x)}, target.rest()))[0], origin_);
       sums.add(turn, joined({mean * share}, pass_back(gradients({mean}, {share}, inputs(x)))));
     });
     return sums.values();

@@ -4,7 +4,6 @@
 #include <vector>
 
 #include "kernels/backward.h"
-#include "tensor/dtype.h"
 
 namespace sluice {
 
@@ -38,16 +37,6 @@ inline Var hard_swish_slope(const Var& x) {
 
 inline Var cast_as(const Var& x, const Var& model) {
   return apply("cast", {x}, {{"to", model.type().dtype()}});
-}
-
-// x in the dtype that it is computed as, for sums and counts that a narrow dtype could not hold.
-inline Var widened(const Var& x) {
-  const DType dtype = x.type().dtype();
-  return is_narrow(dtype) ? apply("cast", {x}, {{"to", computed_as(dtype)}}) : x;
-}
-
-inline Var narrowed_like(const Var& x, const Var& model) {
-  return is_narrow(model.type().dtype()) ? cast_as(x, model) : x;
 }
 
 // Each element's row-major position, as INT64.

@@ -71,8 +71,7 @@ void reduce_sum_gradient(Backward& b) {
 void reduce_mean_gradient(Backward& b) {
   const Var all = apply("size", {b.arg()});
   const Var each = all / apply("max", {apply("size", {b.grad()}), 1});
-  const Var grad = widened(b.grad());
-  const Var share = narrowed_like(grad / cast_as(each, grad), b.arg());
+  const Var share = b.grad() / cast_as(each, b.arg());
   b.set(0, apply("expand_like", {with_reduced_axes(b, share), b.arg()}));
 }
 
@@ -88,8 +87,8 @@ void reduce_prod_gradient(Backward& b) {
 
 // Equal extremes share the gradient.
 void reduce_extreme_gradient(Backward& b) {
-  const Var chosen = widened(cast_as(b.arg() == with_reduced_axes(b, b.output()), b.arg()));
-  const Var share = narrowed_like(chosen / reduce_again(b, "reduce_sum", chosen), b.arg());
+  const Var chosen = cast_as(b.arg() == with_reduced_axes(b, b.output()), b.arg());
+  const Var share = chosen / reduce_again(b, "reduce_sum", chosen);
   b.set(0, share * with_reduced_axes(b, b.grad()));
 }
 

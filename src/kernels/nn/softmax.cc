@@ -3,7 +3,6 @@
 #include <cmath>
 
 #include "base/text.h"
-#include "kernels/math/gradients.h"
 #include "kernels/nn/common.h"
 
 namespace sluice::dense {
@@ -256,9 +255,10 @@ void add_softmax_kernels(Registry& registry) {
       .compute = compute_mean_squared_error,
       .gradient =
           [](Backward& b) {
-            const Var error = widened(b.arg(0) - b.arg(1));
-            const Var count = cast_as(apply("size", {error}), error);
-            const Var gradient = narrowed_like(error * (2 * widened(b.grad()) / count), b.arg(0));
+            const Var error = b.arg(0) - b.arg(1);
+            const Var count =
+                apply("cast", {apply("size", {error})}, {{"to", error.type().dtype()}});
+            const Var gradient = error * (2 * b.grad() / count);
             if (b.needs(0)) b.set(0, gradient);
             if (b.needs(1)) b.set(1, -gradient);
           },

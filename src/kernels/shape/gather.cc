@@ -126,12 +126,8 @@ Kernel gather_kernel(Picks picks, const char* doc) {
           },
       .gradient =
           [picks](Backward& b) {
-            // An index may come more often than a narrow float could add up.
-            const Var sums =
-                apply(scatter_name(picks),
-                      {widened(zeros_shaped_as(b.arg(0))), b.arg(1), widened(b.grad())},
-                      {{"axis", b.attrs().integer("axis")}, {"reduction", "add"}});
-            b.set(0, narrowed_like(sums, b.arg(0)));
+            b.set(0, apply(scatter_name(picks), {zeros_shaped_as(b.arg(0)), b.arg(1), b.grad()},
+                           {{"axis", b.attrs().integer("axis")}, {"reduction", "add"}}));
           },
   };
 }
