@@ -125,14 +125,16 @@ TEST_F(SlowMpirun, OnlyRank0GivesResultsAndEachRankItsOwnReports) {
 
 TEST_F(SlowMpirun, FeedThatOneRankLacksStopsAllBeforeAnythingRuns) {
   write_main(text::param("x") + text::print({"x"}));
+  scratch_.write("x0.csv", "1\n");
   const Ended ended =
-      sluice_on_ranks(scratch_, 1,
-                      {"run", "p.pbtxt", "--feed", "x=1", ":", "-n", "1", SLUICE_COMMAND, "run",
-                       "p.pbtxt", "--feed", "x=@absent.npy"});
+      Mpirun(scratch_, 2,
+             {"sh", "-c", "exec \"$0\" run p.pbtxt --feed x=@x$OMPI_COMM_WORLD_RANK.csv",
+              SLUICE_COMMAND})
+          .process.wait();
   EXPECT_EQ(ended.status, 2);
   EXPECT_EQ(ended.out, "");
   EXPECT_TRUE(says(ended.err, "rank 0: error: stopped by rank 1: "));
-  EXPECT_TRUE(says(ended.err, "absent.npy"));
+  EXPECT_TRUE(says(ended.err, "x1.csv"));
 }
 
 TEST_F(SlowMpirun, FailureEndsARankThatIsStuckInAKernel) {

@@ -11,7 +11,7 @@ enum class Fabric { kSharedMemory, kLoopbackTcp };
 
 class Mpirun {
  public:
-  // `command` is the program and its arguments. After a ":" it may go on with "-n", N and another.
+  // `command` is the program and its arguments.
   Mpirun(const Scratch& folder, int ranks, const Arguments& command,
          Fabric fabric = Fabric::kSharedMemory)
       : process(folder, with_flags(ranks, command, fabric), {}, SLUICE_MPIRUN) {}
