@@ -5,15 +5,13 @@ target_link_libraries(sluice_cli PRIVATE sluice::sluice CLI11::CLI11 nlohmann_js
                                          Threads::Threads)
 target_link_options(sluice_cli PRIVATE LINKER:--export-dynamic-symbol=sluice_is_the_command)
 add_executable(sluice::cli ALIAS sluice_cli)
+# Each inline function that it exported would have to be looked up as it starts.
+set_target_properties(sluice_cli PROPERTIES VISIBILITY_INLINES_HIDDEN ON)
 if(TARGET sluice_mpi)
   add_dependencies(sluice_cli sluice_mpi)
 endif()
 set_target_properties(sluice_cli PROPERTIES OUTPUT_NAME sluice EXPORT_NAME cli
                                             RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
-# Optimizing CLI11 takes several times as long to compile, to save microseconds. Its unoptimized
-# copies of inline functions are hidden, or protobuf and the other shared libraries would call them.
-set_source_files_properties(cli/flags.cc PROPERTIES COMPILE_OPTIONS "-O0;-fvisibility-inlines-hidden"
-                                                    SKIP_UNITY_BUILD_INCLUSION ON)
 
 if(SLUICE_BUILD_EXAMPLES AND NOT SLUICE_SANITIZE)
   add_subdirectory(bench)

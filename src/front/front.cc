@@ -37,11 +37,12 @@ const std::string* load_failure = nullptr;
 // Stands in for every function, since a constructor has nobody to throw to.
 [[noreturn]] void throw_load_failure() { throw Error(*load_failure); }
 
+bool is_the_command() { return dlsym(RTLD_DEFAULT, "sluice_is_the_command") != nullptr; }
+
 Binding binding_for_this_process() {
   // The usual binding is kept where it is safe, since profilers and sanitizers rely on it.
   if (std::ranges::any_of(kClashingFunctions, host_has_another_version)) return Binding::kOwnFirst;
-  const bool is_the_command = dlsym(RTLD_DEFAULT, "sluice_is_the_command") != nullptr;
-  return is_the_command ? Binding::kProcessFirstLazily : Binding::kProcessFirst;
+  return is_the_command() ? Binding::kProcessFirstLazily : Binding::kProcessFirst;
 }
 
 // A plugin may export a static C++ library too. If it was the first to need the shared one, that
@@ -61,7 +62,7 @@ void reveal_plugin_that_exports_cxx_library() {
 }
 
 [[gnu::constructor]] void load_core() {
-  reveal_plugin_that_exports_cxx_library();
+  if (!is_the_command()) reveal_plugin_that_exports_cxx_library();
   const Binding binding = binding_for_this_process();
   if (binding == Binding::kOwnFirst && host_exports_cxx_library()) {
     load_failure = new std::string(kHideCxxLibrary);
