@@ -97,6 +97,7 @@ using BFloat16 = detail::ShortFloat<8>;
 }  // namespace sluice
 
 template <int kExponentBits>
+// NOLINTNEXTLINE(bugprone-std-namespace-modification): the standard invites this specialization.
 class std::numeric_limits<sluice::detail::ShortFloat<kExponentBits>> {
   using T = sluice::detail::ShortFloat<kExponentBits>;
 

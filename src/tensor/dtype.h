@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 #include <tuple>
+#include <utility>
 
 #include "base/fail.h"
 #include "sluice/type.h"
@@ -38,11 +39,9 @@ inline constexpr auto kDTypeRows = std::to_array<DTypeRow>({
 });
 static_assert(kDTypeRows.size() == std::tuple_size_v<detail::Elements>);
 
-inline constexpr auto kDTypes = [] {
-  std::array<DType, kDTypeRows.size()> all{};
-  for (size_t i = 0; i < all.size(); ++i) all[i] = static_cast<DType>(i + 1);
-  return all;
-}();
+inline constexpr auto kDTypes = []<size_t... kIndex>(std::index_sequence<kIndex...>) {
+  return std::array{static_cast<DType>(kIndex + 1)...};
+}(std::make_index_sequence<kDTypeRows.size()>());
 
 constexpr size_t index_of(DType dtype) { return static_cast<size_t>(dtype) - 1; }
 constexpr bool is_dtype(DType dtype) { return index_of(dtype) < kDTypes.size(); }
