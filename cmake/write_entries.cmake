@@ -5,7 +5,8 @@ execute_process(COMMAND ${NM} ${NM_FLAGS} ${LIBRARY} OUTPUT_VARIABLE symbols
 execute_process(COMMAND ${OBJDUMP} --private-headers ${LIBRARY} OUTPUT_VARIABLE headers
                 COMMAND_ERROR_IS_FATAL ANY)
 
-string(REGEX MATCHALL " [TUW] (${NAMES})[^\n]+" functions "${symbols}")
+# Weak symbols are instances of templates, which each caller has for itself.
+string(REGEX MATCHALL " [TU] (${NAMES})[^\n]+" functions "${symbols}")
 list(TRANSFORM functions REPLACE "^ . " "")
 list(REMOVE_DUPLICATES functions)
 if(EXCEPT)
