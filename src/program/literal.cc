@@ -1,11 +1,11 @@
 #include "program/literal.h"
 
-#include <charconv>
 #include <cmath>
 #include <cstdlib>
 #include <limits>
 
 #include "base/text.h"
+#include "io/number.h"
 #include "tensor/dtype.h"
 
 namespace sluice {
@@ -18,19 +18,13 @@ bool is_truth(std::string_view text) { return text == "true" || text == "false";
 }
 
 template <class T>
-std::errc read_whole(std::string_view text, T& value) {
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-  return end == text.data() + text.size() ? error : std::errc::invalid_argument;
-}
-
-template <class T>
 T parse_number(std::string_view literal) {
   T value{};
-  if (read_whole(literal, value) == std::errc{}) return value;
+  if (parse_all(literal, value) == std::errc{}) return value;
   // What is left is "1e3" or "2.0" as an integer, an underflow, or a fault. A long double holds
   // every 64-bit integer exactly, and has the range to tell an underflow from an overflow.
   long double wide = 0;
-  const std::errc error = read_whole(literal, wide);
+  const std::errc error = parse_all(literal, wide);
   if (error == std::errc::invalid_argument) fail("{} is not a number", quote(literal));
   const bool tiny =
       literal.find("e-") != std::string::npos || literal.find("E-") != std::string::npos;
