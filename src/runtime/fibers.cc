@@ -15,6 +15,7 @@
 #include "base/fail.h"
 #include "base/memory.h"
 #include "runtime/sanitizers.h"
+#include "runtime/tagged_node_allocator.h"
 
 namespace sluice::runtime {
 
@@ -159,8 +160,10 @@ Carrier& carrier_of(Fiber& fiber) { return static_cast<Carrier&>(fiber); }
 }  // namespace
 
 struct Fibers::State {
+  using Nodes = boost::lockfree::allocator<TaggedNodeAllocator<Carrier*>>;
+
   std::function<void(Fiber&)> body;
-  boost::lockfree::stack<Carrier*> spare{0};
+  boost::lockfree::stack<Carrier*, Nodes> spare{0};
   std::mutex mutex;
   std::vector<std::unique_ptr<Carrier>> all;
 };

@@ -9,11 +9,12 @@
 #include "base/fail.h"
 #include "base/machine.h"
 #include "runtime/own_thread.h"
+#include "runtime/tagged_node_allocator.h"
 
 namespace sluice::runtime {
 
 struct Scheduler::Injected {
-  boost::lockfree::queue<Task*> tasks{64};
+  boost::lockfree::queue<Task*, boost::lockfree::allocator<TaggedNodeAllocator<Task*>>> tasks{64};
 };
 
 void Task::wake_from_outside() { scheduler->inject(*this); }

@@ -39,7 +39,7 @@ TEST_F(GuestTest, TheHostMayCompileTheSchemaWithTheSameProtobuf) {
 TEST_F(GuestTest, TheHostMayUseTheSameOneDnn) {
   EXPECT_EQ(host("own_onednn", "compute"), "ok\n0");
   EXPECT_EQ(host("own_onednn", "return_while_running"), "ok\n0");
-  EXPECT_EQ(host("own_onednn", "exit_on_another_thread", "ASAN_OPTIONS=detect_leaks=0"), "ok\n0");
+  EXPECT_EQ(host("own_onednn", "exit_on_another_thread"), "ok\n0");
 }
 
 #ifdef SLUICE_HAS_UNSANITIZED_HOSTS
@@ -56,6 +56,11 @@ TEST_F(GuestTest, OtherVersionsBesideAStaticCxxLibraryNeedItHidden) {
 
 TEST_F(GuestTest, TheHostAloneMayHaveAddressSanitizer) {
   EXPECT_EQ(host("sanitized", "throw"), "ok\n0");
+}
+
+TEST_F(GuestTest, WhatALiveExecutorHoldsIsNotReportedAsLeaked) {
+  EXPECT_EQ(host("sanitized", "keep_executor"), "ok\n0");
+  EXPECT_EQ(host("sanitized", "exit_on_another_thread"), "ok\n0");
 }
 #endif
 
@@ -81,7 +86,7 @@ TEST_F(GuestTest, TheHostKeepsItsNumberOfOpenMpThreads) {
 
 TEST_F(GuestTest, TheHostMayExitWhileARunMultipliesMatrices) {
   EXPECT_EQ(host("plain", "return_while_running"), "ok\n0");
-  EXPECT_EQ(host("plain", "exit_on_another_thread", "ASAN_OPTIONS=detect_leaks=0"), "ok\n0");
+  EXPECT_EQ(host("plain", "exit_on_another_thread"), "ok\n0");
 }
 
 TEST_F(GuestTest, TheHostMayRunAProgramWhileItExits) {
@@ -90,7 +95,7 @@ TEST_F(GuestTest, TheHostMayRunAProgramWhileItExits) {
 
 TEST_F(GuestTest, AKernelOrACallbackMayCallExit) {
   for (const std::string place : {"kernel", "blocking", "callback"}) {
-    EXPECT_EQ(host("plain", "exit_from " + place, "ASAN_OPTIONS=detect_leaks=0"), "ok\n7") << place;
+    EXPECT_EQ(host("plain", "exit_from " + place), "ok\n7") << place;
   }
 }
 

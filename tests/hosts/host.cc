@@ -236,6 +236,9 @@ int main(int argc, char** argv) try {
     start_multiplying(executor, run);
     std::printf("ok\n");
     std::thread([] { std::exit(0); }).join();
+  } else if (habit == "keep_executor") {
+    static auto* const kNeverDestroyed = new Executor;
+    compute(*kNeverDestroyed);
   } else if (habit == "run_at_exit") {
     std::atexit([] { compute(*global_executor); });
     compute(global_executor.emplace());
