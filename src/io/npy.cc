@@ -8,6 +8,7 @@
 #include "base/limits.h"
 #include "base/text.h"
 #include "io/array.h"
+#include "io/number.h"
 #include "io/utf8.h"
 
 namespace sluice {
@@ -81,7 +82,7 @@ class NpyDictionary {
     StoredType type{.bytes = 0, .big_endian = text.starts_with('>')};
     int32_t size = 0;
     if (code.size() > 1 && std::string_view("biufSU").find(code[0]) != std::string_view::npos &&
-        std::from_chars(code.data() + 1, code.data() + code.size(), size).ptr == code.end()) {
+        parse_all(code.substr(1), size) == std::errc{}) {
       type.kind = static_cast<StoredType::Kind>(code[0]);
       type.bytes = int64_t{size} * (type.kind == StoredType::Kind::kUtf32 ? 4 : 1);
     }

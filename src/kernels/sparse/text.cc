@@ -1,7 +1,6 @@
 #include "kernels/sparse/text.h"
 
 #include <algorithm>
-#include <charconv>
 #include <numeric>
 
 #include "base/fail.h"
@@ -33,9 +32,8 @@ T parse_word(std::string_view word) {
 // Other tools write a key as an unsigned number.
 int64_t parse_row_key(std::string_view word) {
   uint64_t key = 0;
-  const auto [end, error] = std::from_chars(word.begin(), word.end(), key);
-  return error == std::errc() && end == word.end() ? static_cast<int64_t>(key)
-                                                   : parse_word<int64_t>(word);
+  return parse_all(word, key) == std::errc{} ? static_cast<int64_t>(key)
+                                             : parse_word<int64_t>(word);
 }
 
 // Appends a whole stored row, and returns whether the line had its embedding.
