@@ -17,6 +17,9 @@ namespace sluice {
 
 class Backward;
 class KernelContext;
+namespace detail {
+struct Elementwise;
+}
 
 // What an argument must be, which also decides the dtype of a literal in its place, and whether a
 // narrow dtype is widened: see widened.h.
@@ -93,6 +96,13 @@ struct InferContext {
   std::vector<std::optional<Type>> assigned;
 };
 
+// What a kernel does besides computing its results, which decides what the passes may do with it.
+enum class Effects {
+  kNone,      // Its results follow from its arguments and attributes.
+  kReadsRun,  // They also follow from what is fixed for a run: the seed and the rank.
+  kAny,       // It is run exactly as written.
+};
+
 // `infer` may see unknown sizes, so `compute` checks them all again. It may rely on kinds, dtypes
 // and ranks, and its results must have the inferred types.
 struct Kernel {
@@ -103,6 +113,11 @@ struct Kernel {
   std::function<std::vector<Type>(const InferContext&)> infer;
   std::function<void(KernelContext&)> compute;
   std::function<void(Backward&)> gradient;
+  Effects effects = Effects::kAny;
+  // It fails only for sizes that `infer` refuses, so a call whose sizes are all known cannot fail.
+  bool fails_only_on_sizes = false;
+  // Set if each element of the result follows from the arguments' elements in the same place.
+  std::shared_ptr<const detail::Elementwise> elementwise;
   // Runs on an ordinary thread, because it waits for something other than the CPU.
   bool blocking = false;
   // Its time does not follow from the sizes of its tensors, so it is taken to be long.

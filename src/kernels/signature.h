@@ -14,6 +14,7 @@ namespace sluice {
 struct TypedOperand {
   std::string text;          // The variable's name, or the literal.
   std::optional<Type> type;  // Absent for a literal.
+  Tensor constant;           // What the variable is known to hold here, if anything.
 };
 
 struct ResolvedCall {
