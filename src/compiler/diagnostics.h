@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-#include "compiler/sites.h"
+#include "ir/sites.h"
 
 namespace sluice {
 

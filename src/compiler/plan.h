@@ -12,7 +12,7 @@
 
 #include "base/fork.h"
 #include "compiler/instruction.h"
-#include "compiler/sites.h"
+#include "ir/sites.h"
 #include "compiler/slot_value.h"
 #include "kernels/kernel.h"
 #include "sluice/program.h"

@@ -16,7 +16,7 @@ using SiteId = uint32_t;
 struct Site {
   SiteId parent;  // Itself, for a block.
   uint32_t block;
-  const char* field;  // The parent's repeated field that holds it.
+  std::string_view field;  // The parent's repeated field that holds it.
   int index;
   const void* message;
   const proto::OpDesc* op;  // Itself or the nearest op around it; null if there is none.
@@ -28,8 +28,8 @@ class Sites {
   explicit Sites(std::shared_ptr<const Source> source) : source_(std::move(source)) {}
 
   SiteId add_block(int index);
-  SiteId add(SiteId parent, const char* field, int index, const void* message);
-  SiteId add_op(SiteId parent, const char* field, int index, const proto::OpDesc& op);
+  SiteId add(SiteId parent, std::string_view field, int index, const void* message);
+  SiteId add_op(SiteId parent, std::string_view field, int index, const proto::OpDesc& op);
 
   const Source& source() const { return *source_; }
   const std::shared_ptr<const Source>& shared_source() const { return source_; }

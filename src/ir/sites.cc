@@ -1,4 +1,4 @@
-#include "compiler/sites.h"
+#include "ir/sites.h"
 
 #include <fmt/core.h>
 
@@ -13,12 +13,12 @@ SiteId Sites::add_block(int index) {
   return id;
 }
 
-SiteId Sites::add(SiteId parent, const char* field, int index, const void* message) {
+SiteId Sites::add(SiteId parent, std::string_view field, int index, const void* message) {
   sites_.push_back({parent, sites_[parent].block, field, index, message, sites_[parent].op});
   return sites_.size() - 1;
 }
 
-SiteId Sites::add_op(SiteId parent, const char* field, int index, const proto::OpDesc& op) {
+SiteId Sites::add_op(SiteId parent, std::string_view field, int index, const proto::OpDesc& op) {
   const SiteId site = add(parent, field, index, &op);
   sites_[site].op = &op;
   return site;

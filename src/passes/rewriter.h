@@ -1,0 +1,71 @@
+// What a pass edits one list of ops with. It keeps the counts of uses and the makers right.
+#pragma once
+
+#include <span>
+#include <string_view>
+
+#include "ir/ir.h"
+#include "kernels/registry.h"
+
+namespace sluice::passes {
+
+using ir::Op;
+using ir::Value;
+
+// Whether the op is a kernel call without effects and without `ok`. Passes touch no other.
+bool is_pure(const Op& op);
+// Whether it is a pure call of the kernel. Null is not.
+bool calls(const Op* op, std::string_view kernel);
+// Of a pure op: false only if no run can fail in it, other than for memory.
+bool may_fail(const Op& op);
+bool has_known_sizes(const Value& value);
+
+class Rewriter {
+ public:
+  Rewriter(ir::Block& block, const Registry& kernels, ir::Ops& ops);
+
+  ir::Block& block() const { return block_; }
+  ir::Ops& ops() const { return ops_; }
+  // Calls `rule` on each op in order, after pointing its operands past copies and at constants.
+  // The rule may change that op and those before it. What it emits is not visited.
+  void visit(FunctionRef<void(Op&)> rule);
+  Op& current() const { return *at_; }
+
+  // The pure op that defines the value, if that is in the current op's span. Its operands may then
+  // be read here.
+  Op* maker_of(const Value* value) const;
+  // Whether an earlier op of this span can be done at the current op instead, without a failure or
+  // an effect changing places with it.
+  bool can_sink(const Op& op) const;
+  // The maker of an operand, if it can sink, has one result, and nothing else needs that.
+  Op* absorbable(const Value* value) const;
+
+  Value* constant(Tensor tensor);
+  // A typed call with new temporaries as its results, at the current op's site, and in no list yet.
+  // Throws Error if the kernel refuses the arguments.
+  Op call(std::string_view kernel, std::vector<Value*> in, Attributes attributes = {});
+  Op call(std::shared_ptr<const Kernel> kernel, std::vector<Value*> in, Attributes attributes = {});
+  // Puts an op before the current one.
+  Op& insert(Op op);
+  Value* emit(std::string_view kernel, std::vector<Value*> in, Attributes attributes = {}) {
+    return insert(call(kernel, std::move(in), std::move(attributes))).out[0];
+  }
+  void set_operands(Op& op, std::vector<Value*> in);
+  // Makes the current op, which has one result, a copy of an equal value.
+  void replace_by(Value* value);
+
+  // Makes the current op `fused`, which does the work of `members`: ops of this list in their
+  // order, the current one last. The others are erased. `results` are those of their values that
+  // `fused` gives, in the place of its own first results; nothing else may need any other. If all
+  // that the members read from outside is among its operands or is a literal, it stands for them
+  // (see ir::Unfused). Otherwise it must fail just as the first member does, and no other may.
+  Op& fuse(std::span<Op* const> members, Op fused, std::vector<Value*> results);
+
+ private:
+  ir::Block& block_;
+  const Registry& kernels_;
+  ir::Ops& ops_;
+  ir::Ops::iterator at_;
+};
+
+}  // namespace sluice::passes
