@@ -80,7 +80,7 @@ std::vector<Var> load_with_aliases(const Var& path, const NamedVars& like,
   if (!aliases.empty()) attributes["aliases"] = aliases;
   NamedVars wanted;
   for (const auto& [name, var] : like) {
-    const bool optional = var.has_value() && ir::variable_of(var)->optional;
+    const bool optional = var.has_value() && building::variable_of(var)->optional;
     if (optional) attributes["optional"].strings.push_back(name);
     wanted.emplace_back(name, optional ? var.builder().constant(0, origin) : var);
   }

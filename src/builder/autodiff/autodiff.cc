@@ -16,9 +16,10 @@ Draft& draft_of(const std::vector<Var>& vars, Origin origin) {
   return Draft::of(vars[0].builder());
 }
 
-Var speculative_copy(Draft& draft, ir::Variable* variable, ir::Flow flow, Origin origin) {
-  ir::Variable* copy = draft.make_variable(variable->type, variable->hint);
-  ir::Op& op = draft.emit(copy_op(copy, {variable}, draft.place(origin)));
+Var speculative_copy(Draft& draft, building::Variable* variable, building::Flow flow,
+                     Origin origin) {
+  building::Variable* copy = draft.make_variable(variable->type, variable->hint);
+  building::Op& op = draft.emit(copy_op(copy, {variable}, draft.place(origin)));
   op.flow = flow;
   op.speculative = true;
   return draft.wrap(copy);
@@ -40,12 +41,13 @@ std::vector<Var> gradients(const Var& loss, const std::vector<Var>& inputs, Orig
 std::vector<Var> gradients(const std::vector<Var>& outputs,
                            const std::vector<Var>& output_gradients, const std::vector<Var>& inputs,
                            Origin origin) {
-  return ir::ReverseSweep(draft_of(outputs, origin), outputs, inputs, origin).run(output_gradients);
+  return building::ReverseSweep(draft_of(outputs, origin), outputs, inputs, origin)
+      .run(output_gradients);
 }
 
 Var stop_gradient(const Var& value, Origin origin) {
   Draft& draft = draft_of({value}, origin);
-  return speculative_copy(draft, draft.use(value, origin), ir::Flow::kStopped, origin);
+  return speculative_copy(draft, draft.use(value, origin), building::Flow::kStopped, origin);
 }
 
 // The backward ops become a block. What they read from the forward pass is what has to be saved.
@@ -53,14 +55,17 @@ BackwardPass::BackwardPass(const std::vector<Var>& outputs, const std::vector<Va
                            Origin origin)
     : outputs_(outputs.size()) {
   Draft& draft = draft_of(outputs, origin);
-  ir::ReverseSweep sweep(draft, outputs, inputs, origin);
-  ir::Block block{.name = "backward", .complete = true};
+  building::ReverseSweep sweep(draft, outputs, inputs, origin);
+  building::Block block{.name = "backward", .complete = true};
   for (int n = 2; draft.find_block(block.name) != nullptr; ++n)
     block.name = fmt::format("backward_{}", n);
-  ir::Op body{.kind = ir::Kind::kGo, .bodies = std::vector<ir::Ops>(1), .made_at = draft.tick()};
-  const auto add_port = [&](std::vector<ir::Port>& ports, std::string_view name, const Var& like) {
+  building::Op body{.kind = building::Kind::kGo,
+                    .bodies = std::vector<building::Ops>(1),
+                    .made_at = draft.tick()};
+  const auto add_port = [&](std::vector<building::Port>& ports, std::string_view name,
+                            const Var& like) {
     const std::string numbered = fmt::format("{}.{}", name, ports.size());
-    return ports.emplace_back(ir::Port{numbered, draft.make_variable(like.type(), numbered)})
+    return ports.emplace_back(building::Port{numbered, draft.make_variable(like.type(), numbered)})
         .variable;
   };
   draft.enter(Draft::Role::kScratch, nullptr, body.bodies[0], [&] {
@@ -74,9 +79,9 @@ BackwardPass::BackwardPass(const std::vector<Var>& outputs, const std::vector<Va
     }
   });
   simplify(body.bodies[0], block.results);
-  for (ir::Variable* variable : captures(body)) {
+  for (building::Variable* variable : captures(body)) {
     block.params.push_back({fmt::format("saved.{}", saved_.size()), variable});
-    saved_.push_back(speculative_copy(draft, variable, ir::Flow::kThrough, origin));
+    saved_.push_back(speculative_copy(draft, variable, building::Flow::kThrough, origin));
   }
   block.ops = std::move(body.bodies[0]);
   block_ = block.name;
@@ -96,9 +101,9 @@ std::vector<Var> BackwardPass::operator()(const std::vector<Var>& saved,
   std::vector<Operand> args(output_gradients.begin(), output_gradients.end());
   args.insert(args.end(), saved.begin(), saved.end());
   std::vector<Var> found = draft.builder().call(block_, args, origin);
-  const std::vector<ir::Port>& results = draft.find_block(block_)->results;
+  const std::vector<building::Port>& results = draft.find_block(block_)->results;
   for (size_t i = 0; i < found.size(); ++i) {
-    if (results[i].variable->absence.is_certain()) ir::mark_absent(found[i]);
+    if (results[i].variable->absence.is_certain()) building::mark_absent(found[i]);
   }
   return found;
 }

@@ -7,7 +7,7 @@
 #include "program/literal.h"
 #include "tensor/type_rules.h"
 
-namespace sluice::ir {
+namespace sluice::building {
 namespace {
 
 class Inliner {
@@ -83,4 +83,4 @@ void inline_call(Draft& draft, const Trace::Step& step, const std::string& origi
   step.list->erase(call);
 }
 
-}  // namespace sluice::ir
+}  // namespace sluice::building

@@ -10,7 +10,7 @@
 #include "tensor/dtype.h"
 #include "tensor/type_rules.h"
 
-namespace sluice::ir {
+namespace sluice::building {
 namespace {
 
 std::vector<Variable*> float_tensors(Draft& draft, const std::vector<Var>& vars, Origin origin) {
@@ -264,4 +264,4 @@ Var ReverseSweep::zeros_like(const Type& type, FunctionRef<Var()> value) {
   return draft_.apply_one("fill", args, {}, origin_);
 }
 
-}  // namespace sluice::ir
+}  // namespace sluice::building

@@ -9,7 +9,7 @@
 #include "builder/autodiff/trace.h"
 #include "kernels/backward.h"
 
-namespace sluice::ir {
+namespace sluice::building {
 
 // One reverse sweep over a trace. It is also what each kernel's gradient function sees.
 class ReverseSweep final : private Backward {
@@ -70,4 +70,4 @@ class ReverseSweep final : private Backward {
   std::unordered_map<const Variable*, Variable*> widened_;  // In this step.
 };
 
-}  // namespace sluice::ir
+}  // namespace sluice::building

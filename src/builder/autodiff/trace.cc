@@ -5,7 +5,7 @@
 
 #include "tensor/dtype.h"
 
-namespace sluice::ir {
+namespace sluice::building {
 namespace {
 
 using VariableSet = std::set<const Variable*>;
@@ -220,4 +220,4 @@ void Trace::find_active() {
   } while (active_channels_.size() != before);
 }
 
-}  // namespace sluice::ir
+}  // namespace sluice::building

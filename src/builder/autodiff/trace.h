@@ -10,7 +10,7 @@
 
 #include "builder/core/draft.h"
 
-namespace sluice::ir {
+namespace sluice::building {
 
 class Trace {
  public:
@@ -78,4 +78,4 @@ class Trace {
 // Replaces a call with the ops of its block. Throws InvalidProgram, at `origin`, if it cannot.
 void inline_call(Draft& draft, const Trace::Step& step, const std::string& origin);
 
-}  // namespace sluice::ir
+}  // namespace sluice::building

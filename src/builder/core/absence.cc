@@ -4,7 +4,7 @@
 
 #include "tensor/dtype.h"
 
-namespace sluice::ir {
+namespace sluice::building {
 namespace {
 
 // A loop that is still being built may yet assign the variable, for its next turn to see.
@@ -123,4 +123,4 @@ void settle_element_flags(Ops& ops) {
   clear_flags(ops, flags);
 }
 
-}  // namespace sluice::ir
+}  // namespace sluice::building

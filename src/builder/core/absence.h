@@ -4,7 +4,7 @@
 
 #include "builder/core/draft.h"
 
-namespace sluice::ir {
+namespace sluice::building {
 
 // What is known of a gradient at the current point. Unless it is `absent`, it is there.
 Absence absence_of(const Var& gradient, Origin origin);
@@ -25,4 +25,4 @@ void note_sent(const Op& send, const Region& region);
 void mark_received(const Op& receive);
 void settle_element_flags(Ops& ops);
 
-}  // namespace sluice::ir
+}  // namespace sluice::building

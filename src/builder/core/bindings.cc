@@ -13,63 +13,63 @@
 
 namespace sluice {
 
-ir::Binding::Binding(std::shared_ptr<Emitter> draft, Variable* variable, Region* region)
+building::Binding::Binding(std::shared_ptr<Emitter> draft, Variable* variable, Region* region)
     : variable(variable), region(region) {
   emitter = std::move(draft);
   variable->bindings.push_back(this);
 }
 
-ir::Binding::~Binding() {
+building::Binding::~Binding() {
   std::erase(variable->bindings, this);
   static_cast<Draft&>(*emitter).released(*this);
 }
 
-void ir::Binding::point_to(Variable* other) {
+void building::Binding::point_to(Variable* other) {
   std::erase(variable->bindings, this);
   variable = other;
   variable->bindings.push_back(this);
 }
 
-Var Draft::wrap(ir::Variable* variable) {
+Var Draft::wrap(building::Variable* variable) {
   Var var;
-  VarBody::bind(var,
-                std::make_shared<ir::Binding>(shared_from_this(), variable, current_->unscoped()));
+  VarBody::bind(
+      var, std::make_shared<building::Binding>(shared_from_this(), variable, current_->unscoped()));
   return var;
 }
 
-std::vector<Var> Draft::wrap(std::span<ir::Variable* const> variables) {
+std::vector<Var> Draft::wrap(std::span<building::Variable* const> variables) {
   std::vector<Var> vars;
   vars.reserve(variables.size());
-  for (ir::Variable* variable : variables) vars.push_back(wrap(variable));
+  for (building::Variable* variable : variables) vars.push_back(wrap(variable));
   return vars;
 }
 
-ir::Binding& Draft::binding_of(const Var& var, Origin origin) const {
+building::Binding& Draft::binding_of(const Var& var, Origin origin) const {
   if (!var.has_value()) refuse(origin, kEmptyVar);
   if (VarBody::of(var)->emitter.get() != this) refuse(origin, "this Var is of another Builder");
   if (builder_ == nullptr) refuse(origin, "this Var has outlived its Builder");
-  return static_cast<ir::Binding&>(*VarBody::of(var));
+  return static_cast<building::Binding&>(*VarBody::of(var));
 }
 
 Var Draft::alias(const Var& var) {
-  return wrap(static_cast<ir::Binding&>(*VarBody::of(var)).variable);
+  return wrap(static_cast<building::Binding&>(*VarBody::of(var)).variable);
 }
 
 const Type& Draft::type_of(const Var& var) {
-  ir::Variable& variable = *static_cast<ir::Binding&>(*VarBody::of(var)).variable;
+  building::Variable& variable = *static_cast<building::Binding&>(*VarBody::of(var)).variable;
   variable.used_at = ++clock_;
   return variable.type;
 }
 
 void Draft::rename(const Var& var, std::string_view name) {
   check_name(name, last_origin_);
-  ir::Variable& variable = *binding_of(var, last_origin_).variable;
+  building::Variable& variable = *binding_of(var, last_origin_).variable;
   variable.hint = name;
   variable.named = true;
 }
 
-ir::Region* Draft::loop_using(const ir::Variable& variable, int64_t since) const {
-  for (ir::Region* r = current_; r != nullptr && r->opened_at > since; r = r->parent) {
+building::Region* Draft::loop_using(const building::Variable& variable, int64_t since) const {
+  for (building::Region* r = current_; r != nullptr && r->opened_at > since; r = r->parent) {
     if (r->role == Role::kLoop && variable.used_at > r->opened_at) return r;
   }
   return nullptr;
@@ -77,15 +77,15 @@ ir::Region* Draft::loop_using(const ir::Variable& variable, int64_t since) const
 
 // `states = step(states)` on a vector of Vars calls no operator of Var. What gives it away is that
 // Vars from outside the loop end inside it.
-void Draft::released(const ir::Binding& binding) noexcept {
+void Draft::released(const building::Binding& binding) noexcept {
   if (binding.passive || !binding.region->open || !binding.variable->type.is_tensor()) return;
   if (!binding.region->contains(current_)) return;
-  if (ir::Region* loop = loop_using(*binding.variable, binding.region->opened_at)) {
+  if (building::Region* loop = loop_using(*binding.variable, binding.region->opened_at)) {
     loop->replaced = binding.variable;
   }
 }
 
-void Draft::leave(ir::Region& region) {
+void Draft::leave(building::Region& region) {
   for (const auto& [name, copy] : region.adopted) {
     const auto binding = name.lock();
     if (binding && !region.contains(binding->variable->region)) binding->point_to(copy);
@@ -100,20 +100,20 @@ void Draft::leave(ir::Region& region) {
 
 void Draft::adopt(Var& target, const Operand& value) {
   VarBody::bind(target, VarBody::of(alias(value.var())));
-  const auto binding = std::static_pointer_cast<ir::Binding>(VarBody::of(target));
-  ir::Variable* variable = binding->variable;
-  ir::Region& body = *current_->unscoped();
+  const auto binding = std::static_pointer_cast<building::Binding>(VarBody::of(target));
+  building::Variable* variable = binding->variable;
+  building::Region& body = *current_->unscoped();
   if (builder_ == nullptr || body.role == Role::kBlock || !is_visible(*variable) ||
       body.contains(variable->region) || variable->type.kind() == Type::Kind::kResource) {
     return;
   }
-  ir::Variable* copy = make_variable(variable->type, variable->hint);
+  building::Variable* copy = make_variable(variable->type, variable->hint);
   emit(copy_op(copy, {.variable = variable}, place(value.origin()))).speculative = true;
   body.adopted.emplace_back(binding, copy);
 }
 
 void Draft::rebind(Var& target, const Operand& value) {
-  const auto& own = static_cast<ir::Binding&>(*VarBody::of(target));
+  const auto& own = static_cast<building::Binding&>(*VarBody::of(target));
   const Origin origin = value.origin();
   const bool is_local = current_->unscoped()->contains(own.region);
   const bool is_gone =
@@ -125,14 +125,14 @@ void Draft::rebind(Var& target, const Operand& value) {
   }
   if (is_local) {
     const Type scalar(own.variable->type.dtype());
-    const ir::Input in = input(value, scalar, "the value assigned", origin);
+    const building::Input in = input(value, scalar, "the value assigned", origin);
     target = wrap(in.variable != nullptr ? in.variable : emit_constant(in.value, origin));
     return;
   }
   const bool relied_on = loop_using(*own.variable, own.variable->made_at) != nullptr;
-  ir::Variable* variable = use(target, origin);
+  building::Variable* variable = use(target, origin);
   if (!value.is_number()) {
-    const ir::Variable* source = use(value.var(), origin);
+    const building::Variable* source = use(value.var(), origin);
     if (source == variable) return;
     if (!relied_on && !variable->declared && same_but_for_sizes(variable->type, source->type)) {
       variable->type = widen(variable->type, source->type);
@@ -144,10 +144,11 @@ void Draft::rebind(Var& target, const Operand& value) {
 
 // Copies made in this body, which include the temporaries of `x = x + 1`, keep the old value.
 void Draft::detach_copies(const Var& target, Origin origin) {
-  const ir::Binding& own = binding_of(target, origin);
-  std::vector<ir::Binding*> others = own.variable->bindings;
-  std::erase_if(others, [&](const ir::Binding* other) { return other == &own || other->passive; });
-  const auto is_outside = [&](const ir::Binding* other) {
+  const building::Binding& own = binding_of(target, origin);
+  std::vector<building::Binding*> others = own.variable->bindings;
+  std::erase_if(others,
+                [&](const building::Binding* other) { return other == &own || other->passive; });
+  const auto is_outside = [&](const building::Binding* other) {
     return !current_->unscoped()->contains(other->region);
   };
   if (VarBody::of(target).use_count() > 1 || std::ranges::any_of(others, is_outside)) {
@@ -157,13 +158,13 @@ void Draft::detach_copies(const Var& target, Origin origin) {
                                describe(*own.variable)));
   }
   if (others.empty()) return;
-  ir::Variable* old = make_variable(own.variable->type, "old_" + own.variable->hint);
+  building::Variable* old = make_variable(own.variable->type, "old_" + own.variable->hint);
   emit(copy_op(old, {.variable = own.variable}, place(origin))).speculative = true;
-  for (ir::Binding* other : others) other->point_to(old);
+  for (building::Binding* other : others) other->point_to(old);
 }
 
-ir::Variable* Draft::writable(const Var& var, Origin origin) {
-  ir::Variable* variable = use(var, origin);
+building::Variable* Draft::writable(const Var& var, Origin origin) {
+  building::Variable* variable = use(var, origin);
   if (!variable->declared) {
     refuse(origin, fmt::format("{} is the result of an op; only a variable made by b.var(...) or "
                                "b.param(...) can be written to through all its Vars",
@@ -172,7 +173,8 @@ ir::Variable* Draft::writable(const Var& var, Origin origin) {
   return variable;
 }
 
-void Draft::store(ir::Variable* target, const Operand& value, Origin origin, ir::Flow flow) {
+void Draft::store(building::Variable* target, const Operand& value, Origin origin,
+                  building::Flow flow) {
   note_write(*target, origin);
   if (!value.is_number()) {
     const Type& type = use(value.var(), origin)->type;
@@ -182,23 +184,25 @@ void Draft::store(ir::Variable* target, const Operand& value, Origin origin, ir:
                                  describe(*target), to_string(target->type), to_string(type)));
     }
   }
-  const ir::Input in = input(value, target->type, "the value assigned", origin);
+  const building::Input in = input(value, target->type, "the value assigned", origin);
   if (in.variable == nullptr) {
     // As a constant, its dtype does not hang on the variable having been assigned before.
-    emit(
-        {.kind = ir::Kind::kConstant, .origin = place(origin), .out = {target}, .value = in.value});
+    emit({.kind = building::Kind::kConstant,
+          .origin = place(origin),
+          .out = {target},
+          .value = in.value});
     return;
   }
   // A target network follows another by copies or averages, and must not train it. A parameter
   // that is computed afresh, as in weight normalization, must train what it is computed from.
-  if (flow == ir::Flow::kThrough && target->parameter &&
+  if (flow == building::Flow::kThrough && target->parameter &&
       (in.variable->parameter || averages_parameters(*target, {in.variable}))) {
-    flow = ir::Flow::kStopped;
+    flow = building::Flow::kStopped;
   }
   if (widen(in.variable->type, target->type) == target->type) {
     emit(copy_op(target, in, place(origin))).flow = flow;
   } else {
-    emit({.kind = ir::Kind::kCheckSizes,
+    emit({.kind = building::Kind::kCheckSizes,
           .origin = place(origin),
           .in = {in},
           .out = {target},
@@ -207,7 +211,7 @@ void Draft::store(ir::Variable* target, const Operand& value, Origin origin, ir:
 }
 
 void Draft::overwrite(const Var& target, const Operand& value) {
-  store(writable(target, value.origin()), value, value.origin(), ir::Flow::kStopped);
+  store(writable(target, value.origin()), value, value.origin(), building::Flow::kStopped);
 }
 
 void Draft::assign(const Var& target, const Operand& value) {
@@ -217,27 +221,29 @@ void Draft::assign(const Var& target, const Operand& value) {
 void Draft::apply_to(const std::vector<Var>& out, std::string_view kernel,
                      const std::vector<Operand>& args, const Attributes& attributes,
                      Origin origin) {
-  std::vector<ir::Variable*> targets;
+  std::vector<building::Variable*> targets;
   std::vector<std::optional<Type>> assigned;
   for (const Var& var : out) {
     targets.push_back(writable(var, origin));
     note_write(*targets.back(), origin);
     assigned.emplace_back(targets.back()->type);
   }
-  ir::Op op = kernel_op(kernel, args, attributes, assigned, origin);
+  building::Op op = kernel_op(kernel, args, attributes, assigned, origin);
   if (op.out.size() != out.size()) {
     refuse(origin, fmt::format("{} gives {}, not {}", quote(kernel),
                                counted(op.out.size(), "result"), out.size()));
   }
-  const auto is_tensor = [](const ir::Variable* variable) { return variable->type.is_tensor(); };
-  const auto is_averaged = [&](const ir::Variable* v) {
+  const auto is_tensor = [](const building::Variable* variable) {
+    return variable->type.is_tensor();
+  };
+  const auto is_averaged = [&](const building::Variable* v) {
     return averages_parameters(*v, reads(op));
   };
   if (kernels->kernel(kernel).gradient ? std::ranges::all_of(targets, is_averaged)
                                        : std::ranges::all_of(targets, is_tensor)) {
-    op.flow = ir::Flow::kStopped;
+    op.flow = building::Flow::kStopped;
   }
-  std::vector<std::pair<ir::Variable*, ir::Variable*>> indirect;
+  std::vector<std::pair<building::Variable*, building::Variable*>> indirect;
   for (size_t i = 0; i < targets.size(); ++i) {
     const Type& type = targets[i]->type;
     if (same_but_for_sizes(op.out[i]->type, type) && widen(op.out[i]->type, type) == type) {

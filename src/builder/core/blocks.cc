@@ -9,11 +9,11 @@
 namespace sluice {
 namespace {
 
-const ir::Block& callable_block(Draft& draft, std::string_view name, Origin origin) {
-  const ir::Block* block = draft.find_block(name);
+const building::Block& callable_block(Draft& draft, std::string_view name, Origin origin) {
+  const building::Block* block = draft.find_block(name);
   if (block == nullptr) {
     draft.refuse(origin, fmt::format("there is no block {}{}", quote(name),
-                                     suggest(name, draft.blocks, &ir::Block::name)));
+                                     suggest(name, draft.blocks, &building::Block::name)));
   }
   if (!block->complete) {
     draft.refuse(origin, fmt::format("{} is still being defined, and calls may not form a cycle; "
@@ -24,11 +24,11 @@ const ir::Block& callable_block(Draft& draft, std::string_view name, Origin orig
 }
 
 // `args` has a null for each param that is left to its default.
-std::vector<ir::Input> block_inputs(Draft& draft, const ir::Block& block,
-                                    const std::vector<const Operand*>& args, Origin origin) {
-  std::vector<ir::Input> inputs;
+std::vector<building::Input> block_inputs(Draft& draft, const building::Block& block,
+                                          const std::vector<const Operand*>& args, Origin origin) {
+  std::vector<building::Input> inputs;
   for (size_t i = 0; i < args.size(); ++i) {
-    const ir::Port& param = block.params[i];
+    const building::Port& param = block.params[i];
     const std::string what =
         fmt::format("the param {} of {}", quote(param.name), quote(block.name));
     if (args[i] != nullptr) {
@@ -42,7 +42,7 @@ std::vector<ir::Input> block_inputs(Draft& draft, const ir::Block& block,
   return inputs;
 }
 
-std::vector<const Operand*> by_position(Draft& draft, const ir::Block& block,
+std::vector<const Operand*> by_position(Draft& draft, const building::Block& block,
                                         const std::vector<Operand>& args, Origin origin) {
   if (args.size() > block.params.size()) {
     draft.refuse(origin, fmt::format("{} takes {}, but is given {}", quote(block.name),
@@ -53,14 +53,14 @@ std::vector<const Operand*> by_position(Draft& draft, const ir::Block& block,
   return given;
 }
 
-std::vector<Var> emit_call(Draft& draft, const ir::Block& block,
+std::vector<Var> emit_call(Draft& draft, const building::Block& block,
                            const std::vector<const Operand*>& args, Origin origin) {
-  ir::Op op{.kind = ir::Kind::kCall,
-            .origin = draft.place(origin),
-            .text = block.name,
-            .in = block_inputs(draft, block, args, origin)};
+  building::Op op{.kind = building::Kind::kCall,
+                  .origin = draft.place(origin),
+                  .text = block.name,
+                  .in = block_inputs(draft, block, args, origin)};
   if (block.draws_random) {
-    for (const ir::Region* r = &draft.region(); r != nullptr; r = r->parent) {
+    for (const building::Region* r = &draft.region(); r != nullptr; r = r->parent) {
       if (r->keys == nullptr) continue;
       draft.refuse(origin, fmt::format("{} would draw the same numbers for every item; draw them "
                                        "in the stage's function, or pass keys as arguments",
@@ -68,7 +68,7 @@ std::vector<Var> emit_call(Draft& draft, const ir::Block& block,
     }
     draft.region().block->draws_random = true;
   }
-  for (const ir::Port& result : block.results) {
+  for (const building::Port& result : block.results) {
     op.out.push_back(draft.make_variable(result.variable->type, result.name));
   }
   return draft.wrap(draft.emit(std::move(op)).out);
@@ -80,22 +80,24 @@ void Builder::go(const Function& body, Origin origin) { go("go", body, origin); 
 
 void Builder::go(std::string_view name, const Function& body, Origin origin) {
   if (name.empty()) draft_->refuse(origin, "a block's name cannot be empty");
-  draft_->emit_compound(
-      {ir::Kind::kGo, draft_->place(origin), std::string(name)}, 1,
-      [&](ir::Op& op) { draft_->enter(Draft::Role::kGo, &op, op.bodies[0], [&] { body(); }); });
+  draft_->emit_compound({building::Kind::kGo, draft_->place(origin), std::string(name)}, 1,
+                        [&](building::Op& op) {
+                          draft_->enter(Draft::Role::kGo, &op, op.bodies[0], [&] { body(); });
+                        });
 }
 
 void Builder::keep_private(const std::vector<Var>& vars, Origin origin) {
-  ir::Op* go = draft_->region().frame()->op;
+  building::Op* go = draft_->region().frame()->op;
   for (const Var& var : vars) {
-    const ir::Variable* variable = draft_->use(var, origin);
+    const building::Variable* variable = draft_->use(var, origin);
     if (go != nullptr) go->kept_private.push_back(variable);
   }
 }
 
 void Builder::scope(const Function& body, ScopeOptions options, Origin origin) {
-  ir::Op scope{.kind = ir::Kind::kScope, .origin = draft_->place(origin), .flag = options.cancel};
-  draft_->emit_compound(std::move(scope), 1, [&](ir::Op& op) {
+  building::Op scope{
+      .kind = building::Kind::kScope, .origin = draft_->place(origin), .flag = options.cancel};
+  draft_->emit_compound(std::move(scope), 1, [&](building::Op& op) {
     draft_->enter(Draft::Role::kScope, &op, op.bodies[0], [&] { body(); });
   });
 }
@@ -105,7 +107,7 @@ void Builder::block(std::string_view name, const Function& body, Origin origin) 
   if (draft_->find_block(name) != nullptr) {
     draft_->refuse(origin, fmt::format("there is a block {} already", quote(name)));
   }
-  ir::Block& block = draft_->blocks.emplace_back(ir::Block{.name = std::string(name)});
+  building::Block& block = draft_->blocks.emplace_back(building::Block{.name = std::string(name)});
   const auto fill = [&] {
     if (!body().empty())
       draft_->refuse(origin, "a block gives its results by result(), not return");
@@ -120,8 +122,10 @@ void Builder::block(std::string_view name, const Function& body, Origin origin) 
 }
 
 void Builder::start(std::string_view block, const std::vector<Operand>& args, Origin origin) {
-  ir::Op op{.kind = ir::Kind::kStart, .origin = draft_->place(origin), .text = std::string(block)};
-  if (const ir::Block* known = draft_->find_block(block); known != nullptr && known->complete) {
+  building::Op op{
+      .kind = building::Kind::kStart, .origin = draft_->place(origin), .text = std::string(block)};
+  if (const building::Block* known = draft_->find_block(block);
+      known != nullptr && known->complete) {
     op.in = block_inputs(*draft_, *known, by_position(*draft_, *known, args, origin), origin);
   } else {
     for (const Operand& arg : args) op.in.push_back(draft_->input(arg, origin));
@@ -131,14 +135,14 @@ void Builder::start(std::string_view block, const std::vector<Operand>& args, Or
 
 std::vector<Var> Builder::call(std::string_view block, const std::vector<Operand>& args,
                                Origin origin) {
-  const ir::Block& callee = callable_block(*draft_, block, origin);
+  const building::Block& callee = callable_block(*draft_, block, origin);
   return emit_call(*draft_, callee, by_position(*draft_, callee, args, origin), origin);
 }
 
 std::vector<Var> Builder::call_named(std::string_view block, const NamedVars& args, Origin origin) {
-  const ir::Block& callee = callable_block(*draft_, block, origin);
+  const building::Block& callee = callable_block(*draft_, block, origin);
   std::vector<std::string> names(callee.params.size());
-  std::ranges::transform(callee.params, names.begin(), &ir::Port::name);
+  std::ranges::transform(callee.params, names.begin(), &building::Port::name);
   std::deque<Operand> operands;
   std::vector<const Operand*> given(names.size());
   for (const auto& [name, value] : args) {
@@ -155,11 +159,11 @@ std::vector<Var> Builder::call_named(std::string_view block, const NamedVars& ar
 
 std::vector<Type> Builder::result_types(const Function& function, const std::vector<Type>& args,
                                         Origin origin) {
-  std::vector<ir::Port>& params = draft_->region().block->params;
+  std::vector<building::Port>& params = draft_->region().block->params;
   const size_t param_count = params.size();
   const size_t block_count = draft_->blocks.size();
   std::vector<Type> types;
-  ir::Ops dropped;
+  building::Ops dropped;
   draft_->enter(Draft::Role::kScratch, nullptr, dropped, [&] {
     std::vector<Var> vars;
     vars.reserve(args.size());
@@ -169,7 +173,7 @@ std::vector<Type> Builder::result_types(const Function& function, const std::vec
   });
   params.erase(params.begin() + param_count, params.end());
   std::for_each(std::next(draft_->blocks.begin(), block_count), draft_->blocks.end(),
-                [](ir::Block& block) { block = {}; });
+                [](building::Block& block) { block = {}; });
   return types;
 }
 

@@ -14,16 +14,16 @@
 namespace sluice {
 namespace {
 
-ir::Port* find_port(std::vector<ir::Port>& ports, std::string_view name) {
-  const auto found = std::ranges::find(ports, name, &ir::Port::name);
+building::Port* find_port(std::vector<building::Port>& ports, std::string_view name) {
+  const auto found = std::ranges::find(ports, name, &building::Port::name);
   return found == ports.end() ? nullptr : &*found;
 }
 
 // Params and results belong to the block, whichever of its bodies declares them.
-ir::Variable* make_port_variable(Draft& draft, const Type& type, std::string_view name) {
-  ir::Region* root = &draft.region();
+building::Variable* make_port_variable(Draft& draft, const Type& type, std::string_view name) {
+  building::Region* root = &draft.region();
   while (root->parent != nullptr) root = root->parent;
-  ir::Variable* variable = draft.make_variable_in(*root, type, std::string(name));
+  building::Variable* variable = draft.make_variable_in(*root, type, std::string(name));
   variable->named = true;
   return variable;
 }
@@ -55,7 +55,7 @@ Builder::Builder(const Kernels& kernels)
 Builder::~Builder() { draft_->detach(); }
 
 Program Builder::build(Origin origin) const {
-  const ir::Region& region = draft_->region();
+  const building::Region& region = draft_->region();
   if (region.parent != nullptr || region.block->name != "main") {
     draft_->refuse(origin, "build() cannot be called inside a body");
   }
@@ -66,12 +66,12 @@ Program Builder::build(Origin origin) const {
 
 Var Builder::param(std::string_view name, const Type& type, Origin origin) {
   draft_->check_name(name, origin);
-  ir::Block& block = *draft_->region().block;
+  building::Block& block = *draft_->region().block;
   if (find_port(block.params, name) != nullptr) {
     draft_->refuse(origin, fmt::format("there is a param {} already", quote(name)));
   }
   draft_->place(origin);
-  ir::Variable* variable = make_port_variable(*draft_, type, name);
+  building::Variable* variable = make_port_variable(*draft_, type, name);
   variable->declared = true;
   block.params.push_back({std::string(name), variable});
   return draft_->wrap(variable);
@@ -106,12 +106,12 @@ void Builder::result(std::string_view name, const Operand& value) {
   if (draft_->region().frame()->role != Draft::Role::kBlock) {
     draft_->refuse(origin, "a go body has no results; send the value out over a channel");
   }
-  ir::Block& block = *draft_->region().block;
+  building::Block& block = *draft_->region().block;
   const Type type = natural_type(*draft_, value);
   if (find_port(block.results, name) == nullptr) {
     block.results.push_back({std::string(name), make_port_variable(*draft_, type, name)});
   }
-  ir::Variable* variable = find_port(block.results, name)->variable;
+  building::Variable* variable = find_port(block.results, name)->variable;
   if (same_but_for_sizes(variable->type, type)) variable->type = widen(variable->type, type);
   draft_->store(variable, value, origin);
 }
@@ -143,7 +143,7 @@ Var Builder::var(const Operand& initial, const Type& type) {
     for (const int64_t size : type.shape()) args.emplace_back(std::max<int64_t>(size, 0));
     return var({apply("fill", args, {}, origin), origin}, type);
   }
-  ir::Variable* variable = draft_->make_variable(type, "var");
+  building::Variable* variable = draft_->make_variable(type, "var");
   variable->declared = true;
   draft_->store(variable, initial, origin);
   return draft_->wrap(variable);
@@ -163,7 +163,7 @@ std::vector<Var> Builder::apply_all(std::string_view kernel, const std::vector<O
   close(types, origin);
   std::vector<Var> out = try_recv(types, origin).values;
   for (const Var& var : out) {
-    ir::Variable* variable = draft_->use(var, origin);
+    building::Variable* variable = draft_->use(var, origin);
     variable->hint = kernel;
     variable->declared = true;
   }
@@ -173,7 +173,7 @@ std::vector<Var> Builder::apply_all(std::string_view kernel, const std::vector<O
 
 Attempt Builder::try_apply(std::string_view kernel, const std::vector<Operand>& args,
                            const Attributes& attributes, Origin origin) {
-  ir::Op& op = draft_->emit(draft_->kernel_op(kernel, args, attributes, {}, origin));
+  building::Op& op = draft_->emit(draft_->kernel_op(kernel, args, attributes, {}, origin));
   op.ok = draft_->make_variable(DType::kBool, "ok");
   return {draft_->wrap(op.ok), draft_->wrap(op.out)};
 }

@@ -10,8 +10,8 @@
 namespace sluice {
 namespace {
 
-ir::Op channel_op(Draft& draft, ir::Kind kind, const Var& channel, Origin origin) {
-  ir::Variable* variable = draft.use(channel, origin);
+building::Op channel_op(Draft& draft, building::Kind kind, const Var& channel, Origin origin) {
+  building::Variable* variable = draft.use(channel, origin);
   if (variable->type.kind() != Type::Kind::kChannel) {
     draft.refuse(origin, fmt::format("{} is {}, not a channel", describe(*variable),
                                      to_string(variable->type)));
@@ -19,9 +19,9 @@ ir::Op channel_op(Draft& draft, ir::Kind kind, const Var& channel, Origin origin
   return {.kind = kind, .origin = draft.place(origin), .in = {{.variable = variable}}};
 }
 
-ir::Op send_op(Draft& draft, const Var& channel, std::span<const Operand> values, bool is_copy,
-               Origin origin) {
-  ir::Op op = channel_op(draft, ir::Kind::kSend, channel, origin);
+building::Op send_op(Draft& draft, const Var& channel, std::span<const Operand> values,
+                     bool is_copy, Origin origin) {
+  building::Op op = channel_op(draft, building::Kind::kSend, channel, origin);
   const Type& type = op.in[0].variable->type;
   if (values.size() != type.elements().size()) {
     draft.refuse(origin, fmt::format("a message on {} has {}, not {}", to_string(type),
@@ -32,39 +32,41 @@ ir::Op send_op(Draft& draft, const Var& channel, std::span<const Operand> values
     op.in.push_back(draft.input(values[i], type.elements()[i], what, origin));
   }
   op.flag = is_copy;
-  ir::note_sent(op, draft.region());
+  building::note_sent(op, draft.region());
   return op;
 }
 
-void add_received(Draft& draft, ir::Op& op) {
+void add_received(Draft& draft, building::Op& op) {
   for (const Type& element : op.in[0].variable->type.elements()) {
     op.out.push_back(draft.make_variable(element, "received"));
   }
-  ir::mark_received(op);
+  building::mark_received(op);
 }
 
-Var add_ok(Draft& draft, ir::Op& op) {
+Var add_ok(Draft& draft, building::Op& op) {
   op.ok = draft.make_variable(DType::kBool, "ok");
   return draft.wrap(op.ok);
 }
 
 // Calls the body of a case or a for_each: with its `ok` or index, then with what it receives.
-void call_with_message(Draft& draft, ir::Op& op, std::vector<Var> args, const Function& body) {
-  const bool receives = op.kind == ir::Kind::kRecv || op.kind == ir::Kind::kForEach;
+void call_with_message(Draft& draft, building::Op& op, std::vector<Var> args,
+                       const Function& body) {
+  const bool receives = op.kind == building::Kind::kRecv || op.kind == building::Kind::kForEach;
   if (receives && body && body.arity() != static_cast<int>(args.size())) add_received(draft, op);
-  for (ir::Variable* value : op.out) args.push_back(draft.wrap(value));
+  for (building::Variable* value : op.out) args.push_back(draft.wrap(value));
   body(std::move(args));
 }
 
 void emit_for_each(Draft& draft, const Var& channel, const Function& body, bool indexed,
                    Origin origin) {
-  draft.emit_compound(channel_op(draft, ir::Kind::kForEach, channel, origin), 1, [&](ir::Op& op) {
-    draft.enter(Draft::Role::kLoop, &op, op.bodies[0], [&] {
-      std::vector<Var> args;
-      if (indexed) args.push_back(draft.turn_of(draft.region()));
-      call_with_message(draft, op, std::move(args), body);
-    });
-  });
+  draft.emit_compound(channel_op(draft, building::Kind::kForEach, channel, origin), 1,
+                      [&](building::Op& op) {
+                        draft.enter(Draft::Role::kLoop, &op, op.bodies[0], [&] {
+                          std::vector<Var> args;
+                          if (indexed) args.push_back(draft.turn_of(draft.region()));
+                          call_with_message(draft, op, std::move(args), body);
+                        });
+                      });
 }
 
 }  // namespace
@@ -123,7 +125,7 @@ Case Case::when(const Operand& condition) const {
 }
 
 Var Builder::channel(const std::vector<Type>& elements, const Operand& capacity, Origin origin) {
-  const ir::Input size = draft_->integer_input(capacity, "the capacity", origin);
+  const building::Input size = draft_->integer_input(capacity, "the capacity", origin);
   if (size.variable == nullptr) {
     const auto fixed = size.value.item<int64_t>();
     if (fixed < 0 || fixed > limits::kChannelCapacity) {
@@ -131,8 +133,8 @@ Var Builder::channel(const std::vector<Type>& elements, const Operand& capacity,
                                          limits::kChannelCapacity, fixed));
     }
   }
-  std::vector<ir::Variable*> flags = ir::emit_element_flags(*draft_, elements, origin);
-  ir::Op& op = draft_->emit(ir::Kind::kChannelCreate, origin);
+  std::vector<building::Variable*> flags = building::emit_element_flags(*draft_, elements, origin);
+  building::Op& op = draft_->emit(building::Kind::kChannelCreate, origin);
   op.in = {size};
   op.out = {draft_->make_variable(Type::channel(elements), "channel")};
   op.out[0]->element_present = std::move(flags);
@@ -160,23 +162,24 @@ Var Builder::recv(const Var& channel, Origin origin) {
 }
 
 std::vector<Var> Builder::recv_all(const Var& channel, Origin origin) {
-  ir::Op& op = draft_->emit(channel_op(*draft_, ir::Kind::kRecv, channel, origin));
+  building::Op& op = draft_->emit(channel_op(*draft_, building::Kind::kRecv, channel, origin));
   add_received(*draft_, op);
   return draft_->wrap(op.out);
 }
 
 Attempt Builder::try_recv(const Var& channel, Origin origin) {
-  ir::Op& op = draft_->emit(channel_op(*draft_, ir::Kind::kRecv, channel, origin));
+  building::Op& op = draft_->emit(channel_op(*draft_, building::Kind::kRecv, channel, origin));
   add_received(*draft_, op);
   return {add_ok(*draft_, op), draft_->wrap(op.out)};
 }
 
 void Builder::close(const Var& channel, Origin origin) {
-  draft_->emit(channel_op(*draft_, ir::Kind::kClose, channel, origin));
+  draft_->emit(channel_op(*draft_, building::Kind::kClose, channel, origin));
 }
 
 Var Builder::try_close(const Var& channel, Origin origin) {
-  return add_ok(*draft_, draft_->emit(channel_op(*draft_, ir::Kind::kClose, channel, origin)));
+  return add_ok(*draft_,
+                draft_->emit(channel_op(*draft_, building::Kind::kClose, channel, origin)));
 }
 
 void Builder::for_each(const Var& channel, const Function& body, Origin origin) {
@@ -192,25 +195,26 @@ void Builder::select(const std::vector<Case>& cases, SelectOptions options, Orig
   if (std::ranges::count(cases, Case::Kind::kDefault, &Case::kind_) > 1) {
     draft.refuse(origin, "a select may have only one default case");
   }
-  const auto action_of = [&](const Case& c) -> ir::Op {
-    if (c.kind_ == Case::Kind::kDefault) return {ir::Kind::kDefault, draft.place(c.origin_)};
+  const auto action_of = [&](const Case& c) -> building::Op {
+    if (c.kind_ == Case::Kind::kDefault) return {building::Kind::kDefault, draft.place(c.origin_)};
     if (c.kind_ == Case::Kind::kTimeout) return draft.sleep_op(c.operands_[0]);
     const Var& channel = c.operands_[0].var();
-    if (c.kind_ == Case::Kind::kRecv) return channel_op(draft, ir::Kind::kRecv, channel, c.origin_);
+    if (c.kind_ == Case::Kind::kRecv)
+      return channel_op(draft, building::Kind::kRecv, channel, c.origin_);
     return send_op(draft, channel, std::span(c.operands_).subspan(1), c.is_copy_, c.origin_);
   };
-  ir::Ops actions;
+  building::Ops actions;
   for (const Case& c : cases) {
-    ir::Op& action = actions.emplace_back(action_of(c));
+    building::Op& action = actions.emplace_back(action_of(c));
     if (c.when_) action.when = draft.input(*c.when_, DType::kBool, "the guard", c.origin_);
     action.bodies.resize(1);
   }
-  ir::Op select{
-      .kind = ir::Kind::kSelect, .origin = draft.place(origin), .flag = options.prioritized};
-  draft.emit_compound(std::move(select), 1, [&](ir::Op& op) {
+  building::Op select{
+      .kind = building::Kind::kSelect, .origin = draft.place(origin), .flag = options.prioritized};
+  draft.emit_compound(std::move(select), 1, [&](building::Op& op) {
     op.bodies[0] = std::move(actions);
     auto c = cases.begin();
-    for (ir::Op& action : op.bodies[0]) {
+    for (building::Op& action : op.bodies[0]) {
       draft.enter(Draft::Role::kBranch, &action, action.bodies[0], [&] {
         std::vector<Var> args;
         if (c->has_ok_) args.push_back(add_ok(draft, action));

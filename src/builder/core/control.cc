@@ -8,8 +8,8 @@
 namespace sluice {
 namespace {
 
-void emit_jump(Draft& draft, ir::Kind kind, Origin origin) {
-  for (const ir::Region* r = &draft.region(); r->role != Draft::Role::kLoop; r = r->parent) {
+void emit_jump(Draft& draft, building::Kind kind, Origin origin) {
+  for (const building::Region* r = &draft.region(); r->role != Draft::Role::kLoop; r = r->parent) {
     if (r == draft.region().frame()) draft.refuse(origin, "there is no loop here to jump in");
   }
   draft.emit(kind, origin);
@@ -17,28 +17,29 @@ void emit_jump(Draft& draft, ir::Kind kind, Origin origin) {
 
 }  // namespace
 
-ir::Op Draft::sleep_op(const Operand& ms) {
+building::Op Draft::sleep_op(const Operand& ms) {
   const DType given = ms.is_number() ? DType::kFloat64 : use(ms.var(), ms.origin())->type.dtype();
   const DType dtype = is_number(given) ? given : DType::kFloat64;
-  return {.kind = ir::Kind::kSleep,
+  return {.kind = building::Kind::kSleep,
           .origin = place(ms.origin()),
           .in = {input(ms, dtype, "the delay", ms.origin())}};
 }
 
-Var Draft::turn_of(ir::Region& loop) {
+Var Draft::turn_of(building::Region& loop) {
   if (loop.turn != nullptr) return wrap(loop.turn);
   loop.turn = make_variable_in(loop, DType::kInt64, "turn");
-  if (loop.op->kind != ir::Kind::kWhile) {
+  if (loop.op->kind != building::Kind::kWhile) {
     loop.op->index = loop.turn;
     return wrap(loop.turn);
   }
   // It is raised as a turn begins, where no jump can skip it. The open loop is its parent's last
   // op.
   const std::string& origin = loop.op->origin;
-  loop.parent->ops->insert(
-      std::prev(loop.parent->ops->end()),
-      {.kind = ir::Kind::kConstant, .origin = origin, .out = {loop.turn}, .value = int64_t{-1}});
-  loop.ops->push_front({.kind = ir::Kind::kKernel,
+  loop.parent->ops->insert(std::prev(loop.parent->ops->end()), {.kind = building::Kind::kConstant,
+                                                                .origin = origin,
+                                                                .out = {loop.turn},
+                                                                .value = int64_t{-1}});
+  loop.ops->push_front({.kind = building::Kind::kKernel,
                         .origin = origin,
                         .text = "add",
                         .in = {{.variable = loop.turn}, {.literal = "1", .value = int64_t{1}}},
@@ -47,15 +48,15 @@ Var Draft::turn_of(ir::Region& loop) {
 }
 
 void Draft::with_random_keys(const std::vector<Operand>& keys, FunctionRef<void()> fill) {
-  ir::Region& region = *current_;
+  building::Region& region = *current_;
   region.keys = &keys;
   fill();
   region.keys = nullptr;
 }
 
 std::vector<Operand> Builder::random_keys(Origin origin) {
-  std::vector<ir::Region*> loops;
-  ir::Region* r = &draft_->region();
+  std::vector<building::Region*> loops;
+  building::Region* r = &draft_->region();
   r->block->draws_random = true;
   for (; r != nullptr && r->keys == nullptr; r = r->parent) {
     if (r->role == Draft::Role::kLoop) loops.push_back(r);
@@ -70,20 +71,20 @@ std::vector<Operand> Builder::random_keys(Origin origin) {
 
 void Builder::if_else(const Operand& condition, const Function& then, const Function& otherwise) {
   const Origin origin = condition.origin();
-  ir::Op branch{.kind = ir::Kind::kIfElse,
-                .origin = draft_->place(origin),
-                .in = {draft_->input(condition, DType::kBool, "the condition", origin)}};
-  draft_->emit_compound(std::move(branch), 2, [&](ir::Op& op) {
+  building::Op branch{.kind = building::Kind::kIfElse,
+                      .origin = draft_->place(origin),
+                      .in = {draft_->input(condition, DType::kBool, "the condition", origin)}};
+  draft_->emit_compound(std::move(branch), 2, [&](building::Op& op) {
     draft_->enter(Draft::Role::kBranch, &op, op.bodies[0], [&] { then(); });
     draft_->enter(Draft::Role::kBranch, &op, op.bodies[1], [&] { otherwise(); });
   });
 }
 
 void Builder::repeat(const Operand& count, const Function& body) {
-  ir::Op loop{.kind = ir::Kind::kFor,
-              .origin = draft_->place(count.origin()),
-              .in = {draft_->integer_input(count, "the count", count.origin())}};
-  draft_->emit_compound(std::move(loop), 1, [&](ir::Op& op) {
+  building::Op loop{.kind = building::Kind::kFor,
+                    .origin = draft_->place(count.origin()),
+                    .in = {draft_->integer_input(count, "the count", count.origin())}};
+  draft_->emit_compound(std::move(loop), 1, [&](building::Op& op) {
     draft_->enter(Draft::Role::kLoop, &op, op.bodies[0], [&] {
       // A braced list would be one more name for the turn, and so forbid assigning to it.
       std::vector<Var> args;
@@ -97,7 +98,7 @@ void Builder::while_loop(const Function& condition, const Function& body, Origin
   const auto emit_test = [&] {
     const std::vector<Var> returned = condition();
     if (returned.size() != 1) draft_->refuse(origin, "the condition must return one Var");
-    const ir::Input test = draft_->input(returned[0], DType::kBool, "the condition", origin);
+    const building::Input test = draft_->input(returned[0], DType::kBool, "the condition", origin);
     if (draft_->region().ops->empty()) {
       draft_->region().op->in = {test};
     } else {
@@ -113,24 +114,27 @@ void Builder::while_loop(const Function& condition, const Function& body, Origin
 }
 
 void Builder::loop(const Function& body, Origin origin) {
-  draft_->emit_compound({ir::Kind::kWhile, draft_->place(origin)}, 1, [&](ir::Op& op) {
+  draft_->emit_compound({building::Kind::kWhile, draft_->place(origin)}, 1, [&](building::Op& op) {
     draft_->enter(Draft::Role::kLoop, &op, op.bodies[0], [&] { body(); });
   });
 }
 
-void Builder::break_loop(Origin origin) { emit_jump(*draft_, ir::Kind::kBreak, origin); }
-void Builder::continue_loop(Origin origin) { emit_jump(*draft_, ir::Kind::kContinue, origin); }
-void Builder::return_now(Origin origin) { draft_->emit(ir::Kind::kReturn, origin); }
+void Builder::break_loop(Origin origin) { emit_jump(*draft_, building::Kind::kBreak, origin); }
+void Builder::continue_loop(Origin origin) {
+  emit_jump(*draft_, building::Kind::kContinue, origin);
+}
+void Builder::return_now(Origin origin) { draft_->emit(building::Kind::kReturn, origin); }
 void Builder::sleep(const Operand& ms) { draft_->emit(draft_->sleep_op(ms)); }
 
 void Builder::print(std::string_view label, const std::vector<Operand>& values, Origin origin) {
-  ir::Op op{.kind = ir::Kind::kPrint, .origin = draft_->place(origin), .text = std::string(label)};
+  building::Op op{
+      .kind = building::Kind::kPrint, .origin = draft_->place(origin), .text = std::string(label)};
   for (const Operand& value : values) op.in.push_back(draft_->input(value, origin));
   draft_->emit(std::move(op));
 }
 
 void Builder::fail(std::string_view message, Origin origin) {
-  draft_->emit(ir::Kind::kFail, origin).text = message;
+  draft_->emit(building::Kind::kFail, origin).text = message;
 }
 
 }  // namespace sluice

@@ -13,28 +13,29 @@ namespace {
 Var open_link(Builder& b, bool sends, std::string_view name, const Operand& peer,
               const std::vector<Type>& elements, const Operand& capacity, Origin origin) {
   Draft& draft = Draft::of(b);
-  const ir::Op& op = draft.emit({.kind = ir::Kind::kLinkOpen,
-                                 .origin = draft.place(origin),
-                                 .text = std::string(name),
-                                 .in = {draft.integer_input(capacity, "the capacity", origin),
-                                        draft.integer_input(peer, "the peer's rank", origin)},
-                                 .out = {draft.make_variable(Type::channel(elements), "link")},
-                                 .flag = sends});
+  const building::Op& op =
+      draft.emit({.kind = building::Kind::kLinkOpen,
+                  .origin = draft.place(origin),
+                  .text = std::string(name),
+                  .in = {draft.integer_input(capacity, "the capacity", origin),
+                         draft.integer_input(peer, "the peer's rank", origin)},
+                  .out = {draft.make_variable(Type::channel(elements), "link")},
+                  .flag = sends});
   return draft.wrap(op.out[0]);
 }
 
 // `op` has its kind, and whatever only that kind has.
-std::vector<Var> emit_collective(ir::Op op, std::string_view name, const std::vector<Var>& xs,
+std::vector<Var> emit_collective(building::Op op, std::string_view name, const std::vector<Var>& xs,
                                  const Operand* root, Origin origin) {
   if (xs.empty()) refuse_at(origin, fmt::format("the collective {} has no tensors", quote(name)));
   if (!VarBody::of(xs[0])) refuse_at(origin, kEmptyVar);
   Draft& draft = Draft::of(xs[0].builder());
   op.origin = draft.place(origin);
   op.text = name;
-  op.flow = ir::Flow::kStopped;
+  op.flow = building::Flow::kStopped;
   if (root != nullptr) op.in.push_back(draft.integer_input(*root, "the root", origin));
   for (const Var& x : xs) {
-    ir::Variable* variable = draft.use(x, origin);
+    building::Variable* variable = draft.use(x, origin);
     const Type& type = variable->type;
     if (!type.is_tensor()) {
       draft.refuse(origin, fmt::format("{} is {}, but a collective takes tensors",
@@ -42,7 +43,7 @@ std::vector<Var> emit_collective(ir::Op op, std::string_view name, const std::ve
     }
     op.in.push_back({.variable = variable});
     op.out.push_back(draft.make_variable(
-        op.kind == ir::Kind::kAllGather ? gathered_type(type) : type, "collected"));
+        op.kind == building::Kind::kAllGather ? gathered_type(type) : type, "collected"));
   }
   return draft.wrap(draft.emit(std::move(op)).out);
 }
@@ -65,17 +66,18 @@ Var link_from(Builder& b, std::string_view name, const Operand& peer,
 
 std::vector<Var> all_reduce(std::string_view name, const std::vector<Var>& xs, ReduceOp reduction,
                             Origin origin) {
-  return emit_collective({.kind = ir::Kind::kAllReduce, .value = static_cast<int64_t>(reduction)},
-                         name, xs, nullptr, origin);
+  return emit_collective(
+      {.kind = building::Kind::kAllReduce, .value = static_cast<int64_t>(reduction)}, name, xs,
+      nullptr, origin);
 }
 
 std::vector<Var> broadcast(std::string_view name, const std::vector<Var>& xs, const Operand& root,
                            Origin origin) {
-  return emit_collective({.kind = ir::Kind::kBroadcast}, name, xs, &root, origin);
+  return emit_collective({.kind = building::Kind::kBroadcast}, name, xs, &root, origin);
 }
 
 std::vector<Var> all_gather(std::string_view name, const std::vector<Var>& xs, Origin origin) {
-  return emit_collective({.kind = ir::Kind::kAllGather}, name, xs, nullptr, origin);
+  return emit_collective({.kind = building::Kind::kAllGather}, name, xs, nullptr, origin);
 }
 
 Var all_reduce(std::string_view name, const Var& x, ReduceOp reduction, Origin origin) {
@@ -91,7 +93,7 @@ Var all_gather(std::string_view name, const Var& x, Origin origin) {
 }
 
 void barrier(Builder& b, std::string_view name, Origin origin) {
-  Draft::of(b).emit(ir::Kind::kBarrier, origin).text = name;
+  Draft::of(b).emit(building::Kind::kBarrier, origin).text = name;
 }
 
 }  // namespace sluice

@@ -46,9 +46,9 @@ void refuse_at(std::string_view place, std::string_view cause, std::string_view 
 
 Draft::Draft(Builder& builder, std::shared_ptr<const Registry> kernels)
     : kernels(std::move(kernels)), builder_(&builder), last_origin_("<builder>", 0) {
-  ir::Block& main = blocks.emplace_back(ir::Block{.name = "main"});
-  current_ =
-      &regions_.emplace_back(ir::Region{.role = Role::kBlock, .block = &main, .ops = &main.ops});
+  building::Block& main = blocks.emplace_back(building::Block{.name = "main"});
+  current_ = &regions_.emplace_back(
+      building::Region{.role = Role::kBlock, .block = &main, .ops = &main.ops});
 }
 
 Builder& Draft::builder() {
@@ -84,25 +84,25 @@ void Draft::check_name(std::string_view name, Origin origin) const {
   }
 }
 
-ir::Variable* Draft::make_variable(Type type, std::string hint) {
+building::Variable* Draft::make_variable(Type type, std::string hint) {
   if (differentiating != nullptr) hint = "grad_" + hint;
   return &variables_.emplace_back(
-      ir::Variable{std::move(type), std::move(hint), current_, ++clock_});
+      building::Variable{std::move(type), std::move(hint), current_, ++clock_});
 }
 
-ir::Variable* Draft::make_variable_in(ir::Region& region, Type type, std::string hint) {
+building::Variable* Draft::make_variable_in(building::Region& region, Type type, std::string hint) {
   return &variables_.emplace_back(
-      ir::Variable{std::move(type), std::move(hint), &region, region.opened_at});
+      building::Variable{std::move(type), std::move(hint), &region, region.opened_at});
 }
 
-bool Draft::is_visible(const ir::Variable& variable) const {
+bool Draft::is_visible(const building::Variable& variable) const {
   return variable.region->frame()->contains(current_);
 }
 
-ir::Variable* Draft::use(const Var& var, Origin origin) {
-  ir::Variable* variable = binding_of(var, origin).variable;
+building::Variable* Draft::use(const Var& var, Origin origin) {
+  building::Variable* variable = binding_of(var, origin).variable;
   if (!is_visible(*variable)) {
-    const ir::Region& home = *variable->region->frame();
+    const building::Region& home = *variable->region->frame();
     refuse(origin,
            home.block == current_->block
                ? fmt::format("{} belongs to a go body or stage that has ended; send it out over a "
@@ -115,7 +115,7 @@ ir::Variable* Draft::use(const Var& var, Origin origin) {
   return variable;
 }
 
-ir::Input Draft::input(const Operand& operand, Origin origin) {
+building::Input Draft::input(const Operand& operand, Origin origin) {
   if (!operand.is_number()) return {.variable = use(operand.var(), origin)};
   if (is_non_finite(operand)) {
     return {.variable = emit_constant(non_finite_value(operand, DType::kFloat32), origin)};
@@ -123,10 +123,10 @@ ir::Input Draft::input(const Operand& operand, Origin origin) {
   return {.literal = literal_text(operand.number())};
 }
 
-ir::Input Draft::input(const Operand& operand, const Type& type, std::string_view what,
-                       Origin origin) {
+building::Input Draft::input(const Operand& operand, const Type& type, std::string_view what,
+                             Origin origin) {
   if (!operand.is_number()) {
-    ir::Variable* variable = use(operand.var(), origin);
+    building::Variable* variable = use(operand.var(), origin);
     if (!compatible(variable->type, type)) {
       refuse(origin, fmt::format("{} must be {}, but is {}", what, to_string(type),
                                  to_string(variable->type)));
@@ -147,13 +147,13 @@ ir::Input Draft::input(const Operand& operand, const Type& type, std::string_vie
   }
 }
 
-ir::Input Draft::integer_input(const Operand& operand, std::string_view what, Origin origin) {
+building::Input Draft::integer_input(const Operand& operand, std::string_view what, Origin origin) {
   const DType given =
       operand.is_number() ? DType::kInt64 : use(operand.var(), origin)->type.dtype();
   return input(operand, is_integer(given) ? given : DType::kInt64, what, origin);
 }
 
-ir::Op& Draft::emit(ir::Op op) {
+building::Op& Draft::emit(building::Op op) {
   if (differentiating != nullptr) {
     op.speculative = true;
   } else {
@@ -162,29 +162,29 @@ ir::Op& Draft::emit(ir::Op op) {
   return current_->ops->emplace_back(std::move(op));
 }
 
-ir::Op& Draft::emit(ir::Kind kind, Origin origin) {
+building::Op& Draft::emit(building::Kind kind, Origin origin) {
   return emit({.kind = kind, .origin = place(origin)});
 }
 
-ir::Variable* Draft::emit_constant(Tensor value, Origin origin) {
+building::Variable* Draft::emit_constant(Tensor value, Origin origin) {
   if (!value.has_value()) refuse(origin, "the tensor holds no value");
-  ir::Op& op = emit(ir::Kind::kConstant, origin);
+  building::Op& op = emit(building::Kind::kConstant, origin);
   op.out = {make_variable({value.dtype(), value.shape()}, "constant")};
   op.value = std::move(value);
   return op.out[0];
 }
 
-ir::Op Draft::kernel_op(std::string_view kernel, const std::vector<Operand>& args,
-                        const Attributes& attributes, std::vector<std::optional<Type>> assigned,
-                        Origin origin) {
-  ir::Op op{.kind = ir::Kind::kKernel,
-            .origin = place(origin),
-            .text = std::string(kernel),
-            .attributes = attributes};
+building::Op Draft::kernel_op(std::string_view kernel, const std::vector<Operand>& args,
+                              const Attributes& attributes,
+                              std::vector<std::optional<Type>> assigned, Origin origin) {
+  building::Op op{.kind = building::Kind::kKernel,
+                  .origin = place(origin),
+                  .text = std::string(kernel),
+                  .attributes = attributes};
   std::vector<TypedOperand> operands;
   for (const Operand& arg : args) {
     // The fraction finds out the dtype for an infinity, and is refused where one would be.
-    const ir::Input& in = op.in.emplace_back(input(is_non_finite(arg) ? 0.5 : arg, origin));
+    const building::Input& in = op.in.emplace_back(input(is_non_finite(arg) ? 0.5 : arg, origin));
     operands.push_back(in.variable != nullptr ? TypedOperand{in.variable->hint, in.variable->type}
                                               : TypedOperand{in.literal});
   }
@@ -211,15 +211,16 @@ std::vector<Var> Draft::apply(std::string_view kernel, const std::vector<Operand
   return wrap(emit(kernel_op(kernel, args, attributes, {}, origin)).out);
 }
 
-void Draft::enter(Role role, ir::Op* op, ir::Ops& ops, FunctionRef<void()> fill, ir::Block* block) {
-  ir::Region* const outer = current_;
-  ir::Region& region =
-      regions_.emplace_back(ir::Region{.role = role,
-                                       .parent = role == Role::kBlock ? nullptr : outer,
-                                       .block = block != nullptr ? block : outer->block,
-                                       .op = op,
-                                       .ops = &ops,
-                                       .opened_at = ++clock_});
+void Draft::enter(Role role, building::Op* op, building::Ops& ops, FunctionRef<void()> fill,
+                  building::Block* block) {
+  building::Region* const outer = current_;
+  building::Region& region =
+      regions_.emplace_back(building::Region{.role = role,
+                                             .parent = role == Role::kBlock ? nullptr : outer,
+                                             .block = block != nullptr ? block : outer->block,
+                                             .op = op,
+                                             .ops = &ops,
+                                             .opened_at = ++clock_});
   current_ = &region;
   try {
     fill();
@@ -233,15 +234,15 @@ void Draft::enter(Role role, ir::Op* op, ir::Ops& ops, FunctionRef<void()> fill,
   leave(region);
 }
 
-void Draft::emit_compound(ir::Op op, int bodies, FunctionRef<void(ir::Op&)> fill) {
+void Draft::emit_compound(building::Op op, int bodies, FunctionRef<void(building::Op&)> fill) {
   int depth = 1;
-  for (const ir::Region* r = current_; r != current_->frame(); r = r->parent) ++depth;
-  if (op.kind != ir::Kind::kGo && depth > limits::kOpNesting) {
+  for (const building::Region* r = current_; r != current_->frame(); r = r->parent) ++depth;
+  if (op.kind != building::Kind::kGo && depth > limits::kOpNesting) {
     refuse_at(op.origin, fmt::format("ops may nest at most {} deep", limits::kOpNesting));
   }
   op.bodies.resize(bodies);
   op.made_at = tick();
-  ir::Ops& ops = *current_->ops;
+  building::Ops& ops = *current_->ops;
   const auto emitted = ops.insert(ops.end(), std::move(op));
   try {
     fill(*emitted);
@@ -251,8 +252,8 @@ void Draft::emit_compound(ir::Op op, int bodies, FunctionRef<void(ir::Op&)> fill
   }
 }
 
-ir::Block* Draft::find_block(std::string_view name) {
-  const auto found = std::ranges::find(blocks, name, &ir::Block::name);
+building::Block* Draft::find_block(std::string_view name) {
+  const auto found = std::ranges::find(blocks, name, &building::Block::name);
   return found == blocks.end() ? nullptr : &*found;
 }
 

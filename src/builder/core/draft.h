@@ -15,7 +15,7 @@
 #include "sluice/builder.h"
 
 namespace sluice {
-namespace ir {
+namespace building {
 
 // A body that is being built, or was.
 struct Region {
@@ -80,11 +80,11 @@ inline Variable* variable_of(const Var& var) {
   return var.has_value() ? static_cast<Binding&>(*VarBody::of(var)).variable : nullptr;
 }
 
-}  // namespace ir
+}  // namespace building
 
 class detail::Draft final : public Emitter, public std::enable_shared_from_this<Draft> {
  public:
-  using Role = ir::Region::Role;
+  using Role = building::Region::Role;
 
   Draft(Builder& builder, std::shared_ptr<const Registry> kernels);
   static Draft& of(const Builder& builder) { return *builder.draft_; }
@@ -114,60 +114,61 @@ class detail::Draft final : public Emitter, public std::enable_shared_from_this<
 
   // Variables and operands.
 
-  ir::Variable* make_variable(Type type, std::string hint);
+  building::Variable* make_variable(Type type, std::string hint);
   // For an op that is put among the earlier ones of an open region.
-  ir::Variable* make_variable_in(ir::Region& region, Type type, std::string hint);
-  Var wrap(ir::Variable* variable);
-  std::vector<Var> wrap(std::span<ir::Variable* const> variables);
+  building::Variable* make_variable_in(building::Region& region, Type type, std::string hint);
+  Var wrap(building::Variable* variable);
+  std::vector<Var> wrap(std::span<building::Variable* const> variables);
   // Refuses a Var that cannot be used at the current point.
-  ir::Variable* use(const Var& var, Origin origin);
-  ir::Input input(const Operand& operand, Origin origin);
+  building::Variable* use(const Var& var, Origin origin);
+  building::Input input(const Operand& operand, Origin origin);
   // Refuses an operand that cannot have the type. `what` names its place in messages.
-  ir::Input input(const Operand& operand, const Type& type, std::string_view what, Origin origin);
-  ir::Input integer_input(const Operand& operand, std::string_view what, Origin origin);
+  building::Input input(const Operand& operand, const Type& type, std::string_view what,
+                        Origin origin);
+  building::Input integer_input(const Operand& operand, std::string_view what, Origin origin);
   void check_name(std::string_view name, Origin origin) const;
   int64_t tick() { return ++clock_; }
   // Called as a Binding ends.
-  void released(const ir::Binding& binding) noexcept;
+  void released(const building::Binding& binding) noexcept;
 
   // Ops.
 
-  ir::Op& emit(ir::Op op);
-  ir::Op& emit(ir::Kind kind, Origin origin);
-  ir::Variable* emit_constant(Tensor value, Origin origin);
+  building::Op& emit(building::Op op);
+  building::Op& emit(building::Kind kind, Origin origin);
+  building::Variable* emit_constant(Tensor value, Origin origin);
   // A typed kernel op with new variables for its results, not emitted yet.
-  ir::Op kernel_op(std::string_view kernel, const std::vector<Operand>& args,
-                   const Attributes& attributes, std::vector<std::optional<Type>> assigned,
-                   Origin origin);
-  ir::Op sleep_op(const Operand& ms);
+  building::Op kernel_op(std::string_view kernel, const std::vector<Operand>& args,
+                         const Attributes& attributes, std::vector<std::optional<Type>> assigned,
+                         Origin origin);
+  building::Op sleep_op(const Operand& ms);
   // Writes to an existing variable, and keeps the promise of its sizes.
-  void store(ir::Variable* target, const Operand& value, Origin origin,
-             ir::Flow flow = ir::Flow::kThrough);
+  void store(building::Variable* target, const Operand& value, Origin origin,
+             building::Flow flow = building::Flow::kThrough);
   // As assign(), but gradients treat what the target then holds as a constant.
   void overwrite(const Var& target, const Operand& value);
 
   // Writes and loops.
 
   // Tells the open loops that they write to the variable, ahead of the op that does.
-  void expect_write(const ir::Variable& variable);
+  void expect_write(const building::Variable& variable);
   // A constant BOOL: whether the open loop, once it is complete, has no write to the variable.
-  Var is_unwritten(ir::Region& loop, const ir::Variable& variable);
+  Var is_unwritten(building::Region& loop, const building::Variable& variable);
 
   // Regions and blocks.
 
   // Runs `fill` with `ops` as the place where ops go.
-  void enter(Role role, ir::Op* op, ir::Ops& ops, FunctionRef<void()> fill,
-             ir::Block* block = nullptr);
+  void enter(Role role, building::Op* op, building::Ops& ops, FunctionRef<void()> fill,
+             building::Block* block = nullptr);
   // Emits an op with bodies, and takes it back if `fill` throws.
-  void emit_compound(ir::Op op, int bodies, FunctionRef<void(ir::Op&)> fill);
+  void emit_compound(building::Op op, int bodies, FunctionRef<void(building::Op&)> fill);
   // The turn number of an open loop.
-  Var turn_of(ir::Region& loop);
+  Var turn_of(building::Region& loop);
   // For stages, whose randomness must not depend on which turn of which worker meets an item.
   void with_random_keys(const std::vector<Operand>& keys, FunctionRef<void()> fill);
-  ir::Region& region() { return *current_; }
-  ir::Block* find_block(std::string_view name);
+  building::Region& region() { return *current_; }
+  building::Block* find_block(std::string_view name);
 
-  std::list<ir::Block> blocks;
+  std::list<building::Block> blocks;
   std::shared_ptr<const Registry> kernels;
   int64_t next_key = 0;
   // Not counted by next_key, or a helper's placement would change what later random ops draw.
@@ -182,24 +183,24 @@ class detail::Draft final : public Emitter, public std::enable_shared_from_this<
   };
 
   Origin redirect(Origin origin) const;
-  ir::Binding& binding_of(const Var& var, Origin origin) const;
-  bool is_visible(const ir::Variable& variable) const;
-  ir::Variable* writable(const Var& var, Origin origin);
+  building::Binding& binding_of(const Var& var, Origin origin) const;
+  bool is_visible(const building::Variable& variable) const;
+  building::Variable* writable(const Var& var, Origin origin);
   // Comes before each write. Refuses one that a gradient has relied on not happening.
-  void note_write(ir::Variable& variable, Origin origin);
+  void note_write(building::Variable& variable, Origin origin);
   // Whether the target is a module's parameter, and `from` are arithmetic on nothing but it, other
   // parameters and scalars, as in a running average.
-  bool averages_parameters(const ir::Variable& target,
-                           const std::vector<ir::Variable*>& from) const;
+  bool averages_parameters(const building::Variable& target,
+                           const std::vector<building::Variable*>& from) const;
   // The innermost open loop that began after `since` and has used the variable.
-  ir::Region* loop_using(const ir::Variable& variable, int64_t since) const;
+  building::Region* loop_using(const building::Variable& variable, int64_t since) const;
   void detach_copies(const Var& target, Origin origin);
-  void leave(ir::Region& region);
+  void leave(building::Region& region);
 
   Builder* builder_;
-  std::deque<ir::Variable> variables_;
-  std::deque<ir::Region> regions_;
-  ir::Region* current_;
+  std::deque<building::Variable> variables_;
+  std::deque<building::Region> regions_;
+  building::Region* current_;
   std::vector<Redirection> origin_scopes_;
   int64_t clock_ = 0;
   // The latest line seen, for the places where C++ gives none.
@@ -217,6 +218,6 @@ using detail::Draft;
 Program lower_draft(const Draft& draft);
 
 // Gives an included block its ops, if they are all constants, kernels, calls and prints.
-bool recover_ops(Draft& draft, ir::Block& block);
+bool recover_ops(Draft& draft, building::Block& block);
 
 }  // namespace sluice

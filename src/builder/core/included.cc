@@ -36,9 +36,10 @@ std::vector<IncludedOps*> nested_ops(proto::OpDesc& op) {
 
 void rename_blocks(IncludedOps& ops, const std::string& included_as) {
   for (proto::OpDesc& op : ops) {
-    if (op.has_go()) op.mutable_go()->set_block(ir::included_name(included_as, op.go().block()));
+    if (op.has_go())
+      op.mutable_go()->set_block(building::included_name(included_as, op.go().block()));
     if (op.has_call()) {
-      op.mutable_call()->set_block(ir::included_name(included_as, op.call().block()));
+      op.mutable_call()->set_block(building::included_name(included_as, op.call().block()));
     }
     for (IncludedOps* body : nested_ops(op)) rename_blocks(*body, included_as);
   }
@@ -54,65 +55,66 @@ bool has_all_kernels(const Registry& registry, const Registry& of) {
 // Types the straight-line ops of a verified block again, as the builder's own.
 class Recovery {
  public:
-  Recovery(Draft& draft, ir::Block& block) : draft_(draft), block_(block) {
-    for (const ir::Port& param : block.params) current_[param.name] = param.variable;
-    for (const ir::Port& result : block.results)
+  Recovery(Draft& draft, building::Block& block) : draft_(draft), block_(block) {
+    for (const building::Port& param : block.params) current_[param.name] = param.variable;
+    for (const building::Port& result : block.results)
       declared_.emplace(result.name, result.variable->type);
   }
 
   bool run() {
     const proto::BlockDesc desc = included_desc(block_);
-    ir::Ops ops;
+    building::Ops ops;
     for (const proto::OpDesc& op : desc.ops()) {
       if (!op.has_constant() && !op.has_kernel() && !op.has_call() && !op.has_print()) return false;
       ops.push_back(recover(op));
       ops.back().origin = op.origin().empty() ? block_.name : op.origin();
     }
-    for (const ir::Port& result : block_.results) {
-      ops.push_back(ir::copy_op(result.variable, input(result.name), block_.name));
+    for (const building::Port& result : block_.results) {
+      ops.push_back(building::copy_op(result.variable, input(result.name), block_.name));
     }
     block_.ops = std::move(ops);
     return true;
   }
 
  private:
-  ir::Input input(const std::string& operand) {
-    return is_literal(operand) ? ir::Input{.literal = operand} : ir::Input{current_.at(operand)};
+  building::Input input(const std::string& operand) {
+    return is_literal(operand) ? building::Input{.literal = operand}
+                               : building::Input{current_.at(operand)};
   }
 
   // A new variable for each assignment, since each may give other sizes.
-  ir::Variable* output(const std::string& name, const Type& type) {
+  building::Variable* output(const std::string& name, const Type& type) {
     return current_[name] = draft_.make_variable(type, name);
   }
 
-  ir::Op recover(const proto::OpDesc& desc) {
+  building::Op recover(const proto::OpDesc& desc) {
     if (desc.has_kernel()) return recover_kernel(desc.kernel());
     if (desc.has_constant()) {
       const Tensor value = from_desc(desc.constant().value());
-      return {.kind = ir::Kind::kConstant,
+      return {.kind = building::Kind::kConstant,
               .out = {output(desc.constant().out(), {value.dtype(), value.shape()})},
               .value = value};
     }
     if (desc.has_print()) {
-      ir::Op op{.kind = ir::Kind::kPrint, .text = desc.print().label()};
+      building::Op op{.kind = building::Kind::kPrint, .text = desc.print().label()};
       for (const std::string& value : desc.print().values()) op.in.push_back(input(value));
       return op;
     }
-    ir::Op op{.kind = ir::Kind::kCall, .text = desc.call().block()};
+    building::Op op{.kind = building::Kind::kCall, .text = desc.call().block()};
     for (const std::string& arg : desc.call().args()) op.in.push_back(input(arg));
-    const ir::Block& callee = *draft_.find_block(op.text);
+    const building::Block& callee = *draft_.find_block(op.text);
     for (const std::string& out : desc.call().out()) {
       op.out.push_back(output(out, callee.results[op.out.size()].variable->type));
     }
     return op;
   }
 
-  ir::Op recover_kernel(const proto::Kernel& desc) {
-    ir::Op op{.kind = ir::Kind::kKernel, .text = desc.type()};
+  building::Op recover_kernel(const proto::Kernel& desc) {
+    building::Op op{.kind = building::Kind::kKernel, .text = desc.type()};
     for (const auto& [name, value] : desc.attrs()) op.attributes.emplace(name, from_desc(value));
     std::vector<TypedOperand> operands;
     for (const std::string& arg : desc.args()) {
-      const ir::Variable* variable = op.in.emplace_back(input(arg)).variable;
+      const building::Variable* variable = op.in.emplace_back(input(arg)).variable;
       operands.push_back(variable != nullptr ? TypedOperand{arg, variable->type}
                                              : TypedOperand{arg});
     }
@@ -133,14 +135,14 @@ class Recovery {
   }
 
   Draft& draft_;
-  ir::Block& block_;
-  std::map<std::string, ir::Variable*> current_;
+  building::Block& block_;
+  std::map<std::string, building::Variable*> current_;
   std::map<std::string, Type> declared_;
 };
 
 }  // namespace
 
-proto::BlockDesc included_desc(const ir::Block& block) {
+proto::BlockDesc included_desc(const building::Block& block) {
   const Source& source = *ProgramBody::of(*block.included_from).source;
   const proto::BlockDesc& original = source.desc.blocks(block.included_index);
   proto::BlockDesc desc = original;
@@ -156,7 +158,7 @@ proto::BlockDesc included_desc(const ir::Block& block) {
   return desc;
 }
 
-bool recover_ops(Draft& draft, ir::Block& block) {
+bool recover_ops(Draft& draft, building::Block& block) {
   return !block.ops.empty() || Recovery(draft, block).run();
 }
 
@@ -169,19 +171,19 @@ void Builder::include(std::string_view name, const Program& program, Origin orig
     draft_->refuse(origin, "the program has other kernels than this builder; give both one set");
   }
   ProgramBody::wrap(body).check();
-  std::list<ir::Block> added;
+  std::list<building::Block> added;
   for (const proto::BlockDesc& desc : body.source->desc.blocks()) {
-    ir::Block block{.name = ir::included_name(std::string(name), desc.name()),
-                    .complete = true,
-                    .included_from = program,
-                    .included_index = static_cast<int>(added.size()),
-                    .included_as = std::string(name)};
+    building::Block block{.name = building::included_name(std::string(name), desc.name()),
+                          .complete = true,
+                          .included_from = program,
+                          .included_index = static_cast<int>(added.size()),
+                          .included_as = std::string(name)};
     if (draft_->find_block(block.name) != nullptr) {
       draft_->refuse(origin, fmt::format("there is a block {} already", quote(block.name)));
     }
     const auto port = [&](const proto::VarDesc& var) {
-      return ir::Port{var.name(), draft_->make_variable(from_desc(var.type()), var.name()),
-                      var.has_initial() ? from_desc(var.initial()) : Tensor()};
+      return building::Port{var.name(), draft_->make_variable(from_desc(var.type()), var.name()),
+                            var.has_initial() ? from_desc(var.initial()) : Tensor()};
     };
     for (const proto::VarDesc& param : desc.params()) block.params.push_back(port(param));
     for (const proto::VarDesc& result : desc.results()) block.results.push_back(port(result));

@@ -6,6 +6,6 @@
 namespace sluice {
 
 // A block of an included program, under the names that the including one gives to its blocks.
-proto::BlockDesc included_desc(const ir::Block& block);
+proto::BlockDesc included_desc(const building::Block& block);
 
 }  // namespace sluice

@@ -6,7 +6,7 @@
 
 #include "base/text.h"
 
-namespace sluice::ir {
+namespace sluice::building {
 namespace {
 
 // The builder puts such a difference right before the one op that reads it.
@@ -131,4 +131,4 @@ std::string describe(const Variable& variable) {
   return variable.named ? quote(variable.hint) : "this variable";
 }
 
-}  // namespace sluice::ir
+}  // namespace sluice::building

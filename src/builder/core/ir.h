@@ -14,7 +14,7 @@
 #include "sluice/program.h"
 #include "sluice/tensor.h"
 
-namespace sluice::ir {
+namespace sluice::building {
 
 struct Binding;
 struct Block;
@@ -170,4 +170,4 @@ std::string included_name(const std::string& included_as, const std::string& blo
 // For messages: a user's name in quotes, and otherwise "this variable".
 std::string describe(const Variable& variable);
 
-}  // namespace sluice::ir
+}  // namespace sluice::building

@@ -6,7 +6,7 @@
 #include "base/fail.h"
 #include "builder/core/draft.h"
 
-namespace sluice::ir {
+namespace sluice::building {
 namespace {
 
 // The variables whose latest write may have been to a go body's copy, each with that write.
@@ -112,4 +112,4 @@ void refuse_lost_writes(const Ops& ops) {
   follow(ops, stale, exits);
 }
 
-}  // namespace sluice::ir
+}  // namespace sluice::building

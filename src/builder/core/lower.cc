@@ -11,7 +11,7 @@
 #include "program/body.h"
 #include "program/descs.h"
 
-namespace sluice::ir {
+namespace sluice::building {
 namespace {
 
 using OpDescs = google::protobuf::RepeatedPtrField<proto::OpDesc>;
@@ -293,19 +293,19 @@ class BlockLowering {
 };
 
 }  // namespace
-}  // namespace sluice::ir
+}  // namespace sluice::building
 
 namespace sluice {
 
 Program lower_draft(const Draft& draft) {
-  ir::Output output;
+  building::Output output;
   output.desc.set_version(limits::kFormatVersion);
-  for (const ir::Block& block : draft.blocks) output.block_names.reserve(block.name);
-  for (const ir::Block& block : draft.blocks) {
+  for (const building::Block& block : draft.blocks) output.block_names.reserve(block.name);
+  for (const building::Block& block : draft.blocks) {
     if (block.included_from) {
       *output.desc.add_blocks() = included_desc(block);
     } else if (!block.name.empty()) {
-      ir::BlockLowering(output).lower(block);
+      building::BlockLowering(output).lower(block);
     }
   }
   return ProgramBody::make(std::move(output.desc),

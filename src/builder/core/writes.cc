@@ -9,16 +9,16 @@ namespace sluice {
 namespace {
 
 // Written by the user, and not by a backward pass.
-bool is_arithmetic(const ir::Op& op) {
+bool is_arithmetic(const building::Op& op) {
   const bool mixes = op.text == "add" || op.text == "sub" || op.text == "mul" || op.text == "div";
-  return op.kind == ir::Kind::kKernel && mixes && !op.speculative;
+  return op.kind == building::Kind::kKernel && mixes && !op.speculative;
 }
 
 }  // namespace
 
-void Draft::expect_write(const ir::Variable& variable) {
+void Draft::expect_write(const building::Variable& variable) {
   // The loops around a go body do not see what it writes.
-  for (ir::Region* r = current_; r != current_->frame(); r = r->parent) {
+  for (building::Region* r = current_; r != current_->frame(); r = r->parent) {
     if (r->role != Role::kLoop) continue;
     r->written.insert(&variable);
     const auto asked = r->unwritten.find(&variable);
@@ -26,21 +26,21 @@ void Draft::expect_write(const ir::Variable& variable) {
   }
 }
 
-Var Draft::is_unwritten(ir::Region& loop, const ir::Variable& variable) {
-  ir::Op*& constant = loop.unwritten[&variable];
+Var Draft::is_unwritten(building::Region& loop, const building::Variable& variable) {
+  building::Op*& constant = loop.unwritten[&variable];
   if (constant == nullptr) {
-    constant =
-        &loop.ops->emplace_front(ir::Op{.kind = ir::Kind::kConstant,
-                                        .origin = loop.op->origin,
-                                        .out = {make_variable_in(loop, DType::kBool, "unwritten")},
-                                        .value = !loop.written.contains(&variable),
-                                        .speculative = true});
+    constant = &loop.ops->emplace_front(
+        building::Op{.kind = building::Kind::kConstant,
+                     .origin = loop.op->origin,
+                     .out = {make_variable_in(loop, DType::kBool, "unwritten")},
+                     .value = !loop.written.contains(&variable),
+                     .speculative = true});
   }
   return wrap(constant->out[0]);
 }
 
-void Draft::note_write(ir::Variable& variable, Origin origin) {
-  for (const ir::Region* r = current_; r != nullptr; r = r->parent) {
+void Draft::note_write(building::Variable& variable, Origin origin) {
+  for (const building::Region* r = current_; r != nullptr; r = r->parent) {
     for (const auto& [pinned, asked_at] : r->pinned) {
       if (pinned != &variable) continue;
       refuse_at(asked_at, "the gradient cannot pass from one turn of a loop to the one before",
@@ -53,18 +53,18 @@ void Draft::note_write(ir::Variable& variable, Origin origin) {
   variable.stays_zero = false;
 }
 
-bool Draft::averages_parameters(const ir::Variable& target,
-                                const std::vector<ir::Variable*>& from) const {
+bool Draft::averages_parameters(const building::Variable& target,
+                                const std::vector<building::Variable*>& from) const {
   if (!target.parameter) return false;
-  std::set<const ir::Variable*> terms(from.begin(), from.end());
-  for (const ir::Region* r = current_; r != nullptr; r = r->parent) {
-    for (const ir::Op& op : std::views::reverse(*r->ops)) {
+  std::set<const building::Variable*> terms(from.begin(), from.end());
+  for (const building::Region* r = current_; r != nullptr; r = r->parent) {
+    for (const building::Op& op : std::views::reverse(*r->ops)) {
       if (!is_arithmetic(op) || op.out[0]->declared || terms.erase(op.out[0]) == 0) continue;
-      for (const ir::Variable* term : reads(op)) terms.insert(term);
+      for (const building::Variable* term : reads(op)) terms.insert(term);
     }
   }
-  const auto is_parameter = [](const ir::Variable* term) { return term->parameter; };
-  const auto is_weight_or_share = [](const ir::Variable* term) {
+  const auto is_parameter = [](const building::Variable* term) { return term->parameter; };
+  const auto is_weight_or_share = [](const building::Variable* term) {
     return term->parameter || term->type.is_scalar();
   };
   return terms.contains(&target) && std::ranges::count_if(terms, is_parameter) > 1 &&

@@ -11,8 +11,9 @@ namespace sluice::nn {
 namespace {
 
 bool is_in_loop(Builder& b) {
-  const ir::Region* region = &Draft::of(b).region();
-  while (region != nullptr && region->role != ir::Region::Role::kLoop) region = region->parent;
+  const building::Region* region = &Draft::of(b).region();
+  while (region != nullptr && region->role != building::Region::Role::kLoop)
+    region = region->parent;
   return region != nullptr;
 }
 
@@ -36,19 +37,19 @@ struct Module::Members {
 
   // A weight that is tied, or in a module that is used twice, is trained once, but appears in the
   // state under each of its names.
-  void collect(const std::string& prefix, bool only_trained, std::set<const ir::Variable*>& seen,
-               Weights& out) const {
+  void collect(const std::string& prefix, bool only_trained,
+               std::set<const building::Variable*>& seen, Weights& out) const {
     for (const Member& member : all) {
       if (member.module) {
         member.module->collect(dotted(prefix, member.name), only_trained, seen, out);
       } else if (!only_trained ||
-                 (member.trained && seen.insert(ir::variable_of(member.var)).second)) {
+                 (member.trained && seen.insert(building::variable_of(member.var)).second)) {
         out.emplace_back(dotted(prefix, member.name), member.var);
       }
     }
   }
   Weights collect(bool only_trained) const {
-    std::set<const ir::Variable*> seen;
+    std::set<const building::Variable*> seen;
     Weights weights;
     collect("", only_trained, seen, weights);
     return weights;
@@ -73,12 +74,12 @@ void Module::train(bool training) const { members_->set_mode(training); }
 bool Module::training() const { return members_->training; }
 
 Var Module::parameter(std::string_view name, const Var& initial, Origin origin) {
-  if (initial.has_value() && ir::variable_of(initial)->parameter) {
+  if (initial.has_value() && building::variable_of(initial)->parameter) {
     members_->add({std::string(name), initial, true, nullptr}, origin);
     return initial;
   }
   Var var = buffer(name, initial, origin);
-  ir::variable_of(var)->parameter = true;
+  building::variable_of(var)->parameter = true;
   members_->all.back().trained = true;
   return var;
 }

@@ -36,7 +36,8 @@ Attributes adam_attributes(const AdamOptions& options, bool decoupled) {
 }
 
 // Emits `body` for the runs in which a gradient is there.
-void when_present(Builder& b, const ir::Absence& absence, const Function& body, Origin origin) {
+void when_present(Builder& b, const building::Absence& absence, const Function& body,
+                  Origin origin) {
   if (!absence.absent) {
     body();
   } else if (absence.unless != nullptr) {
@@ -48,8 +49,8 @@ void when_present(Builder& b, const ir::Absence& absence, const Function& body, 
 Var count_of_skipped_steps(Builder& b, Origin origin) {
   Var count = b.var({0, origin}).named("skipped_steps");
   Draft::of(b).region().ops->back().speculative = true;
-  ir::variable_of(count)->stays_zero = true;
-  ir::variable_of(count)->optional = true;
+  building::variable_of(count)->stays_zero = true;
+  building::variable_of(count)->optional = true;
   return count;
 }
 
@@ -77,14 +78,14 @@ Optimizer::Optimizer(const Trainable& trainable, const Operand& rate,
   const OriginScope scope(rate_.builder(), origin);
   state_.emplace_back("rate", rate_);
   state_.emplace_back("step", step_);
-  std::set<const ir::Variable*> listed;
+  std::set<const building::Variable*> listed;
   for (const auto& [name, weight] : parameters_) {
     std::vector<Var>& moments = moments_.emplace_back();
     for (const std::string& moment : rule_.moments) {
       moments.push_back(weight.builder().var(zeros_like(weight)).named(moment));
       state_.emplace_back(fmt::format("{}.{}", name, moment), moments.back());
     }
-    repeated_.push_back(!listed.insert(ir::variable_of(weight)).second);
+    repeated_.push_back(!listed.insert(building::variable_of(weight)).second);
   }
   if (!rule_.takes_step) return;
   // They come last, and may be left out, because release 1.0.0 saved the state without them.
@@ -122,7 +123,7 @@ void Optimizer::apply(const std::vector<Var>& gradients, Origin origin) const {
 }
 
 bool Optimizer::takes(size_t parameter, const Var& gradient, Origin origin) const {
-  return !repeated_[parameter] && !ir::absence_of(gradient, origin).is_certain();
+  return !repeated_[parameter] && !building::absence_of(gradient, origin).is_certain();
 }
 
 void Optimizer::count_step(const std::vector<Var>& gradients, Origin origin) const {
@@ -130,7 +131,7 @@ void Optimizer::count_step(const std::vector<Var>& gradients, Origin origin) con
   const OriginScope scope(b, origin);
   apply_to({step_}, "add", {step_, 1});
   for (size_t i = 0; i < skipped_steps_.size(); ++i) {
-    const ir::Absence absence = ir::absence_of(gradients[i], origin);
+    const building::Absence absence = building::absence_of(gradients[i], origin);
     if (!absence.absent) continue;
     const Operand skipped =
         absence.is_certain() ? Operand(1) : cast<int64_t>(!Draft::of(b).wrap(absence.unless));
@@ -150,7 +151,7 @@ void Optimizer::update(size_t parameter, const Var& gradient, Origin origin) con
     }
     apply_to(out, rule_.kernel, args, rule_.attributes);
   };
-  when_present(rate_.builder(), ir::absence_of(gradient, origin), step, origin);
+  when_present(rate_.builder(), building::absence_of(gradient, origin), step, origin);
 }
 
 void Optimizer::set_rate(const Operand& rate) const {
@@ -198,7 +199,7 @@ void Accumulator::add(const std::vector<Var>& gradients, const Operand& weight,
                {sums_[i], widened(gradients[i], origin) * cast(share, sums_[i].type().dtype())});
       reached_[i].assign(true);
     };
-    when_present(total_.builder(), ir::absence_of(gradients[i], origin), add_one, origin);
+    when_present(total_.builder(), building::absence_of(gradients[i], origin), add_one, origin);
   }
 }
 
@@ -209,7 +210,7 @@ std::vector<Var> Accumulator::take(Origin origin) const {
   for (size_t i = 0; i < sums_.size(); ++i) {
     const Var& sum = sums_[i];
     means.push_back(narrowed(sum / cast(divisor, sum.type().dtype()), dtypes_[i], origin));
-    ir::mark_absent(means.back(), sum.builder().var(reached_[i]));
+    building::mark_absent(means.back(), sum.builder().var(reached_[i]));
     sum.assign(zeros_like(sum));
     reached_[i].assign(false);
   }

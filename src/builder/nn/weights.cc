@@ -14,7 +14,7 @@
 namespace sluice::nn {
 namespace {
 
-bool is_optional(const Var& var) { return var.has_value() && ir::variable_of(var)->optional; }
+bool is_optional(const Var& var) { return var.has_value() && building::variable_of(var)->optional; }
 
 void overwrite(const Var& weight, const Operand& value) {
   Draft::of(weight.builder()).overwrite(weight, value);
@@ -28,16 +28,18 @@ struct Distinct {
 
 std::vector<Distinct> distinct_weights(const Weights& weights, std::string_view group) {
   std::vector<Distinct> all;
-  std::map<const ir::Variable*, size_t> places;
+  std::map<const building::Variable*, size_t> places;
   for (const auto& [name, var] : weights) {
-    const auto [place, is_new] = places.emplace(ir::variable_of(var), all.size());
+    const auto [place, is_new] = places.emplace(building::variable_of(var), all.size());
     if (is_new) all.push_back({var});
     all[place->second].names.push_back(dotted(group, name));
   }
   return all;
 }
 
-ir::Port& latest_param(const Builder& b) { return Draft::of(b).region().block->params.back(); }
+building::Port& latest_param(const Builder& b) {
+  return Draft::of(b).region().block->params.back();
+}
 
 // Returns whether it is given. A param's default is a constant, and cannot be a random draw. So it
 // is a value that no weight has: an empty tensor, or for a scalar the least INT32.
@@ -64,7 +66,7 @@ std::vector<Var> feed_by_any_name(const Distinct& weight, Origin origin) {
   std::vector<Var> given;
   for (const std::string& name : weight.names) {
     given.push_back(feed_one_if_given(weight.var, name, origin));
-    ir::Port& param = latest_param(weight.var.builder());
+    building::Port& param = latest_param(weight.var.builder());
     param.optional = is_optional(weight.var);
     if (given.size() > 1) param.tied_to = weight.names[0];
   }

@@ -59,14 +59,14 @@ std::vector<bool> which_reached(const std::vector<Var>& gradients, Origin origin
   std::vector<bool> reached;
   reached.reserve(gradients.size());
   for (const Var& gradient : gradients) {
-    reached.push_back(!ir::absence_of(gradient, origin).is_certain());
+    reached.push_back(!building::absence_of(gradient, origin).is_certain());
   }
   return reached;
 }
 
 void mark_unreached(const std::vector<Var>& gradients, const std::vector<bool>& reached) {
   for (size_t i = 0; i < gradients.size(); ++i) {
-    if (!reached[i]) ir::mark_absent(gradients[i]);
+    if (!reached[i]) building::mark_absent(gradients[i]);
   }
 }
 

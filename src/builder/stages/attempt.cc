@@ -17,23 +17,24 @@ class FailureGuard {
  public:
   explicit FailureGuard(Draft& draft) : draft_(draft) {}
 
-  void guard(ir::Ops& ops, ir::Variable* result) {
+  void guard(building::Ops& ops, building::Variable* result) {
     for (auto op = ops.begin(); op != ops.end(); ++op) {
-      for (ir::Ops& body : op->bodies) guard(body, result);
-      if (op->kind == ir::Kind::kCheckSizes && op->out[0]->type.is_tensor()) {
+      for (building::Ops& body : op->bodies) guard(body, result);
+      if (op->kind == building::Kind::kCheckSizes && op->out[0]->type.is_tensor()) {
         *op = shape_check(op->in[0], op->out[0], op->origin);
       }
-      if (op->kind == ir::Kind::kCall || op->kind == ir::Kind::kStart) {
+      if (op->kind == building::Kind::kCall || op->kind == building::Kind::kStart) {
         ops.splice(op, redirect(*op, result));
-      } else if (op->kind == ir::Kind::kFail) {
-        ops.insert(op, {.kind = ir::Kind::kKernel,
+      } else if (op->kind == building::Kind::kFail) {
+        ops.insert(op, {.kind = building::Kind::kKernel,
                         .origin = op->origin,
                         .text = "warn",
                         .attributes = {{"message", op->text}}});
         ops.splice(op, give_up(result, op->origin));
-      } else if (op->kind == ir::Kind::kKernel && op->ok == nullptr && !ir::is_copy_op(*op)) {
+      } else if (op->kind == building::Kind::kKernel && op->ok == nullptr &&
+                 !building::is_copy_op(*op)) {
         op->ok = draft_.make_variable(DType::kBool, "ok");
-        op = ops.insert(std::next(op), {.kind = ir::Kind::kIfElse,
+        op = ops.insert(std::next(op), {.kind = building::Kind::kIfElse,
                                         .origin = op->origin,
                                         .in = {{.variable = op->ok}},
                                         .bodies = {{}, give_up(result, op->origin)}});
@@ -42,8 +43,9 @@ class FailureGuard {
   }
 
  private:
-  static ir::Op shape_check(const ir::Input& from, ir::Variable* to, const std::string& origin) {
-    return {.kind = ir::Kind::kKernel,
+  static building::Op shape_check(const building::Input& from, building::Variable* to,
+                                  const std::string& origin) {
+    return {.kind = building::Kind::kKernel,
             .origin = origin,
             .text = "check_shape",
             .in = {from},
@@ -51,23 +53,25 @@ class FailureGuard {
             .attributes = {{"shape", to->type.shape()}}};
   }
 
-  ir::Ops give_up(ir::Variable* result, const std::string& origin) {
-    return {{.kind = ir::Kind::kClose,
+  building::Ops give_up(building::Variable* result, const std::string& origin) {
+    return {{.kind = building::Kind::kClose,
              .origin = origin,
              .in = {{.variable = result}},
              .ok = draft_.make_variable(DType::kBool, "first_failure")},
-            {.kind = ir::Kind::kSelect, .origin = origin, .bodies = std::vector<ir::Ops>(1)}};
+            {.kind = building::Kind::kSelect,
+             .origin = origin,
+             .bodies = std::vector<building::Ops>(1)}};
   }
 
   // Points a call or start at a guarded copy of its block. Returns ops to go before it, which check
   // the arguments' sizes, since the op's own check would fail the run.
-  ir::Ops redirect(ir::Op& op, ir::Variable* result) {
-    const ir::Block& callee = guarded_copy(op, result->type);
-    ir::Ops checks;
+  building::Ops redirect(building::Op& op, building::Variable* result) {
+    const building::Block& callee = guarded_copy(op, result->type);
+    building::Ops checks;
     for (size_t i = 0; i < std::min(op.in.size(), callee.params.size()); ++i) {
       const Type& type = callee.params[i].variable->type;
       if (!type.is_tensor() || !has_fixed_size(type)) continue;
-      ir::Variable* checked = draft_.make_variable(type, callee.params[i].name);
+      building::Variable* checked = draft_.make_variable(type, callee.params[i].name);
       checks.push_back(shape_check(op.in[i], checked, op.origin));
       op.in[i] = {.variable = checked};
     }
@@ -77,9 +81,9 @@ class FailureGuard {
     return checks;
   }
 
-  const ir::Block& guarded_copy(const ir::Op& use, const Type& result_type) {
+  const building::Block& guarded_copy(const building::Op& use, const Type& result_type) {
     if (const auto known = copies_.find(use.text); known != copies_.end()) return *known->second;
-    ir::Block* original = draft_.find_block(use.text);
+    building::Block* original = draft_.find_block(use.text);
     if (original == nullptr || !original->complete) {
       refuse_at(use.origin, fmt::format("the block {} must be defined before a function whose "
                                         "failures are survived can use it",
@@ -92,18 +96,18 @@ class FailureGuard {
     }
     std::string name = original->name + ".tried";
     while (draft_.find_block(name) != nullptr) name += "_again";
-    ir::Block& copy = draft_.blocks.emplace_back(
-        ir::Block{name, original->params, original->results, original->ops, true});
+    building::Block& copy = draft_.blocks.emplace_back(
+        building::Block{name, original->params, original->results, original->ops, true});
     copies_.emplace(use.text, &copy);
-    for (ir::Port& param : copy.params) param.initial = {};
-    ir::Variable* result = draft_.make_variable(result_type, "tried.result");
+    for (building::Port& param : copy.params) param.initial = {};
+    building::Variable* result = draft_.make_variable(result_type, "tried.result");
     copy.params.push_back({result->hint, result});
     guard(copy.ops, result);
     return copy;
   }
 
   Draft& draft_;
-  std::map<std::string, const ir::Block*> copies_;
+  std::map<std::string, const building::Block*> copies_;
 };
 
 }  // namespace
