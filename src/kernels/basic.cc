@@ -63,6 +63,8 @@ void add_basic_kernels(Registry& registry) {
       .infer = [](const InferContext& context) { return context.args; },
       .compute = [](KernelContext& context) { context.set(0, context.take(0)); },
       .gradient = [](Backward& b) { b.set(0, b.grad()); },
+      .effects = Effects::kNone,
+      .fails_only_on_sizes = true,
   });
   registry.add({
       .name = "stop_gradient",
@@ -71,6 +73,8 @@ void add_basic_kernels(Registry& registry) {
       .infer = [](const InferContext& context) { return context.args; },
       .compute = [](KernelContext& context) { context.set(0, context.take(0)); },
       .gradient = zero_gradient,
+      .effects = Effects::kNone,
+      .fails_only_on_sizes = true,
   });
   registry.add({
       .name = "now",
@@ -84,6 +88,8 @@ void add_basic_kernels(Registry& registry) {
       .doc = "The INT64 rank of this process, from 0.",
       .infer = infer_number,
       .compute = [](KernelContext& context) { context.set(0, int64_t{context.host().rank()}); },
+      .effects = Effects::kReadsRun,
+      .fails_only_on_sizes = true,
   });
   registry.add({
       .name = "rank_count",
@@ -91,6 +97,8 @@ void add_basic_kernels(Registry& registry) {
       .infer = infer_number,
       .compute =
           [](KernelContext& context) { context.set(0, int64_t{context.host().rank_count()}); },
+      .effects = Effects::kReadsRun,
+      .fails_only_on_sizes = true,
   });
   registry.add({
       .name = "progress",

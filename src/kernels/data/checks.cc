@@ -77,6 +77,7 @@ void add_check_kernels(Registry& registry) {
       .attrs = {{"what", AttrKind::kString, "the value"}},
       .infer = [](const InferContext&) { return std::vector<Type>{DType::kInt64}; },
       .compute = check_range,
+      .effects = Effects::kNone,
   });
   registry.add({
       .name = "check_shape",
@@ -86,6 +87,8 @@ void add_check_kernels(Registry& registry) {
       .infer = infer_checked_shape,
       .compute = check_shape,
       .gradient = [](Backward& backward) { backward.set(0, backward.grad()); },
+      .effects = Effects::kNone,
+      .fails_only_on_sizes = true,
   });
   registry.add({
       .name = "row_count",
@@ -93,6 +96,8 @@ void add_check_kernels(Registry& registry) {
       .args = {{"first", Role::kTensor}, {"others", Role::kTensor, Count::kMany}},
       .infer = infer_row_count,
       .compute = count_rows,
+      .effects = Effects::kNone,
+      .fails_only_on_sizes = true,
   });
   registry.add({
       .name = "warn",

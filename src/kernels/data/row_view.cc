@@ -29,6 +29,7 @@ void add_row_view_kernel(Registry& registry) {
         return {Type(context.args[0].dtype(), shape_of_row(context.args[0].shape()))};
       },
       .compute = view_row,
+      .effects = Effects::kNone,
   });
 }
 

@@ -29,6 +29,7 @@ void add_shuffle_kernels(Registry& registry) {
       .args = {{"count", Role::kInteger}, {"keys", Role::kInteger, Count::kMany}},
       .infer = [](const InferContext&) { return std::vector<Type>{DType::kInt64}; },
       .compute = draw_index,
+      .effects = Effects::kReadsRun,
   });
   registry.add({
       .name = "sequence_replace",
@@ -39,6 +40,7 @@ void add_shuffle_kernels(Registry& registry) {
         return {widen(context.args[0], Type::list(context.args[1]))};
       },
       .compute = replace_in_list,
+      .effects = Effects::kNone,
   });
 }
 

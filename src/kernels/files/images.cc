@@ -218,6 +218,7 @@ void add_image_kernels(Registry& registry) {
          return {decoded_type(context.attrs)};
        },
        .compute = compute_image_decoder,
+       .effects = Effects::kNone,
        .unpredictable = true});
   registry.add(
       {.name = "image_resize",
@@ -225,7 +226,8 @@ void add_image_kernels(Registry& registry) {
        .args = {{"image", Role::kNumber}, {"height", Role::kInteger}, {"width", Role::kInteger}},
        .attrs = {{"mode", AttrKind::kString, "linear"}},
        .infer = infer_image_resize,
-       .compute = compute_image_resize});
+       .compute = compute_image_resize,
+       .effects = Effects::kNone});
   registry.add({.name = "image_crop",
                 .doc = "A rectangle of an image, which must lie within it.",
                 .args = {{"image", Role::kNumber},
@@ -234,13 +236,15 @@ void add_image_kernels(Registry& registry) {
                          {"height", Role::kInteger},
                          {"width", Role::kInteger}},
                 .infer = infer_image_of_size,
-                .compute = compute_image_crop});
+                .compute = compute_image_crop,
+                .effects = Effects::kNone});
   registry.add({.name = "image_flip",
                 .doc = "An image mirrored left to right, or top to bottom, unless `when` is false.",
                 .args = {{"image", Role::kNumber}, {"when", Role::kBool, Count::kOptional}},
                 .attrs = {{"vertical", AttrKind::kInt, 0}},
                 .infer = infer_image_flip,
-                .compute = compute_image_flip});
+                .compute = compute_image_flip,
+                .effects = Effects::kNone});
 }
 
 }  // namespace sluice

@@ -101,7 +101,8 @@ void add_label_kernels(Registry& registry) {
                 .doc = "For each path, the first folder on the way from `root`: an image's class.",
                 .args = {text_tensor_arg("paths"), {"root", Role::kText}},
                 .infer = [](const InferContext& context) { return std::vector{context.args[0]}; },
-                .compute = compute_top_folder});
+                .compute = compute_top_folder,
+                .effects = Effects::kNone});
   registry.add({.name = "label_classes",
                 .doc = "The distinct labels, sorted by their bytes. An empty one is an error.",
                 .args = {text_tensor_arg("labels")},
@@ -113,12 +114,14 @@ void add_label_kernels(Registry& registry) {
        .args = {text_tensor_arg("labels"), text_tensor_arg("classes")},
        .attrs = {{"unknown", AttrKind::kInt}},
        .infer = infer_relabelled(DType::kInt64),
-       .compute = compute_label_encode});
+       .compute = compute_label_encode,
+       .effects = Effects::kNone});
   registry.add({.name = "label_decode",
                 .doc = "The label that each number stands for.",
                 .args = {{"numbers", Role::kIntegers}, text_tensor_arg("classes")},
                 .infer = infer_relabelled(DType::kString),
-                .compute = compute_label_decode});
+                .compute = compute_label_decode,
+                .effects = Effects::kNone});
 }
 
 }  // namespace sluice

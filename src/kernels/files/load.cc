@@ -175,6 +175,7 @@ Kernel join_path_kernel() {
       .args = path_args(),
       .infer = always_gives({DType::kString}),
       .compute = [](KernelContext& context) { context.set(0, joined_path(context).string()); },
+      .effects = Effects::kNone,
   };
 }
 
@@ -192,6 +193,8 @@ Kernel folder_name_kernel() {
             }
             context.set(0, std::move(paths));
           },
+      .effects = Effects::kNone,
+      .fails_only_on_sizes = true,
   };
 }
 

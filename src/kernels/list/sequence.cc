@@ -112,6 +112,8 @@ void add_sequence_kernels(Registry& registry) {
       .attrs = {{"dtype", AttrKind::kDType}, {"shape", AttrKind::kInts}},
       .infer = infer_empty_list,
       .compute = [](KernelContext& context) { context.set(0, Value::list({})); },
+      .effects = Effects::kNone,
+      .fails_only_on_sizes = true,
   });
   registry.add({
       .name = "sequence_construct",
@@ -119,6 +121,8 @@ void add_sequence_kernels(Registry& registry) {
       .args = {{"first", Role::kItem}, {"others", Role::kItem, Count::kMany}},
       .infer = infer_constructed_list,
       .compute = construct_list,
+      .effects = Effects::kNone,
+      .fails_only_on_sizes = true,
   });
   registry.add({
       .name = "sequence_insert",
@@ -129,6 +133,7 @@ void add_sequence_kernels(Registry& registry) {
         return {widen(context.args[0], Type::list(context.args[1]))};
       },
       .compute = insert_in_list,
+      .effects = Effects::kNone,
   });
   registry.add({
       .name = "sequence_at",
@@ -136,6 +141,7 @@ void add_sequence_kernels(Registry& registry) {
       .args = {list, {"position", Role::kInteger}},
       .infer = [](const InferContext& context) { return context.args[0].elements(); },
       .compute = read_from_list,
+      .effects = Effects::kNone,
   });
   registry.add({
       .name = "sequence_erase",
@@ -143,6 +149,7 @@ void add_sequence_kernels(Registry& registry) {
       .args = {list, optional_position},
       .infer = [](const InferContext& context) { return std::vector{context.args[0]}; },
       .compute = erase_from_list,
+      .effects = Effects::kNone,
   });
   registry.add({
       .name = "sequence_length",
@@ -153,6 +160,8 @@ void add_sequence_kernels(Registry& registry) {
           [](KernelContext& context) {
             context.set(0, int64_t{std::ssize(context.value(0).items())});
           },
+      .effects = Effects::kNone,
+      .fails_only_on_sizes = true,
   });
   registry.add({
       .name = "concat_from_sequence",
@@ -162,6 +171,7 @@ void add_sequence_kernels(Registry& registry) {
       .attrs = {{"axis", AttrKind::kInt, 0}, {"new_axis", AttrKind::kInt, 0}},
       .infer = infer_joined_list,
       .compute = join_list,
+      .effects = Effects::kNone,
   });
 }
 

@@ -91,6 +91,8 @@ Kernel clip_kernel() {
             });
           },
       .gradient = clip_gradient,
+      .effects = Effects::kNone,
+      .fails_only_on_sizes = true,
   };
 }
 
@@ -107,13 +109,13 @@ void add_arithmetic_kernels(Registry& registry) {
   registry.add(binary_kernel<kNumber>(
       "mul", "a * b. Integers wrap.", [](auto a, auto b) noexcept { return arithmetic::mul(a, b); },
       mul_gradient));
-  registry.add(binary_kernel<kNumber>(
+  registry.add(fallible(binary_kernel<kNumber>(
       "div", "a / b. Integers truncate, and an integer divisor of zero fails.",
       []<class T>(T a, T b) noexcept(std::floating_point<T>) { return arithmetic::div(a, b); },
-      div_gradient));
-  registry.add(binary_kernel<kNumber>(
+      div_gradient)));
+  registry.add(fallible(binary_kernel<kNumber>(
       "mod", "The remainder of a / b, with the sign of a. An integer divisor of zero fails.",
-      [](auto a, auto b) { return arithmetic::mod(a, b); }, mod_gradient));
+      [](auto a, auto b) { return arithmetic::mod(a, b); }, mod_gradient)));
   registry.add(unary_kernel<kNumber>(
       "neg", "-x. Integers wrap.", [](auto x) noexcept { return arithmetic::neg(x); },
       [](Backward& b) { b.set(0, -b.grad()); }));

@@ -64,6 +64,8 @@ void add_cast_kernel(Registry& registry) {
       .infer = infer_cast,
       .compute = compute_cast,
       .gradient = [](Backward& b) { b.set(0, cast_as(b.grad(), b.arg())); },
+      .effects = Effects::kNone,
+      .fails_only_on_sizes = true,
   });
 }
 

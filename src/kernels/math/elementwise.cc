@@ -155,6 +155,8 @@ Kernel elementwise_kernel(const char* name, const char* doc, Role role, int arit
             map_elements(context, gives_bool ? DType::kBool : dtype, loops[dtype], coefficients);
           },
       .gradient = gradient,
+      .effects = Effects::kNone,
+      .fails_only_on_sizes = true,
   };
 }
 

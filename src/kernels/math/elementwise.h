@@ -150,4 +150,10 @@ Kernel binary_kernel(const char* name, const char* doc, Op op, GradientRule grad
                             std::is_same_v<std::invoke_result_t<Op, float, float>, bool>, gradient);
 }
 
+// For an elementwise kernel that refuses some elements, as integer division does.
+inline Kernel fallible(Kernel kernel) {
+  kernel.fails_only_on_sizes = false;
+  return kernel;
+}
+
 }  // namespace sluice

@@ -71,10 +71,10 @@ void add_exponential_kernels(Registry& registry) {
   registry.add(unary_kernel<Role::kFloat>(
       "reciprocal", "1 / x.", [](auto x) noexcept { return 1 / x; },
       [](Backward& b) { chain(b, -(b.output() * b.output())); }));
-  registry.add(binary_kernel<Role::kNumber>(
+  registry.add(fallible(binary_kernel<Role::kNumber>(
       "pow", "a to the power b. Integers wrap, and a negative integer exponent fails.",
       []<class T>(T a, T b) noexcept(std::floating_point<T>) { return power(a, b); },
-      pow_gradient));
+      pow_gradient)));
   registry.add(unary_kernel<Role::kFloat>(
       "sin", "The sine of x radians.", [](auto x) noexcept { return std::sin(x); },
       [](Backward& b) { chain(b, apply("cos", {b.arg()})); }));
@@ -226,6 +226,8 @@ Kernel gelu_kernel() {
                          (approximates_gelu(context.attrs()) ? approximate : exact)[dtype]);
           },
       .gradient = gelu_gradient,
+      .effects = Effects::kNone,
+      .fails_only_on_sizes = true,
   };
 }
 

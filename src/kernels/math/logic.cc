@@ -33,6 +33,8 @@ Kernel where_kernel() {
             set_unbroadcast(b, 1, [&] { return apply("where", {b.arg(0), b.grad(), 0}); });
             set_unbroadcast(b, 2, [&] { return apply("where", {b.arg(0), 0, b.grad()}); });
           },
+      .effects = Effects::kNone,
+      .fails_only_on_sizes = true,
   };
 }
 

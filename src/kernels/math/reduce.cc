@@ -102,6 +102,8 @@ Kernel reduction(const char* name, const std::string& what, Role role,
       .infer = infer_reduction,
       .compute = [reduce](KernelContext& context) { context.set(0, reduce(context)); },
       .gradient = gradient,
+      .effects = Effects::kNone,
+      .fails_only_on_sizes = true,
   };
 }
 
@@ -125,6 +127,8 @@ Kernel sum_like_kernel() {
           [](Backward& b) {
             if (b.needs(0)) b.set(0, apply("expand_like", {b.grad(), b.arg(0)}));
           },
+      .effects = Effects::kNone,
+      .fails_only_on_sizes = true,
   };
 }
 
@@ -190,6 +194,7 @@ Kernel arg_extreme(const char* name, bool greatest) {
         return {Type(DType::kInt64, arg_extreme_shape(context.args[0].shape(), context.attrs))};
       },
       .compute = [greatest](KernelContext& context) { compute_arg_extreme(context, greatest); },
+      .effects = Effects::kNone,
   };
 }
 
@@ -254,6 +259,7 @@ Kernel top_k_kernel() {
             b.set(0, apply("scatter_elements", {zeros_shaped_as(b.arg()), b.output(1), b.grad()},
                            {{"axis", b.attrs().integer("axis")}}));
           },
+      .effects = Effects::kNone,
   };
 }
 

@@ -150,6 +150,8 @@ void add_conv(Registry& registry, const std::string& name, const char* doc, bool
             if (pooled || fuses_relu(b.attrs())) args.emplace_back(b.output(pooled ? 1 : 0));
             emit_gradients(b, name + "_grad", args, b.attrs().all());
           },
+      .effects = Effects::kNone,
+      .fails_only_on_sizes = true,
   });
   attrs.push_back(Wanted::attribute());
   registry.add({
@@ -171,6 +173,8 @@ void add_conv(Registry& registry, const std::string& name, const char* doc, bool
           [pooled](KernelContext& c) {
             visit_float(c.arg(0).dtype(), [&]<class T>() { convolve_backward<T>(c, pooled); });
           },
+      .effects = Effects::kNone,
+      .fails_only_on_sizes = true,
   });
 }
 

@@ -193,6 +193,8 @@ void add_conv_transpose_kernel(Registry& registry) {
         return {{c.args[0].dtype(), Spreading(shapes_of(c), c.attrs).y.shape()}};
       },
       .compute = convolve_transposed,
+      .effects = Effects::kNone,
+      .fails_only_on_sizes = true,
   });
 }
 

@@ -171,6 +171,8 @@ void add_linear_kernels(Registry& registry) {
       },
       .compute = compute_linear,
       .gradient = differentiate_linear,
+      .effects = Effects::kNone,
+      .fails_only_on_sizes = true,
   });
   registry.add({
       .name = "linear_grad",
@@ -185,6 +187,8 @@ void add_linear_kernels(Registry& registry) {
             return Wanted(c.attrs, 3).types(c.args[0].dtype(), linear_grad_shapes(shapes_of(c)));
           },
       .compute = compute_linear_grad,
+      .effects = Effects::kNone,
+      .fails_only_on_sizes = true,
   });
   registry.add({
       .name = "gemm",
@@ -200,6 +204,8 @@ void add_linear_kernels(Registry& registry) {
       },
       .compute = compute_gemm,
       .gradient = differentiate_gemm,
+      .effects = Effects::kNone,
+      .fails_only_on_sizes = true,
   });
 }
 

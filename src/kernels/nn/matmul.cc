@@ -170,6 +170,8 @@ void add_matmul_kernels(Registry& registry) {
               b.set(arg, apply("matmul_grad", {b.grad(), b.arg(0), b.arg(1)}, {{"of_b", arg}}));
             }
           },
+      .effects = Effects::kNone,
+      .fails_only_on_sizes = true,
   });
   registry.add({
       .name = "matmul_grad",
@@ -180,6 +182,7 @@ void add_matmul_kernels(Registry& registry) {
         return {c.args[c.attrs.flag("of_b") ? 2 : 1]};
       },
       .compute = compute_matmul_grad,
+      .effects = Effects::kNone,
   });
 }
 

@@ -162,6 +162,7 @@ void add_batch_norm(Registry& registry) {
             emit_gradients(b, "batch_normalization_grad",
                            {b.grad(), b.arg(0), b.arg(1), b.arg(3), b.arg(4)}, b.attrs().all());
           },
+      .effects = Effects::kNone,
   });
   attrs.push_back(Wanted::attribute());
   registry.add({
@@ -176,6 +177,7 @@ void add_batch_norm(Registry& registry) {
             return Wanted(c.attrs, 5).types(c.args[0].dtype(), {s[1], s[2], s[2], s[3], s[4]});
           },
       .compute = on_floats(compute_batch_norm_grad<float>, compute_batch_norm_grad<double>),
+      .effects = Effects::kNone,
   });
 }
 
@@ -197,6 +199,7 @@ void add_layer_norm(Registry& registry) {
             emit_gradients(b, "layer_normalization_grad", {b.grad(), b.arg(0), b.arg(1)},
                            b.attrs().all());
           },
+      .effects = Effects::kNone,
   });
   attrs.push_back(Wanted::attribute());
   registry.add({
@@ -211,6 +214,7 @@ void add_layer_norm(Registry& registry) {
             return Wanted(c.attrs, 3).types(c.args[0].dtype(), {s[1], s[2], s[2]});
           },
       .compute = on_floats(compute_layer_norm_grad<float>, compute_layer_norm_grad<double>),
+      .effects = Effects::kNone,
   });
 }
 

@@ -130,6 +130,7 @@ void add_optimizer_kernels(Registry& registry) {
             return step_types(c.args[0].dtype(), shapes_of(c), 3);
           },
       .compute = on_floats(compute_sgd<float>, compute_sgd<double>),
+      .effects = Effects::kNone,
   });
   registry.add({
       .name = "adam_step",
@@ -153,6 +154,7 @@ void add_optimizer_kernels(Registry& registry) {
             return step_types(c.args[0].dtype(), shapes_of(c), 4);
           },
       .compute = on_floats(compute_adam<float>, compute_adam<double>),
+      .effects = Effects::kNone,
   });
   registry.add({
       .name = "clip_by_norm",
@@ -161,6 +163,7 @@ void add_optimizer_kernels(Registry& registry) {
       .args = {{"max_norm", Role::kReal}, grad, {"more", Role::kFloat, Count::kMany}},
       .infer = [](const InferContext& c) { return std::vector(c.args.begin() + 1, c.args.end()); },
       .compute = on_floats(compute_clip<float>, compute_clip<double>, 1),
+      .effects = Effects::kNone,
   });
 }
 

@@ -247,6 +247,8 @@ void add_pool(Registry& registry, const std::string& name, const char* doc, bool
             if (max) args.emplace_back(b.output());
             b.set(0, sluice::apply(name + "_grad", args, b.attrs().all()));
           },
+      .effects = Effects::kNone,
+      .fails_only_on_sizes = true,
   });
   std::vector<Arg> args{{"grad", Role::kFloat}, {"x", Role::kFloat}};
   if (max) args.push_back({"y", Role::kFloat});
@@ -260,6 +262,8 @@ void add_pool(Registry& registry, const std::string& name, const char* doc, bool
         return {c.args[1]};
       },
       .compute = compute_pool_grad,
+      .effects = Effects::kNone,
+      .fails_only_on_sizes = true,
   });
 }
 

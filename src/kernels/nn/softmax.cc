@@ -79,6 +79,8 @@ Kernel softmax_kernel(const char* name, const char* doc, bool log) {
             b.set(0, log ? b.grad() - apply("exp", {b.output()}) * sum(b.grad())
                          : b.output() * (b.grad() - sum(b.grad() * b.output())));
           },
+      .effects = Effects::kNone,
+      .fails_only_on_sizes = true,
   };
 }
 
@@ -209,6 +211,7 @@ void add_cross_entropy_kernels(Registry& registry) {
             for (int i = 0; i < b.arg_count(); ++i) args.emplace_back(b.arg(i));
             b.set(0, sluice::apply("softmax_cross_entropy_loss_grad", args, b.attrs().all()));
           },
+      .effects = Effects::kNone,
   });
   registry.add({
       .name = "softmax_cross_entropy_loss_grad",
@@ -221,6 +224,7 @@ void add_cross_entropy_kernels(Registry& registry) {
         return {c.args[1]};
       },
       .compute = on_floats(compute_cross_entropy_grad<float>, compute_cross_entropy_grad<double>),
+      .effects = Effects::kNone,
   });
 }
 
@@ -262,6 +266,8 @@ void add_softmax_kernels(Registry& registry) {
             if (b.needs(0)) b.set(0, gradient);
             if (b.needs(1)) b.set(1, -gradient);
           },
+      .effects = Effects::kNone,
+      .fails_only_on_sizes = true,
   });
 }
 

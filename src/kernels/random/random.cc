@@ -256,6 +256,7 @@ void add_random_kernels(Registry& registry) {
       .attrs = {shape, dtype, {"low", AttrKind::kFloat, 0}, {"high", AttrKind::kFloat, 1}},
       .infer = infer_uniform,
       .compute = compute_uniform,
+      .effects = Effects::kReadsRun,
   });
   registry.add({
       .name = "random_normal",
@@ -265,6 +266,7 @@ void add_random_kernels(Registry& registry) {
       .attrs = {shape, dtype, {"mean", AttrKind::kFloat, 0}, {"scale", AttrKind::kFloat, 1}},
       .infer = infer_normal,
       .compute = compute_normal,
+      .effects = Effects::kReadsRun,
   });
   registry.add({
       .name = "multinomial",
@@ -274,6 +276,7 @@ void add_random_kernels(Registry& registry) {
       .attrs = {{"sample_size", AttrKind::kInt, 1}, {"dtype", AttrKind::kDType, DType::kInt32}},
       .infer = infer_multinomial,
       .compute = compute_multinomial,
+      .effects = Effects::kReadsRun,
   });
   registry.add({
       .name = "random_permutation",
@@ -283,6 +286,7 @@ void add_random_kernels(Registry& registry) {
         return {Type(DType::kInt64, {literal_size(context, 0)})};
       },
       .compute = compute_permutation,
+      .effects = Effects::kReadsRun,
   });
   registry.add({
       .name = "dropout",
@@ -297,6 +301,7 @@ void add_random_kernels(Registry& registry) {
       // The same keys give the same mask again, so none is stored.
       .gradient =
           [](Backward& b) { b.set(0, sluice::apply("dropout", with_args({b.grad()}, b, 1))); },
+      .effects = Effects::kReadsRun,
   });
   registry.add({
       .name = "hash_bucket",
@@ -311,6 +316,7 @@ void add_random_kernels(Registry& registry) {
         return {Type(DType::kInt64, x.shape())};
       },
       .compute = compute_hash_bucket,
+      .effects = Effects::kNone,
   });
 }
 

@@ -27,6 +27,7 @@ Kernel fill_kernel() {
             context.set(0, filled(context, context.arg(0), shape_operands(context, 1)));
           },
       .gradient = [](Backward& b) { b.set(0, apply("reduce_sum", {b.grad()})); },
+      .effects = Effects::kNone,
   };
 }
 
@@ -67,6 +68,7 @@ Kernel range_kernel() {
         return {Type(context.args[0].dtype(), {-1})};
       },
       .compute = compute_range,
+      .effects = Effects::kNone,
   };
 }
 
@@ -108,6 +110,7 @@ Kernel one_hot_kernel() {
         return {Type(dtype, splice(indices, axis, axis, {literal_size(context, 1)}))};
       },
       .compute = compute_one_hot,
+      .effects = Effects::kNone,
   };
 }
 
@@ -136,6 +139,8 @@ Kernel shape_kernel() {
             const Shape sizes = selected_sizes(context.arg(0).shape(), context.attrs());
             context.set(0, Tensor({sizes.rank()}, std::vector(sizes.begin(), sizes.end())));
           },
+      .effects = Effects::kNone,
+      .fails_only_on_sizes = true,
   };
 }
 
@@ -158,6 +163,8 @@ Kernel size_kernel() {
           [](KernelContext& context) {
             context.set(0, selected_size(context.arg(0).shape(), context.attrs()));
           },
+      .effects = Effects::kNone,
+      .fails_only_on_sizes = true,
   };
 }
 
@@ -190,6 +197,8 @@ Kernel non_zero_kernel() {
         return {Type(DType::kInt64, {context.args[0].shape().rank(), -1})};
       },
       .compute = compute_non_zero,
+      .effects = Effects::kNone,
+      .fails_only_on_sizes = true,
   };
 }
 

@@ -129,6 +129,7 @@ Kernel gather_kernel(Picks picks, const char* doc) {
             b.set(0, apply(scatter_name(picks), {zeros_shaped_as(b.arg(0)), b.arg(1), b.grad()},
                            {{"axis", b.attrs().integer("axis")}, {"reduction", "add"}}));
           },
+      .effects = Effects::kNone,
   };
 }
 
@@ -222,6 +223,7 @@ Kernel scatter_kernel(Picks picks) {
       },
       .compute = [picks](KernelContext& context) { compute_scatter(context, picks); },
       .gradient = [picks](Backward& b) { scatter_gradient(b, picks); },
+      .effects = Effects::kNone,
   };
 }
 

@@ -144,6 +144,7 @@ void add_pad_kernel(Registry& registry) {
       .infer = infer_pad,
       .compute = compute_pad,
       .gradient = pad_gradient,
+      .effects = Effects::kNone,
   });
 }
 

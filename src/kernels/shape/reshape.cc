@@ -45,6 +45,8 @@ Kernel reshaping_kernel(const char* name, const char* doc, const AttrSpec& attr,
             set_reshaped(context, rule(context.arg(0).shape(), context.attrs()));
           },
       .gradient = reshape_gradient,
+      .effects = Effects::kNone,
+      .fails_only_on_sizes = true,
   };
 }
 
@@ -178,6 +180,7 @@ void add_view_kernels(Registry& registry) {
       .infer = infer_reshape,
       .compute = compute_reshape,
       .gradient = reshape_gradient,
+      .effects = Effects::kNone,
   });
   registry.add({
       .name = "reshape_like",
@@ -189,6 +192,8 @@ void add_view_kernels(Registry& registry) {
       },
       .compute = [](KernelContext& context) { set_reshaped(context, context.arg(1).shape()); },
       .gradient = reshape_gradient,
+      .effects = Effects::kNone,
+      .fails_only_on_sizes = true,
   });
   const AttrSpec axes{.name = "axes", .kind = AttrKind::kInts, .required = true};
   registry.add(reshaping_kernel(
@@ -214,6 +219,7 @@ void add_reshape_kernels(Registry& registry) {
       },
       .compute = compute_expand,
       .gradient = expand_gradient,
+      .effects = Effects::kNone,
   });
   registry.add({
       .name = "expand_like",
@@ -230,6 +236,8 @@ void add_reshape_kernels(Registry& registry) {
             set_expanded(context, context.arg(1).shape());
           },
       .gradient = expand_gradient,
+      .effects = Effects::kNone,
+      .fails_only_on_sizes = true,
   });
   registry.add({
       .name = "transpose",
@@ -241,6 +249,8 @@ void add_reshape_kernels(Registry& registry) {
       },
       .compute = compute_transpose,
       .gradient = transpose_gradient,
+      .effects = Effects::kNone,
+      .fails_only_on_sizes = true,
   });
 }
 

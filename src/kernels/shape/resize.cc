@@ -146,6 +146,7 @@ void add_resize_kernel(Registry& registry) {
                 {"arithmetic", AttrKind::kString, "paddle"}},
       .infer = infer_resize,
       .compute = compute_resize,
+      .effects = Effects::kNone,
   });
 }
 

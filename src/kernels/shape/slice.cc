@@ -118,6 +118,8 @@ void add_box_kernels(Registry& registry) {
           [](Backward& b) {
             b.set(0, sluice::apply("slice_grad", with_args({b.grad()}, b, 0), b.attrs().all()));
           },
+      .effects = Effects::kNone,
+      .fails_only_on_sizes = true,
   });
   registry.add({
       .name = "slice_grad",
@@ -135,6 +137,7 @@ void add_box_kernels(Registry& registry) {
             if (!b.needs(0)) return;
             b.set(0, sluice::apply("slice", with_args({b.grad()}, b, 2), b.attrs().all()));
           },
+      .effects = Effects::kNone,
   });
 }
 
@@ -240,6 +243,8 @@ void add_slice_kernels(Registry& registry) {
       .infer = infer_concat,
       .compute = compute_concat,
       .gradient = concat_gradient,
+      .effects = Effects::kNone,
+      .fails_only_on_sizes = true,
   });
   registry.add({
       .name = "split",
@@ -250,6 +255,7 @@ void add_slice_kernels(Registry& registry) {
       .infer = infer_split,
       .compute = compute_split,
       .gradient = split_gradient,
+      .effects = Effects::kNone,
   });
 }
 

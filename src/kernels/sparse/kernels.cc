@@ -151,6 +151,7 @@ void add_serving_kernels(Registry& registry) {
       .args = {{"keys", Role::kIntegers}, {"shards", Role::kInteger}},
       .infer = always_gives({Type::list({DType::kInt64, {-1}})}),
       .compute = partition_keys,
+      .effects = Effects::kNone,
   });
 }
 
