@@ -73,7 +73,7 @@ void clip_gradient(Backward& b) {
 }
 
 Kernel clip_kernel() {
-  return {
+  Kernel kernel{
       .name = "clip",
       .doc = "x, raised to the scalar `min` and then lowered to the scalar `max`.",
       .args = {{"x", Role::kNumber}, {"min", Role::kNumber}, {"max", Role::kNumber}},
@@ -83,17 +83,13 @@ Kernel clip_kernel() {
         }
         return {context.args[0]};
       },
-      .compute =
-          [](KernelContext& context) {
-            visit_number(context.arg(0).dtype(), [&]<class T>() {
-              map_elements(context, kDTypeOf<T>,
-                           vectorized_if<std::same_as<T, float>, &clip_loop<T>>());
-            });
-          },
       .gradient = clip_gradient,
-      .effects = Effects::kNone,
-      .fails_only_on_sizes = true,
   };
+  return with_loops(std::move(kernel), [](DType dtype, const Attrs&) {
+    return visit_number(dtype, []<class T>() {
+      return ElementLoop{vectorized_if<std::same_as<T, float>, &clip_loop<T>>(), kDTypeOf<T>};
+    });
+  });
 }
 
 }  // namespace
@@ -109,13 +105,14 @@ void add_arithmetic_kernels(Registry& registry) {
   registry.add(binary_kernel<kNumber>(
       "mul", "a * b. Integers wrap.", [](auto a, auto b) noexcept { return arithmetic::mul(a, b); },
       mul_gradient));
-  registry.add(fallible(binary_kernel<kNumber>(
+  registry.add(binary_kernel<kNumber>(
       "div", "a / b. Integers truncate, and an integer divisor of zero fails.",
       []<class T>(T a, T b) noexcept(std::floating_point<T>) { return arithmetic::div(a, b); },
-      div_gradient)));
-  registry.add(fallible(binary_kernel<kNumber>(
+      div_gradient));
+  registry.add(binary_kernel<kNumber>(
       "mod", "The remainder of a / b, with the sign of a. An integer divisor of zero fails.",
-      [](auto a, auto b) { return arithmetic::mod(a, b); }, mod_gradient)));
+      []<class T>(T a, T b) noexcept(std::floating_point<T>) { return arithmetic::mod(a, b); },
+      mod_gradient));
   registry.add(unary_kernel<kNumber>(
       "neg", "-x. Integers wrap.", [](auto x) noexcept { return arithmetic::neg(x); },
       [](Backward& b) { b.set(0, -b.grad()); }));

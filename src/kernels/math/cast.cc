@@ -14,15 +14,6 @@ struct CastTo {
   To operator()(auto x) const noexcept { return arithmetic::cast<To>(x); }
 };
 
-RowLoop cast_loop(DType from, DType to) {
-  return visit_plain(from, [&]<class From>() {
-    return visit_plain(to, [&]<class To>() -> RowLoop {
-      constexpr bool kHot = std::same_as<To, float> || std::same_as<From, float>;
-      return vectorized_if<kHot, &elementwise::loop<CastTo<To>, 0, elementwise::Stored<From>>>();
-    });
-  });
-}
-
 std::vector<Type> infer_cast(const InferContext& context) {
   const DType from = context.args[0].dtype();
   const DType to = context.attrs.dtype("to");
@@ -36,10 +27,21 @@ void compute_cast(KernelContext& context) {
   const DType from = context.arg(0).dtype();
   const DType to = context.attrs().dtype("to");
   if (from == to) return context.set(0, context.take(0));
-  map_elements(context, to, cast_loop(from, to));
+  map_elements(context, cast_loop(from, to));
 }
 
 }  // namespace
+
+ElementLoop cast_loop(DType from, DType to) {
+  if (from == DType::kString) return {.result = to};
+  const RowLoop run = visit_plain(from, [&]<class From>() {
+    return visit_plain(to, [&]<class To>() -> RowLoop {
+      constexpr bool kHot = std::same_as<To, float> || std::same_as<From, float>;
+      return vectorized_if<kHot, &elementwise::loop<CastTo<To>, 0, elementwise::Stored<From>>>();
+    });
+  });
+  return {run, to};
+}
 
 Tensor cast_tensor(KernelHost& host, Tensor tensor, DType to) {
   const DType from = tensor.dtype();
@@ -48,12 +50,12 @@ Tensor cast_tensor(KernelHost& host, Tensor tensor, DType to) {
   Value result;
   const Attrs none;
   KernelContext context(host, none, {&arg, 1}, {&result, 1});
-  map_elements(context, to, cast_loop(from, to));
+  map_elements(context, cast_loop(from, to));
   return std::move(result).tensor();
 }
 
 void add_cast_kernel(Registry& registry) {
-  registry.add({
+  Kernel kernel{
       .name = "cast",
       .doc =
           "x in the dtype `to`. To an integer, integers wrap; a float truncates and saturates, and "
@@ -64,9 +66,10 @@ void add_cast_kernel(Registry& registry) {
       .infer = infer_cast,
       .compute = compute_cast,
       .gradient = [](Backward& b) { b.set(0, cast_as(b.grad(), b.arg())); },
-      .effects = Effects::kNone,
-      .fails_only_on_sizes = true,
-  });
+  };
+  registry.add(with_loops(std::move(kernel), [](DType from, const Attrs& attrs) {
+    return cast_loop(from, attrs.dtype("to"));
+  }));
 }
 
 }  // namespace sluice

@@ -9,6 +9,8 @@
 namespace sluice {
 namespace {
 
+static_assert(ElementRow::kMaxOperands == Walk::kMaxOperands);
+
 // One call of an elementwise kernel.
 class Mapping {
  public:
@@ -103,13 +105,23 @@ Shape broadcast_arguments(const InferContext& context) {
 
 }  // namespace
 
-void map_elements(KernelContext& context, DType dtype, RowLoop loop, Coefficients coefficients) {
+bool widens_elements(const Kernel& kernel, DType dtype) {
+  const Role role = kernel.args.back().role;
+  return (role == Role::kNumber || role == Role::kFloat) && is_narrow(dtype);
+}
+
+ElementLoop element_loop(const Kernel& kernel, DType dtype, const Attrs& attrs) {
+  return kernel.elementwise->loop(widens_elements(kernel, dtype) ? computed_as(dtype) : dtype,
+                                  attrs);
+}
+
+void map_elements(KernelContext& context, const ElementLoop& loop) {
   Shape shape = context.arg(0).shape();
   for (int i = 1; i < context.arg_count(); ++i) {
     const Shape& other = context.arg(i).shape();
     if (other.rank() > 0) shape = broadcast(shape, other);
   }
-  Tensor result = context.reuse_or_allocate(dtype, shape);
+  Tensor result = context.reuse_or_allocate(loop.result, shape);
   const int64_t count = result.count();
   bool flat = true;
   unsigned repeated = 0;
@@ -119,7 +131,7 @@ void map_elements(KernelContext& context, DType dtype, RowLoop loop, Coefficient
     flat = flat && own == 1;
     repeated |= 1U << i;
   }
-  const Mapping mapping(context, result, loop, coefficients);
+  const Mapping mapping(context, result, loop.run, loop.coefficients);
   if (flat) {
     for_ranges(context.host(), count, 1,
                [&](int64_t first, int64_t last) { mapping.run_flat(first, last, repeated); });
@@ -137,27 +149,39 @@ std::vector<Type> infer_predicate(const InferContext& context) {
   return {Type(DType::kBool, broadcast_arguments(context))};
 }
 
+Kernel with_loops(Kernel kernel, std::function<ElementLoop(DType, const Attrs&)> loop) {
+  kernel.elementwise = std::make_shared<detail::Elementwise>(detail::Elementwise{std::move(loop)});
+  if (!kernel.compute) {
+    kernel.compute = [elementwise = kernel.elementwise](KernelContext& context) {
+      const DType dtype = context.arg(context.arg_count() - 1).dtype();
+      map_elements(context, elementwise->loop(dtype, context.attrs()));
+    };
+  }
+  kernel.effects = Effects::kNone;
+  kernel.fails_only_on_sizes = true;
+  return kernel;
+}
+
 Kernel elementwise_kernel(const char* name, const char* doc, Role role, int arity,
                           const RowLoops& loops, bool gives_bool, GradientRule gradient) {
   const std::vector<Arg> unary{{"x", role}}, binary{{"a", role}, {"b", role}};
-  return {
-      .name = name,
-      .doc = doc,
-      .args = arity == 1 ? unary : binary,
-      .infer = gives_bool ? infer_predicate : infer_broadcast,
-      .compute =
-          [loops, gives_bool](KernelContext& context) {
-            const Attrs& attrs = context.attrs();
-            Coefficients coefficients;
-            if (attrs.has("alpha")) coefficients.alpha = attrs.real("alpha");
-            if (attrs.has("beta")) coefficients.beta = attrs.real("beta");
-            const DType dtype = context.arg(0).dtype();
-            map_elements(context, gives_bool ? DType::kBool : dtype, loops[dtype], coefficients);
-          },
-      .gradient = gradient,
-      .effects = Effects::kNone,
-      .fails_only_on_sizes = true,
-  };
+  Kernel kernel = with_loops(
+      {
+          .name = name,
+          .doc = doc,
+          .args = arity == 1 ? unary : binary,
+          .infer = gives_bool ? infer_predicate : infer_broadcast,
+          .gradient = gradient,
+      },
+      [loops](DType dtype, const Attrs& attrs) {
+        ElementLoop loop = loops[dtype];
+        if (attrs.has("alpha")) loop.coefficients.alpha = attrs.real("alpha");
+        if (attrs.has("beta")) loop.coefficients.beta = attrs.real("beta");
+        return loop;
+      });
+  kernel.fails_only_on_sizes =
+      std::ranges::none_of(kDTypes, [&](DType dtype) { return loops[dtype].may_throw; });
+  return kernel;
 }
 
 }  // namespace sluice

@@ -8,32 +8,18 @@
 #include <utility>
 
 #include "kernels/context.h"
+#include "kernels/math/element_loop.h"
 #include "kernels/math/vectorize.h"
 #include "kernels/shape/walk.h"
 #include "tensor/dtype.h"
 
 namespace sluice {
 
-// The attributes of an activation, such as the slope of leaky_relu.
-struct Coefficients {
-  double alpha = 0;
-  double beta = 0;
-};
+// Sets the kernel's result by running `loop` over all its arguments, broadcast.
+void map_elements(KernelContext& context, const ElementLoop& loop);
 
-// A stretch of the result, and the operands' elements for it. `out` may be one of `in`.
-struct ElementRow {
-  void* out;
-  std::array<const void*, Walk::kMaxOperands> in;
-  unsigned repeated;  // Bit i: operand i has one element for the whole row. Never all of them.
-  int64_t count;
-  Coefficients coefficients;
-};
-
-using RowLoop = void (*)(const ElementRow&);
-
-// Sets the kernel's result, of this dtype, by running `loop` over all its arguments, broadcast.
-void map_elements(KernelContext& context, DType dtype, RowLoop loop,
-                  Coefficients coefficients = {});
+// Completes a kernel with its traits and, unless it has one, its computation.
+Kernel with_loops(Kernel kernel, std::function<ElementLoop(DType, const Attrs&)> loop);
 
 // The shape to which all arguments broadcast, with the last argument's dtype or with BOOL.
 std::vector<Type> infer_broadcast(const InferContext& context);
@@ -90,20 +76,21 @@ void loop(const ElementRow& row) {
 
 // The loop that applies `Op` to operands of these types. It is vectorized if `Op` is noexcept.
 template <class Op, class... In>
-RowLoop row_loop() {
-  constexpr bool kHot =
-      (std::is_same_v<In, float> || ...) && std::is_nothrow_invocable_v<Op, In...>;
-  return vectorized_if<kHot, &elementwise::loop<Op, 0, elementwise::Stored<In>...>>();
+ElementLoop row_loop() {
+  constexpr bool kMayThrow = !std::is_nothrow_invocable_v<Op, In...>;
+  constexpr bool kHot = (std::is_same_v<In, float> || ...) && !kMayThrow;
+  return {vectorized_if<kHot, &elementwise::loop<Op, 0, elementwise::Stored<In>...>>(),
+          kDTypeOf<std::invoke_result_t<Op, In...>>, kMayThrow};
 }
 
 // A loop for each dtype that a kernel takes.
 class RowLoops {
  public:
-  RowLoop& operator[](DType dtype) { return loops_[index_of(dtype)]; }
-  RowLoop operator[](DType dtype) const { return loops_[index_of(dtype)]; }
+  ElementLoop& operator[](DType dtype) { return loops_[index_of(dtype)]; }
+  const ElementLoop& operator[](DType dtype) const { return loops_[index_of(dtype)]; }
 
  private:
-  std::array<RowLoop, kDTypes.size()> loops_{};
+  std::array<ElementLoop, kDTypes.size()> loops_{};
 };
 
 // Whether a kernel's computation can meet the dtype in an argument with this role.
@@ -148,12 +135,6 @@ template <Role kRole, class Op>
 Kernel binary_kernel(const char* name, const char* doc, Op op, GradientRule gradient = nullptr) {
   return elementwise_kernel(name, doc, kRole, 2, row_loops<kRole, 2>(op),
                             std::is_same_v<std::invoke_result_t<Op, float, float>, bool>, gradient);
-}
-
-// For an elementwise kernel that refuses some elements, as integer division does.
-inline Kernel fallible(Kernel kernel) {
-  kernel.fails_only_on_sizes = false;
-  return kernel;
 }
 
 }  // namespace sluice

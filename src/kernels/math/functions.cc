@@ -71,10 +71,10 @@ void add_exponential_kernels(Registry& registry) {
   registry.add(unary_kernel<Role::kFloat>(
       "reciprocal", "1 / x.", [](auto x) noexcept { return 1 / x; },
       [](Backward& b) { chain(b, -(b.output() * b.output())); }));
-  registry.add(fallible(binary_kernel<Role::kNumber>(
+  registry.add(binary_kernel<Role::kNumber>(
       "pow", "a to the power b. Integers wrap, and a negative integer exponent fails.",
       []<class T>(T a, T b) noexcept(std::floating_point<T>) { return power(a, b); },
-      pow_gradient)));
+      pow_gradient));
   registry.add(unary_kernel<Role::kFloat>(
       "sin", "The sine of x radians.", [](auto x) noexcept { return std::sin(x); },
       [](Backward& b) { chain(b, apply("cos", {b.arg()})); }));
@@ -207,7 +207,7 @@ Kernel gelu_kernel() {
     const T cubic = x + static_cast<T>(kGeluCubic) * x * x * x;
     return x / 2 * (1 + std::tanh(static_cast<T>(kGeluScale) * cubic));
   });
-  return {
+  Kernel kernel{
       .name = "gelu",
       .doc =
           "x times the normal distribution's probability of less than x. `approximate` is "
@@ -219,16 +219,11 @@ Kernel gelu_kernel() {
             approximates_gelu(context.attrs);
             return context.args;
           },
-      .compute =
-          [exact, approximate](KernelContext& context) {
-            const DType dtype = context.arg(0).dtype();
-            map_elements(context, dtype,
-                         (approximates_gelu(context.attrs()) ? approximate : exact)[dtype]);
-          },
       .gradient = gelu_gradient,
-      .effects = Effects::kNone,
-      .fails_only_on_sizes = true,
   };
+  return with_loops(std::move(kernel), [exact, approximate](DType dtype, const Attrs& attrs) {
+    return (approximates_gelu(attrs) ? approximate : exact)[dtype];
+  });
 }
 
 void add_smooth_activation_kernels(Registry& registry) {

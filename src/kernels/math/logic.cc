@@ -17,25 +17,20 @@ struct Choose {
 };
 
 Kernel where_kernel() {
-  return {
+  Kernel kernel{
       .name = "where",
       .doc = "a where the condition is true, and b elsewhere. All three broadcast.",
       .args = {{"condition", Role::kBool}, {"a", Role::kAny}, {"b", Role::kAny}},
       .infer = infer_broadcast,
-      .compute =
-          [](KernelContext& context) {
-            visit_any(context.arg(1).dtype(), [&]<class T>() {
-              map_elements(context, kDTypeOf<T>, row_loop<Choose, bool, T, T>());
-            });
-          },
       .gradient =
           [](Backward& b) {
             set_unbroadcast(b, 1, [&] { return apply("where", {b.arg(0), b.grad(), 0}); });
             set_unbroadcast(b, 2, [&] { return apply("where", {b.arg(0), 0, b.grad()}); });
           },
-      .effects = Effects::kNone,
-      .fails_only_on_sizes = true,
   };
+  return with_loops(std::move(kernel), [](DType dtype, const Attrs&) {
+    return visit_any(dtype, []<class T>() { return row_loop<Choose, bool, T, T>(); });
+  });
 }
 
 }  // namespace

@@ -1,0 +1,53 @@
+// The arithmetic of an elementwise kernel, as a loop over a stretch of elements. The kernel's own
+// computation and every fused one run the same loop.
+#pragma once
+
+#include <array>
+#include <functional>
+
+#include "kernels/kernel.h"
+
+namespace sluice {
+
+// The attributes of an activation, such as the slope of leaky_relu.
+struct Coefficients {
+  double alpha = 0;
+  double beta = 0;
+};
+
+// A stretch of the result, and the operands' elements for it. `out` may be one of `in`.
+struct ElementRow {
+  static constexpr int kMaxOperands = 3;
+
+  void* out;
+  std::array<const void*, kMaxOperands> in;
+  unsigned repeated;  // Bit i: operand i has one element for the whole row. Never all of them.
+  int64_t count;
+  Coefficients coefficients;
+};
+
+using RowLoop = void (*)(const ElementRow&);
+
+struct ElementLoop {
+  RowLoop run = nullptr;
+  DType result = DType::kBool;
+  bool may_throw = false;  // For some elements, as an integer division does.
+  Coefficients coefficients;
+};
+
+struct detail::Elementwise {
+  // For a call whose last argument has this dtype, once widened: see widened.h.
+  std::function<ElementLoop(DType, const Attrs&)> loop;
+};
+
+// The rest take a kernel that has `elementwise`, and the dtype of a call's last argument.
+
+// Whether it computes in another dtype than that, and rounds its result back.
+bool widens_elements(const Kernel& kernel, DType dtype);
+ElementLoop element_loop(const Kernel& kernel, DType dtype, const Attrs& attrs);
+// Whether the call can fail even though its arguments' shapes broadcast.
+inline bool may_refuse_elements(const Kernel& kernel, DType dtype, const Attrs& attrs) {
+  return element_loop(kernel, dtype, attrs).may_throw;
+}
+
+}  // namespace sluice
