@@ -29,6 +29,12 @@ void expect_shape(std::string_view name, const Shape& actual, const Shape& expec
   }
 }
 
+DType fusable_float(const InferContext& context) {
+  const DType dtype = context.args[0].dtype();
+  if (is_narrow(dtype)) fail("{} is not fused", to_string(dtype));
+  return dtype;
+}
+
 std::function<void(KernelContext&)> on_floats(Compute float32, Compute float64, int arg) {
   return [=](KernelContext& c) { (c.arg(arg).dtype() == DType::kFloat32 ? float32 : float64)(c); };
 }
@@ -55,7 +61,7 @@ Tensor before_relu(KernelContext& context, int grad, int y) {
     T* to = writable_elements<T>(masked);
     for_each_index<T>(context.host(), given.count(), 1, [=](int64_t i) {
       const T value = from[i];
-      to[i] = result[i] <= 0 ? 0 : value;
+      to[i] = result[i] > 0 ? value : 0;
     });
   });
   return masked;

@@ -24,6 +24,10 @@ std::vector<Shape> shapes_of(const KernelContext& context);
 // Throws unless the shapes are equal wherever both are known.
 void expect_shape(std::string_view name, const Shape& actual, const Shape& expected);
 
+// The dtype of a fused kernel's first argument. Throws if it is narrow: the ops that the kernel
+// stands for would each round their result.
+DType fusable_float(const InferContext& context);
+
 // Computes with one function or the other, by the dtype of the argument `arg`.
 using Compute = void (*)(KernelContext&);
 std::function<void(KernelContext&)> on_floats(Compute float32, Compute float64, int arg = 0);
@@ -40,7 +44,7 @@ AttrSpec activation_attribute();
 Activation activation_of(const Attrs& attrs);
 // For kernels that take no other activation.
 bool fuses_relu(const Attrs& attrs);
-// Takes the gradient of a ReLU's result `y`, and returns that of its argument.
+// Takes the gradient of a ReLU's result `y`, and returns that of its argument, as relu_grad does.
 Tensor before_relu(KernelContext& context, int grad, int y);
 
 // A gradient kernel has the attribute "of": the indices, ascending, of the forward kernel's

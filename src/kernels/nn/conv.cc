@@ -125,10 +125,7 @@ void differentiate_hard_swish_conv(Backward& b) {
 
 void add_conv(Registry& registry, const std::string& name, const char* doc, bool pooled) {
   const Arg x{"x", Role::kFloat}, w{"w", Role::kFloat};
-  std::vector<AttrSpec> attrs = window_attributes();
-  attrs.insert(
-      attrs.end(),
-      {{"group", AttrKind::kInt, 1}, {"out_layout", AttrKind::kString}, activation_attribute()});
+  std::vector<AttrSpec> attrs = conv_attributes();
   registry.add({
       .name = name,
       .doc = doc,
@@ -179,6 +176,14 @@ void add_conv(Registry& registry, const std::string& name, const char* doc, bool
 }
 
 }  // namespace
+
+std::vector<AttrSpec> conv_attributes() {
+  std::vector<AttrSpec> attrs = window_attributes();
+  attrs.insert(
+      attrs.end(),
+      {{"group", AttrKind::kInt, 1}, {"out_layout", AttrKind::kString}, activation_attribute()});
+  return attrs;
+}
 
 void add_conv_kernels(Registry& registry) {
   add_conv(registry, "conv",

@@ -2,6 +2,7 @@
 #include <vector>
 
 #include "kernels/nn/conv_plan.h"
+#include "kernels/nn/fused.h"
 
 namespace sluice::dense {
 namespace {
@@ -41,8 +42,10 @@ void convolve_and_pool(KernelContext& c, const Convolution& conv, const T* bias,
   c.set(1, std::move(corners));
 }
 
+// `addend` is null, or laid out as the result is.
 template <class T>
-void convolve_plainly(KernelContext& c, const Convolution& conv, const T* bias, T* result) {
+void convolve_plainly(KernelContext& c, const Convolution& conv, const T* bias, const T* addend,
+                      T* result) {
   Chunks chunks(conv);
   chunks.cut_into_bands();
   const int64_t filters = conv.y.channels;
@@ -50,7 +53,8 @@ void convolve_plainly(KernelContext& c, const Convolution& conv, const T* bias, 
   if constexpr (std::same_as<T, float>) {
     if (conv.groups == filters && conv.groups == conv.x.channels && conv.x.channels_last &&
         conv.result.channels_last) {
-      return convolve_depthwise(c.host(), conv, elements<T>(c.arg(0)), c.arg(1), bias, result);
+      return convolve_depthwise(c.host(), conv, elements<T>(c.arg(0)), c.arg(1), bias, addend,
+                                result);
     }
     method = tiled_forward(c.host(), chunks.size, c.arg(1), bias);
   }
@@ -64,28 +68,72 @@ void convolve_plainly(KernelContext& c, const Convolution& conv, const T* bias, 
       method->run(input.load(chunk), y, workspace);
       if (!method->finishes())
         finish_rows(y, chunks.y_count / filters, filters, filters, bias, false);
-      activate(y, chunks.y_count, conv.activation);
-      if (in_place) continue;
       Staging band = chunks.output;
       band.top = -chunks.first_row(chunk);
-      band.copy<false>(y, result + chunk / chunks.bands * chunks.result_step);
+      const int64_t images = chunk / chunks.bands * chunks.result_step;
+      if (addend != nullptr && chunks.writes_in_place) {
+        add_rows(addend + chunk * chunks.y_count, 1, chunks.y_count, y);
+      } else if (addend != nullptr) {
+        T* staged = scratch<StagedResult, T>(workspace, chunks.y_count);
+        band.copy<true>(addend + images, staged);
+        add_rows(staged, 1, chunks.y_count, y);
+      }
+      activate(y, chunks.y_count, conv.activation);
+      if (!in_place) band.copy<false>(y, result + images);
     }
   };
   chunks.run(c.host(), chunks.pieces(32), piece);
+}
+
+// Either of `bias` and `addend` may be null.
+void set_convolved(KernelContext& c, const Convolution& conv, bool pooled, const Tensor* bias,
+                   const Tensor* addend) {
+  Tensor result = c.allocate(c.arg(0).dtype(), conv.result.shape());
+  visit_float(result.dtype(), [&]<class T>() {
+    const std::vector<T> zeros(bias != nullptr ? 0 : conv.y.channels);
+    const T* shifts = bias != nullptr ? elements<T>(*bias) : zeros.data();
+    T* out = writable_elements<T>(result);
+    if (pooled) return convolve_and_pool(c, conv, shifts, out);
+    convolve_plainly(c, conv, shifts, addend != nullptr ? elements<T>(*addend) : nullptr, out);
+  });
+  c.set(0, std::move(result));
+}
+
+// Of x, w, perhaps the bias, and the addend.
+Convolution checked_with_addend(Shapes args, const Attrs& attrs) {
+  const Convolution conv(args.first(args.size() - 1), attrs, false);
+  expect_shape("the addend", args.back(), conv.result.shape());
+  return conv;
 }
 
 }  // namespace
 
 void convolve(KernelContext& c, bool pooled) {
   const Convolution conv(shapes_of(c), c.attrs(), pooled);
-  Tensor result = c.allocate(c.arg(0).dtype(), conv.result.shape());
-  visit_float(result.dtype(), [&]<class T>() {
-    const std::vector<T> zeros(c.arg_count() > 2 ? 0 : conv.y.channels);
-    const T* bias = c.arg_count() > 2 ? elements<T>(c.arg(2)) : zeros.data();
-    (pooled ? convolve_and_pool<T> : convolve_plainly<T>)(c, conv, bias,
-                                                          writable_elements<T>(result));
+  set_convolved(c, conv, pooled, c.arg_count() > 2 ? &c.arg(2) : nullptr, nullptr);
+}
+
+std::shared_ptr<const Kernel> conv_add_kernel() {
+  static const auto kKernel = std::make_shared<const Kernel>(Kernel{
+      .name = "conv_add",
+      .args = {{"x", Role::kFloat},
+               {"w", Role::kFloat},
+               {"bias", Role::kFloat, Count::kOptional},
+               {"addend", Role::kFloat}},
+      .attrs = conv_attributes(),
+      .infer = [](const InferContext& c) -> std::vector<Type> {
+        return {{fusable_float(c), checked_with_addend(shapes_of(c), c.attrs).result.shape()}};
+      },
+      .compute =
+          [](KernelContext& c) {
+            const Convolution conv = checked_with_addend(shapes_of(c), c.attrs());
+            const int last = c.arg_count() - 1;
+            set_convolved(c, conv, false, last > 2 ? &c.arg(2) : nullptr, &c.arg(last));
+          },
+      .effects = Effects::kNone,
+      .fails_only_on_sizes = true,
   });
-  c.set(0, std::move(result));
+  return kKernel;
 }
 
 }  // namespace sluice::dense

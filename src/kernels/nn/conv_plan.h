@@ -168,11 +168,15 @@ class PaddedInput {
   T* padded_ = nullptr;
 };
 
+// Those of conv and conv_max_pool.
+std::vector<AttrSpec> conv_attributes();
+
 // The kernels conv and conv_max_pool.
 void convolve(KernelContext& c, bool pooled);
 
 // For a filter on each channel, with the channels last in x and y. It needs no padded copy.
+// `addend` may be null.
 void convolve_depthwise(KernelHost& host, const Convolution& conv, const float* x, const Tensor& w,
-                        const float* bias, float* y);
+                        const float* bias, const float* addend, float* y);
 
 }  // namespace sluice::dense

@@ -212,7 +212,7 @@ std::unique_ptr<ConvForward<float>> tiled_forward(KernelHost& host, const ConvSi
 }
 
 void convolve_depthwise(KernelHost& host, const Convolution& conv, const float* x, const Tensor& w,
-                        const float* bias, float* y) {
+                        const float* bias, const float* addend, float* y) {
   const FilterVectors vectors(conv.y.channels, 1);
   const Tensor packed = vectors.pack(host, w);
   const Slide &down = conv.slides[0], &across = conv.slides[1];
@@ -226,6 +226,7 @@ void convolve_depthwise(KernelHost& host, const Convolution& conv, const float* 
       vectors.run(DepthwiseRow{vectors, down, across, InnerTaps(down, conv.x.height, row % height),
                                conv.x.width, elements<float>(packed), bias,
                                x + row / height * conv.x.image_size(), out});
+      if (addend != nullptr) add_rows(addend + row * row_size, 1, row_size, out);
       activate(out, row_size, conv.activation);
     }
   });

@@ -1,5 +1,6 @@
 // FLOAT32 takes oneDNN, vector loops and many pieces. FLOAT64, which the tests against PyTorch and
 // finite differences vouch for, is the model that it must agree with.
+#include "kernels/nn/fused.h"
 #include "support/kernel_call.h"
 #include "support/near.h"
 
@@ -118,6 +119,36 @@ TEST_F(FastPathTest, TilesCoverEveryWidthOfFiltersAndPixels) {
     const Tensor x = any({pick({1, 2}), 3, pick({5, 9, 21}), groups * channels});
     expect_agreement("conv", {x, any({filters, channels, taps, taps}), any({filters})}, attributes,
                      1e-6);
+  }
+}
+
+TEST_F(FastPathTest, AnAddendJoinsAConvolutionBeforeItsActivation) {
+  const auto conv_add = [&](std::vector<Value> args, const Attrs& attrs) {
+    Value out;
+    KernelContext context(host_, attrs, args, {&out, 1});
+    dense::conv_add_kernel()->compute(context);
+    return out.tensor();
+  };
+  for (int turn = 0; turn < 60; ++turn) {
+    SCOPED_TRACE(turn);
+    const int64_t channels = pick({1, 8, 32}), groups = pick({1, channels}), taps = pick({1, 3});
+    const int64_t images = pick({1, 4}), side = pick({6, 48});
+    const bool last = pick({0, 1}) == 1;
+    Attributes attributes{{"group", groups},
+                          {"auto_pad", "SAME_UPPER"},
+                          {"activation", "none"},
+                          {"layout", last ? "NHWC" : "NCHW"},
+                          {"out_layout", pick({0, 1}) == 1 ? "NHWC" : "NCHW"}};
+    std::vector<Value> args{
+        any(last ? Shape{images, side, side, channels} : Shape{images, channels, side, side}),
+        any({channels, channels / groups, taps, taps})};
+    if (turn % 2 == 0) args.emplace_back(any({channels}));
+    const Tensor plain = call("conv", args, attributes), addend = any(plain.shape());
+    attributes["activation"] = "relu";
+    args.emplace_back(addend);
+    EXPECT_EQ(conv_add(args, Attrs(attributes)), call("relu", {call("add", {plain, addend})}));
+    args.back() = any({1, 1, 1, 1});
+    EXPECT_THROW(conv_add(args, Attrs(attributes)), Error);
   }
 }
 
