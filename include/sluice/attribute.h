@@ -6,7 +6,10 @@
 #include <initializer_list>
 #include <map>
 #include <optional>
+#include <span>
 #include <string>
+#include <string_view>
+#include <utility>
 #include <vector>
 
 #include "sluice/type.h"
@@ -36,6 +39,29 @@ struct Attribute {
 };
 
 using Attributes = std::map<std::string, Attribute, std::less<>>;
+
+/// An op's attributes, checked against those that its kernel takes and with the fallbacks filled
+/// in. Reading one that is absent or of another kind throws Error, except that a list reads as
+/// empty.
+class Attrs {
+ public:
+  Attrs() = default;
+  explicit Attrs(Attributes values) : values_(std::move(values)) {}
+
+  bool has(std::string_view name) const { return values_.contains(name); }
+  int64_t integer(std::string_view name) const;
+  bool flag(std::string_view name) const { return integer(name) != 0; }
+  double real(std::string_view name) const;
+  const std::string& text(std::string_view name) const;
+  DType dtype(std::string_view name) const;
+  std::span<const int64_t> integers(std::string_view name) const;
+  std::span<const double> reals(std::string_view name) const;
+  std::span<const std::string> texts(std::string_view name) const;
+  const Attributes& all() const { return values_; }
+
+ private:
+  Attributes values_;
+};
 
 }  // namespace sluice
 #pragma GCC visibility pop

@@ -10,28 +10,13 @@
 #include <vector>
 
 #include "sluice/detail/user_function.h"
+#include "sluice/gradient.h"
+#include "sluice/kernel.h"
 #include "sluice/tensor.h"
 #include "sluice/var.h"
 
 #pragma GCC visibility push(default)
 namespace sluice {
-
-/// One use of a user's kernel, as differentiation meets it while a program is being built.
-class Gradient {
- public:
-  /// The values as they were when the kernel ran.
-  virtual Var arg(int index = 0) = 0;
-  virtual Var result(int index = 0) = 0;
-  /// The gradient of the loss with respect to a result.
-  virtual Var grad(int result = 0) = 0;
-  /// Whether anything wants this argument's gradient. Setting one that nothing wants is harmless.
-  virtual bool needs(int arg) const = 0;
-  /// `gradient` has the argument's dtype and shape. An argument that is never set gets none.
-  virtual void set(int arg, Var gradient) = 0;
-
- protected:
-  ~Gradient() = default;
-};
 
 /// The type of a result that has the shape of an argument, and its dtype unless `dtype` is set.
 struct Like {
@@ -49,6 +34,7 @@ struct KernelOptions {
   /// Runs on an ordinary thread instead of a worker: for a function that waits, or calls a library
   /// that keeps thread-local state.
   bool blocking = false;
+  Effects effects = Effects::kAny;
 };
 
 /// How to take a resource apart and put it together again. Set both or neither.
@@ -60,11 +46,16 @@ struct ResourceOptions {
 
 /// The user's own kernels, for a Builder or Program::with_kernels(). Copies are cheap, and adding
 /// to one changes no other, nor any program that has it already. Plans are cached per set, so make
-/// the set once. Adding throws InvalidInput, and adds nothing, if the name is taken or the options
-/// do not fit the function.
+/// the set once. Adding throws InvalidInput, and adds nothing, if the name is taken, the descriptor
+/// contradicts itself, or the options do not fit the function.
 class Kernels {
  public:
-  /// Makes a function or a non-generic lambda a kernel:
+  /// Adds a kernel that is described as the built-in ones are. Its results may be tensors, lists of
+  /// tensors and resources. Each call stays on one thread. Whatever its functions throw becomes an
+  /// Error, and a result that is not of the inferred type fails the run.
+  Kernels& add(Kernel kernel);
+
+  /// The short form, which makes a function or a non-generic lambda a kernel:
   ///
   ///     kernels.add("shout", [](const std::string& text) { return text + "!"; });
   ///
@@ -85,13 +76,13 @@ class Kernels {
   /// so it needs no lock. Without `options`, a run that holds one cannot be saved.
   template <class T>
   Kernels& add_resource(const std::string& kind, const ResourceOptions<T>& options = {}) {
-    detail::UserResourceKind erased{.name = kind, .restore = options.restore};
+    detail::UserResourceKind erased{.name = kind, .type = &typeid(T), .restore = options.restore};
     if (options.save) {
       erased.save = [save = options.save](const void* state) {
         return save(*static_cast<const T*>(state));
       };
     }
-    return add_kind(typeid(T), std::move(erased));
+    return add_kind(std::move(erased));
   }
 
   /// Adds the kernels of a shared library that uses SLUICE_PLUGIN. This runs the library's code,
@@ -103,7 +94,7 @@ class Kernels {
   friend struct detail::KernelsBody;
   Kernels& add_function(const std::string& name, detail::UserFunction function,
                         const KernelOptions& options);
-  Kernels& add_kind(std::type_index type, detail::UserResourceKind kind);
+  Kernels& add_kind(detail::UserResourceKind kind);
 
   std::shared_ptr<const detail::KernelsBody> body_;
 };

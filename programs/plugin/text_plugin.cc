@@ -11,10 +11,12 @@
 
 namespace {
 
-sluice::Tensor split_words(const std::string& text) {
-  std::istringstream stream(text);
-  const std::vector<std::string> words(std::istream_iterator<std::string>(stream), {});
-  return {{std::ssize(words)}, words};
+void split_words(sluice::KernelContext& call) {
+  std::istringstream stream(call.text(0));
+  std::vector<std::string> words(std::istream_iterator<std::string>(stream), {});
+  const int64_t shortest = call.attrs().integer("shortest");
+  std::erase_if(words, [&](const std::string& word) { return std::ssize(word) < shortest; });
+  call.set(0, sluice::Tensor({std::ssize(words)}, words));
 }
 
 struct Vocabulary {
@@ -34,7 +36,18 @@ sluice::Tensor word_ids(Vocabulary& vocabulary, const sluice::Tensor& words) {
 
 SLUICE_PLUGIN(kernels) {
   using sluice::DType;
-  kernels.add("split_words", split_words, {.results = {sluice::Type(DType::kString, {-1})}});
+  kernels.add({
+      .name = "split_words",
+      .doc = "The words of the text that have at least `shortest` letters.",
+      .args = {{"text", sluice::Role::kText}},
+      .attrs = {{"shortest", sluice::AttrKind::kInt, 1}},
+      .infer =
+          [](const sluice::InferContext&) {
+            return std::vector{sluice::Type(DType::kString, {-1})};
+          },
+      .compute = split_words,
+      .effects = sluice::Effects::kNone,
+  });
   kernels.add_resource<Vocabulary>("vocabulary");
   kernels.add("new_vocabulary", [] { return Vocabulary(); });
   kernels.add("word_ids", word_ids, {.results = {sluice::Like{1, DType::kInt64}}});

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/text.h"
 #include "tensor/dtype.h"
 
 namespace sluice {
@@ -26,19 +27,34 @@ int64_t expected_text_bytes(std::span<const Value> args, int64_t count) {
       std::min(bytes / std::max(strings, 1.0) * static_cast<double>(count), 1e18));
 }
 
+inline Tensor pooled_result(KernelHost& host, std::span<const Value> args, DType dtype,
+                            const Shape& shape) {
+  Tensor tensor = uninitialized(dtype, shape, host.pool());
+  if (dtype == DType::kString) charge_text(tensor, expected_text_bytes(args, tensor.count()));
+  host.charge(Access::body(tensor).count);
+  return tensor;
+}
+
 }  // namespace
 
 int64_t KernelContext::integer(int arg) const {
   const Tensor& tensor = this->arg(arg);
   const detail::TensorBody& body = Access::body(tensor);
   if (body.dtype == DType::kInt64 && body.count == 1) return *elements<int64_t>(tensor);
-  return visit_integer(tensor.dtype(), [&]<class T>() -> int64_t { return tensor.item<T>(); });
+  return visit_if<is_integer>(tensor.dtype(),
+                              [&]<class T>() -> int64_t { return tensor.item<T>(); });
 }
 
 double KernelContext::real(int arg) const {
   const Tensor& tensor = this->arg(arg);
-  return visit_number(tensor.dtype(),
-                      [&]<class T>() { return static_cast<double>(tensor.item<T>()); });
+  return visit_if<is_number>(tensor.dtype(),
+                             [&]<class T>() { return static_cast<double>(tensor.item<T>()); });
+}
+
+const std::string& KernelContext::text(int arg) const {
+  const std::span<const std::string> texts = this->arg(arg).values<std::string>();
+  if (texts.size() != 1) fail("argument {} has {}, not one", arg, counted(texts.size(), "string"));
+  return texts[0];
 }
 
 Tensor KernelContext::take_writable(int arg) {
@@ -49,13 +65,13 @@ Tensor KernelContext::take_writable(int arg) {
 }
 
 Tensor KernelContext::allocate(DType dtype, const Shape& shape) {
-  Tensor tensor = uninitialized(dtype, shape, host_.pool());
-  if (dtype == DType::kString) charge_text(tensor, expected_text_bytes(args_, tensor.count()));
-  host_.charge(Access::body(tensor).count);
-  return tensor;
+  return pooled_result(host_, args_, dtype, shape);
 }
 
-Tensor KernelContext::reuse_or_allocate(DType dtype, const Shape& shape) {
+uint64_t KernelContext::seed() const { return host_.seed(); }
+bool KernelContext::stopping() const { return host_.stopping(); }
+
+Tensor detail::KernelFrame::reuse_or_allocate(DType dtype, const Shape& shape) {
   const Tensor* shared = nullptr;
   for (const Value& value : args_) {
     if (value.kind() != Type::Kind::kTensor || !value.has_value()) continue;
@@ -66,14 +82,19 @@ Tensor KernelContext::reuse_or_allocate(DType dtype, const Shape& shape) {
     if (shared == nullptr || body.shared_by_send) shared = &tensor;
   }
   if (shared != nullptr) host_.cannot_reuse(*shared);
-  return allocate(dtype, shape);
+  return pooled_result(host_, args_, dtype, shape);
 }
 
-Resource& KernelContext::live_resource(int arg) const {
-  if (!args_[arg].has_value()) {
+Object& detail::KernelFrame::live_resource(int arg) const {
+  const Value& value = argument(arg);
+  if (!value.has_value()) {
     fail("the resource holds nothing: it came from a closed channel or a kernel that failed");
   }
-  return static_cast<Resource&>(*Access::object(args_[arg]));
+  return *Access::object(value);
+}
+
+void detail::KernelFrame::refuse_index(int index, size_t count, const char* noun) {
+  fail("it asks for {} {}, but the call has {}", noun, index, counted(count, noun));
 }
 
 }  // namespace sluice

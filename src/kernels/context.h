@@ -1,4 +1,4 @@
-// What a running kernel sees.
+// What a built-in kernel sees of its run, beyond the public KernelContext.
 #pragma once
 
 #include <memory>
@@ -30,7 +30,7 @@ class Workspace {
 };
 
 // The run that a kernel is part of.
-class KernelHost {
+class detail::KernelHost {
  public:
   using Piece = FunctionRef<void(int64_t piece, Workspace& workspace)>;
 
@@ -70,50 +70,6 @@ class KernelHost {
   ~KernelHost() = default;
 };
 
-// The kernel owns its arguments. One that the block will not read again arrives as the only
-// reference to its buffer, so the kernel may write its result there.
-class KernelContext {
- public:
-  KernelContext(KernelHost& host, const Attrs& attrs, std::span<Value> args, std::span<Value> out)
-      : host_(host), attrs_(attrs), args_(args), out_(out) {}
-
-  KernelHost& host() const { return host_; }
-  const Attrs& attrs() const { return attrs_; }
-  int arg_count() const { return static_cast<int>(args_.size()); }
-  int out_count() const { return static_cast<int>(out_.size()); }
-
-  const Value& value(int arg) const { return args_[arg]; }
-  const Tensor& arg(int arg) const { return args_[arg].tensor(); }
-  // The only element of an integer, number or STRING tensor.
-  int64_t integer(int arg) const;
-  double real(int arg) const;
-  const std::string& text(int arg) const { return this->arg(arg).values<std::string>()[0]; }
-  // Throws if it is the zero that a closed channel or a failed kernel leaves.
-  template <class T>
-  T& resource(int arg) const {
-    return static_cast<T&>(live_resource(arg));
-  }
-
-  // Moves the argument out, which leaves it without a value.
-  Value take(int arg) { return std::move(args_[arg]); }
-  // As take(), but first copied if anyone else could see a write.
-  Tensor take_writable(int arg);
-
-  // Pooled, with indeterminate elements.
-  Tensor allocate(DType dtype, const Shape& shape);
-  // As allocate(), unless an argument of this dtype and shape is exclusive: then the result shares
-  // that one's buffer, and is written through writable_elements(). For elementwise kernels.
-  Tensor reuse_or_allocate(DType dtype, const Shape& shape);
-
-  void set(int out, Value value) { out_[out] = std::move(value); }
-
- private:
-  Resource& live_resource(int arg) const;
-
-  KernelHost& host_;
-  const Attrs& attrs_;
-  std::span<Value> args_;
-  std::span<Value> out_;
-};
+using detail::KernelHost;
 
 }  // namespace sluice

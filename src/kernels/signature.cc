@@ -4,6 +4,7 @@
 
 #include "base/fail.h"
 #include "base/text.h"
+#include "kernels/widened.h"
 #include "program/literal.h"
 #include "tensor/dtype.h"
 #include "tensor/type_rules.h"
@@ -133,26 +134,6 @@ std::string_view describe_kind(AttrKind kind) {
   return "a dtype";
 }
 
-Attribute checked_attribute(const AttrSpec& spec, Attribute value) {
-  using enum AttrKind;
-  const bool wants_floats = spec.kind == kFloat || spec.kind == kFloats;
-  if (wants_floats && value.floats.empty()) {
-    value.floats.assign(value.ints.begin(), value.ints.end());
-    value.ints.clear();
-  }
-  const size_t all = value.ints.size() + value.floats.size() + value.strings.size() +
-                     (value.dtype.has_value() ? 1 : 0);
-  const size_t wanted = spec.kind == kDType                       ? (value.dtype ? 1 : 0)
-                        : wants_floats                            ? value.floats.size()
-                        : spec.kind == kInt || spec.kind == kInts ? value.ints.size()
-                                                                  : value.strings.size();
-  const bool is_list = spec.kind == kInts || spec.kind == kFloats || spec.kind == kStrings;
-  if (wanted != all || (!is_list && wanted != 1)) {
-    fail("the attribute {} must be {}", quote(spec.name), describe_kind(spec.kind));
-  }
-  return value;
-}
-
 Attrs checked_attributes(const Kernel& kernel, const Attributes& given) {
   for (const auto& [name, value] : given) {
     if (std::ranges::count(kernel.attrs, name, &AttrSpec::name) > 0) continue;
@@ -184,9 +165,16 @@ ResolvedCall resolve_with(const Kernel& kernel, std::span<const TypedOperand> op
           parse_literal(operand.text, free ? shared : literal_dtype(arg, operand.text, shared));
     }
     const Type& type = context.args.emplace_back(operand.type ? *operand.type : literal.dtype());
+    context.constants.push_back(operand.type ? operand.constant : literal);
     context.literals.push_back(std::move(literal));
     if (const std::string wanted = unmet_role(arg, type); !wanted.empty()) {
       fail("{} is {}, but {} must be {}", quote(operand.text), to_string(type), arg.name, wanted);
+    }
+    if (!computing_dtype(kernel, arg.role, type.dtype())) {
+      std::vector<std::string> listed;
+      for (const DType dtype : kernel.dtypes) listed.emplace_back(to_string(dtype));
+      fail("{} is {}, but the kernel computes only in {}", quote(operand.text), to_string(type),
+           join(listed));
     }
     if (leader == nullptr || !shares_dtype(arg.role)) continue;
     if (arg.role == Role::kItem ? !same_but_for_sizes(type, item_type(*leader->type))
@@ -210,6 +198,26 @@ ResolvedCall resolve_with(const Kernel& kernel, std::span<const TypedOperand> op
 }
 
 }  // namespace
+
+Attribute checked_attribute(const AttrSpec& spec, Attribute value) {
+  using enum AttrKind;
+  const bool wants_floats = spec.kind == kFloat || spec.kind == kFloats;
+  if (wants_floats && value.floats.empty()) {
+    value.floats.assign(value.ints.begin(), value.ints.end());
+    value.ints.clear();
+  }
+  const size_t all = value.ints.size() + value.floats.size() + value.strings.size() +
+                     (value.dtype.has_value() ? 1 : 0);
+  const size_t wanted = spec.kind == kDType                       ? (value.dtype ? 1 : 0)
+                        : wants_floats                            ? value.floats.size()
+                        : spec.kind == kInt || spec.kind == kInts ? value.ints.size()
+                                                                  : value.strings.size();
+  const bool is_list = spec.kind == kInts || spec.kind == kFloats || spec.kind == kStrings;
+  if (wanted != all || (!is_list && wanted != 1)) {
+    fail("the attribute {} must be {}", quote(spec.name), describe_kind(spec.kind));
+  }
+  return value;
+}
 
 const Arg& arg_spec(const Kernel& kernel, size_t index) {
   return kernel.args[std::min(index, kernel.args.size() - 1)];

@@ -1,8 +1,10 @@
 #include "kernels/widened.h"
 
+#include <algorithm>
 #include <vector>
 
 #include "kernels/math/cast.h"
+#include "kernels/user/guard.h"
 #include "tensor/constant.h"
 #include "tensor/dtype.h"
 
@@ -14,50 +16,125 @@ bool asks_for_numbers(Role role) {
          role == Role::kInteger || role == Role::kReal;
 }
 
+bool holds_all_of(DType wide, DType narrow) {
+  const bool alike = is_float(narrow) ? is_float(wide) : is_integer(narrow) && is_integer(wide);
+  return alike && element_bytes(wide) > element_bytes(narrow);
+}
+
+// A user's kernel stays on one thread, so the casts around it are not shared with other workers.
+class SerialHost final : public KernelHost {
+ public:
+  explicit SerialHost(KernelHost& host) : host_(host) {}
+
+  uint64_t seed() const override { return host_.seed(); }
+  double now_ms() const override { return host_.now_ms(); }
+  int workers() const override { return 1; }
+  void progress(std::string_view line) override { host_.progress(line); }
+  void warn(std::string_view message) override { host_.warn(message); }
+  bool stopping() const override { return host_.stopping(); }
+  BufferPool* pool() override { return host_.pool(); }
+  Workspace& workspace() override { return host_.workspace(); }
+  void charge(int64_t work) override { host_.charge(work); }
+  void parallel_for(int64_t pieces, Piece piece) override {
+    for (int64_t i = 0; i < pieces; ++i) piece(i, workspace());
+  }
+
+ private:
+  KernelHost& host_;
+};
+
 // A constant is cast once, and the copy can remember packed forms as any constant does.
-Tensor widened_argument(KernelHost& host, Tensor narrow) {
-  const DType wide = computed_as(narrow.dtype());
+Tensor widened_argument(KernelHost& host, Tensor narrow, DType wide) {
   if (!is_constant(narrow)) return cast_tensor(host, std::move(narrow), wide);
-  return prepared(narrow, "widened", [&] { return as_constant(cast_tensor(host, narrow, wide)); });
+  return prepared(narrow, to_string(wide),
+                  [&] { return as_constant(cast_tensor(host, narrow, wide)); });
+}
+
+// Whatever else a user's kernel gives is left for the check of its results.
+Value narrowed_result(KernelHost& host, Value value, DType from, DType to) {
+  const auto is_wide = [from](const Value& each) {
+    return each.kind() == Type::Kind::kTensor && each.has_value() && each.tensor().dtype() == from;
+  };
+  if (is_wide(value)) return cast_tensor(host, std::move(value).tensor(), to);
+  if (value.kind() != Type::Kind::kList || !value.has_value() || value.items().empty() ||
+      !std::ranges::all_of(value.items(), is_wide)) {
+    return value;
+  }
+  for (Value& item : writable_items(value)) item = cast_tensor(host, std::move(item).tensor(), to);
+  return value;
 }
 
 struct ThroughCasts {
-  void operator()(KernelContext& context) const {
-    KernelHost& host = context.host();
-    std::vector<Value> args(context.arg_count());
-    for (int i = 0; i < context.arg_count(); ++i) {
-      args[i] = widens[i] ? widened_argument(host, context.take(i).tensor()) : context.take(i);
+  struct Cast {
+    int index;
+    DType narrow;
+    DType wide;
+  };
+
+  ThroughCasts(const Kernel& kernel, const ResolvedCall& call) : kernel(&kernel) {
+    const std::vector<Type>& args = call.context.args;
+    for (int i = 0; i < std::ssize(args); ++i) {
+      const DType given = args[i].dtype();
+      const DType wide = computing_dtype(kernel, arg_spec(kernel, i).role, given).value_or(given);
+      if (wide != given) of_args.push_back({i, given, wide});
     }
-    std::vector<Value> out(results.size());
-    KernelContext wide(host, context.attrs(), args, out);
+    for (int i = 0; i < std::ssize(call.results) && !of_args.empty(); ++i) {
+      const Type& type = call.results[i];
+      const DType dtype = (type.kind() == Type::Kind::kList ? type.elements()[0] : type).dtype();
+      const auto same = std::ranges::find(of_args, dtype, &Cast::narrow);
+      const DType wide = same != of_args.end() ? same->wide : computed_as(dtype);
+      if (wide != dtype) of_results.push_back({i, dtype, wide});
+    }
+  }
+
+  void operator()(KernelContext& context) const {
+    SerialHost serial(context.host());
+    KernelHost& host = kernel->is_users ? serial : context.host();
+    std::vector<Value> args(context.arg_count());
+    for (int i = 0; i < context.arg_count(); ++i) args[i] = context.take(i);
+    for (const Cast& cast : of_args) {
+      args[cast.index] = widened_argument(host, std::move(args[cast.index]).tensor(), cast.wide);
+    }
+    const std::span<Value> out = context.results();
+    KernelContext wide(context.host(), context.attrs(), args, out);
     kernel->compute(wide);
     args.clear();
-    for (int i = 0; i < context.out_count(); ++i) {
-      if (results[i].is_tensor() && is_narrow(results[i].dtype())) {
-        out[i] = cast_tensor(host, std::move(out[i]).tensor(), results[i].dtype());
-      }
-      context.set(i, std::move(out[i]));
+    for (const Cast& cast : of_results) {
+      out[cast.index] = narrowed_result(host, std::move(out[cast.index]), cast.wide, cast.narrow);
     }
   }
 
   const Kernel* kernel;
-  std::vector<bool> widens;
-  std::vector<Type> results;
+  std::vector<Cast> of_args;
+  std::vector<Cast> of_results;
 };
 
 }  // namespace
 
-std::shared_ptr<const Kernel> widened_kernel(const Kernel& kernel, const ResolvedCall& call) {
-  const std::vector<Type>& args = call.context.args;
-  std::vector<bool> widens;
-  for (size_t i = 0; i < args.size(); ++i) {
-    if (!asks_for_numbers(arg_spec(kernel, i).role) || !is_narrow(args[i].dtype())) continue;
-    widens.resize(args.size());
-    widens[i] = true;
+std::optional<DType> computing_dtype(const Kernel& kernel, Role role, DType given) {
+  if (kernel.dtypes.empty() || !follows_dtypes(role)) {
+    return asks_for_numbers(role) ? computed_as(given) : given;
   }
-  if (widens.empty()) return nullptr;
+  std::optional<DType> best;
+  for (const DType listed : kernel.dtypes) {
+    if (listed == given) return given;
+    if (holds_all_of(listed, given) && (!best || holds_all_of(*best, listed))) best = listed;
+  }
+  return best;
+}
+
+std::shared_ptr<const Kernel> widened_kernel(const Kernel& kernel, const ResolvedCall& call) {
+  ThroughCasts casts(kernel, call);
+  if (casts.of_args.empty() && !kernel.is_users) return nullptr;
   auto wrapper = std::make_shared<Kernel>(kernel);
-  wrapper->compute = ThroughCasts{&kernel, std::move(widens), call.results};
+  if (!casts.of_args.empty()) wrapper->compute = std::move(casts);
+  if (kernel.is_users) {
+    wrapper->compute = [compute = std::move(wrapper->compute),
+                        inferred = call.results](KernelContext& context) {
+      compute(context);
+      check_results(context.results(), inferred);
+    };
+  }
   return wrapper;
 }
 

@@ -29,7 +29,7 @@ TEST(PluginTest, TheCommandRunsAProgramWithItsPluginAndNotWithout) {
 TEST(PluginTest, TheCommandListsAPluginsKernels) {
   EXPECT_THAT(
       transcript_of("cd '" SLUICE_EXAMPLES_DIR "' && ../sluice kernels --plugin libtext_plugin.so"),
-      testing::HasSubstr("\nsplit_words("));
+      testing::HasSubstr("\nsplit_words(text: text; shortest: int = 1)"));
 }
 
 TEST(PluginTest, WhatIsNoUsablePluginIsRefusedByNameAndAddsNothing) {

@@ -44,6 +44,7 @@ struct UserFunction {
 
 struct UserResourceKind {
   std::string name;
+  const std::type_info* type = nullptr;
   std::function<std::vector<Tensor>(const void*)> save;
   std::function<std::shared_ptr<void>(const std::vector<Tensor>&)> restore;
 };

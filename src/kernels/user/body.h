@@ -6,11 +6,14 @@
 #include <string>
 #include <typeindex>
 
-#include "base/function_ref.h"
 #include "kernels/registry.h"
 #include "sluice/kernels.h"
 
 namespace sluice {
+
+using UserKind = std::shared_ptr<const detail::UserResourceKind>;
+using UserKinds = std::map<std::type_index, UserKind>;
+
 namespace detail {
 
 struct KernelsBody {
@@ -20,21 +23,16 @@ struct KernelsBody {
   }
 
   std::shared_ptr<const Registry> registry = Registry::builtin();
-  std::map<std::type_index, std::shared_ptr<const UserResourceKind>> kinds;
+  UserKinds kinds;
 };
 
 }  // namespace detail
 
 using detail::KernelsBody;
 
-// Turns whatever `code` throws into an Error with its message.
-void call_users_code(FunctionRef<void()> code);
-
-// Wraps the function so that the executor can trust it. Throws Error if the options do not fit it.
-Kernel wrap_user_function(const KernelsBody& set, const std::string& name,
-                          detail::UserFunction function, const KernelOptions& options);
-
-// Empty if the kind cannot be saved.
-Registry::Restore restorer_of(const std::shared_ptr<const detail::UserResourceKind>& kind);
+// The descriptor that the short form stands for. Throws Error if the options do not fit the
+// function.
+Kernel describe_function(const KernelsBody& set, const std::string& name,
+                         detail::UserFunction function, const KernelOptions& options);
 
 }  // namespace sluice

@@ -5,6 +5,8 @@
 #include "base/fail.h"
 #include "base/text.h"
 #include "kernels/user/body.h"
+#include "kernels/user/guard.h"
+#include "kernels/user/resource.h"
 #include "program/body.h"
 
 namespace sluice {
@@ -35,19 +37,27 @@ Function* plugin_function(void* library, const char* name) {
 
 }  // namespace
 
-Kernels& Kernels::add_function(const std::string& name, detail::UserFunction function,
-                               const KernelOptions& options) {
+Kernels& Kernels::add(Kernel kernel) {
+  const std::string name = kernel.name;
   body_ = extended(body_, "kernel", name, [&](KernelsBody& body, Registry& registry) {
-    registry.add(wrap_user_function(body, name, std::move(function), options));
+    registry.add(guarded(body, std::move(kernel)));
   });
   return *this;
 }
 
-Kernels& Kernels::add_kind(std::type_index type, detail::UserResourceKind kind) {
+Kernels& Kernels::add_function(const std::string& name, detail::UserFunction function,
+                               const KernelOptions& options) {
+  body_ = extended(body_, "kernel", name, [&](KernelsBody& body, Registry& registry) {
+    registry.add(guarded(body, describe_function(body, name, std::move(function), options)));
+  });
+  return *this;
+}
+
+Kernels& Kernels::add_kind(detail::UserResourceKind kind) {
   const auto shared = std::make_shared<const detail::UserResourceKind>(std::move(kind));
   body_ = extended(body_, "resource", shared->name, [&](KernelsBody& body, Registry& registry) {
     if (!shared->save != !shared->restore) fail("it needs both save and restore, or neither");
-    const auto [entry, added] = body.kinds.emplace(type, shared);
+    const auto [entry, added] = body.kinds.emplace(*shared->type, shared);
     if (!added) fail("its C++ type is the resource {} already", quote(entry->second->name));
     registry.add_resource(shared->name, restorer_of(shared));
   });

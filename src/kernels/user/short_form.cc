@@ -1,45 +1,16 @@
-// Stands between a user's function and the executor, which trusts kernels to keep their types.
+// Describes a kernel from the signature of a function.
 #include <boost/core/demangle.hpp>
-#include <cxxabi.h>
 
 #include <algorithm>
 
 #include "base/fail.h"
-#include "base/memory.h"
 #include "base/text.h"
-#include "kernels/backward.h"
 #include "kernels/context.h"
 #include "kernels/user/body.h"
 #include "tensor/type_rules.h"
 
 namespace sluice {
 namespace {
-
-using UserKind = std::shared_ptr<const detail::UserResourceKind>;
-
-class UserResource final : public Resource {
- public:
-  UserResource(UserKind kind, std::shared_ptr<void> state)
-      : kind_(std::move(kind)), state_(std::move(state)) {
-    if (!state_) fail("a resource of kind {} cannot be null", quote(kind_->name));
-  }
-
-  void* state() const { return state_.get(); }
-
-  std::vector<Tensor> save() const override {
-    if (!kind_->save) fail("a resource of kind {} cannot be saved", quote(kind_->name));
-    std::vector<Tensor> saved;
-    call_users_code([&] { saved = kind_->save(state()); });
-    if (!std::ranges::all_of(saved, &Tensor::has_value)) {
-      fail("a resource of kind {} saved a tensor without a value", quote(kind_->name));
-    }
-    return saved;
-  }
-
- private:
-  UserKind kind_;
-  std::shared_ptr<void> state_;
-};
 
 struct UserResult {
   std::variant<Type, Like> type;
@@ -49,6 +20,7 @@ struct UserResult {
 struct UserSignature {
   std::vector<std::optional<Type>> params;  // Absent for any tensor.
   std::vector<UserResult> results;
+  std::vector<const std::type_info*> classes;  // Of each parameter that is a resource.
 };
 
 bool is_tensor_type(const detail::UserType& type) { return !type.scalar && !type.resource; }
@@ -165,7 +137,7 @@ class CheckedCall final : public detail::UserCall {
   }
 
   Tensor take(int arg) override { return context_.take(arg).tensor(); }
-  void* resource(int arg) override { return context_.resource<UserResource>(arg).state(); }
+  void* resource(int arg) override { return context_.user_state(arg, *signature_.classes[arg]); }
 
   void set(int result, Tensor tensor) override {
     const Type* stated = std::get_if<Type>(&signature_.results[result].type);
@@ -180,8 +152,7 @@ class CheckedCall final : public detail::UserCall {
   }
 
   void set_resource(int result, std::shared_ptr<void> state) override {
-    context_.set(result,
-                 make_resource<UserResource>(signature_.results[result].kind, std::move(state)));
+    context_.set_user_state(result, *signature_.results[result].kind->type, std::move(state));
   }
 
  private:
@@ -189,37 +160,6 @@ class CheckedCall final : public detail::UserCall {
   KernelContext& context_;
   std::vector<Type> likes_;  // Results are set in order.
   size_t likes_used_ = 0;
-};
-
-class CheckedGradient final : public Gradient {
- public:
-  CheckedGradient(Backward& backward, int results) : backward_(backward), results_(results) {}
-
-  Var arg(int index) override { return backward_.arg(arg_index(index)); }
-  Var result(int index) override { return backward_.output(result_index(index)); }
-  Var grad(int result) override { return backward_.grad(result_index(result)); }
-  bool needs(int arg) const override { return backward_.needs(arg_index(arg)); }
-
-  void set(int arg, Var gradient) override {
-    if (!needs(arg)) return;
-    const Type wanted = backward_.arg(arg).type();
-    if (!gradient.has_value() || !compatible(gradient.type(), wanted)) {
-      fail("the gradient of argument {} must be {}, but is {}", arg, to_string(wanted),
-           gradient.has_value() ? to_string(gradient.type()) : "an empty Var");
-    }
-    backward_.set(arg, std::move(gradient));
-  }
-
- private:
-  static int in_range(int index, int count, std::string_view noun) {
-    if (index >= 0 && index < count) return index;
-    fail("the gradient asks for {} {}, but the kernel has {}", noun, index, counted(count, noun));
-  }
-  int arg_index(int index) const { return in_range(index, backward_.arg_count(), "argument"); }
-  int result_index(int index) const { return in_range(index, results_, "result"); }
-
-  Backward& backward_;
-  int results_;
 };
 
 Arg user_arg(size_t index, const std::optional<Type>& type) {
@@ -236,31 +176,11 @@ Arg user_arg(size_t index, const std::optional<Type>& type) {
 
 }  // namespace
 
-void call_users_code(FunctionRef<void()> code) {
-  try {
-    code();
-  } catch (const Error&) {
-    throw;
-  } catch (const std::bad_alloc&) {
-    throw OutOfMemory("out of memory");
-  } catch (const std::exception& error) {
-    throw Error(error.what());
-  } catch (const std::string& message) {
-    throw Error(message);
-  } catch (const char* message) {
-    throw Error(message != nullptr ? message : "it threw a null pointer");
-  } catch (...) {
-    const std::type_info* type = abi::__cxa_current_exception_type();
-    fail("it threw an exception of type {}",
-         type != nullptr ? boost::core::demangle(type->name()) : "unknown");
-  }
-}
-
-Kernel wrap_user_function(const KernelsBody& set, const std::string& name,
-                          detail::UserFunction function, const KernelOptions& options) {
-  const auto signature = std::make_shared<const UserSignature>(
-      UserSignature{user_params(set, function.params, options.args),
-                    user_results(set, function, options.results)});
+Kernel describe_function(const KernelsBody& set, const std::string& name,
+                         detail::UserFunction function, const KernelOptions& options) {
+  const auto signature =
+      std::make_shared<UserSignature>(UserSignature{user_params(set, function.params, options.args),
+                                                    user_results(set, function, options.results)});
   Kernel kernel{
       .name = name,
       .doc = "A user's function.",
@@ -268,31 +188,17 @@ Kernel wrap_user_function(const KernelsBody& set, const std::string& name,
       .compute =
           [signature, invoke = std::move(function.invoke)](KernelContext& context) {
             CheckedCall call(*signature, context);
-            call_users_code([&] { invoke(call); });
+            invoke(call);
           },
+      .effects = options.effects,
       .blocking = options.blocking,
-      .unpredictable = true,
-      .is_users = true,
   };
   for (size_t i = 0; i < signature->params.size(); ++i) {
     kernel.args.push_back(user_arg(i, signature->params[i]));
+    signature->classes.push_back(function.params[i].resource);
   }
-  if (options.gradient) {
-    kernel.gradient = [signature, emit = options.gradient](Backward& backward) {
-      CheckedGradient gradient(backward, static_cast<int>(signature->results.size()));
-      call_users_code([&] { emit(gradient); });
-    };
-  }
+  if (options.gradient) kernel.gradient = options.gradient;
   return kernel;
-}
-
-Registry::Restore restorer_of(const UserKind& kind) {
-  if (!kind->restore) return nullptr;
-  return [kind](const std::vector<Tensor>& saved) {
-    std::shared_ptr<void> state;
-    call_users_code([&] { state = kind->restore(saved); });
-    return make_resource<UserResource>(kind, std::move(state));
-  };
 }
 
 }  // namespace sluice

@@ -1,10 +1,9 @@
-#include "kernels/kernel.h"
-
 #include <algorithm>
 #include <functional>
 
 #include "base/fail.h"
 #include "base/text.h"
+#include "sluice/attribute.h"
 
 namespace sluice {
 namespace {
@@ -23,12 +22,36 @@ std::span<const T> list_or_empty(const Attribute* attribute, std::vector<T> Attr
   return attribute != nullptr ? attribute->*list : std::span<const T>();
 }
 
-}  // namespace
-
-const Attribute& Attrs::at(std::string_view name) const {
-  const Attribute* found = find_attribute(values_, name);
+const Attribute& present_attribute(const Attributes& attributes, std::string_view name) {
+  const Attribute* found = find_attribute(attributes, name);
   if (found == nullptr) fail("the attribute {} is missing", quote(name));
   return *found;
+}
+
+template <class T>
+const T& first_of_attribute(const std::vector<T>& list, std::string_view name, const char* noun) {
+  if (list.empty()) fail("the attribute {} is not {}", quote(name), noun);
+  return list[0];
+}
+
+}  // namespace
+
+int64_t Attrs::integer(std::string_view name) const {
+  return first_of_attribute(present_attribute(values_, name).ints, name, "an integer");
+}
+
+double Attrs::real(std::string_view name) const {
+  return first_of_attribute(present_attribute(values_, name).floats, name, "a float");
+}
+
+const std::string& Attrs::text(std::string_view name) const {
+  return first_of_attribute(present_attribute(values_, name).strings, name, "a string");
+}
+
+DType Attrs::dtype(std::string_view name) const {
+  const std::optional<DType>& dtype = present_attribute(values_, name).dtype;
+  if (!dtype) fail("the attribute {} is not a dtype", quote(name));
+  return *dtype;
 }
 
 std::span<const int64_t> Attrs::integers(std::string_view name) const {

@@ -1,0 +1,47 @@
+#pragma once
+
+#include "sluice/attribute.h"
+#include "sluice/var.h"
+
+#pragma GCC visibility push(default)
+namespace sluice {
+
+/// One use of a kernel, as differentiation meets it while a program is being built. The kernel's
+/// gradient emits ordinary ops that turn the gradients of the results into those of the arguments.
+class Gradient {
+ public:
+  virtual int arg_count() const = 0;
+  /// The values as they were when the kernel ran. A literal argument is a scalar variable here.
+  virtual Var arg(int index = 0) = 0;
+  virtual Var result(int index = 0) = 0;
+  virtual const Attrs& attrs() const = 0;
+
+  /// The gradient of the loss with respect to a result: zeros, unless has_grad().
+  virtual Var grad(int result = 0) = 0;
+  /// Whether the loss depends on the result.
+  virtual bool has_grad(int result) const = 0;
+
+  /// Whether anything wants this argument's gradient. Setting one that nothing wants is harmless.
+  virtual bool needs(int arg) const = 0;
+  /// `gradient` has the argument's dtype and shape. An argument that is never set gets none.
+  virtual void set(int arg, Var gradient) = 0;
+
+ protected:
+  ~Gradient() = default;
+};
+
+namespace detail {
+
+/// A Gradient as sluice's own code spells it.
+class Backward : public Gradient {
+ public:
+  virtual Var output(int index = 0) = 0;
+  Var result(int index) final { return output(index); }
+
+ protected:
+  ~Backward() = default;
+};
+
+}  // namespace detail
+}  // namespace sluice
+#pragma GCC visibility pop

@@ -1,0 +1,124 @@
+// What a kernel is. The built-in kernels and those given to Kernels::add() are described alike.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "sluice/attribute.h"
+#include "sluice/gradient.h"
+#include "sluice/kernel_context.h"
+#include "sluice/tensor.h"
+
+#pragma GCC visibility push(default)
+namespace sluice {
+
+namespace detail {
+struct Elementwise;
+}
+
+/// What an argument must be, which also decides the dtype of a literal in its place.
+enum class Role {
+  // The arguments with these three roles all share one dtype.
+  kAny,     ///< A tensor.
+  kNumber,  ///< A tensor of integers or floats.
+  kFloat,   ///< A tensor of floats.
+
+  kTensor,    ///< A tensor with a dtype of its own.
+  kBool,      ///< A BOOL tensor.
+  kIntegers,  ///< A tensor of any integer dtype.
+  kInteger,   ///< A scalar of any integer dtype.
+  kReal,      ///< A scalar of any integer or float dtype; a literal is FLOAT64.
+  kText,      ///< A STRING scalar.
+  kList,      ///< A list.
+  kItem,      ///< A tensor or channel of the type that the list argument, or the other items, have.
+  kResource,  ///< A resource of the kind `Arg::resource`, which stays in its variable.
+  kValue,     ///< Anything.
+};
+
+struct Arg {
+  /// Optional arguments follow the others. kMany is any number, and comes last.
+  enum class Count { kOne, kOptional, kMany };
+
+  std::string name;
+  Role role;
+  Count count = Count::kOne;
+  std::string resource;
+  std::optional<DType> dtype;  ///< If set, a kTensor must have it, and a literal takes it.
+};
+
+enum class AttrKind { kInt, kInts, kFloat, kFloats, kString, kStrings, kDType };
+
+/// An attribute that a kernel takes. Integers given where floats are asked for are converted.
+struct AttrSpec {
+  std::string name;
+  AttrKind kind;
+  std::optional<Attribute> fallback;  ///< Its value in an op that leaves it out.
+  bool required = false;
+};
+
+/// What is known of one use of a kernel before it runs. The arguments already fit their roles.
+struct InferContext {
+  std::vector<Type> args;
+  /// For each argument, its value if it is a literal; otherwise a Tensor without a value.
+  std::vector<Tensor> literals;
+  /// Likewise, but also for a variable that is known to hold a constant. How much is known may
+  /// differ between building and running, so let this decide sizes, never a dtype or a rank.
+  std::vector<Tensor> constants;
+  Attrs attrs;
+  /// For each variable assigned, its type if that is fixed already. Empty when the op is being
+  /// built and the kernel decides how many results it has.
+  std::vector<std::optional<Type>> assigned;
+};
+
+/// What a kernel does besides computing its results. A call without kAny may be computed before the
+/// run, shared with an equal call or moved out of a loop.
+enum class Effects {
+  kNone,      ///< Its results follow from its arguments and attributes.
+  kReadsRun,  ///< They also follow from what is fixed for a run: the seed and the rank.
+  kAny,       ///< It is run exactly as written. A kernel that blocks or has a resource needs this.
+};
+
+/// A signature, a rule for the results' types, a computation and a gradient. Each function reports
+/// a fault by throwing the cause alone; sluice adds the place and the kernel's name. Several
+/// threads may call them at once.
+struct Kernel {
+  std::string name;
+  std::string doc;  ///< One line, for `sluice kernels`.
+  std::vector<Arg> args;
+  std::vector<AttrSpec> attrs;
+  /// Those that `compute` has code for, of the dtypes that its arguments may share. Another is cast
+  /// to the smallest listed one that holds all its values, and the results are cast back; without
+  /// such a one the op is refused. If this is empty, only INT8, FLOAT16 and BFLOAT16 are cast, to
+  /// INT32 and FLOAT32, and only where the role asks for numbers.
+  std::vector<DType> dtypes;
+  /// The results' types, with -1 for sizes that are not known yet. It sees the dtypes before any
+  /// cast, and may be called any number of times.
+  std::function<std::vector<Type>(const InferContext&)> infer;
+  /// Sets every result, to a value of the inferred type. It may rely on kinds, dtypes and ranks,
+  /// but checks sizes again, since `infer` may have seen unknown ones.
+  std::function<void(KernelContext&)> compute;
+  /// A function of a Gradient&, which emits the ops that give the arguments' gradients.
+  std::function<void(detail::Backward&)> gradient;
+  Effects effects = Effects::kAny;
+  /// It fails only for sizes that `infer` refuses. Without effects, a call whose sizes are all
+  /// known and whose results are not used may then be left out.
+  bool fails_only_on_sizes = false;
+  /// Runs on an ordinary thread instead of a worker: for a function that waits, or calls a library
+  /// that keeps thread-local state.
+  bool blocking = false;
+
+  // The rest is not for use outside sluice. Kernels::add() overwrites it.
+
+  // Set if each element of the result follows from the arguments' elements in the same place.
+  std::shared_ptr<const detail::Elementwise> elementwise;
+  // Its time does not follow from the sizes of its tensors, so it is taken to be long.
+  bool unpredictable = false;
+  // A user's: it stays on one thread, may call sluice, and has its results checked.
+  bool is_users = false;
+};
+
+}  // namespace sluice
+#pragma GCC visibility pop

@@ -1,0 +1,38 @@
+// A user's C++ object as a resource.
+#pragma once
+
+#include <memory>
+#include <typeinfo>
+
+#include "kernels/user/body.h"
+#include "tensor/resource.h"
+
+namespace sluice {
+
+class UserResource final : public Resource {
+ public:
+  UserResource(const std::type_info& type, std::shared_ptr<void> state, UserKind kind = nullptr)
+      : type_(type), state_(std::move(state)), kind_(std::move(kind)) {}
+
+  // Null unless the value is one.
+  static UserResource* in(const Value& value);
+
+  const std::type_info& type() const { return type_; }
+  void* state() const { return state_.get(); }
+  // Null until the kernel that made it has returned.
+  const UserKind& kind() const { return kind_; }
+  // Throws Error if its type is none of these, or its state is null.
+  void find_kind(const UserKinds& kinds);
+
+  std::vector<Tensor> save() const override;
+
+ private:
+  const std::type_info& type_;
+  std::shared_ptr<void> state_;
+  UserKind kind_;
+};
+
+// Empty if the kind cannot be saved.
+Registry::Restore restorer_of(const UserKind& kind);
+
+}  // namespace sluice
