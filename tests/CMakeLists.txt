@@ -34,6 +34,7 @@ foreach(bits isa IN ZIP_LISTS vector_widths onednn_sets)
   set_tests_properties(VectorWidth.${bits} PROPERTIES LABELS kernels
                        ENVIRONMENT "SLUICE_VECTOR_BITS=${bits};ONEDNN_MAX_CPU_ISA=${isa}")
 endforeach()
+sluice_tests(passes sluice_builder sluice_executor)
 sluice_tests(compiler sluice_compiler)
 sluice_tests(executor sluice_executor)
 target_sources(executor_test PRIVATE runtime/tsan_suppressions.cc support/folder_sync.cc)

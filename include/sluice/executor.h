@@ -62,6 +62,9 @@ struct ExecutorOptions {
   /// and both throw on every rank if they do on one. Each rank gets its own results. Ranks that
   /// share cores divide them for the default `workers`.
   Communicator communicator;
+  /// Runs programs through the optimizer. Without it each op runs as written, which gives the same
+  /// integers and failures, and floats within rounding. Snapshots resume either way.
+  bool optimize = true;
 };
 
 /// Snapshots of a run's whole state, from which it can go on in another process.

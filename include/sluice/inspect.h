@@ -18,6 +18,10 @@ std::string to_dot(const Program& program, std::string_view entry = "main");
 /// Go-like pseudocode, with large constants abridged. The program need not verify.
 std::string to_pseudocode(const Program& program);
 
+/// The same for the plan that the optimizer makes of it, with the lines of the ops that each fused
+/// one stands for. Throws InvalidProgram.
+std::string to_optimized_pseudocode(const Program& program);
+
 struct KernelSummary {
   std::string name;
   std::string signature;  ///< As "name(x: float, axes?: integers; keepdims: int = 1)".

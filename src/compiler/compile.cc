@@ -6,67 +6,58 @@
 #include "base/limits.h"
 #include "base/memory.h"
 #include "base/text.h"
-#include "compiler/declared_type.h"
 #include "compiler/lowering.h"
-#include "program/descs.h"
+#include "compiler/verifier.h"
+#include "ir/protobuf.h"
+#include "passes/optimize.h"
 #include "tensor/type_rules.h"
 
 namespace sluice {
 namespace {
 
-void check_resource_kinds(const Type& type, const Registry& registry) {
-  if (type.kind() == Type::Kind::kResource) registry.resource(type.resource_kind());
-  for (const Type& element : type.elements()) check_resource_kinds(element, registry);
-}
-
-Declared declared(const proto::VarDesc& desc, SiteId site, const Registry& registry) {
-  Declared variable{desc.name(), declared_type(desc.type(), registry), kScratchSlot, site, {}};
-  if (desc.has_initial()) {
-    variable.initial = from_desc(desc.initial());
-    const Type given(variable.initial.dtype(), variable.initial.shape());
-    if (!compatible(given, variable.type)) {
-      fail("it is {}, but its initial value is {}", to_string(variable.type), to_string(given));
-    }
+Declared declared(const ir::Port& port, bool is_param, const Registry& registry) {
+  if (!is_param && port.initial.has_value()) fail("only a param can have an initial value");
+  if (!port.fault.empty()) throw Error(port.fault);
+  check_resource_kinds(port.type, registry);
+  Declared variable{port.value->text(), port.type, kScratchSlot, port.site, {}};
+  if (!port.initial.has_value()) return variable;
+  if (!compatible(port.initial.type(), port.type)) {
+    fail("it is {}, but its initial value is {}", to_string(port.type),
+         to_string(port.initial.type()));
   }
+  variable.initial = port.initial.whole();
   return variable;
 }
 
-std::vector<Declared> declare_all(const google::protobuf::RepeatedPtrField<proto::VarDesc>& descs,
-                                  bool are_params, SiteId block, Plan& plan,
-                                  Diagnostics& diagnostics) {
+std::vector<Declared> declare_all(const std::vector<ir::Port>& ports, bool are_params,
+                                  const Plan& plan, Diagnostics& diagnostics) {
   std::vector<Declared> variables;
-  std::set<std::string_view> names;
-  for (int i = 0; i < descs.size(); ++i) {
-    const proto::VarDesc& desc = descs[i];
-    const SiteId site = plan.sites.add(block, are_params ? "params" : "results", i, &desc);
+  std::set<const ir::Variable*> seen;
+  for (const ir::Port& port : ports) {
     try {
-      if (!names.insert(desc.name()).second) fail("it is declared twice");
-      if (!are_params && desc.has_initial()) fail("only a param can have an initial value");
-      variables.push_back(declared(desc, site, *plan.kernels));
+      if (!seen.insert(port.value->variable).second) fail("it is declared twice");
+      variables.push_back(declared(port, are_params, *plan.kernels));
     } catch (const Error& error) {
-      diagnostics.error(site, fmt::format("{} {}: {}", are_params ? "param" : "result",
-                                          quote(desc.name()), error.what()));
+      diagnostics.error(port.site, fmt::format("{} {}: {}", are_params ? "param" : "result",
+                                               quote(port.value->text()), error.what()));
     }
   }
   return variables;
 }
 
-void declare_blocks(Plan& plan, Diagnostics& diagnostics) {
-  const proto::ProgramDesc& program = plan.sites.source().desc;
-  for (int i = 0; i < program.blocks_size(); ++i) {
-    const proto::BlockDesc& desc = program.blocks(i);
-    const SiteId site = plan.sites.add_block(i);
-    const auto [first, added] = plan.block_index.try_emplace(desc.name(), i);
-    if (desc.name().empty()) {
-      diagnostics.error(site, "the block has no name");
+void declare_blocks(const ir::Module& module, Plan& plan, Diagnostics& diagnostics) {
+  for (const ir::Block& block : module.blocks) {
+    const auto [first, added] = plan.block_index.try_emplace(block.name, plan.blocks.size());
+    if (block.name.empty()) {
+      diagnostics.error(block.site, "the block has no name");
     } else if (!added) {
-      diagnostics.error(site, "another block has this name", plan.blocks[first->second].site,
+      diagnostics.error(block.site, "another block has this name", plan.blocks[first->second].site,
                         "the other block");
     }
-    plan.blocks.push_back({.name = desc.name(),
-                           .site = site,
-                           .params = declare_all(desc.params(), true, site, plan, diagnostics),
-                           .results = declare_all(desc.results(), false, site, plan, diagnostics)});
+    plan.blocks.push_back({.name = block.name,
+                           .site = block.site,
+                           .params = declare_all(block.params, true, plan, diagnostics),
+                           .results = declare_all(block.results, false, plan, diagnostics)});
   }
 }
 
@@ -122,43 +113,77 @@ void size_stacks(Plan& plan, Diagnostics& diagnostics) {
   }
 }
 
-}  // namespace
-
-Type declared_type(const proto::Type& desc, const Registry& registry) {
-  Type type = from_desc(desc);
-  check_resource_kinds(type, registry);
-  return type;
-}
-
-std::shared_ptr<const Plan> compile(const Program& program) {
-  auto plan = std::make_shared<Plan>(ProgramBody::of(program));
-  if (!plan->kernels) plan->kernels = Registry::builtin();
+// Lowering is part of verifying, since it finds what is unassigned or moved.
+Compiled compile_as_written(const ProgramBody& program) {
+  Sites sites(program.source);
+  ir::Module module = ir::from_protobuf(sites);
+  auto plan = std::make_shared<Plan>(std::move(sites),
+                                     program.kernels ? program.kernels : Registry::builtin());
   Diagnostics diagnostics(plan->sites);
-  declare_blocks(*plan, diagnostics);
+  declare_blocks(module, *plan, diagnostics);
   diagnostics.throw_any();
   check_main(*plan);
-  for (uint32_t i = 0; i < plan->blocks.size(); ++i) lower_block(i, *plan, diagnostics);
+  for (uint32_t i = 0; i < module.blocks.size(); ++i) {
+    const size_t errors = diagnostics.count();
+    verify_block(module.blocks[i], *plan, diagnostics);
+    if (diagnostics.count() == errors) lower_block(module.blocks[i], i, *plan, diagnostics);
+  }
   size_stacks(*plan, diagnostics);
   diagnostics.throw_any();
-  return plan;
+  return {std::move(module), std::move(plan)};
+}
+
+// One with the same blocks and links, and no code yet.
+std::shared_ptr<Plan> emptied(Plan&& plan, bool optimized) {
+  auto next = std::make_shared<Plan>(std::move(plan.sites), plan.kernels);
+  next->optimized = optimized;
+  next->block_index = std::move(plan.block_index);
+  next->link_names = std::move(plan.link_names);
+  for (BlockPlan& block : plan.blocks) {
+    next->blocks.push_back({block.name, block.site, std::move(block.params), block.results});
+  }
+  return next;
+}
+
+// The IR from which a plan is to be made, and that plan without its code.
+Compiled ready_to_lower(const ProgramBody& program, bool optimize) {
+  Compiled compiled = compile_as_written(program);
+  compiled.plan = emptied(std::move(*compiled.plan), optimize);
+  if (optimize) passes::optimize(compiled.module, *compiled.plan->kernels);
+  return compiled;
+}
+
+}  // namespace
+
+Compiled compile(const Program& program, bool optimize) {
+  if (!optimize) return compile_as_written(ProgramBody::of(program));
+  Compiled compiled = ready_to_lower(ProgramBody::of(program), true);
+  Plan& plan = *compiled.plan;
+  Diagnostics diagnostics(plan.sites);
+  for (uint32_t i = 0; i < plan.blocks.size(); ++i) {
+    lower_block(compiled.module.blocks[i], i, plan, diagnostics);
+  }
+  size_stacks(plan, diagnostics);
+  diagnostics.throw_any();
+  return compiled;
 }
 
 void find_held_objects(const Plan& plan, std::span<HeldObjects> places) {
   // The answers for every instruction would take more room than the plan, so it is made again.
   const UnderBudget uncounted(nullptr);
-  Plan again(ProgramBody{plan.sites.shared_source(), plan.kernels});
-  Diagnostics diagnostics(again.sites);
-  declare_blocks(again, diagnostics);
+  const Compiled again = ready_to_lower({plan.sites.shared_source(), plan.kernels}, plan.optimized);
+  Diagnostics diagnostics(again.plan->sites);
   std::vector<std::vector<HeldObjects*>> asked(plan.blocks.size());
   for (HeldObjects& place : places) {
     place.step = plan.code_steps[place.position - plan.code.data()];
     asked[plan.sites[plan.site_of(place.position)].block].push_back(&place);
   }
   for (uint32_t i = 0; i < plan.blocks.size(); ++i) {
-    if (!asked[i].empty()) lower_block(i, again, diagnostics, asked[i]);
+    if (asked[i].empty()) continue;
+    lower_block(again.module.blocks[i], i, *again.plan, diagnostics, asked[i]);
   }
 }
 
-void Program::check() const { compile(*this); }
+void Program::check() const { compile(*this, /*optimize=*/false); }
 
 }  // namespace sluice

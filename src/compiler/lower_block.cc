@@ -1,197 +1,143 @@
-#include <set>
+#include <utility>
 
-#include "base/fail.h"
-#include "base/limits.h"
-#include "base/text.h"
 #include "compiler/lowering.h"
-#include "program/descs.h"
-#include "program/literal.h"
+#include "ir/places.h"
 #include "tensor/dtype.h"
 #include "tensor/type_rules.h"
 
 namespace sluice {
 
-void lower_block(uint32_t index, Plan& plan, Diagnostics& diagnostics,
+void lower_block(const ir::Block& block, uint32_t index, Plan& plan, Diagnostics& diagnostics,
                  std::span<HeldObjects* const> asked) {
-  const size_t errors = diagnostics.count();
-  const size_t calls = plan.calls.size();
-  const size_t constants = plan.constants.size();
-  Variables::Hindsight hindsight;
-  std::optional<Lowering> lowering;
-  do {
-    diagnostics.forget_after(errors);
-    plan.calls.resize(calls);
-    plan.constants.resize(constants);
-    lowering.emplace(index, plan, diagnostics, hindsight).walk(hindsight.lists);
-  } while (std::exchange(hindsight.grew, false));
-  if (diagnostics.count() > errors) return;
+  Lowering lowering(block, index, plan);
+  lowering.walk();
+  const Variables& variables = lowering.variables();
+  analyze_liveness(lowering.flow(), variables, plan, diagnostics, asked);
 
-  const Variables& variables = lowering->variables();
-  analyze_liveness(lowering->flow(), variables, plan, diagnostics, asked);
-  BlockPlan& block = plan.blocks[index];
-  block.entry = plan.code.size();
-  assemble(lowering->flow(), plan);
+  BlockPlan& lowered = plan.blocks[index];
+  lowered.entry = plan.code.size();
+  assemble(lowering.flow(), plan);
   for (Slot slot = 0; slot < variables.all().size(); ++slot) {
     const Variables::Variable& variable = variables[slot];
-    block.frame.push_back(variable.initial);
-    if (variable.type && (!variable.name.empty() || variable.part != SavedSlot::Part::kVariable)) {
-      block.saved.push_back({variable.name, variable.part, variable.loop, slot, *variable.type});
+    lowered.frame.push_back(variable.initial);
+    if (!variable.name.empty() || variable.part != SavedSlot::Part::kVariable) {
+      lowered.saved.push_back({variable.name, variable.part, variable.loop, slot, *variable.type});
     }
-    if (variables.is_object(slot)) block.object_slots.push_back(slot);
+    if (variables.is_object(slot)) lowered.object_slots.push_back(slot);
+  }
+  for (const ir::Variable& variable : block.variables) {
+    if (!variable.name.empty() && !variables.has_slot(variable)) {
+      lowered.optimized_away.push_back(variable.name);
+    }
   }
 }
 
-void Lowering::walk(const std::map<std::string, Type>& lists) {
-  BlockPlan& block = plan_.blocks[index_];
+void Lowering::walk() {
+  BlockPlan& lowered = plan_.blocks[index_];
   emit({Opcode::kMark});
-  for (Declared& param : block.params) {
-    site_ = param.site;
-    attempt([&] {
-      param.slot = variables_.assign(param.name, param.type);
-      use(Use::Kind::kWrite, param.slot);
-    });
+  for (size_t i = 0; i < block_.params.size(); ++i) {
+    site_ = block_.params[i].site;
+    use(Use::Kind::kWrite, lowered.params[i].slot = slot(block_.params[i].value));
   }
-  for (Declared& result : block.results) {
-    site_ = result.site;
-    result.slot = kScratchSlot;
-    attempt([&] { result.slot = variables_.declare(result.name, result.type); });
+  for (size_t i = 0; i < block_.results.size(); ++i) {
+    lowered.results[i].slot = slot(block_.results[i].value);
   }
-  for (const auto& [name, list] : lists) variables_.declare(name, list);
-  site_ = block.site;
-  ops(plan_.sites.source().desc.blocks(static_cast<int>(index_)).ops(), "ops");
+  site_ = block_.site;
+  ops(block_.ops);
   finish();
 }
 
 void Lowering::finish() {
-  const BlockPlan& block = plan_.blocks[index_];
   place(end_);
-  for (const Declared& result : block.results) {
-    if (result.slot == kScratchSlot) continue;
+  for (const ir::Port& result : block_.results) {
     site_ = result.site;
-    attempt([&] {
-      operand_as(result.name, result.type, "the result");
-      check_sizes_later(result.slot, result.type, "the result");
-    });
+    check_sizes(result.value, result.type, [] { return std::string(ir::kResultPlace); });
   }
-  site_ = block.site;
+  site_ = block_.site;
   emit({Opcode::kReturn, false, 0, 0, index_});
   flow_.steps.back().falls_through = false;
-  for (const Declared& result : block.results) {
+  for (const ir::Port& result : block_.results) {
     site_ = result.site;
-    use(Use::Kind::kRead, result.slot);
+    use(Use::Kind::kRead, slot(result.value));
   }
 }
 
-void Lowering::ops(const Ops& list, const char* field) {
+void Lowering::ops(const ir::Ops& list, size_t skipped) {
   const SiteId parent = site_;
-  for (int i = 0; i < list.size(); ++i) {
-    site_ = plan_.sites.add_op(parent, field, i, list[i]);
-    // A block's own ops are at depth 0, so 16 compound ops may stand one inside the other.
-    if (depth_ > limits::kOpNesting) {
-      diagnostics_.error(site_, fmt::format("ops nest more than {} deep", limits::kOpNesting));
-      break;
-    }
-    ++depth_;
-    op(list[i]);
-    --depth_;
+  for (auto next = std::next(list.begin(), skipped); next != list.end(); ++next) {
+    site_ = next->site;
+    op(*next);
   }
   site_ = parent;
 }
 
-void Lowering::op(const proto::OpDesc& desc) {
-  using Op = proto::OpDesc;
-  switch (desc.op_case()) {
-    case Op::kConstant:
-      return constant(desc.constant());
-    case Op::kKernel:
-      return attempt_assigning(desc.kernel().out(), desc.kernel().ok(),
-                               [&] { kernel(desc.kernel()); });
-    case Op::kChannelCreate:
-      return channel_create(desc.channel_create());
-    case Op::kChannelSend:
-      return attempt_assigning({}, desc.channel_send().ok(),
-                               [&] { channel_send(desc.channel_send()); });
-    case Op::kChannelRecv:
-      return attempt_assigning(desc.channel_recv().out(), desc.channel_recv().ok(),
-                               [&] { channel_recv(desc.channel_recv()); });
-    case Op::kChannelClose:
-      return attempt_assigning({}, desc.channel_close().ok(),
-                               [&] { channel_close(desc.channel_close()); });
-    case Op::kSelect:
-      return select(desc.select());
-    case Op::kGo:
-      attempt([&] { start_block(Opcode::kGo, desc.go().block(), desc.go().args(), nullptr); });
-      return;
-    case Op::kScope:
-      return scope(desc.scope());
-    case Op::kCall:
-      return attempt_assigning(desc.call().out(), "", [&] {
-        start_block(Opcode::kCall, desc.call().block(), desc.call().args(), &desc.call().out());
-      });
-    case Op::kIfElse:
-      return if_else(desc.if_else());
-    case Op::kWhileLoop:
-      return while_loop(desc.while_loop());
-    case Op::kForLoop:
-      return for_loop(desc.for_loop());
-    case Op::kForEach:
-      return for_each(desc.for_each());
-    case Op::kJump:
-      attempt([&] { jump(desc.jump()); });
-      return;
-    case Op::kSleep:
-      attempt([&] {
-        const Slot delay = milliseconds(desc.sleep().ms());
-        emit({.opcode = Opcode::kSleep, .a = delay});
-        use(Use::Kind::kRead, delay);
-      });
-      return;
-    case Op::kPrint:
-      attempt([&] { print(desc.print()); });
-      return;
-    case Op::kFail:
+void Lowering::op(const ir::Op& op) {
+  using enum ir::Kind;
+  switch (op.kind) {
+    case kConstant:
+      return assign_constant(op.out[0], op.out[0]->constant);
+    case kKernel:
+      return kernel(op);
+    case kChannelCreate:
+      return channel_create(op);
+    case kSend:
+      return channel_send(op);
+    case kRecv:
+      return channel_recv(op);
+    case kClose:
+      return channel_close(op);
+    case kSelect:
+      return select(op);
+    case kGo:
+    case kCall:
+      return start_block(op);
+    case kScope:
+      return scope(op);
+    case kIfElse:
+      return if_else(op);
+    case kWhile:
+      return while_loop(op);
+    case kFor:
+      return for_loop(op);
+    case kForEach:
+      return for_each(op);
+    case kBreak:
+    case kContinue:
+    case kReturn:
+      return jump(op.kind);
+    case kSleep: {
+      const Slot delay = milliseconds(op.in[0]);
+      emit({.opcode = Opcode::kSleep, .a = delay});
+      return use(Use::Kind::kRead, delay);
+    }
+    case kPrint:
+      return print(op);
+    case kFail:
       emit({Opcode::kFail});
       flow_.steps.back().falls_through = false;
       return;
-    case Op::kLinkOpen:
-      return link_open(desc.link_open());
-    case Op::kAllReduce:
-    case Op::kBroadcast:
-    case Op::kAllGather:
-    case Op::kBarrier:
-      return attempt_assigning(collective_of(desc)->out(), "", [&] { collective(desc); });
-    case Op::OP_NOT_SET:
-      break;
+    case kLinkOpen:
+      return link_open(op);
+    case kAllReduce:
+    case kBroadcast:
+    case kAllGather:
+    case kBarrier:
+      return collective(op);
+    case kCheckSizes:
+      assign(op.out[0], op.in[0]);
+      return emit_size_check(slot(op.out[0]), op.elements[0], op.text);
+    case kKeep:
+      emit({Opcode::kMark});
+      for (const ir::Value* value : op.in) use(Use::Kind::kRead, slot(value));
+      return;
+    case kForget:
+      return forget(op);
+    case kOnce:
+      return once(op);
+    case kDefault:  // Only in a select.
+    case kInvalid:
+      return;
   }
-  diagnostics_.error(site_, "the op is empty");
-}
-
-bool Lowering::attempt(const std::function<void()>& check) {
-  try {
-    check();
-    return true;
-  } catch (const FollowsFromError&) {
-    return false;
-  } catch (const Error& error) {
-    diagnostics_.error(site_, error.what());
-    return false;
-  }
-}
-
-void Lowering::attempt_assigning(const Names& out, const std::string& ok,
-                                 const std::function<void()>& check) {
-  const bool passed = attempt([&] {
-    std::set<std::string_view> names;
-    for (const std::string& name : out) {
-      if (!names.insert(name).second || (name == ok && !ok.empty())) {
-        fail("the op assigns {} twice", quote(name));
-      }
-    }
-    check();
-  });
-  if (passed) return;
-  for (const std::string& name : out) variables_.assign_after_error(name);
-  variables_.assign_after_error(ok);
 }
 
 void Lowering::emit(const Instruction& instruction) {
@@ -243,6 +189,8 @@ void Lowering::place(Label label) {
 void Lowering::use(Use::Kind kind, Slot slot) {
   // A scalar temporary or literal is right by construction, and holds nothing to drop.
   if (variables_[slot].name.empty() && !variables_.is_object(slot)) return;
+  // The program as written has been checked, and a last read is a move in any case.
+  if (kind == Use::Kind::kMoved && plan_.optimized) return;
   flow_.uses.push_back({kind, slot, static_cast<uint32_t>(flow_.steps.size() - 1), site_});
 }
 
@@ -261,76 +209,38 @@ uint32_t Lowering::pass(Slot slot, Label edge) {
 }
 
 void Lowering::move_resources(std::span<const Slot> slots) {
-  std::set<Slot> moved;
   for (const Slot slot : slots) {
-    if (type(slot).kind() != Type::Kind::kResource) continue;
-    if (!moved.insert(slot).second) {
-      fail("{} is given twice, but a resource has one owner", quote(variables_[slot].name));
-    }
-    use(Use::Kind::kMoved, slot);
+    if (type(slot).kind() == Type::Kind::kResource) use(Use::Kind::kMoved, slot);
   }
 }
 
-Slot Lowering::operand(const std::string& text) {
-  return is_literal(text) ? variables_.literal(parse_literal(text, natural_dtype(text)))
-                          : variables_.find(text);
+Slot Lowering::slot_or(const ir::Value* value, int64_t if_absent) {
+  return value->is_absent() ? variables_.literal(if_absent) : slot(value);
 }
 
-Slot Lowering::operand_as(const std::string& text, const Type& wanted, const std::string& place) {
-  if (is_literal(text) && wanted.is_scalar()) {
-    try {
-      return variables_.literal(parse_literal(text, wanted.dtype()));
-    } catch (const Error& error) {
-      fail("{}, for {}", error.what(), place);
-    }
-  }
-  const Slot slot = operand(text);
-  variables_.settle(slot, wanted);
-  if (!compatible(type(slot), wanted)) {
-    fail("{} is {}, but {} must be {}", quote(text), to_string(type(slot)), place,
-         to_string(wanted));
-  }
-  return slot;
-}
-
-Slot Lowering::scalar_operand(const std::string& text, DType literal, bool (*accepts)(DType),
-                              std::string_view wanted) {
-  if (is_literal(text)) return variables_.literal(parse_literal(text, literal));
-  const Slot slot = variables_.find(text);
-  if (!type(slot).is_scalar() || !accepts(type(slot).dtype())) {
-    fail("{} is {}, but {} is needed", quote(text), to_string(type(slot)), wanted);
-  }
-  return slot;
-}
-
-Slot Lowering::condition(const std::string& text) {
-  return scalar_operand(
-      text, DType::kBool, [](DType dtype) { return dtype == DType::kBool; }, "a BOOL scalar");
-}
-
-Slot Lowering::integer(const std::string& text) {
-  return scalar_operand(text, DType::kInt64, is_integer, "an integer scalar");
-}
-
-Slot Lowering::milliseconds(const std::string& text) {
-  const Slot given = scalar_operand(text, DType::kFloat64, is_number, "a numeric scalar");
-  if (is_float(type(given).dtype())) return given;
+Slot Lowering::milliseconds(const ir::Value* value) {
+  if (is_float(value->type.dtype())) return slot(value);
   const Slot real = variables_.temporary(DType::kFloat64);
-  emit_cast(real, given, DType::kFloat64);
+  emit_cast(real, slot(value), DType::kFloat64);
   return real;
 }
 
-void Lowering::check_sizes_later(Slot slot, const Type& wanted, const std::string& place) {
+void Lowering::check_sizes(const ir::Value* value, const Type& wanted,
+                           FunctionRef<std::string()> place) {
   if (!has_fixed_size(wanted)) return;
   // Looking at every item would make passing a list on take time in its length.
-  if (wanted.kind() == Type::Kind::kList && widen(type(slot), wanted) == wanted) return;
+  if (wanted.kind() == Type::Kind::kList && widen(value->type, wanted) == wanted) return;
+  emit_size_check(slot(value), wanted, ir::misfit(*value, place()));
+}
+
+void Lowering::emit_size_check(Slot slot, const Type& wanted, std::string complaint) {
   emit({.opcode = Opcode::kCheckSizes, .a = slot, .b = static_cast<uint32_t>(plan_.checks.size())});
-  plan_.checks.push_back({wanted, quote(variables_[slot].name) + " does not fit " + place});
+  plan_.checks.push_back({wanted, std::move(complaint)});
   use(Use::Kind::kRead, slot);
 }
 
-void Lowering::set_flag(const std::string& name, bool value) {
-  if (!name.empty()) emit_copy(variables_.assign(name, DType::kBool), variables_.literal(value));
+void Lowering::set_flag(const ir::Value* flag, bool value) {
+  if (flag != nullptr) emit_copy(slot(flag), variables_.literal(value));
 }
 
 }  // namespace sluice

@@ -1,22 +1,16 @@
 // Channel ops and select.
 #include <algorithm>
+#include <utility>
 
-#include "base/fail.h"
-#include "base/text.h"
-#include "compiler/declared_type.h"
 #include "compiler/lowering.h"
+#include "ir/places.h"
 
 namespace sluice {
 namespace {
 
 // Without `ok`, a receive from a closed channel fails only if it would have to make up values.
-bool survives_close(const proto::ChannelRecv& desc) {
-  return !desc.ok().empty() || desc.out().empty();
-}
-
-std::string element_place(const std::string& channel, size_t index, size_t count) {
-  if (count == 1) return "a message on channel " + quote(channel);
-  return fmt::format("value {} of a message on channel {}", index + 1, quote(channel));
+bool survives_close(const ir::Op& op) {
+  return op.ok != nullptr || (op.kind == ir::Kind::kRecv && op.out.empty());
 }
 
 }  // namespace
@@ -34,56 +28,31 @@ ChannelOrigin::ChannelOrigin(Type type, std::string name, std::string where,
   }
 }
 
-Slot Lowering::channel(const std::string& name) {
-  if (name.empty()) fail("the op names no channel");
-  const Slot slot = operand(name);
-  if (type(slot).kind() != Type::Kind::kChannel) {
-    fail("{} is {}, not a channel", quote(name), to_string(type(slot)));
-  }
-  return slot;
-}
-
-Lowering::Transfer Lowering::outgoing(const std::string& name, const Names& values, bool is_copy,
-                                      Slot when) {
-  Transfer transfer{.channel = channel(name)};
-  transfer.types = type(transfer.channel).elements();
-  const size_t count = transfer.types.size();
-  if (std::cmp_not_equal(count, values.size())) {
-    fail("a message on channel {} has {}, not {}", quote(name),
-         counted(std::ssize(transfer.types), "value"), values.size());
-  }
+Lowering::Transfer Lowering::outgoing(const ir::Op& op) {
+  Transfer transfer{.channel = slot(op.in[0])};
+  const std::vector<Type>& types = op.in[0]->type.elements();
   // A disabled case may hold a placeholder of any size.
-  const Label checked = when == kScratchSlot ? kNoLabel : new_label();
-  if (checked != kNoLabel) emit_branch({.opcode = Opcode::kJumpUnless, .a = when}, checked);
-  for (size_t i = 0; i < count; ++i) {
-    const std::string& text = values[static_cast<int>(i)];
-    const std::string place = element_place(name, i, count);
-    transfer.slots.push_back(operand_as(text, transfer.types[i], place));
-    check_sizes_later(transfer.slots.back(), transfer.types[i], place);
-    if (is_copy && transfer.types[i].kind() == Type::Kind::kResource) {
-      fail("is_copy is set, but {} is a resource, which cannot be copied", quote(text));
-    }
+  const Label checked = op.when == nullptr ? kNoLabel : new_label();
+  if (checked != kNoLabel)
+    emit_branch({.opcode = Opcode::kJumpUnless, .a = slot(op.when)}, checked);
+  for (size_t i = 0; i < types.size(); ++i) {
+    transfer.slots.push_back(slot(op.in[i + 1]));
+    check_sizes(op.in[i + 1], types[i], [&] { return ir::element_place(op, i); });
   }
   if (checked != kNoLabel) place(checked);
   return transfer;
 }
 
-Lowering::Transfer Lowering::incoming(const std::string& name, const Names& out) {
-  Transfer transfer{.channel = channel(name)};
-  transfer.types = type(transfer.channel).elements();
-  if (!out.empty() && std::cmp_not_equal(out.size(), transfer.types.size())) {
-    fail("a message on channel {} has {}, but `out` names {}", quote(name),
-         counted(std::ssize(transfer.types), "value"), out.size());
-  }
+Lowering::Transfer Lowering::incoming(const ir::Op& op) {
+  Transfer transfer{.channel = slot(op.in[0])};
+  const std::vector<Type>& types = op.in[0]->type.elements();
   // A lone scalar arrives in its variable. Anything else arrives in a row of empty temporaries,
   // since the sender writes it, and must not have to release what a variable held.
-  if (transfer.types.size() == 1 && !SlotType(transfer.types[0]).is_object) {
-    transfer.slots = {out.empty() ? kScratchSlot : variables_.declare(out[0], transfer.types[0])};
+  if (types.size() == 1 && !SlotType(types[0]).is_object) {
+    transfer.slots = {op.out.empty() ? kScratchSlot : slot(op.out[0])};
     return transfer;
   }
-  for (const Type& element : transfer.types) {
-    transfer.slots.push_back(variables_.temporary(element));
-  }
+  for (const Type& element : types) transfer.slots.push_back(variables_.temporary(element));
   if (transfer.slots.empty()) transfer.slots = {kScratchSlot};
   return transfer;
 }
@@ -91,10 +60,10 @@ Lowering::Transfer Lowering::incoming(const std::string& name, const Names& out)
 uint32_t Lowering::offer(const Transfer& transfer, Label edge) {
   const auto first = static_cast<uint32_t>(plan_.fields.size());
   if (transfer.slots.empty()) pass(kScratchSlot);
-  for (const Slot slot : transfer.slots) {
-    pass(slot, edge);
+  for (const Slot sent : transfer.slots) {
+    pass(sent, edge);
     // A select still waits on its other channels when the message leaves, and must keep them alive.
-    if (edge != kNoLabel && type(slot).kind() == Type::Kind::kChannel) {
+    if (edge != kNoLabel && type(sent).kind() == Type::Kind::kChannel) {
       flow_.uses.back().kind = Use::Kind::kRead;
       flow_.uses.back().edge = kNoLabel;
     }
@@ -102,16 +71,15 @@ uint32_t Lowering::offer(const Transfer& transfer, Label edge) {
   return first;
 }
 
-void Lowering::after_send(const Transfer& transfer, bool is_copy, const std::string& ok,
-                          Label closed) {
-  const auto conclude = [&](bool sent) {
+void Lowering::after_send(const Transfer& transfer, const ir::Op& op, Label closed) {
+  const auto conclude = [&](bool was_sent) {
     emit({Opcode::kMark});
     move_resources(transfer.slots);
-    for (const Slot slot : transfer.slots) {
-      const bool moves = type(slot).is_tensor() || type(slot).kind() == Type::Kind::kList;
-      if (moves && !is_copy) use(Use::Kind::kMoved, slot);
+    for (const Slot sent : transfer.slots) {
+      const bool moves = type(sent).is_tensor() || type(sent).kind() == Type::Kind::kList;
+      if (moves && !op.flag) use(Use::Kind::kMoved, sent);
     }
-    set_flag(ok, sent);
+    set_flag(op.ok, was_sent);
   };
   conclude(true);
   if (closed == kNoLabel) return;
@@ -122,52 +90,47 @@ void Lowering::after_send(const Transfer& transfer, bool is_copy, const std::str
   place(end);
 }
 
-void Lowering::accept(const Transfer& transfer, const Names& out) {
+void Lowering::accept(const Transfer& transfer, const ir::Op& op) {
   emit({Opcode::kMark});
-  for (const Slot slot : transfer.slots) use(Use::Kind::kWrite, slot);
-  for (int i = 0; i < out.size(); ++i) {
-    const Slot slot = variables_.assign(out[i], transfer.types[i]);
-    if (slot != transfer.slots[i]) emit_copy(slot, transfer.slots[i]);
+  for (const Slot received : transfer.slots) use(Use::Kind::kWrite, received);
+  for (size_t i = 0; i < op.out.size(); ++i) {
+    if (slot(op.out[i]) != transfer.slots[i]) emit_copy(slot(op.out[i]), transfer.slots[i]);
   }
 }
 
-void Lowering::after_recv(const Transfer& transfer, const proto::ChannelRecv& desc, Label closed) {
-  accept(transfer, desc.out());
-  set_flag(desc.ok(), true);
+void Lowering::after_recv(const Transfer& transfer, const ir::Op& op, Label closed) {
+  accept(transfer, op);
+  set_flag(op.ok, true);
   if (closed == kNoLabel) return;
   const Label end = new_label();
   emit_jump(end);
   place(closed);
-  for (int i = 0; i < desc.out_size(); ++i) {
-    const Slot slot = variables_.find(desc.out(i));
-    emit({.opcode = Opcode::kZero, .a = slot, .b = static_cast<uint32_t>(plan_.types.size())});
-    plan_.types.push_back(transfer.types[i]);
-    use(Use::Kind::kWrite, slot);
+  for (size_t i = 0; i < op.out.size(); ++i) {
+    const Slot out = slot(op.out[i]);
+    emit({.opcode = Opcode::kZero, .a = out, .b = static_cast<uint32_t>(plan_.types.size())});
+    plan_.types.push_back(op.in[0]->type.elements()[i]);
+    use(Use::Kind::kWrite, out);
   }
-  set_flag(desc.ok(), false);
+  set_flag(op.ok, false);
   place(end);
 }
 
-void Lowering::channel_create(const proto::ChannelCreate& desc) {
-  const bool passed = attempt([&] {
-    proto::Type type_desc;
-    *type_desc.mutable_channel()->mutable_elements() = desc.elements();
-    const Type created = declared_type(type_desc, *plan_.kernels);
-    const Slot capacity = desc.has_capacity_from() ? integer(desc.capacity_from())
-                                                   : variables_.literal(int64_t{desc.capacity()});
-    const Slot out = variables_.assign(desc.out(), created);
-    emit({Opcode::kCreate, false, 0, out, capacity, static_cast<int32_t>(plan_.channels.size())});
-    plan_.channels.push_back(std::make_shared<const ChannelOrigin>(
-        created, desc.out(), plan_.sites.where(site_), site_));
-    use(Use::Kind::kRead, capacity);
-    use(Use::Kind::kWrite, out);
-  });
-  if (!passed) variables_.assign_after_error(desc.out());
+int32_t Lowering::add_channel_origin(const ir::Value* channel) {
+  plan_.channels.push_back(std::make_shared<const ChannelOrigin>(channel->type, channel->text(),
+                                                                 plan_.sites.where(site_), site_));
+  return static_cast<int32_t>(plan_.channels.size() - 1);
 }
 
-void Lowering::channel_send(const proto::ChannelSend& desc) {
-  const Transfer transfer = outgoing(desc.channel(), desc.values(), desc.is_copy(), kScratchSlot);
-  const Label closed = desc.ok().empty() ? kNoLabel : new_label();
+void Lowering::channel_create(const ir::Op& op) {
+  const Slot capacity = slot_or(op.in[0], fixed_capacity(op));
+  emit({Opcode::kCreate, false, 0, slot(op.out[0]), capacity, add_channel_origin(op.out[0])});
+  use(Use::Kind::kRead, capacity);
+  use(Use::Kind::kWrite, slot(op.out[0]));
+}
+
+void Lowering::channel_send(const ir::Op& op) {
+  const Transfer transfer = outgoing(op);
+  const Label closed = survives_close(op) ? new_label() : kNoLabel;
   const Slot lone = transfer.slots.empty() ? kScratchSlot : transfer.slots[0];
   if (transfer.slots.size() <= 1 && !variables_.is_object(lone)) {
     emit_branch({.opcode = Opcode::kSendWord, .a = transfer.channel, .b = lone}, closed);
@@ -178,112 +141,87 @@ void Lowering::channel_send(const proto::ChannelSend& desc) {
     flow_.steps.back().instruction.b = offer(transfer, kNoLabel);
   }
   use(Use::Kind::kRead, transfer.channel);
-  after_send(transfer, desc.is_copy(), desc.ok(), closed);
+  after_send(transfer, op, closed);
 }
 
-void Lowering::channel_recv(const proto::ChannelRecv& desc) {
-  const Transfer transfer = incoming(desc.channel(), desc.out());
-  const Label closed = survives_close(desc) ? new_label() : kNoLabel;
+void Lowering::channel_recv(const ir::Op& op) {
+  const Transfer transfer = incoming(op);
+  const Label closed = survives_close(op) ? new_label() : kNoLabel;
   emit_branch({.opcode = Opcode::kRecv, .a = transfer.channel, .b = transfer.slots[0]}, closed);
   use(Use::Kind::kRead, transfer.channel);
-  after_recv(transfer, desc, closed);
+  after_recv(transfer, op, closed);
 }
 
-void Lowering::channel_close(const proto::ChannelClose& desc) {
-  const Slot closed = channel(desc.channel());
-  const bool has_ok = !desc.ok().empty();
-  const Slot ok = has_ok ? variables_.assign(desc.ok(), DType::kBool) : kScratchSlot;
-  emit({.opcode = Opcode::kClose, .flag = has_ok, .a = closed, .b = ok});
+void Lowering::channel_close(const ir::Op& op) {
+  const Slot closed = slot(op.in[0]);
+  const Slot ok = op.ok != nullptr ? slot(op.ok) : kScratchSlot;
+  emit({.opcode = Opcode::kClose, .flag = op.ok != nullptr, .a = closed, .b = ok});
   use(Use::Kind::kRead, closed);
   use(Use::Kind::kWrite, ok);
 }
 
-SelectPlan::Case Lowering::select_case(const proto::SelectCase& desc, Transfer& transfer) {
+SelectPlan::Case Lowering::select_case(const ir::Op& action, Transfer& transfer) {
   using Action = SelectPlan::Action;
-  const bool guarded = !desc.when().empty();
-  SelectPlan::Case result{.when = guarded ? condition(desc.when()) : variables_.literal(true),
+  SelectPlan::Case result{.action = Action::kDefault,
+                          .when = action.when ? slot(action.when) : variables_.literal(true),
                           .operand = kScratchSlot,
                           .on_done = new_label(),
-                          .on_closed = kNoLabel,
+                          .on_closed = survives_close(action) ? new_label() : kNoLabel,
                           .site = site_};
-  if (desc.is_copy() && !desc.has_send()) fail("is_copy is set on a case that does not send");
-  if (desc.has_send()) {
+  if (action.kind == ir::Kind::kSend) {
     result.action = Action::kSend;
-    transfer = outgoing(desc.send().channel(), desc.send().values(), desc.is_copy(),
-                        guarded ? result.when : kScratchSlot);
+    transfer = outgoing(action);
     result.operand = transfer.channel;
-    if (!desc.send().ok().empty()) result.on_closed = new_label();
-  } else if (desc.has_recv()) {
+  } else if (action.kind == ir::Kind::kRecv) {
     result.action = Action::kRecv;
-    transfer = incoming(desc.recv().channel(), desc.recv().out());
+    transfer = incoming(action);
     result.operand = transfer.channel;
     result.message = transfer.slots[0];
-    if (survives_close(desc.recv())) result.on_closed = new_label();
-  } else if (desc.has_timeout()) {
+  } else if (action.kind == ir::Kind::kSleep) {
     result.action = Action::kTimeout;
-    result.operand = milliseconds(desc.timeout().ms());
-  } else if (desc.has_default_()) {
-    result.action = Action::kDefault;
-  } else {
-    fail("the case has none of send, recv, timeout and default");
+    result.operand = milliseconds(action.in[0]);
   }
   return result;
 }
 
-void Lowering::select(const proto::Select& desc) {
-  const SiteId select_site = site_;
-  const int count = desc.cases_size();
-  SelectPlan select{std::vector<SelectPlan::Case>(count), desc.prioritized()};
+void Lowering::select(const ir::Op& op) {
+  const size_t count = op.regions.size();
+  const auto action = [&](size_t i) -> const ir::Op& { return op.regions[i].ops.front(); };
+  SelectPlan select{.prioritized = op.flag};
   std::vector<Transfer> transfers(count);
-  bool has_default = false;
-  for (int i = 0; i < count; ++i) {
-    site_ = select.cases[i].site = plan_.sites.add(select_site, "cases", i, &desc.cases(i));
-    attempt_assigning(desc.cases(i).recv().out(), desc.cases(i).recv().ok(), [&] {
-      if (desc.cases(i).has_default_() && std::exchange(has_default, true)) {
-        fail("a select may have only one default");
-      }
-      select.cases[i] = select_case(desc.cases(i), transfers[i]);
-    });
+  for (size_t i = 0; i < count; ++i) {
+    site_ = action(i).site;
+    select.cases.push_back(select_case(action(i), transfers[i]));
   }
 
-  site_ = select_site;
+  site_ = op.site;
   emit({.opcode = Opcode::kSelect, .b = static_cast<uint32_t>(plan_.selects.size())});
   flow_.steps.back().falls_through = false;
-  for (int i = 0; i < count; ++i) {
+  for (size_t i = 0; i < count; ++i) {
     SelectPlan::Case& lowered = select.cases[i];
     site_ = lowered.site;
     for (const Label target : {lowered.on_done, lowered.on_closed}) {
       if (target != kNoLabel) flow_.steps.back().targets.push_back(target);
     }
-    if (lowered.on_done == kNoLabel) continue;
     use(Use::Kind::kRead, lowered.when);
     use(Use::Kind::kRead, lowered.operand);
-    if (desc.cases(i).has_send()) lowered.message = offer(transfers[i], lowered.on_done);
+    if (action(i).kind == ir::Kind::kSend) lowered.message = offer(transfers[i], lowered.on_done);
   }
   plan_.selects.push_back(select);
   uint32_t& widest = plan_.blocks[index_].select_cases;
   widest = std::max<uint32_t>(widest, count);
 
   const Label end = new_label();
-  variables_.branches(count, [&](int i) {
-    const proto::SelectCase& given = desc.cases(i);
+  for (size_t i = 0; i < count; ++i) {
     const SelectPlan::Case& lowered = select.cases[i];
     site_ = lowered.site;
-    if (lowered.on_done == kNoLabel) {
-      variables_.assign_after_error(given.send().ok());
-    } else {
-      place(lowered.on_done);
-      attempt_assigning(given.recv().out(), given.recv().ok(), [&] {
-        if (given.has_recv()) after_recv(transfers[i], given.recv(), lowered.on_closed);
-        if (given.has_send()) {
-          after_send(transfers[i], given.is_copy(), given.send().ok(), lowered.on_closed);
-        }
-      });
-    }
-    ops(given.ops(), "ops");
+    place(lowered.on_done);
+    if (action(i).kind == ir::Kind::kRecv) after_recv(transfers[i], action(i), lowered.on_closed);
+    if (action(i).kind == ir::Kind::kSend) after_send(transfers[i], action(i), lowered.on_closed);
+    ops(op.regions[i].ops, 1);
     emit_jump(end);
-  });
-  site_ = select_site;
+  }
+  site_ = op.site;
   place(end);
 }
 

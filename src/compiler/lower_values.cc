@@ -1,15 +1,9 @@
 // Constants, kernels and print.
 #include <algorithm>
 #include <array>
+#include <utility>
 
-#include "base/fail.h"
-#include "base/text.h"
 #include "compiler/lowering.h"
-#include "kernels/registry.h"
-#include "kernels/widened.h"
-#include "program/descs.h"
-#include "program/literal.h"
-#include "tensor/constant.h"
 #include "tensor/dtype.h"
 
 namespace sluice {
@@ -53,128 +47,81 @@ void take_declared_sizes(const BlockPlan& block, KernelCall::Result& result) {
   result.type = Type(result.type.dtype(), shape);
 }
 
-Attributes attributes_of(const proto::Kernel& desc) {
-  Attributes attributes;
-  for (const auto& entry : desc.attrs()) attributes.emplace(entry.first, from_desc(entry.second));
-  return attributes;
-}
+bool is_object(const ir::Value* value) { return SlotType(value->type).is_object; }
 
 }  // namespace
 
-void Lowering::constant(const proto::Constant& desc) {
-  const bool passed = attempt([&] {
-    const Tensor value = from_desc(desc.value());
-    const Slot out = variables_.assign(desc.out(), Type(value.dtype(), value.shape()));
-    if (!variables_.is_object(out)) return emit_copy(out, variables_.literal(value));
-    emit({Opcode::kConstant, false, 0, out, static_cast<uint32_t>(plan_.constants.size())});
-    plan_.constants.emplace_back(as_constant(value));
-    use(Use::Kind::kWrite, out);
-  });
-  if (!passed) variables_.assign_after_error(desc.out());
+void Lowering::assign(const ir::Value* to, const ir::Value* from) {
+  from->is_literal() ? assign_constant(to, from->constant) : emit_copy(slot(to), slot(from));
 }
 
-void Lowering::kernel(const proto::Kernel& desc) {
-  const Kernel& kernel = plan_.kernels->kernel(desc.type());
-  std::vector<Slot> args;
-  for (const std::string& text : desc.args()) {
-    args.push_back(is_literal(text) ? kScratchSlot : variables_.find(text));
-  }
-  if (kernel.name == "sequence_insert" && args.size() >= 2 && args[1] != kScratchSlot &&
-      (type(args[1]).is_tensor() || type(args[1]).kind() == Type::Kind::kChannel)) {
-    variables_.settle(args[0], Type::list(type(args[1])));
-  }
-  std::vector<TypedOperand> operands;
-  for (int i = 0; i < desc.args_size(); ++i) {
-    operands.push_back({desc.args(i), std::nullopt});
-    if (args[i] != kScratchSlot) operands.back().type = type(args[i]);
-  }
-  std::vector<std::optional<Type>> assigned;
-  for (const std::string& name : desc.out()) assigned.push_back(variables_.type_of(name));
+void Lowering::assign_constant(const ir::Value* to, const Tensor& value) {
+  if (!is_object(to)) return emit_copy(slot(to), variables_.literal(value));
+  emit({Opcode::kConstant, false, 0, slot(to), static_cast<uint32_t>(plan_.constants.size())});
+  plan_.constants.emplace_back(value);
+  use(Use::Kind::kWrite, slot(to));
+}
 
-  ResolvedCall resolved;
-  try {
-    resolved = resolve_call(kernel, operands, attributes_of(desc), assigned);
-    if (std::ssize(resolved.results) != desc.out_size()) {
-      fail("it gives {}, but `out` names {}", counted(std::ssize(resolved.results), "result"),
-           desc.out_size());
-    }
-  } catch (const Error& error) {
-    fail("kernel {}: {}", quote(kernel.name), error.what());
+void Lowering::kernel(const ir::Op& op) {
+  if (op.text == "assign") {
+    assign(op.out[0], op.in[0]);
+    return set_flag(op.ok, true);
   }
+  if (op.ok == nullptr && op.out.size() == 1 && scalar_kernel(op)) return;
 
-  KernelCall call{.kernel = &kernel, .widened = widened_kernel(kernel, resolved)};
-  if (call.widened) call.kernel = call.widened.get();
-  call.attrs = std::move(resolved.context.attrs);
-  for (int i = 0; i < desc.out_size(); ++i) {
-    const Slot slot = variables_.assign(desc.out(i), resolved.results[i]);
-    call.results.push_back({slot, resolved.results[i]});
-    if (!desc.ok().empty()) take_declared_sizes(plan_.blocks[index_], call.results.back());
-  }
-  if (kernel.name == "sequence_empty" && !assigned[0] && !call.attrs.has("shape")) {
-    variables_.mark_provisional(call.results[0].slot);
-  }
-  const std::vector<Tensor>& literals = resolved.context.literals;
-  for (size_t i = 0; i < args.size(); ++i) {
-    if (literals[i].has_value()) args[i] = variables_.literal(literals[i]);
-  }
-
-  if (kernel.name == "assign") {
-    emit_copy(call.results[0].slot, args[0]);
-    return set_flag(desc.ok(), true);
-  }
-  if (desc.ok().empty() && call.results.size() == 1 &&
-      scalar_kernel(kernel.name, args, call.results[0].slot)) {
-    return;
-  }
+  KernelCall call{
+      .bound = ir::BoundKernel(op), .label = ir::call_label(op, plan_.sites), .parts = op.parts};
   emit({.opcode = Opcode::kKernel, .b = static_cast<uint32_t>(plan_.kernel_calls.size())});
-  for (size_t i = 0; i < args.size(); ++i) call.args.push_back(argument(args[i], literals[i]));
-  for (const KernelCall::Result& result : call.results) use(Use::Kind::kWrite, result.slot);
-  if (!desc.ok().empty()) {
-    call.ok = variables_.assign(desc.ok(), DType::kBool);
-    use(Use::Kind::kWrite, *call.ok);
+  for (const ir::Value* value : op.in) call.args.push_back(argument(value));
+  for (const ir::Value* out : op.out) {
+    call.results.push_back({slot(out), out->type});
+    if (op.ok != nullptr) take_declared_sizes(plan_.blocks[index_], call.results.back());
+    use(Use::Kind::kWrite, slot(out));
   }
+  if (op.ok != nullptr) use(Use::Kind::kWrite, call.ok.emplace(slot(op.ok)));
   plan_.kernel_calls.push_back(std::move(call));
 }
 
-bool Lowering::scalar_kernel(const std::string& name, std::span<const Slot> args, Slot out) {
-  const auto is_object = [&](Slot slot) { return variables_.is_object(slot); };
-  if (is_object(out) || std::ranges::any_of(args, is_object)) return false;
+bool Lowering::scalar_kernel(const ir::Op& op) {
+  if (is_object(op.out[0]) || std::ranges::any_of(op.in, is_object)) return false;
+  const Slot out = slot(op.out[0]);
   const DType result = type(out).dtype();
-  if (name == "cast") {
-    emit_cast(out, args[0], result);
+  if (op.text == "cast") {
+    emit_cast(out, slot(op.in[0]), result);
     return true;
   }
-  if (name == "now") {
+  if (op.text == "now") {
     emit({.opcode = Opcode::kNow, .a = out});
     use(Use::Kind::kWrite, out);
     return true;
   }
-  const auto* form = std::ranges::find(kScalarForms, name, &ScalarForm::kernel);
+  const auto* form = std::ranges::find(kScalarForms, op.text, &ScalarForm::kernel);
   if (form == kScalarForms.end()) return false;
 
-  const bool real = is_float(type(args[0]).dtype());
-  Slot left = args.size() == 1 && !real ? variables_.literal(int64_t{0}) : args.front();
-  Slot right = args.back();
+  const bool real = is_float(op.in[0]->type.dtype());
+  Slot left = op.in.size() == 1 && !real ? variables_.literal(int64_t{0}) : slot(op.in.front());
+  Slot right = slot(op.in.back());
   if (form->swapped) std::swap(left, right);
   emit({real ? form->on_reals : form->on_integers, false, 0, out, left,
         static_cast<int32_t>(right)});
-  for (const Slot arg : args) use(Use::Kind::kRead, arg);
+  for (const ir::Value* arg : op.in) use(Use::Kind::kRead, slot(arg));
   use(Use::Kind::kWrite, out);
   // A double has over twice a float's digits, so rounding twice gives the float's own result.
   if (is_number(result) && element_bytes(result) < sizeof(Word)) emit_cast(out, out, result);
   return true;
 }
 
-Argument Lowering::argument(Slot slot, const Tensor& literal) {
+Argument Lowering::argument(const ir::Value* value) {
   // A number is read from the frame, so that workers do not contend for one box's reference count.
-  if (literal.has_value() && variables_.is_object(slot)) return {0, type(slot), literal};
-  return {pass(slot), type(slot), {}};
+  if (value->is_literal() && is_object(value)) return {0, value->type, value->constant};
+  return {pass(slot(value)), value->type, {}};
 }
 
-void Lowering::print(const proto::Print& desc) {
+void Lowering::print(const ir::Op& op) {
   std::vector<Argument> values;
+  values.reserve(op.in.size());
   emit({.opcode = Opcode::kPrint, .b = static_cast<uint32_t>(plan_.prints.size())});
-  for (const std::string& text : desc.values()) values.push_back(argument(operand(text), {}));
+  for (const ir::Value* value : op.in) values.push_back(argument(value));
   plan_.prints.push_back(std::move(values));
 }
 

@@ -12,9 +12,9 @@
 
 #include "base/fork.h"
 #include "compiler/instruction.h"
-#include "ir/sites.h"
 #include "compiler/slot_value.h"
-#include "kernels/kernel.h"
+#include "ir/kernel_calls.h"
+#include "ir/sites.h"
 #include "sluice/program.h"
 
 namespace sluice {
@@ -35,9 +35,10 @@ struct Declared {
   Tensor initial;
 };
 
-// A slot that a snapshot saves: a variable, or else a part of a loop's own state.
+// A slot that outlasts a safe point: a variable, or a part of a loop's own state, which a snapshot
+// saves; or the cache of a hoisted value, which is left empty on resuming.
 struct SavedSlot {
-  enum class Part : uint8_t { kVariable, kTurns, kCount, kChannel };
+  enum class Part : uint8_t { kVariable, kTurns, kCount, kChannel, kCache };
 
   std::string name;
   Part part;
@@ -53,6 +54,7 @@ struct BlockPlan {
   std::vector<Declared> results;
 
   std::vector<SavedSlot> saved;
+  std::vector<std::string> optimized_away;  // Variables without a slot.
 
   uint32_t entry = 0;              // Index into the code.
   std::vector<Word> frame;         // What a new frame holds: the literals, and zeros.
@@ -74,9 +76,9 @@ struct KernelCall {
     Type type;
   };
 
-  const Kernel* kernel;
-  std::shared_ptr<const Kernel> widened;  // Owns `kernel`, if that is not the registry's.
-  Attrs attrs;
+  ir::BoundKernel bound;
+  std::string label;
+  std::vector<SiteId> parts;  // As in ir::Op.
   std::vector<Argument> args;
   std::vector<Result> results;
   std::optional<Slot> ok;
@@ -142,8 +144,11 @@ struct LinkEnd {
   Slot capacity;
 };
 
-inline int64_t link_capacity(const proto::LinkOpen& desc) {
-  return desc.has_capacity() ? desc.capacity() : 4;
+// Of a channel or a link that does not take its capacity from an operand.
+inline int64_t fixed_capacity(const ir::Op& op) {
+  const auto given = op.attributes.find("capacity");
+  if (given != op.attributes.end()) return given->second.ints[0];
+  return op.kind == ir::Kind::kLinkOpen ? 4 : 0;
 }
 inline constexpr std::string_view kUnbufferedLink =
     "a link is always buffered, so its capacity cannot be 0";
@@ -157,7 +162,8 @@ struct CollectiveCall {
 };
 
 struct Plan {
-  explicit Plan(const ProgramBody& program) : sites(program.source), kernels(program.kernels) {}
+  Plan(Sites sites, std::shared_ptr<const Registry> kernels)
+      : sites(std::move(sites)), kernels(std::move(kernels)) {}
 
   SiteId site_of(const Instruction* instruction) const {
     return code_sites[instruction - code.data()];
@@ -165,6 +171,7 @@ struct Plan {
 
   Sites sites;
   std::shared_ptr<const Registry> kernels;
+  bool optimized = false;
   std::vector<BlockPlan> blocks;
   std::unordered_map<std::string, uint32_t> block_index;
 
@@ -188,8 +195,14 @@ struct Plan {
   std::map<std::string, LinkName> link_names;
 };
 
-// Verifies and lowers. Throws InvalidProgram with every error found.
-std::shared_ptr<const Plan> compile(const Program& program);
+// A plan, and the IR that it was made from.
+struct Compiled {
+  ir::Module module;
+  std::shared_ptr<Plan> plan;
+};
+
+// Verifies, runs the passes if asked to, and lowers. Throws InvalidProgram with every error found.
+Compiled compile(const Program& program, bool optimize);
 
 // What a frame holds when it stands before an instruction, or inside it if that is a kCall.
 struct HeldObjects {

@@ -56,7 +56,7 @@ spdlog::level::level_enum spdlog_level(LogLevel level) {
 
 Engine::Engine(const ExecutorOptions& options, bool simulated, const Engine* outer)
     : communicator(options.communicator),
-      plans(option_within("cached_plans", options.cached_plans, 0, INT32_MAX)),
+      plans(option_within("cached_plans", options.cached_plans, 0, INT32_MAX), options.optimize),
       worker_spaces(worker_count(options)),
       worker_boxes(worker_spaces.size()),
       blocking_turns(

@@ -219,7 +219,9 @@ void Block::run(runtime::Worker& worker) noexcept {
     return;
   } catch (const std::exception& error) {
     worker_->end_long_work();
-    if (!gave_up(error)) run_.ending().block_failed(*worker_, plan_.site_of(position_), error);
+    const auto* part = dynamic_cast<const ir::PartFailed*>(&error);
+    const SiteId site = part != nullptr ? part->site : plan_.site_of(position_);
+    if (!gave_up(error)) run_.ending().block_failed(*worker_, site, error);
   }
   unwind();
 }

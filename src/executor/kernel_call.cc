@@ -89,9 +89,8 @@ class BlockHost final : public KernelHost {
 
   // False if the kernel failed and its op has an `ok` to say so; the results are then zeros.
   bool try_compute(const KernelCall& call, std::span<Value> args, std::span<Value> out) {
-    KernelContext context(*this, call.attrs, args, out);
     try {
-      compute(*call.kernel, context);
+      compute(call.bound, args, out);
       return true;
     } catch (const std::exception& error) {
       if (!call.ok || block_.gave_up(error) || is_out_of_memory(error)) throw;
@@ -110,27 +109,29 @@ class BlockHost final : public KernelHost {
   }
 
  private:
-  void compute(const Kernel& kernel, KernelContext& context) {
+  void compute(const ir::BoundKernel& bound, std::span<Value> args, std::span<Value> out) {
+    const Kernel& kernel = bound.kernel();
     if (kernel.blocking) {
       engine_.blocking.run(block_.worker_, block_, [&] {
         blocking_space_.emplace();
-        compute_noting_the_run(kernel, context);
+        compute_noting_the_run(bound, args, out);
       });
     } else if (kernel.unpredictable) {
       constexpr runtime::Time kNanosecondsPerInstruction = 2;
       block_.worker_->begin_long_work();
       const runtime::Time start = engine_.scheduler.now();
-      compute_noting_the_run(kernel, context);
+      compute_noting_the_run(bound, args, out);
       block_.worker_->spend((engine_.scheduler.now() - start) / kNanosecondsPerInstruction);
     } else {
-      kernel.compute(context);
+      bound.run(*this, args, out);
     }
   }
 
-  void compute_noting_the_run(const Kernel& kernel, KernelContext& context) {
-    if (!kernel.is_users) return kernel.compute(context);
-    const CallingRun calling(run_);
-    kernel.compute(context);
+  void compute_noting_the_run(const ir::BoundKernel& bound, std::span<Value> args,
+                              std::span<Value> out) {
+    std::optional<CallingRun> calling;
+    if (bound.kernel().is_users) calling.emplace(run_);
+    bound.run(*this, args, out);
   }
 
   bool on_blocking_thread() const { return blocking_space_.has_value(); }
@@ -156,7 +157,7 @@ Block::Next Block::run_kernel(Next ip) {
   if (run_.aborted()) return unwind();
   // While a snapshot is wanted, the spent slice is left for the next loop turn to find.
   if (worker_->spend(0) && !run_.holding()) return yield(ip);
-  if (!plan_.kernel_calls[ip->b].kernel->blocking) {
+  if (!plan_.kernel_calls[ip->b].bound.kernel().blocking) {
     call_kernel();
     return ip + 1;
   }

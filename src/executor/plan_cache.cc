@@ -13,7 +13,7 @@ std::shared_ptr<const Plan> PlanCache::get(const Program& program) {
 
   // A large program must not hold up runs of others.
   lock.unlock();
-  std::shared_ptr<const Plan> plan = compile(program);
+  std::shared_ptr<const Plan> plan = compile(program, optimize_).plan;
   ++compilations_;
   lock.lock();
   if (!by_key_.contains(key)) {

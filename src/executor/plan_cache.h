@@ -14,7 +14,7 @@ namespace sluice {
 // are no part of a plan, and so never cause a miss. Thread-safe.
 class PlanCache {
  public:
-  explicit PlanCache(size_t capacity) : capacity_(capacity) {}
+  PlanCache(size_t capacity, bool optimize) : capacity_(capacity), optimize_(optimize) {}
 
   // Throws InvalidProgram.
   std::shared_ptr<const Plan> get(const Program& program);
@@ -26,6 +26,7 @@ class PlanCache {
   using Entry = std::pair<Key, std::shared_ptr<const Plan>>;
 
   const size_t capacity_;
+  const bool optimize_;
   std::atomic<int64_t> compilations_{0};
   std::mutex mutex_;
   std::list<Entry> newest_first_;

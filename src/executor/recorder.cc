@@ -121,8 +121,10 @@ void Recorder::KernelTimer::stop() {
   RunEvent event = recorder_.event(RunEvent::Kind::kKernel, block_);
   event.duration = event.at - start_;
   event.at = start_;
+  event.call = &recorder_.plan_->kernel_calls[block_.position()->b];
   recorder_.add(event);
-  KernelTotals& totals = recorder_.kernels_[event.site];
+  KernelTotals& totals = recorder_.kernels_[event.call];
+  totals.site = event.site;
   ++totals.calls;
   totals.time += event.duration;
 }
@@ -240,9 +242,16 @@ Stats Recorder::stats() const {
     stats.channels.push_back(totals.row);
     if (totals.life_time > 0) stats.channels.back().mean_fill = totals.fill_time / totals.life_time;
   }
-  for (const auto& [site, totals] : kernels_) {
-    stats.kernels.push_back({plan_->sites[site].op->kernel().type(), plan_->sites.where(site),
-                             totals.calls, in_seconds(totals.time)});
+  // An op of a block that was inlined has a call for each place.
+  std::map<std::pair<SiteId, std::string_view>, size_t> rows;
+  for (const auto& [call, totals] : kernels_) {
+    const auto [row, added] = rows.try_emplace({totals.site, call->label}, stats.kernels.size());
+    if (added) {
+      stats.kernels.push_back(
+          {call->label, ir::call_places(totals.site, call->parts, plan_->sites)});
+    }
+    stats.kernels[row->second].calls += totals.calls;
+    stats.kernels[row->second].time += in_seconds(totals.time);
   }
   std::ranges::stable_sort(stats.kernels, std::greater(), &Stats::Kernel::time);
   return stats;

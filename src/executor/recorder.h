@@ -30,6 +30,7 @@ struct RunEvent {
   SiteId site;
   runtime::Time at;  // Since the run began.
   runtime::Time duration = 0;
+  const KernelCall* call = nullptr;
 
   // Of a send or a receive.
   const ChannelOrigin* origin = nullptr;
@@ -101,6 +102,7 @@ class Recorder : public std::enable_shared_from_this<Recorder> {
     double life_time = 0;
   };
   struct KernelTotals {
+    SiteId site = 0;
     int64_t calls = 0;
     runtime::Time time = 0;
   };
@@ -124,7 +126,7 @@ class Recorder : public std::enable_shared_from_this<Recorder> {
   uint32_t channels_made_ = 0;
   std::vector<BlockTotals> blocks_;
   std::map<SiteId, ChannelTotals> channels_;
-  std::map<SiteId, KernelTotals> kernels_;
+  std::map<const KernelCall*, KernelTotals> kernels_;
   int64_t copying_sends_ = 0;
   int64_t real_copies_ = 0;
 };

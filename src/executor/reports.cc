@@ -32,7 +32,8 @@ std::string describe_activity(const Plan& plan, Block& block) {
   if (block.phase() == Block::Phase::kInScope) return "waiting for the blocks of a scope to end";
   if (!block.waiting()) {
     const bool in_kernel = block.position()->opcode == Opcode::kKernel;
-    return in_kernel ? "running kernel " + quote(op->kernel().type()) : "running";
+    return in_kernel ? "running kernel " + quote(plan.kernel_calls[block.position()->b].label)
+                     : "running";
   }
   if (block.phase() == Block::Phase::kAwaitingThread) {
     return "waiting for a thread to run kernel " + quote(op->kernel().type());

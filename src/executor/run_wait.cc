@@ -27,7 +27,7 @@ std::vector<WaitingThread> waiting_threads;
 
 bool has_blocking_kernel(const Plan& plan) {
   return std::ranges::any_of(plan.kernel_calls,
-                             [](const KernelCall& call) { return call.kernel->blocking; });
+                             [](const KernelCall& call) { return call.bound.kernel().blocking; });
 }
 
 // Why `run` cannot end for as long as all of `stuck` wait.

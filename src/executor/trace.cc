@@ -67,7 +67,7 @@ class TraceWriter {
 
  private:
   std::string slice_name(const RunEvent& event) const {
-    if (event.kind == EventKind::kKernel) return plan_.sites[event.site].op->kernel().type();
+    if (event.kind == EventKind::kKernel) return event.call->label;
     if (event.kind != EventKind::kWait) return event_deed(plan_, event);
     return event.activity == Activity::kSending ? "waiting to send" : "waiting to receive";
   }

@@ -105,9 +105,11 @@ struct Op {
 
   // For the passes.
   uint32_t span = 0;
-  uint32_t hazards = 0;       // How many earlier ops of its region may fail or have effects.
-  bool rewritten = false;     // A pass made it, so its results may be defined later than they were.
-  std::vector<SiteId> parts;  // The user's kernels whose work it does, in order, if not only one.
+  uint32_t hazards = 0;  // How many earlier ops of its region may fail or have effects.
+  bool is_hazard = false;
+  bool rewritten = false;  // A pass made it, so its results may be defined later than they were.
+  std::vector<SiteId>
+      parts;  // The user's kernels whose work it does, in order, if it is rewritten.
   std::shared_ptr<const Unfused> unfused;
 };
 
@@ -144,6 +146,7 @@ struct Block {
   Ops ops;
   std::deque<Variable> variables;
   std::deque<Value> values;
+  uint32_t spans = 0;  // How many the passes have numbered.
 };
 
 struct Module {

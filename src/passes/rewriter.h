@@ -19,6 +19,11 @@ bool calls(const Op* op, std::string_view kernel);
 // Of a pure op: false only if no run can fail in it, other than for memory.
 bool may_fail(const Op& op);
 bool has_known_sizes(const Value& value);
+// The user's kernels whose work the op does.
+std::vector<SiteId> parts_of(const Op& op);
+// Of a transpose: for each axis of the result, that of the operand.
+std::vector<int64_t> permutation_of(const Op& transpose);
+Op copy_op(Value* to, Value* from, SiteId site);
 
 class Rewriter {
  public:
@@ -51,8 +56,14 @@ class Rewriter {
     return insert(call(kernel, std::move(in), std::move(attributes))).out[0];
   }
   void set_operands(Op& op, std::vector<Value*> in);
-  // Makes the current op, which has one result, a copy of an equal value.
-  void replace_by(Value* value);
+  // Makes the current op's results copies of equal values.
+  void replace_by(std::span<Value* const> values);
+  void replace_by(Value* value) { replace_by({&value, 1}); }
+  // Puts a call in the place of the current op. It gives the same results, and fails in the same
+  // way.
+  void replace(Op op);
+  // An earlier op, whose results nothing reads any more.
+  void erase(Op& op);
 
   // Makes the current op `fused`, which does the work of `members`: ops of this list in their
   // order, the current one last. The others are erased. `results` are those of their values that
@@ -62,10 +73,16 @@ class Rewriter {
   Op& fuse(std::span<Op* const> members, Op fused, std::vector<Value*> results);
 
  private:
+  Value* best_form(Value* value);
+  void put(Op op);
+
   ir::Block& block_;
   const Registry& kernels_;
   ir::Ops& ops_;
   ir::Ops::iterator at_;
 };
+
+// Visits every list of the block, outer ones first.
+void rewrite(ir::Block& block, const Registry& kernels, FunctionRef<void(Rewriter&, Op&)> rule);
 
 }  // namespace sluice::passes

@@ -142,7 +142,8 @@ void add_feed_flags(CLI::App& app, FeedFlags& flags) {
   add_csv_flags(app, flags);
 }
 
-void add_debugging_flags(CLI::App& app, RunOptions& run) {
+void add_debugging_flags(CLI::App& app, RunFlags& flags) {
+  RunOptions& run = flags.run;
   const std::string group = "Debugging (SIGQUIT, or Ctrl-\\, says where each block is)";
   app.add_flag_callback(
          "--stats", [&run] { run.stats = true; },
@@ -153,6 +154,10 @@ void add_debugging_flags(CLI::App& app, RunOptions& run) {
       ->group(group);
   add_value(app, "--replay", "TOKEN", "Repeat a schedule that `sluice explore` found",
             [&run](const std::string& text) { run.replay = not_empty(text, "a token"); })
+      ->group(group);
+  app.add_flag_callback(
+         "--no-optimize", [&flags] { flags.executor.optimize = false; },
+         "Run each op as it is written")
       ->group(group);
 }
 
@@ -191,7 +196,7 @@ void add_run_flags(CLI::App& app, RunFlags& flags) {
   app.add_flag_callback(
       "--json", [&flags] { flags.json = true; },
       "Write the results whole, as JSON; print lines go to standard error");
-  add_debugging_flags(app, flags.run);
+  add_debugging_flags(app, flags);
   add_checkpoint_flags(app, flags.run.checkpoint);
 }
 
@@ -316,13 +321,17 @@ void add_graph(Parsing& parsing) {
 
 void add_show(Parsing& parsing) {
   auto flags = std::make_shared<ProgramFlags>();
-  CLI::App& app = parsing.add("show", "Print a program as Go-like pseudocode", [&parsing, flags] {
-    parsing.chosen = [flags](Watchdog&) {
-      write_output(to_pseudocode(load_program(*flags)));
+  auto optimized = std::make_shared<bool>(false);
+  CLI::App& app = parsing.add("show", "Print a program as Go-like pseudocode", [=, &parsing] {
+    parsing.chosen = [=](Watchdog&) {
+      const Program program = load_program(*flags);
+      write_output(*optimized ? to_optimized_pseudocode(program) : to_pseudocode(program));
       return kDone;
     };
   });
   add_program_flags(app, *flags);
+  app.add_flag_callback(
+      "--optimized", [optimized] { *optimized = true; }, "Print the plan that the optimizer makes");
 }
 
 void add_kernels(Parsing& parsing) {

@@ -64,9 +64,10 @@ std::string dot_edges(size_t actor, size_t channel, const Topology::Traffic& tra
 }  // namespace
 
 std::string to_dot(const Program& program, std::string_view entry) {
-  const std::shared_ptr<const Plan> plan = compile(program);
+  const Compiled compiled = compile(program, /*optimize=*/false);
   program.params(entry);  // Throws if there is no such block.
-  const Topology topology = find_topology(*plan, plan->block_index.at(std::string(entry)));
+  const Topology topology =
+      find_topology(compiled, compiled.plan->block_index.at(std::string(entry)));
   std::string text = R"(digraph program {
   graph [rankdir=LR, nodesep=0.4, ranksep=0.3];
   edge [fontname=Helvetica, fontsize=10];

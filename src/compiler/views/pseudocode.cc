@@ -1,19 +1,21 @@
 // Nothing here may assume that the program verifies: this is how one reads a program that does not.
-#include <fmt/core.h>
+#include "compiler/views/pseudocode.h"
 
 #include <algorithm>
 #include <cctype>
 #include <map>
 
 #include "base/text.h"
+#include "compiler/plan.h"
 #include "compiler/views/labels.h"
-#include "program/body.h"
-#include "program/descs.h"
-#include "sluice/error.h"
+#include "ir/protobuf.h"
 #include "sluice/inspect.h"
 
 namespace sluice {
 namespace {
+
+using ir::Kind;
+using Operands = std::span<ir::Value* const>;
 
 template <class Items, class Show>
 std::string shown_list(const Items& items, Show show) {
@@ -35,259 +37,260 @@ std::string shown_name(const std::string& name) {
   return "`" + quoted.substr(1, quoted.size() - 2) + "`";
 }
 
-using ShownNames = google::protobuf::RepeatedPtrField<std::string>;
+std::string shown_fault(const std::string& fault) { return "<invalid: " + fault + ">"; }
 
-std::string shown_names(const ShownNames& names) { return shown_list(names, shown_name); }
-
-std::string shown_invalid(const Error& error) { return fmt::format("<invalid: {}>", error.what()); }
-
-std::string shown_type(const proto::Type& desc) {
-  try {
-    return to_string(from_desc(desc));
-  } catch (const Error& error) {
-    return shown_invalid(error);
-  }
-}
-
-std::string shown_tensor(const proto::TensorDesc& desc) {
+std::string shown_tensor(const ir::StoredTensor& tensor) {
   constexpr int64_t kMostShownValues = 12;
-  try {
-    const Type type = checked_type(desc);
-    const int64_t count = type.shape().count();
-    if (count > kMostShownValues) {
-      if (desc.ints_size() + desc.floats_size() + desc.strings_size() != 1) {
-        return to_string(type) + "{...}";
-      }
-      proto::TensorDesc one = desc;
-      one.clear_shape();
-      return to_string(type) + "{all " + shown_tensor(one) + "}";
-    }
-    const std::string values = abridged(to_string(from_desc(desc)));
-    if (!type.is_scalar()) return fmt::format("{}({})", to_string(type.dtype()), values);
-    return type.dtype() == DType::kString ? quote(values) : values;
-  } catch (const Error& error) {
-    return shown_invalid(error);
+  const Type type = tensor.type();
+  if (type.shape().count() > kMostShownValues) {
+    return to_string(type) + (tensor.fills ? "{all " + shown_tensor(tensor.values) + "}" : "{...}");
   }
+  const std::string values = abridged(to_string(tensor.whole()));
+  if (!type.is_scalar()) return fmt::format("{}({})", to_string(type.dtype()), values);
+  return type.dtype() == DType::kString ? quote(values) : values;
 }
 
-std::string shown_variable(const proto::VarDesc& desc) {
-  return shown_name(desc.name()) + " " + shown_type(desc.type()) +
-         (desc.has_initial() ? " = " + shown_tensor(desc.initial()) : "");
+std::string shown_port(const ir::Port& port) {
+  const std::string name = shown_name(port.value->text()) + " ";
+  if (!port.fault.empty()) return name + shown_fault(port.fault);
+  return name + to_string(port.type) +
+         (port.initial.has_value() ? " = " + shown_tensor(port.initial) : "");
 }
 
-// The left side of an assignment, or nothing if there is no variable to assign.
-std::string shown_targets(const ShownNames& out, const std::string& ok = "") {
-  if (ok.empty()) return out.empty() ? "" : shown_names(out) + " = ";
-  return (out.empty() ? "_" : shown_names(out)) + ", " + shown_name(ok) + " = ";
-}
-
-std::string shown_ok(const std::string& ok) { return ok.empty() ? "" : shown_name(ok) + " = "; }
-
-std::string shown_kernel(const proto::Kernel& desc) {
-  static const std::map<std::string_view, std::string_view> kInfix = {{"add", "+"},
-                                                                      {"sub", "-"},
-                                                                      {"mul", "*"},
-                                                                      {"div", "/"},
-                                                                      {"mod", "%"},
-                                                                      {"equal", "=="},
-                                                                      {"not_equal", "!="},
-                                                                      {"less", "<"},
-                                                                      {"less_equal", "<="},
-                                                                      {"greater", ">"},
-                                                                      {"greater_equal", ">="},
-                                                                      {"logical_and", "&&"},
-                                                                      {"logical_or", "||"}};
-  static const std::map<std::string_view, std::string_view> kPrefix = {
-      {"assign", ""}, {"neg", "-"}, {"logical_not", "!"}};
-  if (desc.attrs().empty() && desc.args_size() == 2 && kInfix.contains(desc.type())) {
-    return fmt::format("{} {} {}", shown_name(desc.args(0)), kInfix.at(desc.type()),
-                       shown_name(desc.args(1)));
-  }
-  if (desc.attrs().empty() && desc.args_size() == 1 && kPrefix.contains(desc.type())) {
-    return std::string(kPrefix.at(desc.type())) + shown_name(desc.args(0));
-  }
-  std::vector<std::string> parts;
-  for (const auto& [name, value] : desc.attrs()) {
-    try {
-      parts.push_back(shown_name(name) + ": " + attribute_text(from_desc(value)));
-    } catch (const Error& error) {
-      parts.push_back(shown_name(name) + ": " + shown_invalid(error));
-    }
-  }
-  std::ranges::sort(parts);  // A protobuf map has no order.
-  if (!desc.args().empty()) parts.insert(parts.begin(), shown_names(desc.args()));
-  return shown_name(desc.type()) + "(" + join(parts) + ")";
-}
-
-// `leading` is the function and its first arguments.
-template <class Create>
-std::string shown_create(const Create& desc, const std::string& leading) {
-  std::string capacity = desc.capacity() > 0 ? ", " + std::to_string(desc.capacity()) : "";
-  if (desc.has_capacity_from()) capacity = ", " + shown_name(desc.capacity_from());
-  return fmt::format("{} = {}channel<{}>{})", shown_name(desc.out()), leading,
-                     shown_list(desc.elements(), shown_type), capacity);
-}
-
-std::string shown_link(const proto::LinkOpen& desc) {
-  return shown_create(
-      desc, fmt::format("link({}, {}: {}, ", quote(desc.name()), desc.has_to() ? "to" : "from",
-                        shown_name(desc.has_to() ? desc.to() : desc.from())));
-}
-
-std::string shown_collective(const proto::OpDesc& op) {
-  const proto::Collective& desc = *collective_of(op);
-  std::vector<std::string> parts{quote(desc.name())};
-  if (!desc.values().empty()) parts.push_back(shown_names(desc.values()));
-  if (!desc.root().empty()) parts.push_back("root: " + shown_name(desc.root()));
-  if (op.has_all_reduce()) {
-    parts.push_back("reduction: " + proto::Collective::Reduction_Name(desc.reduction()));
-  }
-  return shown_targets(desc.out()) + op_name(op) + "(" + join(parts) + ")";
-}
-
-template <class Send>
-std::string shown_send(const Send& desc, bool is_copy) {
-  std::string values = shown_names(desc.values());
-  if (is_copy || desc.values_size() != 1) values = (is_copy ? "copy(" : "(") + values + ")";
-  return shown_ok(desc.ok()) + shown_name(desc.channel()) + " <- " + values;
-}
-
-std::string shown_receive(const proto::ChannelRecv& desc) {
-  return shown_targets(desc.out(), desc.ok()) + "<-" + shown_name(desc.channel());
-}
-
-std::string shown_case(const proto::SelectCase& desc) {
-  std::string text = desc.has_default_() ? "default" : "case <invalid: no action>";
-  if (desc.has_send()) text = "case " + shown_send(desc.send(), desc.is_copy());
-  if (desc.has_recv()) text = "case " + shown_receive(desc.recv());
-  if (desc.has_timeout()) text = "case after(" + shown_name(desc.timeout().ms()) + " ms)";
-  return text + (desc.when().empty() ? "" : " if " + shown_name(desc.when())) + ":";
-}
-
-std::string shown_jump(proto::Jump jump) {
-  if (jump == proto::BREAK) return "break";
-  if (jump == proto::CONTINUE) return "continue";
-  return jump == proto::RETURN ? "return" : "<invalid: no such jump>";
-}
-
-// An op that holds no others.
-std::string shown_statement(const proto::OpDesc& op) {
-  using Op = proto::OpDesc;
-  switch (op.op_case()) {
-    case Op::kConstant:
-      return shown_name(op.constant().out()) + " = " + shown_tensor(op.constant().value());
-    case Op::kKernel:
-      return shown_targets(op.kernel().out(), op.kernel().ok()) + shown_kernel(op.kernel());
-    case Op::kChannelCreate:
-      return shown_create(op.channel_create(), "make(");
-    case Op::kLinkOpen:
-      return shown_link(op.link_open());
-    case Op::kAllReduce:
-    case Op::kBroadcast:
-    case Op::kAllGather:
-    case Op::kBarrier:
-      return shown_collective(op);
-    case Op::kChannelSend:
-      return shown_send(op.channel_send(), op.channel_send().is_copy());
-    case Op::kChannelRecv:
-      return shown_receive(op.channel_recv());
-    case Op::kChannelClose:
-      return fmt::format("{}close({})", shown_ok(op.channel_close().ok()),
-                         shown_name(op.channel_close().channel()));
-    case Op::kGo:
-      return fmt::format("go {}({})", shown_name(op.go().block()), shown_names(op.go().args()));
-    case Op::kCall:
-      return fmt::format("{}call {}({})", shown_targets(op.call().out()),
-                         shown_name(op.call().block()), shown_names(op.call().args()));
-    case Op::kJump:
-      return shown_jump(op.jump());
-    case Op::kSleep:
-      return "sleep(" + shown_name(op.sleep().ms()) + " ms)";
-    case Op::kPrint:
-      return fmt::format("print({}{}{})", quote(op.print().label()),
-                         op.print().values().empty() ? "" : ", ", shown_names(op.print().values()));
-    case Op::kFail:
-      return "fail(" + quote(op.fail().message()) + ")";
-    default:
-      return "<invalid: an empty op>";
-  }
+std::string shown_ports(const std::vector<ir::Port>& ports) {
+  constexpr size_t kLongestOnOneLine = 70;
+  std::string text = shown_list(ports, shown_port);
+  if (text.size() <= kLongestOnOneLine) return "(" + text + ")";
+  text = "(\n";
+  for (const ir::Port& port : ports) text += "    " + shown_port(port) + ",\n";
+  return text + ")";
 }
 
 class Pseudocode {
  public:
-  std::string of(const proto::ProgramDesc& program) && {
-    for (const proto::BlockDesc& block : program.blocks()) {
-      if (!text_.empty()) text_ += '\n';
-      const std::string params = declarations(block.params());
-      const std::string results =
-          block.results().empty() ? "" : " " + declarations(block.results());
-      braced("func " + shown_name(block.name()) + params + results, block.ops());
-    }
+  Pseudocode(const ir::Block& block, const Sites& sites) : block_(block), sites_(sites) {}
+
+  std::string run() && {
+    const std::string results = block_.results.empty() ? "" : " " + shown_ports(block_.results);
+    braced("func " + shown_name(block_.name) + shown_ports(block_.params) + results, block_.ops);
     return std::move(text_);
   }
 
  private:
-  using Ops = google::protobuf::RepeatedPtrField<proto::OpDesc>;
+  // The variables that passes made are numbered as they appear.
+  std::string name(const ir::Value* value) {
+    if (value->is_literal() && value->literal.empty() && value->constant.has_value()) {
+      return shown_tensor(value->constant);
+    }
+    if (!value->text().empty() || value->is_literal() || block_.spans == 0) {
+      return shown_name(value->text());
+    }
+    return fmt::format("%{}", numbers_.try_emplace(value->variable, numbers_.size()).first->second);
+  }
 
-  static std::string declarations(const google::protobuf::RepeatedPtrField<proto::VarDesc>& all) {
-    constexpr size_t kLongestOnOneLine = 70;
-    std::string text = shown_list(all, shown_variable);
-    if (text.size() <= kLongestOnOneLine) return "(" + text + ")";
-    text = "(\n";
-    for (const proto::VarDesc& variable : all) text += "    " + shown_variable(variable) + ",\n";
-    return text + ")";
+  std::string names(Operands values) {
+    return shown_list(values, [&](const ir::Value* value) { return name(value); });
+  }
+
+  // The left side of an assignment, or nothing if there is no variable to assign.
+  std::string targets(const ir::Op& op) {
+    const std::string out = names(op.out);
+    if (op.ok == nullptr) return out.empty() ? "" : out + " = ";
+    if (op.kind == Kind::kSend || op.kind == Kind::kClose) return name(op.ok) + " = ";
+    return (out.empty() ? "_" : out) + ", " + name(op.ok) + " = ";
+  }
+
+  std::string kernel(const ir::Op& op) {
+    using Symbols = std::map<std::string_view, std::string_view>;
+    static const Symbols kInfix = {{"add", "+"},
+                                   {"sub", "-"},
+                                   {"mul", "*"},
+                                   {"div", "/"},
+                                   {"mod", "%"},
+                                   {"equal", "=="},
+                                   {"not_equal", "!="},
+                                   {"less", "<"},
+                                   {"less_equal", "<="},
+                                   {"greater", ">"},
+                                   {"greater_equal", ">="},
+                                   {"logical_and", "&&"},
+                                   {"logical_or", "||"}};
+    static const Symbols kPrefix = {{"assign", ""}, {"neg", "-"}, {"logical_not", "!"}};
+    if (op.attributes.empty() && op.in.size() == 2 && kInfix.contains(op.text)) {
+      const std::string left = name(op.in[0]);
+      return fmt::format("{} {} {}", left, kInfix.at(op.text), name(op.in[1]));
+    }
+    if (op.attributes.empty() && op.in.size() == 1 && kPrefix.contains(op.text)) {
+      return std::string(kPrefix.at(op.text)) + name(op.in[0]);
+    }
+    std::vector<std::string> parts;
+    if (!op.in.empty()) parts.push_back(names(op.in));
+    for (const auto& [key, value] : op.attributes) {
+      parts.push_back(shown_name(key) + ": " + attribute_text(value));
+    }
+    return shown_name(op.text) + "(" + join(parts) + ")";
+  }
+
+  std::string channel_type(const ir::Op& op) {
+    const auto fixed = op.attributes.find("capacity");
+    std::string capacity;
+    if (fixed != op.attributes.end() && fixed->second.ints[0] > 0) {
+      capacity = ", " + attribute_text(fixed->second);
+    }
+    if (!op.in.back()->is_absent()) capacity = ", " + name(op.in.back());
+    return "channel<" + shown_list(op.elements, [](const Type& type) { return to_string(type); }) +
+           ">" + capacity;
+  }
+
+  std::string collective(const ir::Op& op) {
+    std::vector<std::string> parts{quote(op.text)};
+    if (op.in.size() > 1) parts.push_back(names(Operands(op.in).subspan(1)));
+    if (!op.in[0]->is_absent()) parts.push_back("root: " + name(op.in[0]));
+    if (op.kind == Kind::kAllReduce) {
+      const auto given = op.attributes.find("reduction");
+      const auto reduction =
+          static_cast<int>(given == op.attributes.end() ? 0 : given->second.ints[0]);
+      parts.push_back("reduction: " + proto::Collective::Reduction_Name(reduction));
+    }
+    return fmt::format("{}({})", row_of(op.kind).name, join(parts));
+  }
+
+  // Of an op that holds no others: what follows the variables that it assigns.
+  std::string expression(const ir::Op& op) {
+    const std::string_view kind = row_of(op.kind).name;
+    switch (op.kind) {
+      case Kind::kConstant:
+        return shown_tensor(op.value);
+      case Kind::kKernel:
+        return kernel(op);
+      case Kind::kChannelCreate:
+        return "make(" + channel_type(op) + ")";
+      case Kind::kLinkOpen: {
+        const bool sends = !op.in[0]->is_absent();
+        return fmt::format("link({}, {}: {}, {})", quote(op.text), sends ? "to" : "from",
+                           name(op.in[sends ? 0 : 1]), channel_type(op));
+      }
+      case Kind::kAllReduce:
+      case Kind::kBroadcast:
+      case Kind::kAllGather:
+      case Kind::kBarrier:
+        return collective(op);
+      case Kind::kSend: {
+        const std::string values = names(Operands(op.in).subspan(1));
+        const bool is_bare = !op.flag && op.in.size() == 2;
+        return name(op.in[0]) + " <- " +
+               (is_bare ? values : (op.flag ? "copy(" : "(") + values + ")");
+      }
+      case Kind::kRecv:
+        return "<-" + name(op.in[0]);
+      case Kind::kClose:
+        return "close(" + name(op.in[0]) + ")";
+      case Kind::kGo:
+      case Kind::kCall:
+        return fmt::format("{} {}({})", kind, shown_name(op.text), names(op.in));
+      case Kind::kSleep:
+        return "sleep(" + name(op.in[0]) + " ms)";
+      case Kind::kCheckSizes:
+        return fmt::format("{}({}, {})", kind, name(op.in[0]), to_string(op.elements[0]));
+      default:
+        break;
+    }
+    std::vector<std::string> parts;
+    if (!row_of(op.kind).text.empty()) parts.push_back(quote(op.text));
+    if (!op.in.empty()) parts.push_back(names(op.in));
+    return parts.empty() ? std::string(kind) : fmt::format("{}({})", kind, join(parts));
+  }
+
+  std::string statement(const ir::Op& op) {
+    const std::string assigned = targets(op);
+    if (!op.fault.empty()) return assigned + shown_fault(op.fault);
+    if (op.parts.size() < 2) return assigned + expression(op);
+    return fmt::format("{}{}  // {} at {}", assigned, expression(op), ir::call_label(op, sites_),
+                       ir::call_places(op.site, op.parts, sites_));
+  }
+
+  std::string case_heading(const ir::Op& action) {
+    const std::string what = action.kind == Kind::kDefault ? "default"
+                             : action.kind == Kind::kSleep
+                                 ? "case after(" + name(action.in[0]) + " ms)"
+                                 : "case " + statement(action);
+    return what + (action.when == nullptr ? "" : " if " + name(action.when)) + ":";
+  }
+
+  // Of an op that has one region.
+  std::string heading(const ir::Op& op) {
+    if (op.kind == Kind::kScope) return op.flag ? "scope cancel" : "scope";
+    if (op.kind == Kind::kOnce) return "once " + name(op.in[0]);
+    if (op.kind == Kind::kWhile) return op.in[0]->is_absent() ? "for" : "for " + name(op.in[0]);
+    if (op.kind == Kind::kFor) {
+      return "for " + (op.index == nullptr ? "" : name(op.index) + " = ") + "range " +
+             name(op.in[0]);
+    }
+    return "for " + targets(op) + "range <-" + name(op.in[0]) +
+           (op.index == nullptr ? "" : " counting " + name(op.index));
   }
 
   void line(const std::string& text) { text_.append(2 * depth_, ' ').append(text) += '\n'; }
 
-  void indented(const std::string& heading, const Ops& ops) {
+  void indented(const std::string& heading, const ir::Ops& ops, size_t skipped = 0) {
     line(heading);
     ++depth_;
-    for (const proto::OpDesc& op : ops) add(op);
+    for (auto op = std::next(ops.begin(), skipped); op != ops.end(); ++op) add(*op);
     --depth_;
   }
 
-  void braced(const std::string& heading, const Ops& ops) {
+  void braced(const std::string& heading, const ir::Ops& ops) {
     indented(heading + " {", ops);
     line("}");
   }
 
-  void add(const proto::OpDesc& op) {
-    if (op.has_scope()) {
-      braced(op.scope().cancel() ? "scope cancel" : "scope", op.scope().ops());
-    } else if (op.has_if_else()) {
-      indented("if " + shown_name(op.if_else().cond()) + " {", op.if_else().then_ops());
-      if (!op.if_else().else_ops().empty()) indented("} else {", op.if_else().else_ops());
+  void add(const ir::Op& op) {
+    if (op.kind == Kind::kIfElse) {
+      indented("if " + name(op.in[0]) + " {", op.regions[0].ops);
+      if (!op.regions[1].ops.empty()) indented("} else {", op.regions[1].ops);
       line("}");
-    } else if (op.has_while_loop()) {
-      const std::string& cond = op.while_loop().cond();
-      braced(cond.empty() ? "for" : "for " + shown_name(cond), op.while_loop().ops());
-    } else if (op.has_for_loop()) {
-      const proto::ForLoop& loop = op.for_loop();
-      braced("for " + shown_ok(loop.index()) + "range " + shown_name(loop.count()), loop.ops());
-    } else if (op.has_for_each()) {
-      const proto::ForEach& loop = op.for_each();
-      braced(
-          fmt::format("for {}range <-{}{}", shown_targets(loop.out()), shown_name(loop.channel()),
-                      loop.index().empty() ? "" : " counting " + shown_name(loop.index())),
-          loop.ops());
-    } else if (op.has_select()) {
-      line(op.select().prioritized() ? "select prioritized {" : "select {");
-      for (const proto::SelectCase& one : op.select().cases()) indented(shown_case(one), one.ops());
+    } else if (op.kind == Kind::kSelect) {
+      line(op.flag ? "select prioritized {" : "select {");
+      for (const ir::Region& one : op.regions) indented(case_heading(one.ops.front()), one.ops, 1);
       line("}");
-    } else {
-      line(shown_statement(op));
+    } else if (!op.regions.empty()) {
+      braced(heading(op), op.regions[0].ops);
+    } else if (op.kind == Kind::kForget) {
+      line("forget " + name(op.out[0]));
+    } else if (op.kind != Kind::kKeep) {
+      line(statement(op));
     }
   }
 
+  const ir::Block& block_;
+  const Sites& sites_;
+  std::map<const ir::Variable*, size_t> numbers_;
   std::string text_;
   size_t depth_ = 0;
 };
 
+std::string shown_blocks(const ir::Module& module, const Sites& sites) {
+  std::string text;
+  for (const ir::Block& block : module.blocks) {
+    text += (text.empty() ? "" : "\n") + pseudocode_of(block, sites);
+  }
+  return text;
+}
+
 }  // namespace
 
+std::string pseudocode_of(const ir::Block& block, const Sites& sites) {
+  return Pseudocode(block, sites).run();
+}
+
 std::string to_pseudocode(const Program& program) {
-  return Pseudocode().of(ProgramBody::of(program).source->desc);
+  Sites sites(ProgramBody::of(program).source);
+  return shown_blocks(ir::from_protobuf(sites), sites);
+}
+
+std::string to_optimized_pseudocode(const Program& program) {
+  const Compiled compiled = compile(program, /*optimize=*/true);
+  return shown_blocks(compiled.module, compiled.plan->sites);
 }
 
 }  // namespace sluice

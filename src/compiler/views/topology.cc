@@ -6,9 +6,6 @@
 #include <algorithm>
 #include <deque>
 
-#include "program/descs.h"
-#include "program/literal.h"
-
 namespace sluice {
 namespace {
 
@@ -60,41 +57,40 @@ class Aliases {
   std::vector<Cell> cells_;
 };
 
-// How many of a kernel's first arguments its result may be, hold or be taken from.
-int aliased_arguments(const proto::Kernel& kernel) {
-  const std::string& name = kernel.type();
-  if (name == "sequence_construct") return kernel.args_size();
-  if (name == "sequence_insert") return 2;
-  return name == "assign" || name == "sequence_at" || name == "sequence_erase" ? 1 : 0;
+// Whether the value may be, or hold, a channel.
+bool leads_to_channels(const ir::Value& value) {
+  const Type& type = value.type.kind() == Type::Kind::kList ? value.type.elements()[0] : value.type;
+  return type.kind() == Type::Kind::kChannel;
 }
 
 class TopologySearch {
  public:
-  explicit TopologySearch(const Plan& plan) : plan_(plan), sizes_(plan.blocks.size(), 1) {
-    for (const SiteId site : plan.code_sites) ++sizes_[plan.sites[site].block];
+  explicit TopologySearch(const Compiled& program)
+      : blocks_(program.module.blocks), plan_(*program.plan), sizes_(blocks_.size(), 1) {
+    for (const SiteId site : plan_.code_sites) ++sizes_[plan_.sites[site].block];
   }
 
   Topology run(uint32_t entry) && {
-    topology_.actors.push_back({plan_.blocks[entry].name, false});
+    topology_.actors.push_back({blocks_[entry].name, false});
     Visit& first = visits_.emplace_back(Visit{.block = entry, .owns_actor = true});
-    for (const Declared& param : plan_.blocks[entry].params) {
+    for (const ir::Port& param : blocks_[entry].params) {
+      if (!leads_to_channels(*param.value)) continue;
       const bool is_list = param.type.kind() == Type::Kind::kList;
-      const Type& type = is_list ? param.type.elements()[0] : param.type;
-      if (type.kind() != Type::Kind::kChannel) continue;
-      creations_.push_back({cell(first, param.name), {param.name, type, ""}});
+      creations_.push_back(
+          {cell(first, param.value),
+           {param.value->text(), is_list ? param.type.elements()[0] : param.type, ""}});
     }
     for (size_t done = 0; done != visits_.size();) {  // It grows meanwhile.
       here_ = &visits_[done++];
-      walk(plan_.sites.source().desc.blocks(static_cast<int>(here_->block)).ops(), here_->many);
+      walk(blocks_[here_->block].ops, here_->many);
     }
     gather_channels();
     return std::move(topology_);
   }
 
  private:
-  using Names = google::protobuf::RepeatedPtrField<std::string>;
+  using Values = std::span<ir::Value* const>;
   using Traffic = Topology::Traffic;
-
   static constexpr int kDeepestVisit = 32;
 
   struct Visit {
@@ -104,7 +100,7 @@ class TopologySearch {
     bool many = false;
     Visit* parent = nullptr;
     int depth = 0;
-    std::unordered_map<std::string_view, size_t> cells;
+    std::unordered_map<const ir::Variable*, size_t> cells;
   };
 
   struct ChannelUse {
@@ -113,9 +109,9 @@ class TopologySearch {
     bool Traffic::* kind;
   };
 
-  size_t cell(Visit& visit, const std::string& operand) {
-    if (operand.empty() || is_literal(operand)) return aliases_.add();
-    const auto [entry, added] = visit.cells.try_emplace(operand);
+  size_t cell(Visit& visit, const ir::Value* value) {
+    if (value->is_literal()) return aliases_.add();
+    const auto [entry, added] = visit.cells.try_emplace(value->variable);
     if (added) entry->second = aliases_.add();
     return entry->second;
   }
@@ -147,111 +143,66 @@ class TopologySearch {
     return visit;
   }
 
-  void enter(const std::string& name, const Names& args, const Names& out, bool is_go, bool many) {
-    const uint32_t index = plan_.block_index.at(name);
-    const BlockPlan& block = plan_.blocks[index];
-    Visit& visit = visit_for(index, is_go, many);
+  void enter(const ir::Op& op, bool many) {
+    const uint32_t index = plan_.block_index.at(op.text);
+    const ir::Block& block = blocks_[index];
+    Visit& visit = visit_for(index, op.kind == ir::Kind::kGo, many);
     if (visit.owns_actor) topology_.starts.emplace(here_->actor, visit.actor);
-    for (int i = 0; i < args.size(); ++i) {
-      aliases_.merge(cell(*here_, args[i]), cell(visit, block.params[i].name));
+    for (size_t i = 0; i < op.in.size(); ++i) {
+      aliases_.merge(cell(*here_, op.in[i]), cell(visit, block.params[i].value));
     }
-    for (int i = 0; i < out.size(); ++i) {
-      aliases_.merge(cell(*here_, out[i]), cell(visit, block.results[i].name));
+    for (size_t i = 0; i < op.out.size(); ++i) {
+      aliases_.merge(cell(*here_, op.out[i]), cell(visit, block.results[i].value));
     }
   }
 
-  void use(const std::string& channel, const Names& values, bool Traffic::* kind) {
-    const size_t used = cell(*here_, channel);
+  void use(const ir::Op& op, Values values, bool Traffic::* kind) {
+    const size_t used = cell(*here_, op.in[0]);
     uses_.push_back({here_->actor, used, kind});
-    for (int i = 0; i < values.size(); ++i) {
+    for (size_t i = 0; i < values.size(); ++i) {
       aliases_.merge(aliases_.element(used, i), cell(*here_, values[i]));
     }
   }
 
-  void send(const std::string& channel, const Names& values, bool is_copy) {
-    use(channel, values,
-        values.empty() ? &Traffic::signals : (is_copy ? &Traffic::copies : &Traffic::moves));
-  }
-
-  template <class Create>
-  void create(const Create& desc, const std::string& name, int64_t capacity) {
-    proto::Type type;
-    *type.mutable_channel()->mutable_elements() = desc.elements();
+  void create(const ir::Op& op, const std::string& name) {
+    const ir::Value& capacity = *op.in.back();
     creations_.push_back(
-        {cell(*here_, desc.out()),
-         {name, from_desc(type),
-          desc.has_capacity_from() ? desc.capacity_from() : std::to_string(capacity)}});
+        {cell(*here_, op.out[0]),
+         {name, op.out[0]->type,
+          capacity.is_absent() ? std::to_string(fixed_capacity(op)) : capacity.text()}});
   }
 
   // Every rank runs the same program, so all the ends of one name are drawn as one channel.
-  void link(const proto::LinkOpen& desc) {
-    const auto [first, added] = links_.try_emplace(desc.name(), cell(*here_, desc.out()));
-    if (added) create(desc, "link " + desc.name(), link_capacity(desc));
-    aliases_.merge(first->second, cell(*here_, desc.out()));
+  void link(const ir::Op& op) {
+    const auto [first, added] = links_.try_emplace(op.text, cell(*here_, op.out[0]));
+    if (added) create(op, "link " + op.text);
+    aliases_.merge(first->second, cell(*here_, op.out[0]));
   }
 
-  void select(const proto::Select& desc, bool many) {
-    for (const proto::SelectCase& one : desc.cases()) {
-      if (one.has_send()) send(one.send().channel(), one.send().values(), one.is_copy());
-      if (one.has_recv()) use(one.recv().channel(), one.recv().out(), &Traffic::receives);
-      walk(one.ops(), many);
+  // A kernel makes no channels, so any that it gives are among those that it takes.
+  void pass_through(const ir::Op& op) {
+    for (const ir::Value* out : op.out) {
+      for (const ir::Value* in : op.in) {
+        if (!leads_to_channels(*out) || !leads_to_channels(*in)) continue;
+        aliases_.merge(cell(*here_, in), cell(*here_, out));
+      }
     }
   }
 
-  void walk(const google::protobuf::RepeatedPtrField<proto::OpDesc>& ops, bool many) {
-    using Op = proto::OpDesc;
-    for (const Op& op : ops) {
-      switch (op.op_case()) {
-        case Op::kKernel:
-          for (int i = 0; i < aliased_arguments(op.kernel()) && !op.kernel().out().empty(); ++i) {
-            aliases_.merge(cell(*here_, op.kernel().args(i)), cell(*here_, op.kernel().out(0)));
-          }
-          break;
-        case Op::kChannelCreate:
-          create(op.channel_create(), op.channel_create().out(), op.channel_create().capacity());
-          break;
-        case Op::kLinkOpen:
-          link(op.link_open());
-          break;
-        case Op::kChannelSend:
-          send(op.channel_send().channel(), op.channel_send().values(),
-               op.channel_send().is_copy());
-          break;
-        case Op::kChannelRecv:
-          use(op.channel_recv().channel(), op.channel_recv().out(), &Traffic::receives);
-          break;
-        case Op::kChannelClose:
-          use(op.channel_close().channel(), {}, &Traffic::closes);
-          break;
-        case Op::kSelect:
-          select(op.select(), many);
-          break;
-        case Op::kGo:
-          enter(op.go().block(), op.go().args(), {}, true, many);
-          break;
-        case Op::kCall:
-          enter(op.call().block(), op.call().args(), op.call().out(), false, many);
-          break;
-        case Op::kScope:
-          walk(op.scope().ops(), many);
-          break;
-        case Op::kIfElse:
-          walk(op.if_else().then_ops(), many);
-          walk(op.if_else().else_ops(), many);
-          break;
-        case Op::kWhileLoop:
-          walk(op.while_loop().ops(), true);
-          break;
-        case Op::kForLoop:
-          walk(op.for_loop().ops(), true);
-          break;
-        case Op::kForEach:
-          use(op.for_each().channel(), op.for_each().out(), &Traffic::receives);
-          walk(op.for_each().ops(), true);
-          break;
-        default:
-          break;
+  void walk(const ir::Ops& ops, bool many) {
+    using enum ir::Kind;
+    for (const ir::Op& op : ops) {
+      if (op.kind == kKernel) pass_through(op);
+      if (op.kind == kChannelCreate) create(op, op.out[0]->text());
+      if (op.kind == kLinkOpen) link(op);
+      if (op.kind == kSend) {
+        const auto way = op.flag ? &Traffic::copies : &Traffic::moves;
+        use(op, Values(op.in).subspan(1), op.in.size() == 1 ? &Traffic::signals : way);
       }
+      if (op.kind == kRecv || op.kind == kForEach) use(op, op.out, &Traffic::receives);
+      if (op.kind == kClose) use(op, {}, &Traffic::closes);
+      if (op.kind == kGo || op.kind == kCall) enter(op, many);
+      for (const ir::Region& region : op.regions) walk(region.ops, many || is_loop(op.kind));
     }
   }
 
@@ -271,6 +222,7 @@ class TopologySearch {
     }
   }
 
+  const std::deque<ir::Block>& blocks_;
   const Plan& plan_;
   std::vector<int64_t> sizes_;  // Of each block, in instructions.
   int64_t budget_ = 20'000 + 4 * std::ssize(plan_.code);
@@ -286,6 +238,8 @@ class TopologySearch {
 
 }  // namespace
 
-Topology find_topology(const Plan& plan, uint32_t entry) { return TopologySearch(plan).run(entry); }
+Topology find_topology(const Compiled& program, uint32_t entry) {
+  return TopologySearch(program).run(entry);
+}
 
 }  // namespace sluice

@@ -41,6 +41,6 @@ struct Topology {
   std::map<std::pair<size_t, size_t>, Traffic> traffic;  // By actor and channel.
 };
 
-Topology find_topology(const Plan& plan, uint32_t entry);
+Topology find_topology(const Compiled& program, uint32_t entry);
 
 }  // namespace sluice

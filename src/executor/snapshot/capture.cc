@@ -26,7 +26,7 @@ class Capture {
     }
     for (const SavedSlot& slot : block.saved) {
       const Word word = words[slot.slot];
-      if (std::bit_cast<int64_t>(word) == 0) continue;
+      if (std::bit_cast<int64_t>(word) == 0 || slot.part == SavedSlot::Part::kCache) continue;
       if (slot.part == SavedSlot::Part::kVariable) {
         Saved::Variable& variable = *frame.add_variables();
         variable.set_name(slot.name);

@@ -5,6 +5,7 @@
 #include "executor/run_state.h"
 #include "executor/snapshot/decode_values.h"
 #include "executor/snapshot/state.h"
+#include "program/descs.h"
 
 namespace sluice {
 namespace {
@@ -17,6 +18,13 @@ std::optional<Opcode> resting_opcode(const proto::OpDesc& op) {
   if (op.has_for_each()) return Opcode::kTurnRecv;
   if (op.has_while_loop()) return op.while_loop().cond().empty() ? Opcode::kTurn : Opcode::kTurnIf;
   return std::nullopt;
+}
+
+// Anywhere else, a frame may hold values that no snapshot has.
+bool can_be_saved_at(const proto::OpDesc& op) {
+  if (op.has_jump()) return true;
+  return has_trait(std::ranges::find(ir::kKindRows, op_name(op), &ir::KindRow::name)->kind,
+                   ir::kSafePoint);
 }
 
 class Decoder {
@@ -82,7 +90,7 @@ class Decoder {
     SiteId site;
     std::vector<const Instruction*> code;  // Its own, not that of the ops inside it.
   };
-  // A variable's name, or a loop's path.
+  // By a variable's name, or a loop's path. Null for a variable that the passes did without.
   using Slots = std::map<std::pair<SavedSlot::Part, std::string>, const SavedSlot*>;
 
   const Op& op(const std::string& path) const {
@@ -95,6 +103,7 @@ class Decoder {
     const std::optional<Opcode> opcode = resting_opcode(*plan_.sites[at.site].op);
     if (skipped > 0 && opcode != Opcode::kScopeLeave) fail("only a jump leaves scopes");
     for (const Instruction* instruction : at.code) {
+      if (!can_be_saved_at(*plan_.sites[at.site].op)) break;
       if (opcode.value_or(instruction->opcode) == instruction->opcode && skipped-- == 0) {
         return instruction;
       }
@@ -118,7 +127,11 @@ class Decoder {
     using Part = SavedSlot::Part;
     Slots& slots = slots_[block];
     if (slots.empty()) {
+      for (const std::string& name : plan_.blocks[block].optimized_away) {
+        slots[{Part::kVariable, name}] = nullptr;
+      }
       for (const SavedSlot& slot : plan_.blocks[block].saved) {
+        if (slot.part == Part::kCache) continue;
         slots[{slot.part, slot.part == Part::kVariable ? slot.name : plan_.sites.path(slot.loop)}] =
             &slot;
       }
@@ -131,7 +144,8 @@ class Decoder {
     std::vector<std::pair<const SavedSlot*, Value>> result;
     for (const Saved::Variable& variable : frame.variables()) {
       const SavedSlot* target = slot(Part::kVariable, variable.name());
-      result.emplace_back(target, values_.value(variable.value(), target->type));
+      if (target != nullptr)
+        result.emplace_back(target, values_.value(variable.value(), target->type));
     }
     for (const Saved::Loop& loop : frame.loops()) {
       if (loop.turns() != 0) result.emplace_back(slot(Part::kTurns, loop.op()), loop.turns());
@@ -177,6 +191,7 @@ void keep_live_values(const Plan& plan, const HeldObjects& held, SavedBlock::Fra
     if (std::ranges::binary_search(frame.values, slot, {}, slot_of)) continue;
     const auto lacking = std::ranges::find(all, slot, &SavedSlot::slot);
     if (lacking == all.end()) fail("a block cannot stand at {}", plan.sites.path(site));
+    if (lacking->part == SavedSlot::Part::kCache) continue;
     if (lacking->type.kind() == Type::Kind::kResource) continue;  // An empty one is left out.
     fail("a frame at {} lacks {}", plan.sites.path(site),
          lacking->name.empty() ? "the channel of its loop" : quote(lacking->name));

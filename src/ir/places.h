@@ -1,0 +1,28 @@
+// How messages name the places that operands go to, whether a check fails before or in a run.
+#pragma once
+
+#include <string>
+
+#include "base/text.h"
+#include "ir/ir.h"
+
+namespace sluice::ir {
+
+inline constexpr const char* kResultPlace = "the result";
+
+inline std::string param_place(const std::string& block, const std::string& param) {
+  return fmt::format("param {} of block {}", quote(param), quote(block));
+}
+
+// Of the send's value `index`.
+inline std::string element_place(const Op& send, size_t index) {
+  const std::string channel = quote(send.in[0]->text());
+  if (send.in.size() == 2) return "a message on channel " + channel;
+  return fmt::format("value {} of a message on channel {}", index + 1, channel);
+}
+
+inline std::string misfit(const Value& value, const std::string& place) {
+  return quote(value.text()) + " does not fit " + place;
+}
+
+}  // namespace sluice::ir

@@ -1,0 +1,153 @@
+// Folding is bounded, since it happens before a run can be stopped, and also for ops that no run
+// will reach: its time and memory grow no faster than the program's own ops and constants.
+#include <algorithm>
+#include <unordered_set>
+
+#include "ir/kernel_calls.h"
+#include "passes/passes.h"
+#include "passes/rewriter.h"
+#include "tensor/dtype.h"
+#include "tensor/type_rules.h"
+
+namespace sluice::passes {
+namespace {
+
+// For kernels without effects, on the calling thread.
+class FoldingHost final : public KernelHost {
+ public:
+  uint64_t seed() const override { return 0; }
+  double now_ms() const override { return 0; }
+  int workers() const override { return 1; }
+  void progress(std::string_view /*line*/) override {}
+  void warn(std::string_view /*message*/) override {}
+  bool stopping() const override { return false; }
+  BufferPool* pool() override { return nullptr; }
+  Workspace& workspace() override { return workspace_; }
+  void charge(int64_t /*work*/) override {}
+  void parallel_for(int64_t pieces, Piece piece) override {
+    for (int64_t i = 0; i < pieces; ++i) piece(i, workspace_);
+  }
+
+ private:
+  Workspace workspace_;
+};
+
+// Takes the sizes that are known now that more operands are. Throws Error if the op must fail.
+void refine_sizes(Op& op) {
+  const auto is_known = [](const Value* value) { return has_known_sizes(*value); };
+  if (is_copy(op) || std::ranges::all_of(op.out, is_known)) return;
+  const std::vector<Type> types = ir::infer_again(op);
+  for (size_t i = 0; i < op.out.size() && types.size() == op.out.size(); ++i) {
+    Type& type = op.out[i]->type;
+    if (!type.is_tensor() || !compatible(type, types[i])) continue;
+    Shape shape = type.shape();
+    for (int axis = 0; axis < shape.rank(); ++axis) {
+      shape[axis] = std::max(shape[axis], types[i].shape()[axis]);
+    }
+    type = {type.dtype(), shape};
+  }
+}
+
+// What `size` or `shape` gives, if its operand's type says.
+Tensor known_sizes(const Op& op) {
+  const Shape& shape = op.in[0]->type.shape();
+  const auto from_start = [&](int64_t axis) { return axis < 0 ? axis + shape.rank() : axis; };
+  if (op.text == "size") {
+    const int64_t size = op.checked.has("axis")
+                             ? shape[static_cast<int>(from_start(op.checked.integer("axis")))]
+                             : shape.count();
+    return size < 0 ? Tensor() : Tensor(size);
+  }
+  const int64_t count = op.out[0]->type.shape()[0];
+  const int64_t* first =
+      shape.begin() + std::clamp<int64_t>(from_start(op.checked.integer("start")), 0, shape.rank());
+  if (count < 0 || std::count(first, first + count, -1) > 0) return {};
+  return {{count}, std::vector(first, first + count)};
+}
+
+class Folding {
+ public:
+  explicit Folding(const ir::Block& block) {
+    std::unordered_set<const void*> counted;
+    for (const Value& value : block.values) {
+      room_ += kRoomForEachValue;
+      if (value.constant.has_value() && counted.insert(elements(value.constant)).second) {
+        room_ += kCopiesOfConstants * value.constant.count();
+      }
+    }
+  }
+
+  void visit(Rewriter& rewriter, Op& op) {
+    if (!is_pure(op)) return;
+    try {
+      refine_sizes(op);
+      if (is_copy(op)) {
+        op.out[0]->constant = op.in[0]->constant;
+      } else if (op.text == "size" || op.text == "shape") {
+        const Tensor sizes = known_sizes(op);
+        if (sizes.has_value()) rewriter.replace_by(rewriter.constant(sizes));
+      } else if (is_worth_folding(op)) {
+        compute(rewriter, op);
+      }
+    } catch (const Error&) {
+      // The run fails here, if it gets here.
+      return;
+    }
+  }
+
+ private:
+  // In elements.
+  static constexpr int64_t kSmall = 1 << 12;
+  static constexpr int64_t kRoomForEachValue = 16;
+  static constexpr int64_t kCopiesOfConstants = 3;
+
+  bool is_worth_folding(const Op& op) {
+    if (op.kernel->effects != Effects::kNone || op.kernel->is_users) return false;
+    int64_t largest = kSmall;
+    int large_operands = 0;
+    for (const Value* value : op.in) {
+      if (!value->constant.has_value() || value->type.dtype() == DType::kString) return false;
+      largest = std::max(largest, value->constant.count());
+      large_operands += value->constant.count() > kSmall ? 1 : 0;
+    }
+    // Products and convolutions take more than linear time.
+    if (large_operands > 0 && op.kernel->elementwise == nullptr &&
+        std::ranges::count_if(op.in, [](const Value* v) { return !v->type.is_scalar(); }) > 1) {
+      return false;
+    }
+    int64_t made = 0;
+    for (const Value* out : op.out) {
+      if (!has_known_sizes(*out) || out->type.shape().count() > largest) return false;
+      made += out->type.shape().count();
+    }
+    if (made > room_) return false;
+    room_ -= made;
+    return true;
+  }
+
+  void compute(Rewriter& rewriter, const Op& op) {
+    std::vector<sluice::Value> args;
+    args.reserve(op.in.size());
+    for (const Value* value : op.in) args.emplace_back(value->constant);
+    std::vector<sluice::Value> results(op.out.size());
+    ir::BoundKernel(op).run(host_, args, results);
+    std::vector<Value*> constants;
+    constants.reserve(results.size());
+    for (const sluice::Value& result : results) {
+      constants.push_back(rewriter.constant(result.tensor()));
+    }
+    rewriter.replace_by(constants);
+  }
+
+  FoldingHost host_;
+  int64_t room_ = 64 * kSmall;
+};
+
+}  // namespace
+
+void fold_constants(ir::Block& block, const Registry& kernels) {
+  Folding folding(block);
+  rewrite(block, kernels, [&](Rewriter& rewriter, Op& op) { folding.visit(rewriter, op); });
+}
+
+}  // namespace sluice::passes

@@ -1,0 +1,25 @@
+// The passes, a file each. None changes what a program computes beyond rounding, which failure it
+// ends with, or the order of its effects. All but the first need mark_spans().
+#pragma once
+
+#include "ir/ir.h"
+#include "kernels/registry.h"
+
+namespace sluice::passes {
+
+// Replaces calls of blocks that have no safe point with their ops.
+void inline_calls(ir::Module& module);
+
+using Pass = void (*)(ir::Block& block, const Registry& kernels);
+
+// Computes what follows from constants and known sizes.
+void fold_constants(ir::Block& block, const Registry& kernels);
+// Removes ops that give back their operand, and joins those that undo or repeat each other.
+void simplify(ir::Block& block, const Registry& kernels);
+void share_common_subexpressions(ir::Block& block, const Registry& kernels);
+// Also removes the copies that nothing needs.
+void drop_dead_code(ir::Block& block, const Registry& kernels);
+// Computes once for a loop what is the same on every turn.
+void hoist_invariants(ir::Block& block, const Registry& kernels);
+
+}  // namespace sluice::passes

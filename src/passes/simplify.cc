@@ -1,0 +1,101 @@
+// Every rule here is exact, also for NaN, infinities and the sign of zero.
+#include <algorithm>
+#include <numeric>
+
+#include "passes/passes.h"
+#include "passes/rewriter.h"
+#include "tensor/arithmetic.h"
+#include "tensor/dtype.h"
+#include "tensor/type_rules.h"
+
+namespace sluice::passes {
+namespace {
+
+// Whether a cast from `narrow` to `wide` and back changes no value.
+bool holds_all_of(DType wide, DType narrow) {
+  if (narrow == DType::kBool) return is_number(wide);
+  if (!is_number(wide) || !is_number(narrow) || (is_float(narrow) && !is_float(wide))) return false;
+  return element_bytes(wide) > element_bytes(narrow);
+}
+
+void simplify_cast(Rewriter& rewriter, const Op& op) {
+  const DType to = op.out[0]->type.dtype();
+  Value* x = op.in[0];
+  const Op* inner = rewriter.maker_of(x);
+  if (calls(inner, "cast") && inner->in[0]->type.dtype() == to &&
+      holds_all_of(x->type.dtype(), to)) {
+    x = inner->in[0];
+  }
+  if (x->type.dtype() == to) rewriter.replace_by(x);
+}
+
+void simplify_transpose(Rewriter& rewriter, Op& op) {
+  std::vector<int64_t> axes = permutation_of(op);
+  Value* x = op.in[0];
+  const Op* inner = rewriter.maker_of(x);
+  if (calls(inner, "transpose")) {
+    const std::vector<int64_t> first = permutation_of(*inner);
+    for (int64_t& axis : axes) axis = first[axis];
+    x = inner->in[0];
+  }
+  if (std::ranges::is_sorted(axes)) return rewriter.replace_by(x);
+  if (x != op.in[0]) rewriter.replace(rewriter.call("transpose", {x}, {{"perm", axes}}));
+}
+
+// One size is often known where the whole shape is not.
+void simplify_gather(Rewriter& rewriter, const Op& op) {
+  const Op* shape = rewriter.maker_of(op.in[0]);
+  const Value& index = *op.in[1];
+  if (!calls(shape, "shape") || shape->checked.integer("start") != 0 ||
+      !index.constant.has_value() || index.type != Type(DType::kInt64)) {
+    return;
+  }
+  const auto axis = index.constant.item<int64_t>();
+  if (axis < 0 || axis >= op.in[0]->type.shape()[0]) return;
+  rewriter.replace(rewriter.call("size", {shape->in[0]}, {{"axis", axis}}));
+}
+
+// Zero means +0.
+bool is_scalar_of(const Value& value, double number) {
+  if (!value.constant.has_value() || !value.type.is_scalar()) return false;
+  const double held = visit_plain(value.type.dtype(), [&]<class T>() {
+    return arithmetic::cast<double>(value.constant.item<T>());
+  });
+  return held == number && !std::signbit(held);
+}
+
+// The operand that the op gives back as it is, if there is one.
+Value* unchanged_operand(const Op& op) {
+  const std::string& kernel = op.text;
+  if (kernel == "stop_gradient") return op.in[0];
+  if (kernel == "mul" && is_scalar_of(*op.in[0], 1)) return op.in[1];
+  if ((kernel == "mul" || kernel == "div") && is_scalar_of(*op.in[1], 1)) return op.in[0];
+  const bool adds_integers = kernel == "add" && is_integer(op.in[0]->type.dtype());
+  if (adds_integers && is_scalar_of(*op.in[0], 0)) return op.in[1];
+  if ((adds_integers || kernel == "sub") && is_scalar_of(*op.in[1], 0)) return op.in[0];
+  if (kernel == "sum_like" || kernel == "expand_like" || kernel == "reshape_like") {
+    const bool same =
+        op.in[0]->type.shape() == op.in[1]->type.shape() && has_known_sizes(*op.in[0]);
+    if (same || op.in[0] == op.in[1]) return op.in[0];
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+void simplify(ir::Block& block, const Registry& kernels) {
+  rewrite(block, kernels, [](Rewriter& rewriter, Op& op) {
+    if (op.kind == ir::Kind::kCheckSizes) {
+      const Type& wanted = op.elements[0];
+      if (widen(op.in[0]->type, wanted) == wanted) rewriter.replace_by(op.in[0]);
+      return;
+    }
+    if (!is_pure(op)) return;
+    if (op.text == "cast") return simplify_cast(rewriter, op);
+    if (op.text == "transpose") return simplify_transpose(rewriter, op);
+    if (op.text == "gather") return simplify_gather(rewriter, op);
+    if (Value* same = unchanged_operand(op)) rewriter.replace_by(same);
+  });
+}
+
+}  // namespace sluice::passes

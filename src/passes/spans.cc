@@ -1,0 +1,145 @@
+#include "passes/spans.h"
+
+#include <algorithm>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "passes/rewriter.h"
+
+namespace sluice::passes {
+namespace {
+
+// Control may not go straight on from the op to the next.
+bool steers(const Op& op) { return !op.regions.empty() || has_trait(op.kind, ir::kEndsPath); }
+
+void number_spans(ir::Block& block, ir::Ops& ops) {
+  uint32_t span = ++block.spans;
+  for (Op& op : ops) {
+    if (has_safe_point(op)) span = ++block.spans;
+    op.span = span;
+    for (ir::Region& region : op.regions) number_spans(block, region.ops);
+  }
+}
+
+// By variable: whether a value of it may be read after paths have met.
+std::vector<bool> merged_and_read(const ir::Block& block) {
+  std::vector<bool> read(block.variables.size());
+  for (const ir::Port& result : block.results) read[result.value->variable->number] = true;
+  ir::walk(block.ops, [&](const Op& op) {
+    ir::for_each_read(op, [&](const Value* value) {
+      if (value->is_merge) read[value->variable->number] = true;
+    });
+  });
+  return read;
+}
+
+// Such a variable's value may reach a merge, unless it is overwritten before control can turn.
+void pin_what_may_merge(ir::Ops& ops, const std::vector<bool>& merges) {
+  std::unordered_map<const ir::Variable*, Value*> latest;
+  for (Op& op : ops) {
+    if (steers(op)) latest = {};
+    ir::for_each_write(op, [&](Value* value) {
+      if (!merges[value->variable->number]) return;
+      value->pinned = true;
+      if (Value* overwritten = std::exchange(latest[value->variable], value)) {
+        overwritten->pinned = false;
+      }
+    });
+  }
+}
+
+bool comes_from_outside(const Value& value, const Op& reader) {
+  return value.maker == nullptr || !value.maker->regions.empty() ||
+         value.maker->span != reader.span;
+}
+
+// A kKeep stands where control last came in, since only from there is its reader sure to follow.
+void pin_and_keep(const ir::Block& block, ir::Ops& ops) {
+  auto entry = ops.begin();
+  Op* keep = nullptr;
+  std::unordered_set<const Value*> kept;
+  for (auto op = ops.begin(); op != ops.end(); ++op) {
+    const bool is_safe_point = has_safe_point(*op);
+    ir::for_each_read(*op, [&](Value* value) {
+      ++value->uses;
+      if (value->is_literal() || !comes_from_outside(*value, *op)) return;
+      value->pinned = true;
+      if (is_safe_point || !kept.insert(value).second) return;
+      if (keep == nullptr) {
+        keep = &*ops.insert(entry, {.kind = ir::Kind::kKeep, .site = block.site, .span = op->span});
+      }
+      keep->in.push_back(value);
+      ++value->uses;
+    });
+    if (!is_safe_point && !steers(*op)) continue;
+    entry = std::next(op);
+    keep = nullptr;
+    kept = {};
+  }
+}
+
+// Those of a kOnce are its region's, since that may read what is no longer in its variable.
+void for_each_operand(Op& op, FunctionRef<void(Value*&)> visit) {
+  ir::for_each_read(op, visit);
+  if (op.kind != ir::Kind::kOnce) return;
+  for (Op& hoisted : op.regions[0].ops) ir::for_each_read(hoisted, visit);
+}
+
+// Copies a value that is still wanted when the next of its variable is defined.
+void save_overwritten(ir::Block& block, ir::Ops& ops) {
+  std::unordered_map<const Value*, const Op*> last_reader;
+  for (Op& op : ops) for_each_operand(op, [&](Value*& value) { last_reader[value] = &op; });
+  std::unordered_map<const ir::Variable*, Value*> held;
+  std::unordered_map<const Value*, Value*> copies;
+  for (auto op = ops.begin(); op != ops.end(); ++op) {
+    for_each_operand(*op, [&](Value*& value) {
+      const auto last = last_reader.find(value);
+      if (last != last_reader.end() && last->second == &*op) last_reader.erase(last);
+      if (const auto copy = copies.find(value); copy != copies.end()) value = copy->second;
+      if (op->kind == ir::Kind::kKeep) held[value->variable] = value;
+    });
+    const auto define = [&](Value* value) {
+      Value* old = std::exchange(held[value->variable], value);
+      if (old == nullptr || !last_reader.contains(old)) return;
+      Value* copy = copies[old] = block.add_temporary(old->type);
+      copy->maker = &*ops.insert(op, copy_op(copy, old, block.site));
+    };
+    ir::for_each_write(*op, define);
+    std::ranges::for_each(op->merged, define);
+  }
+}
+
+}  // namespace
+
+bool has_safe_point(const Op& op) {
+  return has_trait(op.kind, ir::kSafePoint) ||
+         std::ranges::any_of(op.regions, [](const ir::Region& region) {
+           return std::ranges::any_of(region.ops, has_safe_point);
+         });
+}
+
+void mark_spans(ir::Block& block) {
+  number_spans(block, block.ops);
+  const std::vector<bool> merges = merged_and_read(block);
+  ir::for_each_list(block.ops, [&](ir::Ops& ops) { pin_what_may_merge(ops, merges); });
+  ir::for_each_list(block.ops, [&](ir::Ops& ops) { pin_and_keep(block, ops); });
+}
+
+void separate_values(ir::Block& block) {
+  std::vector<int> definitions(block.variables.size());
+  for (const ir::Port& param : block.params) ++definitions[param.value->variable->number];
+  ir::walk(block.ops, [&](Op& op) {
+    ir::for_each_write(op, [&](const Value* value) { ++definitions[value->variable->number]; });
+  });
+  // An op that has moved down may now come after a later write to the same variable.
+  ir::walk(block.ops, [&](Op& op) {
+    for (Value* out : op.out) {
+      if (op.rewritten && !out->pinned && definitions[out->variable->number] > 1) {
+        out->variable = block.add_variable();
+      }
+    }
+  });
+  ir::for_each_list(block.ops, [&](ir::Ops& ops) { save_overwritten(block, ops); });
+}
+
+}  // namespace sluice::passes

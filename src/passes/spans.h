@@ -1,0 +1,25 @@
+// What keeps snapshots the same with and without the passes.
+//
+// A span is a run of ops in one region with no safe point between them. Passes work within a span.
+// At a safe point the frame must hold the variables that the program as written would hold, so:
+//
+// - A value that anything outside its span may read is pinned. It stays in its variable.
+// - A kKeep op reads what a span takes from outside, so that it lives as long as it did even if the
+//   passes remove its readers.
+// - No other value outlives its span, except the caches of hoisted ops, which are made again.
+#pragma once
+
+#include "ir/ir.h"
+
+namespace sluice::passes {
+
+// Before the passes: numbers the spans, pins values, adds the kKeep ops and counts the uses.
+void mark_spans(ir::Block& block);
+
+// After them: where two values of one variable are now alive at once, gives one another variable.
+void separate_values(ir::Block& block);
+
+// Whether a block may be saved at the op, or inside it.
+bool has_safe_point(const ir::Op& op);
+
+}  // namespace sluice::passes
