@@ -21,6 +21,10 @@
 #include "kernels/kernel.h"
 #include "sluice/tensor.h"
 
+namespace sluice::building {
+struct Body;
+}
+
 namespace sluice::ir {
 
 struct Op;
@@ -98,6 +102,11 @@ struct Op {
   std::vector<Region> regions;
   std::vector<Value*> merged;
   std::string fault;  // Why a part of it could not be read.
+
+  // For the builder.
+  bool speculative = false;     // It added this of its own accord, and drops it if it is unused.
+  bool stops_gradient = false;  // Gradients take its results for constants.
+  const building::Body* go_body = nullptr;  // For a go op whose one region is to become its block.
 
   // For a kernel, from the verifier on.
   std::shared_ptr<const Kernel> kernel;
