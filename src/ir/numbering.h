@@ -1,5 +1,9 @@
 #pragma once
 
+#include <unordered_map>
+#include <utility>
+#include <vector>
+
 #include "ir/ir.h"
 
 namespace sluice::ir {
@@ -7,5 +11,33 @@ namespace sluice::ir {
 // Puts a block into SSA form. Before, each write must have a value of its own, but a read may name
 // any value of its variable. Afterwards it names the one that reaches it, and the merges are made.
 void number_values(Block& block);
+
+// The same for ops that are a part of a block, given in the order in which they run. An op that has
+// been numbered before keeps the merges that it still needs.
+class Numbering {
+ public:
+  // Both must outlive this.
+  using ValueOf = FunctionRef<Value*(Variable*)>;
+
+  // `before` gives what a variable holds ahead of the ops, and `make` a new value of it.
+  Numbering(ValueOf before, ValueOf make) : before_(before), make_(make) {}
+
+  void number(Op& op);
+  void number(Ops& ops);
+  // With its params and results.
+  void number(Block& block);
+
+ private:
+  void define(Value* value, Op* maker);
+  void read(Value*& value);
+  void merge(const std::vector<Variable*>& variables, Op& op, std::vector<Value*>& merges);
+  void number_regions(Op& op);
+
+  ValueOf before_;
+  ValueOf make_;
+  std::unordered_map<const Variable*, Value*> initial_;
+  std::unordered_map<const Variable*, Value*> current_;  // Null where it is still the initial one.
+  std::vector<std::pair<const Variable*, Value*>> undo_;
+};
 
 }  // namespace sluice::ir

@@ -1,9 +1,13 @@
 #include "sluice/autodiff.h"
 
+#include <unordered_map>
+
 #include "base/fail.h"
 #include "base/text.h"
 #include "builder/autodiff/reverse.h"
 #include "builder/core/absence.h"
+#include "builder/core/captures.h"
+#include "builder/core/simplify.h"
 #include "tensor/dtype.h"
 #include "tensor/type_rules.h"
 
@@ -16,13 +20,19 @@ Draft& draft_of(const std::vector<Var>& vars, Origin origin) {
   return Draft::of(vars[0].builder());
 }
 
-Var speculative_copy(Draft& draft, building::Variable* variable, building::Flow flow,
+Var speculative_copy(Draft& draft, building::Variable* variable, bool stops_gradient,
                      Origin origin) {
   building::Variable* copy = draft.make_variable(variable->type, variable->hint);
-  building::Op& op = draft.emit(copy_op(copy, {variable}, draft.place(origin)));
-  op.flow = flow;
-  op.speculative = true;
+  draft.emit_speculative_copy(copy, variable, origin).stops_gradient = stops_gradient;
   return draft.wrap(copy);
+}
+
+std::string next_backward_name(Draft& draft) {
+  for (;;) {
+    const int number = ++draft.backward_passes;
+    std::string name = number == 1 ? "backward" : fmt::format("backward_{}", number);
+    if (draft.find_block(name) == nullptr) return name;
+  }
 }
 
 }  // namespace
@@ -47,7 +57,7 @@ std::vector<Var> gradients(const std::vector<Var>& outputs,
 
 Var stop_gradient(const Var& value, Origin origin) {
   Draft& draft = draft_of({value}, origin);
-  return speculative_copy(draft, draft.use(value, origin), building::Flow::kStopped, origin);
+  return speculative_copy(draft, draft.use(value, origin), /*stops_gradient=*/true, origin);
 }
 
 // The backward ops become a block. What they read from the forward pass is what has to be saved.
@@ -56,36 +66,38 @@ BackwardPass::BackwardPass(const std::vector<Var>& outputs, const std::vector<Va
     : outputs_(outputs.size()) {
   Draft& draft = draft_of(outputs, origin);
   building::ReverseSweep sweep(draft, outputs, inputs, origin);
-  building::Block block{.name = "backward", .complete = true};
-  for (int n = 2; draft.find_block(block.name) != nullptr; ++n)
-    block.name = fmt::format("backward_{}", n);
-  building::Op body{.kind = building::Kind::kGo,
-                    .bodies = std::vector<building::Ops>(1),
-                    .made_at = draft.tick()};
-  const auto add_port = [&](std::vector<building::Port>& ports, std::string_view name,
-                            const Var& like) {
-    const std::string numbered = fmt::format("{}.{}", name, ports.size());
-    return ports.emplace_back(building::Port{numbered, draft.make_variable(like.type(), numbered)})
-        .variable;
+  building::Block block;
+  const auto port_value = [&](const std::string& name, const Var& like) {
+    return draft.new_result(like.type(), name);
   };
-  draft.enter(Draft::Role::kScratch, nullptr, body.bodies[0], [&] {
+  ir::Ops ops;
+  const building::Body& scratch = draft.enter_scratch(ops, [&] {
     std::vector<Var> given;
     given.reserve(outputs.size());
-    for (const Var& output : outputs)
-      given.push_back(draft.wrap(add_port(block.params, "output_gradient", output)));
-    const std::vector<Var> found = sweep.run(given);
-    for (size_t i = 0; i < found.size(); ++i) {
-      draft.store(add_port(block.results, "gradient", found[i]), {found[i], origin}, origin);
+    for (const Var& output : outputs) {
+      const std::string name = fmt::format("output_gradient.{}", given.size());
+      given.push_back(draft.wrap(block.add_param(name, port_value(name, output)).value));
+    }
+    for (const Var& found : sweep.run(given)) {
+      const std::string name = fmt::format("gradient.{}", block.results.size());
+      const ir::Port& result = block.add_result(name, port_value(name, found));
+      draft.store(building::variable_of(result.value), {found, origin}, origin);
     }
   });
-  simplify(body.bodies[0], block.results);
-  for (building::Variable* variable : captures(body)) {
-    block.params.push_back({fmt::format("saved.{}", saved_.size()), variable});
-    saved_.push_back(speculative_copy(draft, variable, building::Flow::kThrough, origin));
+  building::simplify(ops, block.results);
+  std::unordered_map<const building::Variable*, building::Variable*> params;
+  for (building::Variable* outer : captures(ops, scratch)) {
+    params[outer] = draft.make_variable_in(draft.body(), outer->type, outer->hint);
+    block.add_param(fmt::format("saved.{}", saved_.size()), draft.path.new_value(params[outer]));
+    saved_.push_back(speculative_copy(draft, outer, /*stops_gradient=*/false, origin));
   }
-  block.ops = std::move(body.bodies[0]);
-  block_ = block.name;
-  draft.blocks.push_back(std::move(block));
+  block.ops = draft.path.copy(ops, [&](building::Variable* variable) {
+    return params.contains(variable) ? params.at(variable) : variable;
+  });
+  draft.path.number(block);
+  block.complete = true;
+  block.name = block_ = next_backward_name(draft);
+  draft.add_block(block_) = std::move(block);
 }
 
 std::vector<Var> BackwardPass::operator()(const std::vector<Var>& saved,
@@ -101,9 +113,10 @@ std::vector<Var> BackwardPass::operator()(const std::vector<Var>& saved,
   std::vector<Operand> args(output_gradients.begin(), output_gradients.end());
   args.insert(args.end(), saved.begin(), saved.end());
   std::vector<Var> found = draft.builder().call(block_, args, origin);
-  const std::vector<building::Port>& results = draft.find_block(block_)->results;
+  const std::vector<ir::Port>& results = draft.find_block(block_)->results;
   for (size_t i = 0; i < found.size(); ++i) {
-    if (results[i].variable->absence.is_certain()) building::mark_absent(found[i]);
+    if (building::variable_of(results[i].value)->absence.is_certain())
+      building::mark_absent(found[i]);
   }
   return found;
 }

@@ -1,7 +1,6 @@
 #include "builder/autodiff/reverse.h"
 
 #include <algorithm>
-#include <ranges>
 
 #include "base/fail.h"
 #include "base/text.h"
@@ -47,32 +46,32 @@ ReverseSweep::ReverseSweep(Draft& draft, const std::vector<Var>& outputs,
       origin_(origin),
       place_(draft.place(origin)),
       inputs_(float_tensors(draft, inputs, origin)),
-      trace_(draft, float_tensors(draft, outputs, origin), inputs_, place_) {}
+      forward_(draft, float_tensors(draft, outputs, origin), inputs_, place_) {}
 
 std::vector<Var> ReverseSweep::run(const std::vector<Var>& output_gradients) {
   const GradientScope scope(draft_, place_);
-  if (output_gradients.size() != trace_.outputs.size()) {
+  if (output_gradients.size() != forward_.outputs.size()) {
     draft_.refuse(origin_,
                   fmt::format("{} given for {}", counted(output_gradients.size(), "gradient"),
-                              counted(trace_.outputs.size(), "output")));
+                              counted(forward_.outputs.size(), "output")));
   }
   for (size_t i = 0; i < output_gradients.size(); ++i) {
-    Value* output = trace_.outputs[i];
-    draft_.input(output_gradients[i], output->variable->type, "an output's gradient", origin_);
-    pin_across_loops(*output, static_cast<int>(trace_.loops.size()));
-    if (output->active) accumulate(output, output_gradients[i]);
+    Value* output = forward_.outputs[i];
+    draft_.input(output_gradients[i], variable_of(output)->type, "an output's gradient", origin_);
+    pin_across_loops(*output, forward_.loops.size());
+    if (forward_.is_active(output)) accumulate(output, output_gradients[i]);
   }
   // For each open loop, innermost first, what the steps inside it give.
   std::vector<Sums> within_loops;
-  for (Step& step : std::views::reverse(trace_.steps)) {
-    while (within_loops.size() + step.loops < trace_.loops.size()) {
+  const auto has_gradient = [&](const Value* value) {
+    return forward_.passes_gradient(value) && gradients_.contains(value);
+  };
+  for (const Node& node : forward_.nodes) {
+    const size_t loops = forward_.loops_around(node.step->position);
+    while (within_loops.size() + loops < forward_.loops.size())
       within_loops.push_back(input_sums());
-    }
-    const auto has_gradient = [&](const Value* value) {
-      return value->derived && value->maker != nullptr && gradients_.contains(value);
-    };
-    if (std::ranges::any_of(step.out, has_gradient)) differentiate(step);
-    follow_flat(step);
+    if (std::ranges::any_of(node.out, has_gradient)) differentiate(node);
+    follow_flat(node);
   }
   std::vector<Var> results;
   results.reserve(inputs_.size());
@@ -82,7 +81,7 @@ std::vector<Var> ReverseSweep::run(const std::vector<Var>& output_gradients) {
 
 ReverseSweep::Sums ReverseSweep::input_sums() const {
   Sums sums;
-  for (const Value* input : trace_.inputs) {
+  for (const Value* input : forward_.inputs) {
     const auto found = gradients_.find(input);
     sums.push_back(found != gradients_.end() ? found->second : nullptr);
   }
@@ -96,10 +95,10 @@ Var ReverseSweep::gradient_of_input(size_t input, const std::vector<Sums>& withi
   const auto zeros = [&] {
     return zeros_like(variable->type, [&] { return draft_.wrap(variable); });
   };
-  const auto whole = gradients_.find(trace_.inputs[input]);
+  const auto whole = gradients_.find(forward_.inputs[input]);
   if (whole == gradients_.end()) {
     Var none = zeros();
-    if (!flat_.contains(trace_.inputs[input])) mark_absent(none);
+    if (!flat_.contains(forward_.inputs[input])) mark_absent(none);
     return none;
   }
   Var gradient = draft_.wrap(whole->second);
@@ -107,7 +106,8 @@ Var ReverseSweep::gradient_of_input(size_t input, const std::vector<Sums>& withi
   for (size_t n = within_loops.size(); n-- > 0;) {
     Variable* within = within_loops[n][input];
     if (std::exchange(around, within) == within) continue;
-    const Var counts = draft_.is_unwritten(*trace_.loops[trace_.loops.size() - 1 - n], *variable);
+    const Var counts =
+        draft_.is_unwritten(*forward_.loops[forward_.loops.size() - 1 - n], *variable);
     gradient = draft_.apply_one(
         "where", {counts, gradient, within != nullptr ? draft_.wrap(within) : zeros()}, {},
         origin_);
@@ -116,16 +116,16 @@ Var ReverseSweep::gradient_of_input(size_t input, const std::vector<Sums>& withi
   return gradient;
 }
 
-void ReverseSweep::follow_flat(const Step& step) {
-  if (step.op->text == "stop_gradient") return;
+void ReverseSweep::follow_flat(const Node& node) {
+  if (node.step->op->text == "stop_gradient") return;
   const auto is_flat = [&](const Value* value) {
-    if (!value->derived || value->maker == nullptr) return false;
+    if (!forward_.passes_gradient(value)) return false;
     return flat_.contains(value) ||
-           (step.in.size() == 1 && gradients_.contains(value) && !gradients_.contains(step.in[0]));
+           (node.in.size() == 1 && gradients_.contains(value) && !gradients_.contains(node.in[0]));
   };
-  if (std::ranges::none_of(step.out, is_flat)) return;
-  for (const Value* value : step.in) {
-    if (value != nullptr && value->active) flat_.insert(value);
+  if (std::ranges::none_of(node.out, is_flat)) return;
+  for (const Value* value : node.in) {
+    if (value != nullptr && forward_.is_active(value)) flat_.insert(value);
   }
 }
 
@@ -135,17 +135,18 @@ void ReverseSweep::refuse_passing(const Op& op, std::string_view what,
             fmt::format("it is here; to train what comes before it, {}", remedy));
 }
 
-void ReverseSweep::differentiate(Step& step) {
-  step_ = &step;
+// One rule for each kind of op.
+void ReverseSweep::differentiate(const Node& node) {
+  node_ = &node;
   widens_ = false;
   widened_.clear();
-  const Op& op = *step.op;
+  const Op& op = *node.step->op;
   const GradientScope scope(draft_, op.origin);
-  if (op.kind == Kind::kCheckSizes || is_copy_op(op)) {
+  if (op.kind == Kind::kCheckSizes || ir::is_copy(op)) {
     set(0, grad(0));
   } else if (op.kind == Kind::kKernel) {
     differentiate_kernel(op);
-  } else if (is_loop(op.kind)) {
+  } else if (ir::is_loop(op.kind) && node.step->head_of == nullptr) {
     refuse_passing(op, "a loop", "unroll it with a C++ loop, or take the gradient inside it");
   } else if (op.kind == Kind::kIfElse) {
     refuse_passing(op, "a branch", "choose with where(), or take the gradient inside the branch");
@@ -176,52 +177,55 @@ void ReverseSweep::differentiate_kernel(const Op& op) {
 }
 
 // A value from before an open loop is the same on every turn only if the loop never writes to it.
-void ReverseSweep::pin_across_loops(const Value& value, int loops_around_use) {
-  if (!value.derived || value.maker == nullptr || value.loops >= loops_around_use) return;
-  Region& loop = *trace_.loops[value.loops];
-  walk(*loop.ops, [&](const Op& op) {
-    if (std::ranges::count(op.out, value.variable) > 0) {
+void ReverseSweep::pin_across_loops(const Value& value, size_t loops_around_use) {
+  if (!forward_.passes_gradient(&value)) return;
+  const size_t loops = forward_.loops_around(position_of(value));
+  if (loops >= loops_around_use) return;
+  Body& loop = *forward_.loops[loops];
+  const Variable* variable = variable_of(&value);
+  if (variable->written_at > loop.opened_at) {
+    ir::walk(std::as_const(*loop.ops), [&](const Op& op) {
+      if (std::ranges::count(op.out, variable, &ir::Value::variable) == 0) return;
       refuse_passing(op, "from one turn of a loop to the one before, by an assignment",
                      "unroll the turns with a C++ loop");
-    }
-  });
-  loop.pinned.emplace_back(value.variable, place_);
+    });
+  }
+  loop.pinned.emplace(variable, place_);
 }
 
-Trace::Value* ReverseSweep::argument(int index) const {
+Value* ReverseSweep::argument(int index) const {
   if (index < 0 || index >= arg_count()) fail("its gradient asks for argument {}", index);
-  return step_->in[index];
+  return node_->in[index];
 }
 
-Trace::Value* ReverseSweep::result(int index) const {
-  if (index < 0 || index >= std::ssize(step_->out)) fail("its gradient asks for result {}", index);
-  return step_->out[index];
+Value* ReverseSweep::result(int index) const {
+  if (index < 0 || index >= std::ssize(node_->out)) fail("its gradient asks for result {}", index);
+  return node_->out[index];
 }
 
 Var ReverseSweep::arg(int index) {
-  if (Value* value = argument(index)) return shown(recall(*value, *step_, false));
-  return shown(draft_.wrap(draft_.emit_constant(step_->op->in[index].value, origin_)));
+  if (Value* value = argument(index)) return shown(recall(*value, false));
+  return shown(draft_.wrap(draft_.emit_constant(op().in[index]->constant, origin_)));
 }
 
-Var ReverseSweep::output(int index) { return shown(recall(*result(index), *step_, true)); }
+Var ReverseSweep::output(int index) { return shown(recall(*result(index), true)); }
 
 Var ReverseSweep::grad(int index) {
   if (has_grad(index)) return shown(draft_.wrap(gradients_.at(result(index))));
-  return shown(zeros_like(result(index)->variable->type, [&] { return output(index); }));
+  return shown(zeros_like(variable_of(result(index))->type, [&] { return output(index); }));
 }
 
 bool ReverseSweep::needs(int arg) const {
-  return arg >= 0 && arg < arg_count() && argument(arg) != nullptr && argument(arg)->active;
+  return arg >= 0 && arg < arg_count() && forward_.is_active(argument(arg));
 }
 
 void ReverseSweep::set(int arg, Var given) {
   Value* value = argument(arg);
   if (!needs(arg)) return;
-  const Var gradient = widens_ ? narrowed(given, value->variable->type.dtype(), origin_) : given;
-  draft_.input(gradient, value->variable->type,
-               fmt::format("the gradient of argument {} of {}", arg, quote(step_->op->text)),
-               origin_);
-  pin_across_loops(*value, step_->loops);
+  const Var gradient = widens_ ? narrowed(given, variable_of(value)->type.dtype(), origin_) : given;
+  draft_.input(gradient, variable_of(value)->type,
+               fmt::format("the gradient of argument {} of {}", arg, quote(op().text)), origin_);
+  pin_across_loops(*value, forward_.loops_around(node_->step->position));
   accumulate(value, gradient);
 }
 
@@ -239,16 +243,19 @@ Var ReverseSweep::shown(const Var& value) {
 
 // Takes a copy beside the forward op only where the variable itself may have changed, since a live
 // copy would keep an optimizer from writing in place.
-Var ReverseSweep::recall(Value& value, const Step& step, bool after) {
-  if (!trace_.may_be_lost(value, step)) return draft_.wrap(value.variable);
+Var ReverseSweep::recall(const Value& value, bool after) {
+  const Step& step = *node_->step;
+  Variable* variable = variable_of(&value);
+  if (!forward_.may_be_lost(value, step)) return draft_.wrap(variable);
   Variable*& copy = kept_[&value];
   if (copy == nullptr) {
-    copy = draft_.make_variable_in(*step.region, value.variable->type,
-                                   "saved_" + value.variable->hint);
-    step.list
-        ->insert(after ? std::next(step.op) : step.op,
-                 copy_op(copy, {value.variable}, step.op->origin))
-        ->speculative = true;
+    Path& path = draft_.path;
+    copy = draft_.make_variable_in(path.body_at(step.position), variable->type,
+                                   "saved_" + variable->hint);
+    Op saving = copy_op(path.new_value(copy), path.read(variable), op().origin);
+    saving.speculative = true;
+    after ? path.insert_after(step, std::move(saving))
+          : path.insert_before(step, std::move(saving));
   }
   return draft_.wrap(copy);
 }

@@ -1,5 +1,6 @@
 #include "builder/core/absence.h"
 
+#include <algorithm>
 #include <set>
 
 #include "tensor/dtype.h"
@@ -8,17 +9,16 @@ namespace sluice::building {
 namespace {
 
 // A loop that is still being built may yet assign the variable, for its next turn to see.
-Absence absence_seen_from(const Region& region, const Variable* variable) {
+Absence absence_seen_from(const Body& body, const Variable* variable) {
   if (variable == nullptr || !variable->absence.absent) return {};
-  for (const Region* r = &region; r != nullptr && !r->contains(variable->region); r = r->parent) {
-    if (r->role == Region::Role::kLoop) return {};
+  for (const Body* r = &body; r != nullptr && !r->contains(variable->body); r = r->parent) {
+    if (r->role == Body::Role::kLoop) return {};
   }
   return variable->absence;
 }
 
-bool is_in_branch(const Region& region) {
-  return region.role == Region::Role::kBranch ||
-         (region.parent != nullptr && is_in_branch(*region.parent));
+bool is_in_branch(const Body& body) {
+  return body.role == Body::Role::kBranch || (body.parent != nullptr && is_in_branch(*body.parent));
 }
 
 Absence absence_of_sum(const Absence& a, const Absence& b) {
@@ -30,11 +30,12 @@ Absence absence_of_product(const Absence& a, const Absence& b) {
   return a.absent && !b.is_certain() ? a : b;
 }
 
-Absence absence_of_result(const Op& op, size_t result, const Region& region) {
-  const auto of_input = [&](size_t i) { return absence_seen_from(region, op.in[i].variable); };
+Absence absence_of_result(const Op& op, size_t result, const Body& body) {
+  const auto of_input = [&](size_t i) { return absence_seen_from(body, variable_of(op.in[i])); };
   if (op.kind == Kind::kAllReduce) {
     // Other ranks may be in another branch, with gradients for other weights.
-    return of_input(result).is_certain() && !is_in_branch(region) ? of_input(result) : Absence();
+    const Absence own = of_input(result + 1);  // After the root.
+    return own.is_certain() && !is_in_branch(body) ? own : Absence();
   }
   if (op.kind == Kind::kCheckSizes) return of_input(0);
   if (op.kind != Kind::kKernel) return {};
@@ -51,20 +52,12 @@ Absence absence_of_result(const Op& op, size_t result, const Region& region) {
 void forget_escaping_channels(const Op& op, std::set<const Variable*>& flags) {
   const bool operates = op.kind == Kind::kSend || op.kind == Kind::kRecv ||
                         op.kind == Kind::kForEach || op.kind == Kind::kClose;
-  std::vector<Variable*> escaping = reads(op);
-  if (operates) escaping.erase(escaping.begin());
-  if (op.kind != Kind::kChannelCreate)
-    escaping.insert(escaping.end(), op.out.begin(), op.out.end());
-  for (const Variable* variable : escaping) {
-    for (const Variable* flag : variable->element_present) flags.erase(flag);
-  }
-}
-
-void clear_flags(Ops& ops, const std::set<const Variable*>& flags) {
-  for (Op& op : ops) {
-    for (Ops& body : op.bodies) clear_flags(body, flags);
-    if (op.kind == Kind::kConstant && flags.contains(op.out[0])) op.value = false;
-  }
+  const auto forget = [&](const ir::Value* value) {
+    if (value->is_literal()) return;
+    for (const Variable* flag : variable_of(value)->element_present) flags.erase(flag);
+  };
+  std::for_each(op.in.begin() + (operates ? 1 : 0), op.in.end(), forget);
+  if (op.kind != Kind::kChannelCreate) std::ranges::for_each(op.out, forget);
 }
 
 }  // namespace
@@ -72,18 +65,18 @@ void clear_flags(Ops& ops, const std::set<const Variable*>& flags) {
 Absence absence_of(const Var& gradient, Origin origin) {
   if (!gradient.has_value()) refuse_at(origin, kEmptyVar);
   Draft& draft = Draft::of(gradient.builder());
-  return absence_seen_from(draft.region(), draft.use(gradient, origin));
+  return absence_seen_from(draft.body(), draft.use(gradient, origin));
 }
 
 void mark_absent(const Var& gradient, const Var& unless) {
   variable_of(gradient)->absence = {.absent = true, .unless = variable_of(unless)};
 }
 
-void carry_absence(const Op& op, const Region& region) {
+void carry_absence(const Op& op, const Body& body) {
   for (size_t i = 0; i < op.out.size(); ++i) {
     // A variable that has been used may keep an earlier value on another path.
-    const bool is_new = op.out[i]->used_at == 0;
-    op.out[i]->absence = is_new ? absence_of_result(op, i, region) : Absence();
+    const bool is_new = variable_of(op.out[i])->used_at == 0;
+    variable_of(op.out[i])->absence = is_new ? absence_of_result(op, i, body) : Absence();
   }
 }
 
@@ -92,35 +85,40 @@ std::vector<Variable*> emit_element_flags(Draft& draft, const std::vector<Type>&
   std::vector<Variable*> flags(elements.size());
   for (size_t i = 0; i < elements.size(); ++i) {
     if (!elements[i].is_tensor() || !is_float(elements[i].dtype())) continue;
-    flags[i] = draft.emit_constant(true, origin);
+    flags[i] = variable_of(draft.emit_constant(true, origin));
     flags[i]->hint = "has_gradient";
-    draft.region().ops->back().speculative = true;
+    draft.body().ops->back().speculative = true;
   }
   return flags;
 }
 
-void note_sent(const Op& send, const Region& region) {
-  std::vector<Variable*>& flags = send.in[0].variable->element_present;
+void note_sent(const Op& send, const Body& body) {
+  std::vector<Variable*>& flags = variable_of(send.in[0])->element_present;
   for (size_t i = 0; i < flags.size(); ++i) {
-    if (!absence_seen_from(region, send.in[i + 1].variable).is_certain()) flags[i] = nullptr;
+    if (!absence_seen_from(body, variable_of(send.in[i + 1])).is_certain()) flags[i] = nullptr;
   }
 }
 
 void mark_received(const Op& receive) {
-  const std::vector<Variable*>& flags = receive.in[0].variable->element_present;
+  const std::vector<Variable*>& flags = variable_of(receive.in[0])->element_present;
   for (size_t i = 0; i < flags.size(); ++i) {
-    if (flags[i] != nullptr) receive.out[i]->absence = {.absent = true, .unless = flags[i]};
+    if (flags[i] != nullptr)
+      variable_of(receive.out[i])->absence = {.absent = true, .unless = flags[i]};
   }
 }
 
 void settle_element_flags(Ops& ops) {
   std::set<const Variable*> flags;
-  walk(ops, [&](const Op& op) {
+  ir::walk(std::as_const(ops), [&](const Op& op) {
     if (op.kind != Kind::kChannelCreate) return;
-    flags.insert(op.out[0]->element_present.begin(), op.out[0]->element_present.end());
+    const std::vector<Variable*>& own = variable_of(op.out[0])->element_present;
+    flags.insert(own.begin(), own.end());
   });
-  walk(ops, [&](const Op& op) { forget_escaping_channels(op, flags); });
-  clear_flags(ops, flags);
+  ir::walk(std::as_const(ops), [&](const Op& op) { forget_escaping_channels(op, flags); });
+  ir::walk(ops, [&](Op& op) {
+    if (op.kind != Kind::kConstant || !flags.contains(variable_of(op.out[0]))) return;
+    op.value = Tensor(false);
+  });
 }
 
 }  // namespace sluice::building

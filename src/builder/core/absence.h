@@ -13,15 +13,15 @@ Absence absence_of(const Var& gradient, Origin origin);
 void mark_absent(const Var& gradient, const Var& unless = {});
 
 // Marks the op's results if it only copies, scales, clips or adds up absent gradients, and clears
-// the marks of all else that it writes. `region` is where it stands.
-void carry_absence(const Op& op, const Region& region);
+// the marks of all else that it writes. `body` is where it stands.
+void carry_absence(const Op& op, const Body& body);
 
 // An element of a channel's messages is absent if it is in every send. A receiver may be built
 // before the senders, so it relies on a constant for each float element, which starts as true and
 // is settled when the block is complete. Those that nothing reads are dropped.
 std::vector<Variable*> emit_element_flags(Draft& draft, const std::vector<Type>& elements,
                                           Origin origin);
-void note_sent(const Op& send, const Region& region);
+void note_sent(const Op& send, const Body& body);
 void mark_received(const Op& receive);
 void settle_element_flags(Ops& ops);
 

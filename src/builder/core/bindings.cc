@@ -13,34 +13,40 @@
 
 namespace sluice {
 
-building::Binding::Binding(std::shared_ptr<Emitter> draft, Variable* variable, Region* region)
-    : variable(variable), region(region) {
+building::Binding::Binding(std::shared_ptr<Emitter> draft, Variable* variable, Body* body)
+    : body(body) {
   emitter = std::move(draft);
-  variable->bindings.push_back(this);
+  point_to(variable);
 }
 
 building::Binding::~Binding() {
-  std::erase(variable->bindings, this);
   static_cast<Draft&>(*emitter).released(*this);
+  point_to(nullptr);
 }
 
 void building::Binding::point_to(Variable* other) {
-  std::erase(variable->bindings, this);
+  if (variable != nullptr) {
+    std::vector<Binding*>& all = variable->bindings;
+    (all[place] = all.back())->place = place;
+    all.pop_back();
+  }
   variable = other;
+  if (variable == nullptr) return;
+  place = variable->bindings.size();
   variable->bindings.push_back(this);
 }
 
 Var Draft::wrap(building::Variable* variable) {
   Var var;
   VarBody::bind(
-      var, std::make_shared<building::Binding>(shared_from_this(), variable, current_->unscoped()));
+      var, std::make_shared<building::Binding>(shared_from_this(), variable, body().unscoped()));
   return var;
 }
 
-std::vector<Var> Draft::wrap(std::span<building::Variable* const> variables) {
+std::vector<Var> Draft::wrap(std::span<ir::Value* const> values) {
   std::vector<Var> vars;
-  vars.reserve(variables.size());
-  for (building::Variable* variable : variables) vars.push_back(wrap(variable));
+  vars.reserve(values.size());
+  for (const ir::Value* value : values) vars.push_back(wrap(value));
   return vars;
 }
 
@@ -57,7 +63,7 @@ Var Draft::alias(const Var& var) {
 
 const Type& Draft::type_of(const Var& var) {
   building::Variable& variable = *static_cast<building::Binding&>(*VarBody::of(var)).variable;
-  variable.used_at = ++clock_;
+  variable.used_at = path.tick();
   return variable.type;
 }
 
@@ -68,8 +74,8 @@ void Draft::rename(const Var& var, std::string_view name) {
   variable.named = true;
 }
 
-building::Region* Draft::loop_using(const building::Variable& variable, int64_t since) const {
-  for (building::Region* r = current_; r != nullptr && r->opened_at > since; r = r->parent) {
+building::Body* Draft::loop_using(const building::Variable& variable, int64_t since) const {
+  for (building::Body* r = &body(); r != nullptr && r->opened_at > since; r = r->parent) {
     if (r->role == Role::kLoop && variable.used_at > r->opened_at) return r;
   }
   return nullptr;
@@ -78,21 +84,21 @@ building::Region* Draft::loop_using(const building::Variable& variable, int64_t 
 // `states = step(states)` on a vector of Vars calls no operator of Var. What gives it away is that
 // Vars from outside the loop end inside it.
 void Draft::released(const building::Binding& binding) noexcept {
-  if (binding.passive || !binding.region->open || !binding.variable->type.is_tensor()) return;
-  if (!binding.region->contains(current_)) return;
-  if (building::Region* loop = loop_using(*binding.variable, binding.region->opened_at)) {
+  if (binding.passive || !binding.body->open || !binding.variable->type.is_tensor()) return;
+  if (!binding.body->contains(&body())) return;
+  if (building::Body* loop = loop_using(*binding.variable, binding.body->opened_at)) {
     loop->replaced = binding.variable;
   }
 }
 
-void Draft::leave(building::Region& region) {
-  for (const auto& [name, copy] : region.adopted) {
+void Draft::leave(building::Body& left) {
+  for (const auto& [name, copy] : left.adopted) {
     const auto binding = name.lock();
-    if (binding && !region.contains(binding->variable->region)) binding->point_to(copy);
+    if (binding && !left.contains(binding->variable->body)) binding->point_to(copy);
   }
-  region.adopted.clear();
-  if (region.replaced != nullptr) {
-    refuse_at(region.op->origin,
+  left.adopted.clear();
+  if (left.replaced != nullptr) {
+    refuse_at(left.op().origin,
               "this loop destroys a Var from outside it, as by assigning a whole vector, so its "
               "next turn would still see the old value; assign the elements one by one");
   }
@@ -102,22 +108,22 @@ void Draft::adopt(Var& target, const Operand& value) {
   VarBody::bind(target, VarBody::of(alias(value.var())));
   const auto binding = std::static_pointer_cast<building::Binding>(VarBody::of(target));
   building::Variable* variable = binding->variable;
-  building::Region& body = *current_->unscoped();
-  if (builder_ == nullptr || body.role == Role::kBlock || !is_visible(*variable) ||
-      body.contains(variable->region) || variable->type.kind() == Type::Kind::kResource) {
+  building::Body& here = *body().unscoped();
+  if (builder_ == nullptr || here.role == Role::kBlock || !is_visible(*variable) ||
+      here.contains(variable->body) || variable->type.kind() == Type::Kind::kResource) {
     return;
   }
   building::Variable* copy = make_variable(variable->type, variable->hint);
-  emit(copy_op(copy, {.variable = variable}, place(value.origin()))).speculative = true;
-  body.adopted.emplace_back(binding, copy);
+  emit_speculative_copy(copy, variable, value.origin());
+  here.adopted.emplace_back(binding, copy);
 }
 
 void Draft::rebind(Var& target, const Operand& value) {
   const auto& own = static_cast<building::Binding&>(*VarBody::of(target));
   const Origin origin = value.origin();
-  const bool is_local = current_->unscoped()->contains(own.region);
+  const bool is_local = body().unscoped()->contains(own.body);
   const bool is_gone =
-      builder_ == nullptr || !own.variable->region->frame()->open || !own.region->frame()->open;
+      builder_ == nullptr || !own.variable->body->frame()->open || !own.body->frame()->open;
   if (!value.is_number() && (is_local || is_gone || !value.var().has_value())) {
     VarBody::bind(target, nullptr);
     target = value;
@@ -125,8 +131,8 @@ void Draft::rebind(Var& target, const Operand& value) {
   }
   if (is_local) {
     const Type scalar(own.variable->type.dtype());
-    const building::Input in = input(value, scalar, "the value assigned", origin);
-    target = wrap(in.variable != nullptr ? in.variable : emit_constant(in.value, origin));
+    ir::Value* in = input(value, scalar, "the value assigned", origin);
+    target = wrap(in->is_literal() ? emit_constant(in->constant, origin) : in);
     return;
   }
   const bool relied_on = loop_using(*own.variable, own.variable->made_at) != nullptr;
@@ -149,7 +155,7 @@ void Draft::detach_copies(const Var& target, Origin origin) {
   std::erase_if(others,
                 [&](const building::Binding* other) { return other == &own || other->passive; });
   const auto is_outside = [&](const building::Binding* other) {
-    return !current_->unscoped()->contains(other->region);
+    return !body().unscoped()->contains(other->body);
   };
   if (VarBody::of(target).use_count() > 1 || std::ranges::any_of(others, is_outside)) {
     refuse(origin, fmt::format("{} is named by another Var outside this body, which `=` would "
@@ -159,7 +165,7 @@ void Draft::detach_copies(const Var& target, Origin origin) {
   }
   if (others.empty()) return;
   building::Variable* old = make_variable(own.variable->type, "old_" + own.variable->hint);
-  emit(copy_op(old, {.variable = own.variable}, place(origin))).speculative = true;
+  emit_speculative_copy(old, own.variable, origin);
   for (building::Binding* other : others) other->point_to(old);
 }
 
@@ -174,7 +180,7 @@ building::Variable* Draft::writable(const Var& var, Origin origin) {
 }
 
 void Draft::store(building::Variable* target, const Operand& value, Origin origin,
-                  building::Flow flow) {
+                  bool stops_gradient) {
   note_write(*target, origin);
   if (!value.is_number()) {
     const Type& type = use(value.var(), origin)->type;
@@ -184,34 +190,25 @@ void Draft::store(building::Variable* target, const Operand& value, Origin origi
                                  describe(*target), to_string(target->type), to_string(type)));
     }
   }
-  const building::Input in = input(value, target->type, "the value assigned", origin);
-  if (in.variable == nullptr) {
+  ir::Value* in = input(value, target->type, "the value assigned", origin);
+  ir::Value* out = path.new_value(target);
+  if (in->is_literal()) {
     // As a constant, its dtype does not hang on the variable having been assigned before.
-    emit({.kind = building::Kind::kConstant,
-          .origin = place(origin),
-          .out = {target},
-          .value = in.value});
+    emit(building::constant_op(out, in->constant, place(origin)));
     return;
   }
   // A target network follows another by copies or averages, and must not train it. A parameter
   // that is computed afresh, as in weight normalization, must train what it is computed from.
-  if (flow == building::Flow::kThrough && target->parameter &&
-      (in.variable->parameter || averages_parameters(*target, {in.variable}))) {
-    flow = building::Flow::kStopped;
-  }
-  if (widen(in.variable->type, target->type) == target->type) {
-    emit(copy_op(target, in, place(origin))).flow = flow;
-  } else {
-    emit({.kind = building::Kind::kCheckSizes,
-          .origin = place(origin),
-          .in = {in},
-          .out = {target},
-          .flow = flow});
-  }
+  const building::Variable& source = *building::variable_of(in);
+  ir::Op op = building::copy_op(out, in, place(origin));
+  op.stops_gradient = stops_gradient || (target->parameter &&
+                                         (source.parameter || averages_parameters(*target, op.in)));
+  if (widen(source.type, target->type) != target->type) op.kind = ir::Kind::kCheckSizes;
+  emit(std::move(op));
 }
 
 void Draft::overwrite(const Var& target, const Operand& value) {
-  store(writable(target, value.origin()), value, value.origin(), building::Flow::kStopped);
+  store(writable(target, value.origin()), value, value.origin(), /*stops_gradient=*/true);
 }
 
 void Draft::assign(const Var& target, const Operand& value) {
@@ -228,7 +225,7 @@ void Draft::apply_to(const std::vector<Var>& out, std::string_view kernel,
     note_write(*targets.back(), origin);
     assigned.emplace_back(targets.back()->type);
   }
-  building::Op op = kernel_op(kernel, args, attributes, assigned, origin);
+  ir::Op op = kernel_op(kernel, args, attributes, assigned, origin);
   if (op.out.size() != out.size()) {
     refuse(origin, fmt::format("{} gives {}, not {}", quote(kernel),
                                counted(op.out.size(), "result"), out.size()));
@@ -237,17 +234,15 @@ void Draft::apply_to(const std::vector<Var>& out, std::string_view kernel,
     return variable->type.is_tensor();
   };
   const auto is_averaged = [&](const building::Variable* v) {
-    return averages_parameters(*v, reads(op));
+    return averages_parameters(*v, op.in);
   };
-  if (kernels->kernel(kernel).gradient ? std::ranges::all_of(targets, is_averaged)
-                                       : std::ranges::all_of(targets, is_tensor)) {
-    op.flow = building::Flow::kStopped;
-  }
-  std::vector<std::pair<building::Variable*, building::Variable*>> indirect;
+  op.stops_gradient = kernels->kernel(kernel).gradient ? std::ranges::all_of(targets, is_averaged)
+                                                       : std::ranges::all_of(targets, is_tensor);
+  std::vector<std::pair<building::Variable*, ir::Value*>> indirect;
   for (size_t i = 0; i < targets.size(); ++i) {
     const Type& type = targets[i]->type;
     if (same_but_for_sizes(op.out[i]->type, type) && widen(op.out[i]->type, type) == type) {
-      op.out[i] = targets[i];
+      op.out[i] = path.new_value(targets[i]);
     } else {
       indirect.emplace_back(targets[i], op.out[i]);
     }

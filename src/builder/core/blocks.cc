@@ -13,7 +13,7 @@ const building::Block& callable_block(Draft& draft, std::string_view name, Origi
   const building::Block* block = draft.find_block(name);
   if (block == nullptr) {
     draft.refuse(origin, fmt::format("there is no block {}{}", quote(name),
-                                     suggest(name, draft.blocks, &building::Block::name)));
+                                     suggest(name, draft.blocks(), &building::Block::name)));
   }
   if (!block->complete) {
     draft.refuse(origin, fmt::format("{} is still being defined, and calls may not form a cycle; "
@@ -24,17 +24,17 @@ const building::Block& callable_block(Draft& draft, std::string_view name, Origi
 }
 
 // `args` has a null for each param that is left to its default.
-std::vector<building::Input> block_inputs(Draft& draft, const building::Block& block,
-                                          const std::vector<const Operand*>& args, Origin origin) {
-  std::vector<building::Input> inputs;
+std::vector<ir::Value*> block_inputs(Draft& draft, const building::Block& block,
+                                     const std::vector<const Operand*>& args, Origin origin) {
+  std::vector<ir::Value*> inputs;
   for (size_t i = 0; i < args.size(); ++i) {
-    const building::Port& param = block.params[i];
+    const ir::Port& param = block.params[i];
     const std::string what =
-        fmt::format("the param {} of {}", quote(param.name), quote(block.name));
+        fmt::format("the param {} of {}", quote(param.value->text()), quote(block.name));
     if (args[i] != nullptr) {
-      inputs.push_back(draft.input(*args[i], param.variable->type, what, origin));
+      inputs.push_back(draft.input(*args[i], param.type, what, origin));
     } else if (param.initial.has_value()) {
-      inputs.push_back({.variable = draft.emit_constant(param.initial, origin)});
+      inputs.push_back(draft.emit_constant(param.initial.values, origin));
     } else {
       draft.refuse(origin, what + " is not given, and has no default");
     }
@@ -55,21 +55,21 @@ std::vector<const Operand*> by_position(Draft& draft, const building::Block& blo
 
 std::vector<Var> emit_call(Draft& draft, const building::Block& block,
                            const std::vector<const Operand*>& args, Origin origin) {
-  building::Op op{.kind = building::Kind::kCall,
-                  .origin = draft.place(origin),
-                  .text = block.name,
-                  .in = block_inputs(draft, block, args, origin)};
+  ir::Op op{.kind = ir::Kind::kCall,
+            .origin = draft.place(origin),
+            .text = block.name,
+            .in = block_inputs(draft, block, args, origin)};
   if (block.draws_random) {
-    for (const building::Region* r = &draft.region(); r != nullptr; r = r->parent) {
+    for (const building::Body* r = &draft.body(); r != nullptr; r = r->parent) {
       if (r->keys == nullptr) continue;
       draft.refuse(origin, fmt::format("{} would draw the same numbers for every item; draw them "
                                        "in the stage's function, or pass keys as arguments",
                                        quote(block.name)));
     }
-    draft.region().block->draws_random = true;
+    draft.body().block->draws_random = true;
   }
-  for (const building::Port& result : block.results) {
-    op.out.push_back(draft.make_variable(result.variable->type, result.name));
+  for (const ir::Port& result : block.results) {
+    op.out.push_back(draft.new_result(result.type, result.value->text()));
   }
   return draft.wrap(draft.emit(std::move(op)).out);
 }
@@ -80,26 +80,21 @@ void Builder::go(const Function& body, Origin origin) { go("go", body, origin); 
 
 void Builder::go(std::string_view name, const Function& body, Origin origin) {
   if (name.empty()) draft_->refuse(origin, "a block's name cannot be empty");
-  draft_->emit_compound({building::Kind::kGo, draft_->place(origin), std::string(name)}, 1,
-                        [&](building::Op& op) {
-                          draft_->enter(Draft::Role::kGo, &op, op.bodies[0], [&] { body(); });
-                        });
+  ir::Op op{.kind = ir::Kind::kGo, .origin = draft_->place(origin), .text = std::string(name)};
+  draft_->emit_with_body(std::move(op), Draft::Role::kGo, [&] {
+    draft_->body().op().go_body = &draft_->body();
+    body();
+  });
 }
 
 void Builder::keep_private(const std::vector<Var>& vars, Origin origin) {
-  building::Op* go = draft_->region().frame()->op;
-  for (const Var& var : vars) {
-    const building::Variable* variable = draft_->use(var, origin);
-    if (go != nullptr) go->kept_private.push_back(variable);
-  }
+  building::Body& frame = *draft_->body().frame();
+  for (const Var& var : vars) frame.kept_private.push_back(draft_->use(var, origin));
 }
 
 void Builder::scope(const Function& body, ScopeOptions options, Origin origin) {
-  building::Op scope{
-      .kind = building::Kind::kScope, .origin = draft_->place(origin), .flag = options.cancel};
-  draft_->emit_compound(std::move(scope), 1, [&](building::Op& op) {
-    draft_->enter(Draft::Role::kScope, &op, op.bodies[0], [&] { body(); });
-  });
+  ir::Op scope{.kind = ir::Kind::kScope, .origin = draft_->place(origin), .flag = options.cancel};
+  draft_->emit_with_body(std::move(scope), Draft::Role::kScope, [&] { body(); });
 }
 
 void Builder::block(std::string_view name, const Function& body, Origin origin) {
@@ -107,23 +102,26 @@ void Builder::block(std::string_view name, const Function& body, Origin origin) 
   if (draft_->find_block(name) != nullptr) {
     draft_->refuse(origin, fmt::format("there is a block {} already", quote(name)));
   }
-  building::Block& block = draft_->blocks.emplace_back(building::Block{.name = std::string(name)});
+  building::Block& block = draft_->add_block(std::string(name));
   const auto fill = [&] {
     if (!body().empty())
       draft_->refuse(origin, "a block gives its results by result(), not return");
+    for (ir::Port& result : block.results) {
+      result.value = draft_->path.read(building::variable_of(result.value));
+    }
   };
   try {
-    draft_->enter(Draft::Role::kBlock, nullptr, block.ops, fill, &block);
+    draft_->enter_block(block, fill);
   } catch (...) {
-    block = {};  // Its Vars may live on, so it stays, without a name.
+    draft_->drop_block(block);
     throw;
   }
+
   block.complete = true;
 }
 
 void Builder::start(std::string_view block, const std::vector<Operand>& args, Origin origin) {
-  building::Op op{
-      .kind = building::Kind::kStart, .origin = draft_->place(origin), .text = std::string(block)};
+  ir::Op op{.kind = ir::Kind::kGo, .origin = draft_->place(origin), .text = std::string(block)};
   if (const building::Block* known = draft_->find_block(block);
       known != nullptr && known->complete) {
     op.in = block_inputs(*draft_, *known, by_position(*draft_, *known, args, origin), origin);
@@ -141,16 +139,16 @@ std::vector<Var> Builder::call(std::string_view block, const std::vector<Operand
 
 std::vector<Var> Builder::call_named(std::string_view block, const NamedVars& args, Origin origin) {
   const building::Block& callee = callable_block(*draft_, block, origin);
-  std::vector<std::string> names(callee.params.size());
-  std::ranges::transform(callee.params, names.begin(), &building::Port::name);
   std::deque<Operand> operands;
-  std::vector<const Operand*> given(names.size());
+  std::vector<const Operand*> given(callee.params.size());
   for (const auto& [name, value] : args) {
-    const size_t index = std::ranges::find(names, name) - names.begin();
-    if (index == names.size()) {
+    const auto found = callee.param_places.find(name);
+    if (found == callee.param_places.end()) {
+      const auto name_of = [](const ir::Port& param) { return param.value->text(); };
       draft_->refuse(origin, fmt::format("{} has no param {}{}", quote(block), quote(name),
-                                         suggest(name, names)));
+                                         suggest(name, callee.params, name_of)));
     }
+    const size_t index = found->second;
     if (given[index] != nullptr) draft_->refuse(origin, quote(name) + " is given twice");
     given[index] = &operands.emplace_back(value);
   }
@@ -159,21 +157,24 @@ std::vector<Var> Builder::call_named(std::string_view block, const NamedVars& ar
 
 std::vector<Type> Builder::result_types(const Function& function, const std::vector<Type>& args,
                                         Origin origin) {
-  std::vector<building::Port>& params = draft_->region().block->params;
-  const size_t param_count = params.size();
-  const size_t block_count = draft_->blocks.size();
+  building::Block& block = *draft_->body().block;
+  const size_t param_count = block.params.size();
+  const size_t block_count = draft_->blocks().size();
+  const int backward_passes = draft_->backward_passes;
   std::vector<Type> types;
-  building::Ops dropped;
-  draft_->enter(Draft::Role::kScratch, nullptr, dropped, [&] {
+  ir::Ops dropped;
+  draft_->enter_scratch(dropped, [&] {
     std::vector<Var> vars;
     vars.reserve(args.size());
     for (const Type& type : args) vars.push_back(draft_->wrap(draft_->make_variable(type, "arg")));
     for (const Var& var : function(std::move(vars)))
       types.push_back(draft_->use(var, origin)->type);
   });
-  params.erase(params.begin() + param_count, params.end());
-  std::for_each(std::next(draft_->blocks.begin(), block_count), draft_->blocks.end(),
-                [](building::Block& block) { block = {}; });
+  for (; block.params.size() > param_count; block.params.pop_back()) {
+    block.param_places.erase(block.params.back().value->text());
+  }
+  draft_->drop_blocks_from(block_count);
+  draft_->backward_passes = backward_passes;
   return types;
 }
 

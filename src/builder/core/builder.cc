@@ -14,14 +14,9 @@
 namespace sluice {
 namespace {
 
-building::Port* find_port(std::vector<building::Port>& ports, std::string_view name) {
-  const auto found = std::ranges::find(ports, name, &building::Port::name);
-  return found == ports.end() ? nullptr : &*found;
-}
-
 // Params and results belong to the block, whichever of its bodies declares them.
 building::Variable* make_port_variable(Draft& draft, const Type& type, std::string_view name) {
-  building::Region* root = &draft.region();
+  building::Body* root = &draft.body();
   while (root->parent != nullptr) root = root->parent;
   building::Variable* variable = draft.make_variable_in(*root, type, std::string(name));
   variable->named = true;
@@ -55,8 +50,8 @@ Builder::Builder(const Kernels& kernels)
 Builder::~Builder() { draft_->detach(); }
 
 Program Builder::build(Origin origin) const {
-  const building::Region& region = draft_->region();
-  if (region.parent != nullptr || region.block->name != "main") {
+  const building::Body& body = draft_->body();
+  if (body.parent != nullptr || body.block->name != "main") {
     draft_->refuse(origin, "build() cannot be called inside a body");
   }
   Program program = lower_draft(*draft_);
@@ -66,14 +61,14 @@ Program Builder::build(Origin origin) const {
 
 Var Builder::param(std::string_view name, const Type& type, Origin origin) {
   draft_->check_name(name, origin);
-  building::Block& block = *draft_->region().block;
-  if (find_port(block.params, name) != nullptr) {
+  building::Block& block = *draft_->body().block;
+  if (block.param_places.contains(std::string(name))) {
     draft_->refuse(origin, fmt::format("there is a param {} already", quote(name)));
   }
   draft_->place(origin);
   building::Variable* variable = make_port_variable(*draft_, type, name);
   variable->declared = true;
-  block.params.push_back({std::string(name), variable});
+  block.add_param(std::string(name), draft_->path.initial_value(variable));
   return draft_->wrap(variable);
 }
 
@@ -96,23 +91,25 @@ Var Builder::param(std::string_view name, const Type& type, const Tensor& initia
                                        to_string(type), error.what()));
   }
   Var var = param(name, type, origin);
-  draft_->region().block->params.back().initial = std::move(converted);
+  draft_->body().block->params.back().initial = std::move(converted);
   return var;
 }
 
 void Builder::result(std::string_view name, const Operand& value) {
   const Origin origin = value.origin();
   draft_->check_name(name, origin);
-  if (draft_->region().frame()->role != Draft::Role::kBlock) {
+  if (draft_->body().frame()->role != Draft::Role::kBlock) {
     draft_->refuse(origin, "a go body has no results; send the value out over a channel");
   }
-  building::Block& block = *draft_->region().block;
+  building::Block& block = *draft_->body().block;
   const Type type = natural_type(*draft_, value);
-  if (find_port(block.results, name) == nullptr) {
-    block.results.push_back({std::string(name), make_port_variable(*draft_, type, name)});
+  const std::string key(name);
+  if (!block.result_places.contains(key)) {
+    block.add_result(key, draft_->path.new_value(make_port_variable(*draft_, type, name)));
   }
-  building::Variable* variable = find_port(block.results, name)->variable;
-  if (same_but_for_sizes(variable->type, type)) variable->type = widen(variable->type, type);
+  ir::Port& port = block.results[block.result_places.at(key)];
+  building::Variable* variable = building::variable_of(port.value);
+  if (same_but_for_sizes(port.type, type)) variable->type = port.type = widen(port.type, type);
   draft_->store(variable, value, origin);
 }
 
@@ -173,8 +170,9 @@ std::vector<Var> Builder::apply_all(std::string_view kernel, const std::vector<O
 
 Attempt Builder::try_apply(std::string_view kernel, const std::vector<Operand>& args,
                            const Attributes& attributes, Origin origin) {
-  building::Op& op = draft_->emit(draft_->kernel_op(kernel, args, attributes, {}, origin));
-  op.ok = draft_->make_variable(DType::kBool, "ok");
+  ir::Op tried = draft_->kernel_op(kernel, args, attributes, {}, origin);
+  tried.ok = draft_->new_result(DType::kBool, "ok");
+  const ir::Op& op = draft_->emit(std::move(tried));
   return {draft_->wrap(op.ok), draft_->wrap(op.out)};
 }
 

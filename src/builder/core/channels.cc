@@ -10,19 +10,19 @@
 namespace sluice {
 namespace {
 
-building::Op channel_op(Draft& draft, building::Kind kind, const Var& channel, Origin origin) {
+ir::Op channel_op(Draft& draft, ir::Kind kind, const Var& channel, Origin origin) {
   building::Variable* variable = draft.use(channel, origin);
   if (variable->type.kind() != Type::Kind::kChannel) {
     draft.refuse(origin, fmt::format("{} is {}, not a channel", describe(*variable),
                                      to_string(variable->type)));
   }
-  return {.kind = kind, .origin = draft.place(origin), .in = {{.variable = variable}}};
+  return {.kind = kind, .origin = draft.place(origin), .in = {draft.path.read(variable)}};
 }
 
-building::Op send_op(Draft& draft, const Var& channel, std::span<const Operand> values,
-                     bool is_copy, Origin origin) {
-  building::Op op = channel_op(draft, building::Kind::kSend, channel, origin);
-  const Type& type = op.in[0].variable->type;
+ir::Op send_op(Draft& draft, const Var& channel, std::span<const Operand> values, bool is_copy,
+               Origin origin) {
+  ir::Op op = channel_op(draft, ir::Kind::kSend, channel, origin);
+  const Type& type = building::variable_of(op.in[0])->type;
   if (values.size() != type.elements().size()) {
     draft.refuse(origin, fmt::format("a message on {} has {}, not {}", to_string(type),
                                      counted(type.elements().size(), "value"), values.size()));
@@ -32,44 +32,66 @@ building::Op send_op(Draft& draft, const Var& channel, std::span<const Operand> 
     op.in.push_back(draft.input(values[i], type.elements()[i], what, origin));
   }
   op.flag = is_copy;
-  building::note_sent(op, draft.region());
+  building::note_sent(op, draft.body());
   return op;
 }
 
-void add_received(Draft& draft, building::Op& op) {
-  for (const Type& element : op.in[0].variable->type.elements()) {
-    op.out.push_back(draft.make_variable(element, "received"));
+void add_received(Draft& draft, ir::Op& op) {
+  for (const Type& element : building::variable_of(op.in[0])->type.elements()) {
+    op.out.push_back(draft.new_result(element, "received"));
   }
-  building::mark_received(op);
 }
 
-Var add_ok(Draft& draft, building::Op& op) {
-  op.ok = draft.make_variable(DType::kBool, "ok");
-  return draft.wrap(op.ok);
+ir::Op with_ok(Draft& draft, ir::Op op) {
+  op.ok = draft.new_result(DType::kBool, "ok");
+  return op;
 }
 
-// Calls the body of a case or a for_each: with its `ok` or index, then with what it receives.
-void call_with_message(Draft& draft, building::Op& op, std::vector<Var> args,
+const ir::Op& emit_recv(Draft& draft, const Var& channel, bool has_ok, Origin origin) {
+  ir::Op op = channel_op(draft, ir::Kind::kRecv, channel, origin);
+  add_received(draft, op);
+  const ir::Op& emitted = draft.emit(has_ok ? with_ok(draft, std::move(op)) : std::move(op));
+  building::mark_received(emitted);
+  return emitted;
+}
+
+// The body of a case or a for_each is called with its `ok` or index, then with what it receives,
+// unless it drops that.
+bool takes_message(const Function& body, bool has_leading) {
+  return body && body.arity() != (has_leading ? 1 : 0);
+}
+
+void call_with_message(Draft& draft, const ir::Op& op, std::vector<Var> args,
                        const Function& body) {
-  const bool receives = op.kind == building::Kind::kRecv || op.kind == building::Kind::kForEach;
-  if (receives && body && body.arity() != static_cast<int>(args.size())) add_received(draft, op);
-  for (building::Variable* value : op.out) args.push_back(draft.wrap(value));
+  if (!op.out.empty()) building::mark_received(op);
+  for (const ir::Value* value : op.out) args.push_back(draft.wrap(value));
   body(std::move(args));
 }
 
 void emit_for_each(Draft& draft, const Var& channel, const Function& body, bool indexed,
                    Origin origin) {
-  draft.emit_compound(channel_op(draft, building::Kind::kForEach, channel, origin), 1,
-                      [&](building::Op& op) {
-                        draft.enter(Draft::Role::kLoop, &op, op.bodies[0], [&] {
-                          std::vector<Var> args;
-                          if (indexed) args.push_back(draft.turn_of(draft.region()));
-                          call_with_message(draft, op, std::move(args), body);
-                        });
-                      });
+  draft.emit_with_body(channel_op(draft, ir::Kind::kForEach, channel, origin), Draft::Role::kLoop,
+                       [&] {
+                         building::Body& loop = draft.body();
+                         std::vector<Var> args;
+                         if (indexed) args.push_back(draft.turn_of(loop));
+                         if (takes_message(body, indexed)) add_received(draft, loop.op());
+                         for (ir::Value* value : loop.op().out)
+                           draft.path.write_at_head(loop, value);
+                         call_with_message(draft, loop.op(), std::move(args), body);
+                       });
 }
 
 }  // namespace
+
+void Draft::add_capacity(ir::Op& op, ir::Value* capacity) {
+  op.in.push_back(capacity->is_literal() ? absent() : capacity);
+  if (!capacity->is_literal()) {
+    op.attributes.erase("capacity");
+  } else if (const auto fixed = capacity->constant.item<int64_t>(); fixed > 0) {
+    op.attributes.insert_or_assign("capacity", fixed);
+  }
+}
 
 Case Case::recv(const Var& channel, Function body, Origin origin) {
   Case result = otherwise(std::move(body), origin);
@@ -125,20 +147,21 @@ Case Case::when(const Operand& condition) const {
 }
 
 Var Builder::channel(const std::vector<Type>& elements, const Operand& capacity, Origin origin) {
-  const building::Input size = draft_->integer_input(capacity, "the capacity", origin);
-  if (size.variable == nullptr) {
-    const auto fixed = size.value.item<int64_t>();
+  ir::Value* size = draft_->integer_input(capacity, "the capacity", origin);
+  if (size->is_literal()) {
+    const auto fixed = size->constant.item<int64_t>();
     if (fixed < 0 || fixed > limits::kChannelCapacity) {
       draft_->refuse(origin, fmt::format("the capacity must be from 0 to {}, not {}",
                                          limits::kChannelCapacity, fixed));
     }
   }
   std::vector<building::Variable*> flags = building::emit_element_flags(*draft_, elements, origin);
-  building::Op& op = draft_->emit(building::Kind::kChannelCreate, origin);
-  op.in = {size};
-  op.out = {draft_->make_variable(Type::channel(elements), "channel")};
-  op.out[0]->element_present = std::move(flags);
-  return draft_->wrap(op.out[0]);
+  ir::Op op{.kind = ir::Kind::kChannelCreate,
+            .origin = draft_->place(origin),
+            .out = {draft_->new_result(Type::channel(elements), "channel")}};
+  draft_->add_capacity(op, size);
+  building::variable_of(op.out[0])->element_present = std::move(flags);
+  return draft_->wrap(draft_->emit(std::move(op)).out[0]);
 }
 
 void Builder::send(const Var& channel, const std::vector<Operand>& values, SendOptions options,
@@ -148,7 +171,8 @@ void Builder::send(const Var& channel, const std::vector<Operand>& values, SendO
 
 Var Builder::try_send(const Var& channel, const std::vector<Operand>& values, SendOptions options,
                       Origin origin) {
-  return add_ok(*draft_, draft_->emit(send_op(*draft_, channel, values, options.is_copy, origin)));
+  ir::Op op = send_op(*draft_, channel, values, options.is_copy, origin);
+  return draft_->wrap(draft_->emit(with_ok(*draft_, std::move(op))).ok);
 }
 
 Var Builder::recv(const Var& channel, Origin origin) {
@@ -162,24 +186,21 @@ Var Builder::recv(const Var& channel, Origin origin) {
 }
 
 std::vector<Var> Builder::recv_all(const Var& channel, Origin origin) {
-  building::Op& op = draft_->emit(channel_op(*draft_, building::Kind::kRecv, channel, origin));
-  add_received(*draft_, op);
-  return draft_->wrap(op.out);
+  return draft_->wrap(emit_recv(*draft_, channel, false, origin).out);
 }
 
 Attempt Builder::try_recv(const Var& channel, Origin origin) {
-  building::Op& op = draft_->emit(channel_op(*draft_, building::Kind::kRecv, channel, origin));
-  add_received(*draft_, op);
-  return {add_ok(*draft_, op), draft_->wrap(op.out)};
+  const ir::Op& op = emit_recv(*draft_, channel, true, origin);
+  return {draft_->wrap(op.ok), draft_->wrap(op.out)};
 }
 
 void Builder::close(const Var& channel, Origin origin) {
-  draft_->emit(channel_op(*draft_, building::Kind::kClose, channel, origin));
+  draft_->emit(channel_op(*draft_, ir::Kind::kClose, channel, origin));
 }
 
 Var Builder::try_close(const Var& channel, Origin origin) {
-  return add_ok(*draft_,
-                draft_->emit(channel_op(*draft_, building::Kind::kClose, channel, origin)));
+  ir::Op op = channel_op(*draft_, ir::Kind::kClose, channel, origin);
+  return draft_->wrap(draft_->emit(with_ok(*draft_, std::move(op))).ok);
 }
 
 void Builder::for_each(const Var& channel, const Function& body, Origin origin) {
@@ -195,32 +216,36 @@ void Builder::select(const std::vector<Case>& cases, SelectOptions options, Orig
   if (std::ranges::count(cases, Case::Kind::kDefault, &Case::kind_) > 1) {
     draft.refuse(origin, "a select may have only one default case");
   }
-  const auto action_of = [&](const Case& c) -> building::Op {
-    if (c.kind_ == Case::Kind::kDefault) return {building::Kind::kDefault, draft.place(c.origin_)};
+  const auto action_of = [&](const Case& c) -> ir::Op {
+    if (c.kind_ == Case::Kind::kDefault) {
+      return {.kind = ir::Kind::kDefault, .origin = draft.place(c.origin_)};
+    }
     if (c.kind_ == Case::Kind::kTimeout) return draft.sleep_op(c.operands_[0]);
     const Var& channel = c.operands_[0].var();
-    if (c.kind_ == Case::Kind::kRecv)
-      return channel_op(draft, building::Kind::kRecv, channel, c.origin_);
+    if (c.kind_ == Case::Kind::kRecv) return channel_op(draft, ir::Kind::kRecv, channel, c.origin_);
     return send_op(draft, channel, std::span(c.operands_).subspan(1), c.is_copy_, c.origin_);
   };
-  building::Ops actions;
+  std::vector<ir::Op> actions;
+  actions.reserve(cases.size());
   for (const Case& c : cases) {
-    building::Op& action = actions.emplace_back(action_of(c));
+    ir::Op& action = actions.emplace_back(action_of(c));
     if (c.when_) action.when = draft.input(*c.when_, DType::kBool, "the guard", c.origin_);
-    action.bodies.resize(1);
   }
-  building::Op select{
-      .kind = building::Kind::kSelect, .origin = draft.place(origin), .flag = options.prioritized};
-  draft.emit_compound(std::move(select), 1, [&](building::Op& op) {
-    op.bodies[0] = std::move(actions);
-    auto c = cases.begin();
-    for (building::Op& action : op.bodies[0]) {
-      draft.enter(Draft::Role::kBranch, &action, action.bodies[0], [&] {
-        std::vector<Var> args;
-        if (c->has_ok_) args.push_back(add_ok(draft, action));
-        call_with_message(draft, action, std::move(args), c->body_);
-      });
-      ++c;
+  ir::Op select{
+      .kind = ir::Kind::kSelect, .origin = draft.place(origin), .flag = options.prioritized};
+  const auto emit_case = [&](const Case& c, ir::Op action) {
+    if (c.has_ok_) action = with_ok(draft, std::move(action));
+    if (c.kind_ == Case::Kind::kRecv && takes_message(c.body_, c.has_ok_))
+      add_received(draft, action);
+    const ir::Op& op = draft.path.append(std::move(action));
+    std::vector<Var> args;
+    if (c.has_ok_) args.push_back(draft.wrap(op.ok));
+    call_with_message(draft, op, std::move(args), c.body_);
+  };
+  draft.emit_compound(std::move(select), cases.size(), [&](building::Step& owner) {
+    for (size_t i = 0; i < cases.size(); ++i) {
+      draft.enter(Draft::Role::kBranch, owner, i,
+                  [&] { emit_case(cases[i], std::move(actions[i])); });
     }
   });
 }

@@ -8,55 +8,53 @@
 namespace sluice {
 namespace {
 
-void emit_jump(Draft& draft, building::Kind kind, Origin origin) {
-  for (const building::Region* r = &draft.region(); r->role != Draft::Role::kLoop; r = r->parent) {
-    if (r == draft.region().frame()) draft.refuse(origin, "there is no loop here to jump in");
+void emit_jump(Draft& draft, ir::Kind kind, Origin origin) {
+  for (const building::Body* r = &draft.body(); r->role != Draft::Role::kLoop; r = r->parent) {
+    if (r == draft.body().frame()) draft.refuse(origin, "there is no loop here to jump in");
   }
   draft.emit(kind, origin);
 }
 
 }  // namespace
 
-building::Op Draft::sleep_op(const Operand& ms) {
+ir::Op Draft::sleep_op(const Operand& ms) {
   const DType given = ms.is_number() ? DType::kFloat64 : use(ms.var(), ms.origin())->type.dtype();
   const DType dtype = is_number(given) ? given : DType::kFloat64;
-  return {.kind = building::Kind::kSleep,
+  return {.kind = ir::Kind::kSleep,
           .origin = place(ms.origin()),
           .in = {input(ms, dtype, "the delay", ms.origin())}};
 }
 
-Var Draft::turn_of(building::Region& loop) {
+Var Draft::turn_of(building::Body& loop) {
   if (loop.turn != nullptr) return wrap(loop.turn);
   loop.turn = make_variable_in(loop, DType::kInt64, "turn");
-  if (loop.op->kind != building::Kind::kWhile) {
-    loop.op->index = loop.turn;
+  if (loop.op().kind != ir::Kind::kWhile) {
+    loop.op().index = path.new_value(loop.turn);
+    path.write_at_head(loop, loop.op().index);
     return wrap(loop.turn);
   }
-  // It is raised as a turn begins, where no jump can skip it. The open loop is its parent's last
-  // op.
-  const std::string& origin = loop.op->origin;
-  loop.parent->ops->insert(std::prev(loop.parent->ops->end()), {.kind = building::Kind::kConstant,
-                                                                .origin = origin,
-                                                                .out = {loop.turn},
-                                                                .value = int64_t{-1}});
-  loop.ops->push_front({.kind = building::Kind::kKernel,
-                        .origin = origin,
-                        .text = "add",
-                        .in = {{.variable = loop.turn}, {.literal = "1", .value = int64_t{1}}},
-                        .out = {loop.turn}});
+  // It is raised as a turn begins, where no jump can skip it.
+  const std::string& origin = loop.op().origin;
+  ir::Value* first = path.new_value(loop.turn);
+  path.insert_before(*loop.owner, building::constant_op(first, int64_t{-1}, origin));
+  path.prepend(loop, {.kind = ir::Kind::kKernel,
+                      .origin = origin,
+                      .text = "add",
+                      .in = {first, path.literal("1", int64_t{1})},
+                      .out = {path.new_value(loop.turn)}});
   return wrap(loop.turn);
 }
 
 void Draft::with_random_keys(const std::vector<Operand>& keys, FunctionRef<void()> fill) {
-  building::Region& region = *current_;
-  region.keys = &keys;
+  building::Body& here = body();
+  here.keys = &keys;
   fill();
-  region.keys = nullptr;
+  here.keys = nullptr;
 }
 
 std::vector<Operand> Builder::random_keys(Origin origin) {
-  std::vector<building::Region*> loops;
-  building::Region* r = &draft_->region();
+  std::vector<building::Body*> loops;
+  building::Body* r = &draft_->body();
   r->block->draws_random = true;
   for (; r != nullptr && r->keys == nullptr; r = r->parent) {
     if (r->role == Draft::Role::kLoop) loops.push_back(r);
@@ -71,26 +69,24 @@ std::vector<Operand> Builder::random_keys(Origin origin) {
 
 void Builder::if_else(const Operand& condition, const Function& then, const Function& otherwise) {
   const Origin origin = condition.origin();
-  building::Op branch{.kind = building::Kind::kIfElse,
-                      .origin = draft_->place(origin),
-                      .in = {draft_->input(condition, DType::kBool, "the condition", origin)}};
-  draft_->emit_compound(std::move(branch), 2, [&](building::Op& op) {
-    draft_->enter(Draft::Role::kBranch, &op, op.bodies[0], [&] { then(); });
-    draft_->enter(Draft::Role::kBranch, &op, op.bodies[1], [&] { otherwise(); });
+  ir::Op branch{.kind = ir::Kind::kIfElse,
+                .origin = draft_->place(origin),
+                .in = {draft_->input(condition, DType::kBool, "the condition", origin)}};
+  draft_->emit_compound(std::move(branch), 2, [&](building::Step& owner) {
+    draft_->enter(Draft::Role::kBranch, owner, 0, [&] { then(); });
+    draft_->enter(Draft::Role::kBranch, owner, 1, [&] { otherwise(); });
   });
 }
 
 void Builder::repeat(const Operand& count, const Function& body) {
-  building::Op loop{.kind = building::Kind::kFor,
-                    .origin = draft_->place(count.origin()),
-                    .in = {draft_->integer_input(count, "the count", count.origin())}};
-  draft_->emit_compound(std::move(loop), 1, [&](building::Op& op) {
-    draft_->enter(Draft::Role::kLoop, &op, op.bodies[0], [&] {
-      // A braced list would be one more name for the turn, and so forbid assigning to it.
-      std::vector<Var> args;
-      if (body.arity() != 0) args.push_back(draft_->turn_of(draft_->region()));
-      body(std::move(args));
-    });
+  ir::Op loop{.kind = ir::Kind::kFor,
+              .origin = draft_->place(count.origin()),
+              .in = {draft_->integer_input(count, "the count", count.origin())}};
+  draft_->emit_with_body(std::move(loop), Draft::Role::kLoop, [&] {
+    // A braced list would be one more name for the turn, and so forbid assigning to it.
+    std::vector<Var> args;
+    if (body.arity() != 0) args.push_back(draft_->turn_of(draft_->body()));
+    body(std::move(args));
   });
 }
 
@@ -98,9 +94,9 @@ void Builder::while_loop(const Function& condition, const Function& body, Origin
   const auto emit_test = [&] {
     const std::vector<Var> returned = condition();
     if (returned.size() != 1) draft_->refuse(origin, "the condition must return one Var");
-    const building::Input test = draft_->input(returned[0], DType::kBool, "the condition", origin);
-    if (draft_->region().ops->empty()) {
-      draft_->region().op->in = {test};
+    ir::Value* test = draft_->input(returned[0], DType::kBool, "the condition", origin);
+    if (draft_->body().ops->empty()) {
+      draft_->body().op().in = {test};
     } else {
       if_else({returned[0], origin}, {}, [&] { break_loop(origin); });
     }
@@ -114,27 +110,23 @@ void Builder::while_loop(const Function& condition, const Function& body, Origin
 }
 
 void Builder::loop(const Function& body, Origin origin) {
-  draft_->emit_compound({building::Kind::kWhile, draft_->place(origin)}, 1, [&](building::Op& op) {
-    draft_->enter(Draft::Role::kLoop, &op, op.bodies[0], [&] { body(); });
-  });
+  ir::Op op{.kind = ir::Kind::kWhile, .origin = draft_->place(origin), .in = {draft_->absent()}};
+  draft_->emit_with_body(std::move(op), Draft::Role::kLoop, [&] { body(); });
 }
 
-void Builder::break_loop(Origin origin) { emit_jump(*draft_, building::Kind::kBreak, origin); }
-void Builder::continue_loop(Origin origin) {
-  emit_jump(*draft_, building::Kind::kContinue, origin);
-}
-void Builder::return_now(Origin origin) { draft_->emit(building::Kind::kReturn, origin); }
+void Builder::break_loop(Origin origin) { emit_jump(*draft_, ir::Kind::kBreak, origin); }
+void Builder::continue_loop(Origin origin) { emit_jump(*draft_, ir::Kind::kContinue, origin); }
+void Builder::return_now(Origin origin) { draft_->emit(ir::Kind::kReturn, origin); }
 void Builder::sleep(const Operand& ms) { draft_->emit(draft_->sleep_op(ms)); }
 
 void Builder::print(std::string_view label, const std::vector<Operand>& values, Origin origin) {
-  building::Op op{
-      .kind = building::Kind::kPrint, .origin = draft_->place(origin), .text = std::string(label)};
+  ir::Op op{.kind = ir::Kind::kPrint, .origin = draft_->place(origin), .text = std::string(label)};
   for (const Operand& value : values) op.in.push_back(draft_->input(value, origin));
   draft_->emit(std::move(op));
 }
 
 void Builder::fail(std::string_view message, Origin origin) {
-  draft_->emit(building::Kind::kFail, origin).text = message;
+  draft_->emit(ir::Kind::kFail, origin).text = message;
 }
 
 }  // namespace sluice

@@ -13,27 +13,26 @@ namespace {
 Var open_link(Builder& b, bool sends, std::string_view name, const Operand& peer,
               const std::vector<Type>& elements, const Operand& capacity, Origin origin) {
   Draft& draft = Draft::of(b);
-  const building::Op& op =
-      draft.emit({.kind = building::Kind::kLinkOpen,
-                  .origin = draft.place(origin),
-                  .text = std::string(name),
-                  .in = {draft.integer_input(capacity, "the capacity", origin),
-                         draft.integer_input(peer, "the peer's rank", origin)},
-                  .out = {draft.make_variable(Type::channel(elements), "link")},
-                  .flag = sends});
-  return draft.wrap(op.out[0]);
+  ir::Op op{.kind = ir::Kind::kLinkOpen, .origin = draft.place(origin), .text = std::string(name)};
+  ir::Value* size = draft.integer_input(capacity, "the capacity", origin);
+  op.in = {draft.absent(), draft.absent()};
+  op.in[sends ? 0 : 1] = draft.integer_input(peer, "the peer's rank", origin);
+  op.attributes.emplace("capacity", 0);  // Absent would mean the default.
+  draft.add_capacity(op, size);
+  op.out = {draft.new_result(Type::channel(elements), "link")};
+  return draft.wrap(draft.emit(std::move(op)).out[0]);
 }
 
 // `op` has its kind, and whatever only that kind has.
-std::vector<Var> emit_collective(building::Op op, std::string_view name, const std::vector<Var>& xs,
+std::vector<Var> emit_collective(ir::Op op, std::string_view name, const std::vector<Var>& xs,
                                  const Operand* root, Origin origin) {
   if (xs.empty()) refuse_at(origin, fmt::format("the collective {} has no tensors", quote(name)));
   if (!VarBody::of(xs[0])) refuse_at(origin, kEmptyVar);
   Draft& draft = Draft::of(xs[0].builder());
   op.origin = draft.place(origin);
   op.text = name;
-  op.flow = building::Flow::kStopped;
-  if (root != nullptr) op.in.push_back(draft.integer_input(*root, "the root", origin));
+  op.stops_gradient = true;
+  op.in = {root != nullptr ? draft.integer_input(*root, "the root", origin) : draft.absent()};
   for (const Var& x : xs) {
     building::Variable* variable = draft.use(x, origin);
     const Type& type = variable->type;
@@ -41,9 +40,9 @@ std::vector<Var> emit_collective(building::Op op, std::string_view name, const s
       draft.refuse(origin, fmt::format("{} is {}, but a collective takes tensors",
                                        describe(*variable), to_string(type)));
     }
-    op.in.push_back({.variable = variable});
-    op.out.push_back(draft.make_variable(
-        op.kind == building::Kind::kAllGather ? gathered_type(type) : type, "collected"));
+    op.in.push_back(draft.path.read(variable));
+    op.out.push_back(draft.new_result(op.kind == ir::Kind::kAllGather ? gathered_type(type) : type,
+                                      "collected"));
   }
   return draft.wrap(draft.emit(std::move(op)).out);
 }
@@ -66,18 +65,18 @@ Var link_from(Builder& b, std::string_view name, const Operand& peer,
 
 std::vector<Var> all_reduce(std::string_view name, const std::vector<Var>& xs, ReduceOp reduction,
                             Origin origin) {
-  return emit_collective(
-      {.kind = building::Kind::kAllReduce, .value = static_cast<int64_t>(reduction)}, name, xs,
-      nullptr, origin);
+  return emit_collective({.kind = ir::Kind::kAllReduce,
+                          .attributes = {{"reduction", static_cast<int64_t>(reduction)}}},
+                         name, xs, nullptr, origin);
 }
 
 std::vector<Var> broadcast(std::string_view name, const std::vector<Var>& xs, const Operand& root,
                            Origin origin) {
-  return emit_collective({.kind = building::Kind::kBroadcast}, name, xs, &root, origin);
+  return emit_collective({.kind = ir::Kind::kBroadcast}, name, xs, &root, origin);
 }
 
 std::vector<Var> all_gather(std::string_view name, const std::vector<Var>& xs, Origin origin) {
-  return emit_collective({.kind = building::Kind::kAllGather}, name, xs, nullptr, origin);
+  return emit_collective({.kind = ir::Kind::kAllGather}, name, xs, nullptr, origin);
 }
 
 Var all_reduce(std::string_view name, const Var& x, ReduceOp reduction, Origin origin) {
@@ -93,7 +92,11 @@ Var all_gather(std::string_view name, const Var& x, Origin origin) {
 }
 
 void barrier(Builder& b, std::string_view name, Origin origin) {
-  Draft::of(b).emit(building::Kind::kBarrier, origin).text = name;
+  Draft& draft = Draft::of(b);
+  draft.emit({.kind = ir::Kind::kBarrier,
+              .origin = draft.place(origin),
+              .text = std::string(name),
+              .in = {draft.absent()}});
 }
 
 }  // namespace sluice

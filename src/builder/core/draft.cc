@@ -7,7 +7,6 @@
 #include "base/limits.h"
 #include "base/text.h"
 #include "builder/core/absence.h"
-#include "kernels/signature.h"
 #include "program/literal.h"
 #include "tensor/dtype.h"
 #include "tensor/type_rules.h"
@@ -44,11 +43,35 @@ void refuse_at(std::string_view place, std::string_view cause, std::string_view 
   refuse_at(place, fmt::format("{}\n{}: note: {}", cause, note_place, note));
 }
 
+ir::Op building::copy_op(ir::Value* to, ir::Value* from, std::string origin) {
+  return {.kind = Kind::kKernel,
+          .origin = std::move(origin),
+          .text = "assign",
+          .in = {from},
+          .out = {to}};
+}
+
+ir::Op building::constant_op(ir::Value* to, Tensor value, std::string origin) {
+  return {
+      .kind = Kind::kConstant, .origin = std::move(origin), .out = {to}, .value = std::move(value)};
+}
+
+ir::Port& building::Block::add_param(const std::string& port_name, ir::Value* value) {
+  value->variable->name = port_name;
+  param_places.emplace(port_name, params.size());
+  return params.emplace_back(ir::Port{value, variable_of(value)->type});
+}
+
+ir::Port& building::Block::add_result(const std::string& port_name, ir::Value* value) {
+  value->variable->name = port_name;
+  result_places.emplace(port_name, results.size());
+  return results.emplace_back(ir::Port{value, variable_of(value)->type});
+}
+
 Draft::Draft(Builder& builder, std::shared_ptr<const Registry> kernels)
     : kernels(std::move(kernels)), builder_(&builder), last_origin_("<builder>", 0) {
-  building::Block& main = blocks.emplace_back(building::Block{.name = "main"});
-  current_ = &regions_.emplace_back(
-      building::Region{.role = Role::kBlock, .block = &main, .ops = &main.ops});
+  building::Block& main = add_block("main");
+  path.begin(main, main.ops);
 }
 
 Builder& Draft::builder() {
@@ -86,123 +109,146 @@ void Draft::check_name(std::string_view name, Origin origin) const {
 
 building::Variable* Draft::make_variable(Type type, std::string hint) {
   if (differentiating != nullptr) hint = "grad_" + hint;
-  return &variables_.emplace_back(
-      building::Variable{std::move(type), std::move(hint), current_, ++clock_});
+  building::Variable* variable = make_variable_in(body(), std::move(type), std::move(hint));
+  variable->made_at = path.tick();
+  return variable;
 }
 
-building::Variable* Draft::make_variable_in(building::Region& region, Type type, std::string hint) {
-  return &variables_.emplace_back(
-      building::Variable{std::move(type), std::move(hint), &region, region.opened_at});
+building::Variable* Draft::make_variable_in(building::Body& home, Type type, std::string hint) {
+  const auto number = static_cast<uint32_t>(variables_.size());
+  return &variables_.emplace_back(building::Variable{
+      {.number = number}, std::move(type), std::move(hint), &home, home.opened_at});
+}
+
+ir::Value* Draft::new_result(Type type, std::string hint) {
+  return path.new_value(make_variable(std::move(type), std::move(hint)));
 }
 
 bool Draft::is_visible(const building::Variable& variable) const {
-  return variable.region->frame()->contains(current_);
+  return variable.body->frame()->contains(&body());
 }
 
 building::Variable* Draft::use(const Var& var, Origin origin) {
   building::Variable* variable = binding_of(var, origin).variable;
   if (!is_visible(*variable)) {
-    const building::Region& home = *variable->region->frame();
+    const building::Body& home = *variable->body->frame();
     refuse(origin,
-           home.block == current_->block
+           home.block == body().block
                ? fmt::format("{} belongs to a go body or stage that has ended; send it out over a "
                              "channel",
                              describe(*variable))
                : fmt::format("{} belongs to the block {}; pass it as an argument or a result",
                              describe(*variable), quote(home.block->name)));
   }
-  variable->used_at = ++clock_;
+  variable->used_at = path.tick();
   return variable;
 }
 
-building::Input Draft::input(const Operand& operand, Origin origin) {
-  if (!operand.is_number()) return {.variable = use(operand.var(), origin)};
+ir::Value* Draft::input(const Operand& operand, Origin origin) {
+  if (!operand.is_number()) return path.read(use(operand.var(), origin));
   if (is_non_finite(operand)) {
-    return {.variable = emit_constant(non_finite_value(operand, DType::kFloat32), origin)};
+    return emit_constant(non_finite_value(operand, DType::kFloat32), origin);
   }
-  return {.literal = literal_text(operand.number())};
+  return path.literal(literal_text(operand.number()));
 }
 
-building::Input Draft::input(const Operand& operand, const Type& type, std::string_view what,
-                             Origin origin) {
+ir::Value* Draft::input(const Operand& operand, const Type& type, std::string_view what,
+                        Origin origin) {
   if (!operand.is_number()) {
     building::Variable* variable = use(operand.var(), origin);
     if (!compatible(variable->type, type)) {
       refuse(origin, fmt::format("{} must be {}, but is {}", what, to_string(type),
                                  to_string(variable->type)));
     }
-    return {.variable = variable};
+    return path.read(variable);
   }
   if (!type.is_scalar()) {
     refuse(origin, fmt::format("{} must be {}, but is a number", what, to_string(type)));
   }
   try {
     if (is_non_finite(operand)) {
-      return {.variable = emit_constant(non_finite_value(operand, type.dtype()), origin)};
+      return emit_constant(non_finite_value(operand, type.dtype()), origin);
     }
     const std::string literal = literal_text(operand.number());
-    return {.literal = literal, .value = parse_literal(literal, type.dtype())};
+    return path.literal(literal, parse_literal(literal, type.dtype()));
   } catch (const Error& error) {
     refuse(origin, fmt::format("{}: {}", what, error.what()));
   }
 }
 
-building::Input Draft::integer_input(const Operand& operand, std::string_view what, Origin origin) {
+ir::Value* Draft::integer_input(const Operand& operand, std::string_view what, Origin origin) {
   const DType given =
       operand.is_number() ? DType::kInt64 : use(operand.var(), origin)->type.dtype();
   return input(operand, is_integer(given) ? given : DType::kInt64, what, origin);
 }
 
-building::Op& Draft::emit(building::Op op) {
+ir::Op& Draft::emit(ir::Op op) {
   if (differentiating != nullptr) {
     op.speculative = true;
   } else {
-    carry_absence(op, *current_);
+    carry_absence(op, body());
   }
-  return current_->ops->emplace_back(std::move(op));
+  note_results(op);
+  return path.append(std::move(op));
 }
 
-building::Op& Draft::emit(building::Kind kind, Origin origin) {
+ir::Op& Draft::emit(ir::Kind kind, Origin origin) {
   return emit({.kind = kind, .origin = place(origin)});
 }
 
-building::Variable* Draft::emit_constant(Tensor value, Origin origin) {
+ir::Value* Draft::emit_constant(Tensor value, Origin origin) {
   if (!value.has_value()) refuse(origin, "the tensor holds no value");
-  building::Op& op = emit(building::Kind::kConstant, origin);
-  op.out = {make_variable({value.dtype(), value.shape()}, "constant")};
-  op.value = std::move(value);
-  return op.out[0];
+  ir::Value* out = new_result({value.dtype(), value.shape()}, "constant");
+  emit(building::constant_op(out, std::move(value), place(origin)));
+  return out;
 }
 
-building::Op Draft::kernel_op(std::string_view kernel, const std::vector<Operand>& args,
-                              const Attributes& attributes,
-                              std::vector<std::optional<Type>> assigned, Origin origin) {
-  building::Op op{.kind = building::Kind::kKernel,
-                  .origin = place(origin),
-                  .text = std::string(kernel),
-                  .attributes = attributes};
+ir::Op& Draft::emit_speculative_copy(building::Variable* to, building::Variable* from,
+                                     Origin origin) {
+  ir::Op& op = emit(building::copy_op(path.new_value(to), path.read(from), place(origin)));
+  op.speculative = true;
+  return op;
+}
+
+ResolvedCall Draft::resolve(const Kernel& kernel, ir::Op& op,
+                            std::vector<std::optional<Type>> assigned) {
   std::vector<TypedOperand> operands;
-  for (const Operand& arg : args) {
-    // The fraction finds out the dtype for an infinity, and is refused where one would be.
-    const building::Input& in = op.in.emplace_back(input(is_non_finite(arg) ? 0.5 : arg, origin));
-    operands.push_back(in.variable != nullptr ? TypedOperand{in.variable->hint, in.variable->type}
-                                              : TypedOperand{in.literal});
+  operands.reserve(op.in.size());
+  for (const ir::Value* in : op.in) {
+    const building::Variable* variable = building::variable_of(in);
+    operands.push_back(variable != nullptr ? TypedOperand{variable->hint, variable->type}
+                                           : TypedOperand{in->literal});
   }
+  ResolvedCall call = resolve_call(kernel, operands, op.attributes, std::move(assigned));
+  for (size_t i = 0; i < op.in.size(); ++i) {
+    if (op.in[i]->is_literal()) op.in[i]->constant = call.context.literals[i];
+  }
+  op.checked = call.context.attrs;
+  return call;
+}
+
+ir::Op Draft::kernel_op(std::string_view kernel, const std::vector<Operand>& args,
+                        const Attributes& attributes, std::vector<std::optional<Type>> assigned,
+                        Origin origin) {
+  ir::Op op{.kind = ir::Kind::kKernel,
+            .origin = place(origin),
+            .text = std::string(kernel),
+            .attributes = attributes};
+  // The fraction finds out the dtype for an infinity, and is refused where one would be.
+  for (const Operand& arg : args) op.in.push_back(input(is_non_finite(arg) ? 0.5 : arg, origin));
   const Kernel* found = nullptr;
   ResolvedCall call;
   try {
     found = &kernels->kernel(kernel);
-    call = resolve_call(*found, operands, attributes, std::move(assigned));
+    call = resolve(*found, op, std::move(assigned));
   } catch (const Error& error) {
     refuse(origin, found == nullptr ? error.what()
                                     : fmt::format("kernel {}: {}", quote(kernel), error.what()));
   }
   for (size_t i = 0; i < args.size(); ++i) {
-    op.in[i].value = call.context.literals[i];
     if (is_non_finite(args[i])) op.in[i] = input(args[i], call.context.args[i], "a number", origin);
   }
-  op.checked = call.context.attrs;
-  for (const Type& type : call.results) op.out.push_back(make_variable(type, op.text));
+  for (const Type& type : call.results) op.out.push_back(new_result(type, op.text));
   return op;
 }
 
@@ -211,50 +257,53 @@ std::vector<Var> Draft::apply(std::string_view kernel, const std::vector<Operand
   return wrap(emit(kernel_op(kernel, args, attributes, {}, origin)).out);
 }
 
-void Draft::enter(Role role, building::Op* op, building::Ops& ops, FunctionRef<void()> fill,
-                  building::Block* block) {
-  building::Region* const outer = current_;
-  building::Region& region =
-      regions_.emplace_back(building::Region{.role = role,
-                                             .parent = role == Role::kBlock ? nullptr : outer,
-                                             .block = block != nullptr ? block : outer->block,
-                                             .op = op,
-                                             .ops = &ops,
-                                             .opened_at = ++clock_});
-  current_ = &region;
-  try {
-    fill();
-  } catch (...) {
-    region.open = false;
-    current_ = outer;
-    throw;
-  }
-  region.open = false;
-  current_ = outer;
-  leave(region);
-}
-
-void Draft::emit_compound(building::Op op, int bodies, FunctionRef<void(building::Op&)> fill) {
+void Draft::emit_compound(ir::Op op, size_t regions, FunctionRef<void(building::Step&)> fill) {
   int depth = 1;
-  for (const building::Region* r = current_; r != current_->frame(); r = r->parent) ++depth;
-  if (op.kind != building::Kind::kGo && depth > limits::kOpNesting) {
+  for (const building::Body* r = &body(); r != body().frame(); r = r->parent) ++depth;
+  if (op.kind != ir::Kind::kGo && depth > limits::kOpNesting) {
     refuse_at(op.origin, fmt::format("ops may nest at most {} deep", limits::kOpNesting));
   }
-  op.bodies.resize(bodies);
-  op.made_at = tick();
-  building::Ops& ops = *current_->ops;
-  const auto emitted = ops.insert(ops.end(), std::move(op));
-  try {
-    fill(*emitted);
-  } catch (...) {
-    ops.erase(emitted);
-    throw;
-  }
+  op.regions.resize(regions);
+  path.append_compound(std::move(op), fill);
+}
+
+void Draft::enter(Role role, building::Step& owner, size_t region, FunctionRef<void()> fill) {
+  leave(path.enter(role, &owner, owner.op->regions[region].ops, nullptr, fill));
+}
+
+void Draft::emit_with_body(ir::Op op, Role role, FunctionRef<void()> fill) {
+  emit_compound(std::move(op), 1, [&](building::Step& owner) { enter(role, owner, 0, fill); });
+}
+
+void Draft::enter_block(building::Block& block, FunctionRef<void()> fill) {
+  leave(path.enter(Role::kBlock, nullptr, block.ops, &block, fill));
+}
+
+building::Body& Draft::enter_scratch(ir::Ops& ops, FunctionRef<void()> fill) {
+  building::Body& scratch = path.enter(Role::kScratch, nullptr, ops, nullptr, fill);
+  leave(scratch);
+  return scratch;
 }
 
 building::Block* Draft::find_block(std::string_view name) {
-  const auto found = std::ranges::find(blocks, name, &building::Block::name);
-  return found == blocks.end() ? nullptr : &*found;
+  const auto found = blocks_by_name_.find(std::string(name));
+  return found == blocks_by_name_.end() ? nullptr : found->second;
+}
+
+building::Block& Draft::add_block(std::string name) {
+  building::Block& block = blocks_.emplace_back();
+  block.name = name;
+  blocks_by_name_.emplace(std::move(name), &block);
+  return block;
+}
+
+void Draft::drop_block(building::Block& block) {
+  blocks_by_name_.erase(block.name);
+  block = building::Block();
+}
+
+void Draft::drop_blocks_from(size_t first) {
+  for (size_t i = first; i < blocks_.size(); ++i) drop_block(blocks_[i]);
 }
 
 }  // namespace sluice

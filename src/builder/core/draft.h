@@ -2,77 +2,52 @@
 #pragma once
 
 #include <deque>
-#include <map>
 #include <memory>
-#include <set>
+#include <optional>
 #include <span>
 #include <string>
+#include <unordered_map>
 #include <vector>
 
-#include "builder/core/ir.h"
+#include "builder/core/path.h"
 #include "kernels/registry.h"
+#include "kernels/signature.h"
 #include "program/emitter.h"
 #include "sluice/builder.h"
 
 namespace sluice {
 namespace building {
 
-// A body that is being built, or was.
-struct Region {
-  enum class Role {
-    kBlock,
-    kGo,
-    kScratch,  // Like kGo, but its ops belong to no op of the parent.
-    kLoop,
-    kBranch,
-    kScope,
-  };
+// Its go bodies stand inline. Its variables and values belong to the Draft.
+struct Block : ir::Block {
+  // These give the name to the value's variable.
+  ir::Port& add_param(const std::string& port_name, ir::Value* value);
+  ir::Port& add_result(const std::string& port_name, ir::Value* value);
 
-  // The nearest region, this one included, that does not simply run once with its parent.
-  Region* unscoped() { return role == Role::kScope ? parent->unscoped() : this; }
-  // The nearest one that has variables of its own at run time.
-  Region* frame() { return role >= Role::kLoop ? parent->frame() : this; }
-  bool contains(const Region* other) const {
-    return other != nullptr && (other == this || contains(other->parent));
-  }
-
-  Role role;
-  Region* parent;
-  Block* block;
-  Op* op;  // Whose body it is, if any. Like `ops`, valid while it is open.
-  Ops* ops;
-  int64_t opened_at;
-  bool open = true;
-
-  // Vars that were empty and were assigned here, each with the copy that it gets if it outlives
-  // the body: it then stands for a value that exists only if the body ran.
-  std::vector<std::pair<std::weak_ptr<Binding>, Variable*>> adopted;
-  // If set, random ops inside take these and a count of their own, not the loops from here outward.
-  const std::vector<Operand>* keys = nullptr;
-  int64_t next_key = 0;
-  // For a loop: its turn number, once something has asked for it.
-  Variable* turn = nullptr;
-  // For a loop: a variable whose Var came from outside, was used, and was then destroyed.
-  const Variable* replaced = nullptr;
-  // For a loop: variables through which a gradient left it, and where that was asked for.
-  std::vector<std::pair<const Variable*, std::string>> pinned;
-  // For a loop: the variables that it is known to write so far.
-  std::set<const Variable*> written;
-  // For a loop: the constants behind Draft::is_unwritten().
-  std::map<const Variable*, Op*> unwritten;
+  std::unordered_map<std::string, size_t> param_places;
+  std::unordered_map<std::string, size_t> result_places;
+  bool complete = false;
+  bool draws_random = false;  // With keys that are the same on every call.
+  // What is stored for a block of an included program; see included.h for its own ops.
+  std::optional<ir::Block> included;
 };
+
+Op copy_op(ir::Value* to, ir::Value* from, std::string origin);
+Op constant_op(ir::Value* to, Tensor value, std::string origin);
 
 // One C++ name for a variable. A copied Var has its own, and a moved one shares it.
 struct Binding : VarBody {
-  Binding(std::shared_ptr<Emitter> draft, Variable* variable, Region* region);
+  Binding(std::shared_ptr<Emitter> draft, Variable* variable, Body* body);
   Binding(const Binding&) = delete;
   Binding& operator=(const Binding&) = delete;
   ~Binding() override;
 
+  // Null for none.
   void point_to(Variable* other);
 
-  Variable* variable;
-  Region* region;  // Where the name was made.
+  Variable* variable = nullptr;
+  Body* body;        // Where the name was made.
+  size_t place = 0;  // Among its variable's bindings.
 };
 
 // Null for an empty Var. Unlike Draft::use(), this only identifies the variable.
@@ -84,7 +59,7 @@ inline Variable* variable_of(const Var& var) {
 
 class detail::Draft final : public Emitter, public std::enable_shared_from_this<Draft> {
  public:
-  using Role = building::Region::Role;
+  using Role = building::Body::Role;
 
   Draft(Builder& builder, std::shared_ptr<const Registry> kernels);
   static Draft& of(const Builder& builder) { return *builder.draft_; }
@@ -115,35 +90,44 @@ class detail::Draft final : public Emitter, public std::enable_shared_from_this<
   // Variables and operands.
 
   building::Variable* make_variable(Type type, std::string hint);
-  // For an op that is put among the earlier ones of an open region.
-  building::Variable* make_variable_in(building::Region& region, Type type, std::string hint);
+  // For an op that is put among the earlier ones of an open body.
+  building::Variable* make_variable_in(building::Body& home, Type type, std::string hint);
+  // The first value of a new variable, for an op to write.
+  ir::Value* new_result(Type type, std::string hint);
   Var wrap(building::Variable* variable);
-  std::vector<Var> wrap(std::span<building::Variable* const> variables);
+  Var wrap(const ir::Value* value) { return wrap(building::variable_of(value)); }
+  std::vector<Var> wrap(std::span<ir::Value* const> values);
   // Refuses a Var that cannot be used at the current point.
   building::Variable* use(const Var& var, Origin origin);
-  building::Input input(const Operand& operand, Origin origin);
+  ir::Value* input(const Operand& operand, Origin origin);
   // Refuses an operand that cannot have the type. `what` names its place in messages.
-  building::Input input(const Operand& operand, const Type& type, std::string_view what,
-                        Origin origin);
-  building::Input integer_input(const Operand& operand, std::string_view what, Origin origin);
+  ir::Value* input(const Operand& operand, const Type& type, std::string_view what, Origin origin);
+  ir::Value* integer_input(const Operand& operand, std::string_view what, Origin origin);
   void check_name(std::string_view name, Origin origin) const;
-  int64_t tick() { return ++clock_; }
+  // For an optional operand that is not given.
+  ir::Value* absent() { return path.literal(""); }
   // Called as a Binding ends.
   void released(const building::Binding& binding) noexcept;
 
   // Ops.
 
-  building::Op& emit(building::Op op);
-  building::Op& emit(building::Kind kind, Origin origin);
-  building::Variable* emit_constant(Tensor value, Origin origin);
+  ir::Op& emit(ir::Op op);
+  ir::Op& emit(ir::Kind kind, Origin origin);
+  ir::Value* emit_constant(Tensor value, Origin origin);
+  // Of one variable to a new one. It is dropped if nothing reads that.
+  ir::Op& emit_speculative_copy(building::Variable* to, building::Variable* from, Origin origin);
   // A typed kernel op with new variables for its results, not emitted yet.
-  building::Op kernel_op(std::string_view kernel, const std::vector<Operand>& args,
-                         const Attributes& attributes, std::vector<std::optional<Type>> assigned,
-                         Origin origin);
-  building::Op sleep_op(const Operand& ms);
+  ir::Op kernel_op(std::string_view kernel, const std::vector<Operand>& args,
+                   const Attributes& attributes, std::vector<std::optional<Type>> assigned,
+                   Origin origin);
+  // Checks the op against the kernel, and types its literals and attributes. Throws Error.
+  ResolvedCall resolve(const Kernel& kernel, ir::Op& op, std::vector<std::optional<Type>> assigned);
+  ir::Op sleep_op(const Operand& ms);
+  // Gives the op that makes a channel or a link its capacity, as its last operand or an attribute.
+  void add_capacity(ir::Op& op, ir::Value* capacity);
   // Writes to an existing variable, and keeps the promise of its sizes.
   void store(building::Variable* target, const Operand& value, Origin origin,
-             building::Flow flow = building::Flow::kThrough);
+             bool stops_gradient = false);
   // As assign(), but gradients treat what the target then holds as a constant.
   void overwrite(const Var& target, const Operand& value);
 
@@ -152,27 +136,38 @@ class detail::Draft final : public Emitter, public std::enable_shared_from_this<
   // Tells the open loops that they write to the variable, ahead of the op that does.
   void expect_write(const building::Variable& variable);
   // A constant BOOL: whether the open loop, once it is complete, has no write to the variable.
-  Var is_unwritten(building::Region& loop, const building::Variable& variable);
+  Var is_unwritten(building::Body& loop, const building::Variable& variable);
 
-  // Regions and blocks.
+  // Bodies and blocks.
 
-  // Runs `fill` with `ops` as the place where ops go.
-  void enter(Role role, building::Op* op, building::Ops& ops, FunctionRef<void()> fill,
-             building::Block* block = nullptr);
-  // Emits an op with bodies, and takes it back if `fill` throws.
-  void emit_compound(building::Op op, int bodies, FunctionRef<void(building::Op&)> fill);
+  // Emits an op with regions, and takes it back if `fill` throws. That calls enter() for each.
+  void emit_compound(ir::Op op, size_t regions, FunctionRef<void(building::Step&)> fill);
+  // Runs `fill` with a region of the op as the place where ops go.
+  void enter(Role role, building::Step& owner, size_t region, FunctionRef<void()> fill);
+  // Emits an op with one region.
+  void emit_with_body(ir::Op op, Role role, FunctionRef<void()> fill);
+  void enter_block(building::Block& block, FunctionRef<void()> fill);
+  // Runs `fill` with ops going to a list of the caller's, as if to a go body.
+  building::Body& enter_scratch(ir::Ops& ops, FunctionRef<void()> fill);
   // The turn number of an open loop.
-  Var turn_of(building::Region& loop);
+  Var turn_of(building::Body& loop);
   // For stages, whose randomness must not depend on which turn of which worker meets an item.
   void with_random_keys(const std::vector<Operand>& keys, FunctionRef<void()> fill);
-  building::Region& region() { return *current_; }
-  building::Block* find_block(std::string_view name);
+  building::Body& body() const { return path.body(); }
 
-  std::list<building::Block> blocks;
+  const std::deque<building::Block>& blocks() const { return blocks_; }
+  building::Block* find_block(std::string_view name);
+  building::Block& add_block(std::string name);
+  // Its Vars may live on, so it stays, without a name.
+  void drop_block(building::Block& block);
+  void drop_blocks_from(size_t first);
+
+  building::Path path;
   std::shared_ptr<const Registry> kernels;
   int64_t next_key = 0;
   // Not counted by next_key, or a helper's placement would change what later random ops draw.
   int helpers_across_ranks = 0;
+  int backward_passes = 0;
   // While it is set, ops are the gradient of the op with this origin.
   const std::string* differentiating = nullptr;
 
@@ -191,18 +186,19 @@ class detail::Draft final : public Emitter, public std::enable_shared_from_this<
   // Whether the target is a module's parameter, and `from` are arithmetic on nothing but it, other
   // parameters and scalars, as in a running average.
   bool averages_parameters(const building::Variable& target,
-                           const std::vector<building::Variable*>& from) const;
+                           std::span<ir::Value* const> from) const;
+  // Comes before each op.
+  void note_results(const ir::Op& op);
   // The innermost open loop that began after `since` and has used the variable.
-  building::Region* loop_using(const building::Variable& variable, int64_t since) const;
+  building::Body* loop_using(const building::Variable& variable, int64_t since) const;
   void detach_copies(const Var& target, Origin origin);
-  void leave(building::Region& region);
+  void leave(building::Body& left);
 
   Builder* builder_;
   std::deque<building::Variable> variables_;
-  std::deque<building::Region> regions_;
-  building::Region* current_;
+  std::deque<building::Block> blocks_;
+  std::unordered_map<std::string, building::Block*> blocks_by_name_;
   std::vector<Redirection> origin_scopes_;
-  int64_t clock_ = 0;
   // The latest line seen, for the places where C++ gives none.
   mutable Origin last_origin_;
 };
@@ -216,8 +212,5 @@ using detail::Draft;
 
 // Not verified yet.
 Program lower_draft(const Draft& draft);
-
-// Gives an included block its ops, if they are all constants, kernels, calls and prints.
-bool recover_ops(Draft& draft, building::Block& block);
 
 }  // namespace sluice

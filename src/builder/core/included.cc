@@ -3,47 +3,15 @@
 #include "builder/core/included.h"
 
 #include <algorithm>
-#include <map>
+#include <unordered_map>
 
 #include "base/fail.h"
 #include "base/text.h"
-#include "builder/core/draft.h"
-#include "kernels/signature.h"
+#include "ir/protobuf.h"
 #include "program/body.h"
-#include "program/descs.h"
-#include "program/literal.h"
 
 namespace sluice {
 namespace {
-
-using IncludedOps = google::protobuf::RepeatedPtrField<proto::OpDesc>;
-
-std::vector<IncludedOps*> nested_ops(proto::OpDesc& op) {
-  if (op.has_scope()) return {op.mutable_scope()->mutable_ops()};
-  if (op.has_while_loop()) return {op.mutable_while_loop()->mutable_ops()};
-  if (op.has_for_loop()) return {op.mutable_for_loop()->mutable_ops()};
-  if (op.has_for_each()) return {op.mutable_for_each()->mutable_ops()};
-  if (op.has_if_else()) {
-    return {op.mutable_if_else()->mutable_then_ops(), op.mutable_if_else()->mutable_else_ops()};
-  }
-  std::vector<IncludedOps*> bodies;
-  bodies.reserve(op.select().cases_size());
-  for (int i = 0; i < op.select().cases_size(); ++i) {
-    bodies.push_back(op.mutable_select()->mutable_cases(i)->mutable_ops());
-  }
-  return bodies;
-}
-
-void rename_blocks(IncludedOps& ops, const std::string& included_as) {
-  for (proto::OpDesc& op : ops) {
-    if (op.has_go())
-      op.mutable_go()->set_block(building::included_name(included_as, op.go().block()));
-    if (op.has_call()) {
-      op.mutable_call()->set_block(building::included_name(included_as, op.call().block()));
-    }
-    for (IncludedOps* body : nested_ops(op)) rename_blocks(*body, included_as);
-  }
-}
 
 bool has_all_kernels(const Registry& registry, const Registry& of) {
   return std::ranges::all_of(of.kernels(), [&](const auto& entry) {
@@ -52,114 +20,101 @@ bool has_all_kernels(const Registry& registry, const Registry& of) {
   });
 }
 
-// Types the straight-line ops of a verified block again, as the builder's own.
-class Recovery {
- public:
-  Recovery(Draft& draft, building::Block& block) : draft_(draft), block_(block) {
-    for (const building::Port& param : block.params) current_[param.name] = param.variable;
-    for (const building::Port& result : block.results)
-      declared_.emplace(result.name, result.variable->type);
+// Its blocks have the names that the including program gives them, and its ops the lines of its
+// file.
+ir::Module read_included(const ProgramBody& program, std::string_view as) {
+  const auto renamed = [&](const std::string& block) {
+    return block == "main" ? std::string(as) : fmt::format("{}.{}", as, block);
+  };
+  const Source& source = *program.source;
+  Sites sites(program.source);
+  ir::Module module = ir::from_protobuf(sites);
+  for (ir::Block& block : module.blocks) {
+    block.name = renamed(block.name);
+    ir::walk(block.ops, [&](ir::Op& op) {
+      if (building::runs_block(op)) op.text = renamed(op.text);
+    });
+    for (ir::Op& op : block.ops) {
+      const auto position = source.positions.find(sites[op.site].message);
+      if (position == source.positions.end() || !op.origin.empty()) continue;
+      op.origin = fmt::format("{}:{}", source.name, position->second.line);
+    }
   }
+  return module;
+}
 
-  bool run() {
-    const proto::BlockDesc desc = included_desc(block_);
-    building::Ops ops;
-    for (const proto::OpDesc& op : desc.ops()) {
-      if (!op.has_constant() && !op.has_kernel() && !op.has_call() && !op.has_print()) return false;
-      ops.push_back(recover(op));
-      ops.back().origin = op.origin().empty() ? block_.name : op.origin();
-    }
-    for (const building::Port& result : block_.results) {
-      ops.push_back(building::copy_op(result.variable, input(result.name), block_.name));
-    }
-    block_.ops = std::move(ops);
-    return true;
+void add_included(Draft& draft, ir::Block included) {
+  building::Block& block = draft.add_block(included.name);
+  const auto own = [&](const ir::Port& port) {
+    return draft.path.new_value(draft.make_variable(port.type, port.value->text()));
+  };
+  for (ir::Port& param : included.params) {
+    // Each call passes the defaults itself, and weights are too large to be held twice.
+    block.add_param(param.value->text(), own(param)).initial =
+        std::exchange(param.initial, {}).whole();
   }
+  for (const ir::Port& result : included.results)
+    block.add_result(result.value->text(), own(result));
+  block.included = std::move(included);
+  block.complete = true;
+}
 
- private:
-  building::Input input(const std::string& operand) {
-    return is_literal(operand) ? building::Input{.literal = operand}
-                               : building::Input{current_.at(operand)};
+bool is_straight(const ir::Op& op) {
+  using enum ir::Kind;
+  return op.kind == kConstant || op.kind == kKernel || op.kind == kCall || op.kind == kPrint;
+}
+
+// `assigned` is as in InferContext.
+std::vector<Type> result_types_of(Draft& draft, ir::Op& op,
+                                  std::vector<std::optional<Type>> assigned) {
+  if (op.kind == ir::Kind::kConstant) return {op.value.type()};
+  if (op.kind == ir::Kind::kKernel) {
+    return draft.resolve(draft.kernels->kernel(op.text), op, std::move(assigned)).results;
   }
-
-  // A new variable for each assignment, since each may give other sizes.
-  building::Variable* output(const std::string& name, const Type& type) {
-    return current_[name] = draft_.make_variable(type, name);
-  }
-
-  building::Op recover(const proto::OpDesc& desc) {
-    if (desc.has_kernel()) return recover_kernel(desc.kernel());
-    if (desc.has_constant()) {
-      const Tensor value = from_desc(desc.constant().value());
-      return {.kind = building::Kind::kConstant,
-              .out = {output(desc.constant().out(), {value.dtype(), value.shape()})},
-              .value = value};
-    }
-    if (desc.has_print()) {
-      building::Op op{.kind = building::Kind::kPrint, .text = desc.print().label()};
-      for (const std::string& value : desc.print().values()) op.in.push_back(input(value));
-      return op;
-    }
-    building::Op op{.kind = building::Kind::kCall, .text = desc.call().block()};
-    for (const std::string& arg : desc.call().args()) op.in.push_back(input(arg));
-    const building::Block& callee = *draft_.find_block(op.text);
-    for (const std::string& out : desc.call().out()) {
-      op.out.push_back(output(out, callee.results[op.out.size()].variable->type));
-    }
-    return op;
-  }
-
-  building::Op recover_kernel(const proto::Kernel& desc) {
-    building::Op op{.kind = building::Kind::kKernel, .text = desc.type()};
-    for (const auto& [name, value] : desc.attrs()) op.attributes.emplace(name, from_desc(value));
-    std::vector<TypedOperand> operands;
-    for (const std::string& arg : desc.args()) {
-      const building::Variable* variable = op.in.emplace_back(input(arg)).variable;
-      operands.push_back(variable != nullptr ? TypedOperand{arg, variable->type}
-                                             : TypedOperand{arg});
-    }
-    std::vector<std::optional<Type>> assigned;
-    for (const std::string& out : desc.out()) {
-      assigned.emplace_back();
-      if (declared_.contains(out)) assigned.back() = declared_.at(out);
-      if (current_.contains(out)) assigned.back() = current_.at(out)->type;
-    }
-    const ResolvedCall call =
-        resolve_call(draft_.kernels->kernel(op.text), operands, op.attributes, assigned);
-    for (size_t i = 0; i < op.in.size(); ++i) op.in[i].value = call.context.literals[i];
-    for (const std::string& out : desc.out())
-      op.out.push_back(output(out, call.results[op.out.size()]));
-    op.checked = call.context.attrs;
-    if (!desc.ok().empty()) op.ok = output(desc.ok(), DType::kBool);
-    return op;
-  }
-
-  Draft& draft_;
-  building::Block& block_;
-  std::map<std::string, building::Variable*> current_;
-  std::map<std::string, Type> declared_;
-};
+  std::vector<Type> types;
+  if (op.kind != ir::Kind::kCall) return types;
+  for (const ir::Port& result : draft.find_block(op.text)->results) types.push_back(result.type);
+  return types;
+}
 
 }  // namespace
 
-proto::BlockDesc included_desc(const building::Block& block) {
-  const Source& source = *ProgramBody::of(*block.included_from).source;
-  const proto::BlockDesc& original = source.desc.blocks(block.included_index);
-  proto::BlockDesc desc = original;
-  desc.set_name(block.name);
-  rename_blocks(*desc.mutable_ops(), block.included_as);
-  // Each call passes the defaults itself, and weights are too large to be held twice.
-  for (proto::VarDesc& param : *desc.mutable_params()) param.clear_initial();
-  for (int i = 0; i < desc.ops_size(); ++i) {
-    const auto position = source.positions.find(&original.ops(i));
-    if (position == source.positions.end() || !desc.ops(i).origin().empty()) continue;
-    desc.mutable_ops(i)->set_origin(fmt::format("{}:{}", source.name, position->second.line));
+bool building::adopt_included_ops(Draft& draft, Block& block) {
+  if (!block.ops.empty()) return true;
+  const ir::Block& included = *block.included;
+  if (!std::ranges::all_of(included.ops, is_straight)) return false;
+  std::unordered_map<const ir::Value*, ir::Value*> values;
+  std::unordered_map<const ir::Variable*, std::optional<Type>> types;
+  for (const ir::Port& result : included.results) types[result.value->variable] = result.type;
+  for (size_t i = 0; i < included.params.size(); ++i) {
+    values[included.params[i].value] = block.params[i].value;
+    types[included.params[i].value->variable] = included.params[i].type;
   }
-  return desc;
-}
-
-bool recover_ops(Draft& draft, building::Block& block) {
-  return !block.ops.empty() || Recovery(draft, block).run();
+  // A new variable for each value, since each may have other sizes.
+  const auto write = [&](ir::Value*& value, const Type& type) {
+    types[value->variable] = type;
+    ir::Value*& own = values[value];
+    value = own = draft.new_result(type, value->text());
+  };
+  Ops ops = included.ops;
+  for (Op& op : ops) {
+    if (op.origin.empty()) op.origin = block.name;
+    for (ir::Value*& in : op.in)
+      in = in->is_literal() ? draft.path.literal(in->literal) : values.at(in);
+    std::vector<std::optional<Type>> assigned;
+    assigned.reserve(op.out.size());
+    for (const ir::Value* out : op.out) assigned.push_back(types[out->variable]);
+    const std::vector<Type> results = result_types_of(draft, op, std::move(assigned));
+    for (size_t i = 0; i < op.out.size(); ++i) write(op.out[i], results[i]);
+    if (op.ok != nullptr) write(op.ok, DType::kBool);
+  }
+  for (size_t i = 0; i < included.results.size(); ++i) {
+    ops.push_back(
+        copy_op(block.results[i].value, values.at(included.results[i].value), block.name));
+  }
+  block.ops = std::move(ops);
+  draft.path.number(block);
+  return true;
 }
 
 void Builder::include(std::string_view name, const Program& program, Origin origin) {
@@ -171,26 +126,13 @@ void Builder::include(std::string_view name, const Program& program, Origin orig
     draft_->refuse(origin, "the program has other kernels than this builder; give both one set");
   }
   ProgramBody::wrap(body).check();
-  std::list<building::Block> added;
-  for (const proto::BlockDesc& desc : body.source->desc.blocks()) {
-    building::Block block{.name = building::included_name(std::string(name), desc.name()),
-                          .complete = true,
-                          .included_from = program,
-                          .included_index = static_cast<int>(added.size()),
-                          .included_as = std::string(name)};
-    if (draft_->find_block(block.name) != nullptr) {
-      draft_->refuse(origin, fmt::format("there is a block {} already", quote(block.name)));
-    }
-    const auto port = [&](const proto::VarDesc& var) {
-      return building::Port{var.name(), draft_->make_variable(from_desc(var.type()), var.name()),
-                            var.has_initial() ? from_desc(var.initial()) : Tensor()};
-    };
-    for (const proto::VarDesc& param : desc.params()) block.params.push_back(port(param));
-    for (const proto::VarDesc& result : desc.results()) block.results.push_back(port(result));
-    added.push_back(std::move(block));
+  ir::Module module = read_included(body, name);
+  for (const ir::Block& block : module.blocks) {
+    if (draft_->find_block(block.name) == nullptr) continue;
+    draft_->refuse(origin, fmt::format("there is a block {} already", quote(block.name)));
   }
   draft_->kernels = body.kernels;
-  draft_->blocks.splice(draft_->blocks.end(), added);
+  for (ir::Block& block : module.blocks) add_included(*draft_, std::move(block));
 }
 
 }  // namespace sluice

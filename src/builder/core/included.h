@@ -1,11 +1,11 @@
 #pragma once
 
-#include "builder/core/ir.h"
-#include "program/schema.h"
+#include "builder/core/draft.h"
 
-namespace sluice {
+namespace sluice::building {
 
-// A block of an included program, under the names that the including one gives to its blocks.
-proto::BlockDesc included_desc(const building::Block& block);
+// Gives an included block typed ops over the builder's own variables, so that they can be copied
+// and changed. Returns false unless they are all constants, kernels, calls and prints.
+bool adopt_included_ops(Draft& draft, Block& block);
 
-}  // namespace sluice
+}  // namespace sluice::building

@@ -11,10 +11,9 @@ namespace sluice::nn {
 namespace {
 
 bool is_in_loop(Builder& b) {
-  const building::Region* region = &Draft::of(b).region();
-  while (region != nullptr && region->role != building::Region::Role::kLoop)
-    region = region->parent;
-  return region != nullptr;
+  const building::Body* body = &Draft::of(b).body();
+  while (body != nullptr && body->role != building::Body::Role::kLoop) body = body->parent;
+  return body != nullptr;
 }
 
 }  // namespace
@@ -28,7 +27,7 @@ struct Module::Members {
   };
 
   void add(const Member& member, Origin origin) {
-    if (member.name.empty() || std::ranges::count(all, member.name, &Member::name) > 0) {
+    if (member.name.empty() || !names.insert(member.name).second) {
       refuse_at(origin,
                 "each part of a module needs a name of its own, unlike " + quote(member.name));
     }
@@ -63,6 +62,7 @@ struct Module::Members {
   }
 
   std::vector<Member> all;
+  std::set<std::string> names;
   bool training = true;
 };
 

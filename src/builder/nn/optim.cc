@@ -48,7 +48,7 @@ void when_present(Builder& b, const building::Absence& absence, const Function& 
 // A count that costs nothing in a program that never changes it.
 Var count_of_skipped_steps(Builder& b, Origin origin) {
   Var count = b.var({0, origin}).named("skipped_steps");
-  Draft::of(b).region().ops->back().speculative = true;
+  Draft::of(b).body().ops->back().speculative = true;
   building::variable_of(count)->stays_zero = true;
   building::variable_of(count)->optional = true;
   return count;
@@ -56,7 +56,7 @@ Var count_of_skipped_steps(Builder& b, Origin origin) {
 
 Var own_step(const Var& step, const Var& skipped) {
   Var own = step - skipped;
-  Draft::of(step.builder()).region().ops->back().speculative = true;
+  Draft::of(step.builder()).body().ops->back().speculative = true;
   return own;
 }
 

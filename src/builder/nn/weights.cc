@@ -37,9 +37,7 @@ std::vector<Distinct> distinct_weights(const Weights& weights, std::string_view 
   return all;
 }
 
-building::Port& latest_param(const Builder& b) {
-  return Draft::of(b).region().block->params.back();
-}
+ir::Port& latest_param(const Builder& b) { return Draft::of(b).body().block->params.back(); }
 
 // Returns whether it is given. A param's default is a constant, and cannot be a random draw. So it
 // is a value that no weight has: an empty tensor, or for a scalar the least INT32.
@@ -66,7 +64,7 @@ std::vector<Var> feed_by_any_name(const Distinct& weight, Origin origin) {
   std::vector<Var> given;
   for (const std::string& name : weight.names) {
     given.push_back(feed_one_if_given(weight.var, name, origin));
-    building::Port& param = latest_param(weight.var.builder());
+    ir::Port& param = latest_param(weight.var.builder());
     param.optional = is_optional(weight.var);
     if (given.size() > 1) param.tied_to = weight.names[0];
   }

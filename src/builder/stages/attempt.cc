@@ -6,82 +6,79 @@
 
 #include "base/fail.h"
 #include "base/text.h"
-#include "builder/core/draft.h"
+#include "builder/core/included.h"
 #include "builder/stages/emit.h"
 #include "tensor/type_rules.h"
 
 namespace sluice {
 namespace {
 
+// The ops that it adds are numbered with the go body or block that they stand in.
 class FailureGuard {
  public:
   explicit FailureGuard(Draft& draft) : draft_(draft) {}
 
-  void guard(building::Ops& ops, building::Variable* result) {
+  void guard(ir::Ops& ops, ir::Value* result) {
     for (auto op = ops.begin(); op != ops.end(); ++op) {
-      for (building::Ops& body : op->bodies) guard(body, result);
-      if (op->kind == building::Kind::kCheckSizes && op->out[0]->type.is_tensor()) {
+      for (ir::Region& region : op->regions) guard(region.ops, result);
+      if (op->kind == ir::Kind::kCheckSizes && op->out[0]->type.is_tensor()) {
         *op = shape_check(op->in[0], op->out[0], op->origin);
       }
-      if (op->kind == building::Kind::kCall || op->kind == building::Kind::kStart) {
+      if (building::runs_block(*op)) {
         ops.splice(op, redirect(*op, result));
-      } else if (op->kind == building::Kind::kFail) {
-        ops.insert(op, {.kind = building::Kind::kKernel,
+      } else if (op->kind == ir::Kind::kFail) {
+        ops.insert(op, {.kind = ir::Kind::kKernel,
                         .origin = op->origin,
                         .text = "warn",
                         .attributes = {{"message", op->text}}});
         ops.splice(op, give_up(result, op->origin));
-      } else if (op->kind == building::Kind::kKernel && op->ok == nullptr &&
-                 !building::is_copy_op(*op)) {
-        op->ok = draft_.make_variable(DType::kBool, "ok");
-        op = ops.insert(std::next(op), {.kind = building::Kind::kIfElse,
+      } else if (op->kind == ir::Kind::kKernel && op->ok == nullptr && !ir::is_copy(*op)) {
+        op->ok = draft_.new_result(DType::kBool, "ok");
+        op = ops.insert(std::next(op), {.kind = ir::Kind::kIfElse,
                                         .origin = op->origin,
-                                        .in = {{.variable = op->ok}},
-                                        .bodies = {{}, give_up(result, op->origin)}});
+                                        .in = {op->ok},
+                                        .regions = {{}, {.ops = give_up(result, op->origin)}}});
       }
     }
   }
 
  private:
-  static building::Op shape_check(const building::Input& from, building::Variable* to,
-                                  const std::string& origin) {
-    return {.kind = building::Kind::kKernel,
+  static ir::Op shape_check(ir::Value* from, ir::Value* to, const std::string& origin) {
+    return {.kind = ir::Kind::kKernel,
             .origin = origin,
             .text = "check_shape",
             .in = {from},
             .out = {to},
-            .attributes = {{"shape", to->type.shape()}}};
+            .attributes = {{"shape", building::variable_of(to)->type.shape()}}};
   }
 
-  building::Ops give_up(building::Variable* result, const std::string& origin) {
-    return {{.kind = building::Kind::kClose,
+  ir::Ops give_up(ir::Value* result, const std::string& origin) {
+    return {{.kind = ir::Kind::kClose,
              .origin = origin,
-             .in = {{.variable = result}},
-             .ok = draft_.make_variable(DType::kBool, "first_failure")},
-            {.kind = building::Kind::kSelect,
-             .origin = origin,
-             .bodies = std::vector<building::Ops>(1)}};
+             .in = {result},
+             .ok = draft_.new_result(DType::kBool, "first_failure")},
+            {.kind = ir::Kind::kSelect, .origin = origin}};
   }
 
   // Points a call or start at a guarded copy of its block. Returns ops to go before it, which check
   // the arguments' sizes, since the op's own check would fail the run.
-  building::Ops redirect(building::Op& op, building::Variable* result) {
+  ir::Ops redirect(ir::Op& op, ir::Value* result) {
     const building::Block& callee = guarded_copy(op, result->type);
-    building::Ops checks;
+    ir::Ops checks;
     for (size_t i = 0; i < std::min(op.in.size(), callee.params.size()); ++i) {
-      const Type& type = callee.params[i].variable->type;
+      const Type& type = callee.params[i].type;
       if (!type.is_tensor() || !has_fixed_size(type)) continue;
-      building::Variable* checked = draft_.make_variable(type, callee.params[i].name);
+      ir::Value* checked = draft_.new_result(type, callee.params[i].value->text());
       checks.push_back(shape_check(op.in[i], checked, op.origin));
-      op.in[i] = {.variable = checked};
+      op.in[i] = checked;
     }
     guard(checks, result);
     op.text = callee.name;
-    op.in.push_back({.variable = result});
+    op.in.push_back(result);
     return checks;
   }
 
-  const building::Block& guarded_copy(const building::Op& use, const Type& result_type) {
+  const building::Block& guarded_copy(const ir::Op& use, const Type& result_type) {
     if (const auto known = copies_.find(use.text); known != copies_.end()) return *known->second;
     building::Block* original = draft_.find_block(use.text);
     if (original == nullptr || !original->complete) {
@@ -89,20 +86,26 @@ class FailureGuard {
                                         "failures are survived can use it",
                                         quote(use.text)));
     }
-    if (original->included_from && !recover_ops(draft_, *original)) {
+    if (original->included && !adopt_included_ops(draft_, *original)) {
       refuse_at(use.origin, fmt::format("failures cannot be survived in the included block {}, "
                                         "which has more than constants, kernels, calls and prints",
                                         quote(use.text)));
     }
     std::string name = original->name + ".tried";
     while (draft_.find_block(name) != nullptr) name += "_again";
-    building::Block& copy = draft_.blocks.emplace_back(
-        building::Block{name, original->params, original->results, original->ops, true});
+    building::Block& copy = draft_.add_block(name);
     copies_.emplace(use.text, &copy);
-    for (building::Port& param : copy.params) param.initial = {};
-    building::Variable* result = draft_.make_variable(result_type, "tried.result");
-    copy.params.push_back({result->hint, result});
+    copy.complete = true;
+    copy.ops = draft_.path.copy(original->ops, [](building::Variable* same) { return same; });
+    copy.params = original->params;
+    copy.param_places = original->param_places;
+    copy.results = original->results;
+    copy.result_places = original->result_places;
+    for (ir::Port& param : copy.params) param.initial = {};
+    ir::Value* result = draft_.new_result(result_type, "tried.result");
+    copy.add_param(building::variable_of(result)->hint, result);
     guard(copy.ops, result);
+    draft_.path.number(copy);
     return copy;
   }
 
@@ -120,7 +123,7 @@ Attempt attempt(Builder& b, std::string_view name, const std::vector<Type>& type
   std::optional<Attempt> outcome;
   const auto run_body = [&] {
     b.try_send(result, as_operands(body()), {.is_copy = true});
-    FailureGuard(draft).guard(*draft.region().ops, draft.use(result, origin));
+    FailureGuard(draft).guard(*draft.body().ops, draft.input(result, origin));
   };
   const auto start_and_wait = [&] {
     b.go(name, run_body);

@@ -53,10 +53,10 @@ Var number_messages(const StreamBody& stream, const Var& input, int capacity, Or
 }
 
 // A generator numbers its items as they come, so random numbers may give an id to another row.
-void refuse_random_ops(const building::Ops& generator, const std::string& place) {
-  building::walk(generator, [&](const building::Op& op) {
+void refuse_random_ops(const ir::Ops& generator, const std::string& place) {
+  ir::walk(generator, [&](const ir::Op& op) {
     const bool draws = op.text.starts_with("random_") || op.text == "multinomial";
-    if (op.kind != building::Kind::kKernel || !draws) return;
+    if (op.kind != ir::Kind::kKernel || !draws) return;
     refuse_at(place,
               "this generator may yield other items in each loop, so a split would put them in "
               "both parts; shuffle or add noise after the split, or put at_epoch(0) before it",
@@ -115,7 +115,7 @@ Stream Stream::generate(Builder& builder, std::vector<Type> types,
         b.go(name, [&] {
           Draft& draft = Draft::of(b);
           draft.with_random_keys(pass.keys(stage), [&] { body(yield); });
-          if (pass.is_split) refuse_random_ops(*draft.region().ops, draft.place(origin));
+          if (pass.is_split) refuse_random_ops(*draft.body().ops, draft.place(origin));
         });
       });
       b.close(yielded);

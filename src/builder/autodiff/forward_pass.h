@@ -1,0 +1,81 @@
+// The part of the path that a gradient has to look at. It is found from the outputs backwards, and
+// ends at the inputs, so its cost does not grow with what the block did before them.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <unordered_map>
+#include <unordered_set>
+#include <vector>
+
+#include "builder/core/draft.h"
+
+namespace sluice::building {
+
+class ForwardPass {
+ public:
+  // A step with its values as gradients see them: an open loop's argument is the value from before
+  // the loop, unless it is that of an input which the loop writes.
+  struct Node {
+    Step* step;
+    // For an op without regions, one for each operand, and null for a constant.
+    std::vector<Value*> in;
+    std::vector<Value*> out;
+  };
+
+  // Inlines the calls through which the outputs depend on the inputs.
+  ForwardPass(Draft& draft, const std::vector<Variable*>& outputs,
+              const std::vector<Variable*>& inputs, const std::string& origin);
+
+  // Whether it is an input, or is computed from one in floats.
+  bool is_active(const Value* value) const { return active_.contains(value); }
+  // Whether its gradient has to go on through its maker.
+  bool passes_gradient(const Value* value) const {
+    return derived_.contains(value) && !sources_.contains(value);
+  }
+  // How many of the open loops are around the position.
+  size_t loops_around(const Position& position) const;
+  // Whether its variable may no longer hold what the step saw, when the current point is reached.
+  bool may_be_lost(const Value& value, const Step& step) const;
+
+  std::vector<Node> nodes;  // The latest first.
+  std::vector<Value*> outputs;
+  std::vector<Value*> inputs;  // Null for one that the outputs do not depend on.
+  std::vector<Body*> loops;    // The open ones, outermost first.
+
+ private:
+  using Values = std::unordered_set<const Value*>;
+  using Variables = std::unordered_set<const Variable*>;
+
+  bool is_carried(const Value& value) const;
+  Value* resolve(ir::Value* operand) const;
+  Value* current(Variable* variable) const;
+  bool is_outdated_copy(const Op& op, const Value& source) const;
+  Node node_of(Step& step) const;
+  void add_maker(const Value* value);
+  void find(bool through_history);
+  void reach(Value* value, bool through_history);
+  void settle_inputs();
+  void add_senders();
+  void activate(const Node& node, Variables& channels);
+
+  Path& path_;
+  std::vector<Variable*> input_variables_;
+  Variables wanted_;
+  Position computed_at_;  // Of the latest output.
+
+  // The latest first.
+  std::map<Position, Step*, std::greater<>> waiting_;
+  std::unordered_set<const Step*> seen_;
+  // For each input's variable, the latest of its values that the outputs depend on. Null if that
+  // is from before a loop that writes the variable.
+  std::unordered_map<const Variable*, Value*> found_;
+  // Of the earliest input, once all are known. What ran before it depends on none.
+  std::optional<Position> horizon_;
+  Values reached_;  // The outputs depend on them.
+  Values active_;
+  Values derived_;  // They are computed from active ones.
+  Values sources_;  // Inputs at which gradients end.
+};
+
+}  // namespace sluice::building
