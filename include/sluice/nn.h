@@ -285,8 +285,7 @@ class Layer {
   std::shared_ptr<const Module> module_;
 };
 
-/// Layers in a row, named "0", "1" and so on. Neighbours are fused where a kernel does both, and
-/// images stay channels-last from one convolution to the next.
+/// Layers in a row, named "0", "1" and so on.
 class Sequential : public Module {
  public:
   Sequential(std::initializer_list<Layer> layers) : Sequential(std::vector<Layer>(layers)) {}

@@ -1,27 +1,19 @@
-// Convolutions. Their results always have the channels last.
+// Convolutions.
 #include "base/fail.h"
-#include "fluid/folding.h"
+#include "fluid/translation.h"
 #include "fluid/window.h"
 
 namespace sluice::fluid {
 namespace {
 
-Var emit_convolution(Translation& t, std::string_view kernel, const HeldImages& x,
-                     const Folded& folded, Attributes attributes) {
+Var emit_convolution(Translation& t, std::string_view kernel, Attributes attributes) {
   if (const int64_t groups = t.op().integer("groups", 1); groups != 1) attributes["group"] = groups;
-  if (!x.channels_last) attributes["out_layout"] = "NHWC";
-  if (!folded.activation.empty()) attributes["activation"] = folded.activation;
-  std::vector<Operand> args = folded.operands;
-  args.insert(args.begin(), x.var);
+  std::vector<Operand> args{t.input("Input"), t.input("Filter")};
+  if (t.has("Bias")) args.emplace_back(t.input("Bias"));
   return t.apply(kernel, args, attributes);
 }
 
-void translate_conv(Translation& t) {
-  const HeldImages x = t.images("Input");
-  const Folded folded = fold_followers(t, false);
-  const Var y = emit_convolution(t, "conv", x, folded, window_of(t.op(), x.layout()));
-  t.give(*folded.output, {y, !takes_channels_last(t.op())});
-}
+void translate_conv(Translation& t) { t.give(emit_convolution(t, "conv", window_of(t.op()))); }
 
 // For both sides of an image, or `fallback` for both if the attribute is empty.
 std::vector<int64_t> pair_of(const Op& op, std::string_view name, int64_t fallback) {
@@ -44,20 +36,19 @@ Var same_padding(Translation& t, const Var& size, const Var& taps, int64_t strid
 // the most that they could ask for, and a slice takes what they do.
 void translate_conv_transpose(Translation& t) {
   const Op& op = t.op();
-  const HeldImages x = t.images("Input");
-  const Folded folded = fold_followers(t, true);
   const bool is_same = pads_to_same_size(op), is_sized = !op.integers("output_size").empty();
   const std::vector<int64_t> strides = pair_of(op, "strides", 1);
-  Attributes window = window_of(op, x.layout());
+  Attributes window = window_of(op);
   window.erase("auto_pad");
   window["output_padding"] =
       is_sized ? std::vector{strides[0] - 1, strides[1] - 1} : pair_of(op, "output_padding", 0);
-  Var y = emit_convolution(t, "conv_transpose", x, folded, window);
+  Var y = emit_convolution(t, "conv_transpose", window);
   for (int side = 0; side < 2 && (is_same || is_sized); ++side) {
-    Operand start = 0, length = t.size(y, 1 + side);
+    const int64_t axis = height_axis(op) + side;
+    Operand start = 0, length = t.size(y, axis);
     if (is_same) {
-      const Var cut = same_padding(t, t.size(x.var, x.first_side() + side),
-                                   t.size(folded.operands[0].var(), 2 + side), strides[side]);
+      const Var cut = same_padding(t, t.size(t.input("Input"), axis),
+                                   t.size(t.input("Filter"), 2 + side), strides[side]);
       start = t.apply("div", {cut, 2});
       length = t.apply("sub", {length, cut});
     }
@@ -66,9 +57,9 @@ void translate_conv_transpose(Translation& t) {
       length = t.apply("check_range", {pair_of(op, "output_size", 0)[side], least, length},
                        {{"what", "output_size"}});
     }
-    y = t.apply("slice", {y, start, t.apply("add", {start, length})}, {{"axes", 1 + side}});
+    y = t.apply("slice", {y, start, t.apply("add", {start, length})}, {{"axes", axis}});
   }
-  t.give(*folded.output, {y, !takes_channels_last(op)});
+  t.give(y);
 }
 
 constexpr Rule kConvolutionRules[] = {

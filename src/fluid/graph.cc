@@ -120,7 +120,7 @@ class Linker {
     for (const auto& [slot, names] : op.outputs) {
       for (const std::string& name : names) {
         if (!is_known || (slot == computed && names.size() == 1)) {
-          node.output = &write(node, name, is_known);
+          node.output = &write(name, is_known);
         } else if (!(slot == "MeanOut" || slot == "VarianceOut") || !current_.contains(name)) {
           uncomputed_[name] = fmt::format("the output {} of {}", quote(slot), op.type);
         }
@@ -157,15 +157,13 @@ class Linker {
     return edge;
   }
 
-  const Edge& write(const Node& node, const std::string& name, bool by_known_op) {
+  const Edge& write(const std::string& name, bool by_known_op) {
     // Paddle would carry the new value into the next run.
     if (by_known_op && current_.contains(name) && current_[name]->is_parameter) {
       missing_.insert("an update of the parameter " + quote(name));
     }
     uncomputed_.erase(name);
-    Edge& edge = add_edge(name);
-    edge.writer = &node;
-    return edge;
+    return add_edge(name);
   }
 
   // Of a feed or a parameter. All other types follow from theirs.
@@ -212,11 +210,6 @@ std::vector<std::string> Graph::parameters() const {
     if (edge.is_parameter) names.push_back(edge.name);
   }
   return names;
-}
-
-bool is_usual_hard_swish(const Op& op) {
-  return op.type == "hard_swish" && op.real("threshold", 6) == 6 && op.real("scale", 6) == 6 &&
-         op.real("offset", 3) == 3;
 }
 
 bool takes_channels_last(const Op& op) {

@@ -1,5 +1,4 @@
-// A model whose ops are all supported, linked by the values that pass between them. A variable
-// that is written twice is two values, so an op that was fused into an earlier one can move there.
+// A model whose ops are all supported, linked by the values that pass between them.
 #pragma once
 
 #include <deque>
@@ -18,8 +17,6 @@ struct Edge {
   // Null if the model does not declare it.
   const Variable* variable = nullptr;
   bool is_parameter = false;
-  // Null for a parameter.
-  const Node* writer = nullptr;
   // One for each time that it is read.
   std::vector<const Node*> readers;
 };
@@ -54,9 +51,6 @@ struct Graph {
   std::deque<Node> nodes;
   std::deque<Edge> edges;
 };
-
-// Whether it is a hard_swish with the constants of the kernel of that name.
-bool is_usual_hard_swish(const Op& op);
 
 // Whether an op's images are [count, height, width, channels].
 bool takes_channels_last(const Op& op);

@@ -10,33 +10,34 @@ namespace {
 
 void translate_pool(Translation& t) {
   const Op& op = t.op();
-  const HeldImages x = t.images("X");
-  if (x.rank() != 4) fail("its input must have 4 axes, not {}", x.rank());
+  const Var x = t.input("X");
+  if (rank_of(x) != 4) fail("its input must have 4 axes, not {}", rank_of(x));
   const bool is_max = op.text("pooling_type", "max") == "max";
   const bool adapts = op.flag("adaptive", false);
   const std::vector<int64_t> sides = op.integers("ksize");
   if (op.flag("global_pooling", false) || (adapts && sides == std::vector<int64_t>{1, 1})) {
-    const Attributes whole{{"axes", Shape{x.first_side(), x.first_side() + 1}}, {"keepdims", 1}};
-    return t.give({t.apply(is_max ? "reduce_max" : "reduce_mean", {x.var}, whole), x.is_permuted});
+    const Attributes whole{{"axes", Shape{height_axis(t.op()), height_axis(t.op()) + 1}},
+                           {"keepdims", 1}};
+    return t.give(t.apply(is_max ? "reduce_max" : "reduce_mean", {x}, whole));
   }
-  Attributes window{{"layout", x.layout()}, {"output_shape", sides}};
+  Attributes window{{"layout", layout_of(t.op())}, {"output_shape", sides}};
   if (!adapts) {
-    window = window_of(op, x.layout());
+    window = window_of(op);
     window["kernel_shape"] = sides;
     window["overhang"] = 1;
     if (op.flag("ceil_mode", false)) window["ceil_mode"] = 1;
     if (!is_max && !op.flag("exclusive", true)) window["count_include_pad"] = 1;
   }
-  t.give({t.apply(is_max ? "max_pool" : "average_pool", {x.var}, window), x.is_permuted});
+  t.give(t.apply(is_max ? "max_pool" : "average_pool", {x}, window));
 }
 
 void translate_batch_norm(Translation& t) {
-  const HeldImages x = t.images("X");
+  const Var x = t.input("X");
   const Var y =
       t.apply("batch_normalization",
-              {x.var, t.plain("Scale"), t.plain("Bias"), t.plain("Mean"), t.plain("Variance")},
-              {{"epsilon", t.op().real("epsilon", 1e-5)}, {"layout", x.layout()}});
-  t.give({y, x.is_permuted});
+              {x, t.input("Scale"), t.input("Bias"), t.input("Mean"), t.input("Variance")},
+              {{"epsilon", t.op().real("epsilon", 1e-5)}, {"layout", layout_of(t.op())}});
+  t.give(y);
 }
 
 // One for each side, or none if the op is given sizes.
@@ -61,10 +62,11 @@ std::vector<Operand> resize_sizes(Translation& t, size_t sides) {
 }
 
 void translate_nearest(Translation& t) {
-  const HeldImages x = t.images("X");
-  if (x.rank() != 4 && x.rank() != 5) fail("its input must have 4 or 5 axes, not {}", x.rank());
-  std::vector<int64_t> axes{x.first_side(), x.first_side() + 1};
-  if (x.rank() == 5) axes.push_back(x.first_side() + 2);
+  const Var x = t.input("X");
+  if (rank_of(x) != 4 && rank_of(x) != 5)
+    fail("its input must have 4 or 5 axes, not {}", rank_of(x));
+  std::vector<int64_t> axes{height_axis(t.op()), height_axis(t.op()) + 1};
+  if (rank_of(x) == 5) axes.push_back(height_axis(t.op()) + 2);
   const bool aligns = t.op().flag("align_corners", true);
   Attributes how{{"axes", axes},
                  {"coordinate_transformation_mode", aligns ? "align_corners" : "asymmetric"},
@@ -75,8 +77,8 @@ void translate_nearest(Translation& t) {
   } else {
     how["by"] = "scales";
   }
-  args.insert(args.begin(), x.var);
-  t.give({t.apply("resize", args, how), x.is_permuted});
+  args.insert(args.begin(), x);
+  t.give(t.apply("resize", args, how));
 }
 
 constexpr Rule kImageRules[] = {

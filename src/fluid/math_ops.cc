@@ -22,70 +22,62 @@ std::vector<int64_t> axis_range(int64_t first, int64_t count) {
 // Applies the kernel to X, and then to `others`, element by element.
 void map_input(Translation& t, std::string_view kernel, const Attributes& attributes = {},
                std::vector<Operand> others = {}) {
-  const Held x = t.held("X");
-  others.insert(others.begin(), x.var);
-  t.give({t.apply(kernel, others, attributes), x.is_permuted});
+  others.insert(others.begin(), t.input("X"));
+  t.give(t.apply(kernel, others, attributes));
 }
 
 void translate_hard_swish(Translation& t) {
-  if (is_usual_hard_swish(t.op())) return map_input(t, "hard_swish");
   const double threshold = t.op().real("threshold", 6), scale = t.op().real("scale", 6);
   const double offset = t.op().real("offset", 3);
-  const Var gate = t.apply("clip", {t.apply("add", {t.held("X").var, offset}), 0, threshold});
+  if (threshold == 6 && scale == 6 && offset == 3) return map_input(t, "hard_swish");
+  const Var gate = t.apply("clip", {t.apply("add", {t.input("X"), offset}), 0, threshold});
   map_input(t, "mul", {}, {t.apply("div", {gate, scale})});
 }
 
 void translate_swish(Translation& t) {
-  const Var x = t.held("X").var;
+  const Var x = t.input("X");
   const double beta = t.op().real("beta", 1);
   map_input(t, "mul", {}, {t.apply("sigmoid", {beta == 1 ? x : t.apply("mul", {x, beta})})});
 }
 
 // Paddle converts the numbers to the tensor's dtype first.
 void translate_scale(Translation& t) {
-  const Held x = t.held("X");
+  Var y = t.input("X");
+  const DType dtype = y.type().dtype();
   const auto converted = [&](double number) {
-    return is_integer(x.dtype()) ? std::trunc(number) : number;
+    return is_integer(dtype) ? std::trunc(number) : number;
   };
   const double bias = converted(t.op().real("bias", 0));
   const double factor = converted(t.op().real("scale", 1));
   const bool bias_is_last = t.op().flag("bias_after_scale", true);
-  Var y = x.var;
   if (bias != 0 && !bias_is_last) y = t.apply("add", {y, bias});
   if (t.has("ScaleTensor")) {
-    const Var given = t.apply("reshape", {t.plain("ScaleTensor")});
-    y = t.apply("mul", {y, t.apply("cast", {given}, {{"to", x.dtype()}})});
+    const Var given = t.apply("reshape", {t.input("ScaleTensor")});
+    y = t.apply("mul", {y, t.apply("cast", {given}, {{"to", dtype}})});
   } else if (factor != 1) {
     y = t.apply("mul", {y, factor});
   }
   if (bias != 0 && bias_is_last) y = t.apply("add", {y, bias});
-  t.give({y, x.is_permuted});
+  t.give(y);
 }
 
 void translate_dropout(Translation& t) {
-  if (t.op().text("dropout_implementation", "") == "upscale_in_train") return t.give(t.held("X"));
+  if (t.op().text("dropout_implementation", "") == "upscale_in_train") return t.give(t.input("X"));
   map_input(t, "mul", {}, {1 - t.op().real("dropout_prob", 0.5)});
 }
 
-Held combine(Translation& t, std::string_view kernel, const Held& a, const Held& b) {
-  if ((a.is_permuted || b.is_permuted) && a.rank() == 4 && b.rank() == 4) {
-    return {t.apply(kernel, {t.permuted(a), t.permuted(b)}), true};
-  }
-  return {t.apply(kernel, {t.plain(a), t.plain(b)})};
-}
-
 // Gives `part` that rank, with its first axis at `axis`. Trailing ones may hang over the end.
-Held aligned(Translation& t, const Held& part, int rank, int64_t axis) {
-  const int64_t first = axis < 0 ? rank - part.rank() + axis + 1 : axis;
+Var aligned(Translation& t, const Var& part, int rank, int64_t axis) {
+  const int64_t first = axis < 0 ? rank - rank_of(part) + axis + 1 : axis;
   if (first < 0 || first > rank) fail("the axis {} is out of range for {} axes", axis, rank);
-  Var var = t.plain(part);
-  const int64_t spare = rank - first - part.rank();
+  Var var = part;
+  const int64_t spare = rank - first - rank_of(part);
   if (spare < 0) {
-    var = t.apply("squeeze", {var}, {{"axes", axis_range(part.rank() + spare, -spare)}});
+    var = t.apply("squeeze", {var}, {{"axes", axis_range(rank_of(part) + spare, -spare)}});
   }
   std::vector<int64_t> added = axis_range(0, first);
   for (int64_t last = rank - spare; last < rank; ++last) added.push_back(last);
-  return {t.apply("unsqueeze", {var}, {{"axes", added}})};
+  return t.apply("unsqueeze", {var}, {{"axes", added}});
 }
 
 // Between operands of one rank, an axis means something only if Y's last sizes are ones that can
@@ -98,27 +90,30 @@ bool shifts_equal_ranks(Translation& t, int64_t axis) {
 
 void translate_elementwise(Translation& t) {
   const std::string kernel = t.op().type.substr(std::string_view("elementwise_").size());
-  const Held x = t.held("X"), y = t.held("Y");
+  Var x = t.input("X"), y = t.input("Y");
   const int64_t axis = t.op().integer("axis", -1);
-  if (x.rank() == y.rank() && !shifts_equal_ranks(t, axis)) return t.give(combine(t, kernel, x, y));
-  t.give(x.rank() >= y.rank() ? combine(t, kernel, x, aligned(t, y, x.rank(), axis))
-                              : combine(t, kernel, aligned(t, x, y.rank(), axis), y));
+  if (rank_of(x) < rank_of(y)) {
+    x = aligned(t, x, rank_of(y), axis);
+  } else if (rank_of(x) > rank_of(y) || shifts_equal_ranks(t, axis)) {
+    y = aligned(t, y, rank_of(x), axis);
+  }
+  t.give(t.apply(kernel, {x, y}));
 }
 
 void translate_sum(Translation& t) {
   const std::vector<const Edge*>& terms = t.node().all("X");
-  Held total = t.held(*terms[0]);
-  for (size_t i = 1; i < terms.size(); ++i) total = combine(t, "add", total, t.held(*terms[i]));
+  Var total = t.input(*terms[0]);
+  for (size_t i = 1; i < terms.size(); ++i) total = t.apply("add", {total, t.input(*terms[i])});
   t.give(total);
 }
 
 void translate_softmax(Translation& t) {
-  t.give(t.apply("softmax", {t.plain("X")}, {{"axis", t.op().integer("axis", -1)}}));
+  t.give(t.apply("softmax", {t.input("X")}, {{"axis", t.op().integer("axis", -1)}}));
 }
 
 // Scale and Bias are vectors over all the normalized axes, and either may be missing.
 void translate_layer_norm(Translation& t) {
-  const Var x = t.plain("X");
+  const Var x = t.input("X");
   const int rank = x.type().shape().rank();
   const int first = checked_axis(t.op().integer("begin_norm_axis", 1), rank);
   const auto spread = [&](std::string_view kernel, const Var& values) {
@@ -127,7 +122,7 @@ void translate_layer_norm(Translation& t) {
     return t.apply(kernel, args);
   };
   const auto weights = [&](std::string_view slot) {
-    return first == rank - 1 ? t.plain(slot) : spread("reshape", t.plain(slot));
+    return first == rank - 1 ? t.input(slot) : spread("reshape", t.input(slot));
   };
   const auto ones = [&] {
     return spread("fill", t.constant(convert_exactly(Tensor(1), x.type().dtype())));
@@ -142,7 +137,7 @@ void translate_layer_norm(Translation& t) {
 void translate_mul(Translation& t) {
   std::vector<Operand> matrices, sizes;
   for (const bool is_x : {true, false}) {
-    const Var operand = t.plain(is_x ? "X" : "Y");
+    const Var operand = t.input(is_x ? "X" : "Y");
     const Shape shape = operand.type().shape();
     const char* name = is_x ? "x_num_col_dims" : "y_num_col_dims";
     const int64_t split = t.op().integer(name, 1);
@@ -175,17 +170,10 @@ Var transposed_operand(Translation& t, const Var& x, bool is_left) {
 
 void translate_matmul(Translation& t) {
   const bool is_v2 = t.op().type == "matmul_v2";
-  Var x = t.plain("X");
-  const Var y = t.plain("Y");
+  Var x = t.input("X"), y = t.input("Y");
   if (t.op().flag(is_v2 ? "trans_x" : "transpose_X", false)) x = transposed_operand(t, x, true);
-  Var product;
-  if (!t.op().flag(is_v2 ? "trans_y" : "transpose_Y", false)) {
-    product = t.apply("matmul", {x, y});
-  } else if (y.type().shape().rank() == 2 && is_float(y.type().dtype())) {
-    product = t.apply("linear", {x, y});
-  } else {
-    product = t.apply("matmul", {x, transposed_operand(t, y, false)});
-  }
+  if (t.op().flag(is_v2 ? "trans_y" : "transpose_Y", false)) y = transposed_operand(t, y, false);
+  const Var product = t.apply("matmul", {x, y});
   const double alpha = t.op().real("alpha", 1);
   t.give(t.scalar_as_declared(alpha == 1 ? product : t.apply("mul", {product, alpha})));
 }

@@ -19,12 +19,12 @@ std::vector<Operand> given_integers(Translation& t, std::string_view first, std:
 
 void translate_reshape(Translation& t) {
   std::vector<Operand> args = given_integers(t, "ShapeTensor", "Shape", "shape");
-  args.insert(args.begin(), t.plain("X"));
+  args.insert(args.begin(), t.input("X"));
   t.give(t.apply("reshape", args));
 }
 
 void translate_flatten_range(Translation& t) {
-  const Var x = t.plain("X");
+  const Var x = t.input("X");
   const int rank = x.type().shape().rank();
   const int first = checked_axis(t.op().integer("start_axis", 1), rank);
   const int last = checked_axis(t.op().integer("stop_axis", 1), rank);
@@ -53,15 +53,12 @@ void translate_squeeze(Translation& t) {
       axes.push_back(axis);
     }
   }
-  if (axes.empty()) return t.give(t.held("X"));
-  t.give(t.scalar_as_declared(t.apply("squeeze", {t.plain("X")}, {{"axes", axes}})));
+  if (axes.empty()) return t.give(t.input("X"));
+  t.give(t.scalar_as_declared(t.apply("squeeze", {t.input("X")}, {{"axes", axes}})));
 }
 
 void translate_shape(Translation& t) {
-  const Held x = t.held("Input");
-  Var sizes = t.apply("shape", {x.var});
-  if (x.is_permuted) sizes = t.apply("gather", {sizes, t.constant(Tensor({4}, {0, 3, 1, 2}))});
-  t.give(t.apply("cast", {sizes}, {{"to", DType::kInt32}}));
+  t.give(t.apply("cast", {t.apply("shape", {t.input("Input")})}, {{"to", DType::kInt32}}));
 }
 
 // Paddle writes x[i] as the slice from i to i + 1, which for the last element ends at 0.
@@ -82,7 +79,7 @@ void translate_slice(Translation& t) {
   for (size_t i = 0; i < axes.size(); ++i) {
     args.push_back(std::ranges::count(dropped, axes[i]) > 0 ? end_of_index(t, ends[i]) : ends[i]);
   }
-  args.insert(args.begin(), t.plain("Input"));
+  args.insert(args.begin(), t.input("Input"));
   const Var part = t.apply("slice", args, {{"axes", axes}});
   if (dropped.empty()) return t.give(part);
   t.give(t.scalar_as_declared(t.apply("squeeze", {part}, {{"axes", dropped}})));
@@ -90,21 +87,16 @@ void translate_slice(Translation& t) {
 
 void translate_concat(Translation& t) {
   const std::vector<const Edge*>& edges = t.node().all("X");
-  const bool permutes = std::ranges::any_of(edges, [&](auto* e) { return t.held(*e).is_permuted; });
   std::vector<Operand> parts;
   parts.reserve(edges.size());
-  for (const Edge* edge : edges) {
-    parts.emplace_back(permutes ? t.permuted(t.held(*edge)) : t.held(*edge).var);
-  }
-  int64_t axis = t.op().integer("axis", 0);
-  if (permutes) axis = Shape{0, 3, 1, 2}[checked_axis(axis, 4)];
-  t.give({t.apply("concat", parts, {{"axis", axis}}), permutes});
+  for (const Edge* edge : edges) parts.emplace_back(t.input(*edge));
+  t.give(t.apply("concat", parts, {{"axis", t.op().integer("axis", 0)}}));
 }
 
 void translate_lookup(Translation& t) {
-  Var ids = t.plain("Ids");
+  Var ids = t.input("Ids");
   if (t.op().type == "lookup_table") ids = t.apply("squeeze", {ids}, {{"axes", -1}});
-  const Var table = t.plain("W");
+  const Var table = t.input("W");
   if (table.type().shape().rank() != 2) fail("the table must be a matrix");
   // Unlike gather, Paddle does not count negative ids from the end.
   t.apply("check_range", {t.apply("reduce_min", {ids}), 0}, {{"what", "an id"}});
@@ -129,17 +121,17 @@ void translate_fill(Translation& t) {
 }
 
 constexpr Rule kShapeRules[] = {
-    {"assign", "X", "Out", "", [](Translation& t) { t.give(t.held("X")); }},
+    {"assign", "X", "Out", "", [](Translation& t) { t.give(t.input("X")); }},
     {"reshape reshape2", "X Shape ShapeTensor", "Out", "shape", translate_reshape},
     {"flatten flatten2", "X", "Out", "axis",
      [](Translation& t) {
-       t.give(t.apply("flatten", {t.plain("X")}, {{"axis", t.op().integer("axis", 1)}}));
+       t.give(t.apply("flatten", {t.input("X")}, {{"axis", t.op().integer("axis", 1)}}));
      }},
     {"flatten_contiguous_range", "X", "Out", "start_axis stop_axis", translate_flatten_range},
     {"squeeze squeeze2", "X", "Out", "axes", translate_squeeze},
     {"transpose transpose2", "X", "Out", "axis data_format",
      [](Translation& t) {
-       t.give(t.apply("transpose", {t.plain("X")}, {{"perm", t.op().integers("axis")}}));
+       t.give(t.apply("transpose", {t.input("X")}, {{"perm", t.op().integers("axis")}}));
      }},
     {"shape", "Input", "Out", "", translate_shape},
     {"slice", "Input StartsTensor EndsTensor StartsTensorList EndsTensorList", "Out",

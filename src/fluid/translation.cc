@@ -43,7 +43,7 @@ Program Translation::run() {
   if (fetches.empty()) fail("it has no fetch op; save the model with save_inference_model");
   for (const Node* node : by_column("feed")) visit(*node, &Translation::feed);
   for (const Node& node : graph_.nodes) {
-    if (node.rule != nullptr && !values_.contains(node.output)) visit(node, &Translation::compute);
+    if (node.rule != nullptr) visit(node, &Translation::compute);
   }
   for (const Node* node : fetches) visit(*node, &Translation::fetch);
   return builder_.build();
@@ -87,34 +87,18 @@ void Translation::feed() {
 void Translation::compute() { node_->rule->translate(*this); }
 
 void Translation::fetch() {
-  builder_.result(fmt::format("fetch{}", op().integer("col", 0)), {plain("X"), origin()});
+  builder_.result(fmt::format("fetch{}", op().integer("col", 0)), {input("X"), origin()});
 }
 
-Held Translation::held(const Edge& edge) {
-  if (!values_.contains(&edge)) values_.emplace(&edge, Held{constant(parameter(edge))});
+Var Translation::input(const Edge& edge) {
+  if (!values_.contains(&edge)) values_.emplace(&edge, constant(parameters_.at(edge.name)));
   return values_.at(&edge);
-}
-
-HeldImages Translation::images(std::string_view slot) {
-  if (takes_channels_last(op())) return {{plain(slot)}, true};
-  const Held value = held(slot);
-  return {value, value.is_permuted};
-}
-
-Var Translation::plain(const Held& value) {
-  if (!value.is_permuted) return value.var;
-  return apply("transpose", {value.var}, {{"perm", Shape{0, 3, 1, 2}}});
-}
-
-Var Translation::permuted(const Held& value) {
-  if (value.is_permuted) return value.var;
-  return apply("transpose", {value.var}, {{"perm", Shape{0, 2, 3, 1}}});
 }
 
 std::vector<Operand> Translation::scalars(std::string_view slot) {
   std::vector<Operand> elements;
   for (const Edge* edge : node_->all(slot)) {
-    const Var tensor = plain(held(*edge));
+    const Var tensor = input(*edge);
     const int64_t count = node_->all(slot).size() > 1 ? 1 : expected_shape(*edge).count();
     if (count < 0 || count > Shape::kMaxRank) {
       fail("the input {} must have a known length, of at most {}", quote(slot), Shape::kMaxRank);
@@ -130,19 +114,13 @@ std::vector<Operand> Translation::scalars(std::string_view slot) {
 }
 
 Shape Translation::expected_shape(const Edge& edge) {
-  const Held value = held(edge);
-  Shape shape = value.shape();
-  if (value.is_permuted) shape = {shape[0], shape[3], shape[1], shape[2]};
+  Shape shape = input(edge).type().shape();
   if (edge.variable == nullptr || std::ssize(edge.variable->type.sizes) != shape.rank())
     return shape;
   for (int axis = 0; axis < shape.rank(); ++axis) {
     if (shape[axis] < 0) shape[axis] = std::max<int64_t>(edge.variable->type.sizes[axis], -1);
   }
   return shape;
-}
-
-Tensor Translation::parameter(const Edge& edge) const {
-  return edge.is_parameter ? parameters_.at(edge.name) : Tensor();
 }
 
 Var Translation::apply(std::string_view kernel, const std::vector<Operand>& args,
@@ -156,13 +134,6 @@ Var Translation::scalar_as_declared(const Var& x) {
   const bool stays = graph_.model.version >= kFirstWithScalars && declared != nullptr &&
                      declared->type.sizes.empty();
   return x.type().is_scalar() && !stays ? apply("reshape", {x, 1}) : x;
-}
-
-void Translation::give(const Edge& edge, const Held& result) {
-  for (const Edge* passed = node_->output; passed != &edge; passed = passed->readers[0]->output) {
-    values_.emplace(passed, Held{});
-  }
-  values_.emplace(&edge, result);
 }
 
 std::vector<Operand> operands_of(const std::vector<int64_t>& numbers) {

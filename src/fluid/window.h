@@ -2,16 +2,20 @@
 #pragma once
 
 #include "base/fail.h"
-#include "fluid/model.h"
+#include "fluid/graph.h"
 
 namespace sluice::fluid {
 
 inline bool pads_to_same_size(const Op& op) { return op.text("padding_algorithm", "") == "SAME"; }
 
+inline const char* layout_of(const Op& op) { return takes_channels_last(op) ? "NHWC" : "NCHW"; }
+// The width follows it.
+inline int64_t height_axis(const Op& op) { return takes_channels_last(op) ? 1 : 2; }
+
 // SAME padding also cancels any dilation.
-inline Attributes window_of(const Op& op, const char* layout) {
+inline Attributes window_of(const Op& op) {
   Attributes window;
-  if (std::string_view(layout) != "NCHW") window["layout"] = layout;
+  if (takes_channels_last(op)) window["layout"] = layout_of(op);
   const auto add_unless_all = [&](const char* name, const std::vector<int64_t>& values,
                                   int64_t usual) {
     if (values != std::vector(values.size(), usual)) window[name] = values;

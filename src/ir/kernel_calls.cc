@@ -48,6 +48,7 @@ std::vector<Type> infer_again(const Op& op) {
   InferContext context{.args = types_of(op.in), .attrs = op.checked};
   for (const Value* value : op.in) {
     context.literals.push_back(value->type.is_scalar() ? value->constant : Tensor());
+    context.constants.push_back(value->constant);
   }
   for (const Value* value : op.out) context.assigned.emplace_back(value->type);
   return op.kernel->infer(context);

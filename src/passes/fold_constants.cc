@@ -7,7 +7,6 @@
 #include "passes/passes.h"
 #include "passes/rewriter.h"
 #include "tensor/dtype.h"
-#include "tensor/type_rules.h"
 
 namespace sluice::passes {
 namespace {
@@ -31,22 +30,6 @@ class FoldingHost final : public KernelHost {
  private:
   Workspace workspace_;
 };
-
-// Takes the sizes that are known now that more operands are. Throws Error if the op must fail.
-void refine_sizes(Op& op) {
-  const auto is_known = [](const Value* value) { return has_known_sizes(*value); };
-  if (is_copy(op) || std::ranges::all_of(op.out, is_known)) return;
-  const std::vector<Type> types = ir::infer_again(op);
-  for (size_t i = 0; i < op.out.size() && types.size() == op.out.size(); ++i) {
-    Type& type = op.out[i]->type;
-    if (!type.is_tensor() || !compatible(type, types[i])) continue;
-    Shape shape = type.shape();
-    for (int axis = 0; axis < shape.rank(); ++axis) {
-      shape[axis] = std::max(shape[axis], types[i].shape()[axis]);
-    }
-    type = {type.dtype(), shape};
-  }
-}
 
 // What `size` or `shape` gives, if its operand's type says.
 Tensor known_sizes(const Op& op) {

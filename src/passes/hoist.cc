@@ -4,15 +4,21 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "passes/invariants.h"
 #include "passes/passes.h"
 #include "passes/rewriter.h"
 
 namespace sluice::passes {
 namespace {
 
+bool is_scalar(const Value* value) { return value->type.is_scalar(); }
+
+// A tensor that is made from numbers, as by fill, is often there to be written to or sent away.
+// Keeping it would only hold memory.
+bool only_creates(const Op& op) { return std::ranges::all_of(op.in, is_scalar); }
+
 // Ops on scalars alone cost about as much as looking into a cache.
 bool is_worth_caching(const Op& op) {
-  const auto is_scalar = [](const Value* value) { return value->type.is_scalar(); };
   const auto is_tensor = [](const Value* value) { return value->type.is_tensor(); };
   return !is_copy(op) && op.text != "size" && std::ranges::all_of(op.out, is_tensor) &&
          !(std::ranges::all_of(op.in, is_scalar) && std::ranges::all_of(op.out, is_scalar));
@@ -20,20 +26,18 @@ bool is_worth_caching(const Op& op) {
 
 class Hoisting {
  public:
-  explicit Hoisting(ir::Block& block) : block_(block) {}
+  explicit Hoisting(ir::Block& block) : block_(block), invariants_(block) {}
 
   void visit(ir::Ops& ops) {
     for (auto op = ops.begin(); op != ops.end();) {
       const auto first = op;
-      const size_t depth = note_depth(*op);
-      if (!is_hoistable(*op, depth)) {
+      const size_t depth = hoisted_depth(*op);
+      if (depth == loops_.size()) {
         visit_regions(ops, op++);
         continue;
       }
-      do {
-        ++op;
-      } while (op != ops.end() && note_depth(*op) == depth && is_hoistable(*op, depth));
-      cache(ops, first, op, loops_[depth]);
+      while (op != ops.end() && hoisted_depth(*op) == depth) ++op;
+      if (!std::all_of(first, op, only_creates)) cache(ops, first, op, loops_[depth]);
     }
   }
 
@@ -43,29 +47,13 @@ class Hoisting {
     ir::Ops::iterator op;
   };
 
-  bool is_hoistable(const Op& op, size_t depth) const {
-    return depth < loops_.size() && is_worth_caching(op);
-  }
-
-  // How many of the open loops, from the outermost, the op's results may change with.
-  size_t note_depth(const Op& op) {
-    size_t depth = is_pure(op) ? 0 : loops_.size();
-    for (const Value* value : op.in) {
-      const auto known = depths_.find(value);
-      if (known != depths_.end()) depth = std::max(depth, known->second);
-    }
-    depth = std::min(depth, loops_.size());
-    ir::for_each_write(op, [&](const Value* value) { depths_[value] = depth; });
-    for (const Value* value : op.merged) depths_[value] = depth;
-    return depth;
+  // How many of the open loops it has to stay inside.
+  size_t hoisted_depth(const Op& op) const {
+    return is_pure(op) && is_worth_caching(op) ? invariants_.depth(op.out[0]) : loops_.size();
   }
 
   void visit_regions(ir::Ops& ops, ir::Ops::iterator op) {
-    if (is_loop(op->kind)) {
-      loops_.push_back({&ops, op});
-      for (const Value* value : op->regions[0].arguments) depths_[value] = loops_.size();
-      ir::for_each_write(*op, [&](const Value* value) { depths_[value] = loops_.size(); });
-    }
+    if (is_loop(op->kind)) loops_.push_back({&ops, op});
     for (ir::Region& region : op->regions) visit(region.ops);
     if (is_loop(op->kind)) loops_.pop_back();
   }
@@ -111,8 +99,8 @@ class Hoisting {
   }
 
   ir::Block& block_;
+  const Invariants invariants_;
   std::vector<Loop> loops_;
-  std::unordered_map<const Value*, size_t> depths_;  // Absent means 0.
 };
 
 }  // namespace

@@ -10,7 +10,14 @@ namespace {
 constexpr auto kPipeline = std::to_array<Pass>({
     fold_constants,
     simplify,
+    match_shapes,
     share_common_subexpressions,
+    fold_into_weights,
+    fuse_convolutions,
+    choose_layouts,
+    fold_constants,
+    simplify,
+    pack_weights,
     hoist_invariants,
 });
 

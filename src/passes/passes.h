@@ -16,9 +16,15 @@ using Pass = void (*)(ir::Block& block, const Registry& kernels);
 void fold_constants(ir::Block& block, const Registry& kernels);
 // Removes ops that give back their operand, and joins those that undo or repeat each other.
 void simplify(ir::Block& block, const Registry& kernels);
+// Removes sums and broadcasts between shapes that are sure to be equal.
+void match_shapes(ir::Block& block, const Registry& kernels);
 void share_common_subexpressions(ir::Block& block, const Registry& kernels);
 // Also removes the copies that nothing needs.
 void drop_dead_code(ir::Block& block, const Registry& kernels);
+void fold_into_weights(ir::Block& block, const Registry& kernels);
+void fuse_convolutions(ir::Block& block, const Registry& kernels);
+void choose_layouts(ir::Block& block, const Registry& kernels);
+void pack_weights(ir::Block& block, const Registry& kernels);
 // Computes once for a loop what is the same on every turn.
 void hoist_invariants(ir::Block& block, const Registry& kernels);
 

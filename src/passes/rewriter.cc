@@ -1,12 +1,15 @@
 #include "passes/rewriter.h"
 
 #include <algorithm>
+#include <functional>
 #include <unordered_set>
 
 #include "ir/kernel_calls.h"
 #include "kernels/math/element_loop.h"
+#include "kernels/nn/fused.h"
 #include "passes/spans.h"
 #include "tensor/constant.h"
+#include "tensor/type_rules.h"
 
 namespace sluice::passes {
 namespace {
@@ -32,6 +35,16 @@ bool takes_any_sizes(const Op& op) {
   constexpr std::array<std::string_view, 5> kKernels{"assign", "stop_gradient", "transpose", "size",
                                                      "shape"};
   return std::ranges::count(kKernels, op.text) > 0;
+}
+
+// More may be known of its operands than when the op was verified.
+bool is_accepted(const Op& op) {
+  try {
+    ir::infer_again(op);
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
 }
 
 bool is_hazard(const Op& op) {
@@ -77,22 +90,53 @@ bool has_known_sizes(const Value& value) {
 
 bool may_fail(const Op& op) {
   if (takes_any_sizes(op)) return false;
+  if ((op.text == "reshape" || op.text == "expand") && has_known_sizes(*op.in[0]) &&
+      std::all_of(op.in.begin() + 1, op.in.end(), std::mem_fn(&Value::is_literal))) {
+    return !is_accepted(op);
+  }
   if (op.unfused) return std::ranges::any_of(op.unfused->ops, may_fail);
   if (op.kernel->elementwise) {
     return may_refuse_elements(*op.kernel, op.in.back()->type.dtype(), op.checked) ||
            !always_broadcast(op);
   }
   if (!op.kernel->fails_only_on_sizes) return true;
-  if (!std::ranges::all_of(op.in, [](const Value* value) { return has_known_sizes(*value); })) {
-    return true;
+  return !std::ranges::all_of(op.in, [](const Value* value) { return has_known_sizes(*value); }) ||
+         !is_accepted(op);
+}
+
+void refine_sizes(Op& op) {
+  const auto is_known = [](const Value* value) { return has_known_sizes(*value); };
+  if (is_copy(op) || std::ranges::all_of(op.out, is_known)) return;
+  const std::vector<Type> types = ir::infer_again(op);
+  for (size_t i = 0; i < op.out.size() && types.size() == op.out.size(); ++i) {
+    Type& type = op.out[i]->type;
+    if (!type.is_tensor() || !compatible(type, types[i])) continue;
+    Shape shape = type.shape();
+    for (int axis = 0; axis < shape.rank(); ++axis) {
+      shape[axis] = std::max(shape[axis], types[i].shape()[axis]);
+    }
+    type = {type.dtype(), shape};
   }
-  // More may be known of the sizes than when the op was verified.
-  try {
-    ir::infer_again(op);
-    return false;
-  } catch (const Error&) {
-    return true;
-  }
+}
+
+bool are_adjacent(const Op& first, const Op& second) {
+  return first.span == second.span && second.hazards == first.hazards + (first.is_hazard ? 1 : 0);
+}
+
+bool can_sink(const Op& op, const Op& to) {
+  // A branch in between may read a pinned value.
+  return are_adjacent(op, to) ||
+         (op.span == to.span && !may_fail(op) && std::ranges::none_of(op.out, &Value::pinned));
+}
+
+bool is_convolution(const Op* op) {
+  return calls(op, "conv") || calls(op, "conv_transpose") || calls(op, "conv_max_pool") ||
+         (op != nullptr && op->kernel == dense::conv_add_kernel());
+}
+
+bool gives_channels_last(const Op& convolution) {
+  const Attrs& attrs = convolution.checked;
+  return attrs.text(attrs.has("out_layout") ? "out_layout" : "layout") == "NHWC";
 }
 
 std::vector<SiteId> parts_of(const Op& op) {
@@ -163,13 +207,6 @@ Op* Rewriter::maker_of(const Value* value) const {
   return maker != nullptr && maker->span == at_->span && is_pure(*maker) ? maker : nullptr;
 }
 
-bool Rewriter::can_sink(const Op& op) const {
-  if (op.span != at_->span) return false;
-  if (at_->hazards == op.hazards + (op.is_hazard ? 1 : 0)) return true;
-  // A branch in between may read a pinned value.
-  return !may_fail(op) && std::ranges::none_of(op.out, &Value::pinned);
-}
-
 Op* Rewriter::absorbable(const Value* value) const {
   Op* maker = maker_of(value);
   const bool is_private = maker != nullptr && value->uses == 1 && !value->pinned;
@@ -201,6 +238,7 @@ Op Rewriter::call(std::shared_ptr<const Kernel> kernel, std::vector<Value*> in,
     if (!value->literal.empty()) value = block_.add_constant(value->constant);
   }
   for (const Type& type : ir::resolve(op)) op.out.push_back(block_.add_temporary(type));
+  refine_sizes(op);
   return op;
 }
 

@@ -19,6 +19,16 @@ bool calls(const Op* op, std::string_view kernel);
 // Of a pure op: false only if no run can fail in it, other than for memory.
 bool may_fail(const Op& op);
 bool has_known_sizes(const Value& value);
+// Takes the sizes that are known now that more operands are. Throws Error if the op must fail.
+void refine_sizes(Op& op);
+// Whether no op between the two, which are in this order in one span, may fail or has effects.
+bool are_adjacent(const Op& first, const Op& second);
+// Whether `op` can be done at a later op instead, without a failure or an effect changing places
+// with it. Both of these hold while a Rewriter has the list.
+bool can_sink(const Op& op, const Op& to);
+// Whether it is a pure call of conv, conv_transpose, or a fused form of conv.
+bool is_convolution(const Op* op);
+bool gives_channels_last(const Op& convolution);
 // The user's kernels whose work the op does.
 std::vector<SiteId> parts_of(const Op& op);
 // Of a transpose: for each axis of the result, that of the operand.
@@ -39,9 +49,7 @@ class Rewriter {
   // The pure op that defines the value, if that is in the current op's span. Its operands may then
   // be read here.
   Op* maker_of(const Value* value) const;
-  // Whether an earlier op of this span can be done at the current op instead, without a failure or
-  // an effect changing places with it.
-  bool can_sink(const Op& op) const;
+  bool can_sink(const Op& op) const { return passes::can_sink(op, *at_); }
   // The maker of an operand, if it can sink, has one result, and nothing else needs that.
   Op* absorbable(const Value* value) const;
 

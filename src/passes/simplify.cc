@@ -55,6 +55,16 @@ void simplify_gather(Rewriter& rewriter, const Op& op) {
   rewriter.replace(rewriter.call("size", {shape->in[0]}, {{"axis", axis}}));
 }
 
+// Reading the sizes needs no transposition.
+void simplify_shape(Rewriter& rewriter, const Op& op) {
+  const Op* inner = rewriter.maker_of(op.in[0]);
+  if (!calls(inner, "transpose") || op.checked.integer("start") != 0 || op.checked.has("end"))
+    return;
+  const std::vector<int64_t> axes = permutation_of(*inner);
+  Value* sizes = rewriter.emit("shape", {inner->in[0]});
+  rewriter.replace(rewriter.call("gather", {sizes, rewriter.constant({{std::ssize(axes)}, axes})}));
+}
+
 // Zero means +0.
 bool is_scalar_of(const Value& value, double number) {
   if (!value.constant.has_value() || !value.type.is_scalar()) return false;
@@ -73,11 +83,6 @@ Value* unchanged_operand(const Op& op) {
   const bool adds_integers = kernel == "add" && is_integer(op.in[0]->type.dtype());
   if (adds_integers && is_scalar_of(*op.in[0], 0)) return op.in[1];
   if ((adds_integers || kernel == "sub") && is_scalar_of(*op.in[1], 0)) return op.in[0];
-  if (kernel == "sum_like" || kernel == "expand_like" || kernel == "reshape_like") {
-    const bool same =
-        op.in[0]->type.shape() == op.in[1]->type.shape() && has_known_sizes(*op.in[0]);
-    if (same || op.in[0] == op.in[1]) return op.in[0];
-  }
   return nullptr;
 }
 
@@ -93,6 +98,7 @@ void simplify(ir::Block& block, const Registry& kernels) {
     if (!is_pure(op)) return;
     if (op.text == "cast") return simplify_cast(rewriter, op);
     if (op.text == "transpose") return simplify_transpose(rewriter, op);
+    if (op.text == "shape") return simplify_shape(rewriter, op);
     if (op.text == "gather") return simplify_gather(rewriter, op);
     if (Value* same = unchanged_operand(op)) rewriter.replace_by(same);
   });

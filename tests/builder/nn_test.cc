@@ -116,37 +116,6 @@ TEST_F(NnTest, InitialWeightsHavePyTorchsDistributionsAndFollowTheSeed) {
   EXPECT_NE(results["linear.mean"].tensor(), run({}, 1)["linear.mean"].tensor());
 }
 
-TEST_F(NnTest, FusingLayersChangesNeitherValuesNorGradients) {
-  const nn::Sequential model{nn::Conv2d(b, 3, 16, 3, {.padding = 1}),
-                             nn::Relu(),
-                             nn::MaxPool2d(2),
-                             nn::Conv2d(b, 16, 4, 3, {.padding = 2}),
-                             nn::MaxPool2d(2),
-                             nn::Relu(),
-                             nn::BatchNorm(b, 4),
-                             nn::AvgPool2d(2, {.stride = 1, .padding = 1}),
-                             nn::MaxPool2d(2, {.ceil_mode = true}),
-                             nn::Conv2d(b, 4, 5, 1, {.bias = false}),
-                             nn::Relu(),
-                             nn::Flatten(),
-                             nn::Linear(b, 45, 6),
-                             nn::Relu(),
-                             nn::Linear(b, 6, 2)};
-  const Var x = any({3, 3, 12, 13}), target = any({3, 2});
-  std::vector<Var> steps{x};
-  for (const nn::Layer& layer : model.layers) steps.push_back(layer.module()(steps.back()));
-  const Var fused = model(x);
-  std::vector<Var> inputs = model.parameters();
-  inputs.push_back(x);
-  pair_up({fused}, {steps.back()});
-  pair_up(gradients(mean_squared_error(fused, target), inputs),
-          gradients(mean_squared_error(steps.back(), target), inputs));
-  const std::string text = b.build().serialize();
-  EXPECT_NE(text.find("conv_max_pool"), std::string::npos);
-  EXPECT_NE(text.find("NHWC"), std::string::npos);
-  expect_pairs_near();
-}
-
 TEST_F(NnTest, BatchNormKeepsRunningStatisticsInTrainingAndUsesThemAfter) {
   const nn::BatchNorm norm(b, 1, {.epsilon = 0, .momentum = 0.5});
   const optim::Sgd frozen(norm, {.rate = 0});

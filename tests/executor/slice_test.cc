@@ -19,7 +19,10 @@ int64_t steps_before_a_turn(const std::string& set_up, const std::string& step,
       program(result("steps") + set_up + set("steps", "0") + create("c", 1) + go("signal", {"c"}) +
                   forever(step + let("steps", "add", {"steps", "1"}) + leave_if_signalled),
               block("signal", param("c", kInts) + send("c", {"1"})));
-  return Executor({.workers = 1}).run(hog.with_kernels(kernels))["steps"].item<int64_t>();
+  // The steps' results are not used.
+  return Executor({.workers = 1, .optimize = false})
+      .run(hog.with_kernels(kernels))["steps"]
+      .item<int64_t>();
 }
 
 TEST(SliceTest, TheWorkOfListKernelsCounts) {

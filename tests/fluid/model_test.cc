@@ -1,6 +1,7 @@
 // Whole models: folding, feeds and fetches, refusals, files, and use from a builder.
 #include <gmock/gmock.h>
 
+#include "compiler/plan.h"
 #include "fluid/import.h"
 #include "sluice/executor.h"
 #include "sluice/fluid.h"
@@ -24,13 +25,12 @@ std::string refusal_of(const Writer& model) {
   return outcome_of<InvalidInput>([&] { imported(model); });
 }
 
+// Of its plan.
 std::vector<std::string> kernels_of(const Program& program) {
-  const std::string text = program.serialize(), mark = " type: \"";
   std::vector<std::string> names;
-  for (size_t at = text.find(mark); at != std::string::npos; at = text.find(mark, at)) {
-    at += mark.size();
-    names.push_back(text.substr(at, text.find('"', at) - at));
-  }
+  const Compiled compiled = compile(program, /*optimize=*/true);
+  for (const KernelCall& call : compiled.plan->kernel_calls)
+    names.push_back(call.bound.kernel().name);
   return names;
 }
 
@@ -105,9 +105,8 @@ TEST_F(FluidModelTest, WhatFollowsAConvolutionIsFoldedIntoItUnlessItsValuesAreSh
       SCOPED_TRACE(std::string(conv) + " " + activation + " " + layout);
       const Writer model = network(conv, activation, layout);
       const Program folded = imported(model);
-      EXPECT_THAT(kernels_of(folded),
-                  testing::Each(testing::AnyOf("conv", "conv_transpose", "transpose")));
-      for (const char* shared : {"w", "c", "a"}) {
+      EXPECT_THAT(kernels_of(folded), testing::Each(testing::AnyOf("conv", "conv_transpose")));
+      for (const char* shared : {"c", "a"}) {
         const Program apart = imported(Writer(model).fetch(shared, 1));
         EXPECT_THAT(kernels_of(apart), testing::Contains("batch_normalization")) << shared;
         EXPECT_TRUE(is_near(first_result(folded, x), first_result(apart, x))) << shared;

@@ -34,7 +34,7 @@ struct OpCase {
 
 enum class Source { kFeeds, kParameters, kConvolutions };
 
-// An identity convolution leaves a tensor of four axes with its channels last.
+// After an identity convolution, the plan may hold a tensor of four axes with its channels last.
 Tensor run_op(const OpCase& test, Source source) {
   fluid_file::Writer model;
   fluid_file::Slots slots;

@@ -94,17 +94,11 @@ inline Ending ending_of(const Program& program, const Feeds& feeds, bool optimiz
   return ending;
 }
 
-// Whether it ends alike with the passes and without. The results must be tensors.
-inline testing::AssertionResult runs_alike(const Program& program, const Feeds& feeds,
-                                           double tolerance = 1e-4) {
-  const Ending plain = ending_of(program, feeds, false), fast = ending_of(program, feeds, true);
-  if (plain.failure != fast.failure || plain.printed != fast.printed) {
-    return testing::AssertionFailure() << "optimized:\n"
-                                       << fast.printed << fast.failure << "\nas written:\n"
-                                       << plain.printed << plain.failure;
-  }
-  for (const auto& [name, value] : plain.results) {
-    const Tensor &got = fast.results[name].tensor(), &wanted = value.tensor();
+// Integers must be equal.
+inline testing::AssertionResult are_near(const Results& actual, const Results& expected,
+                                         double tolerance) {
+  for (const auto& [name, value] : expected) {
+    const Tensor &got = actual[name].tensor(), &wanted = value.tensor();
     if (got == wanted) continue;
     if (got.dtype() != wanted.dtype() || !is_float(wanted.dtype())) {
       return testing::AssertionFailure()
@@ -115,6 +109,18 @@ inline testing::AssertionResult runs_alike(const Program& program, const Feeds& 
     }
   }
   return testing::AssertionSuccess();
+}
+
+// Whether it ends alike with the passes and without. The results must be tensors.
+inline testing::AssertionResult runs_alike(const Program& program, const Feeds& feeds,
+                                           double tolerance = 1e-4) {
+  const Ending plain = ending_of(program, feeds, false), fast = ending_of(program, feeds, true);
+  if (plain.failure != fast.failure || plain.printed != fast.printed) {
+    return testing::AssertionFailure() << "optimized:\n"
+                                       << fast.printed << fast.failure << "\nas written:\n"
+                                       << plain.printed << plain.failure;
+  }
+  return are_near(fast.results, plain.results, tolerance);
 }
 
 inline testing::AssertionResult runs_alike(const Program& program) {

@@ -17,8 +17,8 @@ class Resumed {
   explicit Resumed(Program program) : program_(std::move(program)) {}
 
   // Resumes, and asks for a snapshot after `steps`. Returns false if the run ended instead.
-  bool stop_after(int64_t steps, uint64_t schedule) {
-    Engine engine({.workers = 1}, true);
+  bool stop_after(int64_t steps, uint64_t schedule, bool optimize = true) {
+    Engine engine({.workers = 1, .optimize = optimize}, true);
     RunState run(engine, engine.plans.get(program_), {}, options());
     runtime::Simulation simulation(engine.scheduler, schedule);
     run.launch();
@@ -37,6 +37,7 @@ class Resumed {
   void finish(Executor& executor) { add_results(executor.run(program_, {}, options())); }
 
   std::string output;
+  Results results;
   const Scratch folder;
 
  private:
@@ -45,7 +46,8 @@ class Resumed {
             .on_print = [this](std::string_view line) { output += std::string(line) + "\n"; },
             .checkpoint = {.folder = folder.folder(), .resume = true}};
   }
-  void add_results(const Results& results) {
+  void add_results(const Results& given) {
+    results = given;
     for (const auto& [name, value] : results) output += name + " = " + to_string(value) + "\n";
   }
 

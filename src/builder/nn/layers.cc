@@ -67,12 +67,9 @@ Var embedding_weight(Builder& b, const Operand& rows, const Operand& width) {
 
 Attribute pair_of(Size2d size) { return Shape{size.height, size.width}; }
 
-Attributes window_of(Size2d stride, Size2d padding, bool channels_last) {
-  Attributes attributes{
-      {"strides", pair_of(stride)},
-      {"pads", Shape{padding.height, padding.width, padding.height, padding.width}}};
-  if (channels_last) attributes["layout"] = "NHWC";
-  return attributes;
+Attributes window_of(Size2d stride, Size2d padding) {
+  return {{"strides", pair_of(stride)},
+          {"pads", Shape{padding.height, padding.width, padding.height, padding.width}}};
 }
 
 std::vector<Operand> with_bias(const Var& x, const Var& weight, const Var& bias) {
@@ -81,122 +78,16 @@ std::vector<Operand> with_bias(const Var& x, const Var& weight, const Var& bias)
   return args;
 }
 
-Var emit_linear(const Linear& layer, const Var& x, bool relu) {
-  return sluice::apply("linear", with_bias(x, layer.weight, layer.bias),
-                       relu ? Attributes{{"activation", "relu"}} : Attributes{});
-}
-
-struct ConvFusion {
-  bool relu = false;
-  bool pool = false;
-  bool from_channels_last = false;
-  bool to_channels_last = false;
-};
-
-Var emit_conv(const Conv2d& layer, const Var& x, const ConvFusion& fusion) {
-  const ConvOptions& options = layer.options;
-  Attributes attributes = window_of(options.stride, options.padding, fusion.from_channels_last);
-  attributes["dilations"] = pair_of(options.dilation);
-  attributes["group"] = options.groups;
-  if (fusion.relu) attributes["activation"] = "relu";
-  if (fusion.to_channels_last != fusion.from_channels_last) {
-    attributes["out_layout"] = fusion.to_channels_last ? "NHWC" : "NCHW";
-  }
-  return apply_all(fusion.pool ? "conv_max_pool" : "conv", with_bias(x, layer.weight, layer.bias),
-                   attributes)[0];
-}
-
 template <class Pool>
-Var emit_pool(const Pool& layer, const Var& x, bool channels_last) {
+Var emit_pool(const Pool& layer, const Var& x) {
   const PoolOptions& options = layer.options;
-  Attributes attributes =
-      window_of(options.stride.value_or(layer.kernel), options.padding, channels_last);
+  Attributes attributes = window_of(options.stride.value_or(layer.kernel), options.padding);
   attributes["kernel_shape"] = pair_of(layer.kernel);
   attributes["ceil_mode"] = options.ceil_mode;
   if (std::same_as<Pool, MaxPool2d>) return apply("max_pool", {x}, attributes);
   attributes["count_include_pad"] = options.count_include_pad;
   return apply("average_pool", {x}, attributes);
 }
-
-Var emit_batch_norm(const BatchNorm& layer, const Var& x, bool channels_last) {
-  Attributes attributes{{"epsilon", layer.options.epsilon}};
-  if (channels_last) attributes["layout"] = "NHWC";
-  if (layer.training()) {
-    attributes.insert(
-        {{"training_mode", 1}, {"unbiased", 1}, {"momentum", 1 - layer.options.momentum}});
-  }
-  const std::vector<Var> out =
-      apply_all("batch_normalization",
-                {x, layer.weight, layer.bias, stop_gradient(layer.running_mean),
-                 stop_gradient(layer.running_var)},
-                attributes);
-  if (layer.training()) {
-    layer.running_mean.assign(out[1]);
-    layer.running_var.assign(out[2]);
-    layer.num_batches_tracked.assign(layer.num_batches_tracked + 1);
-  }
-  return out[0];
-}
-
-// Walks the layers of a Sequential, and emits as few ops for them as it can.
-class FusingWalk {
- public:
-  explicit FusingWalk(const std::vector<Layer>& layers) : layers_(layers) {}
-
-  Var emit_rest(const Var& x) { return next_ == layers_.size() ? x : emit_rest(emit_next(x)); }
-
- private:
-  // Only the exact type: a user's subclass may have a forward() of its own.
-  template <class M>
-  const M* peek(size_t index) const {
-    if (index == layers_.size()) return nullptr;
-    const Module& module = layers_[index].module();
-    return typeid(module) == typeid(M) ? static_cast<const M*>(&module) : nullptr;
-  }
-  template <class M>
-  const M* take() {
-    const M* layer = peek<M>(next_);
-    if (layer != nullptr) ++next_;
-    return layer;
-  }
-
-  bool take_halving_pool() {
-    const auto is = [](Size2d size, int64_t both) {
-      return size.height == both && size.width == both;
-    };
-    const auto* pool = peek<MaxPool2d>(next_);
-    return pool != nullptr && is(pool->kernel, 2) && is(pool->options.stride.value_or(2), 2) &&
-           is(pool->options.padding, 0) && !pool->options.ceil_mode && take<MaxPool2d>();
-  }
-
-  // Whether only layers that work in either layout come before another convolution.
-  bool reaches_conv(size_t i) const {
-    while (peek<Relu>(i) || peek<Dropout>(i) || peek<BatchNorm>(i) || peek<MaxPool2d>(i) ||
-           peek<AvgPool2d>(i)) {
-      ++i;
-    }
-    return peek<Conv2d>(i) != nullptr;
-  }
-
-  Var emit_next(const Var& x) {
-    if (const auto* linear = take<Linear>()) return emit_linear(*linear, x, take<Relu>());
-    if (const auto* conv = take<Conv2d>()) {
-      ConvFusion fusion{.relu = take<Relu>() != nullptr, .pool = take_halving_pool()};
-      if (!fusion.relu) fusion.relu = take<Relu>();
-      fusion.from_channels_last = channels_last_;
-      fusion.to_channels_last = channels_last_ = reaches_conv(next_);
-      return emit_conv(*conv, x, fusion);
-    }
-    if (const auto* pool = take<MaxPool2d>()) return emit_pool(*pool, x, channels_last_);
-    if (const auto* pool = take<AvgPool2d>()) return emit_pool(*pool, x, channels_last_);
-    if (const auto* norm = take<BatchNorm>()) return emit_batch_norm(*norm, x, channels_last_);
-    return layers_[next_++].module().forward(x);
-  }
-
-  const std::vector<Layer>& layers_;
-  size_t next_ = 0;
-  bool channels_last_ = false;
-};
 
 class FunctionModule final : public Module {
  public:
@@ -263,18 +154,45 @@ LayerNorm::LayerNorm(Builder& builder, const Shape& shape, LayerNormOptions opti
 Embedding::Embedding(Builder& builder, const Operand& rows, const Operand& width)
     : weight(parameter("weight", embedding_weight(builder, rows, width), rows.origin())) {}
 
-Var Linear::forward_ops(const Var& x) const { return emit_linear(*this, x, false); }
-Var Conv2d::forward_ops(const Var& x) const { return emit_conv(*this, x, {}); }
-Var MaxPool2d::forward_ops(const Var& x) const { return emit_pool(*this, x, false); }
-Var AvgPool2d::forward_ops(const Var& x) const { return emit_pool(*this, x, false); }
-Var BatchNorm::forward_ops(const Var& x) const { return emit_batch_norm(*this, x, false); }
+Var Linear::forward_ops(const Var& x) const {
+  return sluice::apply("linear", with_bias(x, weight, bias));
+}
+Var Conv2d::forward_ops(const Var& x) const {
+  Attributes attributes = window_of(options.stride, options.padding);
+  attributes["dilations"] = pair_of(options.dilation);
+  attributes["group"] = options.groups;
+  return sluice::apply("conv", with_bias(x, weight, bias), attributes);
+}
+
+Var MaxPool2d::forward_ops(const Var& x) const { return emit_pool(*this, x); }
+Var AvgPool2d::forward_ops(const Var& x) const { return emit_pool(*this, x); }
+Var BatchNorm::forward_ops(const Var& x) const {
+  Attributes attributes{{"epsilon", options.epsilon}};
+  if (training()) {
+    attributes.insert({{"training_mode", 1}, {"unbiased", 1}, {"momentum", 1 - options.momentum}});
+  }
+  const std::vector<Var> out = apply_all(
+      "batch_normalization",
+      {x, weight, bias, stop_gradient(running_mean), stop_gradient(running_var)}, attributes);
+  if (training()) {
+    running_mean.assign(out[1]);
+    running_var.assign(out[2]);
+    num_batches_tracked.assign(num_batches_tracked + 1);
+  }
+  return out[0];
+}
+
 Var Embedding::forward_ops(const Var& x) const {
   return apply("gather", {weight, x}, {{"from_end", false}});
 }
 Var Dropout::forward_ops(const Var& x) const { return training() ? dropout(x, ratio) : x; }
 Var Relu::forward_ops(const Var& x) { return relu(x); }
 Var Flatten::forward_ops(const Var& x) { return flatten(x); }
-Var Sequential::forward_ops(const Var& x) const { return FusingWalk(layers).emit_rest(x); }
+Var Sequential::forward_ops(const Var& x) const {
+  std::vector<Var> results{x};
+  for (const Layer& layer : layers) results.push_back(layer.module().forward(results.back()));
+  return results.back();
+}
 
 Var LayerNorm::forward_ops(const Var& x) const {
   return apply("layer_normalization", {x, weight, bias},
