@@ -74,7 +74,7 @@ Program copying_pipeline() {
                      repeat("5", send("c", {"x"}, "is_copy: true") + recv("done", {})),
                  block("sink", head + drain("c", {"y"},
                                             let("y", "neg", {"y"}) + repeat("100000", "") +
-                                                let("n", "size", {"y"}) + send("done", {"1"}))));
+                                                let("n", "size", {"y"}) + send("done", {"n"}))));
 }
 
 class ObserveTest : public OnWorkers {};
