@@ -4,6 +4,7 @@
 #include <string_view>
 #include <vector>
 
+#include "sluice/kernel.h"
 #include "sluice/program.h"
 
 #pragma GCC visibility push(default)
@@ -28,6 +29,7 @@ struct KernelSummary {
   std::string doc;
   bool has_gradient = false;
   bool blocking = false;
+  Effects effects = Effects::kAny;
 };
 
 /// The built-in kernels and the user's, sorted by name.

@@ -23,10 +23,12 @@ the attributes with their defaults. `?` marks what may be left out, and `...` an
 | `resource<KIND>` | A resource, which stays in its variable |
 | `value` | Anything |
 
-A kernel that blocks runs on an ordinary thread, so it holds up no worker.
+A kernel that blocks runs on an ordinary thread, so it holds up no worker. One with effects is run
+exactly as written. The results of any other follow from its arguments and attributes and, where its
+effects are "reads the run", from the seed and the rank.
 
-| Kernel | What it does | Gradient | Blocks |
-|---|---|---|---|
+| Kernel | What it does | Gradient | Blocks | Effects |
+|---|---|---|---|---|
 )";
 
 std::string escaped_in_cell(const std::string& text, std::string_view special) {
@@ -38,10 +40,14 @@ std::string escaped_in_cell(const std::string& text, std::string_view special) {
   return cell;
 }
 
+const char* effects_cell(Effects effects) {
+  return effects == Effects::kAny ? "yes" : effects == Effects::kReadsRun ? "reads the run" : "";
+}
+
 std::string markdown_row(const KernelSummary& kernel) {
   return "| `" + escaped_in_cell(kernel.signature, "|") + "` | " +
          escaped_in_cell(kernel.doc, "|<*\\") + " | " + (kernel.has_gradient ? "yes" : "") + " | " +
-         (kernel.blocking ? "yes" : "") + " |\n";
+         (kernel.blocking ? "yes" : "") + " | " + effects_cell(kernel.effects) + " |\n";
 }
 
 std::string plain_entry(const KernelSummary& kernel) {

@@ -79,7 +79,7 @@ std::vector<KernelSummary> list_kernels(const Kernels& kernels) {
   std::vector<KernelSummary> summaries;
   for (const auto& [name, kernel] : KernelsBody::registry_of(kernels)->kernels()) {
     summaries.push_back({name, signature_text(*kernel), kernel->doc,
-                         static_cast<bool>(kernel->gradient), kernel->blocking});
+                         static_cast<bool>(kernel->gradient), kernel->blocking, kernel->effects});
   }
   return summaries;
 }

@@ -1,6 +1,7 @@
 // Users' kernels that are given as a whole Kernel.
 #include "kernels/user/guard.h"
 #include "sluice/autodiff.h"
+#include "sluice/inspect.h"
 #include "sluice/ops.h"
 #include "support/kernel_call.h"
 #include "support/streams.h"
@@ -285,6 +286,20 @@ TEST(DescriptorTest, EveryBuiltInKernelPassesTheChecksThatUsersKernelsDo) {
   for (const auto& [name, kernel] : Registry::builtin()->kernels()) {
     EXPECT_NO_THROW(check_descriptor(*kernel, *Registry::builtin())) << name;
   }
+}
+
+TEST(DescriptorTest, BothFormsAreListedWithTheirEffects) {
+  Kernels kernels;
+  kernels.add(scale_kernel()).add("g", [] {}).add("h", [] {}, {.effects = Effects::kNone});
+  const std::vector<KernelSummary> all = list_kernels(kernels);
+  const auto listed = [&](const char* name) {
+    return *std::ranges::find(all, name, &KernelSummary::name);
+  };
+  EXPECT_EQ(listed("f").signature, "f(x: float; factor: float = 2)");
+  EXPECT_EQ(listed("f").doc, "x times `factor`.");
+  EXPECT_EQ(listed("f").effects, Effects::kNone);
+  EXPECT_EQ(listed("g").effects, Effects::kAny);
+  EXPECT_EQ(listed("h").effects, Effects::kNone);
 }
 
 }  // namespace
