@@ -33,10 +33,7 @@ void assemble(const Flow& flow, Plan& plan) {
       plan.code_steps.push_back(i);
     };
     step_starts.push_back(plan.code.size());
-    for (const auto& [first, bits] : step.drops_before) {
-      append({Opcode::kDropMany, false, 0, first, static_cast<uint32_t>(bits),
-              static_cast<int32_t>(bits >> 32)});
-    }
+    for (const Instruction& drop : step.drops_before) append(drop);
     if (step.instruction.opcode != Opcode::kMark && !jumps_to_next(flow, i)) {
       if (!step.targets.empty()) jumps.push_back(plan.code.size());
       append(step.instruction);

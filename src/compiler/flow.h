@@ -21,8 +21,7 @@ struct Step {
   // its edges can be done before the successor.
   std::vector<Label> targets;
   bool falls_through = true;
-  // A first slot, and a bit for it and each after it. Many objects may die on each of many edges.
-  std::vector<std::pair<Slot, uint64_t>> drops_before;
+  std::vector<Instruction> drops_before;  // For the objects that die on the edge that leads here.
   std::vector<Slot> drops_after;
 };
 

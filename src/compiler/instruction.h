@@ -12,6 +12,7 @@ enum class Opcode : uint8_t {
   kTake,        // A = the object in fields[b]
   kDrop,        // release A, if it holds an object
   kDropMany,    // likewise each slot a + i for which bit i of c:b is set
+  kDropAll,     // perform the b instructions from drops[a] on, each a kDropMany or a kDropAll
   kConstant,    // A = constants[b]
   kZero,        // A = the zero of types[b]
   kCheckSizes,  // fail unless A has the sizes that checks[b] asks for

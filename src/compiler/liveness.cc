@@ -1,25 +1,20 @@
 // A variable is live where some path reads it before writing it. One that is live at the start of
 // the block may be read unassigned, and one that is live after a move is used after it.
 #include <algorithm>
-#include <bit>
 #include <queue>
-#include <ranges>
 #include <set>
 #include <span>
 
 #include "base/fail.h"
 #include "base/text.h"
 #include "compiler/flow.h"
+#include "compiler/slot_sets.h"
 
 namespace sluice {
 namespace {
 
-// Variables are solved 64 at a time, visiting only the stretches where one of them is live, so the
-// time does not grow with the product of the variables and the ops.
-using SlotMask = uint64_t;
-constexpr Slot kGroupSlots = 64;
+using Changes = std::vector<SlotSets::Change>;
 
-SlotMask bit_of(Slot slot) { return SlotMask{1} << (slot % kGroupSlots); }
 bool is_read(const Use& use) {
   return use.kind == Use::Kind::kRead || use.kind == Use::Kind::kPass;
 }
@@ -31,41 +26,43 @@ struct Stretch {
   std::vector<uint32_t> successors;
   std::vector<uint32_t> predecessors;
   bool reachable = false;
-
-  // Of the current group.
-  struct Masks {
-    bool touched = false;
-    SlotMask written = 0;
-    SlotMask live_in = 0;
-    SlotMask live_out = 0;
-    SlotMask read_last = 0;  // By the last step, so still held on every edge.
-    SlotMask moved_in = 0;   // Moved away on the edge that leads here.
-  } masks;
+  SlotSets::Set live_in = SlotSets::kEmpty;
+  SlotSets::Set live_out = SlotSets::kEmpty;
+  Changes read_last;  // By the last step, so still held on every edge.
+  Changes moved_in;   // Moved away on the edge that leads here.
 };
+
+// What turns the variables that are live after the uses into those live before them.
+Changes changes_over(std::span<const Use> uses) {
+  Changes changes;
+  changes.reserve(uses.size());
+  for (const Use& use : uses) changes.push_back({use.slot, is_read(use)});
+  std::ranges::stable_sort(changes, {}, &SlotSets::Change::slot);
+  changes.erase(std::ranges::unique(changes, {}, &SlotSets::Change::slot).begin(), changes.end());
+  return changes;
+}
 
 class Liveness {
  public:
   Liveness(Flow& flow, const Variables& variables, Plan& plan, Diagnostics& diagnostics)
-      : flow_(flow), variables_(variables), plan_(plan), diagnostics_(diagnostics) {}
+      : flow_(flow),
+        variables_(variables),
+        plan_(plan),
+        diagnostics_(diagnostics),
+        sets_(variables.all().size()) {}
 
   void run(std::span<HeldObjects* const> asked) {
     find_stretches();
     find_reachable();
-    for (HeldObjects* place : asked) place->reachable = stretch_at(place->step).reachable;
     std::erase_if(flow_.uses, [&](const Use& use) { return !stretch_at(use.step).reachable; });
+    solve();
+    for (HeldObjects* place : asked) find_held(*place);
+
+    // From here on the uses are by variable, and then by step.
     std::ranges::stable_sort(flow_.uses, {}, &Use::slot);
-    for (auto first = flow_.uses.begin(); first != flow_.uses.end();) {
-      const Slot base = first->slot / kGroupSlots * kGroupSlots;
-      const auto last = std::ranges::lower_bound(flow_.uses, base + kGroupSlots, {}, &Use::slot);
-      group_ = {first, last};
-      solve();
-      report_unassigned(base);
-      for (size_t i = 0; i < group_.size(); ++i) settle_use(i);
-      drop_on_edges(base);
-      for (HeldObjects* place : asked) add_held(base, *place);
-      for (const uint32_t index : std::exchange(touched_, {})) stretches_[index].masks = {};
-      first = last;
-    }
+    report_unassigned();
+    for (size_t i = 0; i < flow_.uses.size(); ++i) settle_use(i);
+    drop_on_edges();
   }
 
  private:
@@ -105,61 +102,79 @@ class Liveness {
     }
   }
 
-  Stretch::Masks& touch(uint32_t index) {
-    Stretch::Masks& masks = stretches_[index].masks;
-    if (!std::exchange(masks.touched, true)) touched_.push_back(index);
-    return masks;
+  std::span<const Use> uses_in(uint32_t first_step, uint32_t last_step) const {
+    return {std::ranges::lower_bound(flow_.uses, first_step, {}, &Use::step),
+            std::ranges::upper_bound(flow_.uses, last_step, {}, &Use::step)};
   }
 
   void solve() {
-    for (const Use& use : group_) {
-      Stretch::Masks& masks = touch(stretch_of_[use.step]);
-      if (!is_read(use)) {
-        masks.written |= bit_of(use.slot);
-        continue;
-      }
-      masks.live_in |= bit_of(use.slot) & ~masks.written;
-      if (use.step == stretch_at(use.step).last) masks.read_last |= bit_of(use.slot);
+    std::vector<Changes> changes;
+    // Latest first, so that a stretch is passed once, and once more for each loop around it.
+    std::priority_queue<uint32_t> pending;
+    std::vector<bool> is_pending(stretches_.size(), true);
+    changes.reserve(stretches_.size());
+    for (const Stretch& stretch : stretches_) {
+      pending.push(changes.size());
+      changes.push_back(changes_over(uses_in(stretch.first, stretch.last)));
     }
-    // Latest first, so that outside loops each stretch is passed once.
-    std::priority_queue<uint32_t> pending(touched_.begin(), touched_.end());
     while (!pending.empty()) {
-      const Stretch& stretch = stretches_[pending.top()];
+      const uint32_t index = pending.top();
       pending.pop();
-      if (stretch.masks.live_in == 0) continue;
-      for (const uint32_t index : stretch.predecessors) {
-        Stretch::Masks& before = touch(index);
-        before.live_out |= stretch.masks.live_in;
-        const SlotMask live_in = before.live_in | (before.live_out & ~before.written);
-        if (std::exchange(before.live_in, live_in) != live_in) pending.push(index);
+      is_pending[index] = false;
+      Stretch& stretch = stretches_[index];
+      if (!stretch.reachable) continue;
+      stretch.live_out = SlotSets::kEmpty;
+      for (const uint32_t next : stretch.successors) {
+        stretch.live_out = sets_.either(stretch.live_out, stretches_[next].live_in);
       }
+      const SlotSets::Set live_in = sets_.changed(stretch.live_out, changes[index]);
+      if (std::exchange(stretch.live_in, live_in) == live_in) continue;
+      for (const uint32_t before : stretch.predecessors) {
+        if (!is_pending[before]) pending.push(before);
+        is_pending[before] = true;
+      }
+    }
+  }
+
+  void find_held(HeldObjects& place) {
+    const Stretch& stretch = stretch_at(place.step);
+    place.reachable = stretch.reachable;
+    // Inside a call, its arguments have been read and its results are yet to be written.
+    const bool in_call = place.position->opcode == Opcode::kCall;
+    std::vector<Use> ahead;
+    for (const Use& use : uses_in(place.step, stretch.last)) {
+      if (!in_call || use.step != place.step || !is_read(use)) ahead.push_back(use);
+    }
+    for (const Slot slot : sets_.members(sets_.changed(stretch.live_out, changes_over(ahead)))) {
+      if (variables_.is_object(slot)) place.slots.push_back(slot);
     }
   }
 
   // The variable's next use in the same stretch, if it has one.
   const Use* next_use(size_t index) const {
-    if (index + 1 == group_.size()) return nullptr;
-    const Use& use = group_[index];
-    const Use& next = group_[index + 1];
+    if (index + 1 == flow_.uses.size()) return nullptr;
+    const Use& use = flow_.uses[index];
+    const Use& next = flow_.uses[index + 1];
     const bool near = next.slot == use.slot && stretch_of_[next.step] == stretch_of_[use.step];
     return near ? &next : nullptr;
   }
 
   void settle_use(size_t index) {
-    const Use& use = group_[index];
+    const Use& use = flow_.uses[index];
     const Use* next = next_use(index);
-    const Stretch& stretch = stretch_at(use.step);
-    const bool live = next ? is_read(*next) : (stretch.masks.live_out & bit_of(use.slot)) != 0;
+    Stretch& stretch = stretch_at(use.step);
+    const bool live = next ? is_read(*next) : sets_.contains(stretch.live_out, use.slot);
     if (use.kind == Use::Kind::kMoved) {
       if (live) report_moved(use);
       return;
     }
     if (!variables_.is_object(use.slot)) return;
+    if (is_read(use) && use.step == stretch.last) stretch.read_last.push_back({use.slot, true});
     if (use.edge != kNoLabel) {
-      Stretch::Masks& target = touch(stretch_of_[flow_.label_steps[use.edge]]);
-      if ((target.live_in & bit_of(use.slot)) != 0 || (next && next->edge == use.edge)) return;
+      Stretch& target = stretch_at(flow_.label_steps[use.edge]);
+      if (sets_.contains(target.live_in, use.slot) || (next && next->edge == use.edge)) return;
       plan_.fields[use.field].mode = Field::Mode::kMove;
-      target.moved_in |= bit_of(use.slot);
+      target.moved_in.push_back({use.slot, false});
     } else if (!live && use.kind == Use::Kind::kPass) {
       plan_.fields[use.field].mode = Field::Mode::kMove;
     } else if (Step& step = flow_.steps[use.step]; !live && step.targets.empty()) {
@@ -167,47 +182,34 @@ class Liveness {
     }
   }
 
-  void drop_on_edges(Slot base) {
-    SlotMask objects = 0;
-    for (const Use& use : group_) objects |= variables_.is_object(use.slot) ? bit_of(use.slot) : 0;
-    for (const uint32_t index : touched_) {
-      const Stretch& stretch = stretches_[index];
-      if (flow_.steps[stretch.last].targets.empty()) continue;
-      const SlotMask held = stretch.masks.live_out | stretch.masks.read_last;
+  void drop_on_edges() {
+    Changes plain;
+    for (Slot slot = 0; slot < variables_.all().size(); ++slot) {
+      if (!variables_.is_object(slot)) plain.push_back({slot, true});
+    }
+    const SlotSets::Set scalars = sets_.changed(SlotSets::kEmpty, plain);
+    for (const Stretch& stretch : stretches_) {
+      if (!stretch.reachable || flow_.steps[stretch.last].targets.empty()) continue;
+      const SlotSets::Set held = sets_.changed(stretch.live_out, stretch.read_last);
       for (const uint32_t successor : stretch.successors) {
         const Stretch& next = stretches_[successor];
-        const SlotMask dead = objects & held & ~next.masks.live_in & ~next.masks.moved_in;
-        if (dead != 0) flow_.steps[next.first].drops_before.emplace_back(base, dead);
+        const SlotSets::Set unread = sets_.without(sets_.without(held, next.live_in), scalars);
+        const SlotSets::Set dead = sets_.changed(unread, next.moved_in);
+        if (dead == SlotSets::kEmpty) continue;
+        flow_.steps[next.first].drops_before.push_back(sets_.dropping(dead, plan_.drops));
       }
-    }
-  }
-
-  void add_held(Slot base, HeldObjects& place) {
-    const Stretch& stretch = stretch_at(place.step);
-    if (!stretch.masks.touched) return;
-    // Inside a call, its arguments have been read and its results are yet to be written.
-    const bool in_call = place.position->opcode == Opcode::kCall;
-    SlotMask live = stretch.masks.live_out;
-    for (const Use& use : std::views::reverse(group_)) {
-      if (use.step < place.step || use.step > stretch.last) continue;
-      if (in_call && use.step == place.step && is_read(use)) continue;
-      live = is_read(use) ? live | bit_of(use.slot) : live & ~bit_of(use.slot);
-    }
-    for (; live != 0; live &= live - 1) {
-      const Slot slot = base + std::countr_zero(live);
-      if (variables_.is_object(slot)) place.slots.push_back(slot);
     }
   }
 
   // The reads that can be reached from `start`, a use of the variable or else the block's
   // beginning, without passing a write or a move.
   std::vector<const Use*> reads_from(Slot slot, const Use* start) const {
-    const auto uses = std::ranges::equal_range(group_, slot, {}, &Use::slot);
+    const auto uses = std::ranges::equal_range(std::as_const(flow_.uses), slot, {}, &Use::slot);
     const auto first_in = [&](uint32_t stretch) {
       return std::ranges::lower_bound(uses, stretches_[stretch].first, {}, &Use::step);
     };
     std::vector<const Use*> reads;
-    std::set<uint32_t> visited;
+    std::vector<bool> visited(stretches_.size());
     std::vector pending{start == nullptr ? std::pair(uint32_t{0}, first_in(0))
                                          : std::pair(stretch_of_[start->step],
                                                      uses.begin() + (start + 1 - &uses.front()))};
@@ -220,9 +222,9 @@ class Liveness {
       for (; inside(use) && is_read(*use); ++use) reads.push_back(&*use);
       if (inside(use)) continue;
       for (const uint32_t next : stretches_[index].successors) {
-        if ((stretches_[next].masks.live_in & bit_of(slot)) != 0 && visited.insert(next).second) {
-          pending.emplace_back(next, first_in(next));
-        }
+        if (visited[next] || !sets_.contains(stretches_[next].live_in, slot)) continue;
+        visited[next] = true;
+        pending.emplace_back(next, first_in(next));
       }
     }
     std::ranges::sort(reads);
@@ -231,9 +233,8 @@ class Liveness {
 
   bool is_result(const Use& use) const { return plan_.sites[use.site].op == nullptr; }
 
-  void report_unassigned(Slot base) {
-    for (SlotMask live = stretches_[0].masks.live_in; live != 0; live &= live - 1) {
-      const Slot slot = base + std::countr_zero(live);
+  void report_unassigned() {
+    for (const Slot slot : sets_.members(stretches_[0].live_in)) {
       const Use& read = *reads_from(slot, nullptr).front();
       const std::string name = quote(variables_[slot].name);
       diagnostics_.error(
@@ -266,10 +267,9 @@ class Liveness {
   Plan& plan_;
   Diagnostics& diagnostics_;
 
+  SlotSets sets_;
   std::vector<Stretch> stretches_;
   std::vector<uint32_t> stretch_of_;
-  std::span<const Use> group_;  // By variable, then by step.
-  std::vector<uint32_t> touched_;
   std::set<std::pair<SiteId, Slot>> reported_;
 };
 

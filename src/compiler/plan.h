@@ -181,6 +181,7 @@ struct Plan {
 
   // What instructions refer to by index.
   std::vector<Field> fields;
+  std::vector<Instruction> drops;
   std::vector<Value> constants;
   std::vector<Type> types;
   std::vector<SizeCheck> checks;

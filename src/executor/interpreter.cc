@@ -25,6 +25,20 @@ bool divides_in_32_bits(int64_t a, int64_t b) {
   return (static_cast<uint64_t>(a | b) >> 32) == 0 && b != 0;
 }
 
+[[gnu::always_inline]] inline void drop_many(Word* frame, const Instruction& drop) {
+  for (uint64_t bits = uint64_t{static_cast<uint32_t>(drop.c)} << 32 | drop.b; bits != 0;
+       bits &= bits - 1) {
+    runtime::drop(frame[drop.a + std::countr_zero(bits)]);
+  }
+}
+
+[[gnu::noinline]] void drop_all(Word* frame, const Instruction& drop,
+                                std::span<const Instruction> drops) {
+  for (const Instruction& part : drops.subspan(drop.a, drop.b)) {
+    part.opcode == Opcode::kDropMany ? drop_many(frame, part) : drop_all(frame, part, drops);
+  }
+}
+
 }  // namespace
 
 [[gnu::always_inline]] inline Block::Next Block::transfer(Next ip, runtime::Message message,
@@ -107,11 +121,10 @@ bool divides_in_32_bits(int64_t a, int64_t b) {
         // clang-format on
 
       case Opcode::kDropMany:
-        for (uint64_t bits = uint64_t{static_cast<uint32_t>(ip->c)} << 32 | ip->b; bits != 0;
-             bits &= bits - 1) {
-          runtime::drop(frame[ip->a + std::countr_zero(bits)]);
-        }
-        ++ip;
+        drop_many(frame, *ip++);
+        continue;
+      case Opcode::kDropAll:
+        drop_all(frame, *ip++, plan_.drops);
         continue;
       case Opcode::kConstant:
         a().object = Access::leak(plan_.constants[ip->b]);

@@ -29,6 +29,19 @@ TEST_P(DeadlockTest, ABusyBlockThatWillNeverUseTheChannelAgainDoesNotHideIt) {
                                   {"\"c\""}));
 }
 
+TEST_P(DeadlockTest, ABusyBlockDropsAllTheChannelsOfAWideSelectOnLeavingIt) {
+  std::string others, cases;
+  for (int i = 0; i < 700; ++i) {
+    const std::string name = "other" + std::to_string(i);
+    others += create(name);
+    cases += "cases { recv {" + each("channel", {name}) + " } }\n";
+  }
+  const std::string select = op("select", cases + R"(cases { send { channel: "c" values: "1" } })");
+  EXPECT_TRUE(ends_with<Deadlock>(create("c") + go("once", {"c"}) + recv("c", {}) + recv("c", {}),
+                                  block("once", param("c", kInts) + others + select + forever("")),
+                                  {"\"c\""}));
+}
+
 TEST_P(DeadlockTest, AStageThatIsAboutToFailIsReportedRatherThanItsWaitingConsumer) {
   const Program failing = program(
       create("c") + go("stage", {"c"}) + drain("c", {}, ""),
