@@ -85,9 +85,11 @@ std::vector<Variable*> emit_element_flags(Draft& draft, const std::vector<Type>&
   std::vector<Variable*> flags(elements.size());
   for (size_t i = 0; i < elements.size(); ++i) {
     if (!elements[i].is_tensor() || !is_float(elements[i].dtype())) continue;
-    flags[i] = variable_of(draft.emit_constant(true, origin));
+    ir::Value* flag = draft.emit_constant(true, origin);
+    flag->constant = {};  // It is not settled yet.
+    flags[i] = variable_of(flag);
     flags[i]->hint = "has_gradient";
-    draft.body().ops->back().speculative = true;
+    flag->maker->speculative = true;
   }
   return flags;
 }

@@ -56,6 +56,11 @@ ir::Op building::constant_op(ir::Value* to, Tensor value, std::string origin) {
       .kind = Kind::kConstant, .origin = std::move(origin), .out = {to}, .value = std::move(value)};
 }
 
+void building::note_constant(const Op& op) {
+  if (op.kind == Kind::kConstant) op.out[0]->constant = op.value.whole();
+  if (ir::is_copy(op)) op.out[0]->constant = op.in[0]->constant;
+}
+
 ir::Port& building::Block::add_param(const std::string& port_name, ir::Value* value) {
   value->variable->name = port_name;
   param_places.emplace(port_name, params.size());
@@ -189,6 +194,7 @@ ir::Op& Draft::emit(ir::Op op) {
     carry_absence(op, body());
   }
   note_results(op);
+  building::note_constant(op);
   return path.append(std::move(op));
 }
 
@@ -216,8 +222,9 @@ ResolvedCall Draft::resolve(const Kernel& kernel, ir::Op& op,
   operands.reserve(op.in.size());
   for (const ir::Value* in : op.in) {
     const building::Variable* variable = building::variable_of(in);
-    operands.push_back(variable != nullptr ? TypedOperand{variable->hint, variable->type}
-                                           : TypedOperand{in->literal});
+    operands.push_back(variable != nullptr
+                           ? TypedOperand{variable->hint, variable->type, in->constant}
+                           : TypedOperand{in->literal});
   }
   ResolvedCall call = resolve_call(kernel, operands, op.attributes, std::move(assigned));
   for (size_t i = 0; i < op.in.size(); ++i) {

@@ -34,6 +34,9 @@ struct Block : ir::Block {
 
 Op copy_op(ir::Value* to, ir::Value* from, std::string origin);
 Op constant_op(ir::Value* to, Tensor value, std::string origin);
+// Tells type rules the result of a constant or of a copy of one. It holds on every run, since
+// wherever another write might reach, a read names a merge instead.
+void note_constant(const Op& op);
 
 // One C++ name for a variable. A copied Var has its own, and a moved one shares it.
 struct Binding : VarBody {

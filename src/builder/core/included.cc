@@ -107,6 +107,7 @@ bool building::adopt_included_ops(Draft& draft, Block& block) {
     const std::vector<Type> results = result_types_of(draft, op, std::move(assigned));
     for (size_t i = 0; i < op.out.size(); ++i) write(op.out[i], results[i]);
     if (op.ok != nullptr) write(op.ok, DType::kBool);
+    note_constant(op);
   }
   for (size_t i = 0; i < included.results.size(); ++i) {
     ops.push_back(
