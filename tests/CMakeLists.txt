@@ -34,6 +34,7 @@ foreach(bits isa IN ZIP_LISTS vector_widths onednn_sets)
   set_tests_properties(VectorWidth.${bits} PROPERTIES LABELS kernels
                        ENVIRONMENT "SLUICE_VECTOR_BITS=${bits};ONEDNN_MAX_CPU_ISA=${isa}")
 endforeach()
+sluice_tests(ir sluice_ir)
 sluice_tests(passes sluice_builder sluice_executor)
 target_sources(passes_test PRIVATE passes/random_tensors.cc fuzz/random_program.cc)
 sluice_tests(compiler sluice_compiler)
