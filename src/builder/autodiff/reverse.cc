@@ -198,7 +198,7 @@ Value* ReverseSweep::argument(int index) const {
   return node_->in[index];
 }
 
-Value* ReverseSweep::result(int index) const {
+Value* ReverseSweep::result_value(int index) const {
   if (index < 0 || index >= std::ssize(node_->out)) fail("its gradient asks for result {}", index);
   return node_->out[index];
 }
@@ -208,11 +208,11 @@ Var ReverseSweep::arg(int index) {
   return shown(draft_.wrap(draft_.emit_constant(op().in[index]->constant, origin_)));
 }
 
-Var ReverseSweep::output(int index) { return shown(recall(*result(index), true)); }
+Var ReverseSweep::output(int index) { return shown(recall(*result_value(index), true)); }
 
 Var ReverseSweep::grad(int index) {
-  if (has_grad(index)) return shown(draft_.wrap(gradients_.at(result(index))));
-  return shown(zeros_like(variable_of(result(index))->type, [&] { return output(index); }));
+  if (has_grad(index)) return shown(draft_.wrap(gradients_.at(result_value(index))));
+  return shown(zeros_like(variable_of(result_value(index))->type, [&] { return output(index); }));
 }
 
 bool ReverseSweep::needs(int arg) const {

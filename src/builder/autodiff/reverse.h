@@ -29,7 +29,7 @@ class ReverseSweep final : private Backward {
   const Attrs& attrs() const override { return op().checked; }
   Var grad(int index) override;
   bool has_grad(int index) const override {
-    return index < std::ssize(node_->out) && gradients_.contains(result(index));
+    return index < std::ssize(node_->out) && gradients_.contains(result_value(index));
   }
   bool needs(int arg) const override;
   void set(int arg, Var given) override;
@@ -42,7 +42,7 @@ class ReverseSweep final : private Backward {
   Var gradient_of_input(size_t input, const std::vector<Sums>& within_loops);
   void follow_flat(const Node& node);
   Value* argument(int index) const;
-  Value* result(int index) const;
+  Value* result_value(int index) const;
   void differentiate(const Node& node);
   void differentiate_kernel(const Op& op);
   [[noreturn]] void refuse_passing(const Op& op, std::string_view what,
