@@ -191,6 +191,11 @@ bool Block::gave_up(const std::exception& error) const {
   return cancelled() && dynamic_cast<const Cancelled*>(&error) != nullptr;
 }
 
+SiteId Block::site_of_failure(const std::exception& error) const {
+  const auto* part = dynamic_cast<const ir::PartFailed*>(&error);
+  return part != nullptr ? part->site : plan_.site_of(position_);
+}
+
 void Block::make_zero(Next ip) {
   position_ = ip;
   frame_[ip->a] = to_word(zero_of(plan_.types[ip->b]), plan_.types[ip->b]);

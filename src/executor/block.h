@@ -110,6 +110,7 @@ class Block final : public runtime::Task {
 
   // A kernel that throws Cancelled because its block was told to stop has not failed.
   bool gave_up(const std::exception& error) const;
+  SiteId site_of_failure(const std::exception& error) const;
   void make_zero(Next ip);
   void create_channel(Next ip);
   void open_link(Next ip);

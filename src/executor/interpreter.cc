@@ -232,9 +232,7 @@ void Block::run(runtime::Worker& worker) noexcept {
     return;
   } catch (const std::exception& error) {
     worker_->end_long_work();
-    const auto* part = dynamic_cast<const ir::PartFailed*>(&error);
-    const SiteId site = part != nullptr ? part->site : plan_.site_of(position_);
-    if (!gave_up(error)) run_.ending().block_failed(*worker_, site, error);
+    if (!gave_up(error)) run_.ending().block_failed(*worker_, site_of_failure(error), error);
   }
   unwind();
 }

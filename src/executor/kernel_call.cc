@@ -55,9 +55,7 @@ class BlockHost final : public KernelHost {
   }
 
   void warn(std::string_view message) override {
-    const Plan& plan = block_.plan_;
-    engine_.log(LogLevel::kWarning,
-                plan.sites.message(plan.site_of(block_.position_), "warning", message));
+    warn_at(block_.plan_.site_of(block_.position_), message);
   }
 
   Workspace& workspace() override {
@@ -94,7 +92,8 @@ class BlockHost final : public KernelHost {
       return true;
     } catch (const std::exception& error) {
       if (!call.ok || block_.gave_up(error) || is_out_of_memory(error)) throw;
-      warn(describe_failure(block_.plan_, block_.plan_.site_of(block_.position_), error));
+      const SiteId site = block_.site_of_failure(error);
+      warn_at(site, describe_failure(block_.plan_, site, error));
       for (size_t i = 0; i < out.size(); ++i) out[i] = zero_of(call.results[i].type);
       return false;
     }
@@ -109,6 +108,10 @@ class BlockHost final : public KernelHost {
   }
 
  private:
+  void warn_at(SiteId site, std::string_view message) {
+    engine_.log(LogLevel::kWarning, block_.plan_.sites.message(site, "warning", message));
+  }
+
   void compute(const ir::BoundKernel& bound, std::span<Value> args, std::span<Value> out) {
     const Kernel& kernel = bound.kernel();
     if (kernel.blocking) {

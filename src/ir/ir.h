@@ -114,6 +114,7 @@ struct Op {
 
   // For the passes.
   uint32_t span = 0;
+  uint32_t guard = 0;  // What its failure leads to, if not the end of the run: see passes/guards.h.
   uint32_t hazards = 0;  // How many earlier ops of its region may fail or have effects.
   bool is_hazard = false;
   bool rewritten = false;  // A pass made it, so its results may be defined later than they were.
@@ -156,6 +157,7 @@ struct Block {
   std::deque<Variable> variables;
   std::deque<Value> values;
   uint32_t spans = 0;  // How many the passes have numbered.
+  uint64_t edits = 0;  // Goes up whenever a pass changes an op.
 };
 
 struct Module {

@@ -65,7 +65,8 @@ class Folding {
     try {
       refine_sizes(op);
       if (is_copy(op)) {
-        op.out[0]->constant = op.in[0]->constant;
+        if (op.in[0]->is_literal() && !op.out[0]->constant.has_value())
+          rewriter.replace_by(op.in[0]);
       } else if (op.text == "size" || op.text == "shape") {
         const Tensor sizes = known_sizes(op);
         if (sizes.has_value()) rewriter.replace_by(rewriter.constant(sizes));

@@ -64,7 +64,7 @@ bool takes_squares(const Op& pool) {
   return attrs.integers("kernel_shape").size() == 2 && all_are("kernel_shape", 2) &&
          attrs.integers("strides").size() == 2 && all_are("strides", 2) && all_are("pads", 0) &&
          all_are("dilations", 1) && attrs.text("auto_pad") == "NOTSET" &&
-         !attrs.flag("ceil_mode") && !attrs.has("output_shape");
+         !attrs.flag("ceil_mode") && !attrs.flag("overhang") && !attrs.has("output_shape");
 }
 
 // The convolution whose result the op pools, if the two have a fused form.
@@ -77,7 +77,7 @@ Op* pooled_convolution(const Op* pool) {
       gives_channels_last(*conv) != (pool->checked.text("layout") == "NHWC")) {
     return nullptr;
   }
-  // Such a pool fails, or has windows that hang over the edge.
+  // Such a pool is sure to fail.
   const Shape& shape = y->type.shape();
   const int height = gives_channels_last(*conv) ? 1 : 2;
   return shape[height] == 1 || shape[height + 1] == 1 ? nullptr : conv;
@@ -175,6 +175,9 @@ class Pooling {
 }  // namespace
 
 void fuse_convolutions(ir::Block& block, const Registry& kernels) {
+  bool has_any = false;
+  ir::walk(block.ops, [&](const Op& op) { has_any = has_any || is_convolution(&op); });
+  if (!has_any) return;
   const auto fuse_followers = [](Rewriter& rewriter, Op& op) {
     if (calls(&op, "add")) fuse_addition(rewriter, op);
     if (calls(&op, "relu") || calls(&op, "hard_swish")) fuse_activation(rewriter, op);

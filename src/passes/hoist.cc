@@ -59,6 +59,7 @@ class Hoisting {
   }
 
   void cache(ir::Ops& ops, ir::Ops::iterator first, ir::Ops::iterator end, const Loop& loop) {
+    ++block_.edits;
     Value* flag = block_.add_temporary(DType::kBool);
     Op& forget = *loop.list->insert(
         loop.op, {.kind = ir::Kind::kForget, .site = block_.site, .out = {flag}});

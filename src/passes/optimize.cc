@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "passes/guards.h"
 #include "passes/spans.h"
 
 namespace sluice::passes {
@@ -24,12 +25,16 @@ constexpr auto kPipeline = std::to_array<Pass>({
 }  // namespace
 
 void run_passes(ir::Block& block, const Registry& kernels, std::span<const Pass> passes) {
+  Guards guards(block);
   mark_spans(block);
+  drop_dead_code(block, kernels);
   for (const Pass pass : passes) {
+    const uint64_t edits = block.edits;
     pass(block, kernels);
-    drop_dead_code(block, kernels);
+    if (block.edits != edits) drop_dead_code(block, kernels);
   }
   separate_values(block);
+  guards.put_back();
 }
 
 void optimize(ir::Module& module, const Registry& kernels) {

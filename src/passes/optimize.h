@@ -9,7 +9,8 @@ namespace sluice::passes {
 // Runs all the passes on a verified program.
 void optimize(ir::Module& module, const Registry& kernels);
 
-// Runs these on a block, each followed by drop_dead_code(), and leaves it ready to be lowered.
+// Runs these on a block, dropping dead code before and after each, and leaves it ready to be
+// lowered.
 void run_passes(ir::Block& block, const Registry& kernels, std::span<const Pass> passes);
 
 }  // namespace sluice::passes

@@ -231,6 +231,7 @@ Op Rewriter::call(std::shared_ptr<const Kernel> kernel, std::vector<Value*> in,
         .attributes = std::move(attributes),
         .kernel = std::move(kernel),
         .span = at_->span,
+        .guard = at_->guard,
         .hazards = at_->hazards,
         .rewritten = true};
   // A literal of the program keeps the dtype that it was given there.
@@ -243,6 +244,7 @@ Op Rewriter::call(std::shared_ptr<const Kernel> kernel, std::vector<Value*> in,
 }
 
 Op& Rewriter::insert(Op op) {
+  ++block_.edits;
   Op& inserted = *ops_.insert(at_, std::move(op));
   inserted.span = at_->span;
   inserted.hazards = at_->hazards;
@@ -252,12 +254,14 @@ Op& Rewriter::insert(Op op) {
 }
 
 void Rewriter::set_operands(Op& op, std::vector<Value*> in) {
+  ++block_.edits;
   count_reads(op, -1);
   op.in = std::move(in);
   count_reads(op, 1);
 }
 
 void Rewriter::put(Op op) {
+  ++block_.edits;
   count_reads(*at_, -1);
   op.span = at_->span;
   op.hazards = at_->hazards;

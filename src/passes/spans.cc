@@ -14,8 +14,12 @@ bool steers(const Op& op) { return !op.regions.empty() || has_trait(op.kind, ir:
 
 void number_spans(ir::Block& block, ir::Ops& ops) {
   uint32_t span = ++block.spans;
+  uint32_t guard = 0;
   for (Op& op : ops) {
-    if (has_safe_point(op)) span = ++block.spans;
+    const bool computes = op.kind == ir::Kind::kKernel && !is_copy(op);
+    if (has_safe_point(op) || (computes && std::exchange(guard, op.guard) != op.guard)) {
+      span = ++block.spans;
+    }
     op.span = span;
     for (ir::Region& region : op.regions) number_spans(block, region.ops);
   }
@@ -58,7 +62,14 @@ void pin_and_keep(const ir::Block& block, ir::Ops& ops) {
   auto entry = ops.begin();
   Op* keep = nullptr;
   std::unordered_set<const Value*> kept;
+  const auto enter = [&](ir::Ops::iterator at) {
+    entry = at;
+    keep = nullptr;
+    kept = {};
+  };
+  uint32_t span = 0;
   for (auto op = ops.begin(); op != ops.end(); ++op) {
+    if (std::exchange(span, op->span) != op->span) enter(op);
     const bool is_safe_point = has_safe_point(*op);
     ir::for_each_read(*op, [&](Value* value) {
       ++value->uses;
@@ -71,10 +82,7 @@ void pin_and_keep(const ir::Block& block, ir::Ops& ops) {
       keep->in.push_back(value);
       ++value->uses;
     });
-    if (!is_safe_point && !steers(*op)) continue;
-    entry = std::next(op);
-    keep = nullptr;
-    kept = {};
+    if (is_safe_point || steers(*op)) enter(std::next(op));
   }
 }
 

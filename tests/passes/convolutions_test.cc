@@ -5,6 +5,8 @@
 #include "sluice/inspect.h"
 #include "sluice/nn.h"
 #include "sluice/ops.h"
+#include "sluice/stream.h"
+#include "support/resume.h"
 
 namespace sluice::passes {
 namespace {
@@ -136,6 +138,42 @@ TEST_F(Convolutions, KeepTheirWholeResultIfASafePointLiesBeforeTheBackwardPass) 
   const Var loss = reduce_sum(pool(relu(conv(x, w))));
   b.sleep(0);
   EXPECT_THAT(calls_for(gradients(loss, {w})[0]), HasSubstr("conv+relu max_pool"));
+}
+
+// The second of three images is too small to pool.
+TEST_F(Convolutions, AreFusedWhereFailuresAreSurvivedToo) {
+  const Var skipped = b.var(0), sum = b.var(0.0);
+  const auto model = [&](Var turn) {
+    const Var side = where(turn == 1, 1, 4);
+    const Var x = b.var(fill(b, 0.5, {1, 4, side, side}));
+    return reduce_sum(pool(relu(norm(conv(x))), {"net.cc", 12}));
+  };
+  rows({range(b, 0, 3)}).map(model, {.skipped = skipped}).for_each([&](Var y) {
+    sum.assign(sum + y);
+  });
+  b.result("skipped", skipped);
+  b.result("sum", sum);
+  const Program program = b.build();
+  EXPECT_THAT(optimized_calls(program), HasSubstr("conv+batch_normalization+relu+max_pool"));
+
+  const auto warnings = [&](bool optimize) {
+    testing::internal::CaptureStderr();
+    EXPECT_EQ(Executor({.optimize = optimize}).run(program)["skipped"].item<int64_t>(), 1);
+    return testing::internal::GetCapturedStderr();
+  };
+  EXPECT_THAT(warnings(true), HasSubstr("net.cc:12"));
+  EXPECT_EQ(warnings(true), warnings(false));
+
+  const Ending whole = ending_of(program, {}, false);
+  for (int64_t step = 0; !HasFailure(); ++step) {
+    for (const bool saves_optimized : {false, true}) {
+      Resumed resumed(program);
+      if (!resumed.stop_after(step, 0, saves_optimized)) return;
+      Executor executor({.workers = 1, .log_level = LogLevel::kOff, .optimize = !saves_optimized});
+      resumed.finish(executor);
+      EXPECT_TRUE(are_near(resumed.results, whole.results, 1e-4)) << "stopped at step " << step;
+    }
+  }
 }
 
 TEST(Layers, CalledOneByOneGetThePlanOfASequential) {

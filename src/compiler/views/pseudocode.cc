@@ -246,6 +246,11 @@ class Pseudocode {
 
   void add(const ir::Op& op) {
     if (op.kind == Kind::kIfElse) {
+      // The passes leave branches that only a snapshot can lead into.
+      const ir::Value& cond = *op.in[0];
+      if (cond.text().empty() && cond.constant.has_value() && cond.constant.item<bool>() &&
+          op.regions[0].ops.empty())
+        return;
       indented("if " + name(op.in[0]) + " {", op.regions[0].ops);
       if (!op.regions[1].ops.empty()) indented("} else {", op.regions[1].ops);
       line("}");
