@@ -32,10 +32,9 @@ bool divides_in_32_bits(int64_t a, int64_t b) {
   }
 }
 
-[[gnu::noinline]] void drop_all(Word* frame, const Instruction& drop,
-                                std::span<const Instruction> drops) {
-  for (const Instruction& part : drops.subspan(drop.a, drop.b)) {
-    part.opcode == Opcode::kDropMany ? drop_many(frame, part) : drop_all(frame, part, drops);
+[[gnu::noinline, gnu::cold]] void drop_all(Word* frame, const Instruction& drop, const Plan& plan) {
+  for (const Instruction& part : std::span(plan.drops).subspan(drop.a, drop.b)) {
+    part.opcode == Opcode::kDropMany ? drop_many(frame, part) : drop_all(frame, part, plan);
   }
 }
 
@@ -121,10 +120,12 @@ bool divides_in_32_bits(int64_t a, int64_t b) {
         // clang-format on
 
       case Opcode::kDropMany:
-        drop_many(frame, *ip++);
+        drop_many(frame, *ip);
+        ++ip;
         continue;
       case Opcode::kDropAll:
-        drop_all(frame, *ip++, plan_.drops);
+        drop_all(frame, *ip, plan_);
+        ++ip;
         continue;
       case Opcode::kConstant:
         a().object = Access::leak(plan_.constants[ip->b]);
