@@ -172,6 +172,7 @@ ResolvedCall resolve_with(const Kernel& kernel, std::span<const TypedOperand> op
     }
     if (!computing_dtype(kernel, arg.role, type.dtype())) {
       std::vector<std::string> listed;
+      listed.reserve(kernel.dtypes.size());
       for (const DType dtype : kernel.dtypes) listed.emplace_back(to_string(dtype));
       fail("{} is {}, but the kernel computes only in {}", quote(operand.text), to_string(type),
            join(listed));

@@ -4,6 +4,7 @@
 
 #include "base/fail.h"
 #include "base/text.h"
+#include "io/file.h"
 #include "kernels/user/body.h"
 #include "kernels/user/guard.h"
 #include "kernels/user/resource.h"
