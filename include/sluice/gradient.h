@@ -10,21 +10,27 @@ namespace sluice {
 /// gradient emits ordinary ops that turn the gradients of the results into those of the arguments.
 class Gradient {
  public:
-  virtual int arg_count() const = 0;
   /// The values as they were when the kernel ran. A literal argument is a scalar variable here.
   virtual Var arg(int index = 0) = 0;
   virtual Var result(int index = 0) = 0;
-  virtual const Attrs& attrs() const = 0;
 
   /// The gradient of the loss with respect to a result: zeros, unless has_grad().
   virtual Var grad(int result = 0) = 0;
-  /// Whether the loss depends on the result.
-  virtual bool has_grad(int result) const = 0;
 
   /// Whether anything wants this argument's gradient. Setting one that nothing wants is harmless.
   virtual bool needs(int arg) const = 0;
   /// `gradient` has the argument's dtype and shape. An argument that is never set gets none.
   virtual void set(int arg, Var gradient) = 0;
+
+  // These have bodies so that a user's own subclass, as in a test, need not define them.
+
+  virtual int arg_count() const { return 1; }
+  virtual const Attrs& attrs() const {
+    static const Attrs kNone;
+    return kNone;
+  }
+  /// Whether the loss depends on the result.
+  virtual bool has_grad(int /*result*/) const { return true; }
 
  protected:
   ~Gradient() = default;

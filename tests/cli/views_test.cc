@@ -138,7 +138,7 @@ TEST_F(Views, ShowPrintsEveryKindOfOpEvenInAProgramThatDoesNotVerify) {
   r = call f()
   close(c)
   print("r", r)
-  <invalid: an empty op>
+  <invalid: the op is empty>
 }
 )");
   EXPECT_TRUE(fails({"graph", "p.pbtxt"}, 2, "error"));

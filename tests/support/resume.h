@@ -18,7 +18,7 @@ class Resumed {
 
   // Resumes, and asks for a snapshot after `steps`. Returns false if the run ended instead.
   bool stop_after(int64_t steps, uint64_t schedule, bool optimize = true) {
-    Engine engine({.workers = 1, .optimize = optimize}, true);
+    Engine engine({.workers = 1, .log_level = LogLevel::kError, .optimize = optimize}, true);
     RunState run(engine, engine.plans.get(program_), {}, options());
     runtime::Simulation simulation(engine.scheduler, schedule);
     run.launch();
