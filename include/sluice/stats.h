@@ -34,8 +34,8 @@ struct Stats {
   };
 
   struct Kernel {
-    std::string name;
-    std::string where;
+    std::string name;   ///< As "conv+relu", for ops that the optimizer fused.
+    std::string where;  ///< Then the place of each, with commas between.
     int64_t calls = 0;
     Seconds time{};
   };

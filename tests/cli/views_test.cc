@@ -144,6 +144,23 @@ TEST_F(Views, ShowPrintsEveryKindOfOpEvenInAProgramThatDoesNotVerify) {
   EXPECT_TRUE(fails({"graph", "p.pbtxt"}, 2, "error"));
 }
 
+TEST_F(Views, ThePlanShowsWhatWasFusedAndARunCanDoWithout) {
+  scratch_.write("p.pbtxt", R"(blocks { name: "main"
+    params { name: "x" type { dtype: FLOAT32 shape: [1, 1, 2, 2] }
+             initial { dtype: FLOAT32 shape: [1, 1, 2, 2] floats: -2 } }
+    results { name: "y" type { dtype: FLOAT32 shape: [1, 1, 1, 1] } }
+    ops { kernel { type: "conv" args: ["x", "x"] out: "y" } }
+    ops { kernel { type: "relu" args: "y" out: "y" } } })");
+  EXPECT_TRUE(
+      says(output({"show", "p.pbtxt", "--optimized"}),
+           R"(y = conv(x, x, activation: "relu")  // conv+relu at p.pbtxt:5:5, p.pbtxt:6:5)"));
+  const std::string fused = output({"run", "p.pbtxt", "--stats", "--json"});
+  const std::string plain = output({"run", "p.pbtxt", "--stats", "--json", "--no-optimize"});
+  EXPECT_TRUE(says(fused, R"("conv+relu")"));
+  EXPECT_TRUE(says(plain, R"("relu")"));
+  EXPECT_EQ(output({"run", "p.pbtxt"}), output({"run", "p.pbtxt", "--no-optimize"}));
+}
+
 TEST_F(Views, TheKernelReferenceIsUpToDate) {
   EXPECT_TRUE(output({"kernels", "--markdown"}) == file_bytes(SLUICE_SOURCE_DIR "/docs/kernels.md"))
       << "Run: build/sluice kernels --markdown > docs/kernels.md";
