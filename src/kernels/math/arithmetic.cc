@@ -1,5 +1,8 @@
 #include "tensor/arithmetic.h"
 
+#include <algorithm>
+#include <cmath>
+
 #include "kernels/math/elementwise.h"
 #include "kernels/math/fold.h"
 #include "kernels/math/gradients.h"
@@ -50,7 +53,9 @@ void extreme_gradient(Backward& b) {
 struct Clip {
   template <class T>
   T operator()(T x, T low, T high) const noexcept {
-    return min_or_nan(max_or_nan(x, low), high);
+    // With one comparison for each bound, the loop needs no branch. A NaN in x fails both.
+    const T raised = x < low ? low : x;
+    return high < raised ? high : raised;
   }
 };
 
@@ -58,6 +63,14 @@ struct Clip {
 template <class T>
 void clip_loop(const ElementRow& row) {
   using elementwise::Source;
+  if constexpr (std::floating_point<T>) {
+    for (const void* bound : {row.in[1], row.in[2]}) {
+      const T value = *static_cast<const T*>(bound);
+      if (!std::isnan(value)) continue;
+      std::fill_n(static_cast<T*>(row.out), row.count, value);
+      return;
+    }
+  }
   elementwise::run(Clip(), static_cast<T*>(row.out), row.count, Source<T, false>(row.in[0]),
                    Source<T, true>(row.in[1]), Source<T, true>(row.in[2]));
 }

@@ -105,13 +105,14 @@ void emit_gradients(Backward& backward, std::string_view kernel, const std::vect
 }
 
 #if defined(__x86_64__)
-FlushDenormals::FlushDenormals() : before_(_mm_getcsr()) {
+FlushDenormals::FlushDenormals(bool flush) : before_(_mm_getcsr()) {
   constexpr unsigned kDenormalsAreZero = 0x40;
-  _mm_setcsr(before_ | _MM_FLUSH_ZERO_ON | kDenormalsAreZero);
+  constexpr unsigned kBoth = _MM_FLUSH_ZERO_ON | kDenormalsAreZero;
+  _mm_setcsr(flush ? before_ | kBoth : before_ & ~kBoth);
 }
 FlushDenormals::~FlushDenormals() { _mm_setcsr(before_); }
 #else
-FlushDenormals::FlushDenormals() = default;
+FlushDenormals::FlushDenormals(bool /*flush*/) {}
 FlushDenormals::~FlushDenormals() = default;
 #endif
 

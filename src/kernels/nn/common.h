@@ -72,7 +72,8 @@ void emit_gradients(Backward& backward, std::string_view kernel, const std::vect
 // that range, where x86 computes a hundred times more slowly. Never keep it across parallel_for().
 class FlushDenormals {
  public:
-  FlushDenormals();
+  // With false, it stops doing so for a while.
+  explicit FlushDenormals(bool flush = true);
   FlushDenormals(const FlushDenormals&) = delete;
   FlushDenormals& operator=(const FlushDenormals&) = delete;
   ~FlushDenormals();

@@ -30,7 +30,8 @@ struct BackwardJob {
     T* staged = scratch<StagedResult, T>(workspace, step);
     auto* lanes = scratch<CornerLanes, int32_t>(workspace, corners == nullptr ? 0 : step);
     T* dy = scratch<WholeY, T>(workspace, unpools ? chunks.y_count : 0);
-    T* padded_dx = dx == nullptr ? dx : scratch<PaddedDx, T>(workspace, chunks.padded_count);
+    const bool stages_dx = dx != nullptr && !chunks.reads_in_place;
+    T* padded_dx = !stages_dx ? nullptr : scratch<PaddedDx, T>(workspace, chunks.padded_count);
     const Images& y = chunks.size.out;
     if (unpools && (y.height % 2 != 0 || y.width % 2 != 0)) std::fill_n(dy, chunks.y_count, T{});
     std::fill_n(sums, method.sums_size() + filters, T{});
@@ -40,10 +41,11 @@ struct BackwardJob {
       if (corners != nullptr) {
         load_corners(corners + chunk * step, std::exchange(g, staged), step, lanes, staged);
       }
-      add_rows(g, step / filters, filters, sums + method.sums_size());
+      if (sums_bias) add_rows(g, step / filters, filters, sums + method.sums_size());
       if (unpools) unpool_squares(y, std::exchange(g, dy), lanes, dy);
-      method.run({input.load(chunk), g, lanes, padded_dx, sums}, workspace);
-      if (dx != nullptr) store_dx(padded_dx, dx + chunk * chunks.x_step);
+      T* own_dx = dx == nullptr ? dx : dx + chunk * chunks.x_step;
+      method.run({input.load(chunk), g, lanes, stages_dx ? padded_dx : own_dx, sums}, workspace);
+      if (stages_dx) store_dx(padded_dx, own_dx);
     }
   }
 
@@ -62,6 +64,7 @@ struct BackwardJob {
   const T* grad;
   const uint8_t* corners;
   T* dx;
+  bool sums_bias;
 };
 
 // Of grad, x, w, and then the corners or perhaps y.
@@ -87,14 +90,24 @@ void convolve_backward(KernelContext& c, bool pooled) {
   const Tensor grad = c.arg_count() > 3 && !pooled ? before_relu(c, 0, 3) : c.arg(0);
   const Tensor &x = c.arg(1), &w = c.arg(2);
   Tensor dx = wanted[0] ? c.allocate(kDTypeOf<T>, x.shape()) : Tensor();
+  Tensor dw = c.allocate(kDTypeOf<T>, w.shape());
+  Tensor dbias = c.allocate(kDTypeOf<T>, {conv.y.channels});
+  T* const dx_elements = wanted[0] ? writable_elements<T>(dx) : nullptr;
+  if constexpr (std::same_as<T, float>) {
+    // oneDNN is faster for windows up to 3 x 3, and five times slower for larger ones.
+    const bool is_large = std::max(conv.slides[0].extent(), conv.slides[1].extent()) > 3;
+    if (!pooled && is_large && is_depthwise(conv)) {
+      convolve_depthwise_backward(
+          c.host(), conv, elements<T>(grad), elements<T>(x), w,
+          {dx_elements, writable_elements<T>(dw), writable_elements<T>(dbias)});
+      return wanted.set(c, {std::move(dx), std::move(dw), std::move(dbias)});
+    }
+  }
   const Chunks chunks(conv);
   const auto method = choose_backward<T>(c.host(), chunks.size, w, pooled, wanted[0]);
-  const BackwardJob<T> job{chunks,
-                           *method,
-                           x,
-                           elements<T>(grad),
-                           pooled ? elements<uint8_t>(c.arg(3)) : nullptr,
-                           wanted[0] ? writable_elements<T>(dx) : nullptr};
+  const BackwardJob<T> job{
+      chunks,      *method,  x, elements<T>(grad), pooled ? elements<uint8_t>(c.arg(3)) : nullptr,
+      dx_elements, wanted[2]};
   const int64_t used = method->sums_size() + conv.y.channels, stride = round_up(used, 32);
   const int64_t pieces = chunks.pieces(std::clamp<int64_t>(kMostSums / stride, 2, 16));
   Tensor all_sums = c.allocate(kDTypeOf<T>, {std::max<int64_t>(pieces, 1), stride});
@@ -108,8 +121,6 @@ void convolve_backward(KernelContext& c, bool pooled) {
     for (int64_t i = 1; i < pieces; ++i)
       add_rows(sums + i * stride + begin, 1, end - begin, sums + begin);
   });
-  Tensor dw = c.allocate(kDTypeOf<T>, w.shape()),
-         dbias = c.allocate(kDTypeOf<T>, {conv.y.channels});
   method->unpack(sums, writable_elements<T>(dw), c.host().workspace());
   std::copy_n(sums + method->sums_size(), conv.y.channels, writable_elements<T>(dbias));
   wanted.set(c, {std::move(dx), std::move(dw), std::move(dbias)});
@@ -138,7 +149,7 @@ void add_conv(Registry& registry, const std::string& name, const char* doc, bool
             if (pooled) types.emplace_back(DType::kUint8, conv.corners_shape());
             return types;
           },
-      .compute = [pooled](KernelContext& c) { convolve(c, pooled); },
+      .compute = pooled ? std::function(compute_conv_max_pool) : conv_computation(),
       .gradient =
           [name, pooled](Backward& b) {
             if (activation_of(b.attrs()) == Activation::kHardSwish)

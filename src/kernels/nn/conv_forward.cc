@@ -1,6 +1,4 @@
 // The forward pass of a convolution.
-#include <vector>
-
 #include "kernels/nn/conv_plan.h"
 #include "kernels/nn/fused.h"
 
@@ -45,16 +43,15 @@ void convolve_and_pool(KernelContext& c, const Convolution& conv, const T* bias,
 // `addend` is null, or laid out as the result is.
 template <class T>
 void convolve_plainly(KernelContext& c, const Convolution& conv, const T* bias, const T* addend,
-                      T* result) {
+                      T* result, Finish finish) {
   Chunks chunks(conv);
   chunks.cut_into_bands();
   const int64_t filters = conv.y.channels;
   std::unique_ptr<ConvForward<T>> method;
   if constexpr (std::same_as<T, float>) {
-    if (conv.groups == filters && conv.groups == conv.x.channels && conv.x.channels_last &&
-        conv.result.channels_last) {
+    if (is_depthwise(conv)) {
       return convolve_depthwise(c.host(), conv, elements<T>(c.arg(0)), c.arg(1), bias, addend,
-                                result);
+                                result, finish);
     }
     method = tiled_forward(c.host(), chunks.size, c.arg(1), bias);
   }
@@ -80,37 +77,51 @@ void convolve_plainly(KernelContext& c, const Convolution& conv, const T* bias, 
       }
       activate(y, chunks.y_count, conv.activation);
       if (!in_place) band.copy<false>(y, result + images);
+      finish(chunks.in_result(chunk));
     }
   };
   chunks.run(c.host(), chunks.pieces(32), piece);
 }
 
-// Either of `bias` and `addend` may be null.
-void set_convolved(KernelContext& c, const Convolution& conv, bool pooled, const Tensor* bias,
-                   const Tensor* addend) {
-  Tensor result = c.allocate(c.arg(0).dtype(), conv.result.shape());
+// The argument after x and w if it is the bias, or else zeros.
+Tensor bias_of(const KernelContext& c, bool is_given) {
+  return is_given ? c.arg(2) : Tensor::zeros(c.arg(1).dtype(), {c.arg(1).shape()[0]});
+}
+
+template <bool kAdds>
+void compute_conv(KernelContext& c, Tensor& result, Finish finish) {
+  const int own = c.arg_count() - (kAdds ? 1 : 0);
+  const Convolution conv(Shapes(shapes_of(c)).first(own), c.attrs(), false);
+  const Tensor bias = bias_of(c, own > 2);
   visit_float(result.dtype(), [&]<class T>() {
-    const std::vector<T> zeros(bias != nullptr ? 0 : conv.y.channels);
-    const T* shifts = bias != nullptr ? elements<T>(*bias) : zeros.data();
-    T* out = writable_elements<T>(result);
-    if (pooled) return convolve_and_pool(c, conv, shifts, out);
-    convolve_plainly(c, conv, shifts, addend != nullptr ? elements<T>(*addend) : nullptr, out);
+    convolve_plainly(c, conv, elements<T>(bias), optional_elements<T>(c, own),
+                     writable_elements<T>(result), finish);
   });
-  c.set(0, std::move(result));
+}
+
+Shape conv_shape(Shapes args, const Attrs& attrs) {
+  return Convolution(args, attrs, false).result.shape();
 }
 
 // Of x, w, perhaps the bias, and the addend.
-Convolution checked_with_addend(Shapes args, const Attrs& attrs) {
-  const Convolution conv(args.first(args.size() - 1), attrs, false);
-  expect_shape("the addend", args.back(), conv.result.shape());
-  return conv;
+Shape conv_add_shape(Shapes args, const Attrs& attrs) {
+  const Shape shape = conv_shape(args.first(args.size() - 1), attrs);
+  expect_shape("the addend", args.back(), shape);
+  return shape;
 }
 
 }  // namespace
 
-void convolve(KernelContext& c, bool pooled) {
-  const Convolution conv(shapes_of(c), c.attrs(), pooled);
-  set_convolved(c, conv, pooled, c.arg_count() > 2 ? &c.arg(2) : nullptr, nullptr);
+Tiled conv_computation() { return {conv_shape, compute_conv<false>}; }
+
+void compute_conv_max_pool(KernelContext& c) {
+  const Convolution conv(shapes_of(c), c.attrs(), true);
+  Tensor result = c.allocate(c.arg(0).dtype(), conv.result.shape());
+  const Tensor bias = bias_of(c, c.arg_count() > 2);
+  visit_float(result.dtype(), [&]<class T>() {
+    convolve_and_pool(c, conv, elements<T>(bias), writable_elements<T>(result));
+  });
+  c.set(0, std::move(result));
 }
 
 std::shared_ptr<const Kernel> conv_add_kernel() {
@@ -122,14 +133,9 @@ std::shared_ptr<const Kernel> conv_add_kernel() {
                {"addend", Role::kFloat}},
       .attrs = conv_attributes(),
       .infer = [](const InferContext& c) -> std::vector<Type> {
-        return {{fusable_float(c), checked_with_addend(shapes_of(c), c.attrs).result.shape()}};
+        return {{fusable_float(c), conv_add_shape(shapes_of(c), c.attrs)}};
       },
-      .compute =
-          [](KernelContext& c) {
-            const Convolution conv = checked_with_addend(shapes_of(c), c.attrs());
-            const int last = c.arg_count() - 1;
-            set_convolved(c, conv, false, last > 2 ? &c.arg(2) : nullptr, &c.arg(last));
-          },
+      .compute = Tiled{conv_add_shape, compute_conv<true>},
       .effects = Effects::kNone,
       .fails_only_on_sizes = true,
   });

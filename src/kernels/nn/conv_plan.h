@@ -7,6 +7,7 @@
 
 #include "base/text.h"
 #include "kernels/nn/conv_stages.h"
+#include "kernels/nn/tiled.h"
 
 namespace sluice::dense {
 
@@ -106,6 +107,14 @@ struct Chunks {
   // The first row of a chunk in its image of the result.
   int64_t first_row(int64_t chunk) const { return chunk % bands * size.out.height; }
 
+  // Where a chunk lies in the result.
+  Stretches in_result(int64_t chunk) const {
+    if (bands == 1 || output.given.channels_last) return {chunk * y_count, y_count};
+    const Images& whole = output.given;
+    return {chunk / bands * result_step + first_row(chunk) * whole.width,
+            size.out.height * whole.width, whole.channels, whole.height * whole.width};
+  }
+
   // Shares the chunks among `pieces`, and calls piece(its index, first chunk, end, workspace).
   void run(KernelHost& host, int64_t pieces,
            FunctionRef<void(int64_t, int64_t, int64_t, Workspace&)> piece) const {
@@ -171,12 +180,26 @@ class PaddedInput {
 // Those of conv and conv_max_pool.
 std::vector<AttrSpec> conv_attributes();
 
-// The kernels conv and conv_max_pool.
-void convolve(KernelContext& c, bool pooled);
+// The computations of those two kernels.
+Tiled conv_computation();
+void compute_conv_max_pool(KernelContext& c);
 
-// For a filter on each channel, with the channels last in x and y. It needs no padded copy.
+// For a filter on each channel, with the channels last in x and y. Neither pass needs a padded
+// copy.
+inline bool is_depthwise(const Convolution& conv) {
+  return conv.groups == conv.y.channels && conv.groups == conv.x.channels && conv.x.channels_last &&
+         conv.result.channels_last;
+}
 // `addend` may be null.
 void convolve_depthwise(KernelHost& host, const Convolution& conv, const float* x, const Tensor& w,
-                        const float* bias, const float* addend, float* y);
+                        const float* bias, const float* addend, float* y, Finish finish);
+
+struct DepthwiseGradients {
+  float* x;  // Null unless it is wanted.
+  float* w;
+  float* bias;
+};
+void convolve_depthwise_backward(KernelHost& host, const Convolution& conv, const float* grad,
+                                 const float* x, const Tensor& w, const DepthwiseGradients& out);
 
 }  // namespace sluice::dense

@@ -8,8 +8,9 @@ namespace sluice::dense {
 namespace {
 
 // Of x, w and perhaps the bias.
-Shape linear_shape(Shapes args) {
-  const Shape &x = args[0], &w = args[1];
+Shape linear_shape(Shapes args, const Attrs& attrs) {
+  const Shape x = transposed_if(is_transposed(attrs, "transA"), args[0]);
+  const Shape w = transposed_if(is_transposed(attrs, "transB"), args[1]);
   if (x.rank() == 0 || w.rank() != 2) fail("x must be [..., inputs], and w [outputs, inputs]");
   if (!sizes_match(x[x.rank() - 1], w[1])) {
     fail("x has rows of {}, but w, which is [outputs, inputs], is {}", x[x.rank() - 1],
@@ -23,30 +24,34 @@ ProductSize linear_size(const Shape& x, const Shape& w) {
   return {sub_shape(x, 0, x.rank() - 1).count(), w[0], w[1]};
 }
 
-void compute_linear(KernelContext& c) {
+// Only a matrix x can be transposed.
+void compute_linear(KernelContext& c, Tensor& y, Finish finish) {
   const Tensor &x = c.arg(0), &w = c.arg(1);
-  Tensor y = c.allocate(x.dtype(), linear_shape(shapes_of(c)));
   const bool relu = fuses_relu(c.attrs());
-  const ProductSize size = linear_size(x.shape(), w.shape());
+  const bool flip_x = is_transposed(c.attrs(), "transA"),
+             flip_w = is_transposed(c.attrs(), "transB");
+  const ProductSize size =
+      linear_size(transposed_if(flip_x, x.shape()), transposed_if(flip_w, w.shape()));
   const Tiling tiling(size);
   visit_float(x.dtype(), [&]<class T>() {
+    const Matrix<T> left{elements<T>(x), flip_x ? size.rows : size.depth, flip_x};
+    const Matrix<T> right{elements<T>(w), w.shape()[1], !flip_w};
     const T* bias = optional_elements<T>(c, 2);
     T* out = writable_elements<T>(y);
     run_pieces(c.host(), tiling.count(), tiling.work(), [&](int64_t piece, Workspace&) {
       const FlushDenormals flush;
       const Tile tile = tiling[piece];
-      multiply<T>(size, tile, {elements<T>(x), size.depth}, {elements<T>(w), size.depth, true},
-                  out);
+      multiply(size, tile, left, right, out);
       finish_rows(out + tile.row * size.columns + tile.column, tile.rows, tile.columns,
                   size.columns, bias == nullptr ? bias : bias + tile.column, relu);
+      finish(tile.stretches(size.columns));
     });
   });
-  c.set(0, std::move(y));
 }
 
 // From grad, x, w and perhaps y, the shapes of the three gradients.
 std::vector<Shape> linear_grad_shapes(Shapes args) {
-  const Shape y = linear_shape(args.subspan(1, 2));
+  const Shape y = linear_shape(args.subspan(1, 2), {});
   expect_shape("grad", args[0], y);
   if (args.size() > 3) expect_shape("y", args[3], y);
   return {args[1], args[2], {args[2][0]}};
@@ -105,35 +110,65 @@ ProductSize gemm_size(Shapes args, const Attrs& attrs) {
   return size;
 }
 
-template <class T>
-void scale_and_add(const KernelContext& c, const ProductSize& size, T* out) {
-  const T alpha = c.attrs().real("alpha"), beta = c.attrs().real("beta");
-  const T* addend = optional_elements<T>(c, 2);
-  if (addend == nullptr && alpha == 1) return;
-  const Shape shape = broadcast({1, 1}, addend == nullptr ? Shape() : c.arg(2).shape());
-  const int64_t down = shape[0] == 1 ? 0 : shape[1], across = shape[1] == 1 ? 0 : 1;
-  for (int64_t i = 0; i < size.rows; ++i) {
-    for (int64_t j = 0; j < size.columns; ++j) {
-      T& y = out[i * size.columns + j];
-      y = alpha * y + (addend == nullptr ? 0 : beta * addend[i * down + j * across]);
-    }
-  }
+Shape gemm_shape(Shapes args, const Attrs& attrs) {
+  const ProductSize size = gemm_size(args, attrs);
+  return {size.rows, size.columns};
 }
 
-void compute_gemm(KernelContext& c) {
+// What gemm does to its product.
+template <class T>
+class ScaleAndAdd {
+ public:
+  explicit ScaleAndAdd(const KernelContext& c)
+      : alpha_(c.attrs().real("alpha")),
+        beta_(c.attrs().real("beta")),
+        addend_(optional_elements<T>(c, 2)) {
+    if (addend_ == nullptr) return;
+    const Shape shape = broadcast({1, 1}, c.arg(2).shape());
+    down_ = shape[0] == 1 ? 0 : shape[1];
+    has_rows_ = shape[1] != 1;
+  }
+
+  void operator()(const Tile& tile, int64_t width, T* out) const {
+    if (addend_ == nullptr && alpha_ == 1) return;
+    for (int64_t i = tile.row; i < tile.row + tile.rows; ++i) {
+      T* y = out + i * width + tile.column;
+      const T alpha = alpha_, beta = beta_;
+      if (has_rows_) {
+        const T* row = addend_ + i * down_ + tile.column;
+#pragma omp simd
+        for (int64_t j = 0; j < tile.columns; ++j) y[j] = alpha * y[j] + beta * row[j];
+      } else {
+        const T shift = addend_ == nullptr ? 0 : beta * addend_[i * down_];
+#pragma omp simd
+        for (int64_t j = 0; j < tile.columns; ++j) y[j] = alpha * y[j] + shift;
+      }
+    }
+  }
+
+ private:
+  T alpha_, beta_;
+  const T* addend_;
+  int64_t down_ = 0;
+  bool has_rows_ = false;
+};
+
+void compute_gemm(KernelContext& c, Tensor& y, Finish finish) {
   const Tensor &a = c.arg(0), &b = c.arg(1);
-  const ProductSize size = gemm_size(shapes_of(c), c.attrs());
-  Tensor y = c.allocate(a.dtype(), {size.rows, size.columns});
+  const bool flip_a = c.attrs().flag("transA");
+  const ProductSize size{y.shape()[0], y.shape()[1], a.shape()[flip_a ? 0 : 1]};
   const Tiling tiling(size);
   visit_float(a.dtype(), [&]<class T>() {
-    const Matrix<T> left{elements<T>(a), a.shape()[1], c.attrs().flag("transA")};
+    const Matrix<T> left{elements<T>(a), a.shape()[1], flip_a};
     const Matrix<T> right{elements<T>(b), b.shape()[1], c.attrs().flag("transB")};
+    const ScaleAndAdd<T> scale_and_add(c);
     run_pieces(c.host(), tiling.count(), tiling.work(), [&](int64_t piece, Workspace&) {
-      multiply(size, tiling[piece], left, right, writable_elements<T>(y));
+      const Tile tile = tiling[piece];
+      multiply(size, tile, left, right, writable_elements<T>(y));
+      scale_and_add(tile, size.columns, writable_elements<T>(y));
+      finish(tile.stretches(size.columns));
     });
-    if (y.count() > 0) scale_and_add(c, size, writable_elements<T>(y));
   });
-  c.set(0, std::move(y));
 }
 
 void differentiate_gemm(Backward& b) {
@@ -167,9 +202,9 @@ void add_linear_kernels(Registry& registry) {
       .attrs = {activation_attribute()},
       .infer = [](const InferContext& c) -> std::vector<Type> {
         fuses_relu(c.attrs);
-        return {{c.args[0].dtype(), linear_shape(shapes_of(c))}};
+        return {{c.args[0].dtype(), linear_shape(shapes_of(c), c.attrs)}};
       },
-      .compute = compute_linear,
+      .compute = Tiled{linear_shape, compute_linear},
       .gradient = differentiate_linear,
       .effects = Effects::kNone,
       .fails_only_on_sizes = true,
@@ -199,10 +234,9 @@ void add_linear_kernels(Registry& registry) {
                 {"transA", AttrKind::kInt, 0},
                 {"transB", AttrKind::kInt, 0}},
       .infer = [](const InferContext& c) -> std::vector<Type> {
-        const ProductSize size = gemm_size(shapes_of(c), c.attrs);
-        return {{c.args[0].dtype(), {size.rows, size.columns}}};
+        return {{c.args[0].dtype(), gemm_shape(shapes_of(c), c.attrs)}};
       },
-      .compute = compute_gemm,
+      .compute = Tiled{gemm_shape, compute_gemm},
       .gradient = differentiate_gemm,
       .effects = Effects::kNone,
       .fails_only_on_sizes = true,

@@ -2,11 +2,8 @@
 #include <algorithm>
 #include <vector>
 
-#include "kernels/backward.h"
-#include "kernels/nn/pieces.h"
+#include "kernels/nn/common.h"
 #include "kernels/nn/product.h"
-#include "kernels/registry.h"
-#include "tensor/dtype.h"
 
 namespace sluice::dense {
 namespace {
@@ -76,6 +73,8 @@ class StackAxes {
 };
 
 struct Factor {
+  Factor t() const { return {tensor, stack, !transposed}; }
+
   const Tensor& tensor;
   const Shape& stack;
   bool transposed = false;
@@ -83,11 +82,11 @@ struct Factor {
 
 // Products are summed along the axes that the factors have and `out` lacks, as gradients need.
 void multiply_stacks(KernelHost& host, ProductSize size, const Factor& a, const Factor& b,
-                     Tensor& out, const Shape& out_stack) {
+                     Tensor& out, const Shape& out_stack, Finish finish) {
   if (out.count() == 0) return;
   if (a.tensor.count() == 0 || b.tensor.count() == 0) {
     std::fill_n(writable_elements(out), byte_count(out), std::byte{});
-    return;
+    return finish({0, out.count()});
   }
   StackAxes kept, summed;
   int64_t a_count = 1, b_count = 1;
@@ -101,55 +100,89 @@ void multiply_stacks(KernelHost& host, ProductSize size, const Factor& a, const 
   // A stack that meets one matrix is one tall matrix, and so are two stacks that are summed.
   if (b_count == 1 && summed.count() == 1 && !a.transposed) {
     size.rows *= std::exchange(kept, {}).count();
-  } else if (a_count == b_count && a_count == summed.count() && a.transposed) {
+  } else if (a_count == b_count && a_count == summed.count() && a.transposed && !b.transposed) {
     size.depth *= std::exchange(summed, {}).count();
   }
   const Tiling tiling(size);
   const double work = (tiling.work() + 100) * static_cast<double>(summed.count());
+  const int64_t each = size.rows * size.columns;
   visit_number(out.dtype(), [&]<class T>() {
     run_ranges(host, kept.count() * tiling.count(), 4 * work, [&](int64_t begin, int64_t end) {
       for (int64_t piece = begin; piece < end; ++piece) {
         const int64_t matrix = piece / tiling.count();
         const auto [a_first, b_first] = kept.matrices(matrix);
+        const Tile tile = tiling[piece % tiling.count()];
         for (int64_t term = 0; term < summed.count(); ++term) {
           const auto [a_more, b_more] = summed.matrices(term);
-          multiply<T>(size, tiling[piece % tiling.count()],
+          multiply<T>(size, tile,
                       {elements<T>(a.tensor) + (a_first + a_more) * size.rows * size.depth,
                        a.transposed ? size.rows : size.depth, a.transposed},
                       {elements<T>(b.tensor) + (b_first + b_more) * size.depth * size.columns,
                        b.transposed ? size.depth : size.columns, b.transposed},
-                      writable_elements<T>(out) + matrix * size.rows * size.columns, term > 0);
+                      writable_elements<T>(out) + matrix * each, term > 0);
         }
+        if (tiling.count() > 1) finish(tile.stretches(size.columns, matrix * each));
       }
+      if (tiling.count() == 1) finish({begin * each, (end - begin) * each});
     });
   });
 }
 
-void compute_matmul(KernelContext& c) {
-  const Tensor &a = c.arg(0), &b = c.arg(1);
-  const MatmulShapes shapes = matmul_shapes(a.shape(), b.shape());
-  Tensor out = c.allocate(a.dtype(), shapes.result);
-  multiply_stacks(c.host(), shapes.size, {a, a.shape()}, {b, b.shape()}, out, shapes.stacked);
-  c.set(0, std::move(out));
+// The transpose of a product is that of the transposes, in the other order.
+void store_product(const KernelContext& c, const ProductSize& size, const Factor& a,
+                   const Factor& b, Tensor& out, const Shape& out_stack, Finish finish) {
+  if (is_transposed(c.attrs(), "transY")) {
+    multiply_stacks(c.host(), {size.columns, size.rows, size.depth}, b.t(), a.t(), out, out_stack,
+                    finish);
+  } else {
+    multiply_stacks(c.host(), size, a, b, out, out_stack, finish);
+  }
 }
 
-void compute_matmul_grad(KernelContext& c) {
-  const Tensor &grad = c.arg(0), &a = c.arg(1), &b = c.arg(2);
-  const MatmulShapes shapes = matmul_shapes(a.shape(), b.shape());
-  if (grad.shape() != shapes.result) {
-    fail("grad is {}, not {}", to_string(grad.shape()), to_string(shapes.result));
-  }
+MatmulShapes matmul_shapes(const Shape& a, const Shape& b, const Attrs& attrs) {
+  return matmul_shapes(transposed_if(is_transposed(attrs, "transA"), a),
+                       transposed_if(is_transposed(attrs, "transB"), b));
+}
+
+Factor factor_of(const KernelContext& c, int arg, std::string_view attribute) {
+  return {c.arg(arg), c.arg(arg).shape(), is_transposed(c.attrs(), attribute)};
+}
+
+Shape matmul_shape(Shapes args, const Attrs& attrs) {
+  return transposed_if(is_transposed(attrs, "transY"),
+                       matmul_shapes(args[0], args[1], attrs).result);
+}
+
+void compute_matmul(KernelContext& c, Tensor& out, Finish finish) {
+  const Factor a = factor_of(c, 0, "transA"), b = factor_of(c, 1, "transB");
+  const MatmulShapes shapes = matmul_shapes(a.stack, b.stack, c.attrs());
+  store_product(c, shapes.size, a, b, out, shapes.stacked, finish);
+}
+
+// Of grad, a and b.
+Shape unchecked_matmul_grad_shape(Shapes args, const Attrs& attrs) {
+  const bool of_b = attrs.flag("of_b");
+  return transposed_if(
+      is_transposed(attrs, of_b ? "transB" : "transA") != is_transposed(attrs, "transY"),
+      args[of_b ? 2 : 1]);
+}
+
+Shape matmul_grad_shape(Shapes args, const Attrs& attrs) {
+  const Shape product = matmul_shapes(args[1], args[2], attrs).result;
+  if (args[0] != product) fail("grad is {}, not {}", to_string(args[0]), to_string(product));
+  return unchecked_matmul_grad_shape(args, attrs);
+}
+
+void compute_matmul_grad(KernelContext& c, Tensor& out, Finish finish) {
+  const Factor a = factor_of(c, 1, "transA"), b = factor_of(c, 2, "transB");
+  const MatmulShapes shapes = matmul_shapes(a.stack, b.stack, c.attrs());
+  const Factor grad{c.arg(0), shapes.stacked};
   const auto [rows, columns, depth] = shapes.size;
-  const bool of_b = c.attrs().flag("of_b");
-  Tensor out = c.allocate(a.dtype(), (of_b ? b : a).shape());
-  if (of_b) {
-    multiply_stacks(c.host(), {depth, columns, rows}, {a, a.shape(), true}, {grad, shapes.stacked},
-                    out, b.shape());
+  if (c.attrs().flag("of_b")) {
+    store_product(c, {depth, columns, rows}, a.t(), grad, out, b.stack, finish);
   } else {
-    multiply_stacks(c.host(), {rows, depth, columns}, {grad, shapes.stacked}, {b, b.shape(), true},
-                    out, a.shape());
+    store_product(c, {rows, depth, columns}, grad, b.t(), out, a.stack, finish);
   }
-  c.set(0, std::move(out));
 }
 
 }  // namespace
@@ -160,9 +193,9 @@ void add_matmul_kernels(Registry& registry) {
       .doc = "The matrix product, as NumPy's: vectors, matrices, and stacks that broadcast.",
       .args = {{"a", Role::kNumber}, {"b", Role::kNumber}},
       .infer = [](const InferContext& c) -> std::vector<Type> {
-        return {{c.args[0].dtype(), matmul_shapes(c.args[0].shape(), c.args[1].shape()).result}};
+        return {{c.args[0].dtype(), matmul_shape(shapes_of(c), c.attrs)}};
       },
-      .compute = compute_matmul,
+      .compute = Tiled{matmul_shape, compute_matmul},
       .gradient =
           [](Backward& b) {
             for (const int arg : {0, 1}) {
@@ -179,9 +212,9 @@ void add_matmul_kernels(Registry& registry) {
       .args = {{"grad", Role::kFloat}, {"a", Role::kFloat}, {"b", Role::kFloat}},
       .attrs = {{"of_b", AttrKind::kInt, 0}},
       .infer = [](const InferContext& c) -> std::vector<Type> {
-        return {c.args[c.attrs.flag("of_b") ? 2 : 1]};
+        return {{c.args[0].dtype(), unchecked_matmul_grad_shape(shapes_of(c), c.attrs)}};
       },
-      .compute = compute_matmul_grad,
+      .compute = Tiled{matmul_grad_shape, compute_matmul_grad},
       .effects = Effects::kNone,
   });
 }

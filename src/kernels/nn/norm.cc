@@ -20,27 +20,26 @@ Channels batch_channels(Shapes args, const Attrs& attrs) {
   return {around.outer, around.size, around.inner};
 }
 
-// The running mean is the argument `mean`, and the variance follows it.
+// Those that both kernels are given, after three other arguments.
 template <class T>
-Statistics<T> batch_statistics(KernelContext& c, const Channels& view, const T* x, int mean) {
-  const double epsilon = c.attrs().real("epsilon");
-  if (c.attrs().flag("training_mode")) return {c.host(), view, x, epsilon};
-  return {c.arg(mean).values<T>(), c.arg(mean + 1).values<T>(), epsilon};
+Statistics<T> running_statistics(const KernelContext& c) {
+  return {c.arg(3).values<T>(), c.arg(4).values<T>(), c.attrs().real("epsilon")};
 }
 
 template <class T>
-void compute_batch_norm(KernelContext& c) {
+void normalize_batch(KernelContext& c, T* out, Finish finish) {
   const Channels view = batch_channels(shapes_of(c), c.attrs());
   const T *x = elements<T>(c.arg(0)), *scale = elements<T>(c.arg(1)), *bias = elements<T>(c.arg(2));
-  const Statistics<T> stats = batch_statistics(c, view, x, 3);
-  Tensor y = c.allocate(kDTypeOf<T>, c.arg(0).shape());
-  T* out = writable_elements<T>(y);
-  for_each_in_channels<T>(c.host(), view,
-                          [=, unit = stats.normalized(x)](int64_t i, int64_t, int64_t k) {
-                            out[i] = unit(i, k) * scale[k] + bias[k];
-                          });
-  c.set(0, std::move(y));
-  if (!c.attrs().flag("training_mode")) return;
+  const bool training = c.attrs().flag("training_mode");
+  const Statistics<T> stats = training ? Statistics<T>(c.host(), view, x, c.attrs().real("epsilon"))
+                                       : running_statistics<T>(c);
+  for_each_in_channels<T>(
+      c.host(), view,
+      [=, unit = stats.normalized(x)](int64_t i, int64_t, int64_t k) {
+        out[i] = unit(i, k) * scale[k] + bias[k];
+      },
+      finish);
+  if (!training) return;
   const bool unbiased = c.attrs().flag("unbiased");
   if (unbiased && view.each() < 2) fail("training needs more than one value in each channel");
   const auto blend = [&, kept = c.attrs().real("momentum")](int arg, const T* fresh,
@@ -53,19 +52,31 @@ void compute_batch_norm(KernelContext& c) {
   c.set(2, blend(4, stats.variance.data(), unbiased ? view.each() / (view.each() - 1) : 1));
 }
 
+Shape batch_norm_shape(Shapes args, const Attrs& attrs) {
+  channel_axis(args, attrs);
+  return args[0];
+}
+
+void compute_batch_norm(KernelContext& c, Tensor& y, Finish finish) {
+  visit_float(y.dtype(), [&]<class T>() { normalize_batch(c, writable_elements<T>(y), finish); });
+}
+
 template <class T>
 void compute_batch_norm_grad(KernelContext& c) {
   const std::vector<Shape> shapes = shapes_of(c);
   expect_shape("grad", shapes[0], shapes[1]);
   const Channels view = batch_channels(Shapes(shapes).subspan(1), c.attrs());
   const T *g = elements<T>(c.arg(0)), *x = elements<T>(c.arg(1)), *scale = elements<T>(c.arg(2));
-  const Statistics<T> stats = batch_statistics(c, view, x, 3);
-  const ChannelSums sums = sum_gradients(c.host(), view, g, x, stats);
   const bool training = c.attrs().flag("training_mode");
+  ChannelSums sums(view.count, 2);
+  const Statistics<T> stats =
+      training ? Statistics<T>(c.host(), view, x, c.attrs().real("epsilon"), g, sums)
+               : running_statistics<T>(c);
+  if (!training) sums = sum_gradients(c.host(), view, g, x, stats);
   const Wanted wanted(c.attrs(), 5);
   Tensor dx;
   if (wanted[0]) {
-    dx = c.allocate(kDTypeOf<T>, shapes[1]);
+    dx = c.reuse_or_allocate(kDTypeOf<T>, shapes[1]);
     unnormalize(c.host(), view, g, x, stats, training ? &sums : nullptr, scale,
                 writable_elements<T>(dx));
   }
@@ -118,7 +129,7 @@ void compute_layer_norm_grad(KernelContext& c) {
   const Statistics<T> stats(c.host(), rows, x, c.attrs().real("epsilon"));
   const ChannelSums weights = sum_channels<T>(
       c.host(), columns, [g, unit = stats.normalized(x)](int64_t i, int64_t row, int64_t) {
-        return Terms{g[i], g[i] * unit(i, row)};
+        return Terms<T>{g[i], g[i] * unit(i, row)};
       });
   const Wanted wanted(c.attrs(), 3);
   Tensor dx;
@@ -153,7 +164,7 @@ void add_batch_norm(Registry& registry) {
         if (!c.attrs.flag("training_mode")) return {c.args[0]};
         return {c.args[0], c.args[3], c.args[4]};
       },
-      .compute = on_floats(compute_batch_norm<float>, compute_batch_norm<double>),
+      .compute = Tiled{batch_norm_shape, compute_batch_norm},
       .gradient =
           [](Backward& b) {
             if (b.attrs().flag("training_mode") && (b.has_grad(1) || b.has_grad(2))) {

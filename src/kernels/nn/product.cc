@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "kernels/nn/fused.h"
 #include "kernels/nn/pieces.h"
 #include "kernels/nn/use_onednn.h"
 #include "tensor/arithmetic.h"
@@ -59,6 +60,15 @@ Tile Tiling::operator[](int64_t index) const {
   const int64_t column = index % across_ * columns_;
   return {row, column, std::min(rows_, size_.rows - row),
           std::min(columns_, size_.columns - column)};
+}
+
+std::shared_ptr<const Kernel> transposing_kernel(const Kernel& product) {
+  auto kernel = std::make_shared<Kernel>(product);
+  for (const char* name : {"transA", "transB", "transY"}) {
+    if (std::ranges::count(kernel->attrs, name, &AttrSpec::name) > 0) continue;
+    kernel->attrs.push_back({name, AttrKind::kInt});
+  }
+  return kernel;
 }
 
 template <class T>

@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "kernels/context.h"
+#include "kernels/nn/tiled.h"
 
 namespace sluice::dense {
 
@@ -30,6 +31,12 @@ struct ProductSize {
 
 // A rectangle of a product.
 struct Tile {
+  // In a result with rows of `width`, which starts at `first`.
+  Stretches stretches(int64_t width, int64_t first = 0) const {
+    if (columns == width) return {first + row * width, rows * width};
+    return {first + row * width + column, columns, rows, width};
+  }
+
   int64_t row;
   int64_t column;
   int64_t rows;
@@ -59,5 +66,16 @@ class Tiling {
 template <class T>
 void multiply(const ProductSize& size, const Tile& tile, Matrix<T> a, Matrix<T> b, T* out,
               bool add = false);
+
+// Whether the attribute is there and set: see transposing_kernel() in fused.h.
+inline bool is_transposed(const Attrs& attrs, std::string_view name) {
+  return attrs.has(name) && attrs.flag(name);
+}
+
+// With its last two axes exchanged, if `transposed`.
+inline Shape transposed_if(bool transposed, Shape shape) {
+  if (transposed) std::swap(shape[shape.rank() - 2], shape[shape.rank() - 1]);
+  return shape;
+}
 
 }  // namespace sluice::dense

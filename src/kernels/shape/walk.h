@@ -16,6 +16,14 @@ Strides dense_strides(const Shape& shape);
 // For reading a dense tensor as if it were broadcast to `rank` axes.
 Strides broadcast_strides(const Shape& shape, int rank);
 
+// Parts of a tensor, in its row-major order: `rows` times `count` elements, `stride` apart.
+struct Stretches {
+  int64_t first;
+  int64_t count;
+  int64_t rows = 1;
+  int64_t stride = 0;
+};
+
 // Calls `range(first, last)` on pieces that cover [0, count), on several workers if there is enough
 // work, at `cost` element operations for each. The pieces depend on `count` and `cost` alone.
 void for_ranges(KernelHost& host, int64_t count, int64_t cost,

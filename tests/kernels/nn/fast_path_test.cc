@@ -122,6 +122,22 @@ TEST_F(FastPathTest, TilesCoverEveryWidthOfFiltersAndPixels) {
   }
 }
 
+TEST_F(FastPathTest, DepthwiseGradientsOfRandomGeometryAgree) {
+  for (int turn = 0; turn < 120; ++turn) {
+    SCOPED_TRACE(turn);
+    const int64_t channels = pick({1, 3, 8, 21, 70});
+    const Attributes attributes{
+        {"group", channels},
+        {"strides", Shape{pick({1, 2, 7}), pick({1, 1, 2, 3})}},
+        {"dilations", Shape{1, pick({1, 2})}},
+        {"pads", Shape{pick({0, 1, 5}), pick({0, 1, 6}), pick({0, 1}), pick({0, 2, 7})}},
+        {"layout", "NHWC"}};
+    expect_conv_agreement(false, any({pick({0, 1, 5}), pick({5, 6}), pick({5, 9, 22}), channels}),
+                          any({channels, 1, pick({1, 4, 5}), pick({1, 2, 3, 3})}), attributes,
+                          turn % 4 > 0 ? Shape{0, 1, 2} : Shape{1});
+  }
+}
+
 TEST_F(FastPathTest, AnAddendJoinsAConvolutionBeforeItsActivation) {
   const auto conv_add = [&](std::vector<Value> args, const Attrs& attrs) {
     Value out;
