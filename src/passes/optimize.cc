@@ -20,6 +20,8 @@ constexpr auto kPipeline = std::to_array<Pass>({
     simplify,
     pack_weights,
     hoist_invariants,
+    fuse_products,
+    fuse_elementwise,
 });
 
 }  // namespace

@@ -1,0 +1,120 @@
+// Makes each group of elementwise ops one kernel, or the epilogue of the kernel that feeds it.
+#include <algorithm>
+#include <unordered_map>
+
+#include "kernels/math/element_run.h"
+#include "kernels/nn/fused.h"
+#include "passes/element_groups.h"
+#include "passes/passes.h"
+#include "tensor/dtype.h"
+
+namespace sluice::passes {
+namespace {
+
+int reads_of(std::span<Op* const> ops, const Value* value) {
+  int reads = 0;
+  for (const Op* op : ops) reads += static_cast<int>(std::ranges::count(op->in, value));
+  return reads;
+}
+
+// A group as a program, with the values that it takes and gives.
+class GroupProgram {
+ public:
+  // `made` is the result of the group's head, or null.
+  GroupProgram(std::span<Op* const> links, Value* made) {
+    std::vector<Value*> defined;
+    if (made != nullptr) defined.push_back(made);
+    for (const Op* op : links) {
+      for (Value* value : op->in) {
+        if (is_scalar_literal(*value) || terms_.contains(value)) continue;
+        if (std::ranges::count(defined, value) > 0) continue;
+        arguments.push_back(value);
+        terms_.emplace(value, builder_.argument(value->type));
+      }
+      defined.push_back(op->out[0]);
+    }
+    if (made != nullptr) terms_.emplace(made, builder_.argument(made->type));
+    for (const Op* op : links) terms_.emplace(op->out[0], translate(*op));
+    for (Value* value : defined) {
+      if (!value->pinned && value->uses == reads_of(links, value)) continue;
+      results.push_back(value);
+      builder_.add_result(terms_.at(value), value->type);
+    }
+  }
+
+  ElementProgram build() { return std::move(builder_).build(); }
+
+  std::vector<Value*> arguments;  // Without `made`.
+  std::vector<Value*> results;
+
+ private:
+  using Term = ElementProgramBuilder::Term;
+
+  Term translate(const Op& op) {
+    std::vector<Term> in;
+    in.reserve(op.in.size());
+    for (const Value* value : op.in) {
+      in.push_back(is_scalar_literal(*value) ? builder_.constant(value->constant)
+                                             : terms_.at(value));
+    }
+    if (op.kernel->elementwise) {
+      return builder_.call(*op.kernel, op.checked, in, op.out[0]->type.dtype());
+    }
+    return op.text == "sum_like" ? builder_.sum_like(in[0], in[1])
+                                 : builder_.expand_like(in[0], in[1]);
+  }
+
+  ElementProgramBuilder builder_;
+  std::unordered_map<const Value*, Term> terms_;
+};
+
+// Alone, such an op passes over memory once for each cast.
+bool computes_through_casts(const Op& op) {
+  return op.kernel->elementwise && widens_elements(*op.kernel, op.in.back()->type.dtype());
+}
+
+void fuse_links(Rewriter& rewriter, std::span<Op* const> links) {
+  if (links.empty() || (links.size() == 1 && !computes_through_casts(*links[0]))) return;
+  GroupProgram program(links, nullptr);
+  if (program.results.empty()) return;
+  rewriter.fuse(links, rewriter.call(fused_elementwise_kernel(program.build()), program.arguments),
+                program.results);
+}
+
+void fuse_with_head(Rewriter& rewriter, std::span<Op* const> members) {
+  const Op& head = *members[0];
+  const std::span<Op* const> links = members.subspan(1);
+  if (reads_of(links, head.out[0]) == 0) return fuse_links(rewriter, links);
+  GroupProgram program(links, head.out[0]);
+  if (program.results.empty()) return;
+  std::vector<Type> further;
+  for (Value* value : std::span(head.out).subspan(1)) {
+    further.push_back(value->type);
+    program.results.push_back(value);
+  }
+  program.arguments.insert(program.arguments.end(), head.in.begin(), head.in.end());
+  auto kernel =
+      dense::with_epilogue(*head.kernel, head.checked, program.build(), std::move(further));
+  rewriter.fuse(members, rewriter.call(std::move(kernel), program.arguments), program.results);
+}
+
+}  // namespace
+
+void fuse_elementwise(ir::Block& block, const Registry& kernels) {
+  ir::for_each_list(block.ops, [&](ir::Ops& ops) {
+    Rewriter rewriter(block, kernels, ops);
+    rewriter.visit([](Op&) {});
+    std::unordered_map<const Op*, ElementGroup> ending_at;
+    for (ElementGroup& group : find_element_groups(ops)) {
+      const Op* last = group.members.back();
+      ending_at.emplace(last, std::move(group));
+    }
+    rewriter.visit([&](Op& op) {
+      const auto found = ending_at.find(&op);
+      if (found == ending_at.end()) return;
+      (found->second.has_head ? fuse_with_head : fuse_links)(rewriter, found->second.members);
+    });
+  });
+}
+
+}  // namespace sluice::passes
