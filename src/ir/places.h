@@ -1,6 +1,8 @@
 // How messages name the places that operands go to, whether a check fails before or in a run.
 #pragma once
 
+#include <fmt/format.h>
+
 #include <string>
 
 #include "base/text.h"
