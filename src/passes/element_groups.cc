@@ -84,7 +84,8 @@ class Grouping {
 
   struct State {
     bool is_closed = false;
-    int arguments = 0;  // At most.
+    int arguments = 0;              // At most.
+    std::vector<const Op*> copies;  // They become followers if another member joins.
   };
 
   void add(Op& op) {
@@ -92,6 +93,10 @@ class Grouping {
     if (!is_inert && (!is_pure(op) || op.span != span_)) {
       first_open_ = groups_.size();
       span_ = op.span;
+    }
+    if (ir::is_copy(op) && is_further(op.in[0])) {
+      const size_t group = made_in_[op.out[0]] = maker_group(op.in[0]);
+      return states_[group].copies.push_back(&op);
     }
     const size_t own = is_link(op) ? group_to_join(op) : is_head(op) ? open_group(op, true) : kNone;
     for (const Value* value : op.in) {
@@ -101,6 +106,8 @@ class Grouping {
     if (is_pure(op) && may_fail(op) && fallible_ != own) close(std::exchange(fallible_, own));
     if (own == kNone) return;
     groups_[own].members.push_back(&op);
+    std::ranges::copy(std::exchange(states_[own].copies, {}),
+                      std::back_inserter(groups_[own].followers));
     states_[own].arguments += new_arguments(op, own);
     for (const Value* value : op.out) made_in_[value] = own;
   }
@@ -109,16 +116,20 @@ class Grouping {
     const auto latest = latest_.find(classes_.of(op.out[0]));
     if (latest == latest_.end()) return open_group(op, false);
     const size_t group = latest->second;
-    const std::vector<Op*>& members = groups_[group].members;
-    // A head's further results, such as statistics, are known only after its epilogue.
-    const auto is_further = [&](const Value* value) {
-      return value->maker == members[0] && value != members[0]->out[0];
-    };
     const bool fits =
         group >= first_open_ && !states_[group].is_closed &&
-        members.size() < ElementProgram::kMostOps && std::ranges::none_of(op.in, is_further) &&
-        states_[group].arguments + new_arguments(op, group) <= ElementProgram::kMostArguments;
+        groups_[group].members.size() < ElementProgram::kMostOps &&
+        states_[group].arguments + new_arguments(op, group) <= ElementProgram::kMostArguments &&
+        std::ranges::none_of(
+            op.in,
+            [&](const Value* value) { return maker_group(value) == group && is_further(value); });
     return fits ? group : open_group(op, false);
+  }
+
+  // A head's further results, such as statistics, and their copies come only after its epilogue.
+  bool is_further(const Value* value) const {
+    return maker_group(value) != kNone &&
+           (ir::is_copy(*value->maker) || value != value->maker->out[0]);
   }
 
   size_t open_group(const Op& op, bool has_head) {

@@ -13,6 +13,8 @@ namespace sluice::passes {
 struct ElementGroup {
   std::vector<Op*> members;
   bool has_head = false;  // The first is a kernel that takes the others as its epilogue.
+  // Copies of the head's further results that stand among the members, and must follow the last.
+  std::vector<const Op*> followers;
 };
 
 // Every such op of the list is in exactly one group. The operands must point past copies.

@@ -98,21 +98,40 @@ void fuse_with_head(Rewriter& rewriter, std::span<Op* const> members) {
   rewriter.fuse(members, rewriter.call(std::move(kernel), program.arguments), program.results);
 }
 
+void move_followers(ir::Ops& ops, std::span<const ElementGroup> groups) {
+  std::unordered_map<const Op*, const Op*> leaders;
+  for (const ElementGroup& group : groups) {
+    for (const Op* follower : group.followers) leaders.emplace(follower, group.members.back());
+  }
+  if (leaders.empty()) return;
+  std::unordered_map<const Op*, ir::Ops> waiting;
+  for (auto next = ops.begin(); next != ops.end();) {
+    const auto op = next++;
+    if (const auto leader = leaders.find(&*op); leader != leaders.end()) {
+      op->rewritten = true;
+      ir::Ops& list = waiting[leader->second];
+      list.splice(list.end(), ops, op);
+    } else if (const auto list = waiting.find(&*op); list != waiting.end()) {
+      ops.splice(next, list->second);
+    }
+  }
+}
+
 }  // namespace
 
 void fuse_elementwise(ir::Block& block, const Registry& kernels) {
   ir::for_each_list(block.ops, [&](ir::Ops& ops) {
     Rewriter rewriter(block, kernels, ops);
     rewriter.visit([](Op&) {});
-    std::unordered_map<const Op*, ElementGroup> ending_at;
-    for (ElementGroup& group : find_element_groups(ops)) {
-      const Op* last = group.members.back();
-      ending_at.emplace(last, std::move(group));
-    }
+    const std::vector<ElementGroup> groups = find_element_groups(ops);
+    if (groups.empty()) return;
+    move_followers(ops, groups);
+    std::unordered_map<const Op*, const ElementGroup*> ending_at;
+    for (const ElementGroup& group : groups) ending_at.emplace(group.members.back(), &group);
     rewriter.visit([&](Op& op) {
       const auto found = ending_at.find(&op);
       if (found == ending_at.end()) return;
-      (found->second.has_head ? fuse_with_head : fuse_links)(rewriter, found->second.members);
+      (found->second->has_head ? fuse_with_head : fuse_links)(rewriter, found->second->members);
     });
   });
 }

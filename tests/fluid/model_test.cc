@@ -108,7 +108,9 @@ TEST_F(FluidModelTest, WhatFollowsAConvolutionIsFoldedIntoItUnlessItsValuesAreSh
       EXPECT_THAT(kernels_of(folded), testing::Each(testing::AnyOf("conv", "conv_transpose")));
       for (const char* shared : {"c", "a"}) {
         const Program apart = imported(Writer(model).fetch(shared, 1));
-        EXPECT_THAT(kernels_of(apart), testing::Contains("batch_normalization")) << shared;
+        EXPECT_THAT(kernels_of(apart),
+                    testing::Contains(testing::StartsWith("batch_normalization")))
+            << shared;
         EXPECT_TRUE(is_near(first_result(folded, x), first_result(apart, x))) << shared;
       }
     }

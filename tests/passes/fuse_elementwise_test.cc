@@ -5,6 +5,7 @@
 #include "kernels/math/element_run.h"
 #include "passes/after.h"
 #include "sluice/autodiff.h"
+#include "sluice/nn.h"
 #include "sluice/ops.h"
 #include "support/kernel_call.h"
 
@@ -145,6 +146,19 @@ TEST(FuseElementwiseTest, ConvolutionsAndBatchNormTakeAnEpilogue) {
       }
     }
   }
+}
+
+TEST(FuseElementwiseTest, RunningStatisticsDoNotComeBetweenBatchNormAndItsRelu) {
+  Builder b;
+  const nn::BatchNorm norm(b, 4);
+  const Var x = b.var(floats(b, "x", {-1, 4}));
+  b.repeat(3, [&](Var) { x.assign(relu(norm(x)) + norm.running_mean); });
+  b.result("y", x);
+  b.result("variance", norm.running_var);
+  const Program program = b.build();
+  EXPECT_THAT(optimized_calls(program), testing::HasSubstr("batch_normalization+relu"));
+  EXPECT_TRUE(runs_alike(program));
+  EXPECT_TRUE(runs_alike(program, random_feeds(program, 0, 1)));
 }
 
 class FusedKernelTest : public testing::Test {
