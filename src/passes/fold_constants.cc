@@ -55,57 +55,54 @@ class Folding {
     for (const Value& value : block.values) {
       room_ += kRoomForEachValue;
       if (value.constant.has_value() && counted.insert(elements(value.constant)).second) {
-        room_ += kCopiesOfConstants * value.constant.count();
+        room_ += kPassesOverConstants * value.constant.count();
       }
     }
   }
 
   void visit(Rewriter& rewriter, Op& op) {
     if (!is_pure(op)) return;
-    try {
-      refine_sizes(op);
-      if (is_copy(op)) {
-        if (op.in[0]->is_literal() && !op.out[0]->constant.has_value())
-          rewriter.replace_by(op.in[0]);
-      } else if (op.text == "size" || op.text == "shape") {
-        const Tensor sizes = known_sizes(op);
-        if (sizes.has_value()) rewriter.replace_by(rewriter.constant(sizes));
-      } else if (is_worth_folding(op)) {
-        compute(rewriter, op);
-      }
-    } catch (const Error&) {
-      // The run fails here, if it gets here.
-      return;
+    refine_sizes(op);
+    if (is_copy(op)) {
+      if (op.in[0]->is_literal() && !op.out[0]->constant.has_value()) rewriter.replace_by(op.in[0]);
+    } else if (op.text == "size" || op.text == "shape") {
+      const Tensor sizes = known_sizes(op);
+      if (sizes.has_value()) rewriter.replace_by(rewriter.constant(sizes));
+    } else if (is_worth_folding(op)) {
+      compute(rewriter, op);
     }
   }
 
  private:
-  // In elements.
+  // In elements that are read or written.
   static constexpr int64_t kSmall = 1 << 12;
   static constexpr int64_t kRoomForEachValue = 16;
-  static constexpr int64_t kCopiesOfConstants = 3;
+  static constexpr int64_t kPassesOverConstants = 6;
 
   bool is_worth_folding(const Op& op) {
     if (op.kernel->effects != Effects::kNone || op.kernel->is_users) return false;
+    // The work of sliding a window does not follow from the sizes.
+    if (op.checked.has("auto_pad")) return false;
+    int64_t touched = 0;
     int64_t largest = kSmall;
     int large_operands = 0;
     for (const Value* value : op.in) {
       if (!value->constant.has_value() || value->type.dtype() == DType::kString) return false;
       largest = std::max(largest, value->constant.count());
+      touched += value->constant.count();
       large_operands += value->constant.count() > kSmall ? 1 : 0;
     }
-    // Products and convolutions take more than linear time.
+    // Products take more than linear time.
     if (large_operands > 0 && op.kernel->elementwise == nullptr &&
         std::ranges::count_if(op.in, [](const Value* v) { return !v->type.is_scalar(); }) > 1) {
       return false;
     }
-    int64_t made = 0;
     for (const Value* out : op.out) {
       if (!has_known_sizes(*out) || out->type.shape().count() > largest) return false;
-      made += out->type.shape().count();
+      touched += out->type.shape().count();
     }
-    if (made > room_) return false;
-    room_ -= made;
+    if (touched > room_) return false;
+    room_ -= touched;
     return true;
   }
 

@@ -105,6 +105,12 @@ class WeightFolding {
     rewriter_->fuse(std::array{layer_, &op}, std::move(folded), op.out).unfused = nullptr;
   }
 
+  static bool divides_by_zero(const Value& variance, double epsilon) {
+    if (!variance.constant.has_value()) return false;
+    const Tensor wide = convert_exactly(variance.constant, DType::kFloat64);
+    return std::ranges::count(wide.values<double>(), -epsilon) > 0;
+  }
+
   void take_norm(Op& norm) {
     if (norm.checked.flag("training_mode") || !find_layer(norm.in[0])) return;
     const int rank = norm.in[0]->type.shape().rank();
@@ -116,6 +122,7 @@ class WeightFolding {
       return;
     }
     Value *scale = terms[0], *shift = terms[1], *mean = terms[2], *variance = terms[3];
+    if (divides_by_zero(*variance, norm.checked.real("epsilon"))) return;
     Value* epsilon =
         rewriter_->constant(convert_exactly(norm.checked.real("epsilon"), scale->type.dtype()));
     Value* factors = emit("div", {scale, emit("sqrt", {emit("add", {variance, epsilon})})});

@@ -2,6 +2,7 @@
 // 2 x 2 squares. A pooled convolution never stores its whole result, so in training the backward
 // ops that would read it are fused too, or none of them is.
 #include <algorithm>
+#include <optional>
 #include <unordered_map>
 
 #include "kernels/nn/fused.h"
@@ -111,21 +112,23 @@ class Pooling {
   }
 
   void visit(Op& op) {
-    if (const auto backward = backward_.find(&op); backward != backward_.end()) {
-      return fuse_backward(backward->second);
+    if (const auto found = backward_.find(&op); found != backward_.end()) {
+      Backward& backward = found->second;
+      if (backward.fused) rewriter_.fuse(backward.members, std::move(*backward.fused), op.out);
+      return;
     }
     Op* conv = pooled_convolution(&op);
     const auto trained = trained_.find(&op);
     if (conv == nullptr || (trained == trained_.end() && op.in[0]->uses > 1)) return;
-    Op& fused = rewriter_.fuse(std::array{conv, &op},
-                               rewriter_.call("conv_max_pool", conv->in, conv->attributes), op.out);
-    if (trained != trained_.end()) trained->second->forward = &fused;
+    Op fused = rewriter_.call("conv_max_pool", conv->in, conv->attributes);
+    if (trained != trained_.end()) trained->second->fused = backward_call(*trained->second, fused);
+    rewriter_.fuse(std::array{conv, &op}, std::move(fused), op.out);
   }
 
  private:
   struct Backward {
     std::vector<Op*> members;  // max_pool_grad, perhaps relu_grad, and conv_grad.
-    const Op* forward = nullptr;
+    std::optional<Op> fused;   // Made with the forward one.
   };
 
   void find_backward(Op& conv_grad) {
@@ -139,7 +142,9 @@ class Pooling {
     const Value* y = pool_grad->in[1];
     const Op* pool = pool_grad->in[2]->maker;
     const Op* conv = pooled_convolution(pool);
-    if (conv == nullptr || conv->span != conv_grad.span || pool->in[0] != y) return;
+    if (conv == nullptr || trained_.contains(pool) || conv->span != conv_grad.span ||
+        pool->in[0] != y)
+      return;
     const bool has_relu = conv->checked.text("activation") == "relu";
     std::vector<Op*> members{pool_grad, &conv_grad};
     if (relu_grad != nullptr) members.insert(members.begin() + 1, relu_grad);
@@ -157,14 +162,13 @@ class Pooling {
 
   // Only the first member can fail, once the forward ops have not, and it fails as the fused kernel
   // does: for a gradient of the wrong shape.
-  void fuse_backward(const Backward& backward) {
+  Op backward_call(const Backward& backward, const Op& forward) {
     const Op& conv_grad = *backward.members.back();
-    Attributes attributes = backward.forward->attributes;
+    Attributes attributes = forward.attributes;
     attributes["of"] = conv_grad.attributes.at("of");
-    const std::vector<Value*> in{backward.members[0]->in[0], conv_grad.in[1], conv_grad.in[2],
-                                 backward.forward->out[1]};
-    rewriter_.fuse(backward.members, rewriter_.call("conv_max_pool_grad", in, attributes),
-                   conv_grad.out);
+    return rewriter_.call(
+        "conv_max_pool_grad",
+        {backward.members[0]->in[0], conv_grad.in[1], conv_grad.in[2], forward.out[1]}, attributes);
   }
 
   Rewriter& rewriter_;

@@ -1,6 +1,9 @@
 #include "passes/guards.h"
 
+#include <utility>
+
 #include "passes/rewriter.h"
+#include "passes/spans.h"
 
 namespace sluice::passes {
 namespace {
@@ -42,6 +45,8 @@ Guards::Guards(ir::Block& block) : block_(block) {
 void Guards::take_off(ir::Ops& ops, const std::vector<int>& reads) {
   const Value* closed = nullptr;
   for (auto op = ops.begin(); op != ops.end() && std::next(op) != ops.end(); ++op) {
+    // The channel must stay alive at a safe point for as long as a guard follows.
+    if (has_safe_point(*op)) closed = nullptr;
     const auto branch = std::next(op);
     Value* channel = channel_of_guard(*op, *branch, reads);
     if (channel == nullptr) continue;

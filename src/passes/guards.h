@@ -21,7 +21,7 @@ class Guards {
   void put_back();
 
  private:
-  // Guards in one list that close the same channel, and so can stand for each other.
+  // Guards between two safe points that close the same channel, and so can stand for each other.
   struct Run {
     ir::Ops* list;
     ir::Ops::iterator anchor;  // A kKeep of the channel, where the first of them stood.

@@ -13,18 +13,29 @@
 namespace sluice::passes {
 namespace {
 
+bool always_fails(const ir::Ops& ops) {
+  return std::ranges::any_of(ops, [](const Op& op) {
+    return op.kind == ir::Kind::kFail ||
+           (op.kind == ir::Kind::kIfElse && always_fails(op.regions[0].ops) &&
+            always_fails(op.regions[1].ops));
+  });
+}
+
 // How many ops inlining it adds; nothing if it must not be inlined.
 std::optional<int64_t> inlined_size(const ir::Block& block) {
   // Each copy would fold and pack these anew.
   constexpr int64_t kMostConstantElements = 1 << 18;
   int64_t size = std::ssize(block.params) + std::ssize(block.results);
   int64_t constant_elements = 0;
-  bool is_plain = std::ranges::none_of(block.ops, has_safe_point);
+  // What follows the call of a block that always fails must stay live, for snapshots.
+  bool is_plain = std::ranges::none_of(block.ops, has_safe_point) && !always_fails(block.ops);
   ir::walk(block.ops, [&](const Op& op) {
     ++size;
     if (op.kind == ir::Kind::kConstant) constant_elements += op.out[0]->constant.count();
     // A snapshot knows a channel by the op that made it.
     is_plain &= op.kind != ir::Kind::kChannelCreate && op.kind != ir::Kind::kLinkOpen;
+    // The zeros of a kernel that failed take their sizes from its own block's results.
+    is_plain &= op.ok == nullptr;
   });
   const auto is_resource = [](const Value& value) {
     return value.type.kind() == Type::Kind::kResource;

@@ -42,7 +42,8 @@ class Rewriter {
   ir::Block& block() const { return block_; }
   ir::Ops& ops() const { return ops_; }
   // Calls `rule` on each op in order, after pointing its operands past copies and at constants.
-  // The rule may change that op and those before it. What it emits is not visited.
+  // The rule may change that op and those before it. What it emits is not visited. If call() throws
+  // in it, the op is passed over; so a rule makes its calls before it changes any op.
   void visit(FunctionRef<void(Op&)> rule);
   Op& current() const { return *at_; }
 

@@ -5,6 +5,7 @@
 #include "sluice/kernels.h"
 #include "sluice/ops.h"
 #include "support/programs.h"
+#include "support/resume.h"
 
 namespace sluice::passes {
 namespace {
@@ -41,6 +42,17 @@ TEST(FoldConstants, LeavesWhatFailsWhatIsLargeAndWhatDependsOnTheRun) {
             "y = fill(1, 100000)");
   EXPECT_EQ(after_one(fold_constants, kNumber + let("y", "random_index", {"9"})),
             "y = random_index(9)");
+}
+
+TEST(FoldConstants, ReadsALargeConstantOnlyAFewTimes) {
+  std::string main =
+      text::op("constant", R"(out: "c" value { dtype: INT64 shape: 500000 ints: 1 })");
+  for (int i = 0; i < 50; ++i) {
+    main += let("t", "reduce_sum", {"c"}) + text::print({"t"}) + text::sleep("0");
+  }
+  const size_t left = compile(text::program(main), true).plan->kernel_calls.size();
+  EXPECT_GT(left, 25);
+  EXPECT_LT(left, 50);
 }
 
 TEST(Simplify, RemovesWhatGivesBackItsOperand) {
@@ -107,6 +119,28 @@ TEST(Effects, AreNeitherDroppedSharedNorHoisted) {
   EXPECT_EQ(calls, 6);
 }
 
+TEST(Guards, KeepTheirChannelAliveAtTheSafePointsBetweenThem) {
+  const auto guarded = [](const std::string& ok) {
+    const std::string give_up = "else_" + text::op("channel_close", R"(channel: "c" ok: "first")") +
+                                "else_" + text::op("select", "");
+    return let("y", "exp", {"y"}, text::each("ok", {ok})) +
+           text::op("if_else", text::each("cond", {ok}) + " " + give_up);
+  };
+  const Program program =
+      text::program(text::result("y", text::kFloats) + let("y", "fill", {"0.5", "2"}) +
+                    text::create("c") + guarded("a") + text::sleep("50") + guarded("b"));
+  ASSERT_THAT(optimized(program), Not(HasSubstr("close")));
+  int stops = 0;
+  for (int64_t step = 0; step < 8; ++step) {
+    Resumed resumed(program);
+    if (!resumed.stop_after(step, 0, true)) continue;
+    Executor as_written({.workers = 1, .optimize = false});
+    resumed.finish(as_written);
+    ++stops;
+  }
+  EXPECT_GT(stops, 0);
+}
+
 TEST(Hoisting, ComputesOnceWhatALoopDoesNotChange) {
   const Program program =
       text::program(kVector + text::set("y", "x") +
@@ -159,6 +193,16 @@ TEST(Inlining, KeepsTheChecksOfSizesAndTheLinesOfFailures) {
     feeds["at"] = int64_t{at};
     EXPECT_EQ(ending_of(program, feeds, true).failure.empty(), !fails);
     EXPECT_TRUE(runs_alike(program, feeds));
+  }
+}
+
+TEST(Inlining, LeavesABlockThatAlwaysFailsOrThatSurvivesAFailure) {
+  const std::string triple = text::result("y", "dtype: FLOAT32 shape: 3");
+  const std::string main = kVector + text::call("f", {"x"}, {"y"});
+  for (const std::string& body : {let("y", "slice", {"x", "0", "3"}, R"( ok: "ok")"),
+                                  text::set("y", "x") + text::op("fail", "")}) {
+    const std::string callee = text::block("f", text::param("x", text::kFloats) + triple + body);
+    EXPECT_EQ(optimized(text::program(main, callee)), "y = call f(x)");
   }
 }
 

@@ -114,6 +114,26 @@ TEST_F(Convolutions, ThatArePooledFailAtThePoolsLine) {
   EXPECT_TRUE(runs_alike(program, tiny));
 }
 
+TEST_F(Convolutions, WhoseSizesTurnOutNotToFitFailOnlyWhenTheyRun) {
+  const Var channels = b.constant(3), runs = b.param("runs", false);
+  const Var x = reshape(images({1, 3, 4, 4}), {1, channels, 4, 4});
+  b.result("y", x);
+  b.if_else(runs, [&] { b.result("y", conv(pool(relu(conv(x, fixed({4, 4, 3, 3})))))); });
+  const Program program = b.build();
+  Feeds feeds = random_feeds(program);
+  for (const bool is_run : {false, true}) {
+    feeds["runs"] = is_run;
+    EXPECT_EQ(ending_of(program, feeds, true).failure.empty(), !is_run);
+    EXPECT_TRUE(runs_alike(program, feeds));
+  }
+}
+
+TEST_F(Convolutions, ThatArePooledPassNoGradientThroughANan) {
+  const Var x = b.param("x", Tensor({1, 1, 2, 2}, {NAN, 1.0F, 2.0F, 3.0F}));
+  const Var y = apply("conv", {x, b.constant(Tensor({1, 1, 1, 1}, {1.0F}))});
+  EXPECT_THAT(calls_for(gradients(reduce_sum(pool(relu(y))), {x})[0]), HasSubstr("max_pool_grad+"));
+}
+
 TEST_F(Convolutions, NameAllTheirLinesInStatsAndInThePlan) {
   b.result("y", relu(conv(images(), Origin("net.cc", 3)), {"net.cc", 4}));
   const Program program = b.build();

@@ -107,7 +107,8 @@ void pool_squares(const Images& shape, const T* y, const T* bias, bool relu, T* 
         const auto corner =
             choose<int32_t>(exceeds(lower, upper), 2 + exceeds(e, d), exceeds(b, a));
         pooled[to + c] = choose<T>(best <= floor, 0, best);
-        corners[to + c] = choose(best <= floor, kNoCorner, corner);
+        // As in relu_grad, a NaN takes no gradient.
+        corners[to + c] = choose(relu & !(best > 0), kNoCorner, corner);
       }
     });
   });
