@@ -18,12 +18,21 @@ class Value {
   Value() = default;
   template <std::convertible_to<Tensor> T>
   Value(T&& tensor) : tensor_(std::forward<T>(tensor)) {}
+  Value(const Value&) = default;
+  Value(Value&&) noexcept = default;
+  Value& operator=(const Value&) = default;
+  Value& operator=(Value&&) noexcept = default;
+  // Most that a kernel call destroys are empty, which the compiler can then see.
+  [[gnu::always_inline]] ~Value() = default;
   static Value list(std::vector<Value> items);
 
   bool has_value() const { return tensor_.has_value() || object_; }
   Type::Kind kind() const { return kind_; }
 
-  const Tensor& tensor() const&;
+  const Tensor& tensor() const& {
+    if (!tensor_.has_value()) refuse_as_tensor();
+    return tensor_;
+  }
   Tensor tensor() &&;
   /// The only element of a tensor.
   template <Element T>
@@ -35,6 +44,8 @@ class Value {
 
  private:
   friend struct detail::Access;
+
+  [[noreturn, gnu::cold]] static void refuse_as_tensor();
 
   Type::Kind kind_ = Type::Kind::kTensor;
   Tensor tensor_;

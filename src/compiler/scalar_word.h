@@ -12,7 +12,7 @@ inline constexpr Shape kScalarShape;
 
 // Writes the number or BOOL that a word holds into an exclusive scalar of that dtype.
 inline void store_word(Word word, DType dtype, Tensor& scalar) {
-  visit_plain(dtype, [&]<class T>() {
+  visit_if<is_plain>(dtype, [&]<class T>() {
     if constexpr (FloatElement<T>) {
       *writable_elements<T>(scalar) = static_cast<T>(word.real);
     } else {

@@ -51,6 +51,7 @@ void walk(const Ops& ops, FunctionRef<void(const Op&)> visit) {
 }
 
 void for_each_list(Ops& ops, FunctionRef<void(Ops&)> visit) {
+  if (ops.empty()) return;
   visit(ops);
   for (Op& op : ops) {
     for (Region& region : op.regions) for_each_list(region.ops, visit);

@@ -167,7 +167,7 @@ struct Module {
 // Visits the ops and all that they contain, outer ones first.
 void walk(Ops& ops, FunctionRef<void(Op&)> visit);
 void walk(const Ops& ops, FunctionRef<void(const Op&)> visit);
-// Visits the list and those of all regions within, outer ones first.
+// Visits the list and those of all regions within, outer ones first, but for empty ones.
 void for_each_list(Ops& ops, FunctionRef<void(Ops&)> visit);
 
 // The op's own operands and results, without those of its regions or its merged ones.

@@ -90,17 +90,12 @@ void fold_relu_grad(Rewriter& rewriter, Op& op) {
 
 void fuse_products(ir::Block& block, const Registry& kernels) {
   rewrite(block, kernels, [](Rewriter& rewriter, Op& op) {
-    try {
-      if (first_factor(&op) >= 0) {
-        fold_transposed_factors(rewriter, op);
-      } else if (exchanges_last_axes(&op)) {
-        fold_transposed_result(rewriter, op);
-      } else if (calls(&op, "linear_grad")) {
-        fold_relu_grad(rewriter, op);
-      }
-    } catch (const Error&) {
-      // Sizes that have become known do not fit. That is for the run to report.
-      return;
+    if (first_factor(&op) >= 0) {
+      fold_transposed_factors(rewriter, op);
+    } else if (exchanges_last_axes(&op)) {
+      fold_transposed_result(rewriter, op);
+    } else if (calls(&op, "linear_grad")) {
+      fold_relu_grad(rewriter, op);
     }
   });
 }

@@ -1,5 +1,6 @@
 #include "passes/optimize.h"
 
+#include <algorithm>
 #include <array>
 
 #include "passes/guards.h"
@@ -24,6 +25,13 @@ constexpr auto kPipeline = std::to_array<Pass>({
     fuse_elementwise,
 });
 
+// The others look only at tensors.
+constexpr auto kPipelineForScalars = std::to_array<Pass>({
+    fold_constants,
+    simplify,
+    share_common_subexpressions,
+});
+
 }  // namespace
 
 void run_passes(ir::Block& block, const Registry& kernels, std::span<const Pass> passes) {
@@ -41,7 +49,15 @@ void run_passes(ir::Block& block, const Registry& kernels, std::span<const Pass>
 
 void optimize(ir::Module& module, const Registry& kernels) {
   inline_calls(module);
-  for (ir::Block& block : module.blocks) run_passes(block, kernels, kPipeline);
+  for (ir::Block& block : module.blocks) {
+    bool computes = false;
+    ir::walk(block.ops, [&](const ir::Op& op) { computes |= op.kind == ir::Kind::kKernel; });
+    if (!computes) continue;
+    const bool has_tensors = std::ranges::any_of(
+        block.values, [](const ir::Value& value) { return value.type.shape().rank() > 0; });
+    run_passes(block, kernels,
+               has_tensors ? std::span<const Pass>(kPipeline) : kPipelineForScalars);
+  }
 }
 
 }  // namespace sluice::passes

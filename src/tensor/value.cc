@@ -9,10 +9,7 @@ Value Value::list(std::vector<Value> items) {
   return Access::adopt(Type::Kind::kList, new detail::ListBody(std::move(items)));
 }
 
-const Tensor& Value::tensor() const& {
-  if (!tensor_.has_value()) fail("the value is not a tensor");
-  return tensor_;
-}
+void Value::refuse_as_tensor() { fail("the value is not a tensor"); }
 
 Tensor Value::tensor() && {
   std::as_const(*this).tensor();

@@ -68,7 +68,8 @@ std::string shown_ports(const std::vector<ir::Port>& ports) {
 
 class Pseudocode {
  public:
-  Pseudocode(const ir::Block& block, const Sites& sites) : block_(block), sites_(sites) {}
+  Pseudocode(const ir::Block& block, const Sites& sites, bool is_plan)
+      : block_(block), sites_(sites), is_plan_(is_plan) {}
 
   std::string run() && {
     const std::string results = block_.results.empty() ? "" : " " + shown_ports(block_.results);
@@ -82,7 +83,7 @@ class Pseudocode {
     if (value->is_literal() && value->literal.empty() && value->constant.has_value()) {
       return shown_tensor(value->constant);
     }
-    if (!value->text().empty() || value->is_literal() || block_.spans == 0) {
+    if (!value->text().empty() || value->is_literal() || !is_plan_) {
       return shown_name(value->text());
     }
     return fmt::format("%{}", numbers_.try_emplace(value->variable, numbers_.size()).first->second);
@@ -269,15 +270,16 @@ class Pseudocode {
 
   const ir::Block& block_;
   const Sites& sites_;
+  bool is_plan_;  // Otherwise a variable without a name is a fault of the program.
   std::map<const ir::Variable*, size_t> numbers_;
   std::string text_;
   size_t depth_ = 0;
 };
 
-std::string shown_blocks(const ir::Module& module, const Sites& sites) {
+std::string shown_blocks(const ir::Module& module, const Sites& sites, bool is_plan) {
   std::string text;
   for (const ir::Block& block : module.blocks) {
-    text += (text.empty() ? "" : "\n") + pseudocode_of(block, sites);
+    text += (text.empty() ? "" : "\n") + Pseudocode(block, sites, is_plan).run();
   }
   return text;
 }
@@ -285,17 +287,17 @@ std::string shown_blocks(const ir::Module& module, const Sites& sites) {
 }  // namespace
 
 std::string pseudocode_of(const ir::Block& block, const Sites& sites) {
-  return Pseudocode(block, sites).run();
+  return Pseudocode(block, sites, /*is_plan=*/true).run();
 }
 
 std::string to_pseudocode(const Program& program) {
   Sites sites(ProgramBody::of(program).source);
-  return shown_blocks(ir::from_protobuf(sites), sites);
+  return shown_blocks(ir::from_protobuf(sites), sites, /*is_plan=*/false);
 }
 
 std::string to_optimized_pseudocode(const Program& program) {
   const Compiled compiled = compile(program, /*optimize=*/true);
-  return shown_blocks(compiled.module, compiled.plan->sites);
+  return shown_blocks(compiled.module, compiled.plan->sites, /*is_plan=*/true);
 }
 
 }  // namespace sluice

@@ -6,7 +6,7 @@
 
 namespace sluice {
 
-// The block need not verify.
+// Of a block that has been through the passes.
 std::string pseudocode_of(const ir::Block& block, const Sites& sites);
 
 }  // namespace sluice

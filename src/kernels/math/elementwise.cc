@@ -175,6 +175,7 @@ Kernel elementwise_kernel(const char* name, const char* doc, Role role, int arit
       },
       [loops](DType dtype, const Attrs& attrs) {
         ElementLoop loop = loops[dtype];
+        if (attrs.all().empty()) return loop;
         if (attrs.has("alpha")) loop.coefficients.alpha = attrs.real("alpha");
         if (attrs.has("beta")) loop.coefficients.beta = attrs.real("beta");
         return loop;
