@@ -6,6 +6,7 @@
 #include <unordered_map>
 
 #include "kernels/nn/fused.h"
+#include "kernels/nn/window.h"
 #include "passes/passes.h"
 #include "passes/rewriter.h"
 #include "tensor/dtype.h"
@@ -56,21 +57,9 @@ void fuse_activation(Rewriter& rewriter, Op& activation) {
                 rewriter.call(conv->kernel, conv->in, std::move(attributes)), activation.out);
 }
 
-bool takes_squares(const Op& pool) {
-  const Attrs& attrs = pool.checked;
-  const auto all_are = [&](std::string_view name, int64_t value) {
-    const std::span<const int64_t> given = attrs.integers(name);
-    return std::ranges::count(given, value) == std::ssize(given);
-  };
-  return attrs.integers("kernel_shape").size() == 2 && all_are("kernel_shape", 2) &&
-         attrs.integers("strides").size() == 2 && all_are("strides", 2) && all_are("pads", 0) &&
-         all_are("dilations", 1) && attrs.text("auto_pad") == "NOTSET" &&
-         !attrs.flag("ceil_mode") && !attrs.flag("overhang") && !attrs.has("output_shape");
-}
-
 // The convolution whose result the op pools, if the two have a fused form.
 Op* pooled_convolution(const Op* pool) {
-  if (!calls(pool, "max_pool") || !takes_squares(*pool)) return nullptr;
+  if (!calls(pool, "max_pool") || !dense::pools_squares(pool->checked)) return nullptr;
   const Value* y = pool->in[0];
   Op* conv = y->maker;
   if (!calls(conv, "conv") || y->pinned || !can_sink(*conv, *pool) ||

@@ -160,6 +160,23 @@ TEST_F(Convolutions, KeepTheirWholeResultIfASafePointLiesBeforeTheBackwardPass) 
   EXPECT_THAT(calls_for(gradients(loss, {w})[0]), HasSubstr("conv+relu max_pool"));
 }
 
+TEST_F(Convolutions, ThatArePooledSaveOnlyTheirCornersForABackwardPass) {
+  const Var x = images(), w = floats(b, "w", {4, 4, 3, 3});
+  const Var y = pool(relu(conv(x, w)));
+  const Var at_once = gradients({y}, {y}, {w})[0];
+  const Var again = pool(relu(conv(x, w)));
+  const BackwardPass later({again}, {w});
+  std::vector<std::string> saved;
+  for (const Var& value : later.saved()) saved.push_back(to_string(value.type()));
+  EXPECT_THAT(saved, testing::UnorderedElementsAre("FLOAT32[-1, 4, 6, 6]", "FLOAT32[4, 4, 3, 3]",
+                                                   "UINT8[-1, 3, 3, 4]"));
+  b.result("at_once", at_once);
+  b.result("later", later(later.saved(), {again})[0]);
+  const Program program = b.build();
+  const Results results = ending_of(program, random_feeds(program), false).results;
+  EXPECT_TRUE(is_near(results["later"].tensor(), results["at_once"].tensor()));
+}
+
 // The second of three images is too small to pool.
 TEST_F(Convolutions, AreFusedWhereFailuresAreSurvivedToo) {
   const Var skipped = b.var(0), sum = b.var(0.0);

@@ -4,6 +4,7 @@
 
 #include "base/fail.h"
 #include "base/text.h"
+#include "builder/autodiff/pooled_convolutions.h"
 #include "builder/autodiff/reverse.h"
 #include "builder/core/absence.h"
 #include "builder/core/captures.h"
@@ -65,6 +66,9 @@ BackwardPass::BackwardPass(const std::vector<Var>& outputs, const std::vector<Va
                            Origin origin)
     : outputs_(outputs.size()) {
   Draft& draft = draft_of(outputs, origin);
+  const std::vector<building::Variable*> wanted = building::float_tensors(draft, inputs, origin);
+  pool_within_convolutions(draft, building::float_tensors(draft, outputs, origin), wanted,
+                           draft.place(origin));
   building::ReverseSweep sweep(draft, outputs, inputs, origin);
   building::Block block;
   const auto port_value = [&](const std::string& name, const Var& like) {

@@ -12,18 +12,6 @@
 namespace sluice::building {
 namespace {
 
-std::vector<Variable*> float_tensors(Draft& draft, const std::vector<Var>& vars, Origin origin) {
-  std::vector<Variable*> variables;
-  for (const Var& var : vars) {
-    const Variable& variable = *variables.emplace_back(draft.use(var, origin));
-    if (!variable.type.is_tensor() || !is_float(variable.type.dtype())) {
-      draft.refuse(origin, fmt::format("gradients are for tensors of floats, but {} is {}",
-                                       describe(variable), to_string(variable.type)));
-    }
-  }
-  return variables;
-}
-
 // While it lives, what is emitted is part of a gradient, and is reported at `place`.
 class GradientScope {
  public:
@@ -39,6 +27,18 @@ class GradientScope {
 };
 
 }  // namespace
+
+std::vector<Variable*> float_tensors(Draft& draft, const std::vector<Var>& vars, Origin origin) {
+  std::vector<Variable*> variables;
+  for (const Var& var : vars) {
+    const Variable& variable = *variables.emplace_back(draft.use(var, origin));
+    if (!variable.type.is_tensor() || !is_float(variable.type.dtype())) {
+      draft.refuse(origin, fmt::format("gradients are for tensors of floats, but {} is {}",
+                                       describe(variable), to_string(variable.type)));
+    }
+  }
+  return variables;
+}
 
 ReverseSweep::ReverseSweep(Draft& draft, const std::vector<Var>& outputs,
                            const std::vector<Var>& inputs, Origin origin)

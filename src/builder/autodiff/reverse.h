@@ -10,6 +10,9 @@
 
 namespace sluice::building {
 
+// Refuses a Var that is no tensor of floats.
+std::vector<Variable*> float_tensors(Draft& draft, const std::vector<Var>& vars, Origin origin);
+
 // One reverse sweep over a forward pass. It is also what each kernel's gradient function sees.
 class ReverseSweep final : private Backward {
  public:

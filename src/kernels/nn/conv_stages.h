@@ -24,7 +24,8 @@ inline Tensor in_layout(KernelContext& c, const Tensor& x, Images images, bool c
 struct Staging {
   // Whether the copy would be the same as the original.
   bool is_needless() const {
-    return (given.channels_last || given.channels == 1) && top == 0 && left == 0 &&
+    const bool has_one_pixel = given.height == 1 && given.width == 1;
+    return (given.channels_last || given.channels == 1 || has_one_pixel) && top == 0 && left == 0 &&
            given.height == staged.height && given.width == staged.width;
   }
 

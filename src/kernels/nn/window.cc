@@ -147,4 +147,15 @@ int64_t output_size(const Attrs& attrs, size_t axis) {
   return window_setting(attrs, "output_shape", 2, axis, 1);
 }
 
+bool pools_squares(const Attrs& attrs) {
+  const auto all_are = [&](std::string_view name, int64_t value) {
+    const std::span<const int64_t> given = attrs.integers(name);
+    return std::ranges::count(given, value) == std::ssize(given);
+  };
+  return attrs.integers("kernel_shape").size() == 2 && all_are("kernel_shape", 2) &&
+         attrs.integers("strides").size() == 2 && all_are("strides", 2) && all_are("pads", 0) &&
+         all_are("dilations", 1) && attrs.text("auto_pad") == "NOTSET" &&
+         !attrs.flag("ceil_mode") && !attrs.flag("overhang") && !attrs.has("output_shape");
+}
+
 }  // namespace sluice::dense
