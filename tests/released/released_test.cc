@@ -31,11 +31,12 @@ class ReleasedTest : public testing::TestWithParam<Stored> {
   static fs::path stored(const std::string& file) { return fs::path(GetParam().job.name) / file; }
 
   // Returns how often the job said that it was halfway.
-  static int expect_stored_results(const Program& program, const CheckpointOptions& from = {}) {
+  static int expect_stored_results(const Program& program, const CheckpointOptions& from = {},
+                                   bool optimize = true) {
     // Another processor, or a faster kernel, may add floats in another order.
     constexpr double kTolerance = 1e-3;
     int lines = 0;
-    const Results results = Executor({.workers = 2})
+    const Results results = Executor({.workers = 2, .optimize = optimize})
                                 .run(program, {},
                                      {.seed = kSeed,
                                       .on_print = [&](std::string_view) { ++lines; },
@@ -62,6 +63,14 @@ TEST_P(ReleasedTest, ItsSnapshotResumesToItsResults) {
   fs::copy(stored("snapshot-000001.sluice"), folder.folder());
   EXPECT_EQ(expect_stored_results(Program::load(stored(GetParam().job.program_file)),
                                   {.folder = folder.folder(), .resume = true}),
+            0);
+}
+
+TEST_P(ReleasedTest, ItsSnapshotResumesWithoutTheOptimizer) {
+  const Scratch folder;
+  fs::copy(stored("snapshot-000001.sluice"), folder.folder());
+  EXPECT_EQ(expect_stored_results(Program::load(stored(GetParam().job.program_file)),
+                                  {.folder = folder.folder(), .resume = true}, /*optimize=*/false),
             0);
 }
 
