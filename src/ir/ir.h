@@ -138,8 +138,8 @@ struct Port {
 // It owns its variables and values, which keep their addresses when it is moved.
 struct Block {
   Block() = default;
-  Block(Block&&) = default;
-  Block& operator=(Block&&) = default;
+  Block(Block&&) noexcept = default;
+  Block& operator=(Block&&) noexcept = default;
 
   Variable* add_variable(std::string variable_name = {});
   Value* add_value(Variable* variable, const Type& type = DType::kBool);

@@ -90,7 +90,7 @@ class RowLoops {
   const ElementLoop& operator[](DType dtype) const { return loops_[index_of(dtype)]; }
 
  private:
-  std::array<ElementLoop, kDTypes.size()> loops_{};
+  std::array<ElementLoop, kDTypes.size()> loops_;
 };
 
 // Whether a kernel's computation can meet the dtype in an argument with this role.

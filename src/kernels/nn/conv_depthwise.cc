@@ -169,13 +169,13 @@ struct DepthwiseFilterRow {
 };
 
 // A tap, and the output from which it reaches a pixel of x along one axis.
-struct Reach {
+struct TapRange {
   int64_t tap, output;
 };
 
 // Whether or not there are such outputs. They descend.
-std::vector<Reach> reaches_of(const Slide& slide, int64_t pixel) {
-  std::vector<Reach> found;
+std::vector<TapRange> reaches_of(const Slide& slide, int64_t pixel) {
+  std::vector<TapRange> found;
   for (int64_t tap = 0; tap < slide.taps; ++tap) {
     const int64_t start = pixel + slide.pad_before - tap * slide.dilation;
     if (start % slide.stride == 0) found.push_back({tap, start / slide.stride});
@@ -203,10 +203,10 @@ struct DepthwiseInputRow {
     typename F::Vector sums[kSums] = {};
 #pragma GCC unroll 8
     for (int i = 0; i < kVectors; ++i) channel[i] = vectors.first_filter(vector + i);
-    for (const Reach& row : rows) {
+    for (const TapRange& row : rows) {
       const int64_t line = row.output + rows_down;
       if (line < 0 || line >= down.outputs) continue;
-      for (const Reach& column : columns) {
+      for (const TapRange& column : columns) {
         const int64_t output = column.output + pixel;
         if (kPixels == 1 && (output < 0 || output >= across.outputs)) continue;
         const float* factors =
@@ -228,9 +228,9 @@ struct DepthwiseInputRow {
 
   FilterVectors vectors;
   Slide down, across;
-  std::span<const Reach> rows;  // Of the row that is `rows_down` strides above this one.
+  std::span<const TapRange> rows;  // Of the row that is `rows_down` strides above this one.
   int64_t rows_down;
-  std::span<const Reach> columns;  // Of the first pixel.
+  std::span<const TapRange> columns;  // Of the first pixel.
   int64_t count;
   const float *packed, *grad;
   float* out;
@@ -304,7 +304,7 @@ class DepthwiseBackward {
   const Convolution& conv_;
   FilterVectors vectors_;
   Tensor packed_;
-  std::array<std::vector<std::vector<Reach>>, 2> reaches_;
+  std::array<std::vector<std::vector<TapRange>>, 2> reaches_;
   std::vector<InnerOutputs> columns_;
 };
 
