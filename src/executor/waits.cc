@@ -139,6 +139,7 @@ Block::Next Block::select_ended(Outcome result) {
   if (result == Outcome::kParked) return nullptr;
   if (result == Outcome::kCancelled) return unwind();
   if (result == Outcome::kTimedOut) {
+    if (watched_ && run_.holding() && run_.checkpointer()->is_final()) return hold(on_done_);
     if (Recorder* recorder = run_.recorder()) recorder->times_out(*this);
     return on_done_;
   }

@@ -22,6 +22,7 @@ class Guards {
 
  private:
   // Guards between two safe points that close the same channel, and so can stand for each other.
+  // Only the line at which a report finds the waiting block tells them apart.
   struct Run {
     ir::Ops* list;
     ir::Ops::iterator anchor;  // A kKeep of the channel, where the first of them stood.

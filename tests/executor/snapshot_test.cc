@@ -199,6 +199,29 @@ class SnapshotFolderTest : public testing::Test {
   Executor executor_{{.workers = 2}};
 };
 
+// Writing the file takes longer than the sleep.
+TEST(SnapshotTest, ASleepThatEndsWhileTheLastOneIsWrittenRepeatsNothing) {
+  constexpr int kLines = 200;
+  const Program ticking = program(repeat(std::to_string(kLines), sleep("0.3") + print({"i"})));
+  const Scratch folder;
+  Executor executor({.workers = 2});
+  std::vector<std::string> lines;
+  for (bool ended = false; !ended;) {
+    runtime::Event printed;
+    const size_t enough = lines.size() + 10;
+    const auto note = [&](std::string_view line) {
+      lines.emplace_back(line);
+      if (lines.size() == enough || line == std::to_string(kLines - 1)) printed.set();
+    };
+    sluice::Run running = executor.start(
+        ticking, {}, {.on_print = note, .checkpoint = {.folder = folder.folder(), .resume = true}});
+    while (!printed.wait_until(0, false) && !running.wait_for(Seconds(0.001))) continue;
+    running.save_and_stop();
+    ended = outcome_of<Cancelled>([&] { running.wait(); }) == "ok";
+  }
+  EXPECT_EQ(lines.size(), kLines);
+}
+
 TEST_F(SnapshotFolderTest, OnlyTheSameProgramFeedsAndInputsResume) {
   EXPECT_TRUE(says(save(reader("a.cc:1")), "is saved in"));
   EXPECT_TRUE(says(save(reader("a.cc:1"), 1, false), "holds snapshots already"));

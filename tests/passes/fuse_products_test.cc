@@ -127,5 +127,15 @@ TEST(FuseProductsTest, RandomProductsAndTheirGradientsRunAlike) {
   }
 }
 
+TEST(FuseProducts, TakesADenormalResultOfAReluForPositive) {
+  const Program program = computing([](Builder& b) {
+    const Var y = b.param("y_of_relu", Tensor({1, 1}, {1e-40F}));
+    const Var one = b.param("one", Tensor({1, 1}, {1.0F}));
+    return apply("linear_grad", {apply("relu_grad", {one, y}), one, one}, {{"of", 0}});
+  });
+  EXPECT_EQ(optimized_calls(program), "relu_grad+linear_grad");
+  EXPECT_TRUE(runs_alike(program));
+}
+
 }  // namespace
 }  // namespace sluice::passes

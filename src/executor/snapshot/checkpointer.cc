@@ -157,6 +157,7 @@ runtime::Time Checkpointer::advance(runtime::Worker*& worker, runtime::Scope& ro
       trouble = error.what();
     }
     if (!snapshot && trouble.empty()) trouble = reason_to_give_up(root, now);
+    final_ = last && snapshot.has_value();
     if (!last && (snapshot || !trouble.empty())) release(*worker, root);
   });
   if (!snapshot && trouble.empty())

@@ -43,6 +43,8 @@ class Checkpointer {
 
   // From any thread.
   void request_last_snapshot();
+  // Whether the last snapshot has been captured. Whatever a block did now would be done again.
+  bool is_final() const { return final_.load(std::memory_order_relaxed); }
   // Does what is due, from the run's own task. Returns when to call it again.
   runtime::Time advance(runtime::Worker*& worker, runtime::Scope& root);
 
@@ -70,6 +72,7 @@ class Checkpointer {
   std::atomic<bool> holding_{false};
   std::atomic<uint64_t> steps_while_holding_{0};
   std::atomic<bool> last_{false};
+  std::atomic<bool> final_{false};
   std::optional<runtime::Time> due_;
   std::optional<runtime::Time> holding_since_;
   runtime::Time last_step_seen_ = 0;

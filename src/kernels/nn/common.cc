@@ -59,9 +59,15 @@ Tensor before_relu(KernelContext& context, int grad, int y) {
   visit_float(given.dtype(), [&]<class T>() {
     const T *from = elements<T>(given), *result = elements<T>(context.arg(y));
     T* to = writable_elements<T>(masked);
-    for_each_index<T>(context.host(), given.count(), 1, [=](int64_t i) {
-      const T value = from[i];
-      to[i] = result[i] > 0 ? value : 0;
+    // Denormal numbers are not flushed here, since relu_grad counts them as positive.
+    run_ranges(context.host(), given.count(), 1, [&](int64_t begin, int64_t end) {
+      with_vectors<T>([=] {
+#pragma omp simd
+        for (int64_t i = begin; i < end; ++i) {
+          const T value = from[i];
+          to[i] = result[i] > 0 ? value : 0;
+        }
+      });
     });
   });
   return masked;
