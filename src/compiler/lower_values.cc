@@ -74,7 +74,7 @@ void Lowering::kernel(const ir::Op& op) {
   emit({.opcode = Opcode::kKernel, .b = static_cast<uint32_t>(plan_.kernel_calls.size())});
   for (const ir::Value* value : op.in) call.args.push_back(argument(value));
   for (const ir::Value* out : op.out) {
-    call.results.push_back({slot(out), out->type});
+    call.results.push_back({slot(out), is_object(out), out->type});
     if (op.ok != nullptr) take_declared_sizes(plan_.blocks[index_], call.results.back());
     use(Use::Kind::kWrite, slot(out));
   }

@@ -73,6 +73,7 @@ struct Argument {
 struct KernelCall {
   struct Result {
     Slot slot;
+    bool is_object;
     Type type;
   };
 

@@ -13,7 +13,7 @@ namespace {
 
 void release_arguments(const KernelCall& call, std::span<Value> args, ScalarBoxes& boxes) {
   for (size_t i = 0; i < args.size(); ++i) {
-    const SlotType type = call.args[i].type;
+    const SlotType& type = call.args[i].type;
     if (!type.is_object) boxes.recycle(args[i], type.dtype);
     if (args[i].has_value()) Access::leak(std::move(args[i]))->release();
   }
@@ -220,9 +220,9 @@ void Block::call_kernel() {
     charge_new_text(out);
   worker_->end_long_work();
   for (size_t i = 0; i < out.size(); ++i) {
-    const SlotType type = call.results[i].type;
-    frame_[call.results[i].slot] = type.is_object ? Word{.object = Access::leak(std::move(out[i]))}
-                                                  : to_word(std::move(out[i]), type);
+    const KernelCall::Result& result = call.results[i];
+    frame_[result.slot] = result.is_object ? Word{.object = Access::leak(std::move(out[i]))}
+                                           : load_word(out[i].tensor());
   }
   if (call.ok) frame_[*call.ok].integer = succeeded;
   after_open_ended_step();
