@@ -7,6 +7,7 @@
 #include "ir/kernel_calls.h"
 #include "kernels/math/element_loop.h"
 #include "kernels/nn/fused.h"
+#include "kernels/shape/axes.h"
 #include "passes/spans.h"
 #include "tensor/constant.h"
 #include "tensor/type_rules.h"
@@ -144,11 +145,9 @@ std::vector<SiteId> parts_of(const Op& op) {
 }
 
 std::vector<int64_t> permutation_of(const Op& transpose) {
-  const int rank = transpose.in[0]->type.shape().rank();
-  const std::span<const int64_t> given = transpose.checked.integers("perm");
-  std::vector<int64_t> axes(rank);
-  for (int i = 0; i < rank; ++i) axes[i] = given.empty() ? rank - 1 - i : (given[i] + rank) % rank;
-  return axes;
+  const Shape axes =
+      sluice::permutation_of(transpose.checked, transpose.in[0]->type.shape().rank());
+  return {axes.begin(), axes.end()};
 }
 
 Op copy_op(Value* to, Value* from, SiteId site) {

@@ -34,6 +34,18 @@ AxisSet checked_axes(std::span<const int64_t> axes, int rank) {
   return set;
 }
 
+Shape permutation_of(const Attrs& attrs, int rank) {
+  const std::span<const int64_t> given = attrs.integers("perm");
+  if (!given.empty() && static_cast<int>(checked_axes(given, rank).count()) != rank) {
+    fail("perm must name each of the {} axes", rank);
+  }
+  Shape order;
+  for (int axis = 0; axis < rank; ++axis) {
+    order.push_back(given.empty() ? rank - 1 - axis : checked_axis(given[axis], rank));
+  }
+  return order;
+}
+
 Shape bounded_axes(const Attrs& attrs, int rank, size_t bounds) {
   const std::span<const int64_t> given = attrs.integers("axes");
   checked_axes(given, rank);

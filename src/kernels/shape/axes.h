@@ -19,6 +19,8 @@ AxisSet checked_axes(std::span<const int64_t> axes, int rank);
 // The axes that so many bounds, two for each, are for: the attribute `axes`, or else the first
 // ones.
 Shape bounded_axes(const Attrs& attrs, int rank, size_t bounds);
+// Of a transpose: for each axis of the result, that of the operand.
+Shape permutation_of(const Attrs& attrs, int rank);
 
 // From 0; a negative index counts from the end.
 inline int64_t checked_index(int64_t index, int64_t size) {

@@ -135,19 +135,6 @@ void compute_expand(KernelContext& context) {
   set_expanded(context, broadcast(context.arg(0).shape(), sizes));
 }
 
-// For each axis of the result, the axis of the argument that it is.
-Shape permutation_of(const Attrs& attrs, int rank) {
-  const std::span<const int64_t> given = attrs.integers("perm");
-  if (!given.empty() && static_cast<int>(checked_axes(given, rank).count()) != rank) {
-    fail("perm must name each of the {} axes", rank);
-  }
-  Shape order;
-  for (int axis = 0; axis < rank; ++axis) {
-    order.push_back(given.empty() ? rank - 1 - axis : checked_axis(given[axis], rank));
-  }
-  return order;
-}
-
 Shape transposed(const Shape& shape, const Attrs& attrs) {
   Shape result;
   for (const int64_t axis : permutation_of(attrs, shape.rank())) result.push_back(shape[axis]);
