@@ -25,6 +25,9 @@ find_library(SLUICE_ISAL_LIBRARY isal REQUIRED)
 find_path(SLUICE_ZIP_INCLUDE_DIR zip.h REQUIRED)
 find_library(SLUICE_ZIP_LIBRARY zip REQUIRED)
 find_path(SLUICE_XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  find_path(SLUICE_XBYAK_INCLUDE_DIR xbyak/xbyak.h REQUIRED)
+endif()
 
 # Debian's CMake package for oneDNN demands the OpenCL headers, which its CPU engine never uses.
 find_path(SLUICE_DNNL_INCLUDE_DIR oneapi/dnnl/dnnl.h REQUIRED)

@@ -53,6 +53,9 @@ endif()
 # sluice_layer(NAME DEPENDENCY...): the folder src/NAME as the static library sluice_NAME.
 function(sluice_layer name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/${name}/*.cc)
+  if(NOT SLUICE_XBYAK_INCLUDE_DIR)
+    list(FILTER sources EXCLUDE REGEX "/native/x86/[^/]*$")
+  endif()
   add_library(sluice_${name} STATIC ${sources})
   target_include_directories(sluice_${name} PUBLIC ${PROJECT_SOURCE_DIR}/include
                                                    ${PROJECT_SOURCE_DIR}/src)

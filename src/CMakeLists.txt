@@ -14,7 +14,8 @@ sluice_layer(kernels sluice_program sluice_loading)
 sluice_layer(ir sluice_kernels)
 sluice_layer(passes sluice_ir)
 sluice_layer(compiler sluice_passes sluice_runtime)
-sluice_layer(executor sluice_compiler)
+sluice_layer(native sluice_compiler)
+sluice_layer(executor sluice_native)
 sluice_layer(builder sluice_compiler)
 sluice_layer(fluid sluice_builder)
 
@@ -30,6 +31,9 @@ target_link_libraries(sluice_io PUBLIC ${format_libraries})
 # The headers of Boost 1.74's GIL are not valid C++20.
 set_source_files_properties(io/image/bmp_gil.cc PROPERTIES COMPILE_OPTIONS -std=c++17
                                                            SKIP_UNITY_BUILD_INCLUSION ON)
+if(SLUICE_XBYAK_INCLUDE_DIR)
+  target_include_directories(sluice_native SYSTEM PRIVATE ${SLUICE_XBYAK_INCLUDE_DIR})
+endif()
 target_include_directories(sluice_base SYSTEM PRIVATE ${SLUICE_XXHASH_INCLUDE_DIR})
 
 # Kernels rely on the loop vectorizer, which errno and floating-point traps would hold back.

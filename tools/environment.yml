@@ -26,6 +26,7 @@ dependencies:
   - onednn =3.13
   - openmpi
   - spdlog =1.17
+  - xbyak
   - xxhash
   - zlib
   # For the tests.

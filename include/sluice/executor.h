@@ -65,6 +65,9 @@ struct ExecutorOptions {
   /// Runs programs through the optimizer. Without it each op runs as written, which gives the same
   /// integers and failures, and floats within rounding. Snapshots resume either way.
   bool optimize = true;
+  /// Compiles blocks to machine code, on x86-64 with AVX2 and where the system allows that.
+  /// Otherwise they are interpreted, with the same bits and failures. Snapshots resume either way.
+  bool native_code = true;
 };
 
 /// Snapshots of a run's whole state, from which it can go on in another process.

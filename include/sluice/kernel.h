@@ -1,6 +1,7 @@
 // What a kernel is. The built-in kernels and those given to Kernels::add() are described alike.
 #pragma once
 
+#include <cstdint>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -17,7 +18,10 @@ namespace sluice {
 
 namespace detail {
 struct Elementwise;
-}
+enum class Primitive : uint8_t;
+struct Shortcut;
+struct ShortcutUse;
+}  // namespace detail
 
 /// What an argument must be, which also decides the dtype of a literal in its place.
 enum class Role {
@@ -114,6 +118,9 @@ struct Kernel {
 
   // Set if each element of the result follows from the arguments' elements in the same place.
   std::shared_ptr<const detail::Elementwise> elementwise;
+  detail::Primitive primitive{};
+  // Offers a quicker way for one use on scalars or small tensors, if it has one.
+  std::function<void(const detail::ShortcutUse&, detail::Shortcut&)> shortcut;
   // Its time does not follow from the sizes of its tensors, so it is taken to be long.
   bool unpredictable = false;
   // A user's: it stays on one thread, may call sluice, and has its results checked.

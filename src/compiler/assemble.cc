@@ -58,7 +58,7 @@ void assemble(const Flow& flow, Plan& plan) {
       }
     } else {
       resolve(instruction.c);
-      instruction.cost = std::clamp<int32_t>(1 - instruction.c, 1, 256);
+      instruction.cost = std::clamp<int32_t>(1 - instruction.c, 1, UINT8_MAX);
     }
   }
 }

@@ -42,7 +42,7 @@ enum class Opcode : uint8_t {
 
   kCast,    // A = B, an integer or (if flag) a real, as dtype c
   kNow,     // A = milliseconds since the run began
-  kKernel,  // run kernel_calls[b]
+  kKernel,  // run kernel_calls[b], which has a shortcut if flag
   kPrint,   // print prints[b]
   kFail,    // fail with the op's message
 
@@ -77,10 +77,16 @@ enum class Opcode : uint8_t {
 struct Instruction {
   Opcode opcode;
   bool flag = false;
-  uint16_t cost = 0;  // Of a loop turn or a call: about how many instructions it runs.
+  uint8_t cost = 0;            // Of a loop turn: about how many instructions it runs.
+  bool enters_native = false;  // The plan's machine code can take over here.
   uint32_t a = 0;
   uint32_t b = 0;
   int32_t c = 0;
 };
+
+// Of a kDropMany.
+inline uint64_t dropped_bits(const Instruction& drop) {
+  return uint64_t{static_cast<uint32_t>(drop.c)} << 32 | drop.b;
+}
 
 }  // namespace sluice

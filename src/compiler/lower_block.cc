@@ -20,6 +20,8 @@ void lower_block(const ir::Block& block, uint32_t index, Plan& plan, Diagnostics
   for (Slot slot = 0; slot < variables.all().size(); ++slot) {
     const Variables::Variable& variable = variables[slot];
     lowered.frame.push_back(variable.initial);
+    lowered.slots.push_back(
+        {variables.is_object(slot) ? DType::kInt64 : variable.type->dtype(), variable.is_literal});
     if (!variable.name.empty() || variable.part != SavedSlot::Part::kVariable) {
       lowered.saved.push_back({variable.name, variable.part, variable.loop, slot, *variable.type});
     }
@@ -54,7 +56,7 @@ void Lowering::finish() {
     check_sizes(result.value, result.type, [] { return std::string(ir::kResultPlace); });
   }
   site_ = block_.site;
-  emit({Opcode::kReturn, false, 0, 0, index_});
+  emit({.opcode = Opcode::kReturn, .b = index_});
   flow_.steps.back().falls_through = false;
   for (const ir::Port& result : block_.results) {
     site_ = result.site;
@@ -168,7 +170,11 @@ void Lowering::emit_copy(Slot to, Slot from) {
 }
 
 void Lowering::emit_cast(Slot to, Slot from, DType dtype) {
-  emit({Opcode::kCast, is_float(type(from).dtype()), 0, to, from, static_cast<int32_t>(dtype)});
+  emit({.opcode = Opcode::kCast,
+        .flag = is_float(type(from).dtype()),
+        .a = to,
+        .b = from,
+        .c = static_cast<int32_t>(dtype)});
   use(Use::Kind::kRead, from);
   use(Use::Kind::kWrite, to);
 }

@@ -123,7 +123,10 @@ int32_t Lowering::add_channel_origin(const ir::Value* channel) {
 
 void Lowering::channel_create(const ir::Op& op) {
   const Slot capacity = slot_or(op.in[0], fixed_capacity(op));
-  emit({Opcode::kCreate, false, 0, slot(op.out[0]), capacity, add_channel_origin(op.out[0])});
+  emit({.opcode = Opcode::kCreate,
+        .a = slot(op.out[0]),
+        .b = capacity,
+        .c = add_channel_origin(op.out[0])});
   use(Use::Kind::kRead, capacity);
   use(Use::Kind::kWrite, slot(op.out[0]));
 }

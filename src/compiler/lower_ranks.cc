@@ -12,8 +12,10 @@ void Lowering::link_open(const ir::Op& op) {
                     .sends = sends,
                     .peer = slot(op.in[sends ? 0 : 1]),
                     .capacity = slot_or(op.in[2], fixed_capacity(op))};
-  emit({Opcode::kLink, false, 0, slot(op.out[0]), static_cast<uint32_t>(plan_.links.size()),
-        add_channel_origin(op.out[0])});
+  emit({.opcode = Opcode::kLink,
+        .a = slot(op.out[0]),
+        .b = static_cast<uint32_t>(plan_.links.size()),
+        .c = add_channel_origin(op.out[0])});
   plan_.links.push_back(end);
   use(Use::Kind::kRead, end.peer);
   use(Use::Kind::kRead, end.capacity);
@@ -33,7 +35,9 @@ void Lowering::collective(const ir::Op& op) {
   call.reply = std::make_shared<const ChannelOrigin>(reply, op.text, plan_.sites.where(site_));
 
   const Slot awaited = variables_.temporary(reply);
-  emit({Opcode::kCollective, false, 0, awaited, static_cast<uint32_t>(plan_.collectives.size())});
+  emit({.opcode = Opcode::kCollective,
+        .a = awaited,
+        .b = static_cast<uint32_t>(plan_.collectives.size())});
   use(Use::Kind::kRead, call.root);
   for (const ir::Value* value : std::span(op.in).subspan(1)) call.values.push_back(argument(value));
   use(Use::Kind::kWrite, awaited);

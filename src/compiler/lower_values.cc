@@ -9,31 +9,31 @@
 namespace sluice {
 namespace {
 
-// A core kernel that has instructions of its own for scalars.
+// A primitive that has instructions of its own for scalars.
 struct ScalarForm {
-  std::string_view kernel;
+  Primitive primitive;
   Opcode on_integers;
   Opcode on_reals;
   bool swapped = false;
 };
 
 constexpr std::array<ScalarForm, 15> kScalarForms{{
-    {"add", Opcode::kAdd, Opcode::kAddReal},
-    {"sub", Opcode::kSub, Opcode::kSubReal},
-    {"mul", Opcode::kMul, Opcode::kMulReal},
-    {"div", Opcode::kDiv, Opcode::kDivReal},
-    {"mod", Opcode::kMod, Opcode::kModReal},
-    {"equal", Opcode::kEqual, Opcode::kEqualReal},
-    {"not_equal", Opcode::kNotEqual, Opcode::kNotEqualReal},
-    {"less", Opcode::kLess, Opcode::kLessReal},
-    {"less_equal", Opcode::kLessEqual, Opcode::kLessEqualReal},
-    {"greater", Opcode::kLess, Opcode::kLessReal, true},
-    {"greater_equal", Opcode::kLessEqual, Opcode::kLessEqualReal, true},
-    {"logical_and", Opcode::kAnd, Opcode::kAnd},
-    {"logical_or", Opcode::kOr, Opcode::kOr},
+    {Primitive::kAdd, Opcode::kAdd, Opcode::kAddReal},
+    {Primitive::kSub, Opcode::kSub, Opcode::kSubReal},
+    {Primitive::kMul, Opcode::kMul, Opcode::kMulReal},
+    {Primitive::kDiv, Opcode::kDiv, Opcode::kDivReal},
+    {Primitive::kMod, Opcode::kMod, Opcode::kModReal},
+    {Primitive::kEqual, Opcode::kEqual, Opcode::kEqualReal},
+    {Primitive::kNotEqual, Opcode::kNotEqual, Opcode::kNotEqualReal},
+    {Primitive::kLess, Opcode::kLess, Opcode::kLessReal},
+    {Primitive::kLessEqual, Opcode::kLessEqual, Opcode::kLessEqualReal},
+    {Primitive::kGreater, Opcode::kLess, Opcode::kLessReal, true},
+    {Primitive::kGreaterEqual, Opcode::kLessEqual, Opcode::kLessEqualReal, true},
+    {Primitive::kAnd, Opcode::kAnd, Opcode::kAnd},
+    {Primitive::kOr, Opcode::kOr, Opcode::kOr},
     // These have one operand x, and are 0 - x and 0 == x.
-    {"neg", Opcode::kSub, Opcode::kNegReal},
-    {"logical_not", Opcode::kEqual, Opcode::kEqual},
+    {Primitive::kNeg, Opcode::kSub, Opcode::kNegReal},
+    {Primitive::kNot, Opcode::kEqual, Opcode::kEqual},
 }};
 
 // So that the zeros which a failed kernel leaves in a block's result fit its declaration.
@@ -57,21 +57,27 @@ void Lowering::assign(const ir::Value* to, const ir::Value* from) {
 
 void Lowering::assign_constant(const ir::Value* to, const Tensor& value) {
   if (!is_object(to)) return emit_copy(slot(to), variables_.literal(value));
-  emit({Opcode::kConstant, false, 0, slot(to), static_cast<uint32_t>(plan_.constants.size())});
+  emit({.opcode = Opcode::kConstant,
+        .a = slot(to),
+        .b = static_cast<uint32_t>(plan_.constants.size())});
   plan_.constants.emplace_back(value);
   use(Use::Kind::kWrite, slot(to));
 }
 
 void Lowering::kernel(const ir::Op& op) {
-  if (op.text == "assign") {
+  if (ir::is_copy(op) || op.kernel->primitive == Primitive::kCopy) {
     assign(op.out[0], op.in[0]);
     return set_flag(op.ok, true);
   }
   if (op.ok == nullptr && op.out.size() == 1 && scalar_kernel(op)) return;
 
-  KernelCall call{
-      .bound = ir::BoundKernel(op), .label = ir::call_label(op, plan_.sites), .parts = op.parts};
-  emit({.opcode = Opcode::kKernel, .b = static_cast<uint32_t>(plan_.kernel_calls.size())});
+  KernelCall call{.bound = ir::BoundKernel(op),
+                  .shortcut = ir::shortcut_of(op),
+                  .label = ir::call_label(op, plan_.sites),
+                  .parts = op.parts};
+  emit({.opcode = Opcode::kKernel,
+        .flag = call.shortcut.run != nullptr,
+        .b = static_cast<uint32_t>(plan_.kernel_calls.size())});
   for (const ir::Value* value : op.in) call.args.push_back(argument(value));
   for (const ir::Value* out : op.out) {
     call.results.push_back({slot(out), is_object(out), out->type});
@@ -86,24 +92,26 @@ bool Lowering::scalar_kernel(const ir::Op& op) {
   if (is_object(op.out[0]) || std::ranges::any_of(op.in, is_object)) return false;
   const Slot out = slot(op.out[0]);
   const DType result = type(out).dtype();
-  if (op.text == "cast") {
+  if (op.kernel->primitive == Primitive::kCast) {
     emit_cast(out, slot(op.in[0]), result);
     return true;
   }
-  if (op.text == "now") {
+  if (op.kernel->primitive == Primitive::kNow) {
     emit({.opcode = Opcode::kNow, .a = out});
     use(Use::Kind::kWrite, out);
     return true;
   }
-  const auto* form = std::ranges::find(kScalarForms, op.text, &ScalarForm::kernel);
+  const auto* form = std::ranges::find(kScalarForms, op.kernel->primitive, &ScalarForm::primitive);
   if (form == kScalarForms.end()) return false;
 
   const bool real = is_float(op.in[0]->type.dtype());
   Slot left = op.in.size() == 1 && !real ? variables_.literal(int64_t{0}) : slot(op.in.front());
   Slot right = slot(op.in.back());
   if (form->swapped) std::swap(left, right);
-  emit({real ? form->on_reals : form->on_integers, false, 0, out, left,
-        static_cast<int32_t>(right)});
+  emit({.opcode = real ? form->on_reals : form->on_integers,
+        .a = out,
+        .b = left,
+        .c = static_cast<int32_t>(right)});
   for (const ir::Value* arg : op.in) use(Use::Kind::kRead, slot(arg));
   use(Use::Kind::kWrite, out);
   // A double has over twice a float's digits, so rounding twice gives the float's own result.

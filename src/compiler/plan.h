@@ -19,6 +19,10 @@
 
 namespace sluice {
 
+namespace native {
+class Code;
+}
+
 using Slot = uint32_t;
 
 // Holds the kCall that the frame returns to, or null in a block's first frame.
@@ -47,6 +51,11 @@ struct SavedSlot {
   Type type;
 };
 
+struct SlotContent {
+  DType dtype;  // INT64 for an object.
+  bool is_literal;
+};
+
 struct BlockPlan {
   std::string name;
   SiteId site = 0;
@@ -56,8 +65,9 @@ struct BlockPlan {
   std::vector<SavedSlot> saved;
   std::vector<std::string> optimized_away;  // Variables without a slot.
 
-  uint32_t entry = 0;              // Index into the code.
-  std::vector<Word> frame;         // What a new frame holds: the literals, and zeros.
+  uint32_t entry = 0;       // Index into the code.
+  std::vector<Word> frame;  // What a new frame holds: the literals, and zeros.
+  std::vector<SlotContent> slots;
   std::vector<Slot> object_slots;  // Those that are null or own a reference.
   uint32_t stack_words = 0;        // Its frame, and those of its deepest chain of calls.
   uint32_t select_cases = 0;       // Of the widest select in it or anything that it calls.
@@ -78,6 +88,7 @@ struct KernelCall {
   };
 
   ir::BoundKernel bound;
+  Shortcut shortcut;
   std::string label;
   std::vector<SiteId> parts;  // As in ir::Op.
   std::vector<Argument> args;
@@ -195,6 +206,8 @@ struct Plan {
   std::vector<CollectiveCall> collectives;
 
   std::map<std::string, LinkName> link_names;
+
+  std::shared_ptr<const native::Code> native;  // Null if the plan is only interpreted.
 };
 
 // A plan, and the IR that it was made from.

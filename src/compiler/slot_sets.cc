@@ -95,8 +95,10 @@ Instruction SlotSets::dropping(Set set, int level, uint32_t first,
     if (level > 0) {
       if (node[i] != kEmpty) parts[count++] = dropping(node[i], level - 1, from, drops);
     } else if ((node[i] | node[i + 1]) != 0) {
-      parts[count++] = {
-          Opcode::kDropMany, false, 0, from, node[i], static_cast<int32_t>(node[i + 1])};
+      parts[count++] = {.opcode = Opcode::kDropMany,
+                        .a = from,
+                        .b = node[i],
+                        .c = static_cast<int32_t>(node[i + 1])};
     }
   }
   if (count == 1) return result->second = parts[0];

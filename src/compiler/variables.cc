@@ -34,7 +34,7 @@ Slot Variables::literal(const Tensor& scalar) {
   const Word word = to_word(scalar, Type(scalar.dtype()));
   const auto [entry, added] =
       literals_.try_emplace({scalar.dtype(), std::bit_cast<int64_t>(word)}, variables_.size());
-  if (added) variables_.push_back({.type = scalar.dtype(), .initial = word});
+  if (added) variables_.push_back({.type = scalar.dtype(), .initial = word, .is_literal = true});
   return entry->second;
 }
 

@@ -19,6 +19,7 @@ class Variables {
     Word initial{};
     SavedSlot::Part part = SavedSlot::Part::kVariable;
     SiteId loop = 0;
+    bool is_literal = false;
   };
 
   explicit Variables(const ir::Block& block);

@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "compiler/plan.h"
+#include "compiler/shortcut_caller.h"
 #include "executor/recorder.h"
 #include "executor/typed_channel.h"
 #include "runtime/scope.h"
@@ -74,6 +75,8 @@ class Block final : public runtime::Task {
   // touching the block, which has parked, yielded or ended.
   using Next = const Instruction*;
   void interpret(Next ip);
+  // Returns an instruction that the machine code has left for the interpreter.
+  Next run_native(Next ip);
   Next resume();
   // Comes first in each op at which a block can be stopped or saved. True means as null does.
   bool stops_at(Next ip, Activity waiting) {
@@ -102,6 +105,9 @@ class Block final : public runtime::Task {
   Next select_ended(runtime::Outcome outcome);
   Next leave_scope(Next ip);
 
+  SpareTensors& spares() const;
+  ShortcutCaller shortcut_caller() const;
+  bool take_shortcut(Next ip);
   Next run_kernel(Next ip);
   Next run_blocking_kernel();
   void call_kernel();

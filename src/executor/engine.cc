@@ -56,9 +56,10 @@ spdlog::level::level_enum spdlog_level(LogLevel level) {
 
 Engine::Engine(const ExecutorOptions& options, bool simulated, const Engine* outer)
     : communicator(options.communicator),
-      plans(option_within("cached_plans", options.cached_plans, 0, INT32_MAX), options.optimize),
+      plans(option_within("cached_plans", options.cached_plans, 0, INT32_MAX), options.optimize,
+            options.native_code && !simulated),
       worker_spaces(worker_count(options)),
-      worker_boxes(worker_spaces.size()),
+      worker_spares(worker_spaces.size()),
       blocking_turns(
           1, {},
           option_within("blocking_threads", options.blocking_threads, 1, limits::kBlockingThreads)),

@@ -5,7 +5,6 @@
 #include <vector>
 
 #include "executor/plan_cache.h"
-#include "executor/scalar_boxes.h"
 #include "kernels/context.h"
 #include "runtime/blocking_pool.h"
 #include "runtime/channel.h"
@@ -41,7 +40,7 @@ class Engine {
   PlanCache plans;
   Ref<BufferPool> pool = Ref<BufferPool>::make();
   std::vector<Workspace> worker_spaces;
-  std::vector<ScalarBoxes> worker_boxes;
+  std::vector<SpareTensors> worker_spares;
 
   // Holds a message for each blocking kernel that is running. The blocks beyond its capacity wait
   // here, where they hold no fiber and can be cancelled.

@@ -3,38 +3,30 @@
 #include "base/fail.h"
 #include "executor/block.h"
 #include "executor/run_state.h"
+#include "native/code.h"
 #include "tensor/arithmetic.h"
-#include "tensor/dtype.h"
+#include "tensor/word_elements.h"
 
 namespace sluice {
 namespace {
-
-template <class From>
-Word cast_scalar(From value, DType dtype) {
-  return visit_plain(dtype, [&]<class To>() -> Word {
-    if constexpr (FloatElement<To>) {
-      return {.real = arithmetic::cast<To>(value)};
-    } else {
-      return {.integer = arithmetic::cast<To>(value)};
-    }
-  });
-}
 
 // Many processors divide 32-bit numbers several times faster than 64-bit ones.
 bool divides_in_32_bits(int64_t a, int64_t b) {
   return (static_cast<uint64_t>(a | b) >> 32) == 0 && b != 0;
 }
 
-[[gnu::always_inline]] inline void drop_many(Word* frame, const Instruction& drop) {
-  for (uint64_t bits = uint64_t{static_cast<uint32_t>(drop.c)} << 32 | drop.b; bits != 0;
-       bits &= bits - 1) {
-    runtime::drop(frame[drop.a + std::countr_zero(bits)]);
+[[gnu::always_inline]] inline void drop_many(Word* frame, const Instruction& drop,
+                                             SpareTensors& spares) {
+  for (uint64_t bits = dropped_bits(drop); bits != 0; bits &= bits - 1) {
+    spares.drop(frame[drop.a + std::countr_zero(bits)]);
   }
 }
 
-[[gnu::noinline, gnu::cold]] void drop_all(Word* frame, const Instruction& drop, const Plan& plan) {
+[[gnu::noinline, gnu::cold]] void drop_all(Word* frame, const Instruction& drop, const Plan& plan,
+                                           SpareTensors& spares) {
   for (const Instruction& part : std::span(plan.drops).subspan(drop.a, drop.b)) {
-    part.opcode == Opcode::kDropMany ? drop_many(frame, part) : drop_all(frame, part, plan);
+    part.opcode == Opcode::kDropMany ? drop_many(frame, part, spares)
+                                     : drop_all(frame, part, plan, spares);
   }
 }
 
@@ -52,6 +44,31 @@ bool divides_in_32_bits(int64_t a, int64_t b) {
   const runtime::Outcome result = waiter_.channel->transfer(worker_, waiter_);
   if (result == runtime::Outcome::kParked) return nullptr;
   return result == runtime::Outcome::kDone ? on_done : transfer_failed(result);
+}
+
+inline SpareTensors& Block::spares() const { return run_.engine().worker_spares[worker_->index()]; }
+
+inline ShortcutCaller Block::shortcut_caller() const {
+  return {plan_.fields.data(), &spares(), run_.engine().pool.get(), run_.seed(),
+          run_.recorder() != nullptr};
+}
+
+inline bool Block::take_shortcut(Next ip) {
+  const int64_t work = shortcut_caller().run(plan_.kernel_calls[ip->b], frame_);
+  worker_->spend(work);
+  return work != 0;
+}
+
+[[gnu::noinline]] Block::Next Block::run_native(Next ip) {
+  native::Context context;
+  context.frame = frame_;
+  context.budget = worker_->budget();
+  context.cancellation = cancellation_byte();
+  context.shortcuts = shortcut_caller();
+  ip = &plan_.code[plan_.native->run(context, ip - plan_.code.data())];
+  frame_ = context.frame;
+  worker_->budget() = context.budget;
+  return ip;
 }
 
 [[gnu::always_inline]] inline void Block::interpret(Next ip) {
@@ -75,11 +92,15 @@ bool divides_in_32_bits(int64_t a, int64_t b) {
   return static_cast<void>(yield_at_turn(ip))
 
   for (;;) {
+    if (ip->enters_native) {
+      ip = run_native(ip);
+      frame = frame_;
+    }
     switch (ip->opcode) {
         // clang-format off
       case Opcode::kCopy: a() = b(); ++ip; continue;
       case Opcode::kTake: a() = runtime::take(frame, plan_.fields[ip->b]); ++ip; continue;
-      case Opcode::kDrop: runtime::drop(a()); ++ip; continue;
+      case Opcode::kDrop: spares().drop(a()); ++ip; continue;
       case Opcode::kZero: make_zero(ip++); continue;
       case Opcode::kCheckSizes: check_sizes_of(ip++); continue;
 
@@ -120,11 +141,11 @@ bool divides_in_32_bits(int64_t a, int64_t b) {
         // clang-format on
 
       case Opcode::kDropMany:
-        drop_many(frame, *ip);
+        drop_many(frame, *ip, spares());
         ++ip;
         continue;
       case Opcode::kDropAll:
-        drop_all(frame, *ip, plan_);
+        drop_all(frame, *ip, plan_, spares());
         ++ip;
         continue;
       case Opcode::kConstant:
@@ -146,11 +167,14 @@ bool divides_in_32_bits(int64_t a, int64_t b) {
         ++ip;
         continue;
       case Opcode::kCast:
-        a() = ip->flag ? cast_scalar(b().real, static_cast<DType>(ip->c))
-                       : cast_scalar(b().integer, static_cast<DType>(ip->c));
+        a() = cast_word(b(), ip->flag, static_cast<DType>(ip->c));
         ++ip;
         continue;
       case Opcode::kKernel:
+        if (ip->flag && take_shortcut(ip)) {
+          ++ip;
+          continue;
+        }
         ip = run_kernel(ip);
         if (ip == nullptr) return;
         worker = worker_;

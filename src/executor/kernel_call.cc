@@ -11,11 +11,16 @@
 namespace sluice {
 namespace {
 
-void release_arguments(const KernelCall& call, std::span<Value> args, ScalarBoxes& boxes) {
-  for (size_t i = 0; i < args.size(); ++i) {
-    const SlotType& type = call.args[i].type;
-    if (!type.is_object) boxes.recycle(args[i], type.dtype);
-    if (args[i].has_value()) Access::leak(std::move(args[i]))->release();
+// Slots hold numbers as words, but kernels take tensors.
+Value boxed(Word word, DType dtype, SpareTensors& spares) {
+  detail::TensorBody* body = spares.make(dtype, kScalarShape, 1, sizeof(Word), nullptr);
+  store_word(word, dtype, body->data);
+  return Access::adopt(Type::Kind::kTensor, body);
+}
+
+void release_values(std::span<Value> values, SpareTensors& spares) {
+  for (Value& value : values) {
+    if (value.has_value()) spares.release(Access::leak(std::move(value)));
   }
 }
 
@@ -44,6 +49,10 @@ class BlockHost final : public KernelHost {
   int rank_count() const override { return engine_.communicator.rank_count(); }
   bool stopping() const override { return run_.aborted() || block_.cancelled(); }
   BufferPool* pool() override { return engine_.pool.get(); }
+
+  SpareTensors* spares() override {
+    return on_blocking_thread() ? nullptr : &engine_.worker_spares[block_.worker_->index()];
+  }
 
   void cannot_reuse(const Tensor& argument) override {
     if (timer_ != nullptr) timer_->cannot_reuse(argument);
@@ -193,16 +202,15 @@ void Block::call_kernel() {
   const KernelCall& call = plan_.kernel_calls[position_->b];
   Engine& engine = run_.engine();
   boost::container::small_vector<Value, 12> values;
-  int64_t elements = 0;
-  ScalarBoxes& boxes = engine.worker_boxes[worker_->index()];
+  int64_t work = 0;
   for (const Argument& argument : call.args) {
     if (argument.type.is_object) {
       const Value& value = values.emplace_back(take_argument(argument));
-      if (value.kind() == Type::Kind::kTensor) elements += Access::body(value.tensor()).count;
+      if (value.kind() == Type::Kind::kTensor) work += Access::body(value.tensor()).count;
     } else {
       const Word word = frame_[plan_.fields[argument.field].slot];
-      values.emplace_back(boxes.box(word, argument.type.dtype));
-      ++elements;
+      values.emplace_back(boxed(word, argument.type.dtype, engine.worker_spares[worker_->index()]));
+      ++work;
     }
   }
   for (size_t i = 0; i < call.results.size(); ++i) values.emplace_back();
@@ -211,19 +219,22 @@ void Block::call_kernel() {
 
   BlockHost host(*this);
   worker_->spend(kCallCost);
-  host.charge(elements);
+  host.charge(work);
   const bool succeeded = run_.recorder() != nullptr ? host.compute_recorded(call, args, out)
                                                     : host.try_compute(call, args, out);
   // The kernel may have returned on another worker.
-  release_arguments(call, args, engine.worker_boxes[worker_->index()]);
+  SpareTensors& spares = engine.worker_spares[worker_->index()];
+  release_values(args, spares);
   if (scheduler->memory() != nullptr) [[unlikely]]
     charge_new_text(out);
   worker_->end_long_work();
   for (size_t i = 0; i < out.size(); ++i) {
     const KernelCall::Result& result = call.results[i];
-    frame_[result.slot] = result.is_object ? Word{.object = Access::leak(std::move(out[i]))}
-                                           : load_word(out[i].tensor());
+    frame_[result.slot] = result.is_object
+                              ? Word{.object = Access::leak(std::move(out[i]))}
+                              : load_word(result.type.dtype(), elements(out[i].tensor()));
   }
+  release_values(out, spares);
   if (call.ok) frame_[*call.ok].integer = succeeded;
   after_open_ended_step();
 }

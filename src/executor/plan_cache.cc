@@ -1,5 +1,7 @@
 #include "executor/plan_cache.h"
 
+#include "native/code.h"
+
 namespace sluice {
 
 std::shared_ptr<const Plan> PlanCache::get(const Program& program) {
@@ -13,7 +15,8 @@ std::shared_ptr<const Plan> PlanCache::get(const Program& program) {
 
   // A large program must not hold up runs of others.
   lock.unlock();
-  std::shared_ptr<const Plan> plan = compile(program, optimize_).plan;
+  std::shared_ptr<Plan> plan = compile(program, optimize_).plan;
+  if (native_code_) native::add_code(*plan);
   ++compilations_;
   lock.lock();
   if (!by_key_.contains(key)) {

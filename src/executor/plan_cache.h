@@ -14,7 +14,8 @@ namespace sluice {
 // are no part of a plan, and so never cause a miss. Thread-safe.
 class PlanCache {
  public:
-  PlanCache(size_t capacity, bool optimize) : capacity_(capacity), optimize_(optimize) {}
+  PlanCache(size_t capacity, bool optimize, bool native_code)
+      : capacity_(capacity), optimize_(optimize), native_code_(native_code) {}
 
   // Throws InvalidProgram.
   std::shared_ptr<const Plan> get(const Program& program);
@@ -27,6 +28,7 @@ class PlanCache {
 
   const size_t capacity_;
   const bool optimize_;
+  const bool native_code_;
   std::atomic<int64_t> compilations_{0};
   std::mutex mutex_;
   std::list<Entry> newest_first_;

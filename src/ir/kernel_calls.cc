@@ -63,6 +63,14 @@ std::shared_ptr<const Kernel> runnable_kernel(const Op& op) {
           widened.get()};
 }
 
+Shortcut shortcut_of(const Op& op) {
+  Shortcut shortcut;
+  if (op.kernel->shortcut && op.in.size() <= ShortCall::kMostArguments) {
+    op.kernel->shortcut({*op.kernel, types_of(op.in), types_of(op.out), op.checked}, shortcut);
+  }
+  return shortcut;
+}
+
 std::string call_label(const Op& op, const Sites& sites) {
   if (op.parts.empty()) return op.text;
   std::vector<std::string> names;

@@ -6,6 +6,7 @@
 
 #include "ir/ir.h"
 #include "kernels/context.h"
+#include "kernels/shortcut.h"
 #include "sluice/error.h"
 
 namespace sluice::ir {
@@ -20,6 +21,9 @@ std::vector<Type> infer_again(const Op& op);
 
 // Its kernel, or one that computes through casts if its dtypes need that.
 std::shared_ptr<const Kernel> runnable_kernel(const Op& op);
+
+// What its kernel offers for it. That may be empty.
+Shortcut shortcut_of(const Op& op);
 
 // Its kernel's name, or those of all the user's kernels whose work it does, as "conv+relu".
 std::string call_label(const Op& op, const Sites& sites);

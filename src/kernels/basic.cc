@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "kernels/context.h"
 #include "kernels/math/gradients.h"
+#include "kernels/primitive.h"
 #include "kernels/registry.h"
 #include "tensor/dtype.h"
 
@@ -65,6 +66,7 @@ void add_basic_kernels(Registry& registry) {
       .gradient = [](Backward& b) { b.set(0, b.grad()); },
       .effects = Effects::kNone,
       .fails_only_on_sizes = true,
+      .primitive = Primitive::kCopy,
   });
   registry.add({
       .name = "stop_gradient",
@@ -75,12 +77,14 @@ void add_basic_kernels(Registry& registry) {
       .gradient = zero_gradient,
       .effects = Effects::kNone,
       .fails_only_on_sizes = true,
+      .primitive = Primitive::kCopy,
   });
   registry.add({
       .name = "now",
       .doc = "FLOAT64 milliseconds since the run began, by the scheduler's clock.",
       .infer = [](const InferContext&) { return std::vector<Type>{DType::kFloat64}; },
       .compute = [](KernelContext& context) { context.set(0, context.host().now_ms()); },
+      .primitive = Primitive::kNow,
   });
   const auto infer_number = [](const InferContext&) { return std::vector<Type>{DType::kInt64}; };
   registry.add({

@@ -29,7 +29,11 @@ int64_t expected_text_bytes(std::span<const Value> args, int64_t count) {
 
 inline Tensor pooled_result(KernelHost& host, std::span<const Value> args, DType dtype,
                             const Shape& shape) {
-  Tensor tensor = uninitialized(dtype, shape, host.pool());
+  SpareTensors* spares = is_plain(dtype) ? host.spares() : nullptr;
+  const size_t bytes = checked_bytes(dtype, shape);
+  Tensor tensor = spares == nullptr ? uninitialized(dtype, shape, host.pool())
+                                    : Access::tensor(Ref<detail::TensorBody>::adopt(spares->make(
+                                          dtype, shape, shape.count(), bytes, host.pool())));
   if (dtype == DType::kString) charge_text(tensor, expected_text_bytes(args, tensor.count()));
   host.charge(Access::body(tensor).count);
   return tensor;

@@ -12,6 +12,7 @@
 #include "sluice/value.h"
 #include "tensor/body.h"
 #include "tensor/resource.h"
+#include "tensor/spare_tensors.h"
 
 namespace sluice {
 
@@ -51,6 +52,8 @@ class detail::KernelHost {
   virtual void writes_file(const std::string& /*path*/) {}
 
   virtual BufferPool* pool() = 0;
+  // The calling thread's, if it has any.
+  virtual SpareTensors* spares() { return nullptr; }
   // The kernel takes a new buffer because it may not write to this argument's.
   virtual void cannot_reuse(const Tensor& /*argument*/) {}
   // The calling thread's, within this executor. Keep no part of it across parallel_for().

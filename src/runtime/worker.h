@@ -54,6 +54,8 @@ class alignas(64) Worker {
   void count_message() { ++messages_; }
   // Returns true once the slice is over. The task then calls yield() and returns.
   bool spend(int64_t work) { return (budget_ -= work) <= 0; }
+  // For machine code, which counts it down in a register.
+  int64_t& budget() { return budget_; }
   void spend_slice() { budget_ = std::min<int64_t>(budget_, 0); }
   // For after a step whose work may have been undercounted: ends a slice that has lasted too long.
   void spend_slice_if_overdue() {

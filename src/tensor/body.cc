@@ -30,15 +30,17 @@ BufferPool* pool_for(size_t bytes, BufferPool* shared) {
 }  // namespace
 
 Ref<TensorBody> TensorBody::make(DType dtype, const Shape& shape, BufferPool* pool) {
-  // With the body, this is still a size that malloc serves from its per-thread cache.
-  constexpr size_t kMostInline = 832;
   const size_t bytes = checked_bytes(dtype, shape);
   const bool is_inline = bytes <= kMostInline;
-  void* memory = operator new(sizeof(TensorBody) + (is_inline ? bytes : 0));
+  void* memory = operator new(sizeof(TensorBody) +
+                              (is_inline ? size_class_of(bytes) * kInlineStep : 0));
   auto body = Ref<TensorBody>::adopt(::new (memory) TensorBody(dtype, shape, 0));
   body->charge.set(sizeof(TensorBody) + bytes);
   if (is_inline) {
-    body->data = static_cast<std::byte*>(memory) + sizeof(TensorBody);
+    body->data = body->inline_elements();
+    // A spare would go on counting towards a memory limit.
+    if (is_plain(dtype) && MemoryBudget::current() == nullptr)
+      body->size_class = size_class_of(bytes);
   } else {
     pool = pool_for(bytes, pool);
     body->data = BufferPool::take(pool, bytes);

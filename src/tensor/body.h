@@ -18,6 +18,14 @@ class TensorBody final : public Object {
  public:
   enum class Storage : uint8_t { kInline, kBuffer, kView, kBorrowed, kAdopted };
 
+  // With the body, this is still a size that malloc serves from its per-thread cache.
+  static constexpr size_t kMostInline = 832;
+  // Room for inline elements comes in the steps that malloc takes anyway.
+  static constexpr size_t kInlineStep = 16;
+  static constexpr size_t size_class_of(size_t bytes) {
+    return bytes == 0 ? 1 : (bytes + kInlineStep - 1) / kInlineStep;
+  }
+
   static Ref<TensorBody> make(DType dtype, const Shape& shape, BufferPool* pool);
   static Ref<TensorBody> over(DType dtype, const Shape& shape, void* data, Storage storage,
                               Ref<Object> owner);
@@ -25,6 +33,8 @@ class TensorBody final : public Object {
   // Unsized, since the allocation may be larger than the class.
   static void* operator new(size_t bytes) { return ::operator new(bytes); }
   static void operator delete(void* memory) { ::operator delete(memory); }
+
+  void* inline_elements() { return reinterpret_cast<std::byte*>(this) + sizeof(TensorBody); }
 
   // Whether a write through the caller's reference is invisible to everyone else.
   bool exclusive() const {
@@ -65,6 +75,8 @@ struct Access {
     tensor.body_ = std::move(body);
     return tensor;
   }
+
+  static const void* reference_count(const Object& object) { return &object.references_; }
 
   static Object* object(const Value& value) {
     return value.kind_ == Type::Kind::kTensor ? value.tensor_.body_.get() : value.object_.get();

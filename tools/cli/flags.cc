@@ -159,6 +159,10 @@ void add_debugging_flags(CLI::App& app, RunFlags& flags) {
          "--no-optimize", [&flags] { flags.executor.optimize = false; },
          "Run each op as it is written")
       ->group(group);
+  app.add_flag_callback(
+         "--no-native-code", [&flags] { flags.executor.native_code = false; },
+         "Interpret the blocks instead of compiling them")
+      ->group(group);
 }
 
 void add_checkpoint_flags(CLI::App& app, CheckpointOptions& checkpoint) {

@@ -8,6 +8,8 @@
 #pragma GCC visibility push(default)
 namespace sluice::detail {
 
+struct Access;
+
 /// Anything that a variable refers to. It starts with one reference, which belongs to its maker.
 class Object {
  public:
@@ -25,7 +27,12 @@ class Object {
   uint32_t references() const { return references_.load(std::memory_order_acquire); }
 
  private:
+  friend struct Access;
   mutable std::atomic<uint32_t> references_{1};
+
+ public:
+  // Not 0 for a small tensor whose memory may serve any other of its class.
+  uint8_t size_class = 0;
 };
 
 /// Owns one reference to a T, which may be an incomplete type wherever it is not dereferenced.
@@ -71,8 +78,6 @@ class Ref {
  private:
   Object* object_ = nullptr;
 };
-
-struct Access;
 
 }  // namespace sluice::detail
 #pragma GCC visibility pop

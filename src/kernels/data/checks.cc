@@ -3,6 +3,7 @@
 #include "kernels/backward.h"
 #include "kernels/registry.h"
 #include "kernels/shape/axes.h"
+#include "kernels/shortcut.h"
 #include "tensor/type_rules.h"
 
 namespace sluice {
@@ -15,11 +16,16 @@ void check_integer_range(const Attrs& attrs, int64_t value, int64_t least,
        most ? fmt::format("from {} to {}", least, *most) : fmt::format("at least {}", least));
 }
 
-void check_range(KernelContext& context) {
-  const int64_t value = context.integer(0);
-  check_integer_range(context.attrs(), value, context.integer(1),
-                      context.arg_count() > 2 ? std::optional(context.integer(2)) : std::nullopt);
-  context.set(0, value);
+int64_t checked_value(const Attrs& attrs, const auto& call) {
+  const int64_t value = call.integer(0);
+  check_integer_range(attrs, value, call.integer(1),
+                      call.arg_count() > 2 ? std::optional(call.integer(2)) : std::nullopt);
+  return value;
+}
+
+void offer_check_range(const ShortcutUse& use, Shortcut& out) {
+  out = instruction_shortcut(
+      [attrs = use.attrs](const ShortCall& call) { return checked_value(attrs, call); });
 }
 
 Type with_stated_shape(const Attrs& attrs, DType dtype, const Shape& given) {
@@ -76,8 +82,10 @@ void add_check_kernels(Registry& registry) {
                {"most", Role::kInteger, Count::kOptional}},
       .attrs = {{"what", AttrKind::kString, "the value"}},
       .infer = [](const InferContext&) { return std::vector<Type>{DType::kInt64}; },
-      .compute = check_range,
+      .compute =
+          [](KernelContext& context) { context.set(0, checked_value(context.attrs(), context)); },
       .effects = Effects::kNone,
+      .shortcut = offer_check_range,
   });
   registry.add({
       .name = "check_shape",

@@ -2,15 +2,16 @@
 #include "kernels/random/generator.h"
 #include "kernels/registry.h"
 #include "kernels/shape/axes.h"
+#include "kernels/shortcut.h"
 #include "tensor/type_rules.h"
 
 namespace sluice {
 namespace {
 
-void draw_index(KernelContext& context) {
-  const int64_t count = context.integer(0);
+int64_t drawn_index(const auto& call) {
+  const int64_t count = call.integer(0);
   if (count < 1) fail("the count is {}, but must be at least 1", count);
-  context.set(0, static_cast<int64_t>(Random(random_key(context, 1)).below(count)));
+  return static_cast<int64_t>(Random(random_key(call, 1)).below(count));
 }
 
 void replace_in_list(KernelContext& context) {
@@ -28,8 +29,12 @@ void add_shuffle_kernels(Registry& registry) {
       .doc = "An INT64 from 0 up to but excluding `count`.",
       .args = {{"count", Role::kInteger}, {"keys", Role::kInteger, Count::kMany}},
       .infer = [](const InferContext&) { return std::vector<Type>{DType::kInt64}; },
-      .compute = draw_index,
+      .compute = [](KernelContext& context) { context.set(0, drawn_index(context)); },
       .effects = Effects::kReadsRun,
+      .shortcut =
+          [](const ShortcutUse&, Shortcut& out) {
+            out = instruction_shortcut([](ShortCall& call) { return drawn_index(call); });
+          },
   });
   registry.add({
       .name = "sequence_replace",

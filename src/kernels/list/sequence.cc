@@ -2,6 +2,7 @@
 #include "kernels/registry.h"
 #include "kernels/shape/axes.h"
 #include "kernels/shape/copy.h"
+#include "kernels/shortcut.h"
 #include "tensor/type_rules.h"
 
 namespace sluice {
@@ -80,6 +81,26 @@ void read_from_list(KernelContext& context) {
   context.set(0, items[list_position(context.integer(1), items.size(), false)]);
 }
 
+const std::vector<Value>& items_of(const ShortCall& call) {
+  return static_cast<const detail::ListBody*>(call.word(0).object)->items;
+}
+
+void offer_item(const ShortcutUse& use, Shortcut& out) {
+  const bool is_word = use.results[0].is_scalar() && is_plain(use.results[0].dtype());
+  out.is_instruction = true;
+  out.run = [is_word](ShortCall& call) {
+    const std::vector<Value>& items = items_of(call);
+    const Value& item = items[list_position(call.integer(1), items.size(), false)];
+    call.give(is_word ? load_word(item.tensor().dtype(), elements(item.tensor()))
+                      : Word{.object = Access::leak(item)});
+    return true;
+  };
+}
+
+void offer_length(const ShortcutUse& /*use*/, Shortcut& out) {
+  out = instruction_shortcut([](ShortCall& call) { return int64_t{std::ssize(items_of(call))}; });
+}
+
 int joining_axis(const Attrs& attrs, int rank) {
   return checked_axis(attrs.integer("axis"), rank + (attrs.flag("new_axis") ? 1 : 0));
 }
@@ -142,6 +163,7 @@ void add_sequence_kernels(Registry& registry) {
       .infer = [](const InferContext& context) { return context.args[0].elements(); },
       .compute = read_from_list,
       .effects = Effects::kNone,
+      .shortcut = offer_item,
   });
   registry.add({
       .name = "sequence_erase",
@@ -162,6 +184,7 @@ void add_sequence_kernels(Registry& registry) {
           },
       .effects = Effects::kNone,
       .fails_only_on_sizes = true,
+      .shortcut = offer_length,
   });
   registry.add({
       .name = "concat_from_sequence",

@@ -97,6 +97,7 @@ Kernel clip_kernel() {
         return {context.args[0]};
       },
       .gradient = clip_gradient,
+      .primitive = Primitive::kClip,
   };
   return with_loops(std::move(kernel), [](DType dtype, const Attrs&) {
     return visit_number(dtype, []<class T>() {
@@ -109,32 +110,47 @@ Kernel clip_kernel() {
 
 void add_arithmetic_kernels(Registry& registry) {
   using enum Role;
-  registry.add(binary_kernel<kNumber>(
-      "add", "a + b. Integers wrap.", [](auto a, auto b) noexcept { return arithmetic::add(a, b); },
-      add_gradient));
-  registry.add(binary_kernel<kNumber>(
-      "sub", "a - b. Integers wrap.", [](auto a, auto b) noexcept { return arithmetic::sub(a, b); },
-      sub_gradient));
-  registry.add(binary_kernel<kNumber>(
-      "mul", "a * b. Integers wrap.", [](auto a, auto b) noexcept { return arithmetic::mul(a, b); },
-      mul_gradient));
-  registry.add(binary_kernel<kNumber>(
-      "div", "a / b. Integers truncate, and an integer divisor of zero fails.",
-      []<class T>(T a, T b) noexcept(std::floating_point<T>) { return arithmetic::div(a, b); },
-      div_gradient));
-  registry.add(binary_kernel<kNumber>(
-      "mod", "The remainder of a / b, with the sign of a. An integer divisor of zero fails.",
-      []<class T>(T a, T b) noexcept(std::floating_point<T>) { return arithmetic::mod(a, b); },
-      mod_gradient));
-  registry.add(unary_kernel<kNumber>(
-      "neg", "-x. Integers wrap.", [](auto x) noexcept { return arithmetic::neg(x); },
-      [](Backward& b) { b.set(0, -b.grad()); }));
-  registry.add(binary_kernel<kNumber>(
-      "max", "The greater of a and b, or NaN if either is.",
-      [](auto a, auto b) noexcept { return max_or_nan(a, b); }, extreme_gradient));
-  registry.add(binary_kernel<kNumber>(
-      "min", "The lesser of a and b, or NaN if either is.",
-      [](auto a, auto b) noexcept { return min_or_nan(a, b); }, extreme_gradient));
+  registry.add(as_primitive(
+      Primitive::kAdd,
+      binary_kernel<kNumber>(
+          "add", "a + b. Integers wrap.",
+          [](auto a, auto b) noexcept { return arithmetic::add(a, b); }, add_gradient)));
+  registry.add(as_primitive(
+      Primitive::kSub,
+      binary_kernel<kNumber>(
+          "sub", "a - b. Integers wrap.",
+          [](auto a, auto b) noexcept { return arithmetic::sub(a, b); }, sub_gradient)));
+  registry.add(as_primitive(
+      Primitive::kMul,
+      binary_kernel<kNumber>(
+          "mul", "a * b. Integers wrap.",
+          [](auto a, auto b) noexcept { return arithmetic::mul(a, b); }, mul_gradient)));
+  registry.add(as_primitive(
+      Primitive::kDiv,
+      binary_kernel<kNumber>(
+          "div", "a / b. Integers truncate, and an integer divisor of zero fails.",
+          []<class T>(T a, T b) noexcept(std::floating_point<T>) { return arithmetic::div(a, b); },
+          div_gradient)));
+  registry.add(as_primitive(
+      Primitive::kMod,
+      binary_kernel<kNumber>(
+          "mod", "The remainder of a / b, with the sign of a. An integer divisor of zero fails.",
+          []<class T>(T a, T b) noexcept(std::floating_point<T>) { return arithmetic::mod(a, b); },
+          mod_gradient)));
+  registry.add(as_primitive(Primitive::kNeg, unary_kernel<kNumber>(
+                                                 "neg", "-x. Integers wrap.",
+                                                 [](auto x) noexcept { return arithmetic::neg(x); },
+                                                 [](Backward& b) { b.set(0, -b.grad()); })));
+  registry.add(as_primitive(
+      Primitive::kMax,
+      binary_kernel<kNumber>(
+          "max", "The greater of a and b, or NaN if either is.",
+          [](auto a, auto b) noexcept { return max_or_nan(a, b); }, extreme_gradient)));
+  registry.add(as_primitive(
+      Primitive::kMin,
+      binary_kernel<kNumber>(
+          "min", "The lesser of a and b, or NaN if either is.",
+          [](auto a, auto b) noexcept { return min_or_nan(a, b); }, extreme_gradient)));
   registry.add(clip_kernel());
 }
 

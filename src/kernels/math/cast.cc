@@ -66,6 +66,7 @@ void add_cast_kernel(Registry& registry) {
       .infer = infer_cast,
       .compute = compute_cast,
       .gradient = [](Backward& b) { b.set(0, cast_as(b.grad(), b.arg())); },
+      .primitive = Primitive::kCast,
   };
   registry.add(with_loops(std::move(kernel), [](DType from, const Attrs& attrs) {
     return cast_loop(from, attrs.dtype("to"));

@@ -6,6 +6,7 @@
 #include <functional>
 
 #include "kernels/kernel.h"
+#include "kernels/primitive.h"
 
 namespace sluice {
 
@@ -28,11 +29,16 @@ struct ElementRow {
 
 using RowLoop = void (*)(const ElementRow&);
 
+// The same arithmetic on one or two floats of one dtype, for which the doubles stand.
+using RealFunction = double (*)(double first, double last, const Coefficients&);
+
 struct ElementLoop {
   RowLoop run = nullptr;
   DType result = DType::kBool;
   bool may_throw = false;  // For some elements, as an integer division does.
   Coefficients coefficients;
+  RealFunction on_reals = nullptr;  // If the operands and the result are floats.
+  Primitive primitive = Primitive::kNone;
 };
 
 struct detail::Elementwise {

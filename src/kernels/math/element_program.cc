@@ -137,9 +137,15 @@ void ElementProgramBuilder::place_results() {
 
 void ElementProgramBuilder::add_step(int node, std::vector<ElementProgram::Place>& free_slots) {
   Node& made = nodes_[node];
-  ElementProgram::Step step{
-      made.loop.run, made.loop.coefficients, {}, static_cast<int>(made.in.size()), 0, 0,
-      made.is_single};
+  ElementProgram::Step step{made.loop.run,
+                            made.loop.coefficients,
+                            {},
+                            static_cast<int>(made.in.size()),
+                            0,
+                            0,
+                            made.is_single,
+                            made.loop.primitive,
+                            nodes_[made.in.back()].dtype};
   for (size_t i = 0; i < made.in.size(); ++i) {
     step.in[i] = nodes_[made.in[i]].place;
     if (nodes_[made.in[i]].is_single && !made.is_single) step.repeated |= 1U << i;

@@ -34,6 +34,8 @@ struct ElementProgram {
     Place out;
     unsigned repeated;
     bool is_single;  // Its operands and its result have one element each.
+    Primitive primitive;
+    DType operand;  // The dtype of the last.
   };
 
   struct Result {
@@ -70,7 +72,7 @@ class ElementProgramBuilder {
 
   Term argument(const Type& type);
   Term constant(Tensor scalar);
-  // The kernel has `elementwise`, and refuses no elements.
+  // The kernel has `elementwise`.
   Term call(const Kernel& kernel, const Attrs& attrs, std::span<const Term> operands, DType result);
   // These two apply only where `like` has the whole shape, and so nothing is summed.
   Term expand_like(const Term& x, const Term& like);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "kernels/math/element_shortcuts.h"
 #include "kernels/math/stretched.h"
 #include "kernels/shape/axes.h"
 #include "tensor/dtype.h"
@@ -216,7 +217,12 @@ Kernel fused_signature(std::string name, const ElementProgram& program, std::vec
 
 std::shared_ptr<const Kernel> fused_elementwise_kernel(ElementProgram program) {
   auto kernel = std::make_shared<Kernel>(fused_signature("elementwise", program));
-  kernel->compute = [program = std::move(program)](KernelContext& context) {
+  auto shared = std::make_shared<const ElementProgram>(std::move(program));
+  kernel->shortcut = [shared](const ShortcutUse&, Shortcut& out) {
+    out = program_shortcut(shared);
+  };
+  kernel->compute = [shared](KernelContext& context) {
+    const ElementProgram& program = *shared;
     ElementRun run(program, context);
     if (!run.applies()) return;
     run.set_results();

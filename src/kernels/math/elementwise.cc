@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "kernels/math/element_shortcuts.h"
 #include "kernels/shape/axes.h"
 #include "tensor/dtype.h"
 
@@ -111,8 +112,10 @@ bool widens_elements(const Kernel& kernel, DType dtype) {
 }
 
 ElementLoop element_loop(const Kernel& kernel, DType dtype, const Attrs& attrs) {
-  return kernel.elementwise->loop(widens_elements(kernel, dtype) ? computed_as(dtype) : dtype,
-                                  attrs);
+  ElementLoop loop =
+      kernel.elementwise->loop(widens_elements(kernel, dtype) ? computed_as(dtype) : dtype, attrs);
+  loop.primitive = kernel.primitive;
+  return loop;
 }
 
 void map_elements(KernelContext& context, const ElementLoop& loop) {
@@ -157,6 +160,7 @@ Kernel with_loops(Kernel kernel, std::function<ElementLoop(DType, const Attrs&)>
       map_elements(context, elementwise->loop(dtype, context.attrs()));
     };
   }
+  kernel.shortcut = [](const ShortcutUse& use, Shortcut& out) { out = elementwise_shortcut(use); };
   kernel.effects = Effects::kNone;
   kernel.fails_only_on_sizes = true;
   return kernel;

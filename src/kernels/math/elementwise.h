@@ -57,6 +57,21 @@ void run(const Op op, Out* out, int64_t count, const Sources... in) {
   }
 }
 
+template <class Op>
+Op make_op(const Coefficients& coefficients) {
+  if constexpr (std::is_constructible_v<Op, Coefficients>) return Op(coefficients);
+  return Op{};
+}
+
+template <class Op, class T, size_t kArity>
+double on_reals(double first, [[maybe_unused]] double last, const Coefficients& coefficients) {
+  if constexpr (kArity == 1) {
+    return make_op<Op>(coefficients)(static_cast<T>(first));
+  } else {
+    return make_op<Op>(coefficients)(static_cast<T>(first), static_cast<T>(last));
+  }
+}
+
 // Tries each value of `row.repeated` in turn, so that every loop knows its strides when compiled.
 template <class Op, unsigned kRepeated, class... In>
 void loop(const ElementRow& row) {
@@ -64,8 +79,7 @@ void loop(const ElementRow& row) {
     if (row.repeated != kRepeated) return loop<Op, kRepeated + 1, In...>(row);
   }
   using Out = Stored<std::invoke_result_t<Op, In...>>;
-  Op op{};
-  if constexpr (std::is_constructible_v<Op, Coefficients>) op = Op(row.coefficients);
+  const Op op = make_op<Op>(row.coefficients);
   [&]<size_t... kIndex>(std::index_sequence<kIndex...>) {
     run(op, static_cast<Out*>(row.out), row.count, Source < In,
         (kRepeated >> kIndex & 1) != 0 > (row.in[kIndex])...);
@@ -79,8 +93,14 @@ template <class Op, class... In>
 ElementLoop row_loop() {
   constexpr bool kMayThrow = !std::is_nothrow_invocable_v<Op, In...>;
   constexpr bool kHot = (std::is_same_v<In, float> || ...) && !kMayThrow;
-  return {vectorized_if<kHot, &elementwise::loop<Op, 0, elementwise::Stored<In>...>>(),
-          kDTypeOf<std::invoke_result_t<Op, In...>>, kMayThrow};
+  using Out = std::invoke_result_t<Op, In...>;
+  ElementLoop loop{vectorized_if<kHot, &elementwise::loop<Op, 0, elementwise::Stored<In>...>>(),
+                   kDTypeOf<Out>, kMayThrow};
+  if constexpr (std::floating_point<Out> && (std::is_same_v<In, Out> && ...)) {
+    // For the same instructions as the loop, since those decide which products are rounded.
+    loop.on_reals = vectorized_if<kHot, &elementwise::on_reals<Op, Out, sizeof...(In)>>();
+  }
+  return loop;
 }
 
 // A loop for each dtype that a kernel takes.

@@ -33,6 +33,15 @@ void accumulate(const void* first, int64_t rows, int64_t stride, int64_t width, 
   }
 }
 
+// The same for one column that lies in a row, whose total can stay in a register.
+template <Fold kHow, class T>
+void fold_in_sequence(const void* first, int64_t count, void* total) {
+  const T* in = static_cast<const T*>(first);
+  T result = in[0];
+  for (int64_t i = 1; i < count; ++i) result = combine<kHow>(result, in[i]);
+  *static_cast<T*>(total) = result;
+}
+
 // The order of a fold, which is the same for every dtype and operation.
 class Folder {
  public:
@@ -43,6 +52,10 @@ class Folder {
                     : how == Fold::kMax ? vectorized_if<kHot, &accumulate<Fold::kMax, T>>()
                     : how == Fold::kMin ? vectorized_if<kHot, &accumulate<Fold::kMin, T>>()
                                         : &accumulate<Fold::kProduct, T>;
+      in_sequence_ = how == Fold::kSum   ? &fold_in_sequence<Fold::kSum, T>
+                     : how == Fold::kMax ? &fold_in_sequence<Fold::kMax, T>
+                     : how == Fold::kMin ? &fold_in_sequence<Fold::kMin, T>
+                                         : &fold_in_sequence<Fold::kProduct, T>;
     });
   }
 
@@ -50,6 +63,7 @@ class Folder {
   void columns(const std::byte* in, int64_t rows, int64_t stride, int64_t width,
                std::byte* out) const {
     if (rows <= kFoldRun) {
+      if (stride == 1) return in_sequence_(in, rows, out);
       std::copy_n(in, width * bytes_, out);
       if (rows > 1) accumulate_(in + stride * bytes_, rows - 1, stride, width, out);
       return;
@@ -64,6 +78,7 @@ class Folder {
   // Sets `out` to the fold of at least one element, by cutting them into rows.
   void row(const std::byte* in, int64_t count, std::byte* out) const {
     constexpr int64_t kFew = 8;
+    if (count <= kFoldRun) return in_sequence_(in, count, out);
     Lanes lanes;
     Lanes few;
     if (count >= kFoldLanes) {
@@ -103,6 +118,7 @@ class Folder {
 
   int64_t bytes_;
   void (*accumulate_)(const void*, int64_t, int64_t, int64_t, void*) = nullptr;
+  void (*in_sequence_)(const void*, int64_t, void*) = nullptr;
 };
 
 Tensor fold_identity(Fold how, DType dtype) {
@@ -163,6 +179,26 @@ Tensor fold(KernelContext& context, Fold how, Tensor x, AxisSet axes) {
     if (axis >= 0) inner *= shape[axis];
   }
   return x;
+}
+
+Shortcut fold_shortcut(const ShortcutUse& use, Fold how, bool averages) {
+  const DType dtype = use.args[0].dtype();
+  if (!use.results[0].is_scalar() || use.args[0].is_scalar() || is_narrow(dtype)) return {};
+  return visit_plain(dtype, [&]<class T>() -> Shortcut {
+    return {.run = [folder = Folder(how, dtype), averages](ShortCall& call) {
+      const TensorBody& x = call.tensor(0);
+      if (x.count == 0 || x.count > ShortCall::kMostElements) return false;
+      T total{};
+      folder.row(static_cast<const std::byte*>(x.data), x.count,
+                 reinterpret_cast<std::byte*>(&total));
+      if constexpr (std::floating_point<T>) {
+        if (averages) total /= static_cast<T>(x.count);
+      }
+      call.give(word_of(total));
+      call.charge(x.count);
+      return true;
+    }};
+  });
 }
 
 }  // namespace sluice

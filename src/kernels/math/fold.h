@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels/shape/axes.h"
+#include "kernels/shortcut.h"
 #include "tensor/dtype.h"
 
 namespace sluice {
@@ -11,6 +12,9 @@ enum class Fold { kSum, kProduct, kMax, kMin };
 // The result has the dtype of `x`, which is not STRING, and a size of 1 on each of `axes`. Floats
 // are combined pairwise, in an order that the shape alone decides. NaN wins every kMax and kMin.
 Tensor fold(KernelContext& context, Fold how, Tensor x, AxisSet axes);
+
+// For a use that folds all of a tensor into a scalar. With `averages`, the sum becomes a mean.
+Shortcut fold_shortcut(const ShortcutUse& use, Fold how, bool averages);
 
 // The greater and the lesser of two numbers, or NaN if either is.
 template <class T>

@@ -65,12 +65,15 @@ void add_exponential_kernels(Registry& registry) {
   registry.add(unary_kernel<Role::kFloat>(
       "log", "The natural logarithm.", [](auto x) noexcept { return std::log(x); },
       [](Backward& b) { b.set(0, b.grad() / b.arg()); }));
-  registry.add(unary_kernel<Role::kFloat>(
-      "sqrt", "The square root.", [](auto x) noexcept { return std::sqrt(x); },
-      [](Backward& b) { chain(b, 0.5 / b.output()); }));
-  registry.add(unary_kernel<Role::kFloat>(
-      "reciprocal", "1 / x.", [](auto x) noexcept { return 1 / x; },
-      [](Backward& b) { chain(b, -(b.output() * b.output())); }));
+  registry.add(
+      as_primitive(Primitive::kSqrt,
+                   unary_kernel<Role::kFloat>(
+                       "sqrt", "The square root.", [](auto x) noexcept { return std::sqrt(x); },
+                       [](Backward& b) { chain(b, 0.5 / b.output()); })));
+  registry.add(as_primitive(Primitive::kReciprocal,
+                            unary_kernel<Role::kFloat>(
+                                "reciprocal", "1 / x.", [](auto x) noexcept { return 1 / x; },
+                                [](Backward& b) { chain(b, -(b.output() * b.output())); })));
   registry.add(binary_kernel<Role::kNumber>(
       "pow", "a to the power b. Integers wrap, and a negative integer exponent fails.",
       []<class T>(T a, T b) noexcept(std::floating_point<T>) { return power(a, b); },
@@ -95,25 +98,33 @@ T magnitude(T x) {
 }
 
 void add_rounding_kernels(Registry& registry) {
-  registry.add(unary_kernel<Role::kNumber>(
-      "abs", "The magnitude. The least integer wraps to itself.",
-      [](auto x) noexcept { return magnitude(x); },
-      [](Backward& b) { chain(b, apply("sign", {b.arg()})); }));
+  registry.add(
+      as_primitive(Primitive::kAbs, unary_kernel<Role::kNumber>(
+                                        "abs", "The magnitude. The least integer wraps to itself.",
+                                        [](auto x) noexcept { return magnitude(x); },
+                                        [](Backward& b) { chain(b, apply("sign", {b.arg()})); })));
   registry.add(unary_kernel<Role::kNumber>(
       "sign", "1, 0 or -1; NaN for NaN.",
       []<class T>(T x) noexcept {
         return static_cast<T>(x > 0 ? 1 : x < T{0} ? -1 : x);
       },
       zero_gradient));
-  registry.add(unary_kernel<Role::kFloat>(
-      "floor", "Rounds down.", [](auto x) noexcept { return std::floor(x); }, zero_gradient));
-  registry.add(unary_kernel<Role::kFloat>(
-      "ceil", "Rounds up.", [](auto x) noexcept { return std::ceil(x); }, zero_gradient));
-  registry.add(unary_kernel<Role::kFloat>(
-      "round", "Rounds to the nearest whole number, and halves to the even one.",
-      [](auto x) noexcept { return std::nearbyint(x); }, zero_gradient));
-  registry.add(unary_kernel<Role::kFloat>("is_nan", "Whether x is NaN.",
-                                          [](auto x) noexcept { return std::isnan(x); }));
+  registry.add(as_primitive(
+      Primitive::kFloor,
+      unary_kernel<Role::kFloat>(
+          "floor", "Rounds down.", [](auto x) noexcept { return std::floor(x); }, zero_gradient)));
+  registry.add(as_primitive(
+      Primitive::kCeil,
+      unary_kernel<Role::kFloat>(
+          "ceil", "Rounds up.", [](auto x) noexcept { return std::ceil(x); }, zero_gradient)));
+  registry.add(
+      as_primitive(Primitive::kRound,
+                   unary_kernel<Role::kFloat>(
+                       "round", "Rounds to the nearest whole number, and halves to the even one.",
+                       [](auto x) noexcept { return std::nearbyint(x); }, zero_gradient)));
+  registry.add(as_primitive(Primitive::kIsNan, unary_kernel<Role::kFloat>(
+                                                   "is_nan", "Whether x is NaN.",
+                                                   [](auto x) noexcept { return std::isnan(x); })));
   registry.add(unary_kernel<Role::kFloat>("is_inf", "Whether x is infinite, with either sign.",
                                           [](auto x) noexcept { return std::isinf(x); }));
 }
@@ -142,9 +153,11 @@ T between_0_and_1(T x) {
 }
 
 void add_rectifier_kernels(Registry& registry) {
-  registry.add(unary_kernel<Role::kNumber>(
-      "relu", "max(x, 0).", []<class T>(T x) noexcept { return max_or_nan<T>(x, 0); },
-      [](Backward& b) { b.set(0, apply("relu_grad", {b.grad(), b.output()})); }));
+  registry.add(as_primitive(
+      Primitive::kRelu,
+      unary_kernel<Role::kNumber>(
+          "relu", "max(x, 0).", []<class T>(T x) noexcept { return max_or_nan<T>(x, 0); },
+          [](Backward& b) { b.set(0, apply("relu_grad", {b.grad(), b.output()})); })));
   registry.add(binary_kernel<Role::kFloat>(
       "relu_grad", "a where b is positive, and 0 elsewhere: the gradient of relu.",
       []<class T>(T a, T b) noexcept { return b > 0 ? a : T{0}; },

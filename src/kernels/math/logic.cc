@@ -27,6 +27,7 @@ Kernel where_kernel() {
             set_unbroadcast(b, 1, [&] { return apply("where", {b.arg(0), b.grad(), 0}); });
             set_unbroadcast(b, 2, [&] { return apply("where", {b.arg(0), 0, b.grad()}); });
           },
+      .primitive = Primitive::kSelect,
   };
   return with_loops(std::move(kernel), [](DType dtype, const Attrs&) {
     return visit_any(dtype, []<class T>() { return row_loop<Choose, bool, T, T>(); });
@@ -37,16 +38,31 @@ Kernel where_kernel() {
 
 void add_logic_kernels(Registry& registry) {
   using enum Role;
-  registry.add(binary_kernel<kAny>("equal", "a == b, also of strings. NaN equals nothing.",
-                                   std::equal_to<>()));
-  registry.add(binary_kernel<kAny>("not_equal", "a != b, also of strings.", std::not_equal_to<>()));
-  registry.add(binary_kernel<kNumber>("less", "a < b.", std::less<>()));
-  registry.add(binary_kernel<kNumber>("less_equal", "a <= b.", std::less_equal<>()));
-  registry.add(binary_kernel<kNumber>("greater", "a > b.", std::greater<>()));
-  registry.add(binary_kernel<kNumber>("greater_equal", "a >= b.", std::greater_equal<>()));
-  registry.add(binary_kernel<kBool>("logical_and", "Whether both are true.", std::logical_and<>()));
-  registry.add(binary_kernel<kBool>("logical_or", "Whether either is true.", std::logical_or<>()));
-  registry.add(unary_kernel<kBool>("logical_not", "Whether x is false.", std::logical_not<>()));
+  registry.add(
+      as_primitive(Primitive::kEqual,
+                   binary_kernel<kAny>("equal", "a == b, also of strings. NaN equals nothing.",
+                                       std::equal_to<>())));
+  registry.add(as_primitive(
+      Primitive::kNotEqual,
+      binary_kernel<kAny>("not_equal", "a != b, also of strings.", std::not_equal_to<>())));
+  registry.add(
+      as_primitive(Primitive::kLess, binary_kernel<kNumber>("less", "a < b.", std::less<>())));
+  registry.add(as_primitive(Primitive::kLessEqual,
+                            binary_kernel<kNumber>("less_equal", "a <= b.", std::less_equal<>())));
+  registry.add(as_primitive(Primitive::kGreater,
+                            binary_kernel<kNumber>("greater", "a > b.", std::greater<>())));
+  registry.add(
+      as_primitive(Primitive::kGreaterEqual,
+                   binary_kernel<kNumber>("greater_equal", "a >= b.", std::greater_equal<>())));
+  registry.add(as_primitive(
+      Primitive::kAnd,
+      binary_kernel<kBool>("logical_and", "Whether both are true.", std::logical_and<>())));
+  registry.add(as_primitive(
+      Primitive::kOr,
+      binary_kernel<kBool>("logical_or", "Whether either is true.", std::logical_or<>())));
+  registry.add(as_primitive(
+      Primitive::kNot,
+      unary_kernel<kBool>("logical_not", "Whether x is false.", std::logical_not<>())));
   registry.add(where_kernel());
 }
 

@@ -32,17 +32,16 @@ std::vector<Type> infer_reduction(const InferContext& context) {
   return {Type(x.dtype(), reduced_shape(x.shape(), axes, context.attrs.flag("keepdims")))};
 }
 
-template <Fold kHow>
-Tensor reduce_argument(KernelContext& context) {
+Tensor reduce_argument(KernelContext& context, Fold how) {
   Tensor x = context.take(0).tensor();
   const AxisSet axes = reduced_axes(context.attrs(), x.shape().rank());
   const Shape shape = reduced_shape(x.shape(), axes, context.attrs().flag("keepdims"));
-  return view(fold(context, kHow, std::move(x), axes), shape);
+  return view(fold(context, how, std::move(x), axes), shape);
 }
 
 Tensor mean_of_argument(KernelContext& context) {
   const int64_t all = context.arg(0).count();
-  Tensor sums = reduce_argument<Fold::kSum>(context);
+  Tensor sums = reduce_argument(context, Fold::kSum);
   const int64_t each = all / std::max<int64_t>(sums.count(), 1);
   visit_float(sums.dtype(), [&]<class T>() {
     for (T& sum : sums.mutable_values<T>()) sum /= static_cast<T>(each);
@@ -92,18 +91,23 @@ void reduce_extreme_gradient(Backward& b) {
   b.set(0, share * with_reduced_axes(b, b.grad()));
 }
 
-Kernel reduction(const char* name, const std::string& what, Role role,
-                 Tensor (*reduce)(KernelContext&), void (*gradient)(Backward&)) {
+Kernel reduction(const char* name, const std::string& what, Role role, Fold how,
+                 void (*gradient)(Backward&), bool averages = false) {
   return {
       .name = name,
       .doc = what + " Over `axes`, or all of them; `keepdims` leaves each with a size of 1.",
       .args = {{"x", role}},
       .attrs = {{"axes", AttrKind::kInts}, {"keepdims", AttrKind::kInt, 0}},
       .infer = infer_reduction,
-      .compute = [reduce](KernelContext& context) { context.set(0, reduce(context)); },
+      .compute =
+          [=](KernelContext& context) {
+            context.set(0, averages ? mean_of_argument(context) : reduce_argument(context, how));
+          },
       .gradient = gradient,
       .effects = Effects::kNone,
       .fails_only_on_sizes = true,
+      .shortcut = [=](const ShortcutUse& use,
+                      Shortcut& out) { out = fold_shortcut(use, how, averages); },
   };
 }
 
@@ -156,25 +160,50 @@ Shape arg_extreme_shape(const Shape& shape, const Attrs& attrs) {
   return reduced_shape(shape, AxisSet().set(axis), attrs.flag("keepdims"));
 }
 
+struct ExtremeSearch {
+  template <class T>
+  int64_t index_in(const T* line, int64_t count, int64_t step) const {
+    // NaN wins in both directions, as it does in reduce_max and reduce_min.
+    const auto beats = [&](T a, T b) {
+      return !std::isnan(b) && (std::isnan(a) || (greatest ? a > b : a < b));
+    };
+    int64_t best = 0;
+    for (int64_t i = 1; i < count; ++i) {
+      const T leader = line[best * step], next = line[i * step];
+      if (last ? !beats(leader, next) : beats(next, leader)) best = i;
+    }
+    return best;
+  }
+
+  bool greatest;
+  bool last;
+};
+
+void offer_arg_extreme(const ShortcutUse& use, bool greatest, Shortcut& out) {
+  if (!use.results[0].is_scalar() || is_narrow(use.args[0].dtype())) return;
+  const ExtremeSearch search{greatest, use.attrs.flag("select_last_index")};
+  visit_number(use.args[0].dtype(), [&]<class T>() {
+    out.run = [search](ShortCall& call) {
+      const TensorBody& x = call.tensor(0);
+      if (x.count == 0 || x.count > ShortCall::kMostElements) return false;
+      call.give({.integer = search.index_in(static_cast<const T*>(x.data), x.count, 1)});
+      call.charge(x.count);
+      return true;
+    };
+  });
+}
+
 void compute_arg_extreme(KernelContext& context, bool greatest) {
   const Tensor& x = context.arg(0);
   const Attrs& attrs = context.attrs();
   const AroundAxis around(x.shape(), checked_axis(attrs.integer("axis"), x.shape().rank()));
   if (around.size == 0) fail("axis {} of {} is empty", attrs.integer("axis"), to_string(x.shape()));
   Tensor result = context.allocate(DType::kInt64, arg_extreme_shape(x.shape(), attrs));
-  const bool last = attrs.flag("select_last_index");
+  const ExtremeSearch search{greatest, attrs.flag("select_last_index")};
   visit_number(x.dtype(), [&]<class T>() {
-    // NaN wins in both directions, as it does in reduce_max and reduce_min.
-    const auto beats = [&](T a, T b) {
-      return !std::isnan(b) && (std::isnan(a) || (greatest ? a > b : a < b));
-    };
     for_lines(context.host(), around, 1, [&](int64_t from, int64_t to) {
-      const auto at = [&](int64_t i) { return elements<T>(x)[from + i * around.inner]; };
-      int64_t best = 0;
-      for (int64_t i = 1; i < around.size; ++i) {
-        if (last ? !beats(at(best), at(i)) : beats(at(i), at(best))) best = i;
-      }
-      writable_elements<int64_t>(result)[to] = best;
+      writable_elements<int64_t>(result)[to] =
+          search.index_in(elements<T>(x) + from, around.size, around.inner);
     });
   });
   context.set(0, std::move(result));
@@ -195,6 +224,8 @@ Kernel arg_extreme(const char* name, bool greatest) {
       },
       .compute = [greatest](KernelContext& context) { compute_arg_extreme(context, greatest); },
       .effects = Effects::kNone,
+      .shortcut = [greatest](const ShortcutUse& use,
+                             Shortcut& out) { offer_arg_extreme(use, greatest, out); },
   };
 }
 
@@ -266,20 +297,20 @@ Kernel top_k_kernel() {
 }  // namespace
 
 void add_reduce_kernels(Registry& registry) {
-  registry.add(reduction("reduce_sum", "The sum; 0 of nothing.", Role::kNumber,
-                         reduce_argument<Fold::kSum>, reduce_sum_gradient));
-  registry.add(reduction("reduce_mean", "The mean; NaN of nothing.", Role::kFloat, mean_of_argument,
-                         reduce_mean_gradient));
-  registry.add(reduction("reduce_prod", "The product; 1 of nothing.", Role::kNumber,
-                         reduce_argument<Fold::kProduct>, reduce_prod_gradient));
+  registry.add(reduction("reduce_sum", "The sum; 0 of nothing.", Role::kNumber, Fold::kSum,
+                         reduce_sum_gradient));
+  registry.add(reduction("reduce_mean", "The mean; NaN of nothing.", Role::kFloat, Fold::kSum,
+                         reduce_mean_gradient, /*averages=*/true));
+  registry.add(reduction("reduce_prod", "The product; 1 of nothing.", Role::kNumber, Fold::kProduct,
+                         reduce_prod_gradient));
   registry.add(reduction("reduce_max",
                          "The greatest element, or NaN if there is one; of nothing, the dtype's "
                          "least value. Of BOOL, whether any is true.",
-                         Role::kAny, reduce_argument<Fold::kMax>, reduce_extreme_gradient));
+                         Role::kAny, Fold::kMax, reduce_extreme_gradient));
   registry.add(reduction("reduce_min",
                          "The least element, or NaN if there is one; of nothing, the dtype's "
                          "greatest value. Of BOOL, whether all are true.",
-                         Role::kAny, reduce_argument<Fold::kMin>, reduce_extreme_gradient));
+                         Role::kAny, Fold::kMin, reduce_extreme_gradient));
   registry.add(sum_like_kernel());
   registry.add(arg_extreme("arg_max", true));
   registry.add(arg_extreme("arg_min", false));

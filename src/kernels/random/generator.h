@@ -10,6 +10,7 @@
 namespace sluice {
 
 class KernelContext;
+class ShortCall;
 
 using RandomBlock = std::array<uint32_t, 4>;
 
@@ -58,6 +59,7 @@ class RandomKey {
 
 // The run's seed with each of the kernel's integer arguments from `first` on.
 RandomKey random_key(const KernelContext& context, int first);
+RandomKey random_key(const ShortCall& call, int first);
 
 // Reads a key's sequence in order, 64 bits a draw.
 class Random {

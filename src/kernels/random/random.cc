@@ -10,6 +10,7 @@
 #include "kernels/registry.h"
 #include "kernels/shape/axes.h"
 #include "kernels/shape/walk.h"
+#include "kernels/shortcut.h"
 #include "tensor/dtype.h"
 #include "tensor/type_rules.h"
 
@@ -85,24 +86,27 @@ T step_down(T high, T low) {
   }
 }
 
-void compute_uniform(KernelContext& context) {
-  const double low = context.attrs().real("low");
-  const double high = context.attrs().real("high");
-  visit_if<is_number>(context.attrs().dtype("dtype"), [&]<class T>() {
-    if constexpr (std::integral<T>) {
-      const auto least = static_cast<int64_t>(low);
-      const uint64_t values = static_cast<int64_t>(high) - least;
-      draw_elements<T>(
-          context, 1, [&](Random& random) { return static_cast<T>(least + random.below(values)); });
-    } else {
-      // Rounding could otherwise reach `high` itself.
-      const T most = step_down(static_cast<T>(high), static_cast<T>(low));
-      draw_elements<T>(context, 1, [&](Random& random) {
-        return std::min(static_cast<T>(low + (high - low) * random.uniform()), most);
-      });
-    }
-  });
-}
+// A distribution calls `use.operator()<T>(draws, draw)`, where draw(random) gives one element.
+struct Uniform {
+  static void visit(const Attrs& attrs, const auto& use) {
+    const double low = attrs.real("low");
+    const double high = attrs.real("high");
+    visit_if<is_number>(attrs.dtype("dtype"), [&]<class T>() {
+      if constexpr (std::integral<T>) {
+        const auto least = static_cast<int64_t>(low);
+        const uint64_t values = static_cast<int64_t>(high) - least;
+        use.template operator()<T>(
+            1, [=](Random& random) { return static_cast<T>(least + random.below(values)); });
+      } else {
+        // Rounding could otherwise reach `high` itself.
+        const T most = step_down(static_cast<T>(high), static_cast<T>(low));
+        use.template operator()<T>(1, [=](Random& random) {
+          return std::min(static_cast<T>(low + (high - low) * random.uniform()), most);
+        });
+      }
+    });
+  }
+};
 
 std::vector<Type> infer_normal(const InferContext& context) {
   if (!is_float(context.attrs.dtype("dtype"))) fail("the dtype must be a float");
@@ -110,16 +114,46 @@ std::vector<Type> infer_normal(const InferContext& context) {
   return {infer_drawn(context)};
 }
 
-void compute_normal(KernelContext& context) {
-  const double mean = context.attrs().real("mean");
-  const double scale = context.attrs().real("scale");
-  visit_if<is_float>(context.attrs().dtype("dtype"), [&]<class T>() {
-    draw_elements<T>(context, 2, [&](Random& random) {
-      // Box and Muller's transform.
-      const double radius = std::sqrt(-2 * std::log(1 - random.uniform()));
-      const double angle = 2 * std::numbers::pi * random.uniform();
-      return static_cast<T>(mean + scale * radius * std::cos(angle));
+struct Normal {
+  static void visit(const Attrs& attrs, const auto& use) {
+    const double mean = attrs.real("mean");
+    const double scale = attrs.real("scale");
+    visit_if<is_float>(attrs.dtype("dtype"), [&]<class T>() {
+      use.template operator()<T>(2, [=](Random& random) {
+        // Box and Muller's transform.
+        const double radius = std::sqrt(-2 * std::log(1 - random.uniform()));
+        const double angle = 2 * std::numbers::pi * random.uniform();
+        return static_cast<T>(mean + scale * radius * std::cos(angle));
+      });
     });
+  }
+};
+
+template <class Distribution>
+void compute_drawn(KernelContext& context) {
+  Distribution::visit(context.attrs(), [&]<class T>(int draws, const auto& draw) {
+    draw_elements<T>(context, draws, draw);
+  });
+}
+
+template <class Distribution>
+void offer_drawn(const ShortcutUse& use, Shortcut& out) {
+  const Shape shape(use.attrs.integers("shape"));
+  const int64_t count = small_count(shape);
+  if (count < 0) return;
+  out.is_instruction = shape.rank() == 0;
+  Distribution::visit(use.attrs, [&]<class T>(int draws, const auto& draw) {
+    out.run = [=](ShortCall& call) {
+      Random random(random_key(call, 0));
+      call.charge((count * draws + call.arg_count()) * kDrawCost);
+      if (shape.rank() == 0) {
+        call.give(word_of(draw(random)));
+      } else {
+        std::generate_n(static_cast<T*>(call.give_new(kDTypeOf<T>, shape, count)), count,
+                        [&] { return draw(random); });
+      }
+      return true;
+    };
   });
 }
 
@@ -219,6 +253,21 @@ void compute_dropout(KernelContext& context) {
   context.set(0, std::move(result));
 }
 
+uint64_t hash_of(int64_t integer) {
+  return xxh64({reinterpret_cast<const char*>(&integer), sizeof(integer)});
+}
+
+void offer_hash_bucket(const ShortcutUse& use, Shortcut& out) {
+  if (!use.args[0].is_scalar() || !is_plain(use.args[0].dtype())) return;
+  out.is_instruction = true;
+  out.run = [](ShortCall& call) {
+    const int64_t buckets = call.integer(1);
+    if (buckets < 1) return false;
+    call.give({.integer = static_cast<int64_t>(hash_of(call.integer(0)) % buckets)});
+    return true;
+  };
+}
+
 void compute_hash_bucket(KernelContext& context) {
   const int64_t buckets = context.integer(1);
   if (buckets < 1) fail("there must be at least one bucket, not {}", buckets);
@@ -226,22 +275,25 @@ void compute_hash_bucket(KernelContext& context) {
   const Tensor x = is_text ? context.arg(0) : as_int64(context.arg(0));
   Tensor result = context.allocate(DType::kInt64, x.shape());
   for (int64_t i = 0; i < x.count(); ++i) {
-    const std::string* text = is_text ? elements<std::string>(x) + i : nullptr;
     const uint64_t hash =
-        is_text ? xxh64(*text)
-                : xxh64({reinterpret_cast<const char*>(elements<int64_t>(x) + i), sizeof(int64_t)});
+        is_text ? xxh64(elements<std::string>(x)[i]) : hash_of(elements<int64_t>(x)[i]);
     writable_elements<int64_t>(result)[i] = static_cast<int64_t>(hash % buckets);
   }
   context.set(0, std::move(result));
 }
 
+RandomKey key_of_call(const auto& call, int first) {
+  RandomKey key(call.seed());
+  for (int arg = first; arg < call.arg_count(); ++arg) key = key.with(call.integer(arg));
+  return key;
+}
+
 }  // namespace
 
 RandomKey random_key(const KernelContext& context, int first) {
-  RandomKey key(context.host().seed());
-  for (int arg = first; arg < context.arg_count(); ++arg) key = key.with(context.integer(arg));
-  return key;
+  return key_of_call(context, first);
 }
+RandomKey random_key(const ShortCall& call, int first) { return key_of_call(call, first); }
 
 void add_random_kernels(Registry& registry) {
   const Arg keys{"keys", Role::kInteger, Count::kMany};
@@ -255,8 +307,9 @@ void add_random_kernels(Registry& registry) {
       .args = {sizes_and_keys},
       .attrs = {shape, dtype, {"low", AttrKind::kFloat, 0}, {"high", AttrKind::kFloat, 1}},
       .infer = infer_uniform,
-      .compute = compute_uniform,
+      .compute = compute_drawn<Uniform>,
       .effects = Effects::kReadsRun,
+      .shortcut = offer_drawn<Uniform>,
   });
   registry.add({
       .name = "random_normal",
@@ -265,8 +318,9 @@ void add_random_kernels(Registry& registry) {
       .args = {sizes_and_keys},
       .attrs = {shape, dtype, {"mean", AttrKind::kFloat, 0}, {"scale", AttrKind::kFloat, 1}},
       .infer = infer_normal,
-      .compute = compute_normal,
+      .compute = compute_drawn<Normal>,
       .effects = Effects::kReadsRun,
+      .shortcut = offer_drawn<Normal>,
   });
   registry.add({
       .name = "multinomial",
@@ -317,6 +371,7 @@ void add_random_kernels(Registry& registry) {
       },
       .compute = compute_hash_bucket,
       .effects = Effects::kNone,
+      .shortcut = offer_hash_bucket,
   });
 }
 

@@ -7,11 +7,35 @@
 #include "kernels/registry.h"
 #include "kernels/shape/axes.h"
 #include "kernels/shape/copy.h"
+#include "kernels/shortcut.h"
 #include "tensor/arithmetic.h"
 #include "tensor/dtype.h"
 
 namespace sluice {
 namespace {
+
+void offer_fill(const ShortcutUse& use, Shortcut& out) {
+  if (!is_plain(use.args[0].dtype())) return;
+  if (use.args.size() == 1) {
+    out = {.run = [](ShortCall& call) { return call.give(call.word(0)), true; },
+           .is_instruction = true};
+    return;
+  }
+  visit_plain(use.args[0].dtype(), [&]<class T>() {
+    out.run = [](ShortCall& call) {
+      Shape shape = kScalarShape;
+      for (int arg = 1; arg < call.arg_count(); ++arg) shape.push_back(call.integer(arg));
+      const int64_t count = small_count(shape);
+      if (count < 0) return false;
+      T* filled = static_cast<T*>(call.give_new(kDTypeOf<T>, shape, count));
+      const T value = element_of<T>(call.word(0));
+#pragma omp simd
+      for (int64_t i = 0; i < count; ++i) filled[i] = value;
+      call.charge(count);
+      return true;
+    };
+  });
+}
 
 Kernel fill_kernel() {
   return {
@@ -28,6 +52,7 @@ Kernel fill_kernel() {
           },
       .gradient = [](Backward& b) { b.set(0, apply("reduce_sum", {b.grad()})); },
       .effects = Effects::kNone,
+      .shortcut = offer_fill,
   };
 }
 
@@ -149,6 +174,20 @@ int64_t selected_size(const Shape& shape, const Attrs& attrs) {
                            : shape.count();
 }
 
+void offer_size(const ShortcutUse& use, Shortcut& out) {
+  const int rank = use.args[0].shape().rank();
+  if (rank == 0) {
+    out = instruction_shortcut([](const ShortCall&) { return int64_t{1}; });
+    return;
+  }
+  const int axis = use.attrs.has("axis") ? checked_axis(use.attrs.integer("axis"), rank) : -1;
+  out = instruction_shortcut([axis](const ShortCall& call) {
+    return axis < 0 ? call.tensor(0).count : call.tensor(0).shape[axis];
+  });
+  out.primitive = Primitive::kSize;
+  out.axis = axis;
+}
+
 Kernel size_kernel() {
   return {
       .name = "size",
@@ -165,6 +204,7 @@ Kernel size_kernel() {
           },
       .effects = Effects::kNone,
       .fails_only_on_sizes = true,
+      .shortcut = offer_size,
   };
 }
 

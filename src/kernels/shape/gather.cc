@@ -3,12 +3,11 @@
 #include <utility>
 
 #include "kernels/choice.h"
-#include "kernels/math/fold.h"
 #include "kernels/math/gradients.h"
 #include "kernels/registry.h"
 #include "kernels/shape/axes.h"
 #include "kernels/shape/copy.h"
-#include "tensor/arithmetic.h"
+#include "kernels/shape/index_shortcuts.h"
 #include "tensor/dtype.h"
 
 namespace sluice {
@@ -104,6 +103,11 @@ const char* scatter_name(Picks picks) {
   return picks == Picks::kSlices ? "scatter_slices" : "scatter_elements";
 }
 
+bool picks_rows(Picks picks, const ShortcutUse& use) {
+  return picks == Picks::kSlices &&
+         checked_axis(use.attrs.integer("axis"), use.args[0].shape().rank()) == 0;
+}
+
 Kernel gather_kernel(Picks picks, const char* doc) {
   return {
       .name = gather_name(picks),
@@ -130,31 +134,15 @@ Kernel gather_kernel(Picks picks, const char* doc) {
                            {{"axis", b.attrs().integer("axis")}, {"reduction", "add"}}));
           },
       .effects = Effects::kNone,
+      .shortcut =
+          [picks](const ShortcutUse& use, Shortcut& out) {
+            if (picks_rows(picks, use)) out = read_shortcut(use, use.attrs.flag("from_end"));
+          },
   };
 }
 
-enum class Scatter { kNone, kAdd, kMul, kMax, kMin };
-
 Scatter scatter_reduction(const Attrs& attrs) {
   return static_cast<Scatter>(chosen(attrs, "reduction", {"none", "add", "mul", "max", "min"}));
-}
-
-template <class T>
-void scatter_stretch(Scatter how, const T* in, int64_t count, T* out) {
-  if (how == Scatter::kNone) {
-    std::copy_n(in, count, out);
-  } else if constexpr (is_number(kDTypeOf<T>)) {
-    if (how == Scatter::kAdd) {
-#pragma omp simd
-      for (int64_t i = 0; i < count; ++i) out[i] = arithmetic::add(out[i], in[i]);
-      return;
-    }
-    for (int64_t i = 0; i < count; ++i) {
-      out[i] = how == Scatter::kMul   ? arithmetic::mul(out[i], in[i])
-               : how == Scatter::kMax ? max_or_nan(out[i], in[i])
-                                      : min_or_nan(out[i], in[i]);
-    }
-  }
 }
 
 void check_updates(const Shape& picked, const Shape& updates) {
@@ -224,6 +212,10 @@ Kernel scatter_kernel(Picks picks) {
       .compute = [picks](KernelContext& context) { compute_scatter(context, picks); },
       .gradient = [picks](Backward& b) { scatter_gradient(b, picks); },
       .effects = Effects::kNone,
+      .shortcut =
+          [picks](const ShortcutUse& use, Shortcut& out) {
+            if (picks_rows(picks, use)) out = write_shortcut(use, scatter_reduction(use.attrs));
+          },
   };
 }
 

@@ -5,6 +5,7 @@
 #include "kernels/registry.h"
 #include "kernels/shape/axes.h"
 #include "kernels/shape/copy.h"
+#include "kernels/shortcut.h"
 
 namespace sluice {
 namespace {
@@ -29,6 +30,24 @@ void set_reshaped(KernelContext& context, const Shape& shape) {
   context.set(0, view(context.take(0).tensor(), shape));
 }
 
+// Between a scalar and a tensor of one element, as in stacking scalars.
+void offer_reshaping(const ShortcutUse& use, Shortcut& out) {
+  const DType dtype = use.args[0].dtype();
+  if (!is_plain(dtype) || use.args[0].is_scalar() == use.results[0].is_scalar()) return;
+  if (use.args[0].is_scalar()) {
+    out.run = [dtype, shape = use.results[0].shape()](ShortCall& call) {
+      store_word(call.word(0), dtype, call.give_new(dtype, shape, 1));
+      return true;
+    };
+    return;
+  }
+  out.run = [dtype](ShortCall& call) {
+    if (call.tensor(0).count != 1) return false;
+    call.give(load_word(dtype, call.tensor(0).data));
+    return true;
+  };
+}
+
 // A kernel whose result's shape follows from its argument's shape and its attributes.
 Kernel reshaping_kernel(const char* name, const char* doc, const AttrSpec& attr,
                         Shape (*rule)(const Shape&, const Attrs&)) {
@@ -47,6 +66,7 @@ Kernel reshaping_kernel(const char* name, const char* doc, const AttrSpec& attr,
       .gradient = reshape_gradient,
       .effects = Effects::kNone,
       .fails_only_on_sizes = true,
+      .shortcut = offer_reshaping,
   };
 }
 

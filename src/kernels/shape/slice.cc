@@ -6,6 +6,7 @@
 #include "kernels/registry.h"
 #include "kernels/shape/axes.h"
 #include "kernels/shape/copy.h"
+#include "kernels/shortcut.h"
 
 namespace sluice {
 namespace {
@@ -167,6 +168,23 @@ void compute_concat(KernelContext& context) {
   context.set(0, concatenate(context, parts, axis, false));
 }
 
+void offer_concat(const ShortcutUse& use, Shortcut& out) {
+  const DType dtype = use.results[0].dtype();
+  if (!is_plain(dtype) || use.results[0].shape().rank() != 1) return;
+  out.run = [dtype, bytes = element_bytes(dtype)](ShortCall& call) {
+    int64_t count = 0;
+    for (int arg = 0; arg < call.arg_count(); ++arg) count += call.tensor(arg).count;
+    if (count > ShortCall::kMostElements) return false;
+    auto* next = static_cast<std::byte*>(call.give_new(dtype, {count}, count));
+    for (int arg = 0; arg < call.arg_count(); ++arg) {
+      const TensorBody& part = call.tensor(arg);
+      next = std::copy_n(static_cast<const std::byte*>(part.data), part.count * bytes, next);
+    }
+    call.charge(count);
+    return true;
+  };
+}
+
 void concat_gradient(Backward& b) {
   std::vector<Operand> args{b.grad()};
   for (int arg = 0; arg < b.arg_count(); ++arg) {
@@ -245,6 +263,7 @@ void add_slice_kernels(Registry& registry) {
       .gradient = concat_gradient,
       .effects = Effects::kNone,
       .fails_only_on_sizes = true,
+      .shortcut = offer_concat,
   });
   registry.add({
       .name = "split",

@@ -1,0 +1,21 @@
+#pragma once
+
+#include "compiler/plan.h"
+#include "kernels/shortcut.h"
+
+namespace sluice {
+
+// Runs kernels' shortcuts on frames, for the interpreter and for machine code.
+class ShortcutCaller {
+ public:
+  // Returns the work in instructions, or 0 if the shortcut declined and the frame is as it was.
+  int64_t run(const KernelCall& call, Word* frame) const noexcept;
+
+  const Field* fields;  // The plan's.
+  SpareTensors* spares;
+  BufferPool* pool;
+  uint64_t seed;
+  bool kernels_are_timed;  // Then only the shortcuts that count as instructions are taken.
+};
+
+}  // namespace sluice

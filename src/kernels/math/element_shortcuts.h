@@ -1,0 +1,17 @@
+// The shortcuts of elementwise kernels, single and fused. They run the kernels' own loops.
+#pragma once
+
+#include <memory>
+
+#include "kernels/math/element_program.h"
+#include "kernels/shortcut.h"
+
+namespace sluice {
+
+// For a kernel that has `elementwise`.
+Shortcut elementwise_shortcut(const ShortcutUse& use);
+
+// It takes the calls in which all arguments but scalars have one small shape.
+Shortcut program_shortcut(std::shared_ptr<const ElementProgram> program);
+
+}  // namespace sluice

@@ -1,0 +1,102 @@
+#include "kernels/shape/index_shortcuts.h"
+
+#include <cstring>
+
+namespace sluice {
+namespace {
+
+bool takes_scalar_indices(const ShortcutUse& use, int indices) {
+  return holds_plain_elements(use.args[0]) &&
+         std::ranges::all_of(use.args.subspan(1, indices), &Type::is_scalar);
+}
+
+// Which of the parts that the first axes divide the tensor into is named; -1 if none is.
+int64_t indexed_part(const ShortCall& call, int indices, bool counts_from_end) {
+  const Shape& shape = call.tensor(0).shape;
+  int64_t part = 0;
+  for (int axis = 0; axis < indices; ++axis) {
+    int64_t index = call.integer(axis + 1);
+    if (index < 0 && counts_from_end) index += shape[axis];
+    if (index < 0 || index >= shape[axis]) return -1;
+    part = part * shape[axis] + index;
+  }
+  return part;
+}
+
+template <class T>
+T* elements_of(const TensorBody& tensor) {
+  return static_cast<T*>(tensor.data);
+}
+
+bool read_row(ShortCall& call, int indices, bool counts_from_end) {
+  const TensorBody& data = call.tensor(0);
+  const int64_t row = indexed_part(call, indices, counts_from_end);
+  const Shape shape(std::span(data.shape.begin() + indices, data.shape.end()));
+  const int64_t count = small_count(shape);
+  if (row < 0 || count < 0) return false;
+  const size_t bytes = count * element_bytes(data.dtype);
+  std::memcpy(call.give_new(data.dtype, shape, count), elements_of<std::byte>(data) + row * bytes,
+              bytes);
+  call.charge(count);
+  return true;
+}
+
+template <class T>
+bool write_row(ShortCall& call, int indices, Scatter how) {
+  const Shape& whole = call.tensor(0).shape;
+  const TensorBody& update = call.tensor(indices + 1);
+  const int64_t row = indexed_part(call, indices, true);
+  if (row < 0 || update.count > ShortCall::kMostElements || !call.may_overwrite(0) ||
+      !std::equal(update.shape.begin(), update.shape.end(), whole.begin() + indices)) {
+    return false;
+  }
+  scatter_stretch(how, elements_of<T>(update), update.count,
+                  static_cast<T*>(call.give_argument(0)) + row * update.count);
+  call.charge(update.count);
+  return true;
+}
+
+}  // namespace
+
+Shortcut read_shortcut(const ShortcutUse& use, bool counts_from_end) {
+  const int indices = static_cast<int>(use.args.size()) - 1;
+  if (!takes_scalar_indices(use, indices)) return {};
+  if (!use.results[0].is_scalar()) {
+    return {.run = [=](ShortCall& call) { return read_row(call, indices, counts_from_end); }};
+  }
+  return visit_plain(use.args[0].dtype(), [&]<class T>() -> Shortcut {
+    const auto read = [=](ShortCall& call) {
+      const int64_t at = indexed_part(call, indices, counts_from_end);
+      if (at >= 0) call.give(word_of(elements_of<T>(call.tensor(0))[at]));
+      return at >= 0;
+    };
+    return {.run = read,
+            .is_instruction = true,
+            .primitive = Primitive::kReadElement,
+            .counts_from_end = counts_from_end};
+  });
+}
+
+Shortcut write_shortcut(const ShortcutUse& use, Scatter how) {
+  const int indices = static_cast<int>(use.args.size()) - 2;
+  if (!takes_scalar_indices(use, indices)) return {};
+  return visit_plain(use.args[0].dtype(), [&]<class T>() -> Shortcut {
+    if (!use.args.back().is_scalar()) {
+      return {.run = [=](ShortCall& call) { return write_row<T>(call, indices, how); }};
+    }
+    const auto write = [=](ShortCall& call) {
+      const int64_t at = indexed_part(call, indices, true);
+      if (at < 0 || !call.may_overwrite(0)) return false;
+      const T update = element_of<T>(call.word(indices + 1));
+      scatter_stretch(how, &update, 1, static_cast<T*>(call.give_argument(0)) + at);
+      return true;
+    };
+    return {.run = write,
+            .is_instruction = true,
+            .primitive = how == Scatter::kNone  ? Primitive::kWriteElement
+                         : how == Scatter::kAdd ? Primitive::kAddToElement
+                                                : Primitive::kNone};
+  });
+}
+
+}  // namespace sluice

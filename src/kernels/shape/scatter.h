@@ -1,0 +1,31 @@
+#pragma once
+
+#include <algorithm>
+
+#include "kernels/math/fold.h"
+#include "tensor/arithmetic.h"
+
+namespace sluice {
+
+// How a scatter combines an update with what is there.
+enum class Scatter { kNone, kAdd, kMul, kMax, kMin };
+
+template <class T>
+void scatter_stretch(Scatter how, const T* in, int64_t count, T* out) {
+  if (how == Scatter::kNone) {
+    std::copy_n(in, count, out);
+  } else if constexpr (is_number(kDTypeOf<T>)) {
+    if (how == Scatter::kAdd) {
+#pragma omp simd
+      for (int64_t i = 0; i < count; ++i) out[i] = arithmetic::add(out[i], in[i]);
+      return;
+    }
+    for (int64_t i = 0; i < count; ++i) {
+      out[i] = how == Scatter::kMul   ? arithmetic::mul(out[i], in[i])
+               : how == Scatter::kMax ? max_or_nan(out[i], in[i])
+                                      : min_or_nan(out[i], in[i]);
+    }
+  }
+}
+
+}  // namespace sluice

@@ -1,0 +1,204 @@
+#include "native/outline.h"
+
+#include <boost/container/small_vector.hpp>
+
+#include <algorithm>
+
+#include "native/chain.h"
+
+namespace sluice::native {
+namespace {
+
+bool is_narrow_float(DType dtype) { return is_float(dtype) && is_narrow(dtype); }
+
+bool is_inline_primitive(const Plan& plan, const KernelCall& call) {
+  using enum Primitive;
+  const bool narrow = std::ranges::any_of(
+      call.args, [](const Argument& argument) { return is_narrow_float(argument.type.dtype); });
+  if (narrow) return call.shortcut.primitive == kSize;
+  switch (call.shortcut.primitive) {
+    case kMin:
+    case kMax:
+    case kClip:
+    case kRelu:
+    case kAbs:
+    case kSqrt:
+    case kReciprocal:
+    case kFloor:
+    case kCeil:
+    case kRound:
+    case kIsNan:
+    case kSelect:
+    case kReadElement:
+    case kSize:
+      return true;
+    case kWriteElement:
+    case kAddToElement:
+      return is_moved(plan, call.args[0]);
+    default:
+      return false;
+  }
+}
+
+Treatment treatment_of_kernel(const Plan& plan, const KernelCall& call) {
+  if (call.shortcut.run == nullptr) return Treatment::kInterpret;
+  if (call.ok) return Treatment::kShortcut;
+  if (is_inline_primitive(plan, call)) return Treatment::kInline;
+  if (call.shortcut.function != nullptr) return Treatment::kCall;
+  const ElementProgram* program = call.shortcut.program.get();
+  return program != nullptr && fits_vector_registers(*program) ? Treatment::kChain
+                                                               : Treatment::kShortcut;
+}
+
+Treatment treatment_of(const Plan& plan, const Instruction& instruction) {
+  using enum Opcode;
+  switch (instruction.opcode) {
+    case kKernel:
+      return treatment_of_kernel(plan, plan.kernel_calls[instruction.b]);
+    case kCheckSizes:
+      return plan.checks[instruction.b].type.is_tensor() ? Treatment::kInline
+                                                         : Treatment::kInterpret;
+    case kCast:
+      return is_narrow_float(static_cast<DType>(instruction.c)) ? Treatment::kCall
+                                                                : Treatment::kInline;
+    case kDrop:
+    case kDropMany:
+    case kModReal:
+    case kCall:
+    case kReturn:
+      return Treatment::kCall;
+    case kCopy:
+    case kTake:
+    case kConstant:
+    case kJump:
+    case kJumpUnless:
+    case kTurn:
+    case kTurnIf:
+    case kTurnCount:
+      return Treatment::kInline;
+    default:
+      return instruction.opcode >= kAdd && instruction.opcode <= kLessEqualReal
+                 ? Treatment::kInline
+                 : Treatment::kInterpret;
+  }
+}
+
+// The scalars that an inline instruction uses.
+struct Scalars {
+  Scalars(const Plan& plan, const Instruction& instruction) {
+    using enum Opcode;
+    const auto [opcode, flag, cost, enters, a, b, c] = instruction;
+    if (opcode >= kAdd && opcode <= kLessEqualReal) {
+      read = {b, static_cast<Slot>(c)};
+      written = {a};
+    } else if (opcode == kCopy || opcode == kCast) {
+      read = {b};
+      written = {a};
+    } else if (opcode == kJumpUnless || opcode == kTurnIf) {
+      read = {a};
+    } else if (opcode == kTurnCount) {
+      read = {a};
+      written = {a, b};
+    } else if (opcode == kKernel) {
+      for (const Argument& argument : plan.kernel_calls[b].args) {
+        if (!argument.type.is_object) read.push_back(field_of(plan, argument).slot);
+      }
+      const KernelCall::Result& result = plan.kernel_calls[b].results[0];
+      if (!result.is_object) written = {result.slot};
+    }
+  }
+
+  boost::container::small_vector<Slot, 4> read;
+  boost::container::small_vector<Slot, 2> written;
+};
+
+// About how many of the interpreter's plainest instructions it would take as long as.
+int gain_of(const Instruction& instruction, Treatment treatment) {
+  if (treatment == Treatment::kChain) return 8;
+  if (treatment == Treatment::kShortcut) return 0;
+  if (instruction.opcode == Opcode::kKernel) return 6;
+  return treatment == Treatment::kInline ? 1 : 0;
+}
+
+}  // namespace
+
+Outline::Outline(const Plan& plan) : plan_(plan), places_(plan.code.size()) {
+  for (uint32_t i = 0; i < places_.size(); ++i) {
+    places_[i].treatment = treatment_of(plan, plan.code[i]);
+  }
+  for (const BlockPlan& block : plan.blocks) places_[block.entry].is_resumed = true;
+  for (uint32_t i = 0; i < places_.size(); ++i) mark_edges(i);
+  for (uint32_t i = 0; i < places_.size(); ++i) {
+    Place& place = places_[i];
+    place.is_entry = (place.is_resumed || place.is_loop_head) && is_worth_entering(i, 0, 0);
+  }
+}
+
+bool Outline::has_entries() const { return std::ranges::any_of(places_, &Place::is_entry); }
+
+void Outline::mark_edges(uint32_t index) {
+  using enum Opcode;
+  const Instruction& instruction = plan_.code[index];
+  const Opcode opcode = instruction.opcode;
+  const auto resumes_at = [&](int32_t jump) {
+    if (jump != 0 && index + jump < places_.size()) places_[index + jump].is_resumed = true;
+  };
+  if (places_[index].treatment == Treatment::kInterpret || opcode == kCall) resumes_at(1);
+  if (opcode == kTurnRecv || opcode == kSendWord || opcode == kSend || opcode == kRecv) {
+    resumes_at(instruction.c);
+  } else if (opcode == kSelect) {
+    for (const SelectPlan::Case& each : plan_.selects[instruction.b].cases) {
+      resumes_at(each.on_done);
+      resumes_at(each.on_closed);
+    }
+  } else if (is_native_turn(instruction)) {
+    places_[index + instruction.c].is_loop_head = true;
+  }
+}
+
+// Going into machine code and out again takes as long as a few instructions, so the short stretches
+// between two channel ops are left to the interpreter. It looks down every path, but not far.
+bool Outline::is_worth_entering(uint32_t index, int gain, int steps) const {
+  constexpr int kLeastGain = 6;
+  constexpr int kMostSteps = 16;
+  const Instruction& instruction = plan_.code[index];
+  const Treatment treatment = places_[index].treatment;
+  if (treatment == Treatment::kInterpret || instruction.opcode == Opcode::kReturn) return false;
+  gain += gain_of(instruction, treatment);
+  if (gain >= kLeastGain || ++steps == kMostSteps) return true;
+  const auto from = [&](uint32_t next) { return is_worth_entering(next, gain, steps); };
+  if (instruction.opcode == Opcode::kCall) {
+    return from(plan_.blocks[plan_.calls[instruction.b].callee].entry) || from(index + 1);
+  }
+  if (instruction.opcode == Opcode::kJump || is_native_turn(instruction)) {
+    return from(index + instruction.c);
+  }
+  return from(index + 1) ||
+         (instruction.opcode == Opcode::kJumpUnless && from(index + instruction.c));
+}
+
+// Those that a turn passes to the next come first: through memory, each turn would wait for the
+// last one's store. A call leaves few registers as they were, so what follows one is not looked at.
+std::vector<Slot> Outline::hot_slots(uint32_t loop_head) const {
+  constexpr uint32_t kMostSteps = 128;
+  std::vector<Slot> read_first;
+  std::vector<Slot> written;
+  const auto has = [](const auto& slots, Slot slot) { return std::ranges::count(slots, slot) > 0; };
+  for (uint32_t i = loop_head; i < loop_head + kMostSteps; ++i) {
+    const Instruction& instruction = plan_.code[i];
+    const Treatment treatment = places_[i].treatment;
+    const bool calls_function =
+        treatment == Treatment::kCall && instruction.opcode == Opcode::kKernel;
+    if (treatment != Treatment::kInline && !calls_function) break;
+    const Scalars scalars(plan_, instruction);
+    for (const Slot slot : scalars.read) {
+      if (!has(written, slot) && !has(read_first, slot)) read_first.push_back(slot);
+    }
+    written.insert(written.end(), scalars.written.begin(), scalars.written.end());
+    if (calls_function || (is_native_turn(instruction) && i + instruction.c <= loop_head)) break;
+  }
+  std::ranges::stable_partition(read_first, [&](Slot slot) { return has(written, slot); });
+  return read_first;
+}
+
+}  // namespace sluice::native

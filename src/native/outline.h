@@ -1,0 +1,61 @@
+// What must be known of a plan's instructions before any is translated: which of them machine code
+// performs, where loops begin, and where it pays for the interpreter to hand over.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "compiler/plan.h"
+
+namespace sluice::native {
+
+// How machine code deals with an instruction.
+enum class Treatment : uint8_t {
+  kInterpret,  // It returns to the interpreter.
+  kInline,     // With scalars in registers, and no call.
+  kCall,       // It calls out, or otherwise needs the registers for itself.
+  kChain,      // A loop of vector instructions, for a shortcut's program.
+  kShortcut,   // It calls the kernel's shortcut.
+};
+
+class Outline {
+ public:
+  struct Place {
+    Treatment treatment = Treatment::kInterpret;
+    bool is_loop_head = false;  // Machine code jumps back to here.
+    bool is_resumed = false;    // The interpreter may come here from what only it performs.
+    bool is_entry = false;      // The interpreter hands over here.
+  };
+
+  explicit Outline(const Plan& plan);
+
+  const Place& operator[](uint32_t instruction) const { return places_[instruction]; }
+  bool has_entries() const;
+
+  // The scalars that are best in registers when a turn of this loop begins, best first.
+  std::vector<Slot> hot_slots(uint32_t loop_head) const;
+
+ private:
+  void mark_edges(uint32_t index);
+  bool is_worth_entering(uint32_t index, int gain, int steps) const;
+
+  const Plan& plan_;
+  std::vector<Place> places_;
+};
+
+// Whether machine code begins a loop's turn with it.
+inline bool is_native_turn(const Instruction& instruction) {
+  return instruction.opcode == Opcode::kTurn || instruction.opcode == Opcode::kTurnIf ||
+         instruction.opcode == Opcode::kTurnCount;
+}
+
+// The field of an argument that is no literal object.
+inline Field field_of(const Plan& plan, const Argument& argument) {
+  return plan.fields[argument.field];
+}
+
+inline bool is_moved(const Plan& plan, const Argument& argument) {
+  return !argument.literal.has_value() && field_of(plan, argument).mode == Field::Mode::kMove;
+}
+
+}  // namespace sluice::native

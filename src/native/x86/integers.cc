@@ -1,0 +1,211 @@
+// Integers and BOOLs, which are all 64 bits wide in their registers.
+#include <bit>
+#include <utility>
+
+#include "native/x86/translator.h"
+
+namespace sluice::native {
+namespace {
+
+// For every int64 n, n / divisor is (n * multiplier >> 64 + shift), plus 1 if n is negative. See
+// Granlund and Montgomery, "Division by Invariant Integers using Multiplication", section 5.
+struct Reciprocal {
+  explicit Reciprocal(uint64_t divisor) {
+    for (;; ++shift) {
+      const __uint128_t power = __uint128_t{1} << (64 + shift);
+      multiplier = static_cast<uint64_t>(power / divisor + 1);
+      if (__uint128_t{multiplier} * divisor - power <= uint64_t{2} << shift) return;
+    }
+  }
+
+  uint64_t multiplier = 0;
+  int shift = 0;
+};
+
+}  // namespace
+
+void Translator::copy(Slot to, Slot from) {
+  if (to == from) return;
+  if (cache_.is_real(to)) {
+    const Xmm value = cache_.real(from);
+    vmovaps(cache_.real_result(to), value);
+  } else if (const std::optional<Word> literal = cache_.literal(from)) {
+    mov(cache_.integer_result(to), literal->integer);
+  } else {
+    const Reg64 value = cache_.integer(from);
+    mov(cache_.integer_result(to), value);
+  }
+  cache_.store(to);
+}
+
+void Translator::integer_arithmetic(const Instruction& instruction) {
+  const Opcode opcode = instruction.opcode;
+  Slot first = instruction.b;
+  auto second = static_cast<Slot>(instruction.c);
+  if (opcode != Opcode::kSub && (second == instruction.a || cache_.immediate(first))) {
+    std::swap(first, second);
+  }
+  const std::optional<int32_t> constant = cache_.immediate(second);
+  const Reg64 left = cache_.integer(first);
+  const Reg64 right = constant ? left : cache_.integer(second);
+  const Reg64 out = cache_.integer_result(instruction.a);
+  // Writing the left operand to `out` must not destroy the right.
+  const Reg64 work = out == right && out != left ? rax : out;
+  const auto apply = [&](const auto& operand) {
+    if (work != left) mov(work, left);
+    if (opcode == Opcode::kAdd) add(work, operand);
+    if (opcode == Opcode::kSub) sub(work, operand);
+    if (opcode == Opcode::kAnd) and_(work, operand);
+    if (opcode == Opcode::kOr) or_(work, operand);
+  };
+  if (opcode == Opcode::kMul && constant) {
+    imul(work, left, *constant);
+  } else if (opcode == Opcode::kMul) {
+    if (work != left) mov(work, left);
+    imul(work, right);
+  } else {
+    constant ? apply(static_cast<uint32_t>(*constant)) : apply(right);
+  }
+  if (work != out) mov(out, work);
+  cache_.store(instruction.a);
+}
+
+void Translator::compare_integers(const Instruction& instruction) {
+  const auto second = static_cast<Slot>(instruction.c);
+  const Reg64 left = cache_.integer(instruction.b);
+  xor_(eax, eax);
+  if (const std::optional<int32_t> constant = cache_.immediate(second)) {
+    cmp(left, *constant);
+  } else {
+    cmp(left, cache_.integer(second));
+  }
+  if (instruction.opcode == Opcode::kEqual) sete(al);
+  if (instruction.opcode == Opcode::kNotEqual) setne(al);
+  if (instruction.opcode == Opcode::kLess) setl(al);
+  if (instruction.opcode == Opcode::kLessEqual) setle(al);
+  mov(cache_.integer_result(instruction.a), rax);
+  cache_.store(instruction.a);
+}
+
+void Translator::divide(const Instruction& instruction) {
+  const bool for_remainder = instruction.opcode == Opcode::kMod;
+  const auto second = static_cast<Slot>(instruction.c);
+  const Reg64 dividend = cache_.integer(instruction.b);
+  if (const std::optional<Word> literal = cache_.literal(second); literal && literal->integer > 1) {
+    divide_by_constant(dividend, literal->integer, for_remainder);
+    const Reg64 out = cache_.integer_result(instruction.a);
+    if (!for_remainder) {
+      mov(out, rdx);
+    } else {
+      if (out != dividend) mov(out, dividend);
+      sub(out, rdx);
+    }
+    return cache_.store(instruction.a);
+  }
+
+  const Reg64 divisor = cache_.integer(second);
+  // 0 fails, and the least integer over -1 would trap.
+  lea(rax, ptr[divisor + 1]);
+  cmp(rax, 1);
+  jbe(exit());
+  // Many processors divide 32-bit numbers several times faster than 64-bit ones.
+  Label wide, done;
+  mov(rax, dividend);
+  mov(rdx, dividend);
+  or_(rdx, divisor);
+  shr(rdx, 32);
+  jnz(wide, T_SHORT);
+  div(divisor.cvt32());
+  jmp(done, T_SHORT);
+  L(wide);
+  cqo();
+  idiv(divisor);
+  L(done);
+  mov(cache_.integer_result(instruction.a), for_remainder ? rdx : rax);
+  cache_.store(instruction.a);
+}
+
+// Leaves the quotient in rdx or, for a remainder, the quotient times the divisor.
+void Translator::divide_by_constant(const Reg64& dividend, int64_t divisor, bool for_remainder) {
+  const auto magnitude = static_cast<uint64_t>(divisor);
+  if (std::has_single_bit(magnitude)) {
+    // A shift rounds down, so a negative dividend is first raised by all but the divisor.
+    const int bits = std::countr_zero(magnitude);
+    mov(rdx, dividend);
+    sar(rdx, 63);
+    shr(rdx, 64 - bits);
+    add(rdx, dividend);
+    sar(rdx, bits);
+    if (for_remainder) shl(rdx, bits);
+    return;
+  }
+  const Reciprocal reciprocal(magnitude);
+  mov(rax, reciprocal.multiplier);
+  imul(dividend);
+  // The instruction takes a multiplier with its top bit set to be 2^64 less.
+  if (reciprocal.multiplier >> 63 != 0) add(rdx, dividend);
+  if (reciprocal.shift > 0) sar(rdx, reciprocal.shift);
+  mov(rax, dividend);
+  sar(rax, 63);
+  sub(rdx, rax);
+  if (!for_remainder) return;
+  mov(rax, divisor);
+  imul(rdx, rax);
+}
+
+void Translator::integer_primitive(Primitive primitive, Slot out, std::span<const Slot> in) {
+  const Reg64 first = cache_.integer(in.front());
+  const Reg64 last = cache_.integer(in.back());
+  const auto bound = [&](bool from_below, const Reg64& limit) {
+    cmp(rax, limit);
+    from_below ? cmovl(rax, limit) : cmovg(rax, limit);
+  };
+  mov(rax, primitive == Primitive::kSelect ? last : first);
+  if (primitive == Primitive::kSelect) {
+    const Reg64 chosen = cache_.integer(in[1]);
+    test(first, first);
+    cmovnz(rax, chosen);
+  } else if (primitive == Primitive::kAbs) {
+    neg(rax);
+    cmovs(rax, first);
+    extend(rax, rax, cache_.dtype(out));
+  } else if (primitive == Primitive::kRelu) {
+    xor_(ecx, ecx);
+    bound(true, rcx);
+  } else {
+    if (primitive == Primitive::kClip) bound(true, cache_.integer(in[1]));
+    bound(primitive == Primitive::kMax, last);
+  }
+  mov(cache_.integer_result(out), rax);
+  cache_.store(out);
+}
+
+void Translator::extend(const Reg64& to, const Reg64& from, DType dtype) {
+  if (dtype == DType::kUint8) {
+    movzx(to.cvt32(), from.cvt8());
+  } else if (dtype == DType::kInt8) {
+    movsx(to, from.cvt8());
+  } else if (dtype == DType::kInt32) {
+    movsxd(to, from.cvt32());
+  } else if (to != from) {
+    mov(to, from);
+  }
+}
+
+void Translator::cast_integer(Slot to, Slot from, DType dtype) {
+  const Reg64 value = cache_.integer(from);
+  if (dtype == DType::kFloat32) {
+    vcvtsi2ss(cache_.real_result(to), idle, value);
+  } else if (dtype == DType::kFloat64) {
+    vcvtsi2sd(cache_.real_result(to), idle, value);
+  } else if (dtype == DType::kBool) {
+    test(value, value);
+    setnz(al);
+    extend(cache_.integer_result(to), rax, DType::kUint8);
+  } else {
+    extend(cache_.integer_result(to), value, dtype);
+  }
+  cache_.store(to);
+}
+
+}  // namespace sluice::native
