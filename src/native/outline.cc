@@ -120,11 +120,32 @@ int gain_of(const Instruction& instruction, Treatment treatment) {
   return treatment == Treatment::kInline ? 1 : 0;
 }
 
+// Roughly. Calls of functions and shortcuts count their own work.
+int cycles_of(const Instruction& instruction) {
+  using enum Opcode;
+  switch (instruction.opcode) {
+    case kDiv:
+    case kMod:
+    case kDivReal:
+    case kDrop:
+      return 12;
+    case kMul:
+    case kAddReal:
+    case kSubReal:
+    case kMulReal:
+    case kKernel:
+      return 3;
+    default:
+      return 1;
+  }
+}
+
 }  // namespace
 
 Outline::Outline(const Plan& plan) : plan_(plan), places_(plan.code.size()) {
   for (uint32_t i = 0; i < places_.size(); ++i) {
     places_[i].treatment = treatment_of(plan, plan.code[i]);
+    cycles_before_.push_back(cycles_before_.back() + cycles_of(plan.code[i]));
   }
   for (const BlockPlan& block : plan.blocks) places_[block.entry].is_resumed = true;
   for (uint32_t i = 0; i < places_.size(); ++i) mark_edges(i);
@@ -135,6 +156,14 @@ Outline::Outline(const Plan& plan) : plan_(plan), places_(plan.code.size()) {
 }
 
 bool Outline::has_entries() const { return std::ranges::any_of(places_, &Place::is_entry); }
+
+int32_t Outline::cost_of_turn(uint32_t test) const {
+  constexpr int64_t kCyclesPerInstruction = 4;
+  // A long body has branches, most of which a turn does not take.
+  constexpr int64_t kMostCost = 256;
+  const int64_t cycles = cycles_before_[test + 1] - cycles_before_[test + plan_.code[test].c];
+  return std::min(1 + cycles / kCyclesPerInstruction, kMostCost);
+}
 
 void Outline::mark_edges(uint32_t index) {
   using enum Opcode;

@@ -32,6 +32,8 @@ class Outline {
   const Place& operator[](uint32_t instruction) const { return places_[instruction]; }
   bool has_entries() const;
 
+  // About how many instructions the interpreter runs in the time of one turn of machine code.
+  int32_t cost_of_turn(uint32_t test) const;
   // The scalars that are best in registers when a turn of this loop begins, best first.
   std::vector<Slot> hot_slots(uint32_t loop_head) const;
 
@@ -41,6 +43,7 @@ class Outline {
 
   const Plan& plan_;
   std::vector<Place> places_;
+  std::vector<int64_t> cycles_before_{0};  // Of all the instructions before each.
 };
 
 // Whether machine code begins a loop's turn with it.

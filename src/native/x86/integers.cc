@@ -92,14 +92,8 @@ void Translator::divide(const Instruction& instruction) {
   const auto second = static_cast<Slot>(instruction.c);
   const Reg64 dividend = cache_.integer(instruction.b);
   if (const std::optional<Word> literal = cache_.literal(second); literal && literal->integer > 1) {
-    divide_by_constant(dividend, literal->integer, for_remainder);
     const Reg64 out = cache_.integer_result(instruction.a);
-    if (!for_remainder) {
-      mov(out, rdx);
-    } else {
-      if (out != dividend) mov(out, dividend);
-      sub(out, rdx);
-    }
+    divide_by_constant(out, dividend, literal->integer, for_remainder);
     return cache_.store(instruction.a);
   }
 
@@ -125,32 +119,44 @@ void Translator::divide(const Instruction& instruction) {
   cache_.store(instruction.a);
 }
 
-// Leaves the quotient in rdx or, for a remainder, the quotient times the divisor.
-void Translator::divide_by_constant(const Reg64& dividend, int64_t divisor, bool for_remainder) {
-  const auto magnitude = static_cast<uint64_t>(divisor);
-  if (std::has_single_bit(magnitude)) {
+// Loops often wait for each remainder before they compute the next, so whatever can be is done
+// beside the multiplication rather than after it.
+void Translator::divide_by_constant(const Reg64& out, const Reg64& dividend, uint64_t divisor,
+                                    bool for_remainder) {
+  mov(rcx, dividend);
+  sar(rcx, 63);
+  if (std::has_single_bit(divisor)) {
     // A shift rounds down, so a negative dividend is first raised by all but the divisor.
-    const int bits = std::countr_zero(magnitude);
-    mov(rdx, dividend);
-    sar(rdx, 63);
-    shr(rdx, 64 - bits);
-    add(rdx, dividend);
-    sar(rdx, bits);
-    if (for_remainder) shl(rdx, bits);
-    return;
+    const int bits = std::countr_zero(divisor);
+    shr(rcx, 64 - bits);
+    lea(out, ptr[dividend + rcx]);
+    if (!for_remainder) return sar(out, bits);
+    mov(rax, divisor - 1);
+    and_(out, rax);
+    return sub(out, rcx);
   }
-  const Reciprocal reciprocal(magnitude);
+  const Reciprocal reciprocal(divisor);
   mov(rax, reciprocal.multiplier);
   imul(dividend);
   // The instruction takes a multiplier with its top bit set to be 2^64 less.
   if (reciprocal.multiplier >> 63 != 0) add(rdx, dividend);
   if (reciprocal.shift > 0) sar(rdx, reciprocal.shift);
-  mov(rax, dividend);
-  sar(rax, 63);
-  sub(rdx, rax);
-  if (!for_remainder) return;
+  // The quotient is rdx - rcx.
+  if (!for_remainder) {
+    neg(rcx);
+    return lea(out, ptr[rdx + rcx]);
+  }
   mov(rax, divisor);
-  imul(rdx, rax);
+  and_(rcx, rax);
+  if (out != dividend) mov(out, dividend);
+  sub(out, rcx);
+  if (std::has_single_bit(divisor + 1)) {
+    add(out, rdx);
+    shl(rdx, std::countr_one(divisor));
+  } else {
+    imul(rdx, rax);
+  }
+  sub(out, rdx);
 }
 
 void Translator::integer_primitive(Primitive primitive, Slot out, std::span<const Slot> in) {

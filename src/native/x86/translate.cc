@@ -10,9 +10,6 @@
 namespace sluice::native {
 namespace {
 
-// A slice is counted in interpreted instructions, of which machine code does several in one's time.
-int32_t native_cost(size_t instructions) { return static_cast<int32_t>(instructions + 3) / 4; }
-
 void copy_words(Word* to, const Word* from, size_t count) noexcept {
   std::memcpy(to, from, count * sizeof(Word));
 }
@@ -245,7 +242,7 @@ void Translator::turn(uint32_t instruction) {
   mov(rax, qword[context + offsetof(Context, cancellation)]);
   cmp(byte[rax], runtime::Task::kCancelledByte);
   je(exit());
-  sub(budget, native_cost(test_of_loop.cost));
+  sub(budget, outline_.cost_of_turn(instruction));
   jle(exit());
   if (test_of_loop.opcode == Opcode::kTurn) {
     jmp(towards(head));
@@ -277,7 +274,7 @@ void Translator::call_block(const Instruction& instruction) {
   const size_t words = callee.frame.size();
   test(budget, budget);
   jle(exit());
-  sub(budget, native_cost(words));
+  sub(budget, 1 + words / 4);
   load_address(rsi, callee.frame.data());
   if (words > kMostUnrolledWords) {
     lea(rdi, slot(base));

@@ -56,7 +56,8 @@ class Translator : private Assembler {
   void integer_arithmetic(const Instruction& instruction);
   void compare_integers(const Instruction& instruction);
   void divide(const Instruction& instruction);
-  void divide_by_constant(const Reg64& dividend, int64_t divisor, bool for_remainder);
+  void divide_by_constant(const Reg64& out, const Reg64& dividend, uint64_t divisor,
+                          bool for_remainder);
   void integer_primitive(Primitive primitive, Slot out, std::span<const Slot> in);
   // `to` = the low bits of `from`, as the dtype reads them.
   void extend(const Reg64& to, const Reg64& from, DType dtype);
