@@ -40,11 +40,12 @@ enum class detail::Primitive : uint8_t {
   kSelect,
   kCast,
   kNow,
-  // These take a tensor and a scalar index for each of its axes; the last two then take a scalar.
+  kSize,
+  // These take a tensor and scalar indices for its first axes; the last two then take a scalar.
+  kCheckIndices,
   kReadElement,
   kWriteElement,
   kAddToElement,
-  kSize,
 };
 
 using detail::Primitive;

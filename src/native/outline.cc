@@ -29,6 +29,7 @@ bool is_inline_primitive(const Plan& plan, const KernelCall& call) {
     case kRound:
     case kIsNan:
     case kSelect:
+    case kCheckIndices:
     case kReadElement:
     case kSize:
       return true;

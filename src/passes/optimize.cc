@@ -20,6 +20,7 @@ constexpr auto kPipeline = std::to_array<Pass>({
     fold_constants,
     simplify,
     pack_weights,
+    join_indices,
     hoist_invariants,
     fuse_products,
     fuse_elementwise,

@@ -27,6 +27,8 @@ void choose_layouts(ir::Block& block, const Registry& kernels);
 void pack_weights(ir::Block& block, const Registry& kernels);
 // Computes once for a loop what is the same on every turn.
 void hoist_invariants(ir::Block& block, const Registry& kernels);
+// Reads and writes an element of a matrix or the like without copying its row.
+void join_indices(ir::Block& block, const Registry& kernels);
 // Folds transposes into matrix products, and relu_grad into linear_grad.
 void fuse_products(ir::Block& block, const Registry& kernels);
 // Makes chains of elementwise ops one pass over memory, or part of the kernel that feeds them.

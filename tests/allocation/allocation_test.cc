@@ -51,6 +51,28 @@ TEST(AllocationTest, ScalarOpsChannelOpsAndCallsAllocateNothing) {
   EXPECT_LT(allocations - before, kTurns / 50);
 }
 
+TEST(AllocationTest, NorDoKernelsOnScalarsAndSmallTensorsInASteadyLoop) {
+  constexpr int64_t kTurns = 20'000;
+  const Program steps = program(
+      param("n") + result("x", kFloats) + let("x", "fill", {"1.0", "9"}) +
+      let("grid", "fill", {"0.0", "9", "500"}) + create("line", 1, kFloats) +
+      repeat("n", let("at", "mod", {"i", "9"}) + let("old", "gather", {"x", "at"}) +
+                      let("new", "sin", {"old"}) + let("y", "fill", {"new", "9"}) +
+                      let("z", "mul", {"x", "y"}) + let("z", "tanh", {"z"}) +
+                      let("sum", "reduce_sum", {"z"}) + let("z", "softmax", {"z"}) +
+                      let("row", "gather", {"grid", "at"}) +
+                      let("row", "scatter_slices", {"row", "at", "sum"}) +
+                      let("grid", "scatter_slices", {"grid", "at", "row"}) + send("line", {"z"}) +
+                      recv("line", {"y"}) + let("x", "add", {"x", "y"})));
+  for (const bool native_code : {true, false}) {
+    Executor executor({.workers = 1, .native_code = native_code});
+    executor.run(steps, {{"n", 1}});
+    const int64_t before = allocations;
+    executor.run(steps, {{"n", kTurns}});
+    EXPECT_LT(allocations - before, kTurns / 50) << native_code;
+  }
+}
+
 // `pattern` once for each number below `count`, with the number for each #.
 std::string numbered(int count, const std::string& pattern) {
   std::string text;

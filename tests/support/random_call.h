@@ -32,6 +32,9 @@ class RandomCall {
     }
   }
 
+  const std::vector<Value>& args() const { return args_; }
+  const Attributes& attributes() const { return attributes_; }
+
   // The results, unless the kernel refused the arguments. It may do so only by throwing Error.
   std::optional<std::vector<Value>> run(InlineHost&& host = {}) { return run(host); }
   std::optional<std::vector<Value>> run(InlineHost& host) {

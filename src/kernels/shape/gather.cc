@@ -2,7 +2,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "kernels/choice.h"
 #include "kernels/math/gradients.h"
 #include "kernels/registry.h"
 #include "kernels/shape/axes.h"
@@ -103,9 +102,16 @@ const char* scatter_name(Picks picks) {
   return picks == Picks::kSlices ? "scatter_slices" : "scatter_elements";
 }
 
-bool picks_rows(Picks picks, const ShortcutUse& use) {
-  return picks == Picks::kSlices &&
-         checked_axis(use.attrs.integer("axis"), use.args[0].shape().rank()) == 0;
+bool picks_rows(const ShortcutUse& use) {
+  return checked_axis(use.attrs.integer("axis"), use.args[0].shape().rank()) == 0;
+}
+
+void offer_gather(const ShortcutUse& use, Shortcut& out) {
+  if (picks_rows(use)) out = read_shortcut(use, use.attrs.flag("from_end"));
+}
+
+void offer_scatter(const ShortcutUse& use, Shortcut& out) {
+  if (picks_rows(use)) out = write_shortcut(use, scatter_reduction(use.attrs));
 }
 
 Kernel gather_kernel(Picks picks, const char* doc) {
@@ -134,15 +140,8 @@ Kernel gather_kernel(Picks picks, const char* doc) {
                            {{"axis", b.attrs().integer("axis")}, {"reduction", "add"}}));
           },
       .effects = Effects::kNone,
-      .shortcut =
-          [picks](const ShortcutUse& use, Shortcut& out) {
-            if (picks_rows(picks, use)) out = read_shortcut(use, use.attrs.flag("from_end"));
-          },
+      .shortcut = picks == Picks::kSlices ? offer_gather : nullptr,
   };
-}
-
-Scatter scatter_reduction(const Attrs& attrs) {
-  return static_cast<Scatter>(chosen(attrs, "reduction", {"none", "add", "mul", "max", "min"}));
 }
 
 void check_updates(const Shape& picked, const Shape& updates) {
@@ -212,10 +211,7 @@ Kernel scatter_kernel(Picks picks) {
       .compute = [picks](KernelContext& context) { compute_scatter(context, picks); },
       .gradient = [picks](Backward& b) { scatter_gradient(b, picks); },
       .effects = Effects::kNone,
-      .shortcut =
-          [picks](const ShortcutUse& use, Shortcut& out) {
-            if (picks_rows(picks, use)) out = write_shortcut(use, scatter_reduction(use.attrs));
-          },
+      .shortcut = picks == Picks::kSlices ? offer_scatter : nullptr,
   };
 }
 

@@ -99,4 +99,13 @@ Shortcut write_shortcut(const ShortcutUse& use, Scatter how) {
   });
 }
 
+Shortcut check_shortcut() {
+  const auto check = [](ShortCall& call) {
+    const int64_t part = indexed_part(call, call.arg_count() - 1, true);
+    call.give({.integer = part});
+    return part >= 0;
+  };
+  return {.run = check, .is_instruction = true, .primitive = Primitive::kCheckIndices};
+}
+
 }  // namespace sluice

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "kernels/choice.h"
 #include "kernels/math/fold.h"
 #include "tensor/arithmetic.h"
 
@@ -9,6 +10,10 @@ namespace sluice {
 
 // How a scatter combines an update with what is there.
 enum class Scatter { kNone, kAdd, kMul, kMax, kMin };
+
+inline Scatter scatter_reduction(const Attrs& attrs) {
+  return static_cast<Scatter>(chosen(attrs, "reduction", {"none", "add", "mul", "max", "min"}));
+}
 
 template <class T>
 void scatter_stretch(Scatter how, const T* in, int64_t count, T* out) {

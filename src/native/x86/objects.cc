@@ -101,10 +101,24 @@ void Translator::find_element(const KernelCall& call, size_t indices, bool to_wr
   mov(rdx, qword[rdx + body.data]);
 }
 
-void Translator::read_element(const KernelCall& call) {
+void Translator::read_tensor(const KernelCall& call) {
+  const Shortcut& shortcut = call.shortcut;
   const Slot out = call.results[0].slot;
+  if (shortcut.primitive == Primitive::kSize) {
+    load_tensor(rdx, call.args[0]);
+    mov(cache_.integer_result(out),
+        shortcut.axis < 0 ? qword[rdx + body.count] : size_of(rdx, shortcut.axis));
+  } else {
+    find_element(call, call.args.size() - 1, false);
+    shortcut.primitive == Primitive::kReadElement ? load_element(out)
+                                                  : mov(cache_.integer_result(out), rcx);
+  }
+  cache_.store(out);
+  if (is_moved(plan_, call.args[0])) drop(field_of(plan_, call.args[0]).slot);
+}
+
+void Translator::load_element(Slot out) {
   const DType dtype = cache_.dtype(out);
-  find_element(call, call.args.size() - 1, false);
   const Xbyak::RegExp element = rdx + rcx * static_cast<int>(element_bytes(dtype));
   if (is_float(dtype)) {
     RealOps(*this, dtype).load(cache_.real_result(out).getIdx(), ptr[element]);
@@ -115,8 +129,6 @@ void Translator::read_element(const KernelCall& call) {
   } else {
     dtype == DType::kInt8 ? movsx(value, byte[element]) : movzx(value.cvt32(), byte[element]);
   }
-  cache_.store(out);
-  if (is_moved(plan_, call.args[0])) drop(field_of(plan_, call.args[0]).slot);
 }
 
 void Translator::write_element(const KernelCall& call) {
@@ -140,15 +152,6 @@ void Translator::write_element(const KernelCall& call) {
   }
   const Field tensor = field_of(plan_, call.args[0]);
   if (tensor.slot != call.results[0].slot) take(slot(call.results[0].slot), tensor);
-}
-
-void Translator::read_size(const KernelCall& call) {
-  const Slot out = call.results[0].slot;
-  const int axis = call.shortcut.axis;
-  load_tensor(rdx, call.args[0]);
-  mov(cache_.integer_result(out), axis < 0 ? qword[rdx + body.count] : size_of(rdx, axis));
-  cache_.store(out);
-  if (is_moved(plan_, call.args[0])) drop(field_of(plan_, call.args[0]).slot);
 }
 
 void Translator::call_shortcut(const KernelCall& call) {

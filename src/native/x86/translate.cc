@@ -172,9 +172,8 @@ void Translator::kernel(const KernelCall& call, Treatment treatment) {
   if (treatment == Treatment::kShortcut) return call_shortcut(call);
   if (treatment == Treatment::kChain) return chain(call);
   const Shortcut& shortcut = call.shortcut;
-  if (shortcut.primitive == Primitive::kReadElement) return read_element(call);
-  if (shortcut.primitive == Primitive::kSize) return read_size(call);
   if (call.results[0].is_object) return write_element(call);
+  if (call.args[0].type.is_object) return read_tensor(call);
 
   boost::container::small_vector<Slot, ElementRow::kMaxOperands> slots;
   for (const Argument& argument : call.args) slots.push_back(field_of(plan_, argument).slot);

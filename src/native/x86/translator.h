@@ -82,9 +82,9 @@ class Translator : private Assembler {
   void exit_unless_exclusive(const Reg64& tensor);
   // Leaves the tensor's elements in rdx, and the element's number in rcx.
   void find_element(const KernelCall& call, size_t indices, bool to_write);
-  void read_element(const KernelCall& call);
+  void read_tensor(const KernelCall& call);
+  void load_element(Slot out);
   void write_element(const KernelCall& call);
-  void read_size(const KernelCall& call);
   void call_shortcut(const KernelCall& call);
 
   // chains.cc
