@@ -20,8 +20,8 @@ void lower_block(const ir::Block& block, uint32_t index, Plan& plan, Diagnostics
   for (Slot slot = 0; slot < variables.all().size(); ++slot) {
     const Variables::Variable& variable = variables[slot];
     lowered.frame.push_back(variable.initial);
-    lowered.slots.push_back(
-        {variables.is_object(slot) ? DType::kInt64 : variable.type->dtype(), variable.is_literal});
+    lowered.slots.push_back({variables.is_object(slot) ? DType::kInt64 : variable.type->dtype(),
+                             variable.is_literal, variable.is_local});
     if (!variable.name.empty() || variable.part != SavedSlot::Part::kVariable) {
       lowered.saved.push_back({variable.name, variable.part, variable.loop, slot, *variable.type});
     }
@@ -188,11 +188,14 @@ void Lowering::place(Label label) {
   // Marks on both sides keep the label's step apart from any other label's, and from the edge on
   // which the step before falls through.
   emit({Opcode::kMark});
+  ++stretch_;
   flow_.label_steps[label] = flow_.steps.size();
   emit({Opcode::kMark});
 }
 
 void Lowering::use(Use::Kind kind, Slot slot) {
+  if (kind == Use::Kind::kRead) variables_.note_read(slot, stretch_);
+  if (kind == Use::Kind::kWrite) variables_.note_write(slot, stretch_);
   // A scalar temporary or literal is right by construction, and holds nothing to drop.
   if (variables_[slot].name.empty() && !variables_.is_object(slot)) return;
   // The program as written has been checked, and a last read is a move in any case.

@@ -77,6 +77,8 @@ void Lowering::for_loop(const ir::Op& op) {
   const Slot turns = variables_.loop_state(DType::kInt64, site_, SavedSlot::Part::kTurns);
   const Slot count = variables_.loop_state(DType::kInt64, site_, SavedSlot::Part::kCount);
   const Slot index = op.index != nullptr ? slot(op.index) : kScratchSlot;
+  // The test writes it, before the turn's label.
+  variables_.share_across_labels(index);
   emit_copy(count, slot(op.in[0]));
   emit_copy(turns, variables_.literal(int64_t{0}));
   loop(
@@ -133,6 +135,7 @@ void Lowering::once(const ir::Op& op) {
   const Label first_time = new_label();
   const Label end = new_label();
   emit_branch({.opcode = Opcode::kJumpUnless, .a = slot(op.in[0])}, first_time);
+  use(Use::Kind::kRead, slot(op.in[0]));
   emit_jump(end);
   place(first_time);
   ops(op.regions[0].ops);

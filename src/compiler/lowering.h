@@ -111,6 +111,7 @@ class Lowering {
   Variables variables_;
   Flow flow_;
   SiteId site_;
+  uint32_t stretch_ = 1;  // Goes up at each label.
   Label end_ = new_label();
   std::vector<Loop> loops_;
   std::vector<bool> scopes_;  // Whether each open scope cancels.

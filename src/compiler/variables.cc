@@ -26,7 +26,7 @@ Slot Variables::temporary(const Type& type) {
 }
 
 Slot Variables::loop_state(const Type& type, SiteId loop, SavedSlot::Part part) {
-  variables_.push_back({.type = type, .part = part, .loop = loop});
+  variables_.push_back({.type = type, .part = part, .loop = loop, .is_local = false});
   return variables_.size() - 1;
 }
 

@@ -20,6 +20,8 @@ class Variables {
     SavedSlot::Part part = SavedSlot::Part::kVariable;
     SiteId loop = 0;
     bool is_literal = false;
+    bool is_local = true;     // As in SlotContent.
+    uint32_t written_in = 0;  // The last stretch between two labels to write it, counted from 1.
   };
 
   explicit Variables(const ir::Block& block);
@@ -34,6 +36,11 @@ class Variables {
   Slot temporary(const Type& type);
   Slot loop_state(const Type& type, SiteId loop, SavedSlot::Part part);
   Slot literal(const Tensor& scalar);
+  void note_write(Slot slot, uint32_t stretch) { variables_[slot].written_in = stretch; }
+  void note_read(Slot slot, uint32_t stretch) {
+    variables_[slot].is_local &= variables_[slot].written_in == stretch;
+  }
+  void share_across_labels(Slot slot) { variables_[slot].is_local = false; }
   void mark_cache(Slot slot) { variables_[slot].part = SavedSlot::Part::kCache; }
 
  private:

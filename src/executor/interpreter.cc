@@ -63,7 +63,6 @@ inline bool Block::take_shortcut(Next ip) {
   native::Context context;
   context.frame = frame_;
   context.budget = worker_->budget();
-  context.cancellation = cancellation_byte();
   context.shortcuts = shortcut_caller();
   ip = &plan_.code[plan_.native->run(context, ip - plan_.code.data())];
   frame_ = context.frame;
@@ -92,7 +91,8 @@ inline bool Block::take_shortcut(Next ip) {
   return static_cast<void>(yield_at_turn(ip))
 
   for (;;) {
-    if (ip->enters_native) {
+    // Machine code would take a cancelled block past its next loop turn.
+    if (ip->enters_native && !cancelled()) {
       ip = run_native(ip);
       frame = frame_;
     }

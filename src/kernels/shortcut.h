@@ -90,10 +90,13 @@ struct detail::Shortcut {
   // kernel.
   bool is_instruction = false;
 
-  // The rest lets machine code do the same work in line. At most one of the three is set.
+  // The rest lets machine code do the same work in line. At most one of the four is set.
   Primitive primitive = Primitive::kNone;  // With a scalar result, or on one element.
   RealFunction function = nullptr;         // On scalars.
   std::shared_ptr<const ElementProgram> program;
+  // Combines a tensor's floats from first to last, if it has from 1 to kMostFoldedInOrder.
+  Primitive fold = Primitive::kNone;
+  static constexpr int64_t kMostFoldedInOrder = 32;
 
   Coefficients coefficients;    // For `function`.
   int axis = -1;                // For kSize; -1 means all elements.

@@ -1,6 +1,7 @@
 // A plan's blocks as machine code. It works on the interpreter's frames, and neither waits nor
 // fails: before any instruction that might, it returns that instruction to the interpreter, with
-// every slot up to date. So stopping, saving and reporting are the interpreter's alone.
+// every slot that will be read up to date. So stopping, saving and reporting are the interpreter's
+// alone.
 #pragma once
 
 #include <cstddef>
@@ -16,8 +17,7 @@ namespace sluice::native {
 // What the code sees of the block that it runs. It changes `frame` and `budget`.
 struct Context {
   Word* frame;
-  int64_t budget;            // What is left of the worker's slice.
-  const void* cancellation;  // See Task::cancellation_byte().
+  int64_t budget;  // What is left of the worker's slice.
   ShortcutCaller shortcuts;
   std::array<TensorBody*, ShortCall::kMostResults> results;  // Of the chain that is running.
 };

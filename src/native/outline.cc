@@ -46,6 +46,7 @@ Treatment treatment_of_kernel(const Plan& plan, const KernelCall& call) {
   if (call.ok) return Treatment::kShortcut;
   if (is_inline_primitive(plan, call)) return Treatment::kInline;
   if (call.shortcut.function != nullptr) return Treatment::kCall;
+  if (call.shortcut.fold != Primitive::kNone) return Treatment::kFold;
   const ElementProgram* program = call.shortcut.program.get();
   return program != nullptr && fits_vector_registers(*program) ? Treatment::kChain
                                                                : Treatment::kShortcut;
@@ -84,7 +85,7 @@ Treatment treatment_of(const Plan& plan, const Instruction& instruction) {
   }
 }
 
-// The scalars that an inline instruction uses.
+// The scalars that an instruction uses.
 struct Scalars {
   Scalars(const Plan& plan, const Instruction& instruction) {
     using enum Opcode;
@@ -97,25 +98,31 @@ struct Scalars {
       written = {a};
     } else if (opcode == kJumpUnless || opcode == kTurnIf) {
       read = {a};
-    } else if (opcode == kTurnCount) {
-      read = {a};
-      written = {a, b};
     } else if (opcode == kKernel) {
       for (const Argument& argument : plan.kernel_calls[b].args) {
         if (!argument.type.is_object) read.push_back(field_of(plan, argument).slot);
       }
-      const KernelCall::Result& result = plan.kernel_calls[b].results[0];
-      if (!result.is_object) written = {result.slot};
+      for (const KernelCall::Result& result : plan.kernel_calls[b].results) {
+        if (!result.is_object) written.push_back(result.slot);
+      }
+    } else {
+      // A loop's own state is not listed.
+      are_known = opcode == kJump || is_native_turn(instruction) || opcode == kTake ||
+                  opcode == kDrop || opcode == kDropMany || opcode == kConstant ||
+                  opcode == kCheckSizes;
     }
   }
 
+  bool are_known = true;
   boost::container::small_vector<Slot, 4> read;
   boost::container::small_vector<Slot, 2> written;
 };
 
+bool has(const auto& slots, Slot slot) { return std::ranges::find(slots, slot) != slots.end(); }
+
 // About how many of the interpreter's plainest instructions it would take as long as.
 int gain_of(const Instruction& instruction, Treatment treatment) {
-  if (treatment == Treatment::kChain) return 8;
+  if (treatment == Treatment::kChain || treatment == Treatment::kFold) return 8;
   if (treatment == Treatment::kShortcut) return 0;
   if (instruction.opcode == Opcode::kKernel) return 6;
   return treatment == Treatment::kInline ? 1 : 0;
@@ -173,7 +180,11 @@ void Outline::mark_edges(uint32_t index) {
   const auto resumes_at = [&](int32_t jump) {
     if (jump != 0 && index + jump < places_.size()) places_[index + jump].is_resumed = true;
   };
-  if (places_[index].treatment == Treatment::kInterpret || opcode == kCall) resumes_at(1);
+  // Whether a chain or a shortcut declines may depend on sizes, and so be the same on every turn.
+  const Treatment treatment = places_[index].treatment;
+  if (treatment != Treatment::kInline && (treatment != Treatment::kCall || opcode == kCall)) {
+    resumes_at(1);
+  }
   if (opcode == kTurnRecv || opcode == kSendWord || opcode == kSend || opcode == kRecv) {
     resumes_at(instruction.c);
   } else if (opcode == kSelect) {
@@ -183,6 +194,7 @@ void Outline::mark_edges(uint32_t index) {
     }
   } else if (is_native_turn(instruction)) {
     places_[index + instruction.c].is_loop_head = true;
+    if (opcode == kTurnCount) places_[index + instruction.c].counted_by = index;
   }
 }
 
@@ -209,26 +221,46 @@ bool Outline::is_worth_entering(uint32_t index, int gain, int steps) const {
 
 // Those that a turn passes to the next come first: through memory, each turn would wait for the
 // last one's store. A call leaves few registers as they were, so what follows one is not looked at.
-std::vector<Slot> Outline::hot_slots(uint32_t loop_head) const {
+std::vector<Outline::HotSlot> Outline::hot_slots(uint32_t loop_head) const {
   constexpr uint32_t kMostSteps = 128;
   std::vector<Slot> read_first;
   std::vector<Slot> written;
-  const auto has = [](const auto& slots, Slot slot) { return std::ranges::count(slots, slot) > 0; };
+  if (const uint32_t test = places_[loop_head].counted_by; test != 0) {
+    read_first = {plan_.code[test].a};
+    if (plan_.code[test].b != kScratchSlot) read_first.push_back(plan_.code[test].b);
+    written = read_first;
+  }
+  bool has_called = false;
   for (uint32_t i = loop_head; i < loop_head + kMostSteps; ++i) {
     const Instruction& instruction = plan_.code[i];
-    const Treatment treatment = places_[i].treatment;
-    const bool calls_function =
-        treatment == Treatment::kCall && instruction.opcode == Opcode::kKernel;
-    if (treatment != Treatment::kInline && !calls_function) break;
     const Scalars scalars(plan_, instruction);
+    if (!scalars.are_known) break;
     for (const Slot slot : scalars.read) {
-      if (!has(written, slot) && !has(read_first, slot)) read_first.push_back(slot);
+      if (!has_called && !has(written, slot) && !has(read_first, slot)) read_first.push_back(slot);
     }
     written.insert(written.end(), scalars.written.begin(), scalars.written.end());
-    if (calls_function || (is_native_turn(instruction) && i + instruction.c <= loop_head)) break;
+    has_called |= places_[i].treatment != Treatment::kInline;
+    if (is_native_turn(instruction) && i + instruction.c <= loop_head) break;
   }
-  std::ranges::stable_partition(read_first, [&](Slot slot) { return has(written, slot); });
-  return read_first;
+  std::vector<HotSlot> slots;
+  slots.reserve(read_first.size());
+  for (const Slot slot : read_first) slots.push_back({slot, has(written, slot)});
+  std::ranges::stable_partition(slots, &HotSlot::is_written);
+  return slots;
+}
+
+bool Outline::is_dead_before(uint32_t instruction, Slot slot, bool is_local) const {
+  constexpr uint32_t kMostSteps = 32;
+  for (uint32_t i = instruction; i < instruction + kMostSteps; ++i) {
+    const Instruction& next = plan_.code[i];
+    const Scalars scalars(plan_, next);
+    if (!scalars.are_known || has(scalars.read, slot)) return false;
+    if (has(scalars.written, slot)) return true;
+    // Every jump leads to a label.
+    if (next.opcode == Opcode::kJump || is_native_turn(next)) return is_local;
+    if (next.opcode == Opcode::kJumpUnless && !is_local) return false;
+  }
+  return false;
 }
 
 }  // namespace sluice::native

@@ -13,8 +13,9 @@ namespace sluice::native {
 enum class Treatment : uint8_t {
   kInterpret,  // It returns to the interpreter.
   kInline,     // With scalars in registers, and no call.
-  kCall,       // It calls out, or otherwise needs the registers for itself.
+  kCall,       // It calls a function or a block, or returns.
   kChain,      // A loop of vector instructions, for a shortcut's program.
+  kFold,       // A loop over a short tensor, or else a call of the shortcut.
   kShortcut,   // It calls the kernel's shortcut.
 };
 
@@ -23,8 +24,13 @@ class Outline {
   struct Place {
     Treatment treatment = Treatment::kInterpret;
     bool is_loop_head = false;  // Machine code jumps back to here.
-    bool is_resumed = false;    // The interpreter may come here from what only it performs.
+    bool is_resumed = false;    // The interpreter may come here from what it had to perform.
     bool is_entry = false;      // The interpreter hands over here.
+    uint32_t counted_by = 0;    // The kTurnCount that jumps back to here, if any.
+  };
+  struct HotSlot {
+    Slot slot;
+    bool is_written;
   };
 
   explicit Outline(const Plan& plan);
@@ -35,7 +41,9 @@ class Outline {
   // About how many instructions the interpreter runs in the time of one turn of machine code.
   int32_t cost_of_turn(uint32_t test) const;
   // The scalars that are best in registers when a turn of this loop begins, best first.
-  std::vector<Slot> hot_slots(uint32_t loop_head) const;
+  std::vector<HotSlot> hot_slots(uint32_t loop_head) const;
+  // Whether it is sure that nothing will read what the scalar holds before this instruction.
+  bool is_dead_before(uint32_t instruction, Slot slot, bool is_local) const;
 
  private:
   void mark_edges(uint32_t index);

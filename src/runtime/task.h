@@ -53,9 +53,6 @@ class Task : public Link<InQueue>, public Link<InScope> {
   bool cancelled() const { return state_.load(std::memory_order_relaxed) == State::kCancelled; }
   bool waiting() const { return state_.load(std::memory_order_acquire) == State::kWaiting; }
 
-  const void* cancellation_byte() const { return &state_; }
-  static constexpr uint8_t kCancelledByte = 2;
-
   static constexpr uint32_t kNoTimer = UINT32_MAX;
 
   Scheduler* const scheduler;

@@ -40,14 +40,14 @@ TEST_P(RandomComputations, GiveTheSameBitsAndFailuresAsTheInterpreter) {
     EXPECT_EQ(transcript(plain_native, program, feeds), expected);
     EXPECT_EQ(transcript(plain_interpreter, program, feeds), expected);
     failed += expected.find("failed: ") == std::string::npos ? 0 : 1;
-    if (seed >= GetParam().first + 10) return;
+    if (seed >= GetParam().first + 24) return;
     const std::shared_ptr<Plan> plan = compile(program, true).plan;
     const Outline outline(*plan);
     for (uint32_t i = 0; i < plan->code.size(); ++i) treatments.insert(outline[i].treatment);
   });
   EXPECT_GT(failed, 0);
   EXPECT_LT(failed, GetParam().second / 3);
-  EXPECT_EQ(treatments.size(), 5);
+  EXPECT_EQ(treatments.size(), 6);
 }
 
 TEST_P(RandomComputations, OfThePassesTestsDoToo) {

@@ -217,7 +217,8 @@ class Writer {
       case 0:
         return let(scalar(dtype), pick({"reduce_sum", "reduce_max", "reduce_min"}), {x});
       case 1:
-        return let(x, "fill", {scalar(dtype), std::to_string(length_ + takes_a_risk() * 1)});
+        return let(number, "add", {std::to_string(length_), takes_a_risk() ? "1" : "0"}) +
+               let(x, "fill", {scalar(dtype), number});
       case 2:
         return let(number, "size", {name('m', dtype, 0)},
                    one_in(2) ? attribute("axis", "ints: 1") : "") +

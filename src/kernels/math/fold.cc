@@ -14,6 +14,7 @@ namespace {
 // So many columns are folded side by side, and so many rows in sequence before going pairwise.
 constexpr int64_t kFoldLanes = 64;
 constexpr int64_t kFoldRun = 32;
+static_assert(kFoldRun >= Shortcut::kMostFoldedInOrder);
 
 template <Fold kHow, class T>
 T combine(T a, T b) {
@@ -184,8 +185,15 @@ Tensor fold(KernelContext& context, Fold how, Tensor x, AxisSet axes) {
 Shortcut fold_shortcut(const ShortcutUse& use, Fold how, bool averages) {
   const DType dtype = use.args[0].dtype();
   if (!use.results[0].is_scalar() || use.args[0].is_scalar() || is_narrow(dtype)) return {};
-  return visit_plain(dtype, [&]<class T>() -> Shortcut {
-    return {.run = [folder = Folder(how, dtype), averages](ShortCall& call) {
+  Shortcut shortcut;
+  if (is_float(dtype) && !averages) {
+    shortcut.fold = how == Fold::kSum   ? Primitive::kAdd
+                    : how == Fold::kMax ? Primitive::kMax
+                    : how == Fold::kMin ? Primitive::kMin
+                                        : Primitive::kMul;
+  }
+  visit_plain(dtype, [&]<class T>() {
+    shortcut.run = [folder = Folder(how, dtype), averages](ShortCall& call) {
       const TensorBody& x = call.tensor(0);
       if (x.count == 0 || x.count > ShortCall::kMostElements) return false;
       T total{};
@@ -197,8 +205,9 @@ Shortcut fold_shortcut(const ShortcutUse& use, Fold how, bool averages) {
       call.give(word_of(total));
       call.charge(x.count);
       return true;
-    }};
+    };
   });
+  return shortcut;
 }
 
 }  // namespace sluice

@@ -86,7 +86,7 @@ void Translator::chain(const KernelCall& call) {
     const std::optional<Word> literal = cache_.literal(field_of(plan_, call.args[arg]).slot);
     if (literal) chain.literals[arg] = literal->real;
   }
-  chain.streams.size() > kFreeStreams ? cache_.assume({}) : cache_.forget_after_call();
+  chain.streams.size() > kFreeStreams ? cache_.clear() : cache_.prepare_for_call();
   check_chain(chain);
   place_results(chain);
   chain_loops(chain);
@@ -95,9 +95,7 @@ void Translator::chain(const KernelCall& call) {
 
 // Leaves the first tensor in rsi.
 void Translator::check_chain(const Chain& chain) {
-  cmp(byte[context + offsetof(Context, shortcuts) + offsetof(ShortcutCaller, kernels_are_timed)],
-      0);
-  jne(exit());
+  exit_if_kernels_are_timed();
   load_tensor(rsi, chain.like);
   cmp(qword[rsi + body.count], ShortCall::kMostElements);
   jg(exit());

@@ -35,7 +35,6 @@ void Translator::copy(Slot to, Slot from) {
     const Reg64 value = cache_.integer(from);
     mov(cache_.integer_result(to), value);
   }
-  cache_.store(to);
 }
 
 void Translator::integer_arithmetic(const Instruction& instruction) {
@@ -67,24 +66,29 @@ void Translator::integer_arithmetic(const Instruction& instruction) {
     constant ? apply(static_cast<uint32_t>(*constant)) : apply(right);
   }
   if (work != out) mov(out, work);
-  cache_.store(instruction.a);
 }
 
 void Translator::compare_integers(const Instruction& instruction) {
   const auto second = static_cast<Slot>(instruction.c);
   const Reg64 left = cache_.integer(instruction.b);
-  xor_(eax, eax);
   if (const std::optional<int32_t> constant = cache_.immediate(second)) {
     cmp(left, *constant);
   } else {
     cmp(left, cache_.integer(second));
   }
-  if (instruction.opcode == Opcode::kEqual) sete(al);
-  if (instruction.opcode == Opcode::kNotEqual) setne(al);
-  if (instruction.opcode == Opcode::kLess) setl(al);
-  if (instruction.opcode == Opcode::kLessEqual) setle(al);
-  mov(cache_.integer_result(instruction.a), rax);
-  cache_.store(instruction.a);
+  conclude(instruction.opcode == Opcode::kEqual      ? Condition::kEqual
+           : instruction.opcode == Opcode::kNotEqual ? Condition::kNotEqual
+           : instruction.opcode == Opcode::kLess     ? Condition::kLess
+                                                     : Condition::kLessEqual,
+           instruction.a);
+}
+
+// Then only the low bits matter, and not the sign.
+bool Translator::is_only_compared_with_zero(Slot remainder) const {
+  const Instruction& next = plan_.code[at_ + 1];
+  return (next.opcode == Opcode::kEqual || next.opcode == Opcode::kNotEqual) &&
+         next.b == remainder && cache_.immediate(next.c) == 0 &&
+         (next.a == remainder || cache_.is_dead_before(at_ + 2, remainder));
 }
 
 void Translator::divide(const Instruction& instruction) {
@@ -93,8 +97,13 @@ void Translator::divide(const Instruction& instruction) {
   const Reg64 dividend = cache_.integer(instruction.b);
   if (const std::optional<Word> literal = cache_.literal(second); literal && literal->integer > 1) {
     const Reg64 out = cache_.integer_result(instruction.a);
-    divide_by_constant(out, dividend, literal->integer, for_remainder);
-    return cache_.store(instruction.a);
+    if (for_remainder && std::has_single_bit<uint64_t>(literal->integer) &&
+        is_only_compared_with_zero(instruction.a)) {
+      mov(rax, literal->integer - 1);
+      mov(out, dividend);
+      return and_(out, rax);
+    }
+    return divide_by_constant(out, dividend, literal->integer, for_remainder);
   }
 
   const Reg64 divisor = cache_.integer(second);
@@ -116,7 +125,6 @@ void Translator::divide(const Instruction& instruction) {
   idiv(divisor);
   L(done);
   mov(cache_.integer_result(instruction.a), for_remainder ? rdx : rax);
-  cache_.store(instruction.a);
 }
 
 // Loops often wait for each remainder before they compute the next, so whatever can be is done
@@ -183,7 +191,6 @@ void Translator::integer_primitive(Primitive primitive, Slot out, std::span<cons
     bound(primitive == Primitive::kMax, last);
   }
   mov(cache_.integer_result(out), rax);
-  cache_.store(out);
 }
 
 void Translator::extend(const Reg64& to, const Reg64& from, DType dtype) {
@@ -211,7 +218,6 @@ void Translator::cast_integer(Slot to, Slot from, DType dtype) {
   } else {
     extend(cache_.integer_result(to), value, dtype);
   }
-  cache_.store(to);
 }
 
 }  // namespace sluice::native

@@ -35,10 +35,12 @@ void Translator::retain(const Reg64& object) {
 }
 
 void Translator::drop(Slot dropped) {
+  // It is the last part of its instruction, whose results are in place.
+  cache_.stand_before(at_ + 1);
+  cache_.prepare_for_call();
   mov(rdi, context);
   lea(rsi, slot(dropped));
   call_function(drop_slot);
-  cache_.forget_after_call();
 }
 
 void Translator::drop_many(const Instruction& instruction) {
@@ -78,7 +80,7 @@ void Translator::find_element(const KernelCall& call, size_t indices, bool to_wr
   for (int axis = 0; axis < static_cast<int>(indices); ++axis) {
     const Reg64 index = axis == 0 ? rcx : rax;
     const Slot given = field_of(plan_, call.args[axis + 1]).slot;
-    cache_.begin_instruction();
+    cache_.stand_before(at_);
     const std::optional<int32_t> constant = cache_.immediate(given);
     constant ? mov(index, *constant) : mov(index, cache_.integer(given));
     cmp(index, size_of(rdx, axis));
@@ -113,7 +115,6 @@ void Translator::read_tensor(const KernelCall& call) {
     shortcut.primitive == Primitive::kReadElement ? load_element(out)
                                                   : mov(cache_.integer_result(out), rcx);
   }
-  cache_.store(out);
   if (is_moved(plan_, call.args[0])) drop(field_of(plan_, call.args[0]).slot);
 }
 
@@ -154,7 +155,48 @@ void Translator::write_element(const KernelCall& call) {
   if (tensor.slot != call.results[0].slot) take(slot(call.results[0].slot), tensor);
 }
 
-void Translator::call_shortcut(const KernelCall& call) {
+void Translator::fold(const KernelCall& call) {
+  const Slot out = call.results[0].slot;
+  const auto bytes = static_cast<int>(element_bytes(cache_.dtype(out)));
+  RealOps ops(*this, cache_.dtype(out));
+  // One of its paths is a call.
+  cache_.prepare_for_call();
+  Label next, folded, other;
+  exit_if_kernels_are_timed();
+  load_tensor(rdx, call.args[0]);
+  mov(rcx, qword[rdx + body.count]);
+  dec(rcx);
+  cmp(rcx, Shortcut::kMostFoldedInOrder);
+  jae(other);
+  mov(rdx, qword[rdx + body.data]);
+  const std::array<RealOps::Operand, 2> operands{{{xmm0.getIdx()}, {xmm1.getIdx()}}};
+  ops.load(xmm0.getIdx(), ptr[rdx]);
+  test(rcx, rcx);
+  jz(folded);
+  sub(budget, rcx);
+  L(next);
+  add(rdx, bytes);
+  ops.load(xmm1.getIdx(), ptr[rdx]);
+  ops.emit(call.shortcut.fold, xmm0.getIdx(), operands);
+  dec(rcx);
+  jnz(next);
+  jmp(folded);
+
+  L(other);
+  run_shortcut_or_exit(call);
+  cache_.is_single(out) ? vcvtsd2ss(xmm0, idle, slot(out)) : vmovsd(xmm0, slot(out));
+  L(folded);
+  vmovaps(cache_.real_result(out), xmm0);
+  if (is_moved(plan_, call.args[0])) drop(field_of(plan_, call.args[0]).slot);
+}
+
+void Translator::exit_if_kernels_are_timed() {
+  cmp(byte[context + offsetof(Context, shortcuts) + offsetof(ShortcutCaller, kernels_are_timed)],
+      0);
+  jne(exit());
+}
+
+void Translator::run_shortcut_or_exit(const KernelCall& call) {
   mov(rdi, context);
   load_address(rsi, &call);
   mov(rdx, frame);
@@ -162,7 +204,12 @@ void Translator::call_shortcut(const KernelCall& call) {
   test(rax, rax);
   jz(exit());
   sub(budget, rax);
-  cache_.forget_after_call();
+}
+
+void Translator::call_shortcut(const KernelCall& call) {
+  cache_.save_all();
+  cache_.prepare_for_call();
+  run_shortcut_or_exit(call);
   for (const KernelCall::Result& result : call.results) cache_.forget(result.slot);
   if (call.ok) cache_.forget(*call.ok);
 }

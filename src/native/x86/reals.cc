@@ -58,6 +58,13 @@ RealOps::Operand Translator::real_operand(Slot slot) {
 }
 
 void Translator::real_primitive(Primitive primitive, Slot out, std::span<const Slot> in) {
+  if (primitive == Primitive::kLess || primitive == Primitive::kLessEqual) {
+    // The other way round, since NaN sets the flags as "below" does.
+    const Xmm left = cache_.real(in[0]), right = cache_.real(in[1]);
+    cache_.is_single(in[0]) ? vucomiss(right, left) : vucomisd(right, left);
+    return conclude(primitive == Primitive::kLess ? Condition::kAbove : Condition::kAboveEqual,
+                    out);
+  }
   std::array<RealOps::Operand, ElementRow::kMaxOperands> operands{};
   for (size_t i = 0; i < in.size(); ++i) operands[i] = real_operand(in[i]);
   const Xmm result = cache_.is_real(out) ? cache_.real_result(out) : xmm13;
@@ -68,7 +75,6 @@ void Translator::real_primitive(Primitive primitive, Slot out, std::span<const S
     vmovd(truth, result);
     and_(truth, 1);
   }
-  cache_.store(out);
 }
 
 void Translator::real_function(RealFunction function, const Coefficients* coefficients, Slot out,
@@ -78,29 +84,32 @@ void Translator::real_function(RealFunction function, const Coefficients* coeffi
   const auto as_double = [&](const Xmm& to, const Xmm& from) {
     is_single ? vcvtss2sd(to, idle, from) : vmovaps(to, from);
   };
-  if (in.size() > 1) as_double(xmm13, cache_.real(in[1]));
-  as_double(xmm0, cache_.real(in[0]));
+  const Xmm first = cache_.real(in.front()), last = cache_.real(in.back());
+  // The operands have been read, and so may be dead.
+  cache_.forget(out);
+  cache_.stand_before(at_ + 1);
+  cache_.prepare_for_call();
+  if (in.size() > 1) as_double(xmm13, last);
+  as_double(xmm0, first);
   if (in.size() > 1) vmovaps(xmm1, xmm13);
   load_address(rdi, coefficients);
   call_function(function);
   sub(budget, kFunctionCost);
-  cache_.forget_after_call();
   const Xmm result = cache_.real_result(out);
   is_single ? vcvtsd2ss(result, idle, xmm0) : vmovaps(result, xmm0);
-  cache_.store(out);
 }
 
 void Translator::cast(const Instruction& instruction) {
   const Slot to = instruction.a, from = instruction.b;
   const auto dtype = static_cast<DType>(instruction.c);
   if (is_float(dtype) && is_narrow(dtype)) {
+    cache_.save(from);
+    cache_.prepare_for_call();
     mov(rdi, slot(from));
     mov(esi, instruction.flag ? 1 : 0);
     mov(edx, instruction.c);
     call_function(cast_word);
-    mov(slot(to), rax);
-    cache_.forget_after_call();
-    return;
+    return mov(slot(to), rax);
   }
   if (!instruction.flag) return cast_integer(to, from, dtype);
   if (!is_float(dtype)) return truncate(to, from, dtype);
@@ -108,7 +117,6 @@ void Translator::cast(const Instruction& instruction) {
   const Xmm value = cache_.real(from);
   cache_.is_single(to) ? vcvtsd2ss(cache_.real_result(to), idle, value)
                        : vcvtss2sd(cache_.real_result(to), idle, value);
-  cache_.store(to);
 }
 
 void Translator::truncate(Slot to, Slot from, DType dtype) {
@@ -132,7 +140,6 @@ void Translator::truncate(Slot to, Slot from, DType dtype) {
     }
   }
   mov(cache_.integer_result(to), rax);
-  cache_.store(to);
 }
 
 }  // namespace sluice::native

@@ -1,14 +1,16 @@
-// Which scalars of the frame are in registers too. Every write also goes to the frame: a store
-// delays nothing that follows it, and so a register can be forgotten at any moment, and the code
-// can return to the interpreter from anywhere.
+// Which scalars of the frame are in registers. A slot is written only when its register is needed
+// for another, before a call, or on the way back to the interpreter; and not at all if nothing will
+// read it.
 //
 // A FLOAT32 is a single in its register, though its slot holds a double.
 #pragma once
 
 #include <array>
+#include <bitset>
 #include <optional>
 #include <span>
 
+#include "native/outline.h"
 #include "native/x86/assembler.h"
 
 namespace sluice::native {
@@ -17,15 +19,24 @@ class RegisterCache {
  public:
   static constexpr int kIntegers = 9;
   static constexpr int kReals = 13;
+  static constexpr int kPlaces = kIntegers + kReals;
   static constexpr Slot kNone = kReturnSlot;
-  // The slot in each register, integers first. No slot is in two.
-  using State = std::array<Slot, kIntegers + kReals>;
 
-  explicit RegisterCache(Assembler& assembler) : x_(assembler) {}
+  struct State {
+    bool operator==(const State&) const = default;
+
+    std::array<Slot, kPlaces> slots{};  // In each register, integers first. No slot is in two.
+    std::bitset<kPlaces> unsaved;       // The frame may have an older value.
+  };
+
+  RegisterCache(Assembler& assembler, const Outline& outline) : x_(assembler), outline_(outline) {}
 
   void begin_block(const BlockPlan& block);
-  // The registers that one instruction asks for stay as they are until the next begins.
-  void begin_instruction() { ++clock_; }
+  // The registers that an instruction asks for stay as they are until the next call of this.
+  void stand_before(uint32_t instruction) {
+    position_ = instruction;
+    ++clock_;
+  }
 
   DType dtype(Slot slot) const { return block_->slots[slot].dtype; }
   bool is_real(Slot slot) const { return is_float(dtype(slot)); }
@@ -33,44 +44,58 @@ class RegisterCache {
   std::optional<Word> literal(Slot slot) const;
   // A literal integer that an instruction can hold.
   std::optional<int32_t> immediate(Slot slot) const;
+  bool is_dead_before(uint32_t instruction, Slot slot) const {
+    return outline_.is_dead_before(instruction, slot, block_->slots[slot].is_local);
+  }
+
+  // The rest leave the flags as they are, and use no scratch register but xmm14.
 
   // The register with the slot's value, which is loaded if need be.
   Reg64 integer(Slot slot) { return integer_at(loaded(slot)); }
   Xmm real(Slot slot) { return real_at(loaded(slot)); }
-  // The register for the slot's next value. It may be an operand's. store() follows.
-  Reg64 integer_result(Slot slot) { return integer_at(placed(slot)); }
-  Xmm real_result(Slot slot) { return real_at(placed(slot)); }
-  void store(Slot slot);
+  // The register for the slot's next value, which may be an operand's. No exit may follow.
+  Reg64 integer_result(Slot slot) { return integer_at(overwritten(slot)); }
+  Xmm real_result(Slot slot) { return real_at(overwritten(slot)); }
 
+  // Brings the frame up to date.
+  void save(Slot slot);
+  void save_all();
+  // Empties the registers that a called function need not keep. Their contents stay until then.
+  void prepare_for_call();
+  void clear();
+  // For a slot that something else has written.
   void forget(Slot slot);
-  // Of those that a called function need not keep.
-  void forget_after_call();
 
-  // None of these changes the flags.
   const State& state() const { return held_; }
   void assume(const State& state) { held_ = state; }
   void change_to(const State& wanted);
-  // Leaves in `state` only the slots that are in some register now.
-  void narrow(State& state) const;
 
-  // With as many of these as leave room for computing.
-  State state_for(std::span<const Slot> slots) const;
+  // For the first path to reach the instruction: the present state, without what is dead there.
+  State state_before(uint32_t instruction) const;
+  // Changes such a state, as far as suits the earlier paths, to spare this one loads and stores.
+  void meet(State& state) const;
+  // For a loop's head, with as many as leave room for computing.
+  State state_for(std::span<const Outline::HotSlot> slots) const;
   // These slots are the last to give up their registers.
   void favour(const State& state) { favoured_ = state; }
 
  private:
-  Reg64 integer_at(int place) const;
+  static Reg64 integer_at(int place);
   static Xmm real_at(int place) { return Xmm(place - kIntegers); }
-  int find(Slot slot) const;
   int placed(Slot slot);
   int loaded(Slot slot);
+  int overwritten(Slot slot);
   void load(int place, Slot slot);
+  void save_place(int place);
+  void vacate(int place);
 
   Assembler& x_;
+  const Outline& outline_;
   const BlockPlan* block_ = nullptr;
-  State held_{};
-  State favoured_{};
-  std::array<uint64_t, kIntegers + kReals> last_use_{};
+  uint32_t position_ = 0;
+  State held_;
+  State favoured_;
+  std::array<uint64_t, kPlaces> last_use_{};
   uint64_t clock_ = 1;
 };
 

@@ -1,5 +1,5 @@
 // One pass over a plan's instructions, with a short emitter for each. The members are defined in
-// translate.cc (the pass, jumps and calls), integers.cc, reals.cc, objects.cc and chains.cc.
+// translate.cc (the pass), control.cc, integers.cc, reals.cc, objects.cc and chains.cc.
 #pragma once
 
 #include <deque>
@@ -25,17 +25,22 @@ class Translator : private Assembler {
   // A place that is jumped to.
   struct Join {
     Label label;
-    State state{};  // What every path to it has in the registers.
+    Label counting;  // Of a counted loop's head: first takes the next index.
+    State state;     // What every path to it has in the registers.
   };
   struct Exit {
     uint32_t instruction;
+    State state;
     Label label;
   };
+  // Of the flags after a comparison. The last two are for floats.
+  enum class Condition : uint8_t { kEqual, kNotEqual, kLess, kLessEqual, kAbove, kAboveEqual };
 
   // translate.cc
   void gate();
   void translate_block(uint32_t block);
   void begin_instruction();
+  void add_entry();
   void instruction(const Instruction& instruction);
   void kernel(const KernelCall& call, Treatment treatment);
   // Leads to the interpreter, which then performs the present instruction.
@@ -43,9 +48,16 @@ class Translator : private Assembler {
   void leave();
   // For rare paths, which are emitted after their block. The cache has moved on by then.
   Label& rarely(std::function<void()> emit);
+
+  // control.cc
   Join& join_at(uint32_t instruction);
   // Makes the registers fit for a jump there, and leaves the flags as they are.
-  Label& towards(uint32_t instruction);
+  Join& towards(uint32_t instruction);
+  // For a jump that may not be taken, which leaves the registers as they are.
+  Label& branch_to(uint32_t instruction);
+  // Gives `out` the truth of the condition or, if only the next instruction wants it, branches.
+  void conclude(Condition condition, Slot out);
+  void begin_loop_turn();
   void jump(uint32_t instruction);
   void turn(uint32_t instruction);
   void call_block(const Instruction& instruction);
@@ -55,6 +67,7 @@ class Translator : private Assembler {
   void copy(Slot to, Slot from);
   void integer_arithmetic(const Instruction& instruction);
   void compare_integers(const Instruction& instruction);
+  bool is_only_compared_with_zero(Slot remainder) const;
   void divide(const Instruction& instruction);
   void divide_by_constant(const Reg64& out, const Reg64& dividend, uint64_t divisor,
                           bool for_remainder);
@@ -85,6 +98,9 @@ class Translator : private Assembler {
   void read_tensor(const KernelCall& call);
   void load_element(Slot out);
   void write_element(const KernelCall& call);
+  void fold(const KernelCall& call);
+  void exit_if_kernels_are_timed();
+  void run_shortcut_or_exit(const KernelCall& call);
   void call_shortcut(const KernelCall& call);
 
   // chains.cc
@@ -98,7 +114,7 @@ class Translator : private Assembler {
 
   const Plan& plan_;
   const Outline& outline_;
-  RegisterCache cache_{*this};
+  RegisterCache cache_{*this, outline_};
   uint32_t at_ = 0;             // The instruction that is being translated.
   bool falls_through_ = false;  // The code so far runs on into what comes next.
   Translation translation_;
