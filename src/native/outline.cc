@@ -254,6 +254,9 @@ bool Outline::is_dead_before(uint32_t instruction, Slot slot, bool is_local) con
   for (uint32_t i = instruction; i < instruction + kMostSteps; ++i) {
     const Instruction& next = plan_.code[i];
     const Scalars scalars(plan_, next);
+    if (next.opcode == Opcode::kReturn) {
+      return std::ranges::count(plan_.blocks[next.b].results, slot, &Declared::slot) == 0;
+    }
     if (!scalars.are_known || has(scalars.read, slot)) return false;
     if (has(scalars.written, slot)) return true;
     // Every jump leads to a label.

@@ -33,7 +33,7 @@ Translator::Join& Translator::towards(uint32_t instruction) {
 
 Label& Translator::branch_to(uint32_t instruction) {
   Join& join = join_at(instruction);
-  if (cache_.state_before(instruction) == join.state) return join.label;
+  if (cache_.fits(join.state, instruction)) return join.label;
   return rarely([this, instruction, &join, state = cache_.state()] {
     cache_.assume(state);
     cache_.stand_before(instruction);
@@ -110,18 +110,27 @@ void Translator::turn(uint32_t instruction) {
   sub(budget, outline_.cost_of_turn(instruction));
   jle(exit());
   if (test_of_loop.opcode == Opcode::kTurn) {
+    cache_.stand_before(head);
     jmp(towards(head).label);
     falls_through_ = false;
     return;
   }
+  const bool counts = test_of_loop.opcode == Opcode::kTurnCount;
   const Reg64 operand = cache_.integer(test_of_loop.a);
-  if (test_of_loop.opcode == Opcode::kTurnIf) {
-    test(operand, operand);
-    return jnz(towards(head).label);
+  if (counts) cache_.save(test_of_loop.a + 1);
+  counts ? cmp(operand, slot(test_of_loop.a + 1)) : test(operand, operand);
+  Join& next_turn = join_at(head);
+  if (cache_.fits(next_turn.state, head)) {
+    return counts ? jl(next_turn.counting) : jnz(next_turn.label);
   }
-  cache_.save(test_of_loop.a + 1);
-  cmp(operand, slot(test_of_loop.a + 1));
-  jl(towards(head).counting);
+  Label ended;
+  counts ? jge(ended) : jz(ended);
+  const State at_end = cache_.state();
+  cache_.stand_before(head);
+  cache_.change_to(next_turn.state);
+  jmp(counts ? next_turn.counting : next_turn.label);
+  L(ended);
+  cache_.assume(at_end);
 }
 
 void Translator::call_block(const Instruction& instruction) {
@@ -130,33 +139,47 @@ void Translator::call_block(const Instruction& instruction) {
   const BlockPlan& callee = plan_.blocks[call.callee];
   const Slot base = plan_.blocks[call.caller].frame.size();
   const size_t words = callee.frame.size();
-  cache_.clear();
+  cache_.save_all();
   test(budget, budget);
   jle(exit());
   sub(budget, 1 + words / 4);
-  load_address(rsi, callee.frame.data());
   if (words > kMostUnrolledWords) {
+    cache_.prepare_for_call();
+    load_address(rsi, callee.frame.data());
     lea(rdi, slot(base));
     mov(edx, words);
     call_function(copy_words);
   } else {
+    load_address(rax, callee.frame.data());
     // The first word is written below, so an odd number begins after it.
     for (size_t word = words % 2; word < words; word += 2) {
-      vmovups(xmm14, ptr[rsi + word * sizeof(Word)]);
+      vmovups(xmm14, ptr[rax + word * sizeof(Word)]);
       vmovups(ptr[frame + (base + word) * sizeof(Word)], xmm14);
     }
   }
   load_address(rax, &instruction);
   mov(slot(base + kReturnSlot), rax);
   const Field* field = plan_.fields.data() + call.first_field;
-  for (const Declared& param : callee.params) take(slot(base + param.slot), *field++);
+  for (const Declared& param : callee.params) {
+    cache_.stand_before(at_);
+    field->mode == Field::Mode::kPlain ? cache_.copy_out(slot(base + param.slot), field->slot)
+                                       : take(slot(base + param.slot), *field);
+    ++field;
+  }
   add(frame, base * sizeof(Word));
   jmp(block_starts_[call.callee]);
 
   return_offsets_[instruction.b] = getSize();
   sub(frame, base * sizeof(Word));
+  cache_.assume({});
   for (size_t i = 0; i < call.out.size(); ++i) {
-    mov(rax, slot(base + callee.results[i].slot));
+    const Address result = slot(base + callee.results[i].slot);
+    cache_.stand_before(at_ + 1);
+    if (!SlotType(callee.results[i].type).is_object) {
+      cache_.copy_in(call.out[i], result);
+      continue;
+    }
+    mov(rax, result);
     mov(slot(call.out[i]), rax);
   }
   falls_through_ = true;

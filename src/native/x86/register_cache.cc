@@ -60,6 +60,17 @@ void RegisterCache::forget(Slot slot) {
   held_.unsaved[place] = false;
 }
 
+bool RegisterCache::fits(const State& wanted, uint32_t instruction) const {
+  for (int place = 0; place < kPlaces; ++place) {
+    if (wanted.slots[place] != kNone && wanted.slots[place] != held_.slots[place]) return false;
+    if (held_.unsaved[place] && !wanted.unsaved[place] &&
+        !is_dead_before(instruction, held_.slots[place])) {
+      return false;
+    }
+  }
+  return true;
+}
+
 void RegisterCache::change_to(const State& wanted) {
   for (int place = 0; place < kPlaces; ++place) {
     if (!held_.unsaved[place]) continue;
@@ -78,7 +89,7 @@ void RegisterCache::change_to(const State& wanted) {
     vacate(next);
     const Slot slot = wanted.slots[next];
     if (const int from = place_of(held_, slot); from < 0) {
-      load(next, slot);
+      load(next, slot, x_.slot(slot));
     } else {
       is_real(slot) ? x_.vmovaps(real_at(next), real_at(from))
                     : x_.mov(integer_at(next), integer_at(from));
@@ -149,7 +160,7 @@ int RegisterCache::placed(Slot slot) {
 int RegisterCache::loaded(Slot slot) {
   const bool is_held = place_of(held_, slot) >= 0;
   const int place = placed(slot);
-  if (!is_held) load(place, slot);
+  if (!is_held) load(place, slot, x_.slot(slot));
   return place;
 }
 
@@ -159,21 +170,24 @@ int RegisterCache::overwritten(Slot slot) {
   return place;
 }
 
-void RegisterCache::load(int place, Slot slot) {
-  if (!is_real(slot)) return x_.mov(integer_at(place), x_.slot(slot));
-  if (is_single(slot)) return x_.vcvtsd2ss(real_at(place), x_.idle, x_.slot(slot));
-  x_.vmovsd(real_at(place), x_.slot(slot));
+void RegisterCache::load(int place, Slot slot, const Address& from) {
+  if (!is_real(slot)) return x_.mov(integer_at(place), from);
+  if (is_single(slot)) return x_.vcvtsd2ss(real_at(place), x_.idle, from);
+  x_.vmovsd(real_at(place), from);
+}
+
+void RegisterCache::store(const Address& to, int place) {
+  const Slot slot = held_.slots[place];
+  if (!is_real(slot)) return x_.mov(to, integer_at(place));
+  if (!is_single(slot)) return x_.vmovsd(to, real_at(place));
+  x_.vcvtss2sd(x_.xmm14, x_.idle, real_at(place));
+  x_.vmovsd(to, x_.xmm14);
 }
 
 void RegisterCache::save_place(int place) {
   if (!held_.unsaved[place]) return;
   held_.unsaved[place] = false;
-  const Slot slot = held_.slots[place];
-  if (is_dead_before(position_, slot)) return;
-  if (!is_real(slot)) return x_.mov(x_.slot(slot), integer_at(place));
-  if (!is_single(slot)) return x_.vmovsd(x_.slot(slot), real_at(place));
-  x_.vcvtss2sd(x_.xmm14, x_.idle, real_at(place));
-  x_.vmovsd(x_.slot(slot), x_.xmm14);
+  if (!is_dead_before(position_, held_.slots[place])) store(x_.slot(held_.slots[place]), place);
 }
 
 void RegisterCache::vacate(int place) {

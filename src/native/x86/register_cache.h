@@ -57,6 +57,10 @@ class RegisterCache {
   Reg64 integer_result(Slot slot) { return integer_at(overwritten(slot)); }
   Xmm real_result(Slot slot) { return real_at(overwritten(slot)); }
 
+  // These move a word between a slot and another frame.
+  void copy_out(const Address& to, Slot slot) { store(to, loaded(slot)); }
+  void copy_in(Slot slot, const Address& from) { load(overwritten(slot), slot, from); }
+
   // Brings the frame up to date.
   void save(Slot slot);
   void save_all();
@@ -68,6 +72,8 @@ class RegisterCache {
 
   const State& state() const { return held_; }
   void assume(const State& state) { held_ = state; }
+  // Whether change_to() would have nothing to do on the way to that instruction.
+  bool fits(const State& wanted, uint32_t instruction) const;
   void change_to(const State& wanted);
 
   // For the first path to reach the instruction: the present state, without what is dead there.
@@ -85,7 +91,8 @@ class RegisterCache {
   int placed(Slot slot);
   int loaded(Slot slot);
   int overwritten(Slot slot);
-  void load(int place, Slot slot);
+  void load(int place, Slot slot, const Address& from);
+  void store(const Address& to, int place);
   void save_place(int place);
   void vacate(int place);
 
