@@ -60,11 +60,12 @@ int main(int argc, char** argv) {
     const Var actions = random_categorical(scores);
     return std::tuple{actions, log_chance(scores, actions)};
   };
-  const Var recent = b.var(0, {DType::kFloat32, {100}}), played = b.var(0);
+  const Var recent = b.var(0, {DType::kFloat32, {100}}), played = b.var(0), steps = b.var(0);
   // PPO's clipped objective, which also allows for actions that an older policy chose.
   const auto learn = [&](Var totals, Var discounted, Var observations, Var actions, Var before) {
     recent.assign(slice(concat({totals, recent}), 0, 0, 100));
     played.assign(played + size(totals));
+    steps.assign(steps + size(actions));
     const Var solved = reduce_mean(recent) >= goal;
     b.if_else(solved || played >= most_episodes, [&] { b.break_loop(); });
     const Var advantage = standardized(discounted);
@@ -78,6 +79,7 @@ int main(int argc, char** argv) {
 
   b.result("mean_return", reduce_mean(recent));
   b.result("episodes", played);
+  b.result("steps", steps);
   b.results("weights", model.state());
   return run_or_save(b.build(), argc, argv);
 }

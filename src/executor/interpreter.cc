@@ -46,7 +46,7 @@ bool divides_in_32_bits(int64_t a, int64_t b) {
   return result == runtime::Outcome::kDone ? on_done : transfer_failed(result);
 }
 
-inline SpareTensors& Block::spares() const { return run_.engine().worker_spares[worker_->index()]; }
+SpareTensors& Block::spares() const { return run_.engine().worker_spares[worker_->index()]; }
 
 inline ShortcutCaller Block::shortcut_caller() const {
   return {plan_.fields.data(), &spares(), run_.engine().pool.get(), run_.seed(),

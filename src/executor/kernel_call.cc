@@ -11,13 +11,6 @@
 namespace sluice {
 namespace {
 
-// Slots hold numbers as words, but kernels take tensors.
-Value boxed(Word word, DType dtype, SpareTensors& spares) {
-  detail::TensorBody* body = spares.make(dtype, kScalarShape, 1, sizeof(Word), nullptr);
-  store_word(word, dtype, body->data);
-  return Access::adopt(Type::Kind::kTensor, body);
-}
-
 void release_values(std::span<Value> values, SpareTensors& spares) {
   for (Value& value : values) {
     if (value.has_value()) spares.release(Access::leak(std::move(value)));
@@ -50,9 +43,7 @@ class BlockHost final : public KernelHost {
   bool stopping() const override { return run_.aborted() || block_.cancelled(); }
   BufferPool* pool() override { return engine_.pool.get(); }
 
-  SpareTensors* spares() override {
-    return on_blocking_thread() ? nullptr : &engine_.worker_spares[block_.worker_->index()];
-  }
+  SpareTensors* spares() override { return on_blocking_thread() ? nullptr : &block_.spares(); }
 
   void cannot_reuse(const Tensor& argument) override {
     if (timer_ != nullptr) timer_->cannot_reuse(argument);
@@ -200,7 +191,6 @@ Block::Next Block::run_blocking_kernel() {
 void Block::call_kernel() {
   constexpr int64_t kCallCost = 48;
   const KernelCall& call = plan_.kernel_calls[position_->b];
-  Engine& engine = run_.engine();
   boost::container::small_vector<Value, 12> values;
   int64_t work = 0;
   for (const Argument& argument : call.args) {
@@ -209,7 +199,8 @@ void Block::call_kernel() {
       if (value.kind() == Type::Kind::kTensor) work += Access::body(value.tensor()).count;
     } else {
       const Word word = frame_[plan_.fields[argument.field].slot];
-      values.emplace_back(boxed(word, argument.type.dtype, engine.worker_spares[worker_->index()]));
+      values.emplace_back(
+          Access::adopt(Type::Kind::kTensor, spares().box(word, argument.type.dtype)));
       ++work;
     }
   }
@@ -223,8 +214,7 @@ void Block::call_kernel() {
   const bool succeeded = run_.recorder() != nullptr ? host.compute_recorded(call, args, out)
                                                     : host.try_compute(call, args, out);
   // The kernel may have returned on another worker.
-  SpareTensors& spares = engine.worker_spares[worker_->index()];
-  release_values(args, spares);
+  release_values(args, spares());
   if (scheduler->memory() != nullptr) [[unlikely]]
     charge_new_text(out);
   worker_->end_long_work();
@@ -234,7 +224,7 @@ void Block::call_kernel() {
                               ? Word{.object = Access::leak(std::move(out[i]))}
                               : load_word(result.type.dtype(), elements(out[i].tensor()));
   }
-  release_values(out, spares);
+  release_values(out, spares());
   if (call.ok) frame_[*call.ok].integer = succeeded;
   after_open_ended_step();
 }

@@ -48,19 +48,31 @@ class ShortCall {
     return body->data;
   }
   // Whether the block is done with this tensor, and nobody else would see a write to it.
-  bool may_overwrite(int arg) const { return (moved_ >> arg & 1) != 0 && tensor(arg).exclusive(); }
+  bool may_overwrite(int arg) const { return is_moved(arg) && tensor(arg).exclusive(); }
   // Likewise for a tensor that may be overwritten.
   void* give_argument(int arg) {
-    moved_ &= ~(1U << arg);
-    give(args_[arg]);
+    give({.object = keep(arg)});
     return tensor(arg).data;
   }
+
+  // Whether the block is done with this object, and has the only reference.
+  bool owns(int arg) const { return is_moved(arg) && args_[arg].object->unique(); }
+  // A reference to an object, once the shortcut can no longer decline.
+  detail::Object* keep(int arg) {
+    if (!is_moved(arg)) args_[arg].object->retain();
+    moved_ &= ~(1U << arg);
+    return args_[arg].object;
+  }
+  // A scalar as a new tensor.
+  TensorBody* box(int arg, DType dtype) { return spares_.box(args_[arg], dtype); }
 
   // In element operations, for the worker's slice.
   void charge(int64_t work) { work_ += work; }
 
  private:
   friend class ShortcutCaller;
+
+  bool is_moved(int arg) const { return (moved_ >> arg & 1) != 0; }
 
   SpareTensors& spares_;
   BufferPool* pool_;

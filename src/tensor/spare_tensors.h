@@ -2,8 +2,8 @@
 
 #include <array>
 
-#include "runtime/word.h"
 #include "tensor/body.h"
+#include "tensor/word_elements.h"
 
 namespace sluice {
 
@@ -34,6 +34,13 @@ class alignas(64) SpareTensors {
     return body;
   }
 
+  // A scalar with the number that the word holds.
+  detail::TensorBody* box(Word word, DType dtype) {
+    detail::TensorBody* body = make(dtype, kScalarShape, 1, sizeof(Word), nullptr);
+    store_word(word, dtype, body->data);
+    return body;
+  }
+
   // Gives up the caller's reference to an object of any kind.
   void release(detail::Object* object) {
     Stack& stack = stacks_[object->size_class];
@@ -45,7 +52,7 @@ class alignas(64) SpareTensors {
     ++stack.count;
   }
 
-  void drop(runtime::Word& word) {
+  void drop(Word& word) {
     if (word.object != nullptr) release(std::exchange(word.object, nullptr));
   }
 

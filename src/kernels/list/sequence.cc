@@ -97,6 +97,20 @@ void offer_item(const ShortcutUse& use, Shortcut& out) {
   };
 }
 
+void offer_append(const ShortcutUse& use, Shortcut& out) {
+  if (use.args.size() > 2) return;
+  const Type& type = use.args[1];
+  out.is_instruction = true;
+  out.run = [kind = type.kind(), dtype = type.dtype(),
+             is_word = type.is_scalar() && is_plain(type.dtype())](ShortCall& call) {
+    std::vector<Value>& items = static_cast<detail::ListBody*>(call.word(0).object)->items;
+    if (!call.owns(0) || items.size() == items.capacity()) return false;
+    items.push_back(Access::adopt(kind, is_word ? call.box(1, dtype) : call.keep(1)));
+    call.give({.object = call.keep(0)});
+    return true;
+  };
+}
+
 void offer_length(const ShortcutUse& /*use*/, Shortcut& out) {
   out = instruction_shortcut([](ShortCall& call) { return int64_t{std::ssize(items_of(call))}; });
 }
@@ -155,6 +169,7 @@ void add_sequence_kernels(Registry& registry) {
       },
       .compute = insert_in_list,
       .effects = Effects::kNone,
+      .shortcut = offer_append,
   });
   registry.add({
       .name = "sequence_at",
