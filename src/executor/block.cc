@@ -62,7 +62,7 @@ Block::Next Block::go(Next ip) {
   position_ = ip;
   // A block that starts itself needs no loop to go on forever.
   if (stops_at(ip, Activity::kIdle)) return nullptr;
-  if (run_.live_blocks.load(std::memory_order_relaxed) >= limits::kLiveBlocks) {
+  if (run_.live_blocks.as_seen_by(worker_->index()) >= limits::kLiveBlocks) {
     fail("there are {} live blocks already, which is the limit", limits::kLiveBlocks);
   }
   const BlockCall& call = plan_.calls[ip->b];
@@ -136,7 +136,7 @@ Block::Next Block::unwind() {
     for (const Slot slot : block.object_slots) runtime::drop(frame[slot]);
   });
   if (Recorder* recorder = run_.recorder()) recorder->ends(*this);
-  runtime::add(run_.live_blocks, -1, worker_->solo());
+  run_.live_blocks.add(worker_->index(), -1);
   if (MemoryBudget* budget = scheduler->memory()) {
     budget->give_back(block_bytes(plan_.blocks[root_block_]));
   }
@@ -173,7 +173,7 @@ Block::Next Block::hold(Next ip) {
   note_pause(Activity::kIdle);
   stand_at(ip);
   phase_ = Phase::kHeld;
-  return begin_wait(worker_->solo()) ? nullptr : unwind();
+  return begin_wait() ? nullptr : unwind();
 }
 
 Block::Next Block::yield_at_turn(Next ip) { return run_.holding() ? hold(ip) : yield(ip); }
@@ -204,8 +204,10 @@ void Block::make_zero(Next ip) {
 
 void Block::create_channel(Next ip) {
   position_ = ip;
-  frame_[ip->a].object =
-      run_.make_channel(plan_.channels[ip->c], checked_capacity(frame_[ip->b].integer)).leak();
+  Ref<TypedChannel> channel = run_.make_channel(run_.origins().get(worker_->index(), ip->c),
+                                                checked_capacity(frame_[ip->b].integer));
+  channel->give_to(*worker_);
+  frame_[ip->a].object = channel.leak();
 }
 
 void Block::check_sizes_of(Next ip) {

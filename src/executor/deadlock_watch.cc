@@ -58,7 +58,7 @@ void DeadlockWatch::search(runtime::Worker& worker) {
   constexpr runtime::Time kLongestSuspense = 1'000'000'000;
   const std::optional<bool> entry_waits = run_.ending().entry_is_waiting();
   if (!entry_waits) return;
-  const runtime::Time cost = run_.live_blocks * kCostPerBlock;
+  const runtime::Time cost = run_.live_blocks.total() * kCostPerBlock;
   const runtime::Time pause = *entry_waits ? std::min(50 * cost, kLongestSuspense) : 500 * cost;
   if (run_.scheduler->now() - last_search_ < pause && !report_by_) return;
   run_.scheduler->stop_world(worker, [&] {

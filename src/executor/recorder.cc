@@ -5,6 +5,7 @@
 
 #include "executor/reports.h"
 #include "executor/run_state.h"
+#include "runtime/own_thread.h"
 
 namespace sluice {
 namespace {
@@ -17,29 +18,29 @@ int64_t payload_bytes(const Value& value) {
   return bytes;
 }
 
-Seconds in_seconds(runtime::Time time) { return std::chrono::nanoseconds(time); }
-
 }  // namespace
 
 class Recorder::ChannelProbe final : public runtime::Probe {
  public:
-  // Under the recorder's lock.
-  ChannelProbe(std::shared_ptr<Recorder> recorder, const ChannelOrigin& origin)
+  ChannelProbe(std::shared_ptr<Recorder> recorder, const ChannelOrigin& origin, size_t index)
       : recorder_(std::move(recorder)),
         origin_(origin),
-        totals_(recorder_->channels_[*origin.site]),
-        number_(recorder_->channels_made_++),
+        index_(index),
+        number_(recorder_->keeps_events() ? recorder_->log_.channels_made++ : 0),
         since_(recorder_->now()) {}
 
   ~ChannelProbe() override {
-    const std::lock_guard lock(recorder_->lock_);
-    if (recorder_->clock_ != nullptr) settle_fill(0);
+    Shard& shard = recorder_->own_shard();
+    const std::lock_guard lock(shard.lock);
+    if (!shard.finished) settle_fill(shard, 0);
   }
 
   void sent(const runtime::Waiter& sender, const Word* message, uint32_t held) override {
-    const std::lock_guard lock(recorder_->lock_);
-    if (recorder_->clock_ == nullptr) return;
-    ++totals_.row.messages;
+    Shard& shard = recorder_->own_shard();
+    const std::lock_guard lock(shard.lock);
+    if (shard.finished) return;
+    ChannelTotals& totals = shard.channels[index_];
+    ++totals.messages;
     const std::vector<Type>& elements = origin_.type.elements();
     for (size_t i = 0; i < elements.size(); ++i) {
       Word word = message[i];
@@ -47,36 +48,40 @@ class Recorder::ChannelProbe final : public runtime::Probe {
       const Value value =
           to_value(runtime::take(&word, {0, object ? Field::Mode::kShare : Field::Mode::kPlain}),
                    elements[i]);
-      totals_.row.bytes += payload_bytes(value);
+      totals.bytes += payload_bytes(value);
       const Field* fields = sender.message.fields;
       if (fields != nullptr && fields[i].mode == Field::Mode::kShare && elements[i].is_tensor()) {
-        ++recorder_->copying_sends_;
+        ++shard.copying_sends;
         Access::body(value.tensor()).shared_by_send = true;
       }
     }
-    note(RunEvent::Kind::kSend, sender, held, sends_++);
+    note(shard, sender, held, sends_++);
   }
 
   void received(const runtime::Waiter& receiver, uint32_t held) override {
-    const std::lock_guard lock(recorder_->lock_);
-    if (recorder_->clock_ != nullptr) note(RunEvent::Kind::kReceive, receiver, held, receives_++);
+    Shard& shard = recorder_->own_shard();
+    const std::lock_guard lock(shard.lock);
+    if (!shard.finished) note(shard, receiver, held, receives_++);
   }
 
  private:
-  void settle_fill(uint32_t held) {
+  void settle_fill(Shard& shard, uint32_t held) {
     const runtime::Time before = std::exchange(since_, recorder_->now());
-    totals_.life_time += static_cast<double>(since_ - before);
-    totals_.fill_time += static_cast<double>(since_ - before) * std::exchange(held_, held);
+    ChannelTotals& totals = shard.channels[index_];
+    totals.life_time += static_cast<double>(since_ - before);
+    totals.fill_time += static_cast<double>(since_ - before) * std::exchange(held_, held);
   }
 
-  void note(RunEvent::Kind kind, const runtime::Waiter& waiter, uint32_t held, int64_t message) {
-    settle_fill(held);
+  void note(Shard& shard, const runtime::Waiter& waiter, uint32_t held, int64_t message) {
+    settle_fill(shard, held);
     // The other end may be the host, or a block of another run.
     const auto* block = dynamic_cast<const Block*>(waiter.task);
     if (block == nullptr || block->run_state().recorder() != recorder_.get()) return;
-    RunEvent event = recorder_->event(kind, *block);
-    BlockTotals& totals = recorder_->blocks_[block->root_block()];
+    BlockTotals& totals = shard.blocks[block->root_block()];
     (waiter.sends ? totals.sends : totals.receives) = true;
+    if (!recorder_->keeps_events()) return;
+    RunEvent event = recorder_->event(
+        waiter.sends ? RunEvent::Kind::kSend : RunEvent::Kind::kReceive, *block, since_);
     event.origin = &origin_;
     event.variable = &channel_variable(*recorder_->plan_->sites[event.site].op, waiter);
     event.channel = number_;
@@ -87,7 +92,7 @@ class Recorder::ChannelProbe final : public runtime::Probe {
 
   const std::shared_ptr<Recorder> recorder_;
   const ChannelOrigin& origin_;
-  ChannelTotals& totals_;
+  const size_t index_;
   const uint32_t number_;
   runtime::Time since_;
   uint32_t held_ = 0;
@@ -116,14 +121,14 @@ void Recorder::KernelTimer::cannot_reuse(const Tensor& argument) {
 }
 
 void Recorder::KernelTimer::stop() {
-  const std::lock_guard lock(recorder_.lock_);
-  if (copied_) ++recorder_.real_copies_;
-  RunEvent event = recorder_.event(RunEvent::Kind::kKernel, block_);
-  event.duration = event.at - start_;
-  event.at = start_;
+  RunEvent event = recorder_.event(RunEvent::Kind::kKernel, block_, start_);
+  event.duration = recorder_.now() - start_;
   event.call = &recorder_.plan_->kernel_calls[block_.position()->b];
   recorder_.add(event);
-  KernelTotals& totals = recorder_.kernels_[event.call];
+  Shard& shard = recorder_.own_shard();
+  const std::lock_guard lock(shard.lock);
+  if (copied_) ++shard.real_copies;
+  KernelTotals& totals = shard.kernels[event.call];
   totals.site = event.site;
   ++totals.calls;
   totals.time += event.duration;
@@ -132,129 +137,115 @@ void Recorder::KernelTimer::stop() {
 Recorder::Recorder(std::shared_ptr<const Plan> plan, const runtime::Scheduler& clock,
                    size_t most_events)
     : plan_(std::move(plan)),
-      clock_(&clock),
+      scheduler_(&clock),
       began_(clock.now()),
       most_events_(most_events),
-      blocks_(plan_->blocks.size()) {}
+      shards_(clock.workers() + 1) {
+  for (const std::shared_ptr<const ChannelOrigin>& origin : plan_->channels) {
+    channel_sites_.try_emplace(*origin->site, ChannelSite{origin.get(), channel_sites_.size()});
+  }
+  // Unused entries keep one shard's totals off the cache lines of the next's.
+  constexpr size_t kPadding = 8;
+  for (Shard& shard : shards_) {
+    shard.blocks.resize(plan_->blocks.size() + kPadding);
+    shard.vacancies = std::vector<std::atomic<int64_t>>(plan_->blocks.size() + kPadding);
+    shard.channels.resize(channel_sites_.size() + kPadding);
+  }
+}
 
-RunEvent Recorder::event(RunEvent::Kind kind, const Block& block) const {
+Recorder::Shard& Recorder::own_shard() {
+  const runtime::OwnThread* thread = runtime::OwnThread::current();
+  const bool is_worker = thread != nullptr && thread->worker != nullptr;
+  // Any shard would be right for any thread, such as a worker of another executor.
+  return shards_[std::min(is_worker ? thread->worker->index() + 1 : 0, shards_.size() - 1)];
+}
+
+RunEvent Recorder::event(RunEvent::Kind kind, const Block& block, runtime::Time at) const {
   return {.kind = kind,
           .block = block.watch.number,
           .block_plan = block.root_block(),
           .site = plan_->site_of(block.position()),
-          .at = now()};
+          .at = at};
 }
 
 void Recorder::add(const RunEvent& event) {
-  if (most_events_ == 0 || frozen_) return;
-  if (events_.size() == most_events_) events_.pop_front();
-  events_.push_back(event);
+  if (!keeps_events()) return;
+  const std::lock_guard lock(log_.lock);
+  if (log_.frozen) return;
+  if (log_.events.size() == most_events_) log_.events.pop_front();
+  log_.events.push_back(event);
 }
 
 void Recorder::note(RunEvent::Kind kind, const Block& block) {
-  const std::lock_guard lock(lock_);
-  add(event(kind, block));
+  if (keeps_events()) add(event(kind, block, now()));
+}
+
+bool Recorder::take_vacancy(Shard& own, uint32_t block) {
+  const auto take_from = [&](Shard& shard) {
+    std::atomic<int64_t>& vacancies = shard.vacancies[block];
+    for (int64_t count = vacancies; count > 0;) {
+      if (vacancies.compare_exchange_weak(count, count - 1)) return true;
+    }
+    return false;
+  };
+  return take_from(own) || std::ranges::any_of(shards_, take_from);
 }
 
 void Recorder::starts(Block& block) {
-  const std::lock_guard lock(lock_);
-  block.watch = {now(), blocks_started_++, Activity::kIdle};
-  BlockTotals& totals = blocks_[block.root_block()];
+  block.watch = {now(), keeps_events() ? log_.blocks_started++ : 0, Activity::kIdle};
+  add(event(RunEvent::Kind::kStart, block, block.watch.since));
+  Shard& shard = own_shard();
+  const std::lock_guard lock(shard.lock);
+  BlockTotals& totals = shard.blocks[block.root_block()];
   ++totals.instances;
-  totals.most_live = std::max(totals.most_live, ++totals.live);
-  add(event(RunEvent::Kind::kStart, block));
+  if (!take_vacancy(shard, block.root_block())) ++totals.most_live;
 }
 
 void Recorder::pauses(Block& block, Activity waiting) {
   const runtime::Time before = std::exchange(block.watch.since, now());
   block.watch.waiting = waiting;
-  const std::lock_guard lock(lock_);
-  blocks_[block.root_block()].time[0] += block.watch.since - before;
+  Shard& shard = own_shard();
+  const std::lock_guard lock(shard.lock);
+  shard.blocks[block.root_block()].time[0] += block.watch.since - before;
 }
 
 void Recorder::resumes(Block& block) {
-  const std::lock_guard lock(lock_);
-  RunEvent wait = event(RunEvent::Kind::kWait, block);
+  RunEvent wait = event(RunEvent::Kind::kWait, block, std::exchange(block.watch.since, now()));
   wait.activity = block.watch.waiting;
-  wait.duration = wait.at - block.watch.since;
-  std::swap(wait.at, block.watch.since);
-  blocks_[block.root_block()].time[static_cast<int>(wait.activity)] += wait.duration;
+  wait.duration = block.watch.since - wait.at;
   if (wait.activity == Activity::kSending || wait.activity == Activity::kReceiving) add(wait);
+  Shard& shard = own_shard();
+  const std::lock_guard lock(shard.lock);
+  shard.blocks[block.root_block()].time[static_cast<int>(wait.activity)] += wait.duration;
 }
 
 void Recorder::ends(const Block& block) {
-  const std::lock_guard lock(lock_);
-  --blocks_[block.root_block()].live;
-  add(event(RunEvent::Kind::kEnd, block));
+  ++own_shard().vacancies[block.root_block()];
+  note(RunEvent::Kind::kEnd, block);
 }
 
 std::unique_ptr<runtime::Probe> Recorder::probe(const ChannelOrigin& origin, uint32_t capacity) {
-  const std::lock_guard lock(lock_);
-  Stats::Channel& row = channels_[*origin.site].row;
-  if (row.instances++ == 0) {
-    row.name = origin.name;
-    row.where = origin.where;
-  }
-  row.capacity = std::max<int64_t>(row.capacity, capacity);
-  return std::make_unique<ChannelProbe>(shared_from_this(), origin);
+  const size_t index = channel_sites_.at(*origin.site).index;
+  auto made = std::make_unique<ChannelProbe>(shared_from_this(), origin, index);
+  Shard& shard = own_shard();
+  const std::lock_guard lock(shard.lock);
+  ChannelTotals& totals = shard.channels[index];
+  ++totals.instances;
+  totals.capacity = std::max<int64_t>(totals.capacity, capacity);
+  return made;
 }
 
 void Recorder::freeze_events() {
-  const std::lock_guard lock(lock_);
-  frozen_ = true;
+  const std::lock_guard lock(log_.lock);
+  log_.frozen = true;
 }
 
 void Recorder::finish() {
-  const std::lock_guard lock(lock_);
+  for (Shard& shard : shards_) {
+    const std::lock_guard lock(shard.lock);
+    shard.finished = true;
+  }
   elapsed_ = now();
-  clock_ = nullptr;
-}
-
-// Sleeping may be a stage's work too, but a ticker sleeps all the time and holds nobody up. So it
-// counts only if nothing computes for half the run, and for stages before mere sources.
-size_t Recorder::bottleneck() const {
-  const auto claim = [&](const BlockTotals& totals) {
-    if (totals.instances == 0) return std::pair(-1, runtime::Time{0});
-    const runtime::Time computing = totals.time[0] / totals.most_live;
-    const runtime::Time busy =
-        computing + totals.time[static_cast<int>(Activity::kSleeping)] / totals.most_live;
-    if (2 * computing > elapsed_) return std::pair(3, computing);
-    const bool holds_up = 2 * busy > elapsed_ && (totals.sends || totals.receives);
-    return holds_up ? std::pair(totals.receives ? 2 : 1, busy) : std::pair(0, computing);
-  };
-  return std::ranges::max_element(blocks_, {}, claim) - blocks_.begin();
-}
-
-Stats Recorder::stats() const {
-  Stats stats{.elapsed = in_seconds(elapsed_),
-              .copying_sends = copying_sends_,
-              .real_copies = real_copies_};
-  for (size_t i = 0; i < blocks_.size(); ++i) {
-    const BlockTotals& totals = blocks_[i];
-    if (totals.instances == 0) continue;
-    const auto& [computing, sending, receiving, sleeping, idle] = totals.time;
-    stats.blocks.push_back({plan_->blocks[i].name, totals.instances, totals.most_live,
-                            in_seconds(computing), in_seconds(sending), in_seconds(receiving),
-                            in_seconds(sleeping + idle)});
-  }
-  if (!stats.blocks.empty()) stats.bottleneck = plan_->blocks[bottleneck()].name;
-  for (const auto& [site, totals] : channels_) {
-    stats.channels.push_back(totals.row);
-    if (totals.life_time > 0) stats.channels.back().mean_fill = totals.fill_time / totals.life_time;
-  }
-  // An op of a block that was inlined has a call for each place.
-  std::map<std::pair<SiteId, std::string_view>, size_t> rows;
-  for (const auto& [call, totals] : kernels_) {
-    const auto [row, added] = rows.try_emplace({totals.site, call->label}, stats.kernels.size());
-    if (added) {
-      stats.kernels.push_back(
-          {call->label, ir::call_places(totals.site, call->parts, plan_->sites)});
-    }
-    stats.kernels[row->second].calls += totals.calls;
-    stats.kernels[row->second].time += in_seconds(totals.time);
-  }
-  std::ranges::stable_sort(stats.kernels, std::greater(), &Stats::Kernel::time);
-  return stats;
 }
 
 }  // namespace sluice

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <deque>
 #include <map>
 #include <memory>
@@ -10,6 +11,7 @@
 
 #include "compiler/plan.h"
 #include "runtime/channel.h"
+#include "runtime/per_worker.h"
 #include "runtime/scheduler.h"
 #include "sluice/stats.h"
 
@@ -41,6 +43,7 @@ struct RunEvent {
 };
 
 // Thread-safe. Channels keep it alive, since they may outlive the run.
+// Each worker keeps totals of its own. Events have one order, and so one lock.
 class Recorder : public std::enable_shared_from_this<Recorder> {
  public:
   // The part of its state that each block carries.
@@ -83,21 +86,23 @@ class Recorder : public std::enable_shared_from_this<Recorder> {
   void finish();
   Stats stats() const;
   const Plan& plan() const { return *plan_; }
-  const std::deque<RunEvent>& events() const { return events_; }
+  const std::deque<RunEvent>& events() const { return log_.events; }
 
  private:
   class ChannelProbe;
 
   struct BlockTotals {
     int64_t instances = 0;
-    int64_t live = 0;
     int64_t most_live = 0;
     std::array<runtime::Time, 5> time{};  // By activity.
     bool sends = false;
     bool receives = false;
   };
   struct ChannelTotals {
-    Stats::Channel row;
+    int64_t instances = 0;
+    int64_t capacity = 0;
+    int64_t messages = 0;
+    int64_t bytes = 0;
     double fill_time = 0;
     double life_time = 0;
   };
@@ -106,29 +111,54 @@ class Recorder : public std::enable_shared_from_this<Recorder> {
     int64_t calls = 0;
     runtime::Time time = 0;
   };
+  // One worker's totals, or those of all other threads.
+  struct Shard {
+    SpinLock lock;
+    bool finished = false;
+    std::vector<BlockTotals> blocks;
+    // For each kind of block, how many have ended here whose places no later one has taken.
+    // A block that finds no such place in any shard raises `most_live`.
+    std::vector<std::atomic<int64_t>> vacancies;
+    std::vector<ChannelTotals> channels;
+    std::map<const KernelCall*, KernelTotals> kernels;
+    int64_t copying_sends = 0;
+    int64_t real_copies = 0;
+  };
+  struct ChannelSite {
+    const ChannelOrigin* origin;
+    size_t index;  // Into a shard's channels.
+  };
+  struct alignas(64) Log {
+    SpinLock lock;
+    bool frozen = false;
+    std::deque<RunEvent> events;
+    std::atomic<uint32_t> blocks_started{0};
+    std::atomic<uint32_t> channels_made{0};
+  };
 
-  runtime::Time now() const { return clock_->now() - began_; }
-  size_t bottleneck() const;
-  RunEvent event(RunEvent::Kind kind, const Block& block) const;
+  // Not once it has finished, since the scheduler may be gone.
+  runtime::Time now() const { return scheduler_->now() - began_; }
+  bool keeps_events() const { return most_events_ > 0; }
+  Shard& own_shard();
+  bool take_vacancy(Shard& own, uint32_t block);
+  RunEvent event(RunEvent::Kind kind, const Block& block, runtime::Time at) const;
   void add(const RunEvent& event);
   void note(RunEvent::Kind kind, const Block& block);
 
+  // These are in recorder_stats.cc.
+  std::vector<BlockTotals> block_totals() const;
+  void add_blocks(Stats& stats) const;
+  void add_channels(Stats& stats) const;
+  void add_kernels(Stats& stats) const;
+
   const std::shared_ptr<const Plan> plan_;
-  SpinLock lock_;
-  const runtime::Scheduler* clock_;  // Null once finished.
+  const runtime::Scheduler* const scheduler_;
   const runtime::Time began_;
   runtime::Time elapsed_ = 0;
   const size_t most_events_;
-  bool frozen_ = false;
-  std::deque<RunEvent> events_;
-
-  uint32_t blocks_started_ = 0;
-  uint32_t channels_made_ = 0;
-  std::vector<BlockTotals> blocks_;
-  std::map<SiteId, ChannelTotals> channels_;
-  std::map<const KernelCall*, KernelTotals> kernels_;
-  int64_t copying_sends_ = 0;
-  int64_t real_copies_ = 0;
+  std::map<SiteId, ChannelSite> channel_sites_;
+  runtime::PerWorker<Shard> shards_;
+  Log log_;
 };
 
 }  // namespace sluice

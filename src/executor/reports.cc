@@ -1,7 +1,6 @@
 #include "executor/reports.h"
 
 #include <map>
-#include <mutex>
 #include <new>
 
 #include "base/fail.h"
@@ -15,7 +14,7 @@ namespace {
 
 std::string describe_channel(const std::string& variable, runtime::Channel& channel) {
   const ChannelOrigin& origin = static_cast<TypedChannel&>(channel).origin();
-  const std::lock_guard lock(channel.lock());
+  const runtime::Channel::Exclusive exclusive(channel, nullptr);
   const std::string fill =
       channel.capacity() == 0 ? "unbuffered"
                               : fmt::format("holding {} of {}", channel.size(), channel.capacity());

@@ -87,7 +87,7 @@ std::string RunState::describe_stopped_world() { return describe_blocks(*plan_, 
 
 void RunState::enlist(runtime::Worker& worker, Block& block, runtime::Scope& scope) {
   if (recorder() != nullptr) recorder()->starts(block);
-  runtime::add(live_blocks, 1, worker.solo());
+  live_blocks.add(worker.index(), 1);
   scope.join(worker, block);
 }
 
@@ -125,7 +125,7 @@ void RunState::run(runtime::Worker& first) noexcept {
 }
 
 void RunState::begin(runtime::Worker& worker) {
-  if (forbids_solo()) scheduler->forbid_solo(worker);
+  if (is_served_by_threads()) scheduler->begin_expecting_injections();
   began_ = scheduler->now();
   deadlock_watch_.begin(began_);
   if (options_.timeout) deadline_ = runtime::after_ms(began_, options_.timeout->count() * 1000);
@@ -174,7 +174,7 @@ void RunState::finish(runtime::Worker& worker) {
   fed_channels_.release(worker, /*close=*/aborted());
   if (checkpointer_) checkpointer_->leave_folder();
   recording_.finish(worker);
-  if (forbids_solo()) scheduler->allow_solo();
+  if (is_served_by_threads()) scheduler->end_expecting_injections();
   if (engine_.logs(LogLevel::kInfo)) {
     engine_.log(LogLevel::kInfo, fmt::format("block {} {} after {:.3f} ms", quote(options_.entry),
                                              aborted() ? "was stopped" : "ended", now_ms()));

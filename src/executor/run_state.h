@@ -1,6 +1,5 @@
 #pragma once
 
-#include <atomic>
 #include <memory>
 #include <vector>
 
@@ -8,6 +7,7 @@
 #include "executor/deadlock_watch.h"
 #include "executor/engine.h"
 #include "executor/fed_channels.h"
+#include "executor/local_origins.h"
 #include "executor/ranks/own_links.h"
 #include "executor/recording.h"
 #include "executor/run_ending.h"
@@ -51,6 +51,7 @@ class RunState final : public runtime::Task {
   Recorder* recorder() const { return recording_.recorder(); }
   const FedChannels& fed_channels() const { return fed_channels_; }
   const DeadlockWatch& deadlock_watch() const { return deadlock_watch_; }
+  LocalOrigins& origins() { return origins_; }
   OwnLinks& own_links() { return own_links_; }
   Checkpointer* checkpointer() const { return checkpointer_.get(); }
   Exchange* exchange() const { return exchange_.get(); }
@@ -74,7 +75,7 @@ class RunState final : public runtime::Task {
   std::string describe_stopped_world();
 
   const std::weak_ptr<const StartingCall> started_by;
-  alignas(64) std::atomic<int64_t> live_blocks{0};
+  alignas(64) runtime::BatchedCount live_blocks{scheduler->workers()};
 
  private:
   enum class Stage : uint8_t { kNew, kWatching, kEnding };
@@ -85,7 +86,7 @@ class RunState final : public runtime::Task {
   runtime::Time look(runtime::Worker*& worker);
   // The message, followed by where the blocks are. The world is stopped.
   std::exception_ptr timed_out(const std::string& message);
-  bool forbids_solo() const { return fed_channels_.any() || recorder() != nullptr || exchange_; }
+  bool is_served_by_threads() const { return fed_channels_.any() || exchange_; }
   void finish(runtime::Worker& worker);
 
   alignas(64) Engine& engine_;
@@ -98,6 +99,7 @@ class RunState final : public runtime::Task {
 
   FedChannels fed_channels_;
   OwnLinks own_links_;
+  LocalOrigins origins_{plan_->channels, scheduler->workers()};
   Recording recording_;
   RunEnding ending_{*this, *plan_, recording_};
   RunOutput output_{*this};

@@ -44,7 +44,8 @@ std::optional<std::string_view> obstacle_to(const RunState& run,
     if (thread.scheduler != run.scheduler) continue;
     workers += thread.workers;
     blocking_threads += thread.blocking_threads;
-    // Outside kernels and callbacks, a worker may be solo or have stopped the world.
+    // Outside kernels and callbacks, a worker keeps its ready tasks, and may have stopped the
+    // world.
     holds_the_runtime = holds_the_runtime || (thread.workers > 0 && thread.caller == nullptr);
   }
   if (holds_the_runtime) {

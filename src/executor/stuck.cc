@@ -39,7 +39,7 @@ class StuckSearch {
   StuckSearch(const StuckSearch&) = delete;
   StuckSearch& operator=(const StuckSearch&) = delete;
   ~StuckSearch() {
-    for (TypedChannel* channel : locked_) channel->lock().unlock();
+    for (TypedChannel* channel : locked_) channel->unlock();
   }
 
   std::optional<std::vector<FoundBlock>> run(std::span<Object* const> run_holds) {
@@ -92,7 +92,7 @@ class StuckSearch {
     if (typeid(*object) == typeid(TypedChannel)) {
       auto* channel = static_cast<TypedChannel*>(object);
       locked_.push_back(channel);  // First, since it may throw.
-      if (!channel->lock().try_lock()) {
+      if (!channel->try_lock_in_stopped_world(*blocks_[0].block->scheduler)) {
         locked_.pop_back();
         busy_ = true;
       }
@@ -183,7 +183,7 @@ class StuckSearch {
   std::unordered_map<Object*, uint32_t> by_object_;
   std::vector<uint32_t> pending_;
   std::vector<TypedChannel*> locked_;
-  bool busy_ = false;  // The host was using a channel, and the search must be tried again.
+  bool busy_ = false;  // An outsider was using a channel, and the search must be tried again.
 };
 
 }  // namespace
@@ -191,9 +191,9 @@ class StuckSearch {
 std::vector<FoundBlock> all_blocks(runtime::Scope& root) {
   std::vector<FoundBlock> found;
   const auto add_members = [&](runtime::Scope& scope, int owner, bool will_be_cancelled) {
-    for (runtime::Task& task : scope.members()) {
+    scope.for_each_member([&](runtime::Task& task) {
       found.push_back({static_cast<Block*>(&task), owner, will_be_cancelled});
-    }
+    });
   };
   add_members(root, -1, false);
   for (int i = 0; i < std::ssize(found); ++i) {
@@ -220,6 +220,7 @@ std::vector<Ref<TypedChannel>> awaited_remotes(const std::vector<FoundBlock>& st
 
 std::optional<std::vector<FoundBlock>> find_stuck(const std::vector<FoundBlock>& blocks,
                                                   std::span<Object* const> run_holds) {
+  if (blocks.empty()) return blocks;
   return StuckSearch(blocks).run(run_holds);
 }
 

@@ -1,7 +1,6 @@
 #include "executor/typed_channel.h"
 
 #include <algorithm>
-#include <mutex>
 
 #include "base/fail.h"
 #include "base/limits.h"
@@ -24,10 +23,12 @@ void TypedChannel::try_transfer(std::vector<Value> message, bool sends) {
   for (size_t i = 0; i < message.size(); ++i) {
     words[i] = to_word(std::move(message[i]), origin_->type.elements()[i]);
   }
-  std::unique_lock held(lock());
-  const bool done = attempt(nullptr, {{}, nullptr, this, {words.data()}, sends, false}) ==
-                    runtime::Outcome::kDone;
-  held.unlock();
+  bool done = false;
+  {
+    const Exclusive exclusive(*this, nullptr);
+    done = attempt(nullptr, {{}, nullptr, this, {words.data()}, sends, false}) ==
+           runtime::Outcome::kDone;
+  }
   if (sends && done) return;
   for (const uint32_t index : origin_->object_words) runtime::drop(words[index]);
 }

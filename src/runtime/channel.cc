@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <bit>
 
-#include "runtime/scheduler.h"
-
 namespace sluice::runtime {
 
 Channel::Channel(uint32_t width, std::span<const uint32_t> object_words, uint32_t capacity)
@@ -20,7 +18,7 @@ void Channel::drop_messages() {
   }
 }
 
-void Channel::grow() {
+[[gnu::noinline]] void Channel::grow() {
   // Pages that no message has reached cost nothing, so only a huge ring starts out smaller.
   constexpr uint64_t kMostAtFirst = 1 << 16;
   const uint64_t room = std::min<uint64_t>(capacity_, std::max(kMostAtFirst, uint64_t{2} * room_));
@@ -52,14 +50,6 @@ inline void Channel::hand_over(const Waiter& sender, const Waiter& receiver) {
   }
 }
 
-inline void Channel::serve(Worker* worker, const Waiter& waiter, Outcome outcome) {
-  const Scheduler* home = waiter.task->scheduler;
-  SLUICE_ASSERT(home == nullptr || (worker != nullptr && &worker->scheduler() == home) ||
-                    home->solo_forbidden(),
-                "another thread serves a scheduler's task only where solo is forbidden");
-  wake(worker, *waiter.task, outcome);
-}
-
 inline void Channel::push(const Waiter& sender) {
   SLUICE_ASSERT(size() < room_, "a channel holds no more than it has room for");
   Word* last = slot(tail_++);
@@ -68,11 +58,11 @@ inline void Channel::push(const Waiter& sender) {
     probe_->sent(sender, last, size());
 }
 
-Outcome Channel::attempt_send(Worker* worker, const Waiter& sender) {
+[[gnu::flatten]] Outcome Channel::attempt_send(Worker* worker, const Waiter& sender) {
   if (closed_) return Outcome::kClosed;
-  if (Waiter* receiver = claim_first(receivers_, is_solo(worker))) {
+  if (Waiter* receiver = claim_first(receivers_, worker)) {
     hand_over(sender, *receiver);
-    serve(worker, *receiver, Outcome::kDone);
+    wake(worker, *receiver->task, Outcome::kDone);
     return Outcome::kDone;
   }
   if (size() == capacity_) return Outcome::kWouldWait;
@@ -82,47 +72,49 @@ Outcome Channel::attempt_send(Worker* worker, const Waiter& sender) {
   return Outcome::kDone;
 }
 
-Outcome Channel::attempt_recv(Worker* worker, const Waiter& receiver) {
+[[gnu::flatten]] Outcome Channel::attempt_recv(Worker* worker, const Waiter& receiver) {
   const bool buffered = head_ != tail_;
   if (buffered) {
     gather(receiver.message.words, {slot(head_++)});
     if (probe_) [[unlikely]]
       probe_->received(receiver, size());
   }
-  if (Waiter* sender = claim_first(senders_, is_solo(worker))) {
+  if (Waiter* sender = claim_first(senders_, worker)) {
     // A sender that waited goes behind what is buffered, or the order would break.
     buffered ? push(*sender) : hand_over(*sender, receiver);
-    serve(worker, *sender, Outcome::kDone);
+    wake(worker, *sender->task, Outcome::kDone);
     return Outcome::kDone;
   }
   if (buffered) return Outcome::kDone;
   return closed_ ? Outcome::kClosed : Outcome::kWouldWait;
 }
 
-[[gnu::flatten]] Outcome Channel::transfer(Worker* worker, Waiter& waiter) {
-  if (kAssertions && worker == nullptr) used_by_thread_ = true;
-  const Guard guard(lock_, is_solo(worker));
+inline Outcome Channel::attempt_or_park(Worker* worker, Waiter& waiter, const Owner* owner) {
   const Outcome outcome = attempt(worker, waiter);
   if (outcome != Outcome::kWouldWait) return outcome;
-  if (!waiter.task->begin_wait(is_solo(worker))) return Outcome::kCancelled;
+  if (!waiter.task->begin_wait(owner)) return Outcome::kCancelled;
   enqueue(waiter);
   return Outcome::kParked;
 }
 
-void Channel::withdraw(Worker* worker, Waiter& waiter) {
-  const Guard guard(lock_, is_solo(worker));
-  if (std::exchange(waiter.queued, false)) {
-    (waiter.sends ? senders_ : receivers_).erase(Waiters::s_iterator_to(waiter));
-  }
+[[gnu::noinline]] Outcome Channel::transfer_shared(Worker* worker, Waiter& waiter) {
+  const Exclusive exclusive(*this, worker);
+  return attempt_or_park(worker, waiter, nullptr);
+}
+
+[[gnu::flatten]] Outcome Channel::transfer(Worker* worker, Waiter& waiter) {
+  if (worker == nullptr || !belongs_to(*worker)) [[unlikely]]
+    return transfer_shared(worker, waiter);
+  return attempt_or_park(worker, waiter, &worker->owner());
 }
 
 bool Channel::close(Worker* worker) {
-  const Guard guard(lock_, is_solo(worker));
+  const Exclusive exclusive(*this, worker);
   if (std::exchange(closed_, true)) return false;
   room_ = 0;
   for (Waiters* waiters : {&receivers_, &senders_}) {
-    while (Waiter* waiter = claim_first(*waiters, is_solo(worker))) {
-      serve(worker, *waiter, Outcome::kClosed);
+    while (Waiter* waiter = claim_first(*waiters, worker)) {
+      wake(worker, *waiter->task, Outcome::kClosed);
     }
   }
   return true;

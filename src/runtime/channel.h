@@ -5,6 +5,7 @@
 #include <span>
 
 #include "base/memory.h"
+#include "base/spin_lock.h"
 #include "runtime/list.h"
 #include "runtime/word.h"
 #include "runtime/worker.h"
@@ -30,7 +31,7 @@ struct Waiter : Link<Channel> {
   bool queued;
 };
 
-// Is told of a channel's messages, in their order and under its lock.
+// Is told of a channel's messages, in their order and one at a time.
 class Probe {
  public:
   virtual ~Probe() = default;
@@ -41,34 +42,80 @@ class Probe {
 
 // A queue of messages of `width` words, with the tasks that wait to send or receive. In every
 // method `worker` is the caller's, or null on a thread that is not a worker.
+//
+// A channel is either shared, and used under its lock, or belongs to one worker, which takes no
+// lock. Anybody else first visits that owner and makes the channel shared. A worker that then uses
+// it many times in a row gets it, and each loss doubles how many. The owner changes only under the
+// lock.
 class Channel : public detail::Object {
  public:
+  // While one lives, nobody else uses the channel.
+  class Exclusive {
+   public:
+    Exclusive(Channel& channel, Worker* worker) {
+      if (worker != nullptr && channel.belongs_to(*worker)) return;
+      channel.share_and_lock(worker);
+      locked_ = &channel;
+    }
+    Exclusive(const Exclusive&) = delete;
+    Exclusive& operator=(const Exclusive&) = delete;
+    ~Exclusive() {
+      if (locked_ != nullptr) locked_->unlock();
+    }
+
+   private:
+    Channel* locked_ = nullptr;
+  };
+
   // `object_words` lists the words of a message that are objects, and outlives the channel's
   // messages: a class that owns it calls drop_messages() in its destructor.
   Channel(uint32_t width, std::span<const uint32_t> object_words, uint32_t capacity);
   ~Channel() override { drop_messages(); }
 
   uint32_t capacity() const { return capacity_; }
-  // Before anything else uses the channel, and only where solo is forbidden.
+  // These three come in this order, before anything else uses the channel, which starts out shared.
   void set_probe(std::unique_ptr<Probe> probe) { probe_ = std::move(probe); }
+  void keep_shared() { patience_ = kForEver; }
+  void give_to(Worker& worker);  // Unless the worker takes no channels just now.
   Probe* probe() const { return probe_.get(); }
 
   // Sends or receives as `waiter` says, or else parks its task. One that is then woken by anything
   // but this channel calls withdraw().
   Outcome transfer(Worker* worker, Waiter& waiter);
-  void withdraw(Worker* worker, Waiter& waiter);
+  void withdraw(Worker* worker, Waiter& waiter) {
+    const Exclusive exclusive(*this, worker);
+    if (std::exchange(waiter.queued, false)) {
+      (waiter.sends ? senders_ : receivers_).erase(Waiters::s_iterator_to(waiter));
+    }
+  }
   // Returns false if it was closed already.
   bool close(Worker* worker);
 
   // The commonest cases of transfer() for a message of one word, small enough to inline. They
-  // return false if the general one is needed.
+  // return false if the general one is needed, as it is for all but the owner and with a probe.
   bool quick_send(Worker& worker, Word word);
   bool quick_recv(Worker& worker, Word* words);
 
-  // For a select or an inspection, which holds the lock unless it is solo.
-  SpinLock& lock() { return lock_; }
+  bool belongs_to(const Worker& worker) const {
+    return (holder_.load(std::memory_order_relaxed) & ~kProbed) == worker.owner().address();
+  }
+  // Takes it from its owner, if it has one. As with any visit, the caller holds no lock, and may
+  // lose channels of its own meanwhile.
+  void share(Worker* worker);
+  // Returns false, without the lock, if it has an owner.
+  bool lock_if_shared(Worker* worker);
+  // For a caller that has stopped that scheduler's world, and may hold other channels' locks.
+  bool try_lock_in_stopped_world(const Scheduler& stopped);
+  void unlock() { lock_.unlock(); }
+
+  // The rest is for whoever owns the channel or has locked it.
   Outcome attempt(Worker* worker, const Waiter& waiter) {
     return waiter.sends ? attempt_send(worker, waiter) : attempt_recv(worker, waiter);
+  }
+  // A quick test that is true only if attempt() would do nothing.
+  bool would_wait(bool sends) const {
+    return !closed_ &&
+           (sends ? receivers_.empty() && size() == capacity_ : senders_.empty() && size() == 0);
   }
   void enqueue(Waiter& waiter) {
     waiter.queued = true;
@@ -85,16 +132,25 @@ class Channel : public detail::Object {
  private:
   using Waiters = List<Waiter, Channel>;
 
-  static Waiter* claim_first(Waiters& waiters, bool solo);
-  // Wakes the task of a waiter that the caller has claimed.
-  static void serve(Worker* worker, const Waiter& waiter, Outcome outcome);
+  // Flags in `holder_`.
+  static constexpr uintptr_t kShared = 1;
+  static constexpr uintptr_t kProbed = 2;
+  static constexpr uint16_t kForEver = 0;
 
-  bool is_solo(const Worker* worker) const {
-    const bool solo = worker != nullptr && worker->solo();
-    SLUICE_ASSERT(!solo || !used_by_thread_, "a solo worker shares no channel with another thread");
-    SLUICE_ASSERT(!solo || !probe_, "a channel has a probe only where solo is forbidden");
-    return solo;
+  static Waiter* claim_first(Waiters& waiters, const Worker* worker);
+
+  Owner* owner() const {
+    const uintptr_t holder = holder_.load(std::memory_order_relaxed);
+    return (holder & kShared) != 0 ? nullptr : Owner::at(holder);
   }
+  bool is_quick_for(const Worker& worker) const {
+    return holder_.load(std::memory_order_relaxed) == worker.owner().address();
+  }
+  void share_and_lock(Worker* worker);
+  void disown();
+  void count_use(Worker* worker);
+  Outcome transfer_shared(Worker* worker, Waiter& waiter);
+  Outcome attempt_or_park(Worker* worker, Waiter& waiter, const Owner* owner);
 
   Word* slot(uint32_t position) const { return &ring_[size_t{position & mask_} * width_]; }
   void gather(Word* to, const Message& from) const;
@@ -106,7 +162,10 @@ class Channel : public detail::Object {
 
   SpinLock lock_;
   bool closed_ = false;
-  std::atomic<bool> used_by_thread_{false};  // Set only for the assertions.
+  uint16_t streak_ = 0;  // Uses in a row by one worker, while it is shared.
+  // The address of its owner or, with kShared, of the last worker's that used it.
+  std::atomic<uintptr_t> holder_{kShared};
+  uint16_t patience_ = 4;  // The streak that makes an owner.
   const uint32_t width_;
   // Positions run on and wrap. The ring starts small if the capacity is huge, and `room_` is how
   // many messages it may hold for now, or 0 once the channel is closed.
@@ -124,12 +183,12 @@ class Channel : public detail::Object {
 };
 
 // Waiters that cannot be claimed belong to tasks that something else has woken.
-inline Waiter* Channel::claim_first(Waiters& waiters, bool solo) {
+[[gnu::always_inline]] inline Waiter* Channel::claim_first(Waiters& waiters, const Worker* worker) {
   while (!waiters.empty()) {
     Waiter& waiter = waiters.front();
     waiters.pop_front();
     waiter.queued = false;
-    if (waiter.task->claim(solo)) {
+    if (waiter.task->claim(worker == nullptr ? nullptr : &worker->owner())) {
       waiter.task->served = &waiter;
       return &waiter;
     }
@@ -137,10 +196,10 @@ inline Waiter* Channel::claim_first(Waiters& waiters, bool solo) {
   return nullptr;
 }
 
-inline bool Channel::quick_send(Worker& worker, Word word) {
+[[gnu::always_inline]] inline bool Channel::quick_send(Worker& worker, Word word) {
   SLUICE_ASSERT(width_ == 1, "a quick send is of one word");
-  if (!is_solo(&worker)) return false;
-  if (Waiter* receiver = claim_first(receivers_, true)) {
+  if (!is_quick_for(worker)) return false;
+  if (Waiter* receiver = claim_first(receivers_, &worker)) {
     *receiver->message.words = word;
     wake(&worker, *receiver->task, Outcome::kDone);
     return true;
@@ -151,7 +210,7 @@ inline bool Channel::quick_send(Worker& worker, Word word) {
 }
 
 inline bool Channel::quick_recv(Worker& worker, Word* words) {
-  if (!is_solo(&worker) || head_ == tail_ || width_ != 1 || !senders_.empty()) return false;
+  if (!is_quick_for(worker) || head_ == tail_ || width_ != 1 || !senders_.empty()) return false;
   *words = ring_[head_++ & mask_];
   return true;
 }

@@ -14,7 +14,10 @@ constinit thread_local OwnThread* own_thread = nullptr;
 // exit() destroys the calling thread's thread_local objects before anything else.
 struct ExitWatch {
   ~ExitWatch() {
-    if (own_thread != nullptr) own_thread->exiting_ = true;
+    if (own_thread == nullptr) return;
+    own_thread->exiting_ = true;
+    // It will answer no more visits, and exit() may wait for threads that use its channels.
+    if (Owner* owner = Owner::of_this_thread()) owner->leave();
   }
 };
 

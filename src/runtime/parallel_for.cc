@@ -1,5 +1,6 @@
 // Splitting one step of a task over idle workers.
 #include <exception>
+#include <mutex>
 #include <thread>
 
 #include "runtime/scheduler.h"
@@ -40,7 +41,7 @@ void Worker::parallel_for(Worker*& self, Task& task, int64_t pieces,
   worker.begin_long_work();
   Job job{task, pieces, piece};
   const auto post = [&](Job* posted) {
-    const Guard guard(worker.queue_.lock, false);
+    const std::lock_guard lock(worker.queue_lock_);
     worker.job_.store(posted, std::memory_order_relaxed);
   };
   post(&job);
@@ -74,7 +75,7 @@ bool Worker::help(Worker& owner) {
   if (owner.job_.load(std::memory_order_relaxed) == nullptr) return false;
   Job* job = nullptr;
   {
-    const Guard guard(owner.queue_.lock, false);
+    const std::lock_guard lock(owner.queue_lock_);
     job = owner.job_.load(std::memory_order_relaxed);
     if (job == nullptr) return false;
     if (job->next >= job->pieces) {

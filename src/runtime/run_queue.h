@@ -9,7 +9,7 @@ namespace sluice::runtime {
 
 using TaskList = List<Task, InQueue>;
 
-// One worker's ready tasks. The caller holds `lock`, or is solo, for everything but size().
+// Ready tasks. Only size() is thread-safe.
 class RunQueue {
  public:
   enum Lane { kWoken, kSpawned, kYielded, kLanes };
@@ -47,7 +47,21 @@ class RunQueue {
     size_.store(0, std::memory_order_relaxed);
   }
 
-  SpinLock lock;
+  // Moves half of each lane, rounded up. Tasks that were woken together tend to belong together, so
+  // the older half of those goes. The older a spawned task, the larger its tree, so every other
+  // one.
+  void move_half_to(RunQueue& other) {
+    constexpr int kMostPerLane = 256;
+    for (const Lane lane : {kWoken, kSpawned, kYielded}) {
+      const auto end = lanes_[lane].end();
+      auto ahead = lanes_[lane].begin();
+      for (int moved = 0; moved < kMostPerLane && ahead != end; ++moved) {
+        Task& task = lane == kSpawned ? *ahead : lanes_[lane].front();
+        if (++ahead != end) ++ahead;
+        other.push(remove(lane, task), lane);
+      }
+    }
+  }
 
  private:
   Task& remove(int lane, Task& task) {

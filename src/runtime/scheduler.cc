@@ -38,9 +38,8 @@ Scheduler::Scheduler(int workers, detail::Ref<MemoryBudget> memory)
         const OwnThread thread("sluice-worker", *this, &self);
         // By default the kernel may add 50 microseconds to every sleep.
         prctl(PR_SET_TIMERSLACK, 1000);
-        self.thread_ = std::this_thread::get_id();
         const UnderBudget counted(memory_.get());
-        fibers_.serve(self, *first);
+        self.serve(*first);
       });
       first = nullptr;
     }
@@ -69,7 +68,8 @@ void Scheduler::inject(Task& task) {
   ++injecting_;
   injected_->tasks.push(&task);
   ++injected_count_;
-  wake_one();
+  // A worker that ceases to be fine looks for injected tasks afterwards.
+  if (fine_workers_ == 0) wake_one();
   --injecting_;
 }
 
@@ -85,34 +85,16 @@ void Scheduler::expect_injection() {
   injection_expected_until_.store(steady_time() + kMoments, std::memory_order_relaxed);
 }
 
-void Scheduler::forbid_solo(Worker& caller) {
-  // The caller is awake, so nobody else is solo, or can become so before seeing this.
-  if constexpr (kAssertions) caller.check_may_use_runtime();
-  ++solo_forbidden_;
-  end_solo(caller);
-}
-
-void Scheduler::allow_solo() {
-  SLUICE_ASSERT(solo_forbidden(), "solo is allowed once for each time that it was forbidden");
-  --solo_forbidden_;
-}
-
 void Scheduler::on_core_freed(std::function<void()> notify) {
   const std::lock_guard lock(mutex_);
   on_core_freed_ = std::move(notify);
 }
 
-bool Scheduler::try_solo() {
-  if (awake_ > 1 || solo_forbidden_ > 0) return false;
-  const std::lock_guard lock(mutex_);
-  has_solo_ = awake_ == 1 && solo_forbidden_ == 0;
-  return has_solo_;
-}
-
-void Scheduler::end_solo(Worker& worker) {
-  if (!std::exchange(worker.solo_, false)) return;
-  const std::lock_guard lock(mutex_);
-  has_solo_ = false;
+void Scheduler::leave_timer(Time deadline) {
+  Time earliest = unattended_timer_;
+  while (deadline < earliest && !unattended_timer_.compare_exchange_weak(earliest, deadline)) {
+    relax_cpu();
+  }
 }
 
 void Scheduler::end_search() {
@@ -127,11 +109,11 @@ bool Scheduler::worth_spinning(Time now) const {
   // Whoever would provide the work needs a core, and so does each worker that spins.
   if (searching + std::max(busy, 1) > cores_) return false;
   return busy > 0 || now < injection_expected_until_.load(std::memory_order_relaxed) ||
-         solo_forbidden_.load(std::memory_order_relaxed) > 0;
+         expecting_injections_.load(std::memory_order_relaxed) > 0;
 }
 
 bool Scheduler::needs_attention() const {
-  return injected_count_ > 0 || timers_.earliest() < watched_until_;
+  return injected_count_ > 0 || (unattended_timer_ < watched_until_ && fine_workers_ == 0);
 }
 
 bool Scheduler::has_work_for_idle_worker() const {
@@ -144,7 +126,6 @@ bool Scheduler::has_work_for_idle_worker() const {
 
 bool Scheduler::sleep(Worker& worker) {
   std::unique_lock lock(mutex_);
-  SLUICE_ASSERT(!worker.solo_, "a worker ends its solo before it sleeps");
   SLUICE_ASSERT(worker.next_ == nullptr && worker.queue_.size() == 0,
                 "no task is left with a worker that sleeps");
   // Whoever offers work publishes it and then reads these two; here the order is the reverse. So
@@ -157,12 +138,13 @@ bool Scheduler::sleep(Worker& worker) {
   if (on_core_freed_ && awake_ == cores_ - 1) on_core_freed_();
 
   while (worker.asleep_ && !stopped_) {
-    const Time deadline = timers_.earliest();
-    if (has_solo_ || (deadline >= watched_until_ && watcher_ != &worker) || deadline == kNever) {
-      if (watcher_ == &worker) {
-        watcher_ = nullptr;
-        watched_until_ = kNever;
-      }
+    // Given up first: the last worker to cease being fine must see that nobody watches.
+    if (watcher_ == &worker) {
+      watcher_ = nullptr;
+      watched_until_ = kNever;
+    }
+    const Time deadline = unattended_timer_;
+    if (fine_workers_ > 0 || deadline >= watched_until_) {
       worker.alarm_.wait(lock);
     } else if (deadline <= steady_time()) {
       rouse(worker);
@@ -180,7 +162,6 @@ bool Scheduler::sleep(Worker& worker) {
 }
 
 void Scheduler::rouse(Worker& worker) {
-  SLUICE_ASSERT(!has_solo_ || stopped_, "no worker wakes while another is solo");
   std::erase(sleepers_, &worker);
   worker.asleep_ = false;
   ++searching_;
@@ -192,10 +173,11 @@ void Scheduler::rouse(Worker& worker) {
 }
 
 void Scheduler::wake_one() {
-  // A write, so that it is ordered after the caller's publishing of the work.
-  if (searching_.fetch_add(0) > 0 || awake_ == workers()) return;
+  // Orders the reads after the caller's publishing of the work, and writes to no shared line.
+  std::atomic_thread_fence(std::memory_order_seq_cst);
+  if (searching_ > 0 || awake_ == workers()) return;
   std::unique_lock lock(mutex_);
-  if (has_solo_ || sleepers_.empty() || searching_ > 0) return;
+  if (sleepers_.empty() || searching_ > 0) return;
   Worker& sleeper = *sleepers_.back();
   rouse(sleeper);
   lock.unlock();
@@ -218,8 +200,12 @@ void Scheduler::stop_world_from_outside(FunctionRef<void()> inspect) {
 
 bool Scheduler::stop_world_as(const Worker* caller, FunctionRef<void()> inspect) {
   if (stopping_world_.exchange(true)) return false;
-  for (const auto& worker : workers_) {
-    while (worker.get() != caller && worker->inside_) std::this_thread::yield();
+  {
+    // A worker may have to visit the caller before it can pause.
+    const Lending lending;
+    for (const auto& worker : workers_) {
+      while (worker.get() != caller && !worker->owner_->is_outside()) std::this_thread::yield();
+    }
   }
   world_stopped_by_ = caller != nullptr ? static_cast<const void*>(caller) : this;
   const auto restart = [](Scheduler* self) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <functional>
 #include <memory>
@@ -18,11 +19,11 @@ namespace sluice::runtime {
 // A pool of workers, and the rules by which they sleep and wake.
 //
 // Readying a task wakes nobody: its own worker will come to it within a slice. Others are woken
-// only when a worker offers work (its slice was coarse, or it begins long work), or by inject().
+// only when a worker offers work (its slice was coarse, it begins long work, or it tries a split),
+// or by inject().
 //
-// A worker becomes solo when all the others are asleep, and they stay so until it ends that. It
-// then takes no locks. Other threads reach a solo worker only through inject(), so anything that
-// lets them use a channel must first call forbid_solo().
+// A worker whose work is fine looks up within microseconds, sooner than a sleeper would wake. So
+// while there is one, nobody is woken for an injected task or a timer.
 class Scheduler {
  public:
   // Has one worker but no thread, and a clock that stands still: a Simulation drives both.
@@ -40,16 +41,14 @@ class Scheduler {
   bool simulated() const { return simulated_; }
   Time now() const { return simulated_ ? virtual_now() : steady_time(); }
   MemoryBudget* memory() const { return memory_.get(); }
-  Timers& timers() { return timers_; }
 
   // Readies a task, from any thread.
   void inject(Task& task);
   // Says that another thread is likely to inject something within moments.
   void expect_injection();
-
-  void forbid_solo(Worker& caller);
-  void allow_solo();
-  bool solo_forbidden() const { return solo_forbidden_ > 0; }
+  // Says that other threads may do so at any time, until the matching call of the second.
+  void begin_expecting_injections() { ++expecting_injections_; }
+  void end_expecting_injections() { --expecting_injections_; }
 
   // For a thread that polls, and should do so only on a core that no worker wants. `notify` is
   // called under the scheduler's mutex when a worker goes to sleep and there was no free core
@@ -72,12 +71,15 @@ class Scheduler {
   Time virtual_now() const;
   Task* take_injected();
 
-  bool try_solo();
-  void end_solo(Worker& worker);
+  // Has the others watch a deadline of a worker that has gone outside.
+  void leave_timer(Time deadline);
 
   // A worker that is awake without a task is searching. While one is, nobody else need be woken.
   void begin_search() { ++searching_; }
   void end_search();
+  bool has_searcher() const { return searching_.load(std::memory_order_relaxed) > 0; }
+  // Whether a worker is idle, and would have a core to itself.
+  bool has_idle_core() const { return awake_ - searching_ < std::min(workers(), cores_); }
   bool worth_spinning(Time now) const;
   // Stops searching until woken, and then is searching again. Returns false if the pool stops.
   bool sleep(Worker& worker);
@@ -85,7 +87,7 @@ class Scheduler {
   void recruit_helper();
   void rouse(Worker& worker);
 
-  // Whether there are injected tasks, or a timer that no sleeper watches.
+  // Whether there are injected tasks, or an unattended timer that no sleeper watches.
   bool needs_attention() const;
   bool has_work_for_idle_worker() const;
   bool stop_world_as(const Worker* caller, FunctionRef<void()> inspect);
@@ -97,7 +99,6 @@ class Scheduler {
   const detail::Ref<MemoryBudget> memory_;
   Time virtual_time_ = 0;  // When the current step began.
   Fibers fibers_;
-  Timers timers_;
   std::unique_ptr<Injected> injected_;
   std::vector<std::unique_ptr<Worker>> workers_;
   std::vector<std::thread> threads_;
@@ -108,18 +109,20 @@ class Scheduler {
   std::atomic<int> paused_{0};
   // Once the others have paused: the worker that stopped the world, or else this scheduler.
   std::atomic<const void*> world_stopped_by_{nullptr};
-  std::atomic<Time> injection_expected_until_{0};
+  // No later than the first timer of any worker that is asleep or in long work.
+  std::atomic<Time> unattended_timer_{kNever};
   alignas(64) std::atomic<int> searching_{0};
+  std::atomic<Time> injection_expected_until_{0};
+  std::atomic<int> expecting_injections_{0};
+  alignas(64) std::atomic<int> fine_workers_{0};
 
   // Written under the mutex.
   alignas(64) std::mutex mutex_;
   std::vector<Worker*> sleepers_;
   std::atomic<int> awake_;
-  std::atomic<int> solo_forbidden_{0};
-  std::atomic<bool> has_solo_{false};
   bool stopped_ = false;
   std::function<void()> on_core_freed_;
-  Worker* watcher_ = nullptr;  // The sleeper that wakes for the timers.
+  Worker* watcher_ = nullptr;  // The sleeper that wakes for the unattended timer.
   std::atomic<Time> watched_until_{kNever};
 };
 

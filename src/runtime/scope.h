@@ -1,14 +1,27 @@
 #pragma once
 
+#include <atomic>
+
+#include "base/function_ref.h"
+#include "base/spin_lock.h"
+#include "runtime/per_worker.h"
 #include "runtime/task.h"
 
 namespace sluice::runtime {
 
 // Tasks that one task, the owner, can cancel and wait for. Scopes do not know of each other: a
 // cancelled task cancels and waits for those that it owns before it ends.
+//
+// A scope begins as one list. Once several workers take turns at starting its tasks, each gets a
+// list of its own, and there is no count of them all: the owner waits for one list at a time.
 class Scope {
  public:
-  // A task that joins a cancelled scope is cancelled at once.
+  Scope() = default;
+  Scope(const Scope&) = delete;
+  Scope& operator=(const Scope&) = delete;
+  ~Scope() { delete shards_.load(std::memory_order_relaxed); }
+
+  // For a task that has not run yet. One that joins a cancelled scope is cancelled at once.
   void join(Worker& worker, Task& task);
   // The task's last use of the runtime, since the owner may then free anything.
   void leave(Worker& worker, Task& task);
@@ -18,15 +31,31 @@ class Scope {
   // woken. Cancelling the owner ends the wait, except for a scope that is cancelled itself.
   Outcome wait(Worker& worker, Task& owner);
 
-  // These are for when the world is stopped.
-  bool cancelled() const { return cancelled_; }
-  List<Task, InScope>& members() { return members_; }
+  // While the world is stopped. The first task to have joined comes first.
+  void for_each_member(FunctionRef<void(Task&)> visit);
 
  private:
-  SpinLock lock_;
-  bool cancelled_ = false;
-  Task* waiting_owner_ = nullptr;
-  List<Task, InScope> members_;
+  struct Shard {
+    SpinLock lock;
+    bool cancelled = false;
+    Task* waiting_owner = nullptr;
+    List<Task, InScope> members;
+  };
+
+  // Number 0 is `first_`.
+  Shard& shard(int number) {
+    return number == 0 ? first_ : (*shards_.load(std::memory_order_acquire))[number - 1];
+  }
+  int shard_count() const;
+  void count_joiner(const Worker& worker);
+  static void cancel_shard(Worker& worker, Shard& shard);
+
+  Shard first_;
+  std::atomic<PerWorker<Shard>*> shards_{nullptr};  // Set once, under the first's lock.
+  // Under the first's lock.
+  uint16_t last_joiner_ = 0;
+  uint8_t changes_of_joiner_ = 0;
+  uint8_t awaited_ = 0;
 };
 
 }  // namespace sluice::runtime

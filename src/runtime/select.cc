@@ -2,47 +2,97 @@
 
 #include <algorithm>
 #include <new>
+#include <thread>
 
 #include "runtime/scheduler.h"
 
 namespace sluice::runtime {
 namespace {
 
-// Holds the locks of all of a select's channels, taken in order of address so that two selects
-// cannot each wait for the other.
+// Holds the locks of those of a select's channels that are not the worker's own. They are taken in
+// order of address, so that two selects cannot each wait for the other.
 class ChannelLocks {
  public:
-  ChannelLocks(std::span<Select::Case> cases, bool solo) {
-    if (solo) return;
-    auto** first = reinterpret_cast<Channel**>(cases.data() + cases.size());
-    Channel** last = std::ranges::transform(cases, first, &Waiter::channel).out;
-    std::sort(first, last, std::less());
-    channels_ = {first, std::unique(first, last)};
-    for (Channel* channel : channels_) channel->lock().lock();
+  ChannelLocks(std::span<Select::Case> cases, Worker& worker) {
+    while (!try_lock(cases, worker)) unlock();
   }
   ChannelLocks(const ChannelLocks&) = delete;
   ChannelLocks& operator=(const ChannelLocks&) = delete;
-  ~ChannelLocks() {
-    for (Channel* channel : channels_) channel->lock().unlock();
+  ~ChannelLocks() { unlock(); }
+
+ private:
+  bool try_lock(std::span<Select::Case> cases, Worker& worker) {
+    for (const Waiter& each : cases) {
+      if (!each.channel->belongs_to(worker)) each.channel->share(&worker);
+    }
+    // Only now is it settled which are its own, since it lends them while it visits.
+    first_ = reinterpret_cast<Channel**>(cases.data() + cases.size());
+    Channel** last = first_;
+    for (const Waiter& each : cases) {
+      if (!each.channel->belongs_to(worker)) *last++ = each.channel;
+    }
+    std::sort(first_, last, std::less());
+    last = std::unique(first_, last);
+    locked_ = first_;
+    while (locked_ != last && (*locked_)->lock_if_shared(&worker)) ++locked_;
+    return locked_ == last;
+  }
+  void unlock() {
+    while (locked_ != first_) (*--locked_)->unlock();
+  }
+
+  Channel** first_ = nullptr;
+  Channel** locked_ = nullptr;
+};
+
+// A task without an owner can be woken as soon as it begins to wait. This keeps its next run from
+// tearing down the cases, or freeing the channels, until the last lock has been released.
+class Parking {
+ public:
+  explicit Parking(Task& task) : task_(task) {
+    task.parking.store(true, std::memory_order_relaxed);
+  }
+  Parking(const Parking&) = delete;
+  Parking& operator=(const Parking&) = delete;
+  ~Parking() { task_.parking.store(false, std::memory_order_release); }
+
+  static void wait_for(const Task& task) {
+    while (task.parking.load(std::memory_order_acquire)) std::this_thread::yield();
   }
 
  private:
-  std::span<Channel*> channels_;
+  Task& task_;
 };
 
 }  // namespace
 
 Outcome Select::start(Worker& worker, Task& task, bool prioritized, double timeout_ms) {
-  // The task can be woken as soon as it begins to wait. This keeps its next run from tearing down
-  // the cases, or freeing the channels, until the last of their locks has been released.
-  const Guard parking(task.parking, worker.solo());
-  const ChannelLocks locks(cases(), worker.solo());
+  const auto is_own = [&](const Case& each) { return each.channel->belongs_to(worker); };
+  if (!std::ranges::all_of(cases(), is_own)) [[unlikely]]
+    return start_shared(worker, task, prioritized, timeout_ms);
+  const Outcome outcome = poll(worker, prioritized);
+  if (outcome != Outcome::kWouldWait) return outcome;
+  if (timeout_ms == kDoNotWait) return Outcome::kTimedOut;
+  // Any worker may fire a timer, and any thread may cancel a task that waits in no channel.
+  if (timeout_ms > 0 || count_ == 0) {
+    const Parking parking(task);
+    return park(worker, task, timeout_ms);
+  }
+  if (!task.begin_wait(&worker.owner())) return Outcome::kCancelled;
+  enqueue_cases();
+  return Outcome::kParked;
+}
+
+[[gnu::noinline]] Outcome Select::start_shared(Worker& worker, Task& task, bool prioritized,
+                                               double timeout_ms) {
+  const Parking parking(task);
+  const ChannelLocks locks(cases(), worker);
   const Outcome outcome = poll(worker, prioritized);
   if (outcome != Outcome::kWouldWait) return outcome;
   return timeout_ms == kDoNotWait ? Outcome::kTimedOut : park(worker, task, timeout_ms);
 }
 
-Outcome Select::poll(Worker& worker, bool prioritized) {
+[[gnu::always_inline]] inline Outcome Select::poll(Worker& worker, bool prioritized) {
   Case* cases = storage();
   for (uint32_t i = 0; i < count_; ++i) {
     // The first ready case of a random order is uniform among the ready ones. The order is drawn
@@ -50,6 +100,7 @@ Outcome Select::poll(Worker& worker, bool prioritized) {
     if (!prioritized)
       std::swap(cases[i].poll_order, cases[i + worker.random(count_ - i)].poll_order);
     const Case& next = cases[cases[i].poll_order];
+    if (next.channel->would_wait(next.sends)) continue;
     const Outcome outcome = next.channel->attempt(&worker, next);
     if (outcome != Outcome::kWouldWait) {
       chosen_ = next.id;
@@ -60,30 +111,30 @@ Outcome Select::poll(Worker& worker, bool prioritized) {
 }
 
 Outcome Select::park(Worker& worker, Task& task, double timeout_ms) {
-  // Any thread may cancel a task that only sleeps.
-  if (!task.begin_wait(worker.solo() && count_ > 0)) return Outcome::kCancelled;
-  has_timeout_ = timeout_ms > 0;
+  timers_ = timeout_ms > 0 ? &worker.timers() : nullptr;
+  if (!task.begin_wait()) return Outcome::kCancelled;
   try {
-    Scheduler& scheduler = worker.scheduler();
-    if (has_timeout_) {
-      scheduler.timers().add(task, after_ms(scheduler.now(), timeout_ms), worker.solo());
-    }
+    if (has_timeout()) timers_->add(task, after_ms(worker.scheduler().now(), timeout_ms));
   } catch (const std::bad_alloc&) {
     // Unless it has just been cancelled, and so belongs to another, the task never waited.
-    if (task.claim(false)) throw;
+    if (task.claim()) throw;
   }
+  enqueue_cases();
+  return Outcome::kParked;
+}
+
+void Select::enqueue_cases() {
   // In the polled order, so that two cases on one channel have equal chances here too.
   for (const Case& polled : cases()) {
     Case& next = storage()[polled.poll_order];
     next.channel->enqueue(next);
   }
-  return Outcome::kParked;
 }
 
 Outcome Select::finish(Worker& worker, Task& task) {
-  const Guard parking(task.parking, worker.solo());
+  Parking::wait_for(task);
   for (Case& each : cases()) each.channel->withdraw(&worker, each);
-  if (has_timeout_) worker.scheduler().timers().remove(task, worker.solo());
+  if (has_timeout()) timers_->remove(task);
   if (task.outcome == Outcome::kDone || task.outcome == Outcome::kClosed) {
     chosen_ = static_cast<Case*>(task.served)->id;
   }

@@ -40,17 +40,21 @@ class alignas(Waiter) Select {
   Outcome finish(Worker& worker, Task& task);
 
   uint32_t chosen() const { return chosen_; }
-  bool has_timeout() const { return has_timeout_; }
+  bool has_timeout() const { return timers_ != nullptr; }
+  // Of a task whose timer has not fired, while the world is stopped.
+  Time deadline(const Task& task) const { return timers_->deadline(task); }
   std::span<Case> cases() { return {storage(), count_}; }
 
  private:
   Case* storage() { return reinterpret_cast<Case*>(this + 1); }
   Outcome poll(Worker& worker, bool prioritized);
+  Outcome start_shared(Worker& worker, Task& task, bool prioritized, double timeout_ms);
   Outcome park(Worker& worker, Task& task, double timeout_ms);
+  void enqueue_cases();
 
   uint32_t count_ = 0;
   uint32_t chosen_ = 0;
-  bool has_timeout_ = false;
+  Timers* timers_ = nullptr;  // Those of the worker on which it began, if it has a timeout.
 };
 
 }  // namespace sluice::runtime

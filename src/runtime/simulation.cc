@@ -66,7 +66,7 @@ size_t Simulation::choose(bool clock_may_move) {
 bool Simulation::step() {
   collect_ready();
   Time& now = scheduler_.virtual_time_;
-  const Time timer = scheduler_.timers_.earliest();
+  const Time timer = next_timer();
   if (ready_.empty() && timer == kNever) return false;
   const size_t chosen = ready_.empty() ? 0 : choose(timer - now <= kLongestDelay);
   ++steps_;

@@ -28,6 +28,7 @@ class Simulation {
   // left.
   bool step();
   int64_t steps() const { return steps_; }
+  Time next_timer() const { return worker_.timers_.earliest(); }
 
  private:
   uint64_t below(uint64_t bound) { return random_() % bound; }

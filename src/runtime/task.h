@@ -1,10 +1,12 @@
 #pragma once
 
 #include <atomic>
+#include <bit>
 #include <cstdint>
 
+#include "base/assert.h"
+#include "base/owner.h"
 #include "runtime/list.h"
-#include "runtime/sync.h"
 
 namespace sluice::runtime {
 
@@ -44,14 +46,65 @@ class Task : public Link<InQueue>, public Link<InScope> {
   // A parked task may wait for several channels, a timer and cancellation at once, so no one lock
   // can settle who serves it. Claim first, move the value second: in the other order two senders
   // both deliver and one value is lost. The claimer sets `outcome` and wakes the task.
-  bool claim(bool solo) { return change(state_, State::kWaiting, State::kActive, solo); }
-  // Fails if the task has been cancelled.
-  bool begin_wait(bool solo) { return change(state_, State::kActive, State::kWaiting, solo); }
-  // Lasts for good. Returns true if it was waiting, and the caller has thereby claimed it.
-  bool mark_cancelled() { return state_.exchange(State::kCancelled) == State::kWaiting; }
+  //
+  // A task that waits only in channels of one owner belongs to that owner too, who passes itself as
+  // `caller` and needs no atomic instruction.
+  bool claim(const Owner* caller = nullptr) {
+    uintptr_t word = state_.load(std::memory_order_relaxed);
+    if (caller != nullptr && word == (caller->address() | kWaiting)) [[likely]] {
+      state_.store(caller->address() | kActive, std::memory_order_relaxed);
+      return true;
+    }
+    SLUICE_ASSERT(word == kWaiting || state_in(word) != kWaiting,
+                  "only its owner claims a task that has one");
+    return word == kWaiting &&
+           state_.compare_exchange_strong(word, kActive, std::memory_order_acq_rel);
+  }
+  // Fails if the task has been cancelled. With an `owner`, that is the caller, and owns every
+  // channel that could end the wait.
+  bool begin_wait(const Owner* owner = nullptr) {
+    const uintptr_t address = owner == nullptr ? 0 : owner->address();
+    uintptr_t word = state_.load(std::memory_order_relaxed);
+    if (owner != nullptr && word == (address | kActive)) [[likely]] {
+      state_.store(address | kWaiting, std::memory_order_relaxed);
+      return true;
+    }
+    return word != kCancelledByte &&
+           state_.compare_exchange_strong(word, address | kWaiting, std::memory_order_acq_rel);
+  }
+  // Lets anybody claim it. The caller is visiting its owner, if it waits and has one.
+  void disown() {
+    uintptr_t word = state_.load(std::memory_order_relaxed);
+    if (state_in(word) == kWaiting) state_.compare_exchange_strong(word, kWaiting);
+  }
 
-  bool cancelled() const { return state_.load(std::memory_order_relaxed) == State::kCancelled; }
-  bool waiting() const { return state_.load(std::memory_order_acquire) == State::kWaiting; }
+  struct Cancellation {
+    bool claimed = false;         // It was waiting, and the caller must wake it.
+    Owner* must_visit = nullptr;  // Nothing was done, since this one's store could undo it.
+  };
+  // Lasts for good. `visited` is an owner that the caller is visiting. Either may be null.
+  Cancellation try_cancel(const Owner* caller, const Owner* visited) {
+    for (uintptr_t word = state_.load(std::memory_order_relaxed); word != kCancelledByte;) {
+      Owner* owner = Owner::at(word);
+      if (owner != nullptr && owner != caller && owner != visited) return {.must_visit = owner};
+      if (state_.compare_exchange_weak(word, kCancelledByte)) {
+        return {.claimed = state_in(word) == kWaiting};
+      }
+    }
+    return {};
+  }
+
+  bool cancelled() const {
+    return state_in(state_.load(std::memory_order_relaxed)) == kCancelledByte;
+  }
+  bool waiting() const { return state_in(state_.load(std::memory_order_acquire)) == kWaiting; }
+
+  // For machine code: cancelled() is whether this byte is kCancelledByte.
+  const void* cancellation_byte() const {
+    constexpr size_t kLowest = std::endian::native == std::endian::little ? 0 : sizeof(state_) - 1;
+    return reinterpret_cast<const char*>(&state_) + kLowest;
+  }
+  static constexpr uint8_t kCancelledByte = 2;
 
   static constexpr uint32_t kNoTimer = UINT32_MAX;
 
@@ -62,15 +115,20 @@ class Task : public Link<InQueue>, public Link<InScope> {
   uint32_t timer = kNoTimer;
   Outcome outcome = Outcome::kDone;
   uint8_t priority = 0;  // For a Simulation; 0 until it has one.
-  // Held while it registers in several places, and passed by its next run before it leaves them.
-  SpinLock parking;
+  uint8_t shard = 0;     // Of its scope.
+  // Set while it registers in several places. Its next run waits for that before it leaves them.
+  std::atomic<bool> parking{false};
 
  protected:
   ~Task() = default;
 
  private:
-  enum class State : uint8_t { kActive, kWaiting, kCancelled };
-  std::atomic<State> state_{State::kActive};
+  static constexpr uint8_t kActive = 0;
+  static constexpr uint8_t kWaiting = 1;
+  static uint8_t state_in(uintptr_t word) { return static_cast<uint8_t>(word); }
+
+  // The address of its owner, if any, with the state in the lowest byte. Cancelled tasks have none.
+  std::atomic<uintptr_t> state_{kActive};
 };
 
 }  // namespace sluice::runtime

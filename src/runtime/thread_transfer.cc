@@ -24,7 +24,7 @@ Outcome transfer_on_thread(Channel& channel, Message message, bool sends,
   const Outcome outcome = channel.transfer(nullptr, waiter);
   if (outcome != Outcome::kParked) return outcome;
   const Time deadline = timeout_ms ? after_ms(steady_time(), *timeout_ms) : kNever;
-  if (!task.woken.wait_until(deadline, false) && task.claim(false)) {
+  if (!task.woken.wait_until(deadline, false) && task.claim()) {
     channel.withdraw(nullptr, waiter);
     return Outcome::kTimedOut;
   }

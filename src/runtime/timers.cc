@@ -3,6 +3,7 @@
 #include <chrono>
 #include <cmath>
 #include <ctime>
+#include <mutex>
 
 #include "base/assert.h"
 
@@ -32,27 +33,26 @@ Time after_ms(Time now, double ms) {
   return __builtin_add_overflow(now, delay, &deadline) ? kNever - 1 : deadline;
 }
 
-void Timers::add(Task& task, Time deadline, bool solo) {
-  const Guard guard(lock_, solo);
+void Timers::add(Task& task, Time deadline) {
+  const std::lock_guard lock(lock_);
   SLUICE_ASSERT(task.timer == Task::kNoTimer, "a task has one timer at a time");
   heap_.emplace_back();
   settle(heap_.size() - 1, {deadline, &task});
   publish_earliest();
 }
 
-void Timers::remove(Task& task, bool solo) {
-  const Guard guard(lock_, solo);
+void Timers::remove(Task& task) {
+  const std::lock_guard lock(lock_);
   if (task.timer != Task::kNoTimer) erase(task.timer);
 }
 
-Task* Timers::claim_due(Time now, bool solo) {
+Task* Timers::claim_due(Time now) {
   if (earliest() > now) return nullptr;
-  const Guard guard(lock_, solo);
+  const std::lock_guard lock(lock_);
   while (!heap_.empty() && heap_[0].deadline <= now) {
     Task* task = heap_[0].task;
     erase(0);
-    // Never solo: any thread may cancel a task that only sleeps.
-    if (task->claim(false)) {
+    if (task->claim()) {
       task->outcome = Outcome::kTimedOut;
       return task;
     }
@@ -87,8 +87,7 @@ void Timers::settle(size_t index, Entry entry) {
 }
 
 void Timers::publish_earliest() {
-  // Whoever adds a timer watches it or hands it over under the scheduler's mutex, so no stronger
-  // order is needed.
+  // Whoever adds a timer watches it until it goes outside, which orders this before the hand-over.
   earliest_.store(heap_.empty() ? kNever : heap_[0].deadline, std::memory_order_release);
 }
 

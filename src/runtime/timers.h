@@ -6,6 +6,7 @@
 #include <limits>
 #include <vector>
 
+#include "base/spin_lock.h"
 #include "runtime/task.h"
 
 namespace sluice::runtime {
@@ -23,18 +24,18 @@ Time coarse_time();
 // Saturates; NaN and anything below 0 mean 0.
 Time after_ms(Time now, double ms);
 
-// A scheduler's deadlines, at most one for each task: a binary heap in which each task knows its
-// place, because most timeouts are taken back long before they are due.
+// The deadlines that one worker has set, at most one for each task: a binary heap in which each
+// task knows its place, because most timeouts are taken back long before they are due. Thread-safe.
 class Timers {
  public:
   Time earliest() const { return earliest_.load(); }
 
-  void add(Task& task, Time deadline, bool solo);
-  void remove(Task& task, bool solo);
+  void add(Task& task, Time deadline);
+  void remove(Task& task);
   // Of a task that has a timer, while the world is stopped.
   Time deadline(const Task& task) const { return heap_[task.timer].deadline; }
   // Claims the next task that is due, or returns null.
-  Task* claim_due(Time now, bool solo);
+  Task* claim_due(Time now);
 
  private:
   struct Entry {

@@ -1,6 +1,7 @@
 #include "runtime/worker.h"
 
 #include <algorithm>
+#include <mutex>
 
 #include "runtime/fibers.h"
 #include "runtime/scheduler.h"
@@ -8,7 +9,24 @@
 namespace sluice::runtime {
 
 Worker::Worker(Scheduler& scheduler, int index)
-    : scheduler_(scheduler), random_(steady_time() + index), index_(index) {}
+    : scheduler_(scheduler),
+      index_(index),
+      takes_channels_(!scheduler.simulated()),
+      random_(steady_time() + index),
+      simulated_owner_(scheduler.simulated() ? std::make_unique<Owner>() : nullptr) {
+  owner_ = simulated_owner_ ? simulated_owner_.get() : &Owner::take(&scheduler);
+  if (simulated_owner_) owner_->enter();
+}
+
+Worker::~Worker() { owner_->give_back(); }
+
+void Worker::serve(Fiber& first) {
+  thread_ = std::this_thread::get_id();
+  owner_->bind_to_this_thread();
+  enter();
+  scheduler_.fibers_.serve(*this, first);
+  owner_->leave();
+}
 
 void Worker::carry(Fiber& fiber) {
   for (;;) {
@@ -30,12 +48,9 @@ void Worker::carry(Fiber& fiber) {
 [[gnu::noinline]] void Worker::check_may_use_runtime() const {
   SLUICE_ASSERT(scheduler_.simulated() || std::this_thread::get_id() == thread_,
                 "a worker is used only by its own thread");
-  SLUICE_ASSERT(inside_, "long work uses nothing of the runtime's");
+  SLUICE_ASSERT(!in_long_work(), "long work uses nothing of the runtime's");
   const void* stopper = scheduler_.world_stopped_by_;
   SLUICE_ASSERT(stopper == nullptr || stopper == this, "no task runs while the world is stopped");
-  SLUICE_ASSERT(solo_ == scheduler_.has_solo_, "no other worker runs beside a solo one");
-  SLUICE_ASSERT(!solo_ || scheduler_.awake_ == 1, "the others sleep while a worker is solo");
-  SLUICE_ASSERT(!solo_ || !scheduler_.solo_forbidden(), "nobody is solo while that is forbidden");
 }
 
 void Worker::set_slice_deadline() {
@@ -48,18 +63,31 @@ inline Task* Worker::next_task() {
   constexpr int64_t kSwitchCost = 4;
   if (spend(kSwitchCost) || yielded_ != nullptr) [[unlikely]]
     return end_slice();
+  if (owner_->has_visitors()) [[unlikely]]
+    answer_visitors();
   if (next_ != nullptr) return std::exchange(next_, nullptr);
   Task* task = pop();
   return task != nullptr ? task : find_work();
 }
 
+[[gnu::noinline]] void Worker::push_under_lock(Task& task, RunQueue::Lane lane) {
+  const std::lock_guard lock(queue_lock_);
+  queue_.push(task, lane);
+}
+
 inline Task* Worker::pop() {
-  const Guard guard(queue_.lock, solo_);
+  const QueueGuard guard(*this);
   return queue_.pop();
 }
 
 Task* Worker::end_slice() {
   const bool coarse = is_coarse();
+  const int64_t work = work_done();
+  const int64_t crossing_cost = std::exchange(crossing_cost_, 0);
+  // A worker whose channels keep being taken, as those for replies are, does better to share them.
+  constexpr int kMostAnswers = 16;
+  takes_channels_ = !coarse && answers_ <= kMostAnswers;
+  answers_ -= (answers_ + 7) / 8;
   budget_ = kSlice;
   messages_ = 0;
   set_slice_deadline();
@@ -70,88 +98,89 @@ Task* Worker::end_slice() {
   // it, and all its data, to another core for nothing.
   Task* task = nullptr;
   {
-    const Guard guard(queue_.lock, solo_);
+    const QueueGuard guard(*this);
     task = queue_.pop_oldest();
     if (task != nullptr && yielded_ != nullptr) queue_.push(*yielded_, RunQueue::kYielded);
     if (task == nullptr) task = yielded_;
     yielded_ = nullptr;
   }
   if (task == nullptr) return find_work();
-  if (coarse) {
-    if (queue_.size() > 0) offer_work();
-  } else if (!solo_) {
-    set_grain(Grain::kFine);
-    solo_ = scheduler_.try_solo();
-    if (!solo_ && index_ > 0) {
-      next_ = task;
-      return merge_into_another() ? find_work() : std::exchange(next_, nullptr);
-    }
+  if (!coarse) return balance_fine_work(*task, work, crossing_cost) ? task : find_work();
+  if (queue_.size() > 0) {
+    open_queue();
+    call_for_help();
+  } else if (grain_ == Grain::kFine) {
+    set_grain(Grain::kUnknown);
   }
   return task;
 }
 
+void Worker::answer_visitors() {
+  ++answers_;
+  owner_->enter();
+}
+
 void Worker::poll() {
   if (scheduler_.stopping_world_.load(std::memory_order_relaxed)) enter();
-  if (scheduler_.timers_.earliest() != kNever) {
+  if (owner_->has_visitors()) answer_visitors();
+  if (inbox_.size() > 0) take_inbox();
+  const Time unattended = scheduler_.unattended_timer_;
+  if (std::min(timers_.earliest(), unattended) != kNever) {
     const Time now = scheduler_.now();
-    while (Task* due = scheduler_.timers_.claim_due(now, solo_)) push(*due, RunQueue::kWoken);
+    fire(timers_, now);
+    if (unattended <= now) fire_unattended_timers(now);
   }
   while (Task* task = scheduler_.take_injected()) push(*task, RunQueue::kWoken);
 }
 
-void Worker::set_grain(Grain grain) {
-  if (grain_.load(std::memory_order_relaxed) == grain) return;
-  const Guard guard(queue_.lock, solo_);
-  grain_.store(grain, std::memory_order_relaxed);
+void Worker::fire(Timers& timers, Time now) {
+  while (Task* due = timers.claim_due(now)) push(*due, RunQueue::kWoken);
 }
 
-void Worker::offer_work() {
-  if (next_ != nullptr) push(*std::exchange(next_, nullptr), RunQueue::kWoken);
-  set_grain(Grain::kCoarse);
-  scheduler_.end_solo(*this);
+void Worker::fire_unattended_timers(Time now) {
+  // A worker goes outside and then reads this; here the order is the reverse. So either it is seen
+  // to be outside, or it leaves its deadline again.
+  if (scheduler_.unattended_timer_.exchange(kNever) == kNever) return;
+  for (const auto& other : scheduler_.workers_) {
+    if (!other->owner_->is_outside()) continue;
+    fire(other->timers_, now);
+    scheduler_.leave_timer(other->timers_.earliest());
+  }
+}
+
+void Worker::call_for_help() {
   if (queue_.size() > 0 || scheduler_.needs_attention()) scheduler_.wake_one();
 }
 
 void Worker::begin_long_work() {
-  if (!inside_.load(std::memory_order_relaxed)) return;
-  offer_work();
-  inside_.store(false, std::memory_order_release);
+  if (in_long_work()) return;
+  open_queue();
+  leave();
+  call_for_help();
+}
+
+void Worker::leave() {
+  owner_->leave();
+  scheduler_.leave_timer(timers_.earliest());
 }
 
 void Worker::enter() {
   // Either this sees the flag, or Scheduler::stop_world() sees that the worker is inside.
-  inside_ = true;
+  owner_->enter();
   if (!scheduler_.stopping_world_) return;
   ++scheduler_.paused_;
   do {
-    inside_ = false;
+    owner_->leave();
     scheduler_.stopping_world_.wait(true);
-    inside_ = true;
+    owner_->enter();
   } while (scheduler_.stopping_world_);
   --scheduler_.paused_;
-}
-
-bool Worker::merge_into_another() {
-  for (int i = 0; i < index_; ++i) {
-    Worker& other = scheduler_.worker(i);
-    if (other.grain_ != Grain::kFine) continue;
-    // Locks are taken in order of index. A worker gives up kFine under its lock before it looks at
-    // its queue for the last time, so nothing is left with one that sleeps.
-    const Guard theirs(other.queue_.lock, false);
-    if (other.grain_ != Grain::kFine) continue;
-    const Guard ours(queue_.lock, false);
-    queue_.push(*std::exchange(next_, nullptr), RunQueue::kWoken);
-    queue_.move_to(other.queue_);
-    return true;
-  }
-  return false;
 }
 
 Task* Worker::find_work() {
   set_grain(Grain::kUnknown);
   poll();
   if (Task* task = pop()) return task;
-  scheduler_.end_solo(*this);
   scheduler_.begin_search();
   for (;;) {
     if (Task* task = search()) {
@@ -159,7 +188,7 @@ Task* Worker::find_work() {
       set_slice_deadline();
       return task;
     }
-    inside_ = false;
+    leave();
     const bool running = scheduler_.sleep(*this);
     enter();
     if (!running) return nullptr;
@@ -188,20 +217,6 @@ Task* Worker::search() {
   }
 }
 
-bool Worker::steal_from(Worker& victim) {
-  constexpr size_t kMostStolen = 16;
-  if (!victim.offers_tasks()) return false;
-  RunQueue stolen;
-  {
-    const Guard guard(victim.queue_.lock, false);
-    const size_t count = std::min((victim.queue_.size() + 1) / 2, kMostStolen);
-    while (stolen.size() < count) stolen.push(*victim.queue_.pop_oldest(), RunQueue::kWoken);
-  }
-  const Guard guard(queue_.lock, false);
-  stolen.move_to(queue_);
-  return queue_.size() > 0;
-}
-
 Worker& Worker::suspend(Task& task, FunctionRef<void(Worker&)> publish) {
   end_long_work();
   Fiber& self = *fiber_;
@@ -210,6 +225,15 @@ Worker& Worker::suspend(Task& task, FunctionRef<void(Worker&)> publish) {
   scheduler_.fibers_.suspend(self, next, publish);
   self.worker->fiber_ = &self;
   return *self.worker;
+}
+
+void cancel(Worker* worker, Task& task) {
+  const Owner* caller = worker == nullptr ? nullptr : &worker->owner();
+  Task::Cancellation result = task.try_cancel(caller, nullptr);
+  while (Owner* owner = result.must_visit) {
+    owner->visit([&] { result = task.try_cancel(caller, owner); });
+  }
+  if (result.claimed) wake(worker, task, Outcome::kCancelled);
 }
 
 }  // namespace sluice::runtime

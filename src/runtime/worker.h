@@ -4,12 +4,16 @@
 #include <atomic>
 #include <condition_variable>
 #include <cstdint>
+#include <memory>
 #include <thread>
 #include <utility>
 
 #include "base/assert.h"
 #include "base/function_ref.h"
+#include "base/owner.h"
+#include "base/spin_lock.h"
 #include "runtime/run_queue.h"
+#include "runtime/split_policy.h"
 #include "runtime/timers.h"
 
 namespace sluice::runtime {
@@ -20,22 +24,29 @@ struct Job;
 //
 // Work is counted in units of about one interpreted instruction, and a slice ends when its budget
 // is spent. How many messages were passed in it tells its grain. Moving a message between cores
-// costs about a hundred units, so fine-grained work is faster on one core: a worker lets others
-// steal from it only while its work is coarse, and fine-grained workers merge.
+// costs about a hundred units, so a worker lets others steal from it freely only while its work is
+// coarse. Fine work is split on trial, and merged again if its parts keep meeting.
 class alignas(64) Worker {
  public:
   static constexpr int64_t kSlice = 1 << 15;
   static constexpr int64_t kCoarseGrain = 128;
+  // Of using a channel that another worker used last, and of taking one from its owner.
+  static constexpr int64_t kCrossingCost = 128;
+  static constexpr int64_t kVisitCost = 512;
 
   Worker(Scheduler& scheduler, int index);
+  ~Worker();
 
   Scheduler& scheduler() const { return scheduler_; }
   int index() const { return index_; }
-  // Every use of the runtime's shared state asks this first, so the invariants are checked here.
-  bool solo() const {
+  // Every use of a channel asks this first, so the invariants are checked here.
+  const Owner& owner() const {
     if constexpr (kAssertions) check_may_use_runtime();
-    return solo_;
+    return *owner_;
   }
+  // Owning a channel gains nothing in coarse work, and makes others wait for up to a slice.
+  bool takes_channels() const { return takes_channels_; }
+  Timers& timers() { return timers_; }
 
   // Readies a task that the caller has claimed. It runs next here, while its message is in cache.
   void wake(Task& task) {
@@ -52,6 +63,7 @@ class alignas(64) Worker {
   }
 
   void count_message() { ++messages_; }
+  void count_crossing(const Owner& other, int64_t cost);
   // Returns true once the slice is over. The task then calls yield() and returns.
   bool spend(int64_t work) { return (budget_ -= work) <= 0; }
   // For machine code, which counts it down in a register.
@@ -68,8 +80,8 @@ class alignas(64) Worker {
   }
 
   // Long work is a stretch in which the task uses nothing of the runtime's, and so others may take
-  // its worker's ready tasks, watch the timers, or stop the world without waiting for it.
-  // charge() begins it if the work is enough; end_long_work() may be called regardless.
+  // its worker's ready tasks and channels, watch its timers, or stop the world without waiting for
+  // it. charge() begins it if the work is enough; end_long_work() may be called regardless.
   void charge(int64_t work) {
     if (spend(work) && (work > kSlice / 2 || is_coarse())) begin_long_work();
   }
@@ -77,7 +89,7 @@ class alignas(64) Worker {
   void end_long_work() {
     if (in_long_work()) enter();
   }
-  bool in_long_work() const { return !inside_.load(std::memory_order_relaxed); }
+  bool in_long_work() const { return owner_->is_outside(); }
 
   // Suspends the task with its fiber, in the middle of a step, until something wakes it. `publish`
   // arranges for that, as in Fibers::suspend(). Returns the worker that it has woken on.
@@ -103,46 +115,97 @@ class alignas(64) Worker {
   friend class Simulation;
 
   enum class Grain : uint8_t { kUnknown, kFine, kCoarse };
+  // What thieves may take: kHalf is for the first one only.
+  enum class Offer : uint8_t { kNone, kAny, kHalf };
+
+  // A worker needs the lock of its own queue only while that is open to thieves.
+  class QueueGuard {
+   public:
+    explicit QueueGuard(Worker& self) : lock_(self.queue_is_open_ ? &self.queue_lock_ : nullptr) {
+      if (lock_ != nullptr) lock_->lock();
+    }
+    QueueGuard(const QueueGuard&) = delete;
+    QueueGuard& operator=(const QueueGuard&) = delete;
+    ~QueueGuard() {
+      if (lock_ != nullptr) lock_->unlock();
+    }
+
+   private:
+    SpinLock* lock_;
+  };
 
   void push(Task& task, RunQueue::Lane lane) {
-    const Guard guard(queue_.lock, solo_);
+    if (queue_is_open_) [[unlikely]]
+      return push_under_lock(task, lane);
     queue_.push(task, lane);
   }
-  bool is_coarse() const { return kSlice - budget_ > messages_ * kCoarseGrain; }
-  bool offers_tasks() const { return grain_ == Grain::kCoarse && queue_.size() > 0; }
+  void push_under_lock(Task& task, RunQueue::Lane lane);
+  int64_t work_done() const { return kSlice - budget_ - crossing_cost_; }
+  bool is_coarse() const { return work_done() > messages_ * kCoarseGrain; }
+  bool offers_tasks() const { return offer_ != Offer::kNone && queue_.size() > 0; }
 
+  void serve(Fiber& first);
   void check_may_use_runtime() const;
   void set_slice_deadline();
   Task* next_task();
   Task* pop();
   Task* end_slice();
+  void answer_visitors();
   void poll();
-  void set_grain(Grain grain);
-  void offer_work();
-  bool merge_into_another();
+  void fire(Timers& timers, Time now);
+  void fire_unattended_timers(Time now);
+  void call_for_help();
   Task* find_work();
   Task* search();
-  bool steal_from(Worker& victim);
   bool help(Worker& owner);
   void enter();
+  void leave();
+
+  // These are in balancing.cc. The two that take `next` may give it away, with all the ready tasks.
+  void set_grain(Grain grain);
+  void open_queue();
+  bool balance_fine_work(Task& next, int64_t work, int64_t crossing_cost);  // False if it did.
+  bool merge_into_another(Task& next);                                      // True if it did.
+  void set_offer(Offer offer);
+  void judge_split();
+  void take_inbox();
+  bool steal_from(Worker& victim);
 
   Scheduler& scheduler_;
   int64_t budget_ = kSlice;
   int64_t messages_ = 0;
-  Time slice_deadline_ = kNever;  // By coarse_time(). A simulation has none.
-  Task* next_ = nullptr;          // Kept from thieves, so that a chatty pair needs no lock.
+  Task* next_ = nullptr;  // Kept from thieves, so that a chatty pair needs no lock.
   Task* yielded_ = nullptr;
   Fiber* fiber_ = nullptr;
-  uint64_t random_;
+  Owner* owner_;
   const int index_;
-  bool solo_ = false;
+  bool queue_is_open_ = false;
+  bool takes_channels_;
+  Time slice_deadline_ = kNever;  // By coarse_time(). A simulation has none.
+  uint64_t random_;
+  int64_t crossing_cost_ = 0;  // In this slice, like the next two.
+  const Owner* crossed_with_ = nullptr;
+  int answers_ = 0;
+  SplitPolicy splits_;
+  Worker* split_from_ = nullptr;  // Until that split has been judged.
+  uint32_t givers_spell_ = 0;
   std::thread::id thread_;  // None in a simulation.
+  // A simulation answers no visits, so it must not inherit channels with an owner that was taken.
+  std::unique_ptr<Owner> simulated_owner_;
 
-  // Others look at these. The grain and the job change only under the queue's lock.
-  alignas(64) RunQueue queue_;
-  std::atomic<Grain> grain_{Grain::kUnknown};
+  alignas(64) SpinLock queue_lock_;
+  RunQueue queue_;
+  alignas(64) Timers timers_;
+
+  // Idle workers keep reading these, so they lie apart from the queue. The first five change only
+  // under its lock.
+  alignas(64) std::atomic<Grain> grain_{Grain::kUnknown};
+  std::atomic<Offer> offer_{Offer::kNone};
+  int offered_pause_ = 0;
   std::atomic<Job*> job_{nullptr};
-  alignas(64) std::atomic<bool> inside_{true};  // Neither asleep nor in long work.
+  RunQueue inbox_;                        // From workers that have merged into this one.
+  std::atomic<uint32_t> fine_spells_{0};  // How often its grain has ceased to be fine.
+  std::atomic<bool> split_paid_{false};   // Set by the worker that took the other half.
 
   // Under the scheduler's mutex.
   std::condition_variable alarm_;
@@ -159,8 +222,7 @@ inline void wake(Worker* worker, Task& task, Outcome outcome) {
   }
 }
 
-inline void cancel(Worker* worker, Task& task) {
-  if (task.mark_cancelled()) wake(worker, task, Outcome::kCancelled);
-}
+// The caller holds no lock, and knows that the task will not be freed meanwhile.
+void cancel(Worker* worker, Task& task);
 
 }  // namespace sluice::runtime

@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "base/owner.h"
 #include "tensor/body.h"
 #include "tensor/dtype.h"
 
@@ -13,6 +14,7 @@ using detail::TensorBody;
 struct ReleaseHook final : Object {
   explicit ReleaseHook(std::function<void()> hook) : hook(std::move(hook)) {}
   ~ReleaseHook() override {
+    const Lending lending;  // The hook may wait for a thread that is using a channel.
     if (hook) hook();
   }
   std::function<void()> hook;

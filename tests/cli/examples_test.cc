@@ -41,6 +41,7 @@ TEST_F(Examples, TheTimeoutGoesEitherWay) {
 TEST_F(Examples, EveryWorkloadGivesItsResult) {
   for (const auto& [name, result] :
        std::vector<std::pair<std::string, double>>{{"daisy_chain", 101},
+                                                   {"independent_pairs", 1600},
                                                    {"many_to_many", 19800},
                                                    {"ping_pong", 100},
                                                    {"pipeline", 5750},

@@ -90,7 +90,7 @@ std::exception_ptr run_trial(const Program& program, Feeds feeds, RunOptions opt
       const runtime::Time before = engine.scheduler.now();
       if (!simulation.step()) break;
       const runtime::Time after = engine.scheduler.now();
-      if (after != engine.scheduler.timers().earliest()) work += after - before;
+      if (after != simulation.next_timer()) work += after - before;
     }
     require(run.ending().wait_until(0), "a run ends once nothing is left to do");
     failure = run.ending().failure();

@@ -17,34 +17,33 @@ INSTANTIATE_TEST_SUITE_P(Workers, SchedulerTest, testing::Values(1, 2, 7));
 class TwoWorkersTest : public PoolTest {};
 INSTANTIATE_TEST_SUITE_P(Workers, TwoWorkersTest, testing::Values(2, 7));
 
-TEST_P(SchedulerTest, ASoloWorkerStillRunsWhatIsInjected) {
+TEST_P(SchedulerTest, AFineWorkerStillRunsWhatIsInjected) {
   std::atomic<bool> arrived{false};
-  Event solo;
+  Event fine;
+  bool has_yielded = false;
   StepTask& busy = launch([&](Worker& worker, StepTask& self) {
     if (arrived) return true;
-    if (yield_until_solo(worker, self)) return false;
-    solo.set();
+    if (yield_until_fine(worker, self, has_yielded)) return false;
+    fine.set();
     yield_after_fine_slice(worker, self);
     return false;
   });
-  solo.wait_until(kNever, false);
+  fine.wait_until(kNever, false);
   launch([&](Worker&, StepTask&) { return arrived = true; }).join();
   busy.join();
   EXPECT_TRUE(arrived);
 }
 
-TEST_P(TwoWorkersTest, WhatASoloWorkerReadiedRunsElsewhereDuringItsLongWork) {
+TEST_P(TwoWorkersTest, WhatAFineWorkerReadiedRunsElsewhereDuringItsLongWork) {
   int ran_on = -1;
   int worked_on = -1;
   StepTask& ready = make([&](Worker& worker, StepTask&) { return (ran_on = worker.index()) >= 0; });
-  launch([&](Worker& worker, StepTask& self) {
-    if (yield_until_solo(worker, self)) return false;
+  launch_on_fine_worker([&](Worker& worker) {
     worked_on = worker.index();
     worker.wake(ready);
     worker.begin_long_work();
     ready.join();
     worker.end_long_work();
-    return true;
   }).join();
   EXPECT_NE(ran_on, worked_on);
 }
@@ -55,14 +54,55 @@ TEST_P(TwoWorkersTest, ATimerFiresDuringLongWorkOnTheWorkerThatSetIt) {
     EXPECT_EQ(nap.finish(worker, self), Outcome::kTimedOut);
     return true;
   });
-  launch([&](Worker& worker, StepTask& self) {
-    if (yield_until_solo(worker, self)) return false;
+  launch_on_fine_worker([&](Worker& worker) {
     EXPECT_EQ(nap.start(worker, sleeper, true, 2), Outcome::kParked);
     worker.begin_long_work();
     sleeper.join();
     worker.end_long_work();
-    return true;
   }).join();
+}
+
+TEST_P(TwoWorkersTest, ABusyWorkerFiresTheTimerOfOneInLongWork) {
+  Select nap;
+  StepTask& sleeper = make([&](Worker& worker, StepTask& self) {
+    EXPECT_EQ(nap.finish(worker, self), Outcome::kTimedOut);
+    return true;
+  });
+  StepTask& busy = make([&](Worker& worker, StepTask& self) {
+    if (sleeper.ended.is_set()) return true;
+    yield_after_fine_slice(worker, self);
+    return false;
+  });
+  launch_on_fine_worker([&](Worker& worker) {
+    EXPECT_EQ(nap.start(worker, sleeper, true, 2), Outcome::kParked);
+    worker.wake(busy);
+    worker.begin_long_work();
+    busy.join();
+    worker.end_long_work();
+  }).join();
+}
+
+TEST_P(TwoWorkersTest, FineTasksThatNeverMeetSpreadOverTheWorkers) {
+  if (!scheduler_.has_spare_core()) GTEST_SKIP() << "a split needs a second core";
+  std::array<std::atomic<int>, 2> worker_of{-1, -1};
+  std::atomic<bool> apart{false};
+  for (std::atomic<int>& place : worker_of) {
+    make([&](Worker& worker, StepTask& self) {
+      place = worker.index();
+      if (std::min(worker_of[0].load(), worker_of[1].load()) >= 0 && worker_of[0] != worker_of[1]) {
+        apart = true;
+      }
+      if (apart) return true;
+      yield_after_fine_slice(worker, self);
+      return false;
+    });
+  }
+  std::array both{&tasks_[0], &tasks_[1]};
+  launch_on_fine_worker([&](Worker& worker) {
+    for (StepTask* task : both) worker.spawn(*task);
+  }).join();
+  for (StepTask* task : both) task->join();
+  EXPECT_TRUE(apart);
 }
 
 TEST_P(SchedulerTest, ParallelForRunsEachPieceOnceAndRethrows) {
@@ -143,16 +183,16 @@ TEST(TimersTest, TimersComeDueInOrderWhateverWasRemoved) {
   for (int i = 0; i < 300; ++i) {
     const Time deadline = static_cast<Time>(random() % 1000) * 1000 + i;
     expected[deadline] = &tasks.emplace_back(scheduler, nullptr);
-    tasks.back().begin_wait(false);
-    timers.add(tasks.back(), deadline, false);
+    tasks.back().begin_wait();
+    timers.add(tasks.back(), deadline);
     if (i % 3 != 2) continue;
     const auto removed = std::next(expected.begin(), random() % expected.size());
-    timers.remove(*removed->second, false);
+    timers.remove(*removed->second);
     expected.erase(removed);
   }
   for (const auto& [deadline, task] : expected) {
-    EXPECT_EQ(timers.claim_due(deadline - 1, false), nullptr);
-    EXPECT_EQ(timers.claim_due(deadline, false), task);
+    EXPECT_EQ(timers.claim_due(deadline - 1), nullptr);
+    EXPECT_EQ(timers.claim_due(deadline), task);
   }
   EXPECT_EQ(timers.earliest(), kNever);
 }

@@ -49,7 +49,8 @@ class Agent final : public Task {
       if (result == Outcome::kDone) record(selects_ ? select_->chosen() : channel_);
       if (cancelled()) return scope->leave(worker, *this);
       worker.count_message();
-      // Stretches of fine and of coarse work take the workers in and out of solo.
+      // Stretches of fine and of coarse work make the workers merge and part, and take
+      // channels and lose them.
       const bool coarse = world_.transfers.load(std::memory_order_relaxed) / 2000 % 2 == 1;
       if (worker.spend(coarse ? 2000 : 100)) return worker.yield(*this);
     }
@@ -131,32 +132,30 @@ void expect_each_message_once_and_in_order(const World& world) {
 class StressTest : public PoolTest {
  protected:
   // Starts the agents, then by turns cancels half, closes a channel, and cancels the rest.
-  StepTask& direct(World& world, std::deque<Agent>& agents, bool with_thread, Event& started) {
-    return launch(
-        [&, with_thread, stage = 0, nap = Select()](Worker& worker, StepTask& self) mutable {
-          if (stage == 0) {
-            if (with_thread) scheduler_.forbid_solo(worker);
-            for (int i = 0; i < kAgents; ++i) {
-              world.scopes[i / 2 % 2].join(worker, agents[i]);
-              worker.spawn(agents[i]);
-            }
-            started.set();
-            ++stage;
-          } else if (stage < 4) {
-            nap.finish(worker, self);
-          }
-          for (; stage < 4 && world.transfers > stage * 3000; ++stage) {
-            if (stage == 1) world.scopes[0].cancel(worker);
-            if (stage == 2) world.channels[1].close(&worker);
-            if (stage == 3) world.scopes[1].cancel(worker);
-          }
-          if (stage < 4) return nap.start(worker, self, true, 0.1) != Outcome::kParked;
-          return world.scopes[0].wait(worker, self) == Outcome::kDone &&
-                 world.scopes[1].wait(worker, self) == Outcome::kDone;
-        });
+  StepTask& direct(World& world, std::deque<Agent>& agents, Event& started) {
+    return launch([&, stage = 0, nap = Select()](Worker& worker, StepTask& self) mutable {
+      if (stage == 0) {
+        for (int i = 0; i < kAgents; ++i) {
+          world.scopes[i / 2 % 2].join(worker, agents[i]);
+          worker.spawn(agents[i]);
+        }
+        started.set();
+        ++stage;
+      } else if (stage < 4) {
+        nap.finish(worker, self);
+      }
+      for (; stage < 4 && world.transfers > stage * 3000; ++stage) {
+        if (stage == 1) world.scopes[0].cancel(worker);
+        if (stage == 2) world.channels[1].close(&worker);
+        if (stage == 3) world.scopes[1].cancel(worker);
+      }
+      if (stage < 4) return nap.start(worker, self, true, 0.1) != Outcome::kParked;
+      return world.scopes[0].wait(worker, self) == Outcome::kDone &&
+             world.scopes[1].wait(worker, self) == Outcome::kDone;
+    });
   }
 };
-INSTANTIATE_TEST_SUITE_P(Workers, StressTest, testing::Values(1, 2, 7));
+INSTANTIATE_TEST_SUITE_P(Workers, StressTest, testing::Values(1, 2, 7, 64));
 
 TEST_P(StressTest, EveryMessageArrivesExactlyOnceAndInItsSendersOrder) {
   for (unsigned seed = 0; seed < 10; ++seed) {
@@ -169,14 +168,13 @@ TEST_P(StressTest, EveryMessageArrivesExactlyOnceAndInItsSendersOrder) {
     for (int i = 0; i < kAgents; ++i) agents.emplace_back(scheduler_, world, i, seed);
     const bool with_thread = seed % 2 == 1;
     Event started;
-    StepTask& director = direct(world, agents, with_thread, started);
+    StepTask& director = direct(world, agents, started);
     started.wait_until(kNever, false);
     Outcome outcome{};
     for (uint32_t turn = 0; with_thread && !director.ended.wait_until(0, false); ++turn) {
       receive_on_thread(world, turn % kChannels, 0.02, outcome);
     }
     director.join();
-    if (with_thread) scheduler_.allow_solo();
     for (uint32_t channel = 0; channel < kChannels; ++channel) {
       do {
         receive_on_thread(world, channel, 0, outcome);

@@ -29,16 +29,16 @@ class StepTask final : public Task {
   Step step_;
 };
 
-// Uses up a slice as if in messages, which is what leads a worker into solo.
+// Uses up a slice as if in messages.
 inline void yield_after_fine_slice(Worker& worker, Task& self) {
   for (int i = 0; i < Worker::kSlice; ++i) worker.count_message();
   worker.spend(Worker::kSlice);
   worker.yield(self);
 }
 
-// Returns true if it has yielded, and false once the worker is solo.
-inline bool yield_until_solo(Worker& worker, Task& self) {
-  if (worker.solo()) return false;
+// Returns true if it has yielded, and false once its worker's last slice was fine.
+inline bool yield_until_fine(Worker& worker, Task& self, bool& has_yielded) {
+  if (std::exchange(has_yielded, true) && worker.takes_channels()) return false;
   yield_after_fine_slice(worker, self);
   return true;
 }
@@ -54,6 +54,14 @@ class PoolTest : public testing::TestWithParam<int> {
     StepTask& task = make(std::move(step));
     scheduler_.inject(task);
     return task;
+  }
+  StepTask& launch_on_fine_worker(std::function<void(Worker&)> action) {
+    return launch(
+        [action = std::move(action), has_yielded = false](Worker& worker, Task& self) mutable {
+          if (yield_until_fine(worker, self, has_yielded)) return false;
+          action(worker);
+          return true;
+        });
   }
 
   std::mutex mutex_;

@@ -2,6 +2,9 @@
 add_executable(latency latency.cc)
 target_link_libraries(latency PRIVATE sluice::sluice)
 
+add_executable(host_channel host_channel.cc)
+target_link_libraries(host_channel PRIVATE sluice::sluice)
+
 add_executable(boost_channels peers/boost_channels.cc)
 target_link_libraries(boost_channels PRIVATE Boost::fiber Boost::context)
 target_compile_definitions(boost_channels PRIVATE NDEBUG)

@@ -56,6 +56,7 @@ Ref<TypedChannel> Exchange::open_link(const LinkEnd& end, int peer,
   key.turn = openings_[key]++;
   channel->set_probe(std::make_unique<RemoteEnd>(
       std::move(key), mailbox_, recorder ? recorder->probe(*origin, capacity) : nullptr));
+  channel->keep_shared();
   mailbox_->post({Letter::Kind::kOpened, channel});
   return channel;
 }
@@ -64,6 +65,7 @@ Ref<TypedChannel> Exchange::join(const CollectiveCall& call, SiteId site, int ro
                                  std::vector<Value> values) {
   auto reply = Ref<TypedChannel>::make(call.reply, 1);
   reply->set_probe(std::make_unique<RemoteCollective>(call, site, root, mailbox_));
+  reply->keep_shared();
   mailbox_->post({Letter::Kind::kJoined, reply, std::move(values)});
   return reply;
 }

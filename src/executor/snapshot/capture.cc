@@ -191,7 +191,7 @@ void capture_blocks(RunState& run, std::span<const FoundBlock> blocks, SnapshotD
     });
     std::reverse(saved.mutable_frames()->pointer_begin(), saved.mutable_frames()->pointer_end());
     if (block.timer != Block::kNoTimer) {
-      const runtime::Time left = scheduler.timers().deadline(block) - scheduler.now();
+      const runtime::Time left = block.select().deadline(block) - scheduler.now();
       saved.set_ms_left(std::max(static_cast<double>(left) / 1e6, 0.0));
     }
   }

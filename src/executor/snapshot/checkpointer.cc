@@ -218,7 +218,7 @@ void Checkpointer::release(runtime::Worker& worker, runtime::Scope& root) {
   holding_ = false;
   for (const FoundBlock& found : all_blocks(root)) {
     Block& block = *found.block;
-    if (block.waiting() && block.phase() == Block::Phase::kHeld && block.claim(worker.solo())) {
+    if (block.waiting() && block.phase() == Block::Phase::kHeld && block.claim()) {
       runtime::wake(&worker, block, runtime::Outcome::kDone);
     }
   }

@@ -4,6 +4,7 @@
 #include <memory>
 #include <typeinfo>
 
+#include "base/owner.h"
 #include "kernels/user/body.h"
 #include "tensor/resource.h"
 
@@ -13,6 +14,10 @@ class UserResource final : public Resource {
  public:
   UserResource(const std::type_info& type, std::shared_ptr<void> state, UserKind kind = nullptr)
       : type_(type), state_(std::move(state)), kind_(std::move(kind)) {}
+  ~UserResource() override {
+    const Lending lending;  // The user's destructor may wait for a thread that is using a channel.
+    state_.reset();
+  }
 
   // Null unless the value is one.
   static UserResource* in(const Value& value);

@@ -23,6 +23,17 @@ func pingPong(n int64) (value int64) {
 	return value
 }
 
+func independentPairs(n int64) (sum int64) {
+	totals := make(chan int64)
+	for range 16 {
+		go func() { totals <- pingPong(n) }()
+	}
+	for range 16 {
+		sum += <-totals
+	}
+	return sum
+}
+
 func count(out chan<- int64, n int64) {
 	for i := range n {
 		out <- i
@@ -157,6 +168,7 @@ func main() {
 	workloads := map[string]func(int64) int64{
 		"ping_pong": pingPong, "pipeline": pipeline, "many_to_many": manyToMany,
 		"select_fan_in": selectFanIn, "sieve": sieve, "spawn_tree": spawnTree, "daisy_chain": daisyChain,
+		"independent_pairs": independentPairs,
 	}
 	if len(os.Args) == 3 {
 		n, err := strconv.ParseInt(os.Args[2], 10, 64)

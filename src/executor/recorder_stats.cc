@@ -1,0 +1,105 @@
+// Adds up a finished recorder's shards.
+#include <algorithm>
+
+#include "executor/recorder.h"
+
+namespace sluice {
+namespace {
+
+Seconds in_seconds(runtime::Time time) { return std::chrono::nanoseconds(time); }
+
+}  // namespace
+
+std::vector<Recorder::BlockTotals> Recorder::block_totals() const {
+  std::vector<BlockTotals> sums(plan_->blocks.size());
+  for (const Shard& shard : shards_) {
+    for (size_t i = 0; i < sums.size(); ++i) {
+      const BlockTotals& part = shard.blocks[i];
+      sums[i].instances += part.instances;
+      sums[i].most_live += part.most_live;
+      std::ranges::transform(sums[i].time, part.time, sums[i].time.begin(), std::plus());
+      sums[i].sends |= part.sends;
+      sums[i].receives |= part.receives;
+    }
+  }
+  return sums;
+}
+
+void Recorder::add_blocks(Stats& stats) const {
+  const std::vector<BlockTotals> blocks = block_totals();
+  for (size_t i = 0; i < blocks.size(); ++i) {
+    const BlockTotals& totals = blocks[i];
+    if (totals.instances == 0) continue;
+    const auto& [computing, sending, receiving, sleeping, idle] = totals.time;
+    stats.blocks.push_back({plan_->blocks[i].name, totals.instances, totals.most_live,
+                            in_seconds(computing), in_seconds(sending), in_seconds(receiving),
+                            in_seconds(sleeping + idle)});
+  }
+  if (stats.blocks.empty()) return;
+  // Sleeping may be a stage's work too, but a ticker sleeps all the time and holds nobody up. So it
+  // counts only if nothing computes for half the run, and for stages before mere sources.
+  const auto claim = [&](const BlockTotals& totals) {
+    if (totals.instances == 0) return std::pair(-1, runtime::Time{0});
+    const runtime::Time computing = totals.time[0] / totals.most_live;
+    const runtime::Time busy =
+        computing + totals.time[static_cast<int>(Activity::kSleeping)] / totals.most_live;
+    if (2 * computing > elapsed_) return std::pair(3, computing);
+    const bool holds_up = 2 * busy > elapsed_ && (totals.sends || totals.receives);
+    return holds_up ? std::pair(totals.receives ? 2 : 1, busy) : std::pair(0, computing);
+  };
+  const auto bottleneck = std::ranges::max_element(blocks, {}, claim) - blocks.begin();
+  stats.bottleneck = plan_->blocks[bottleneck].name;
+}
+
+void Recorder::add_channels(Stats& stats) const {
+  for (const auto& [id, site] : channel_sites_) {
+    Stats::Channel row;
+    double fill_time = 0;
+    double life_time = 0;
+    for (const Shard& shard : shards_) {
+      const ChannelTotals& part = shard.channels[site.index];
+      row.instances += part.instances;
+      row.capacity = std::max(row.capacity, part.capacity);
+      row.messages += part.messages;
+      row.bytes += part.bytes;
+      fill_time += part.fill_time;
+      life_time += part.life_time;
+    }
+    if (row.instances == 0) continue;
+    row.name = site.origin->name;
+    row.where = site.origin->where;
+    if (life_time > 0) row.mean_fill = fill_time / life_time;
+    stats.channels.push_back(std::move(row));
+  }
+}
+
+void Recorder::add_kernels(Stats& stats) const {
+  // An op of a block that was inlined has a call for each place.
+  std::map<std::pair<SiteId, std::string_view>, size_t> rows;
+  for (const Shard& shard : shards_) {
+    for (const auto& [call, totals] : shard.kernels) {
+      const auto [row, added] = rows.try_emplace({totals.site, call->label}, stats.kernels.size());
+      if (added) {
+        stats.kernels.push_back(
+            {call->label, ir::call_places(totals.site, call->parts, plan_->sites)});
+      }
+      stats.kernels[row->second].calls += totals.calls;
+      stats.kernels[row->second].time += in_seconds(totals.time);
+    }
+  }
+  std::ranges::stable_sort(stats.kernels, std::greater(), &Stats::Kernel::time);
+}
+
+Stats Recorder::stats() const {
+  Stats stats{.elapsed = in_seconds(elapsed_)};
+  for (const Shard& shard : shards_) {
+    stats.copying_sends += shard.copying_sends;
+    stats.real_copies += shard.real_copies;
+  }
+  add_blocks(stats);
+  add_channels(stats);
+  add_kernels(stats);
+  return stats;
+}
+
+}  // namespace sluice
