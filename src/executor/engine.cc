@@ -60,9 +60,8 @@ Engine::Engine(const ExecutorOptions& options, bool simulated, const Engine* out
             options.native_code && !simulated),
       worker_spaces(worker_count(options)),
       worker_spares(worker_spaces.size()),
-      blocking_turns(
-          1, {},
-          option_within("blocking_threads", options.blocking_threads, 1, limits::kBlockingThreads)),
+      blocking_turns(1, option_within("blocking_threads", options.blocking_threads, 1,
+                                      limits::kBlockingThreads)),
       scheduler(simulated ? runtime::Scheduler::kSimulated : static_cast<int>(worker_spaces.size()),
                 budget_for(options.memory_limit, outer)),
       log_level_(options.log_level),

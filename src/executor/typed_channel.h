@@ -12,9 +12,8 @@ namespace sluice {
 class TypedChannel final : public runtime::Channel {
  public:
   TypedChannel(std::shared_ptr<const ChannelOrigin> origin, uint32_t capacity)
-      : runtime::Channel(origin->width, origin->object_words, capacity),
-        origin_(std::move(origin)) {}
-  ~TypedChannel() override { drop_messages(); }
+      : runtime::Channel(origin->width, capacity), origin_(std::move(origin)) {}
+  ~TypedChannel() override { drop_messages(origin_->object_words); }
 
   static TypedChannel& of(Word word) { return *static_cast<TypedChannel*>(word.object); }
   static TypedChannel& of(const Value& value) { return of(Word{.object = Access::object(value)}); }

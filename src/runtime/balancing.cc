@@ -37,17 +37,18 @@ void Worker::open_queue() {
   set_grain(Grain::kCoarse);
 }
 
-bool Worker::balance_fine_work(Task& next, int64_t work, int64_t crossing_cost) {
+bool Worker::balance_fine_work(Task& next, const FineSlice& slice) {
   set_grain(Grain::kFine);
-  splits_.count_slice(work, crossing_cost);
+  splits_.count_slice(slice.work, slice.crossing_cost);
   judge_split();
   if (splits_.should_merge()) {
     splits_.forgive();
-    if (merge_into_another(next)) return false;
+    return !merge_into_another(next);
   }
   if (queue_is_open_) {
     if (offer_ == Offer::kNone || !scheduler_.has_searcher()) set_offer(Offer::kNone);
-  } else if (splits_.may_offer() && queue_.size() > 0 && scheduler_.has_idle_core()) {
+  } else if (splits_.may_offer() && slice.kept_others_waiting && queue_.size() > 0 &&
+             scheduler_.has_idle_core()) {
     splits_.offered();
     set_offer(Offer::kHalf);
     scheduler_.wake_one();

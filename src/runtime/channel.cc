@@ -5,16 +5,15 @@
 
 namespace sluice::runtime {
 
-Channel::Channel(uint32_t width, std::span<const uint32_t> object_words, uint32_t capacity)
-    : width_(width), capacity_(capacity), object_words_(object_words) {
+Channel::Channel(uint32_t width, uint32_t capacity) : width_(width), capacity_(capacity) {
   charge_.set(sizeof(Channel));
   if (capacity > 0) grow();
 }
 
-void Channel::drop_messages() {
-  if (object_words_.empty()) return;
+void Channel::drop_messages(std::span<const uint32_t> object_words) {
+  if (object_words.empty()) return;
   for (; head_ != tail_; ++head_) {
-    for (const uint32_t index : object_words_) drop(slot(head_)[index]);
+    for (const uint32_t index : object_words) drop(slot(head_)[index]);
   }
 }
 

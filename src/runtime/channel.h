@@ -67,10 +67,8 @@ class Channel : public detail::Object {
     Channel* locked_ = nullptr;
   };
 
-  // `object_words` lists the words of a message that are objects, and outlives the channel's
-  // messages: a class that owns it calls drop_messages() in its destructor.
-  Channel(uint32_t width, std::span<const uint32_t> object_words, uint32_t capacity);
-  ~Channel() override { drop_messages(); }
+  // If its messages hold objects, a derived class calls drop_messages() in its destructor.
+  Channel(uint32_t width, uint32_t capacity);
 
   uint32_t capacity() const { return capacity_; }
   // These three come in this order, before anything else uses the channel, which starts out shared.
@@ -127,7 +125,8 @@ class Channel : public detail::Object {
   const Word* message(uint32_t index) const { return slot(head_ + index); }
 
  protected:
-  void drop_messages();
+  // `object_words` lists the words of a message that are objects.
+  void drop_messages(std::span<const uint32_t> object_words);
 
  private:
   using Waiters = List<Waiter, Channel>;
@@ -177,7 +176,6 @@ class Channel : public detail::Object {
   std::unique_ptr<Word[]> ring_;
   Waiters receivers_;
   Waiters senders_;
-  const std::span<const uint32_t> object_words_;
   std::unique_ptr<Probe> probe_;
   MemoryCharge charge_;
 };

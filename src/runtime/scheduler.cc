@@ -200,12 +200,10 @@ void Scheduler::stop_world_from_outside(FunctionRef<void()> inspect) {
 
 bool Scheduler::stop_world_as(const Worker* caller, FunctionRef<void()> inspect) {
   if (stopping_world_.exchange(true)) return false;
-  {
-    // A worker may have to visit the caller before it can pause.
-    const Lending lending;
-    for (const auto& worker : workers_) {
-      while (worker.get() != caller && !worker->owner_->is_outside()) std::this_thread::yield();
-    }
+  // A worker may have to visit the caller before it can pause, and the host need not wait at all.
+  const Lending lending;
+  for (const auto& worker : workers_) {
+    while (worker.get() != caller && !worker->owner_->is_outside()) std::this_thread::yield();
   }
   world_stopped_by_ = caller != nullptr ? static_cast<const void*>(caller) : this;
   const auto restart = [](Scheduler* self) {

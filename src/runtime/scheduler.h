@@ -57,7 +57,8 @@ class Scheduler {
   void on_core_freed(std::function<void()> notify);
 
   // Calls `inspect` while no other worker runs a task, except in long work. Returns false, having
-  // done nothing, if another worker is doing the same.
+  // done nothing, if another worker is doing the same. `inspect` uses channels only as a thread
+  // that is no worker would.
   bool stop_world(Worker& caller, FunctionRef<void()> inspect);
   // The same for any other thread, or for a worker in long work. It waits for its turn.
   void stop_world_from_outside(FunctionRef<void()> inspect);

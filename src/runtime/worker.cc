@@ -82,8 +82,8 @@ inline Task* Worker::pop() {
 
 Task* Worker::end_slice() {
   const bool coarse = is_coarse();
-  const int64_t work = work_done();
-  const int64_t crossing_cost = std::exchange(crossing_cost_, 0);
+  // The tasks that are queued below say nothing of whether there is work for two.
+  const FineSlice slice{work_done(), std::exchange(crossing_cost_, 0), queue_.size() > 0};
   // A worker whose channels keep being taken, as those for replies are, does better to share them.
   constexpr int kMostAnswers = 16;
   takes_channels_ = !coarse && answers_ <= kMostAnswers;
@@ -105,7 +105,7 @@ Task* Worker::end_slice() {
     yielded_ = nullptr;
   }
   if (task == nullptr) return find_work();
-  if (!coarse) return balance_fine_work(*task, work, crossing_cost) ? task : find_work();
+  if (!coarse) return balance_fine_work(*task, slice) ? task : find_work();
   if (queue_.size() > 0) {
     open_queue();
     call_for_help();

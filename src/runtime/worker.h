@@ -118,6 +118,12 @@ class alignas(64) Worker {
   // What thieves may take: kHalf is for the first one only.
   enum class Offer : uint8_t { kNone, kAny, kHalf };
 
+  struct FineSlice {
+    int64_t work;
+    int64_t crossing_cost;
+    bool kept_others_waiting;
+  };
+
   // A worker needs the lock of its own queue only while that is open to thieves.
   class QueueGuard {
    public:
@@ -164,8 +170,8 @@ class alignas(64) Worker {
   // These are in balancing.cc. The two that take `next` may give it away, with all the ready tasks.
   void set_grain(Grain grain);
   void open_queue();
-  bool balance_fine_work(Task& next, int64_t work, int64_t crossing_cost);  // False if it did.
-  bool merge_into_another(Task& next);                                      // True if it did.
+  bool balance_fine_work(Task& next, const FineSlice& slice);  // False if it did.
+  bool merge_into_another(Task& next);                         // True if it did.
   void set_offer(Offer offer);
   void judge_split();
   void take_inbox();

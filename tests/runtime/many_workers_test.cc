@@ -41,7 +41,7 @@ INSTANTIATE_TEST_SUITE_P(Workers, ManyWorkersTest, testing::Values(2, 64));
 TEST_P(ManyWorkersTest, OwnersThatAllVisitEachOtherLoseNoMessage) {
   const int count = GetParam();
   std::deque<Channel> channels;
-  for (int i = 0; i < count; ++i) channels.emplace_back(1, std::span<const uint32_t>(), count);
+  for (int i = 0; i < count; ++i) channels.emplace_back(1, count);
   on_every_worker([&](Worker& worker) { channels[worker.index()].give_to(worker); });
   on_every_worker([&](Worker& worker) {
     for (int i = 0; i < count; ++i) {
@@ -63,7 +63,7 @@ TEST_P(ManyWorkersTest, OwnersThatAllVisitEachOtherLoseNoMessage) {
 TEST_P(ManyWorkersTest, AScopeCancelsMembersThatBelongToEveryWorker) {
   constexpr int kRounds = 10;  // Enough for two workers to get lists of their own.
   struct Member {
-    Channel channel{1, {}, 0};
+    Channel channel{1, 0};
     Word word{};
     Waiter waiter{};
   };

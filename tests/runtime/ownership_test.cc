@@ -47,7 +47,7 @@ Waiter waiter_for(Task& task, Channel& channel, Word& word, bool sends) {
 }
 
 TEST_P(OwnershipTest, TheQuickPathsKeepOrderAndCapacityAsTheRingWraps) {
-  Channel channel(1, {}, 3);
+  Channel channel(1, 3);
   as_owner_of(channel, [&](Worker& worker) {
     int64_t sent = 0;
     int64_t received = 0;
@@ -69,7 +69,7 @@ TEST_P(OwnershipTest, TheQuickPathsKeepOrderAndCapacityAsTheRingWraps) {
 }
 
 TEST_P(OwnershipTest, AQuickSendServesTheFirstReceiverThatStillWaits) {
-  Channel channel(1, {}, 4);
+  Channel channel(1, 4);
   StepTask& cancelled = make_brief_task();
   StepTask& served = make_brief_task();
   std::array<Word, 2> words{};
@@ -90,7 +90,7 @@ TEST_P(OwnershipTest, AQuickSendServesTheFirstReceiverThatStillWaits) {
 }
 
 TEST_P(OwnershipTest, AQuickReceiveLeavesAWaitingSenderToTheGeneralPath) {
-  Channel channel(1, {}, 1);
+  Channel channel(1, 1);
   StepTask& sender = make_brief_task();
   Word second{.integer = 2};
   Waiter waiting = waiter_for(sender, channel, second, true);
@@ -120,7 +120,7 @@ int uses_until_owned(Channel& channel, Worker& worker, Task& self, int most = 10
 }
 
 TEST_P(OwnershipTest, AChannelTakesLongerToGetBackEachTimeThatItIsLost) {
-  Channel channel(1, {}, 8);
+  Channel channel(1, 8);
   StepTask& user = make_brief_task();
   as_owner_of(channel, [&](Worker& worker) {
     int before = 0;
@@ -137,7 +137,7 @@ TEST_P(OwnershipTest, AChannelTakesLongerToGetBackEachTimeThatItIsLost) {
 }
 
 TEST_P(OwnershipTest, AChannelThatIsKeptSharedIsNeverOwned) {
-  Channel channel(1, {}, 1);
+  Channel channel(1, 1);
   channel.keep_shared();
   StepTask& user = make_brief_task();
   as_owner_of(channel, [&](Worker& worker) {
@@ -147,7 +147,7 @@ TEST_P(OwnershipTest, AChannelThatIsKeptSharedIsNeverOwned) {
 
 TEST(SimulatedOwnershipTest, ASimulationOwnsNoChannel) {
   Scheduler scheduler(Scheduler::kSimulated);
-  Channel channel(1, {}, 1);
+  Channel channel(1, 1);
   StepTask task(scheduler, [&](Worker& worker, Task& self) {
     channel.give_to(worker);
     EXPECT_EQ(uses_until_owned(channel, worker, self, 3000), 3000);
@@ -158,8 +158,8 @@ TEST(SimulatedOwnershipTest, ASimulationOwnsNoChannel) {
 }
 
 TEST_P(OwnershipTest, AThreadTakesOnlyTheChannelThatItUses) {
-  Channel used(1, {}, 1);
-  Channel other(1, {}, 1);
+  Channel used(1, 1);
+  Channel other(1, 1);
   as_owner_of(used, [&](Worker& worker) {
     other.give_to(worker);
     EXPECT_TRUE(used.quick_send(worker, {.integer = 3}));
@@ -174,7 +174,7 @@ TEST_P(OwnershipTest, AThreadTakesOnlyTheChannelThatItUses) {
 }
 
 TEST_P(OwnershipTest, AThreadServesATaskThatWaitsInTheChannelsOfABusyOwner) {
-  std::array<Channel, 2> channels{Channel(1, {}, 0), Channel(1, {}, 0)};
+  std::array<Channel, 2> channels{Channel(1, 0), Channel(1, 0)};
   alignas(Select) std::array<std::byte, Select::bytes_for(2)> bytes{};
   Select& select = *new (bytes.data()) Select;
   StepTask& receiver = make([&](Worker& worker, Task& self) {
@@ -198,7 +198,7 @@ TEST_P(OwnershipTest, AThreadServesATaskThatWaitsInTheChannelsOfABusyOwner) {
 }
 
 TEST_P(OwnershipTest, AThreadCancelsATaskThatBelongsToABusyOwner) {
-  Channel channel(1, {}, 0);
+  Channel channel(1, 0);
   Word word{};
   Waiter waiter{};
   StepTask& receiver = make([&](Worker& worker, Task&) {
@@ -221,7 +221,7 @@ TEST_P(OwnershipTest, AThreadCancelsATaskThatBelongsToABusyOwner) {
 }
 
 TEST_P(OwnershipTest, AChannelOutlivesTheSchedulerThatOwnedIt) {
-  Channel channel(1, {}, 1);
+  Channel channel(1, 1);
   {
     Scheduler brief(1);
     StepTask sender(brief, [&](Worker& worker, Task&) {
@@ -239,7 +239,7 @@ TEST_P(OwnershipTest, AChannelOutlivesTheSchedulerThatOwnedIt) {
 }
 
 TEST_P(OwnershipTest, AChildOfForkDoesNotWaitForItsParentsWorker) {
-  Channel channel(1, {}, 1);
+  Channel channel(1, 1);
   std::atomic<bool> stop{false};
   StepTask& busy = keep_busy_owning(channel, stop);
   const pid_t child = fork();
@@ -304,7 +304,7 @@ TEST_P(OwnershipTest, NoMessageIsLostOrReorderedAsChannelsChangeHands) {
   std::deque<Channel> channels;
   std::deque<CountingEnd> ends;
   for (const uint32_t capacity : {0, 1, 5, 100'000}) {
-    channels.emplace_back(1, std::span<const uint32_t>(), capacity);
+    channels.emplace_back(1, capacity);
     for (const bool sends : {true, false}) {
       launch([&end = ends.emplace_back(channels.back(), sends, stop)](
                  Worker& worker, StepTask& self) { return end.step(worker, self); });
@@ -349,7 +349,7 @@ class OwnershipDeathTest : public testing::Test {
 };
 
 TEST_F(OwnershipDeathTest, AnotherThreadThatUsesAWorkerIsCaught) {
-  Channel channel(1, {}, 4);
+  Channel channel(1, 4);
   const Word word{};
   EXPECT_DEATH(on_worker([&](Worker& worker, Task&) {
                  std::thread([&] { channel.quick_send(worker, word); }).join();
@@ -358,7 +358,7 @@ TEST_F(OwnershipDeathTest, AnotherThreadThatUsesAWorkerIsCaught) {
 }
 
 TEST_F(OwnershipDeathTest, LongWorkThatUsesAChannelIsCaught) {
-  Channel channel(1, {}, 4);
+  Channel channel(1, 4);
   EXPECT_DEATH(on_worker([&](Worker& worker, Task&) {
                  worker.begin_long_work();
                  channel.close(&worker);

@@ -162,7 +162,7 @@ TEST_P(StressTest, EveryMessageArrivesExactlyOnceAndInItsSendersOrder) {
     SCOPED_TRACE("seed " + std::to_string(seed));
     World world;
     for (const uint32_t capacity : {0U, seed % 3, 1U, 5U}) {
-      world.channels.emplace_back(2, std::span<const uint32_t>(), capacity);
+      world.channels.emplace_back(2, capacity);
     }
     std::deque<Agent> agents;
     for (int i = 0; i < kAgents; ++i) agents.emplace_back(scheduler_, world, i, seed);
