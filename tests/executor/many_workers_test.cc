@@ -94,6 +94,25 @@ TEST_P(ManyWorkersTest, PairsPipelinesSelectsScopesAndHostsAllGiveTheirResults) 
   for (int round = 0; round < 3; ++round) run_groups({});
 }
 
+TEST_P(ManyWorkersTest, NoMessageIsLostWhileFineWorkIsSplitAndMerged) {
+  // Each crowd shares one channel, so a split through one is undone, and a split between two stays.
+  const std::string crowds =
+      kCount +
+      block("adder", param("c", kInts) + param("sums", kInts) + set("sum", "0") +
+                         drain("c", {"v"}, increment("sum", "v")) + send("sums", {"sum"})) +
+      block("crowd", param("sums", kInts) + create("c", 16) +
+                         repeat("4", go("adder", {"c", "sums"})) +
+                         scope(repeat("4", go("count", {"c", "20000"}))) + close("c"));
+  for (const int count : {1, 3}) {
+    EXPECT_EQ(
+        run(result("sum") + create("sums") + set("sum", "0") +
+                repeat(std::to_string(count), go("crowd", {"sums"})) +
+                repeat(std::to_string(4 * count), recv("sums", {"v"}) + increment("sum", "v")),
+            crowds),
+        "sum = " + std::to_string(int64_t{count} * 4 * (20000 * 19999 / 2)));
+  }
+}
+
 TEST_P(ManyWorkersTest, StatisticsAddUpOverTheWorkers) {
   const Stats stats = run_groups({.stats = true}).stats();
   const auto ping = std::ranges::find(stats.channels, "ping", &Stats::Channel::name);
