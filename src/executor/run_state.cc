@@ -1,6 +1,7 @@
 #include "executor/run_state.h"
 
 #include <algorithm>
+#include <cstdlib>
 
 #include "base/fail.h"
 #include "base/text.h"
@@ -27,6 +28,14 @@ RunOptions checked_options(RunOptions options) {
 std::string_view use_without_host(const RunOptions& options, const runtime::Scheduler& scheduler) {
   if (!options.checkpoint.folder.empty()) return "saved";
   return scheduler.simulated() ? "replayed" : "";
+}
+
+// glibc grows a thread's heap by only the pages that one request needs, with a system call each
+// time. Taking and freeing a large piece makes room for hundreds of blocks in one call.
+void grow_heap_ahead() {
+  constexpr size_t kBelowMmapThreshold = size_t{120} << 10;
+  void* volatile piece = std::malloc(kBelowMmapThreshold);
+  std::free(piece);
 }
 
 }  // namespace
@@ -87,7 +96,7 @@ std::string RunState::describe_stopped_world() { return describe_blocks(*plan_, 
 
 void RunState::enlist(runtime::Worker& worker, Block& block, runtime::Scope& scope) {
   if (recorder() != nullptr) recorder()->starts(block);
-  live_blocks.add(worker.index(), 1);
+  if (live_blocks.add(worker.index(), 1)) grow_heap_ahead();
   scope.join(worker, block);
 }
 

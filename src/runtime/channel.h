@@ -90,12 +90,12 @@ class Channel : public detail::Object {
   bool close(Worker* worker);
 
   // The commonest cases of transfer() for a message of one word, small enough to inline. They
-  // return false if the general one is needed, as it is for all but the owner and with a probe.
+  // return false if the general one is needed, as it is for all but the owner, and with a probe.
   bool quick_send(Worker& worker, Word word);
   bool quick_recv(Worker& worker, Word* words);
 
   bool belongs_to(const Worker& worker) const {
-    return (holder_.load(std::memory_order_relaxed) & ~kProbed) == worker.owner().address();
+    return (holder_.load(std::memory_order_relaxed) & ~kNotQuick) == worker.owner().address();
   }
   // Takes it from its owner, if it has one. As with any visit, the caller holds no lock, and may
   // lose channels of its own meanwhile.
@@ -133,7 +133,7 @@ class Channel : public detail::Object {
 
   // Flags in `holder_`.
   static constexpr uintptr_t kShared = 1;
-  static constexpr uintptr_t kProbed = 2;
+  static constexpr uintptr_t kNotQuick = 2;
   static constexpr uint16_t kForEver = 0;
 
   static Waiter* claim_first(Waiters& waiters, const Worker* worker);
@@ -208,7 +208,7 @@ class Channel : public detail::Object {
 }
 
 inline bool Channel::quick_recv(Worker& worker, Word* words) {
-  if (!is_quick_for(worker) || head_ == tail_ || width_ != 1 || !senders_.empty()) return false;
+  if (!is_quick_for(worker) || head_ == tail_ || !senders_.empty()) return false;
   *words = ring_[head_++ & mask_];
   return true;
 }

@@ -15,7 +15,8 @@ constexpr uint16_t kMostPatience = 1024;
 
 void Channel::give_to(Worker& worker) {
   if (patience_ == kForEver || !worker.takes_channels()) return;
-  holder_.store(worker.owner().address() | (probe_ ? kProbed : 0), std::memory_order_relaxed);
+  const bool quick = width_ == 1 && !probe_;
+  holder_.store(worker.owner().address() | (quick ? 0 : kNotQuick), std::memory_order_relaxed);
 }
 
 void Channel::share(Worker* worker) {

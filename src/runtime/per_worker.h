@@ -33,14 +33,15 @@ class BatchedCount {
 
   explicit BatchedCount(int workers) : shares_(workers) {}
 
-  void add(int worker, int64_t amount) {
+  // Returns true if it has passed a batch on.
+  bool add(int worker, int64_t amount) {
     std::atomic<int64_t>& share = shares_[worker].count;
-    int64_t count = share.load(std::memory_order_relaxed) + amount;
-    if (std::abs(count) >= kBatch) [[unlikely]] {
+    const int64_t count = share.load(std::memory_order_relaxed) + amount;
+    const bool full = std::abs(count) >= kBatch;
+    if (full) [[unlikely]]
       passed_on_.fetch_add(count, std::memory_order_relaxed);
-      count = 0;
-    }
-    share.store(count, std::memory_order_relaxed);
+    share.store(full ? 0 : count, std::memory_order_relaxed);
+    return full;
   }
   // Off by less than a batch for each other worker.
   int64_t as_seen_by(int worker) const {

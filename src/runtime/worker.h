@@ -189,9 +189,9 @@ class alignas(64) Worker {
   bool takes_channels_;
   Time slice_deadline_ = kNever;  // By coarse_time(). A simulation has none.
   uint64_t random_;
-  int64_t crossing_cost_ = 0;  // In this slice, like the next two.
+  int64_t crossing_cost_ = 0;  // In this slice.
   const Owner* crossed_with_ = nullptr;
-  int answers_ = 0;
+  int answers_ = 0;  // To visitors, over the last few slices.
   SplitPolicy splits_;
   Worker* split_from_ = nullptr;  // Until that split has been judged.
   uint32_t givers_spell_ = 0;
