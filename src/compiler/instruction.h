@@ -56,7 +56,7 @@ enum class Opcode : uint8_t {
   // For a send or a receive, c is the jump to take if the channel is closed, or 0 to fail then.
   kCreate,    // A = a channel as in channels[c], with capacity B
   kSendWord,  // send the scalar B on channel A
-  kSend,      // send fields[b] onwards on channel A
+  kSend,      // send fields[b] onwards on channel A; if flag, that is one object
   kRecv,      // receive from channel A into B onwards
   kClose,     // close channel A; if flag, B = whether it was open, else fail if it was not
   kSelect,    // perform one case of selects[b], and jump to it
@@ -74,11 +74,18 @@ enum class Opcode : uint8_t {
   kMark,  // nothing: tells the liveness analysis of writes and moves, and is not assembled
 };
 
+// When it pays for the plan's machine code to take over at an instruction.
+enum class NativeEntry : uint8_t {
+  kNever,
+  kAfterBuffered,  // After a message through a buffer that has more, so that others will follow.
+  kAlways,
+};
+
 struct Instruction {
   Opcode opcode;
   bool flag = false;
-  uint8_t cost = 0;            // Of a loop turn: about how many instructions it runs.
-  bool enters_native = false;  // The plan's machine code can take over here.
+  uint8_t cost = 0;  // Of a loop turn: about how many instructions it runs.
+  NativeEntry entry = NativeEntry::kNever;
   uint32_t a = 0;
   uint32_t b = 0;
   int32_t c = 0;

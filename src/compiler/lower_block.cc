@@ -21,7 +21,7 @@ void lower_block(const ir::Block& block, uint32_t index, Plan& plan, Diagnostics
     const Variables::Variable& variable = variables[slot];
     lowered.frame.push_back(variable.initial);
     lowered.slots.push_back({variables.is_object(slot) ? DType::kInt64 : variable.type->dtype(),
-                             variable.is_literal, variable.is_local});
+                             variables.is_object(slot), variable.is_literal, variable.is_local});
     if (!variable.name.empty() || variable.part != SavedSlot::Part::kVariable) {
       lowered.saved.push_back({variable.name, variable.part, variable.loop, slot, *variable.type});
     }

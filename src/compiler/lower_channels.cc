@@ -140,7 +140,9 @@ void Lowering::channel_send(const ir::Op& op) {
     use(Use::Kind::kRead, lone);
   } else {
     // What was to be moved but met a closed channel is dropped on that edge.
-    emit_branch({.opcode = Opcode::kSend, .a = transfer.channel}, closed);
+    emit_branch(
+        {.opcode = Opcode::kSend, .flag = transfer.slots.size() == 1, .a = transfer.channel},
+        closed);
     flow_.steps.back().instruction.b = offer(transfer, kNoLabel);
   }
   use(Use::Kind::kRead, transfer.channel);

@@ -94,6 +94,8 @@ void Lowering::for_each(const ir::Op& op) {
   const Slot given = transfer.channel;
   transfer.channel = variables_.loop_state(op.in[0]->type, site_, SavedSlot::Part::kChannel);
   emit_copy(transfer.channel, given);
+  // The test writes it, before the turn's label.
+  variables_.share_across_labels(transfer.slots[0]);
   const bool counts = op.index != nullptr;
   const Slot turns =
       counts ? variables_.loop_state(DType::kInt64, site_, SavedSlot::Part::kTurns) : kScratchSlot;

@@ -53,6 +53,7 @@ struct SavedSlot {
 
 struct SlotContent {
   DType dtype;  // INT64 for an object.
+  bool is_object;
   bool is_literal;
   bool is_local;  // Each read follows a write with no label between them.
 };

@@ -63,10 +63,12 @@ inline bool Block::take_shortcut(Next ip) {
   native::Context context;
   context.frame = frame_;
   context.budget = worker_->budget();
+  context.owner = worker_->owner().address();
   context.shortcuts = shortcut_caller();
   ip = &plan_.code[plan_.native->run(context, ip - plan_.code.data())];
   frame_ = context.frame;
   worker_->budget() = context.budget;
+  worker_->count_messages(context.sends + context.receives);
   return ip;
 }
 
@@ -83,6 +85,15 @@ inline bool Block::take_shortcut(Next ip) {
   ip = (next);               \
   if (ip == nullptr) return; \
   continue
+// Goes on after a quick message.
+#define SLUICE_AFTER_MESSAGE(jump)                                             \
+  if (ip[jump].entry != NativeEntry::kAfterBuffered || channel().size() < 2) { \
+    ip += (jump);                                                              \
+    continue;                                                                  \
+  }                                                                            \
+  ip = run_native(ip + (jump));                                                \
+  frame = frame_;                                                              \
+  goto perform
 // Before a loop's test, a block stops if it is cancelled, and yields if the slice is over.
 #define SLUICE_SAFE_POINT()                 \
   if (cancelled()) [[unlikely]]             \
@@ -92,10 +103,11 @@ inline bool Block::take_shortcut(Next ip) {
 
   for (;;) {
     // Machine code would take a cancelled block past its next loop turn.
-    if (ip->enters_native && !cancelled()) {
+    if (ip->entry == NativeEntry::kAlways && !cancelled()) {
       ip = run_native(ip);
       frame = frame_;
     }
+  perform:
     switch (ip->opcode) {
         // clang-format off
       case Opcode::kCopy: a() = b(); ++ip; continue;
@@ -204,26 +216,29 @@ inline bool Block::take_shortcut(Next ip) {
         SLUICE_SAFE_POINT();
         worker->count_message();
         if (channel().quick_recv(*worker, &b())) {
-          ip += ip->c;
-          continue;
+          SLUICE_AFTER_MESSAGE(ip->c);
         }
         SLUICE_GO_ON(transfer(ip, {&b()}, false, ip + ip->c));
 
       case Opcode::kSendWord:
         worker->count_message();
         if (!cancelled() && channel().quick_send(*worker, b())) {
-          ++ip;
-          continue;
+          SLUICE_AFTER_MESSAGE(1);
         }
         SLUICE_GO_ON(transfer(ip, {&b()}, true, ip + 1));
       case Opcode::kSend:
         worker->count_message();
+        if (const Field lone = plan_.fields[ip->b];
+            ip->flag && lone.mode == Field::Mode::kMove && !cancelled() &&
+            channel().quick_send(*worker, frame[lone.slot])) {
+          frame[lone.slot].object = nullptr;
+          SLUICE_AFTER_MESSAGE(1);
+        }
         SLUICE_GO_ON(transfer(ip, {frame, &plan_.fields[ip->b]}, true, ip + 1));
       case Opcode::kRecv:
         worker->count_message();
         if (!cancelled() && channel().quick_recv(*worker, &b())) {
-          ++ip;
-          continue;
+          SLUICE_AFTER_MESSAGE(1);
         }
         SLUICE_GO_ON(transfer(ip, {&b()}, false, ip + 1));
 
@@ -243,6 +258,7 @@ inline bool Block::take_shortcut(Next ip) {
     }
   }
 #undef SLUICE_GO_ON
+#undef SLUICE_AFTER_MESSAGE
 #undef SLUICE_SAFE_POINT
 }
 

@@ -39,7 +39,7 @@ void add_code(Plan& plan) {
   if (!outline.has_entries()) return;
   plan.native = Code::load(translate_for_x86(plan, outline));
   if (plan.native == nullptr) return;
-  for (uint32_t i = 0; i < plan.code.size(); ++i) plan.code[i].enters_native = outline[i].is_entry;
+  for (uint32_t i = 0; i < plan.code.size(); ++i) plan.code[i].entry = outline[i].entry;
 }
 
 #else

@@ -14,10 +14,14 @@
 
 namespace sluice::native {
 
-// What the code sees of the block that it runs. It changes `frame` and `budget`.
+// What the code sees of the block that it runs. It changes `frame`, `budget` and the counts.
 struct Context {
   Word* frame;
-  int64_t budget;  // What is left of the worker's slice.
+  int64_t budget;   // What is left of the worker's slice.
+  uintptr_t owner;  // The address of the worker's identity as an owner of channels.
+  // Apart, so that neither count waits for the other.
+  int64_t sends = 0;
+  int64_t receives = 0;
   ShortcutCaller shortcuts;
   std::array<TensorBody*, ShortCall::kMostResults> results;  // Of the chain that is running.
 };
@@ -41,7 +45,7 @@ class Code {
   Code& operator=(const Code&) = delete;
   ~Code();
 
-  // From an instruction that has `enters_native`, up to the one whose index it returns.
+  // From an instruction that has an `entry`, up to the one whose index it returns.
   uint32_t run(Context& context, size_t instruction) const {
     using Gate = uint32_t (*)(Context*, const void*) noexcept;
     return reinterpret_cast<Gate>(&memory_[Translation::kGateOffset])(

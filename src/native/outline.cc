@@ -63,6 +63,12 @@ Treatment treatment_of(const Plan& plan, const Instruction& instruction) {
     case kCast:
       return is_narrow_float(static_cast<DType>(instruction.c)) ? Treatment::kCall
                                                                 : Treatment::kInline;
+    case kSend:
+      return instruction.flag ? Treatment::kMessage : Treatment::kInterpret;
+    case kSendWord:
+    case kRecv:
+    case kTurnRecv:
+      return Treatment::kMessage;
     case kDrop:
     case kDropMany:
     case kModReal:
@@ -89,7 +95,7 @@ Treatment treatment_of(const Plan& plan, const Instruction& instruction) {
 struct Scalars {
   Scalars(const Plan& plan, const Instruction& instruction) {
     using enum Opcode;
-    const auto [opcode, flag, cost, enters, a, b, c] = instruction;
+    const auto [opcode, flag, cost, entry, a, b, c] = instruction;
     if (opcode >= kAdd && opcode <= kLessEqualReal) {
       read = {b, static_cast<Slot>(c)};
       written = {a};
@@ -98,6 +104,10 @@ struct Scalars {
       written = {a};
     } else if (opcode == kJumpUnless || opcode == kTurnIf) {
       read = {a};
+    } else if (opcode == kTurnRecv) {
+      written = {b};
+      // Unless the channel has ended.
+      are_overwritten = false;
     } else if (opcode == kKernel) {
       for (const Argument& argument : plan.kernel_calls[b].args) {
         if (!argument.type.is_object) read.push_back(field_of(plan, argument).slot);
@@ -107,13 +117,13 @@ struct Scalars {
       }
     } else {
       // A loop's own state is not listed.
-      are_known = opcode == kJump || is_native_turn(instruction) || opcode == kTake ||
-                  opcode == kDrop || opcode == kDropMany || opcode == kConstant ||
-                  opcode == kCheckSizes;
+      are_known = opcode == kJump || is_turn(instruction) || opcode == kTake || opcode == kDrop ||
+                  opcode == kDropMany || opcode == kConstant || opcode == kCheckSizes;
     }
   }
 
   bool are_known = true;
+  bool are_overwritten = true;
   boost::container::small_vector<Slot, 4> read;
   boost::container::small_vector<Slot, 2> written;
 };
@@ -125,7 +135,7 @@ int gain_of(const Instruction& instruction, Treatment treatment) {
   if (treatment == Treatment::kChain || treatment == Treatment::kFold) return 8;
   if (treatment == Treatment::kShortcut) return 0;
   if (instruction.opcode == Opcode::kKernel) return 6;
-  return treatment == Treatment::kInline ? 1 : 0;
+  return treatment == Treatment::kCall ? 0 : 1;
 }
 
 // Roughly. Calls of functions and shortcuts count their own work.
@@ -137,6 +147,11 @@ int cycles_of(const Instruction& instruction) {
     case kDivReal:
     case kDrop:
       return 12;
+    case kSendWord:
+    case kSend:
+    case kRecv:
+    case kTurnRecv:
+      return 6;
     case kMul:
     case kAddReal:
     case kSubReal:
@@ -159,11 +174,18 @@ Outline::Outline(const Plan& plan) : plan_(plan), places_(plan.code.size()) {
   for (uint32_t i = 0; i < places_.size(); ++i) mark_edges(i);
   for (uint32_t i = 0; i < places_.size(); ++i) {
     Place& place = places_[i];
-    place.is_entry = (place.is_resumed || place.is_loop_head) && is_worth_entering(i, 0, 0);
+    if (!place.is_resumed && !place.is_loop_head) continue;
+    place.entry = is_worth_entering(i, false) ? NativeEntry::kAlways
+                  : place.follows_message && is_worth_entering(i, true)
+                      ? NativeEntry::kAfterBuffered
+                      : NativeEntry::kNever;
   }
 }
 
-bool Outline::has_entries() const { return std::ranges::any_of(places_, &Place::is_entry); }
+bool Outline::has_entries() const {
+  return std::ranges::any_of(places_,
+                             [](const Place& place) { return place.entry != NativeEntry::kNever; });
+}
 
 int32_t Outline::cost_of_turn(uint32_t test) const {
   constexpr int64_t kCyclesPerInstruction = 4;
@@ -192,7 +214,11 @@ void Outline::mark_edges(uint32_t index) {
       resumes_at(each.on_done);
       resumes_at(each.on_closed);
     }
-  } else if (is_native_turn(instruction)) {
+  }
+  if (treatment == Treatment::kMessage) {
+    places_[index + (opcode == kTurnRecv ? instruction.c : 1)].follows_message = true;
+  }
+  if (is_turn(instruction)) {
     places_[index + instruction.c].is_loop_head = true;
     if (opcode == kTurnCount) places_[index + instruction.c].counted_by = index;
   }
@@ -200,19 +226,22 @@ void Outline::mark_edges(uint32_t index) {
 
 // Going into machine code and out again takes as long as a few instructions, so the short stretches
 // between two channel ops are left to the interpreter. It looks down every path, but not far.
-bool Outline::is_worth_entering(uint32_t index, int gain, int steps) const {
+bool Outline::is_worth_entering(uint32_t index, bool passes_messages, int gain, int steps) const {
   constexpr int kLeastGain = 6;
   constexpr int kMostSteps = 16;
   const Instruction& instruction = plan_.code[index];
   const Treatment treatment = places_[index].treatment;
   if (treatment == Treatment::kInterpret || instruction.opcode == Opcode::kReturn) return false;
+  if (treatment == Treatment::kMessage && !passes_messages) return false;
   gain += gain_of(instruction, treatment);
   if (gain >= kLeastGain || ++steps == kMostSteps) return true;
-  const auto from = [&](uint32_t next) { return is_worth_entering(next, gain, steps); };
+  const auto from = [&](uint32_t next) {
+    return is_worth_entering(next, passes_messages, gain, steps);
+  };
   if (instruction.opcode == Opcode::kCall) {
     return from(plan_.blocks[plan_.calls[instruction.b].callee].entry) || from(index + 1);
   }
-  if (instruction.opcode == Opcode::kJump || is_native_turn(instruction)) {
+  if (instruction.opcode == Opcode::kJump || is_turn(instruction)) {
     return from(index + instruction.c);
   }
   return from(index + 1) ||
@@ -234,13 +263,16 @@ std::vector<Outline::HotSlot> Outline::hot_slots(uint32_t loop_head) const {
   for (uint32_t i = loop_head; i < loop_head + kMostSteps; ++i) {
     const Instruction& instruction = plan_.code[i];
     const Scalars scalars(plan_, instruction);
+    if (places_[i].treatment == Treatment::kMessage && instruction.opcode != Opcode::kTurnRecv) {
+      continue;
+    }
     if (!scalars.are_known) break;
     for (const Slot slot : scalars.read) {
       if (!has_called && !has(written, slot) && !has(read_first, slot)) read_first.push_back(slot);
     }
     written.insert(written.end(), scalars.written.begin(), scalars.written.end());
     has_called |= places_[i].treatment != Treatment::kInline;
-    if (is_native_turn(instruction) && i + instruction.c <= loop_head) break;
+    if (is_turn(instruction) && i + instruction.c <= loop_head) break;
   }
   std::vector<HotSlot> slots;
   slots.reserve(read_first.size());
@@ -258,9 +290,9 @@ bool Outline::is_dead_before(uint32_t instruction, Slot slot, bool is_local) con
       return std::ranges::count(plan_.blocks[next.b].results, slot, &Declared::slot) == 0;
     }
     if (!scalars.are_known || has(scalars.read, slot)) return false;
-    if (has(scalars.written, slot)) return true;
+    if (scalars.are_overwritten && has(scalars.written, slot)) return true;
     // Every jump leads to a label.
-    if (next.opcode == Opcode::kJump || is_native_turn(next)) return is_local;
+    if (next.opcode == Opcode::kJump || is_turn(next)) return is_local;
     if (next.opcode == Opcode::kJumpUnless && !is_local) return false;
   }
   return false;

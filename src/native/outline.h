@@ -14,6 +14,7 @@ enum class Treatment : uint8_t {
   kInterpret,  // It returns to the interpreter.
   kInline,     // With scalars in registers, and no call.
   kCall,       // It calls a function or a block, or returns.
+  kMessage,    // In line through a buffer, and otherwise by the interpreter.
   kChain,      // A loop of vector instructions, for a shortcut's program.
   kFold,       // A loop over a short tensor, or else a call of the shortcut.
   kShortcut,   // It calls the kernel's shortcut.
@@ -25,8 +26,9 @@ class Outline {
     Treatment treatment = Treatment::kInterpret;
     bool is_loop_head = false;  // Machine code jumps back to here.
     bool is_resumed = false;    // The interpreter may come here from what it had to perform.
-    bool is_entry = false;      // The interpreter hands over here.
-    uint32_t counted_by = 0;    // The kTurnCount that jumps back to here, if any.
+    bool follows_message = false;
+    NativeEntry entry = NativeEntry::kNever;
+    uint32_t counted_by = 0;  // The kTurnCount that jumps back to here, if any.
   };
   struct HotSlot {
     Slot slot;
@@ -47,17 +49,16 @@ class Outline {
 
  private:
   void mark_edges(uint32_t index);
-  bool is_worth_entering(uint32_t index, int gain, int steps) const;
+  bool is_worth_entering(uint32_t index, bool passes_messages, int gain = 0, int steps = 0) const;
 
   const Plan& plan_;
   std::vector<Place> places_;
   std::vector<int64_t> cycles_before_{0};  // Of all the instructions before each.
 };
 
-// Whether machine code begins a loop's turn with it.
-inline bool is_native_turn(const Instruction& instruction) {
+inline bool is_turn(const Instruction& instruction) {
   return instruction.opcode == Opcode::kTurn || instruction.opcode == Opcode::kTurnIf ||
-         instruction.opcode == Opcode::kTurnCount;
+         instruction.opcode == Opcode::kTurnCount || instruction.opcode == Opcode::kTurnRecv;
 }
 
 // The field of an argument that is no literal object.

@@ -10,6 +10,23 @@ Channel::Channel(uint32_t width, uint32_t capacity) : width_(width), capacity_(c
   if (capacity > 0) grow();
 }
 
+Channel::Layout Channel::layout() {
+  static_assert(sizeof(ring_) == sizeof(Word*));
+  const UnderBudget uncounted(nullptr);
+  Channel sample(1, 0);
+  const auto offset = [&](const void* member) {
+    return static_cast<int>(static_cast<const char*>(member) -
+                            reinterpret_cast<const char*>(&sample));
+  };
+  const auto of_waiters = [&](Waiters& waiters) -> Layout::Waiters {
+    const auto* end = waiters.end().pointed_node();
+    return {offset(static_cast<const void*>(&end->next_)), offset(end)};
+  };
+  return {offset(&sample.holder_),       offset(&sample.head_),      offset(&sample.tail_),
+          offset(&sample.room_),         offset(&sample.mask_),      offset(&sample.ring_),
+          of_waiters(sample.receivers_), of_waiters(sample.senders_)};
+}
+
 void Channel::drop_messages(std::span<const uint32_t> object_words) {
   if (object_words.empty()) return;
   for (; head_ != tail_; ++head_) {

@@ -94,6 +94,19 @@ class Channel : public detail::Object {
   bool quick_send(Worker& worker, Word word);
   bool quick_recv(Worker& worker, Word* words);
 
+  // For machine code that does the same: the offsets of the members that those two use.
+  struct Layout {
+    // Nobody waits if the first link points to the end.
+    struct Waiters {
+      int first;
+      int end;
+    };
+
+    int holder, head, tail, room, mask, ring;
+    Waiters receivers, senders;
+  };
+  static Layout layout();
+
   bool belongs_to(const Worker& worker) const {
     return (holder_.load(std::memory_order_relaxed) & ~kNotQuick) == worker.owner().address();
   }

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <atomic>
-#include <bit>
 #include <cstdint>
 
 #include "base/assert.h"
@@ -69,7 +68,7 @@ class Task : public Link<InQueue>, public Link<InScope> {
       state_.store(address | kWaiting, std::memory_order_relaxed);
       return true;
     }
-    return word != kCancelledByte &&
+    return word != kCancelled &&
            state_.compare_exchange_strong(word, address | kWaiting, std::memory_order_acq_rel);
   }
   // Lets anybody claim it. The caller is visiting its owner, if it waits and has one.
@@ -84,27 +83,18 @@ class Task : public Link<InQueue>, public Link<InScope> {
   };
   // Lasts for good. `visited` is an owner that the caller is visiting. Either may be null.
   Cancellation try_cancel(const Owner* caller, const Owner* visited) {
-    for (uintptr_t word = state_.load(std::memory_order_relaxed); word != kCancelledByte;) {
+    for (uintptr_t word = state_.load(std::memory_order_relaxed); word != kCancelled;) {
       Owner* owner = Owner::at(word);
       if (owner != nullptr && owner != caller && owner != visited) return {.must_visit = owner};
-      if (state_.compare_exchange_weak(word, kCancelledByte)) {
+      if (state_.compare_exchange_weak(word, kCancelled)) {
         return {.claimed = state_in(word) == kWaiting};
       }
     }
     return {};
   }
 
-  bool cancelled() const {
-    return state_in(state_.load(std::memory_order_relaxed)) == kCancelledByte;
-  }
+  bool cancelled() const { return state_in(state_.load(std::memory_order_relaxed)) == kCancelled; }
   bool waiting() const { return state_in(state_.load(std::memory_order_acquire)) == kWaiting; }
-
-  // For machine code: cancelled() is whether this byte is kCancelledByte.
-  const void* cancellation_byte() const {
-    constexpr size_t kLowest = std::endian::native == std::endian::little ? 0 : sizeof(state_) - 1;
-    return reinterpret_cast<const char*>(&state_) + kLowest;
-  }
-  static constexpr uint8_t kCancelledByte = 2;
 
   static constexpr uint32_t kNoTimer = UINT32_MAX;
 
@@ -125,6 +115,7 @@ class Task : public Link<InQueue>, public Link<InScope> {
  private:
   static constexpr uint8_t kActive = 0;
   static constexpr uint8_t kWaiting = 1;
+  static constexpr uint8_t kCancelled = 2;
   static uint8_t state_in(uintptr_t word) { return static_cast<uint8_t>(word); }
 
   // The address of its owner, if any, with the state in the lowest byte. Cancelled tasks have none.

@@ -63,6 +63,7 @@ class alignas(64) Worker {
   }
 
   void count_message() { ++messages_; }
+  void count_messages(int64_t count) { messages_ += count; }
   void count_crossing(const Owner& other, int64_t cost);
   // Returns true once the slice is over. The task then calls yield() and returns.
   bool spend(int64_t work) { return (budget_ -= work) <= 0; }

@@ -233,10 +233,12 @@ class KilledSlow : public CommandTest {
 
 TEST_F(KilledSlow, EveryWorkloadResumesToTheUninterruptedResult) {
   const std::map<std::string, std::string> sizes = {
-      {"daisy_chain", "20000"},      {"many_to_many", "300000"},  {"ping_pong", "500000"},
-      {"pipeline", "300000"},        {"select_fan_in", "100000"}, {"sieve", "1000"},
-      {"spawn_tree", "100000"},      {"tensor_relay", "300000"},  {"worker_pool", "100"},
-      {"independent_pairs", "30000"}};
+      {"daisy_chain", "20000"},       {"many_to_many", "300000"},  {"ping_pong", "500000"},
+      {"pipeline", "300000"},         {"select_fan_in", "100000"}, {"sieve", "1000"},
+      {"spawn_tree", "100000"},       {"tensor_relay", "300000"},  {"worker_pool", "100"},
+      {"independent_pairs", "30000"}, {"busy_stages", "30000"},    {"small_vectors", "100000"},
+      {"pendulums", "300000"},        {"histograms", "2000000"},   {"collatz", "30000"},
+      {"mandelbrot", "50000"},        {"grid_paths", "50"},        {"orbits", "300000"}};
   int kills = 0;
   for (const auto& entry :
        std::filesystem::directory_iterator(SLUICE_SOURCE_DIR "/programs/workloads")) {

@@ -49,7 +49,15 @@ TEST_F(Examples, EveryWorkloadGivesItsResult) {
                                                    {"sieve", 541},
                                                    {"spawn_tree", 4950},
                                                    {"tensor_relay", 1},
-                                                   {"worker_pool", 2}}) {
+                                                   {"worker_pool", 2},
+                                                   {"busy_stages", 107448658300},
+                                                   {"small_vectors", 6516},
+                                                   {"pendulums", 8},
+                                                   {"histograms", 11},
+                                                   {"collatz", 20141},
+                                                   {"mandelbrot", 16579},
+                                                   {"grid_paths", 253284},
+                                                   {"orbits", 10096}}) {
     Arguments arguments = {"run", example("workloads/" + name), "--feed",
                            name == "worker_pool" ? "n=2" : "n=100"};
     if (name == "tensor_relay") arguments.insert(arguments.end(), {"--feed", "size=50"});

@@ -47,7 +47,7 @@ TEST_P(RandomComputations, GiveTheSameBitsAndFailuresAsTheInterpreter) {
   });
   EXPECT_GT(failed, 0);
   EXPECT_LT(failed, GetParam().second / 3);
-  EXPECT_EQ(treatments.size(), 6);
+  EXPECT_EQ(treatments.size(), 7);
 }
 
 TEST_P(RandomComputations, OfThePassesTestsDoToo) {

@@ -46,8 +46,7 @@ class Writer {
     std::string ports;
     for (const DType dtype : dtypes_) ports += declare(dtype);
     ports += declare(DType::kBool);
-    const std::string start =
-        text::create("line", 1) + text::set("at", "0") + text::set("across", "0");
+    const std::string start = text::set("at", "0") + text::set("across", "0");
     std::string others;
     for (; callees_ < 2; ++callees_) {
       others += text::block(fmt::format("f{}", callees_), ports + start + statements(1));
@@ -234,7 +233,7 @@ class Writer {
 
   std::string statement(int depth) {
     const DType dtype = pick(dtypes_), flag = DType::kBool;
-    const size_t choice = below(depth > 0 ? 24 : 20);
+    const size_t choice = below(depth > 0 ? 25 : 20);
     if (choice < 8) {
       return arithmetic(scalar(dtype), dtype, scalar(dtype), [&] { return operand(dtype); });
     }
@@ -247,16 +246,28 @@ class Writer {
     if (choice < 15) return element_access(one_in(8) ? flag : dtype);
     if (choice < 17) return on_tensors(dtype);
     if (choice < 18) return text::set(scalar(dtype), operand(dtype));
-    if (choice < 19) return interruption(dtype);
+    if (choice < 19) return text::print({scalar(dtype)});
     if (choice < 20) return jump();
     if (choice < 22) return branch(depth);
+    if (choice < 23) return messages(dtype, depth);
     return one_in(4) && callees_ > 0 ? call() : loop(depth);
   }
 
-  // What only the interpreter performs.
-  std::string interruption(DType dtype) {
-    if (one_in(2)) return text::print({scalar(dtype)});
-    return text::send("line", {"at"}, "is_copy: true") + text::recv("line", {"across"});
+  // Through a channel of its own, which is closed by the end.
+  std::string messages(DType dtype, int depth) {
+    const bool of_vectors = one_in(3);
+    const auto variable = [&] { return of_vectors ? vector(dtype) : scalar(dtype); };
+    const std::string line = temporary(), sent = temporary();
+    const std::string type =
+        fmt::format("dtype: {}{}", to_string(dtype), of_vectors ? " shape: -1" : "");
+    std::string fill = text::set(sent, variable());
+    fill += text::send(line, {sent}, one_in(2) ? "is_copy: true" : "") + statement(0);
+    std::string ops = text::create(line, 6, type);
+    ops += text::op("for_loop", each("count", {"6"}) + " " + fill) + text::close(line);
+    if (!of_vectors && one_in(2))
+      ops += text::recv(line, {scalar(dtype)}, each("ok", {scalar(DType::kBool)}));
+    const std::string received = variable();
+    return ops + text::drain(line, {received}, statements(depth - 1));
   }
 
   std::string jump() {

@@ -210,14 +210,13 @@ TEST_P(OwnershipTest, AThreadCancelsATaskThatBelongsToABusyOwner) {
   StepTask& busy = keep_busy_owning(channel, stop, [&](Worker& worker) {
     EXPECT_EQ(channel.transfer(&worker, waiter), Outcome::kParked);
   });
-  const auto* byte = static_cast<const uint8_t*>(receiver.cancellation_byte());
-  EXPECT_NE(*byte, Task::kCancelledByte);
+  EXPECT_FALSE(receiver.cancelled());
   cancel(nullptr, receiver);
   receiver.join();
   stop = true;
   busy.join();
   EXPECT_EQ(receiver.outcome, Outcome::kCancelled);
-  EXPECT_EQ(*byte, Task::kCancelledByte);
+  EXPECT_TRUE(receiver.cancelled());
 }
 
 TEST_P(OwnershipTest, AChannelOutlivesTheSchedulerThatOwnedIt) {

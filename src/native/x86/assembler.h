@@ -7,6 +7,7 @@
 #include <cstddef>
 
 #include "native/code.h"
+#include "runtime/channel.h"
 
 namespace sluice::native {
 
@@ -56,6 +57,7 @@ class Assembler : private PlainMemory, public Xbyak::CodeGenerator {
   // Never written. A scalar conversion waits for the register whose upper part it keeps.
   const Xmm idle = xmm15;
   const BodyLayout body;
+  const runtime::Channel::Layout channel = runtime::Channel::layout();
 };
 
 }  // namespace sluice::native

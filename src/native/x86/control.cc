@@ -45,10 +45,10 @@ Label& Translator::branch_to(uint32_t instruction) {
 void Translator::conclude(Condition condition, Slot out) {
   const uint32_t next = at_ + 1;
   const Instruction& branch = plan_.code[next];
-  const bool only_branches = branch.opcode == Opcode::kJumpUnless && branch.a == out &&
-                             !joins_.contains(next) && !outline_[next].is_loop_head &&
-                             !outline_[next].is_entry && cache_.is_dead_before(next + 1, out) &&
-                             cache_.is_dead_before(next + branch.c, out);
+  const bool only_branches =
+      branch.opcode == Opcode::kJumpUnless && branch.a == out && !joins_.contains(next) &&
+      !outline_[next].is_loop_head && outline_[next].entry == NativeEntry::kNever &&
+      cache_.is_dead_before(next + 1, out) && cache_.is_dead_before(next + branch.c, out);
   if (only_branches) {
     cache_.forget(out);
     at_ = next;
@@ -89,7 +89,7 @@ void Translator::begin_loop_turn() {
 void Translator::jump(uint32_t instruction) {
   // A loop begins with a jump to its test. Were that a join, the loop's end could bring in
   // registers only what the code before the loop has there.
-  if (is_native_turn(plan_.code[instruction])) {
+  if (is_turn(plan_.code[instruction])) {
     const uint32_t from = std::exchange(at_, instruction);
     cache_.stand_before(instruction);
     turn(instruction);
@@ -102,14 +102,15 @@ void Translator::jump(uint32_t instruction) {
   falls_through_ = false;
 }
 
-// A cancellation is not looked for. Nothing that machine code does can be seen from outside, and
-// the interpreter finds it when the slice ends, if not before.
+// A cancellation is not looked for. Only another worker can have made it since the code was
+// entered, and the interpreter finds it when the slice ends, if not before.
 void Translator::turn(uint32_t instruction) {
   const Instruction& test_of_loop = plan_.code[instruction];
   const uint32_t head = instruction + test_of_loop.c;
   sub(budget, outline_.cost_of_turn(instruction));
   jle(exit());
-  if (test_of_loop.opcode == Opcode::kTurn) {
+  if (test_of_loop.opcode == Opcode::kTurnRecv) receive(test_of_loop);
+  if (test_of_loop.opcode == Opcode::kTurn || test_of_loop.opcode == Opcode::kTurnRecv) {
     cache_.stand_before(head);
     jmp(towards(head).label);
     falls_through_ = false;
@@ -173,14 +174,8 @@ void Translator::call_block(const Instruction& instruction) {
   sub(frame, base * sizeof(Word));
   cache_.assume({});
   for (size_t i = 0; i < call.out.size(); ++i) {
-    const Address result = slot(base + callee.results[i].slot);
     cache_.stand_before(at_ + 1);
-    if (!SlotType(callee.results[i].type).is_object) {
-      cache_.copy_in(call.out[i], result);
-      continue;
-    }
-    mov(rax, result);
-    mov(slot(call.out[i]), rax);
+    copy_in(call.out[i], slot(base + callee.results[i].slot));
   }
   falls_through_ = true;
 }

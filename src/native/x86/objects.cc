@@ -29,6 +29,12 @@ void Translator::take(const Address& to, Field field) {
   mov(to, rax);
 }
 
+void Translator::copy_in(Slot to, const Address& from) {
+  if (!cache_.is_object(to)) return cache_.copy_in(to, from);
+  mov(rax, from);
+  mov(slot(to), rax);
+}
+
 void Translator::retain(const Reg64& object) {
   lock();
   inc(dword[object + body.references]);

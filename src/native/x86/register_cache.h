@@ -41,6 +41,7 @@ class RegisterCache {
   DType dtype(Slot slot) const { return block_->slots[slot].dtype; }
   bool is_real(Slot slot) const { return is_float(dtype(slot)); }
   bool is_single(Slot slot) const { return dtype(slot) == DType::kFloat32; }
+  bool is_object(Slot slot) const { return block_->slots[slot].is_object; }
   std::optional<Word> literal(Slot slot) const;
   // A literal integer that an instruction can hold.
   std::optional<int32_t> immediate(Slot slot) const;
@@ -57,7 +58,7 @@ class RegisterCache {
   Reg64 integer_result(Slot slot) { return integer_at(overwritten(slot)); }
   Xmm real_result(Slot slot) { return real_at(overwritten(slot)); }
 
-  // These move a word between a slot and another frame.
+  // These move a word between a slot and somewhere else.
   void copy_out(const Address& to, Slot slot) { store(to, loaded(slot)); }
   void copy_in(Slot slot, const Address& from) { load(overwritten(slot), slot, from); }
 

@@ -80,7 +80,7 @@ void Translator::begin_instruction() {
     falls_through_ = true;
   }
   if (!falls_through_) cache_.assume({});
-  if (outline_[at_].is_entry) add_entry();
+  if (outline_[at_].entry != NativeEntry::kNever) add_entry();
 }
 
 void Translator::add_entry() {
@@ -144,7 +144,13 @@ void Translator::instruction(const Instruction& instruction) {
     case kTurn:
     case kTurnIf:
     case kTurnCount:
+    case kTurnRecv:
       return turn(at_);
+    case kSendWord:
+    case kSend:
+      return send(instruction);
+    case kRecv:
+      return receive(instruction);
     case kCall:
       return call_block(instruction);
     case kReturn:

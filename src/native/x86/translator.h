@@ -1,5 +1,6 @@
 // One pass over a plan's instructions, with a short emitter for each. The members are defined in
-// translate.cc (the pass), control.cc, integers.cc, reals.cc, objects.cc and chains.cc.
+// translate.cc (the pass), control.cc, integers.cc, reals.cc, objects.cc, channels.cc and
+// chains.cc.
 #pragma once
 
 #include <deque>
@@ -87,6 +88,8 @@ class Translator : private Assembler {
 
   // objects.cc
   void take(const Address& to, Field field);
+  // For a slot of either kind.
+  void copy_in(Slot to, const Address& from);
   void retain(const Reg64& object);
   void drop(Slot slot);
   void drop_many(const Instruction& instruction);
@@ -102,6 +105,12 @@ class Translator : private Assembler {
   void exit_if_kernels_are_timed();
   void run_shortcut_or_exit(const KernelCall& call);
   void call_shortcut(const KernelCall& call);
+
+  // channels.cc
+  void exit_unless_quick(Slot channel_slot, runtime::Channel::Layout::Waiters others);
+  void advance_in_ring(int end, size_t counter);
+  void send(const Instruction& instruction);
+  void receive(const Instruction& instruction);
 
   // chains.cc
   struct Chain;
