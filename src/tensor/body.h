@@ -16,7 +16,8 @@ namespace detail {
 // own, in another body's (a view), or in the user's.
 class TensorBody final : public Object {
  public:
-  enum class Storage : uint8_t { kInline, kBuffer, kView, kBorrowed, kAdopted };
+  // Up to kAdopted, the elements are this body's alone.
+  enum class Storage : uint8_t { kInline, kBuffer, kAdopted, kView, kBorrowed };
 
   // With the body, this is still a size that malloc serves from its per-thread cache.
   static constexpr size_t kMostInline = 832;

@@ -71,12 +71,11 @@ void Translator::load_tensor(const Reg64& to, const Argument& argument) {
                                : mov(to, slot(field_of(plan_, argument).slot));
 }
 
-// Views and the host's buffers are left to TensorBody::exclusive().
+// Views are left to TensorBody::exclusive().
 void Translator::exit_unless_exclusive(const Reg64& tensor) {
-  static_assert(TensorBody::Storage::kInline < TensorBody::Storage::kBuffer);
   cmp(dword[tensor + body.references], 1);
   jne(exit());
-  cmp(byte[tensor + body.storage], static_cast<uint8_t>(TensorBody::Storage::kBuffer));
+  cmp(byte[tensor + body.storage], static_cast<uint8_t>(TensorBody::Storage::kAdopted));
   ja(exit());
 }
 
