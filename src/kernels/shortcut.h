@@ -135,7 +135,7 @@ inline int64_t small_count(const Shape& shape) {
 
 // For a kernel whose one result is a scalar, and that takes constant time.
 template <class Function>
-Shortcut instruction_shortcut(Function function) {
+Shortcut instruction_shortcut(const Function& function) {
   return {.run =
               [function](ShortCall& call) {
                 call.give(word_of(function(call)));

@@ -37,7 +37,7 @@ Shortcut scalar_shortcut(const ShortcutUse& use) {
     shortcut.coefficients = loop.coefficients;
     return shortcut;
   }
-  OnScalars run{.loop = loop, .result = use.results[0].dtype()};
+  OnScalars run{.loop = loop, .operands = {given, given, given}, .result = use.results[0].dtype()};
   for (size_t i = 0; i < use.args.size(); ++i) {
     run.operands[i] = widens ? computed_as(use.args[i].dtype()) : use.args[i].dtype();
   }

@@ -193,7 +193,7 @@ Shortcut fold_shortcut(const ShortcutUse& use, Fold how, bool averages) {
                                         : Primitive::kMul;
   }
   visit_plain(dtype, [&]<class T>() {
-    shortcut.run = [folder = Folder(how, dtype), averages](ShortCall& call) {
+    shortcut.run = [=, folder = Folder(how, dtype)](ShortCall& call) {
       const TensorBody& x = call.tensor(0);
       if (x.count == 0 || x.count > ShortCall::kMostElements) return false;
       T total{};
