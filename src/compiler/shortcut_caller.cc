@@ -2,6 +2,8 @@
 
 #include <bit>
 
+#include "runtime/worker.h"
+
 namespace sluice {
 
 int64_t ShortcutCaller::run(const KernelCall& call, Word* frame) const noexcept {
@@ -43,6 +45,8 @@ int64_t ShortcutCaller::run(const KernelCall& call, Word* frame) const noexcept 
   const Word* result = taken.results_.data();
   for (const KernelCall::Result& each : call.results) frame[each.slot] = *result++;
   if (call.ok) frame[*call.ok].integer = 1;
+  if (call.shortcut.time_varies && runtime::coarse_time() > slice_deadline)
+    return runtime::Worker::kSlice;
   return kCallCost + taken.work_ / kElementsPerInstruction;
 }
 

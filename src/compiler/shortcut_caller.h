@@ -2,6 +2,7 @@
 
 #include "compiler/plan.h"
 #include "kernels/shortcut.h"
+#include "runtime/timers.h"
 
 namespace sluice {
 
@@ -15,7 +16,8 @@ class ShortcutCaller {
   SpareTensors* spares;
   BufferPool* pool;
   uint64_t seed;
-  bool kernels_are_timed;  // Then only the shortcuts that count as instructions are taken.
+  runtime::Time slice_deadline;  // By the coarse clock.
+  bool kernels_are_timed;        // Then only the shortcuts that count as instructions are taken.
 };
 
 }  // namespace sluice

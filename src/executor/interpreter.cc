@@ -1,4 +1,5 @@
 #include <bit>
+#include <cmath>
 
 #include "base/fail.h"
 #include "executor/block.h"
@@ -14,6 +15,10 @@ namespace {
 bool divides_in_32_bits(int64_t a, int64_t b) {
   return (static_cast<uint64_t>(a | b) >> 32) == 0 && b != 0;
 }
+
+// Of two NaNs a processor passes on the first, but a compiler may swap the operands. Machine code
+// does not, and a NaN's sign shows when it is printed.
+double unless_nan(double first, double second) { return std::isnan(first) ? first : second; }
 
 [[gnu::always_inline]] inline void drop_many(Word* frame, const Instruction& drop,
                                              SpareTensors& spares) {
@@ -49,8 +54,9 @@ bool divides_in_32_bits(int64_t a, int64_t b) {
 SpareTensors& Block::spares() const { return run_.engine().worker_spares[worker_->index()]; }
 
 inline ShortcutCaller Block::shortcut_caller() const {
-  return {plan_.fields.data(), &spares(), run_.engine().pool.get(), run_.seed(),
-          run_.recorder() != nullptr};
+  return {plan_.fields.data(),       &spares(),
+          run_.engine().pool.get(),  run_.seed(),
+          worker_->slice_deadline(), run_.recorder() != nullptr};
 }
 
 inline bool Block::take_shortcut(Next ip) {
@@ -126,9 +132,9 @@ inline bool Block::take_shortcut(Next ip) {
       case Opcode::kAnd: a().integer = b().integer & c().integer; ++ip; continue;
       case Opcode::kOr: a().integer = b().integer | c().integer; ++ip; continue;
 
-      case Opcode::kAddReal: a().real = b().real + c().real; ++ip; continue;
+      case Opcode::kAddReal: a().real = b().real + unless_nan(b().real, c().real); ++ip; continue;
       case Opcode::kSubReal: a().real = b().real - c().real; ++ip; continue;
-      case Opcode::kMulReal: a().real = b().real * c().real; ++ip; continue;
+      case Opcode::kMulReal: a().real = b().real * unless_nan(b().real, c().real); ++ip; continue;
       case Opcode::kDivReal: a().real = b().real / c().real; ++ip; continue;
       case Opcode::kModReal: a().real = arithmetic::mod(b().real, c().real); ++ip; continue;
       case Opcode::kNegReal: a().real = -b().real; ++ip; continue;

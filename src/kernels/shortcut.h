@@ -40,12 +40,13 @@ class ShortCall {
 
   // Results are given in their order. `word` holds a scalar, or a reference that is the result's.
   void give(Word word) { results_[result_count_++] = word; }
-  // Gives a tensor of at most kMostElements, and returns its elements for the shortcut to write.
-  void* give_new(DType dtype, const Shape& shape, int64_t count) {
+  // Gives a tensor of at most kMostElements, whose elements the shortcut then writes. It may also
+  // set the sizes, which is quicker than making a Shape first.
+  TensorBody& give_new(DType dtype, const Shape& shape, int64_t count) {
     TensorBody* body = spares_.make(dtype, shape, count, count * element_bytes(dtype), pool_);
     made_ |= 1U << result_count_;
     give({.object = body});
-    return body->data;
+    return *body;
   }
   // Whether the block is done with this tensor, and nobody else would see a write to it.
   bool may_overwrite(int arg) const { return is_moved(arg) && tensor(arg).exclusive(); }
@@ -63,6 +64,8 @@ class ShortCall {
     moved_ &= ~(1U << arg);
     return args_[arg].object;
   }
+  // Gives up a reference that the shortcut has taken out of a list.
+  void release(Value item) { spares_.release(Access::leak(std::move(item))); }
   // A scalar as a new tensor.
   TensorBody* box(int arg, DType dtype) { return spares_.box(args_[arg], dtype); }
 
@@ -101,6 +104,8 @@ struct detail::Shortcut {
   // Its time does not depend on any size, so statistics count it as an instruction and not as a
   // kernel.
   bool is_instruction = false;
+  // Some elements take far longer than others, as in a remainder of floats.
+  bool time_varies = false;
 
   // The rest lets machine code do the same work in line. At most one of the four is set.
   Primitive primitive = Primitive::kNone;  // With a scalar result, or on one element.
@@ -110,6 +115,7 @@ struct detail::Shortcut {
   Primitive fold = Primitive::kNone;
   static constexpr int64_t kMostFoldedInOrder = 32;
 
+  bool averages = false;        // For `fold`: it then divides by their number.
   Coefficients coefficients;    // For `function`.
   int axis = -1;                // For kSize; -1 means all elements.
   bool counts_from_end = true;  // Whether a negative index names an element.
@@ -123,14 +129,20 @@ inline bool holds_plain_elements(const Type& type) {
 }
 
 // The number of elements, or -1 unless the sizes make a small tensor that is not empty.
-inline int64_t small_count(const Shape& shape) {
+inline int64_t small_count(std::span<const int64_t> sizes) {
   int64_t count = 1;
-  for (const int64_t size : shape) {
+  for (const int64_t size : sizes) {
     if (size < 1 || size > ShortCall::kMostElements) return -1;
     count *= size;
     if (count > ShortCall::kMostElements) return -1;
   }
   return count;
+}
+
+// Whether no tensor of this type is small, and so a shortcut would only ever decline.
+inline bool is_surely_large(const Type& type) {
+  return std::ranges::none_of(type.shape(), [](int64_t size) { return size < 0; }) &&
+         small_count(type.shape()) < 0;
 }
 
 // For a kernel whose one result is a scalar, and that takes constant time.

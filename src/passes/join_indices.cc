@@ -40,11 +40,17 @@ class Joining {
     if (indexes_first_axis(op, "scatter_slices") && op.checked.text("reduction") == "none") {
       join_write(rewriter, op);
     }
-    if (calls(&op, "size")) return;
-    passed_on_.insert(op.in.begin(), op.in.end());
+    note_operands(op);
+    for (const ir::Region& region : op.regions) {
+      ir::walk(region.ops, [&](const Op& inner) { note_operands(inner); });
+    }
   }
 
  private:
+  void note_operands(const Op& op) {
+    if (!reads_part(op) && !calls(&op, "size")) passed_on_.insert(op.in.begin(), op.in.end());
+  }
+
   void join_read(Rewriter& rewriter, const Op& op) {
     passed_on_.erase(op.in[0]);
     const Op* row = rewriter.maker_of(op.in[0]);

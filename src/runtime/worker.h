@@ -69,6 +69,7 @@ class alignas(64) Worker {
   bool spend(int64_t work) { return (budget_ -= work) <= 0; }
   // For machine code, which counts it down in a register.
   int64_t& budget() { return budget_; }
+  Time slice_deadline() const { return slice_deadline_; }
   void spend_slice() { budget_ = std::min<int64_t>(budget_, 0); }
   // For after a step whose work may have been undercounted: ends a slice that has lasted too long.
   void spend_slice_if_overdue() {

@@ -153,6 +153,38 @@ TEST_F(NativeTest, DividingByAConstantIsExactForEveryKindOfDivisor) {
   }
 }
 
+TEST_F(NativeTest, OfTwoScalarNansTheFirstIsPassedOn) {
+  for (const std::string dtype : {"dtype: FLOAT32", "dtype: FLOAT64"}) {
+    for (const char* kernel : {"add", "sub", "mul", "div", "min", "max"}) {
+      const Program given =
+          program(param("a", dtype) + result("x", dtype) + result("y", dtype) +
+                  let("b", "neg", {"a"}) + set("x", "a") + set("y", "b") +
+                  repeat("2", let("x", kernel, {"x", "b"}) + let("y", kernel, {"y", "a"})));
+      for (Executor* executor : {&native_, &interpreter_}) {
+        const Results results = executor->run(given, {{"a", std::nan("")}});
+        EXPECT_EQ(to_string(results["x"]) + " " + to_string(results["y"]), "nan -nan") << kernel;
+      }
+    }
+  }
+}
+
+TEST_F(NativeTest, AShortcutOfVaryingTimeEndsASliceThatIsOverdue) {
+  const std::shared_ptr<Plan> plan =
+      compile(program(param("x", kFloats) + let("y", "mod", {"x", "3.0"})), false).plan;
+  const auto work_until = [&](runtime::Time deadline) {
+    std::vector<Word> frame = plan->blocks[0].frame;
+    frame[plan->blocks[0].params[0].slot].object =
+        Access::leak(Tensor::zeros(DType::kFloat32, {8}));
+    SpareTensors spares;
+    const ShortcutCaller caller{plan->fields.data(), &spares, nullptr, 0, deadline, false};
+    const int64_t work = caller.run(plan->kernel_calls[0], frame.data());
+    for (const Slot slot : plan->blocks[0].object_slots) spares.drop(frame[slot]);
+    return work;
+  };
+  EXPECT_LT(work_until(runtime::kNever), 100);
+  EXPECT_GE(work_until(0), runtime::Worker::kSlice);
+}
+
 TEST_F(NativeTest, AWriteIsNotSeenThroughACopyAViewOrTheCallersFeed) {
   const std::string floats = "dtype: FLOAT32 shape: -1";
   const Tensor feed({4}, std::vector<float>{1, 2, 3, 4});

@@ -13,7 +13,7 @@
 
 namespace sluice::native {
 
-// All NaNs count as one, since which operand's is passed on is the C++ compiler's choice.
+// All NaNs count as one: which of two a kernel's loop passes on is the C++ compiler's choice.
 inline std::string bits_of(const Value& value) {
   if (value.kind() != Type::Kind::kTensor || !is_plain(value.tensor().dtype())) {
     return to_string(value);
@@ -34,7 +34,9 @@ inline std::string bits_of(const Value& value) {
 inline std::string transcript(Executor& executor, const Program& program, const Feeds& feeds,
                               RunOptions options = {}) {
   std::string text;
-  options.on_print = [&](std::string_view line) { text += std::string(line) + "\n"; };
+  options.on_print = [&](std::string_view line) {
+    text += std::string(line == "-nan" ? "nan" : line) + "\n";
+  };
   try {
     for (const auto& [name, value] : executor.run(program, feeds, options)) {
       text += name + " = " + bits_of(value) + "\n";

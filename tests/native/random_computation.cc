@@ -212,9 +212,12 @@ class Writer {
 
   std::string on_tensors(DType dtype) {
     const std::string x = vector(dtype), number = temporary();
-    switch (below(8)) {
+    switch (below(11)) {
       case 0:
-        return let(scalar(dtype), pick({"reduce_sum", "reduce_max", "reduce_min"}), {x});
+        return let(scalar(dtype),
+                   pick({"reduce_sum", "reduce_max", "reduce_min",
+                         is_float(dtype) ? "reduce_mean" : "reduce_prod"}),
+                   {x});
       case 1:
         return let(number, "add", {std::to_string(length_), takes_a_risk() ? "1" : "0"}) +
                let(x, "fill", {scalar(dtype), number});
@@ -224,6 +227,16 @@ class Writer {
                cast(scalar(dtype), number, dtype);
       case 3:
         return text::set(vector(dtype), x);
+      case 5:
+        // If it is long, this makes it a view.
+        return let(number, "concat", {vector(dtype), x}) +
+               let(x, "slice", {number, std::to_string(length_), std::to_string(2 * length_)});
+      case 6:
+        return let(number, "sequence_construct", {x}) +
+               let(number, "sequence_insert", {number, vector(dtype)}) +
+               let(number, "sequence_erase", {number}) +
+               let(number, "sequence_insert", {number, vector(dtype)}) +
+               let(x, "sequence_at", {number, pick({"0", "-1"})});
       case 4:
         return cast(x, vector(pick(dtypes_)), dtype);
       default:

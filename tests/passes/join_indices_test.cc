@@ -64,7 +64,12 @@ TEST(JoinIndicesTest, ARowStaysIfItGoesElsewhereOrItsTensorIsWrittenMeanwhile) {
     const Var row = at(m, i), cleared = with(m, i, row * 0);
     return cleared + at(row, j);
   });
-  for (const Program& program : {moved, overwritten}) {
+  const Program in_a_branch = indexing({3, 4}, [](const Var& m, const Var& i, const Var& j) {
+    const Var row = at(m, i);
+    m.builder().if_else(i < j, [&] { m.assign(with(m, j, row)); });
+    return m + at(row, j);
+  });
+  for (const Program& program : {moved, overwritten, in_a_branch}) {
     EXPECT_EQ(after({join_indices}, program), after({}, program));
   }
 }

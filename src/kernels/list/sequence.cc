@@ -81,8 +81,8 @@ void read_from_list(KernelContext& context) {
   context.set(0, items[list_position(context.integer(1), items.size(), false)]);
 }
 
-const std::vector<Value>& items_of(const ShortCall& call) {
-  return static_cast<const detail::ListBody*>(call.word(0).object)->items;
+std::vector<Value>& items_of(const ShortCall& call) {
+  return static_cast<detail::ListBody*>(call.word(0).object)->items;
 }
 
 void offer_item(const ShortcutUse& use, Shortcut& out) {
@@ -103,9 +103,23 @@ void offer_append(const ShortcutUse& use, Shortcut& out) {
   out.is_instruction = true;
   out.run = [kind = type.kind(), dtype = type.dtype(),
              is_word = type.is_scalar() && is_plain(type.dtype())](ShortCall& call) {
-    std::vector<Value>& items = static_cast<detail::ListBody*>(call.word(0).object)->items;
+    std::vector<Value>& items = items_of(call);
     if (!call.owns(0) || items.size() == items.capacity()) return false;
     items.push_back(Access::adopt(kind, is_word ? call.box(1, dtype) : call.keep(1)));
+    call.give({.object = call.keep(0)});
+    return true;
+  };
+}
+
+void offer_erase_last(const ShortcutUse& /*use*/, Shortcut& out) {
+  out.is_instruction = true;
+  out.run = [](ShortCall& call) {
+    std::vector<Value>& items = items_of(call);
+    const int64_t position = call.arg_count() > 1 ? call.integer(1) : -1;
+    const bool is_last = position == -1 || position == std::ssize(items) - 1;
+    if (!call.owns(0) || items.empty() || !is_last) return false;
+    call.release(std::move(items.back()));
+    items.pop_back();
     call.give({.object = call.keep(0)});
     return true;
   };
@@ -187,6 +201,7 @@ void add_sequence_kernels(Registry& registry) {
       .infer = [](const InferContext& context) { return std::vector{context.args[0]}; },
       .compute = erase_from_list,
       .effects = Effects::kNone,
+      .shortcut = offer_erase_last,
   });
   registry.add({
       .name = "sequence_length",

@@ -109,7 +109,7 @@ class OnSmallTensors {
     for (const int arg : result.overwrites) {
       if (overwrites_ && call.may_overwrite(arg)) return call.give_argument(arg);
     }
-    return call.give_new(result.type.dtype(), like.shape, like.count);
+    return call.give_new(result.type.dtype(), like.shape, like.count).data;
   }
 
   std::shared_ptr<const ElementProgram> program_;
@@ -133,11 +133,6 @@ bool suits_one_shape(const ElementProgram& program) {
   }
   return std::ranges::all_of(program.must_be_whole,
                              [&](const auto& sources) { return (sources & tensors).any(); });
-}
-
-bool is_surely_large(const Type& type) {
-  return std::ranges::none_of(type.shape(), [](int64_t size) { return size < 0; }) &&
-         small_count(type.shape()) < 0;
 }
 
 }  // namespace
@@ -164,7 +159,12 @@ Shortcut elementwise_shortcut(const ShortcutUse& use) {
 
 Shortcut program_shortcut(std::shared_ptr<const ElementProgram> program) {
   if (!suits_one_shape(*program) || is_surely_large(program->results[0].type)) return {};
-  return {.run = OnSmallTensors(program, true), .program = std::move(program)};
+  const bool time_varies = std::ranges::any_of(program->steps, [](const auto& step) {
+    return step.primitive == Primitive::kNone || step.primitive == Primitive::kMod;
+  });
+  return {.run = OnSmallTensors(program, true),
+          .time_varies = time_varies,
+          .program = std::move(program)};
 }
 
 }  // namespace sluice

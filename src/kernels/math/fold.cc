@@ -185,8 +185,8 @@ Tensor fold(KernelContext& context, Fold how, Tensor x, AxisSet axes) {
 Shortcut fold_shortcut(const ShortcutUse& use, Fold how, bool averages) {
   const DType dtype = use.args[0].dtype();
   if (!use.results[0].is_scalar() || use.args[0].is_scalar() || is_narrow(dtype)) return {};
-  Shortcut shortcut;
-  if (is_float(dtype) && !averages) {
+  Shortcut shortcut{.averages = averages};
+  if (is_float(dtype)) {
     shortcut.fold = how == Fold::kSum   ? Primitive::kAdd
                     : how == Fold::kMax ? Primitive::kMax
                     : how == Fold::kMin ? Primitive::kMin

@@ -149,7 +149,7 @@ void offer_drawn(const ShortcutUse& use, Shortcut& out) {
       if (shape.rank() == 0) {
         call.give(word_of(draw(random)));
       } else {
-        std::generate_n(static_cast<T*>(call.give_new(kDTypeOf<T>, shape, count)), count,
+        std::generate_n(static_cast<T*>(call.give_new(kDTypeOf<T>, shape, count).data), count,
                         [&] { return draw(random); });
       }
       return true;

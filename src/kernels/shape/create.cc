@@ -22,12 +22,14 @@ void offer_fill(const ShortcutUse& use, Shortcut& out) {
     return;
   }
   visit_plain(use.args[0].dtype(), [&]<class T>() {
-    out.run = [](ShortCall& call) {
-      Shape shape = kScalarShape;
-      for (int arg = 1; arg < call.arg_count(); ++arg) shape.push_back(call.integer(arg));
-      const int64_t count = small_count(shape);
+    out.run = [like = use.results[0].shape()](ShortCall& call) {
+      std::array<int64_t, Shape::kMaxRank> sizes;
+      for (int axis = 0; axis < like.rank(); ++axis) sizes[axis] = call.integer(axis + 1);
+      const int64_t count = small_count(std::span(sizes).first(like.rank()));
       if (count < 0) return false;
-      T* filled = static_cast<T*>(call.give_new(kDTypeOf<T>, shape, count));
+      TensorBody& result = call.give_new(kDTypeOf<T>, like, count);
+      for (int axis = 0; axis < like.rank(); ++axis) result.shape[axis] = sizes[axis];
+      T* filled = static_cast<T*>(result.data);
       const T value = element_of<T>(call.word(0));
 #pragma omp simd
       for (int64_t i = 0; i < count; ++i) filled[i] = value;

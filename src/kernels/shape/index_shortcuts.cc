@@ -28,15 +28,16 @@ T* elements_of(const TensorBody& tensor) {
   return static_cast<T*>(tensor.data);
 }
 
-bool read_row(ShortCall& call, int indices, bool counts_from_end) {
+// `like` has the row's rank.
+bool read_row(ShortCall& call, const Shape& like, int indices, bool counts_from_end) {
   const TensorBody& data = call.tensor(0);
-  const int64_t row = indexed_part(call, indices, counts_from_end);
-  const Shape shape(std::span(data.shape.begin() + indices, data.shape.end()));
-  const int64_t count = small_count(shape);
-  if (row < 0 || count < 0) return false;
+  const int64_t part = indexed_part(call, indices, counts_from_end);
+  const int64_t count = small_count({data.shape.begin() + indices, data.shape.end()});
+  if (part < 0 || count < 0) return false;
+  TensorBody& row = call.give_new(data.dtype, like, count);
+  for (int axis = 0; axis < like.rank(); ++axis) row.shape[axis] = data.shape[indices + axis];
   const size_t bytes = count * element_bytes(data.dtype);
-  std::memcpy(call.give_new(data.dtype, shape, count), elements_of<std::byte>(data) + row * bytes,
-              bytes);
+  std::memcpy(row.data, elements_of<std::byte>(data) + part * bytes, bytes);
   call.charge(count);
   return true;
 }
@@ -62,7 +63,10 @@ Shortcut read_shortcut(const ShortcutUse& use, bool counts_from_end) {
   const int indices = static_cast<int>(use.args.size()) - 1;
   if (!takes_scalar_indices(use, indices)) return {};
   if (!use.results[0].is_scalar()) {
-    return {.run = [=](ShortCall& call) { return read_row(call, indices, counts_from_end); }};
+    if (is_surely_large(use.results[0])) return {};
+    return {.run = [=, like = use.results[0].shape()](ShortCall& call) {
+      return read_row(call, like, indices, counts_from_end);
+    }};
   }
   return visit_plain(use.args[0].dtype(), [&]<class T>() -> Shortcut {
     const auto read = [=](ShortCall& call) {

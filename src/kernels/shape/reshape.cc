@@ -36,7 +36,7 @@ void offer_reshaping(const ShortcutUse& use, Shortcut& out) {
   if (!is_plain(dtype) || use.args[0].is_scalar() == use.results[0].is_scalar()) return;
   if (use.args[0].is_scalar()) {
     out.run = [dtype, shape = use.results[0].shape()](ShortCall& call) {
-      store_word(call.word(0), dtype, call.give_new(dtype, shape, 1));
+      store_word(call.word(0), dtype, call.give_new(dtype, shape, 1).data);
       return true;
     };
     return;

@@ -21,16 +21,19 @@ int64_t slice_step(const Attrs& attrs, const Shape& axes, int i) {
   return std::clamp(steps[i], -limits::kTensorBytes, limits::kTensorBytes);
 }
 
+bool starts_inside(const Attrs& attrs) {
+  return attrs.has("start_inside") && attrs.flag("start_inside");
+}
+
 // Python's slice of an axis. Going backwards from before the first element, it is empty, where
 // ONNX's starts at that element.
 struct AxisSlice {
-  AxisSlice(const Attrs& attrs, int64_t size, int64_t start, int64_t end, int64_t step) {
+  AxisSlice(bool start_inside, int64_t size, int64_t start, int64_t end, int64_t step) {
     const int64_t least = step > 0 ? 0 : -1;
     const auto bound = [&](int64_t at) {
       return std::clamp(at < 0 ? at + size : at, least, size + least);
     };
     first = bound(start);
-    const bool start_inside = attrs.has("start_inside") && attrs.flag("start_inside");
     if (first < 0 && size > 0 && start_inside) first = 0;
     const int64_t distance = step > 0 ? bound(end) - first : first - bound(end);
     count = distance > 0 ? (distance - 1) / std::abs(step) + 1 : 0;
@@ -48,8 +51,9 @@ Shape infer_sliced(const InferContext& context, Shape shape, size_t bounds) {
     const std::optional<int64_t> start = literal_integer(context, bounds + i);
     const std::optional<int64_t> end = literal_integer(context, bounds + axes.rank() + i);
     int64_t& size = shape[axes[i]];
-    size =
-        start && end && size >= 0 ? AxisSlice(context.attrs, size, *start, *end, step).count : -1;
+    size = start && end && size >= 0
+               ? AxisSlice(starts_inside(context.attrs), size, *start, *end, step).count
+               : -1;
   }
   return shape;
 }
@@ -64,8 +68,9 @@ SlicedBox sliced_box(const KernelContext& context, const Shape& whole, int bound
   SlicedBox box{whole, {dense_strides(whole)}};
   for (int i = 0; i < axes.rank(); ++i) {
     const int64_t step = slice_step(context.attrs(), axes, i);
-    const AxisSlice slice(context.attrs(), whole[axes[i]], context.integer(bounds + i),
-                          context.integer(bounds + axes.rank() + i), step);
+    const AxisSlice slice(starts_inside(context.attrs()), whole[axes[i]],
+                          context.integer(bounds + i), context.integer(bounds + axes.rank() + i),
+                          step);
     box.shape[axes[i]] = slice.count;
     box.window.first += slice.first * box.window.strides[axes[i]];
     if (slice.count > 1) box.window.strides[axes[i]] *= step;
@@ -83,6 +88,26 @@ Tensor cut_box(KernelContext& context, const Tensor& x, const SlicedBox& box) {
       count > 0 && walk.rank() == 1 && walk.steps(0)[0] == 1 && count * kMostWaste >= x.count();
   return shares ? view(x, box.shape, box.window.first)
                 : copy_window(context, x, box.window, box.shape);
+}
+
+// For a stretch of a vector.
+void offer_slice(const ShortcutUse& use, Shortcut& out) {
+  const Type& result = use.results[0];
+  if (!is_plain(result.dtype()) || result.shape().rank() != 1 || use.args.size() != 3 ||
+      slice_step(use.attrs, {0}, 0) != 1 || is_surely_large(result)) {
+    return;
+  }
+  out.run = [like = result.shape(), bytes = element_bytes(result.dtype())](ShortCall& call) {
+    const TensorBody& x = call.tensor(0);
+    const auto [first, count] = AxisSlice(false, x.count, call.integer(1), call.integer(2), 1);
+    if (count > ShortCall::kMostElements) return false;
+    TensorBody& part = call.give_new(x.dtype, like, count);
+    part.shape[0] = count;
+    std::copy_n(static_cast<const std::byte*>(x.data) + first * bytes, count * bytes,
+                static_cast<std::byte*>(part.data));
+    call.charge(count);
+    return true;
+  };
 }
 
 void compute_slice_grad(KernelContext& context) {
@@ -121,6 +146,7 @@ void add_box_kernels(Registry& registry) {
           },
       .effects = Effects::kNone,
       .fails_only_on_sizes = true,
+      .shortcut = offer_slice,
   });
   registry.add({
       .name = "slice_grad",
@@ -171,11 +197,13 @@ void compute_concat(KernelContext& context) {
 void offer_concat(const ShortcutUse& use, Shortcut& out) {
   const DType dtype = use.results[0].dtype();
   if (!is_plain(dtype) || use.results[0].shape().rank() != 1) return;
-  out.run = [dtype, bytes = element_bytes(dtype)](ShortCall& call) {
+  out.run = [dtype, bytes = element_bytes(dtype), like = use.results[0].shape()](ShortCall& call) {
     int64_t count = 0;
     for (int arg = 0; arg < call.arg_count(); ++arg) count += call.tensor(arg).count;
     if (count > ShortCall::kMostElements) return false;
-    auto* next = static_cast<std::byte*>(call.give_new(dtype, {count}, count));
+    TensorBody& result = call.give_new(dtype, like, count);
+    result.shape[0] = count;
+    auto* next = static_cast<std::byte*>(result.data);
     for (int arg = 0; arg < call.arg_count(); ++arg) {
       const TensorBody& part = call.tensor(arg);
       next = std::copy_n(static_cast<const std::byte*>(part.data), part.count * bytes, next);

@@ -15,6 +15,8 @@ BodyLayout::BodyLayout() {
   storage = offset(&body.storage);
   count = offset(&body.count);
   data = offset(static_cast<const void*>(&body.data));
+  static_assert(sizeof(body.owner) == sizeof(void*));
+  owner = offset(&body.owner);
   sizes = offset(body.shape.begin());
 }
 

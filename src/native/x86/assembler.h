@@ -24,6 +24,7 @@ struct BodyLayout {
   int storage;
   int count;
   int data;
+  int owner;
   int sizes;
 };
 

@@ -71,12 +71,25 @@ void Translator::load_tensor(const Reg64& to, const Argument& argument) {
                                : mov(to, slot(field_of(plan_, argument).slot));
 }
 
-// Views are left to TensorBody::exclusive().
+// As TensorBody::exclusive(). It uses rax.
 void Translator::exit_unless_exclusive(const Reg64& tensor) {
-  cmp(dword[tensor + body.references], 1);
-  jne(exit());
-  cmp(byte[tensor + body.storage], static_cast<uint8_t>(TensorBody::Storage::kAdopted));
-  ja(exit());
+  using enum TensorBody::Storage;
+  Label& shared = exit();
+  const auto check = [this, &shared](const Reg64& each, const Label& if_not_its_own) {
+    cmp(dword[each + body.references], 1);
+    jne(shared);
+    cmp(byte[each + body.storage], static_cast<uint8_t>(kAdopted));
+    ja(if_not_its_own);
+  };
+  auto exclusive = std::make_shared<Label>();
+  check(tensor, rarely([this, tensor, check, exclusive, &shared] {
+          cmp(byte[tensor + body.storage], static_cast<uint8_t>(kView));
+          jne(shared);
+          mov(rax, qword[tensor + body.owner]);
+          check(rax, shared);
+          jmp(*exclusive);
+        }));
+  L(*exclusive);
 }
 
 void Translator::find_element(const KernelCall& call, size_t indices, bool to_write) {
@@ -166,7 +179,7 @@ void Translator::fold(const KernelCall& call) {
   RealOps ops(*this, cache_.dtype(out));
   // One of its paths is a call.
   cache_.prepare_for_call();
-  Label next, folded, other;
+  Label next, ended, folded, other;
   exit_if_kernels_are_timed();
   load_tensor(rdx, call.args[0]);
   mov(rcx, qword[rdx + body.count]);
@@ -177,7 +190,7 @@ void Translator::fold(const KernelCall& call) {
   const std::array<RealOps::Operand, 2> operands{{{xmm0.getIdx()}, {xmm1.getIdx()}}};
   ops.load(xmm0.getIdx(), ptr[rdx]);
   test(rcx, rcx);
-  jz(folded);
+  jz(ended);
   sub(budget, rcx);
   L(next);
   add(rdx, bytes);
@@ -185,6 +198,13 @@ void Translator::fold(const KernelCall& call) {
   ops.emit(call.shortcut.fold, xmm0.getIdx(), operands);
   dec(rcx);
   jnz(next);
+  L(ended);
+  if (call.shortcut.averages) {
+    load_tensor(rdx, call.args[0]);
+    mov(rax, qword[rdx + body.count]);
+    cache_.is_single(out) ? vcvtsi2ss(xmm1, idle, rax) : vcvtsi2sd(xmm1, idle, rax);
+    ops.emit(Primitive::kDiv, xmm0.getIdx(), operands);
+  }
   jmp(folded);
 
   L(other);

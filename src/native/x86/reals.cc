@@ -128,16 +128,29 @@ void Translator::truncate(Slot to, Slot from, DType dtype) {
     vmovd(eax, xmm13);
     and_(eax, 1);
   } else {
-    // NaN and what is out of range give the least int64. The interpreter saturates.
-    cache_.is_single(from) ? vcvttss2si(rax, value) : vcvttsd2si(rax, value);
+    // NaN and what is out of range give the least int64.
+    const bool is_single = cache_.is_single(from);
+    is_single ? vcvttss2si(rax, value) : vcvttsd2si(rax, value);
+    auto fits = std::make_shared<Label>();
+    const Label& saturate = rarely([this, value, is_single, dtype, fits] {
+      vxorps(xmm14, xmm14, xmm14);
+      is_single ? vucomiss(value, xmm14) : vucomisd(value, xmm14);
+      mov(rax, cast_word({.real = INFINITY}, true, dtype).integer);
+      ja(*fits);
+      mov(rax, cast_word({.real = -INFINITY}, true, dtype).integer);
+      jnp(*fits);
+      xor_(eax, eax);
+      jmp(*fits);
+    });
     if (dtype == DType::kInt64) {
       cmp(rax, 1);
-      jo(exit());
+      jo(saturate);
     } else {
       extend(rcx, rax, dtype);
       cmp(rcx, rax);
-      jne(exit());
+      jne(saturate);
     }
+    L(*fits);
   }
   mov(cache_.integer_result(to), rax);
 }
