@@ -31,7 +31,7 @@ std::vector<Type> request_elements(std::vector<Type> inputs, std::vector<Type> o
 /// stacked along a new first axis, and returns outputs with a row for each request. It runs as a
 /// go body does, on copies of outer variables.
 ///
-/// If requests do not stack or a kernel of the model fails, each is tried alone, and only those
+/// If requests do not stack or the model fails, each is tried alone, and only those
 /// that fail again are refused, with a warning.
 void serve(const Var& requests, const Function& model, const ServeOptions& options = {},
            Origin origin = {});

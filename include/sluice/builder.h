@@ -2,6 +2,7 @@
 
 #include <concepts>
 #include <cstdint>
+#include <initializer_list>
 #include <memory>
 #include <optional>
 #include <string>
@@ -13,6 +14,7 @@
 #include "sluice/error.h"
 #include "sluice/function.h"
 #include "sluice/program.h"
+#include "sluice/select_options.h"
 #include "sluice/tensor.h"
 #include "sluice/var.h"
 
@@ -43,18 +45,33 @@ struct SendOptions {
   /// Without it the values are moved, and using them afterwards is an error.
   bool is_copy = false;
 };
-struct SelectOptions {
-  /// Takes the first ready case rather than a random one.
-  bool prioritized = false;
-};
 struct ScopeOptions {
   /// Stops the blocks started inside, rather than waiting for them to finish.
   bool cancel = false;
+  /// The scope fails if it has not ended this long after it began.
+  std::optional<Operand> deadline_ms;
+};
+struct SuperviseOptions {
+  /// The failure after this many restarts is passed on.
+  Operand restarts = 5;
+  /// The pause before the first restart. Each later one is `growth` times as long, up to the most.
+  Operand pause_ms = 10;
+  Operand growth = 2;
+  Operand max_pause_ms = 10'000;
+  /// After a body that has lasted this long, the restarts and the pauses count from the start.
+  Operand reset_after_ms = 60'000;
 };
 
 /// The outcome of an op that may fail without failing the run. Unless `ok`, the values are zeros.
 struct Attempt {
   Var ok;
+  std::vector<Var> values;
+};
+
+/// The outcome of Builder::try_scope(). Unless `ok`, the values are zeros.
+struct ScopeOutcome {
+  Var ok;
+  Var error;  ///< The STRING cause of the failure, or "".
   std::vector<Var> values;
 };
 
@@ -70,6 +87,14 @@ class Case {
   /// `body` takes `ok`.
   static Case try_send(const Var& channel, const std::vector<Operand>& values, Function body,
                        SendOptions options = {}, Origin origin = {});
+  /// These four are the same for a list of channels, each of which counts as a case. `body` takes
+  /// the position in the list before all else.
+  static Case recv_any(const Var& channels, Function body, Origin origin = {});
+  static Case try_recv_any(const Var& channels, Function body, Origin origin = {});
+  static Case send_any(const Var& channels, const std::vector<Operand>& values, Function body = {},
+                       SendOptions options = {}, Origin origin = {});
+  static Case try_send_any(const Var& channels, const std::vector<Operand>& values, Function body,
+                           SendOptions options = {}, Origin origin = {});
   static Case timeout(const Operand& ms, Function body = {});
   /// The default: taken if no channel is ready.
   static Case otherwise(Function body = {}, Origin origin = {});
@@ -81,6 +106,7 @@ class Case {
   friend class Builder;
   enum class Kind { kRecv, kSend, kTimeout, kDefault };
   Case() = default;
+  Case over_list() &&;
 
   Kind kind_ = Kind::kDefault;
   std::vector<Operand> operands_;  // The channel and the values sent, or the delay.
@@ -88,6 +114,7 @@ class Case {
   Function body_;
   bool has_ok_ = false;
   bool is_copy_ = false;
+  bool over_list_ = false;
   Origin origin_;
 };
 
@@ -159,6 +186,12 @@ class Builder {
   void close(const Var& channel, Origin origin = {});
   Var try_close(const Var& channel, Origin origin = {});
   void select(const std::vector<Case>& cases, SelectOptions options = {}, Origin origin = {});
+  /// How many messages it holds just now, and how many it can. `==` compares two channels.
+  Var channel_length(const Var& channel, Origin origin = {});
+  Var channel_capacity(const Var& channel, Origin origin = {});
+  /// A channel that is sent the INT64 k when k periods have passed. A tick is dropped if the last
+  /// is still there, and later ones come on time all the same.
+  Var ticker(const Operand& period_ms);
 
   // Control.
 
@@ -186,6 +219,8 @@ class Builder {
   void sleep(const Operand& ms);
   void print(std::string_view label, const std::vector<Operand>& values = {}, Origin origin = {});
   void fail(std::string_view message, Origin origin = {});
+  /// The values follow the message, as in print().
+  void fail(std::string_view message, std::initializer_list<Operand> values, Origin origin = {});
 
   // Blocks.
 
@@ -198,13 +233,23 @@ class Builder {
   /// when it receives newer weights. Those writes are not refused.
   void keep_private(const std::vector<Var>& vars, Origin origin = {});
   /// Runs `body`, then waits for every block that was started inside it.
-  void scope(const Function& body, ScopeOptions options = {}, Origin origin = {});
+  void scope(const Function& body, const ScopeOptions& options = {}, Origin origin = {});
+  /// A scope that contains failures: the first in `body`, or in a block started inside, is logged
+  /// and stops the rest. What `body` returns are the outcome's values. Like a branch, it may assign
+  /// outer variables, which keep the last value that they were given.
+  ScopeOutcome try_scope(const Function& body, const ScopeOptions& options = {},
+                         Origin origin = {});
+  /// Runs `body` as try_scope() does, and again after a pause each time that it fails, until it
+  /// ends well. It takes the number of restarts so far, or nothing, and cannot jump out of a loop
+  /// outside.
+  void supervise(const Function& body, const SuperviseOptions& options = {}, Origin origin = {});
   /// Defines a block for call(), start() or RunOptions::entry. `body` declares its params and
   /// results, and cannot use outer variables.
   void block(std::string_view name, const Function& body, Origin origin = {});
   /// A go op for a block, which may be the one being defined or be defined later.
   void start(std::string_view block, const std::vector<Operand>& args = {}, Origin origin = {});
-  /// Returns the block's results. Params after the last of `args` take their defaults.
+  /// Returns the results of the block, which may be one of the builder's C++ blocks. Params after
+  /// the last of `args` take their defaults.
   std::vector<Var> call(std::string_view block, const std::vector<Operand>& args = {},
                         Origin origin = {});
   /// As call(), with arguments by the params' names.

@@ -2,9 +2,12 @@
 
 #include <chrono>
 #include <cstdint>
+#include <functional>
 #include <optional>
+#include <utility>
 #include <vector>
 
+#include "sluice/select_options.h"
 #include "sluice/value.h"
 
 #pragma GCC visibility push(default)
@@ -13,10 +16,12 @@ namespace sluice {
 /// The host's handle on a channel: pass it as a feed or inside a message, and use it from any
 /// ordinary thread, before, during and after runs. Copies refer to the same channel.
 ///
-/// A block that waits on a channel which the host holds is never reported as deadlocked. A wait on
-/// the host's side ends only by a transfer, a close or its timeout, except that a run which fails,
-/// deadlocks, times out or is cancelled closes the channels that it was fed: after a close, ask
-/// Run::wait() whether the data really ended.
+/// A block that waits on a channel which the host holds is never reported as deadlocked. So that
+/// the host does not wait in vain, a run closes these, unless they are marked as shared:
+///   - The channels that it was fed, if it fails, deadlocks, times out or is cancelled. After a
+///     close, ask Run::wait() whether the data really ended.
+///   - A channel that came in a message, if the run ends before it has answered or let go of it.
+///   - Either, if a scope has contained a failure that leaves no block to serve it.
 ///
 /// If the process forks while a run that was fed channels is under way, then in the child send()
 /// and recv() of older channels throw Error, and close() does nothing.
@@ -29,6 +34,15 @@ class Channel {
   struct Received {
     Status status;
     std::vector<Value> values;  ///< One per element, if the status is kOk.
+    explicit operator bool() const { return status == Status::kOk; }
+  };
+
+  enum class Op { kRecv, kSend };
+  struct Case;
+  struct Selected {
+    Status status;
+    size_t index;               ///< Of the case that was taken, unless the status is kTimedOut.
+    std::vector<Value> values;  ///< What a receive got.
     explicit operator bool() const { return status == Status::kOk; }
   };
 
@@ -46,13 +60,45 @@ class Channel {
   /// Wakes everything that waits on it. Returns false if it was closed already.
   bool close() const;
 
+  /// Waits until one of the cases can proceed, and performs only that, as the select op does.
+  static Selected select(std::vector<Case> cases, Timeout timeout = {}, SelectOptions options = {});
+
+  /// For poll() or epoll: readable for as long as `op` would not have to wait, which includes a
+  /// closed channel. Another thread may be quicker, so then try with a timeout of 0. It belongs to
+  /// the channel: never read or close it. Throws Error if the process has none left.
+  int descriptor(Op op = Op::kRecv) const;
+  /// Calls `callback` each time that `op` ceases to have to wait, and now if it need not. As with
+  /// edge-triggered epoll, go on until an op times out before expecting another call. Calls come
+  /// one at a time, on the thread that made the change, often a worker: be brief, never wait, and
+  /// do not throw. It replaces any earlier callback, which other threads have left when this
+  /// returns. One that holds a copy of the channel keeps it alive until then.
+  void on_ready(Op op, std::function<void()> callback) const;
+
+  /// Says that several runs use it, so that none closes it by failing or ending.
+  void mark_shared() const;
+
   const Type& type() const;
   int64_t capacity() const;
+  /// How many messages it holds just now.
+  int64_t length() const;
+  bool operator==(const Channel& other) const;
 
  private:
   Channel() = default;
 
   Value handle_;
+};
+
+/// One case of Channel::select().
+struct Channel::Case {
+  static Case recv(const Channel& channel) { return {channel, Op::kRecv, {}}; }
+  static Case send(const Channel& channel, std::vector<Value> values) {
+    return {channel, Op::kSend, std::move(values)};
+  }
+
+  Channel channel;
+  Op op;
+  std::vector<Value> values;
 };
 
 }  // namespace sluice

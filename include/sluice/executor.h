@@ -55,7 +55,7 @@ struct ExecutorOptions {
   /// The most bytes that all runs together may hold in tensors, lists, channels, blocks and tables;
   /// 0 means no limit. The op that would pass it fails. Feeds do not count, and results do.
   int64_t memory_limit = 0;
-  /// Logs go to standard error.
+  /// The least that is logged.
   LogLevel log_level = LogLevel::kWarning;
   /// With several ranks, each run spans them all: every rank starts the same program, entry and
   /// seed, one run at a time. start() returns once all have called it, wait() once all have ended,
@@ -68,6 +68,24 @@ struct ExecutorOptions {
   /// Compiles blocks to machine code, on x86-64 with AVX2 and where the system allows that.
   /// Otherwise they are interpreted, with the same bits and failures. Snapshots resume either way.
   bool native_code = true;
+  /// Takes each message in place of standard error, without a last newline. Any thread may call it,
+  /// several at once, perhaps while the workers are paused: it must not use a Run. What it throws
+  /// is dropped.
+  std::function<void(LogLevel, std::string_view)> on_log;
+};
+
+/// A channel of the host's, as a snapshot has it. A message has crossed once the other side has
+/// received it, and the counts go on across resumes. The sender repeats all later ones: the host by
+/// sending them again, and the run by itself.
+struct SavedChannel {
+  /// A feed's name; "list[2]" for an item of a fed list; or "requests[41]" for a channel that came
+  /// in the message with that number, counting from 0, and "requests[41].1" for a second in it.
+  std::string name;
+  Type type;
+  int64_t capacity = 0;
+  bool is_fed = false;
+  int64_t to_run = 0;
+  int64_t from_run = 0;
 };
 
 /// Snapshots of a run's whole state, from which it can go on in another process.
@@ -79,7 +97,17 @@ struct CheckpointOptions {
   /// Goes on from the newest complete snapshot, if there is one. Without it, a folder that holds
   /// snapshots is refused.
   bool resume = false;
+  /// For resuming: new channels, by SavedChannel::name, for those that had come in messages. One
+  /// that is left out has no host any more. Fed channels are simply fed again.
+  Feeds reply_channels;
+  /// Called on an ordinary thread once each snapshot is on the disk. The host may then forget the
+  /// messages that have crossed.
+  std::function<void(const std::vector<SavedChannel>&)> on_saved;
 };
+
+/// The host's channels in the folder's newest complete snapshot, the fed ones first and by name;
+/// none if there is no snapshot. Throws InvalidInput, as when a run is using the folder.
+std::vector<SavedChannel> saved_channels(const std::filesystem::path& folder);
 
 /// The program in the folder's newest complete snapshot, without users' kernels or source lines.
 /// Run it to resume after an upgrade, when the same source builds a slightly different program.
@@ -98,7 +126,7 @@ struct RunOptions {
   /// Likewise takes each line of the progress kernel; by default they are dropped.
   std::function<void(std::string_view)> on_progress;
 
-  /// Collects what Run::stats() gives.
+  /// Collects what Run::stats() and stats_so_far() give.
   bool stats = false;
   /// If set, the last million events are written here when the run ends, however it ends, as
   /// Chrome trace JSON.
@@ -123,17 +151,30 @@ class Run {
   Results wait();
   /// Returns whether the run ended within `limit`.
   bool wait_for(Seconds limit);
+  /// For poll() or epoll: readable once the run has ended. It belongs to the run: never read or
+  /// close it. Throws Error if the process has none left.
+  int descriptor();
+  /// Calls `callback` once the run has ended, however it ends: on the thread that ends it, often a
+  /// worker, or now if it has. It may call wait() or destroy the run, but must be brief and not
+  /// throw. It replaces any earlier one, and has returned when the run's destructor does.
+  void on_end(std::function<void()> callback);
   /// Tells every block to stop, and returns at once. A kernel that has begun runs to its end.
   void cancel();
   /// Takes a snapshot and then cancels, unless the run ends first; returns at once. Cancelled says
-  /// whether the snapshot was saved. Without a checkpoint folder it is the same as cancel().
+  /// whether the snapshot was saved. No message crosses a host's channel after it: those of the
+  /// run's that the host has yet to receive are taken back, and come again on resuming. Without a
+  /// checkpoint folder it is the same as cancel().
   void save_and_stop();
+  /// Waits for the run to end. Returns whether save_and_stop() ended it, and wrote its snapshot.
+  bool was_saved();
 
   /// Where each block is now and what it waits for, as a Deadlock would say it. It does not
   /// wait for long kernels.
   std::string describe();
   /// Waits for the run to end, however it ends. Throws Error unless RunOptions::stats was set.
   Stats stats();
+  /// The same without waiting. A kernel's time counts once it has returned.
+  Stats stats_so_far();
 
  private:
   friend class Executor;

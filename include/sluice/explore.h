@@ -12,13 +12,21 @@ namespace sluice {
 
 struct ExploreOptions {
   int64_t schedules = 1000;
-  /// As in RunOptions; the same for every schedule.
+  /// As in RunOptions.
   std::string entry = "main";
   uint64_t seed = 0;
   /// A schedule that has not ended after this many switches between blocks ends with TimedOut.
   int64_t max_steps = 1'000'000;
   /// As in ExecutorOptions.
   int64_t memory_limit = 0;
+  /// Gives each schedule a seed of its own in place of `seed`. Its token includes that.
+  bool vary_seed = false;
+  /// Lets the other blocks run on once the entry block has returned. Any that can never end,
+  /// outside a cancelling scope, is a Deadlock; any that is left at `max_steps` is TimedOut.
+  bool leaks = false;
+  /// Lets a sleep or a timeout of any length end while blocks could run, as on an overloaded
+  /// machine. Otherwise only those within 20 ms may.
+  bool early_timeouts = false;
 };
 
 struct Exploration {
@@ -35,8 +43,13 @@ struct Exploration {
   /// The last hundred channel events before the failure, oldest first, a line each.
   std::vector<std::string> events;
 
-  /// The first schedule for each different set of results, up to ten.
+  /// The first schedule for each different set of results, up to ten. A schedule is listed only if
+  /// it differs with `seed` too, so that results which follow from the seed alone are one outcome.
   std::vector<Schedule> outcomes;
+  /// Whether any schedule gave other results with its own seed than with `seed`.
+  bool results_follow_seed = false;
+  /// Without `leaks`: how many schedules still had other blocks when the entry block returned.
+  int64_t left_blocks_behind = 0;
 };
 
 /// Runs the program under many seeded schedules, random and priority-based, on the calling thread

@@ -125,6 +125,9 @@ struct Kernel {
   bool unpredictable = false;
   // A user's: it stays on one thread, may call sluice, and has its results checked.
   bool is_users = false;
+  // Its result is its first argument with a part changed. If it fails, it has neither taken nor
+  // changed that argument.
+  bool updates_all_or_nothing = false;
 };
 
 }  // namespace sluice

@@ -9,6 +9,8 @@
 #include <variant>
 #include <vector>
 
+#include "sluice/block.h"
+#include "sluice/detail/block_function.h"
 #include "sluice/detail/user_function.h"
 #include "sluice/gradient.h"
 #include "sluice/kernel.h"
@@ -37,6 +39,21 @@ struct KernelOptions {
   Effects effects = Effects::kAny;
 };
 
+struct BlockOptions {
+  /// Names for messages and for Builder::call_named(). By default "param0", "result0" and so on.
+  std::vector<std::string> params;
+  std::vector<std::string> results;
+  /// The type of each Tensor in the signature, handles included: the params' first, in order.
+  std::vector<Type> tensors;
+  /// Only the pages that it touches take memory.
+  int64_t stack_bytes = 1 << 20;
+  /// Lets a run that has it be saved. A snapshot is taken while it is in a send, a receive, a
+  /// select or a sleep, and has its params: those taken by non-const reference as they are then,
+  /// and the others as they were given. On resuming it is called again with those, and must begin
+  /// with the op that it was in.
+  bool restartable = false;
+};
+
 /// How to take a resource apart and put it together again. Set both or neither.
 template <class T>
 struct ResourceOptions {
@@ -44,10 +61,10 @@ struct ResourceOptions {
   std::function<std::unique_ptr<T>(const std::vector<Tensor>&)> restore;
 };
 
-/// The user's own kernels, for a Builder or Program::with_kernels(). Copies are cheap, and adding
-/// to one changes no other, nor any program that has it already. Plans are cached per set, so make
-/// the set once. Adding throws InvalidInput, and adds nothing, if the name is taken, the descriptor
-/// contradicts itself, or the options do not fit the function.
+/// The user's own kernels and blocks, for a Builder or Program::with_kernels(). Copies are cheap,
+/// and adding to one changes no other, nor any program that has it already. Plans are cached per
+/// set, so make the set once. Adding throws InvalidInput, and adds nothing, if the name is taken,
+/// the descriptor contradicts itself, or the options do not fit the function.
 class Kernels {
  public:
   /// Adds a kernel that is described as the built-in ones are. Its results may be tensors, lists of
@@ -72,8 +89,27 @@ class Kernels {
                         options);
   }
 
-  /// Lets kernels that are added later take and return a T: state that one block owns at a time,
-  /// so it needs no lock. Without `options`, a run that holds one cannot be saved.
+  /// Makes a function or a non-generic lambda a block, which go and call ops may name:
+  ///
+  ///     kernels.add_block("doubler", [](Receiver<float> in, Sender<float> out) {
+  ///       for (const float x : in) out.send(2 * x);
+  ///       out.close();
+  ///     });
+  ///
+  /// Its params are anything that a Sender can send, or references to resources. It returns
+  /// nothing, one such value, or a tuple of them. What it throws is the block's failure. A
+  /// program's own block of the same name comes first. See sluice/block.h.
+  template <class Function>
+  Kernels& add_block(const std::string& name, Function function, const BlockOptions& options = {},
+                     Origin origin = {}) {
+    using Signature = decltype(std::function(function));
+    return add_erased_block(
+        name, detail::erase_block(std::move(function), std::type_identity<Signature>()), options,
+        origin);
+  }
+
+  /// Lets kernels and blocks that are added later take and return a T: state that one block owns at
+  /// a time, so it needs no lock. Without `options`, a run that holds one cannot be saved.
   template <class T>
   Kernels& add_resource(const std::string& kind, const ResourceOptions<T>& options = {}) {
     detail::UserResourceKind erased{.name = kind, .type = &typeid(T), .restore = options.restore};
@@ -94,6 +130,8 @@ class Kernels {
   friend struct detail::KernelsBody;
   Kernels& add_function(const std::string& name, detail::UserFunction function,
                         const KernelOptions& options);
+  Kernels& add_erased_block(const std::string& name, detail::BlockFunction function,
+                            const BlockOptions& options, Origin origin);
   Kernels& add_kind(detail::UserResourceKind kind);
 
   std::shared_ptr<const detail::KernelsBody> body_;

@@ -10,8 +10,8 @@ namespace sluice {
 
 using Seconds = std::chrono::duration<double>;
 
-/// Where a run's time went. Each row sums all the instances of one block, channel_create op or
-/// kernel op. A call's time belongs to its caller.
+/// Where a run's time went. Each row sums all the instances of one block, channel_create op, fed
+/// channel or kernel op. A call's time belongs to its caller.
 struct Stats {
   struct Block {
     std::string name;
@@ -21,16 +21,18 @@ struct Stats {
     Seconds sending{};    ///< Waiting to send.
     Seconds receiving{};  ///< Waiting to receive.
     Seconds idle{};       ///< In a sleep, a select both ways or a scope, or waiting for a worker.
+    int64_t live = 0;     ///< Instances that have not ended.
   };
 
   struct Channel {
     std::string name;
-    std::string where;
+    std::string where;  ///< "the host" for one that was fed.
     int64_t instances = 0;
     int64_t capacity = 0;  ///< The largest.
     int64_t messages = 0;
     int64_t bytes = 0;
     double mean_fill = 0;  ///< Messages held by one instance, averaged over its life.
+    int64_t length = 0;    ///< Messages that all its instances hold now.
   };
 
   struct Kernel {
@@ -51,6 +53,10 @@ struct Stats {
   int64_t real_copies = 0;
   /// The block with the most computing for each of its instances that ran at once.
   std::string bottleneck;
+  /// The rows of `kernels` summed by name, without a `where`; the costliest first.
+  std::vector<Kernel> kernel_totals;
+  /// Failures that scopes have contained.
+  int64_t contained_failures = 0;
 };
 
 /// Tables, and a last line that names the bottleneck.

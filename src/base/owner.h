@@ -37,6 +37,8 @@ class alignas(256) Owner {
   // meanwhile answers its visitors soon, by calling enter() again.
   void enter();
   void leave() { presence_ = Presence::kOutside; }
+  // Cheaper, but the thread's later loads may come before others see it.
+  void leave_unordered() { presence_.store(Presence::kOutside, std::memory_order_release); }
   bool has_visitors() const { return visitors_.load(std::memory_order_relaxed) > 0; }
 
   bool is_outside() const { return presence_ == Presence::kOutside; }

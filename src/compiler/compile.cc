@@ -9,6 +9,7 @@
 #include "compiler/lowering.h"
 #include "compiler/verifier.h"
 #include "ir/protobuf.h"
+#include "ir/user_blocks.h"
 #include "passes/optimize.h"
 #include "tensor/type_rules.h"
 
@@ -115,10 +116,10 @@ void size_stacks(Plan& plan, Diagnostics& diagnostics) {
 
 // Lowering is part of verifying, since it finds what is unassigned or moved.
 Compiled compile_as_written(const ProgramBody& program) {
-  Sites sites(program.source);
-  ir::Module module = ir::from_protobuf(sites);
-  auto plan = std::make_shared<Plan>(std::move(sites),
+  auto plan = std::make_shared<Plan>(Sites(program.source),
                                      program.kernels ? program.kernels : Registry::builtin());
+  ir::Module module = ir::from_protobuf(plan->sites);
+  ir::add_user_blocks(module, plan->sites, *plan->kernels);
   Diagnostics diagnostics(plan->sites);
   declare_blocks(module, *plan, diagnostics);
   diagnostics.throw_any();

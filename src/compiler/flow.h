@@ -23,6 +23,7 @@ struct Step {
   bool falls_through = true;
   std::vector<Instruction> drops_before;  // For the objects that die on the edge that leads here.
   std::vector<Slot> drops_after;
+  Label on_failure = kNoLabel;  // Inside a scope that contains failures, it may go here instead.
 };
 
 // In the order of the steps, and within one step in the order of their effect.
@@ -39,7 +40,8 @@ struct Use {
   uint32_t step;
   SiteId site;
   uint32_t field = 0;
-  Label edge = kNoLabel;  // For a kPass that happens only on the way to this label.
+  Label edge = kNoLabel;           // For a kPass that happens only on the way to this label.
+  bool undone_on_failure = false;  // For a kPass: a failure leaves the variable as it was.
 };
 
 struct Flow {
@@ -50,7 +52,7 @@ struct Flow {
 
 // Reports every read of a variable that may hold no value. Turns each last read into a move, and
 // drops objects where they die: so a slot that holds an object will still be used.
-void analyze_liveness(Flow& flow, const Variables& variables, Plan& plan, Diagnostics& diagnostics,
+void analyze_liveness(Flow& flow, Variables& variables, Plan& plan, Diagnostics& diagnostics,
                       std::span<HeldObjects* const> asked);
 
 // Appends the steps to the plan's code.

@@ -44,7 +44,7 @@ enum class Opcode : uint8_t {
   kNow,     // A = milliseconds since the run began
   kKernel,  // run kernel_calls[b], which has a shortcut if flag
   kPrint,   // print prints[b]
-  kFail,    // fail with the op's message
+  kFail,    // fail with the op's message and prints[b]
 
   kJump,        // jump by c
   kJumpUnless,  // jump by c if A is false
@@ -61,6 +61,7 @@ enum class Opcode : uint8_t {
   kClose,     // close channel A; if flag, B = whether it was open, else fail if it was not
   kSelect,    // perform one case of selects[b], and jump to it
   kSleep,     // wait for A milliseconds
+  kTicker,    // A = a channel as in channels[c], which ticks every B milliseconds
 
   kLink,        // A = an end as in links[b] and channels[c]
   kCollective,  // join collectives[b], and receive its results from a new channel A
@@ -68,7 +69,10 @@ enum class Opcode : uint8_t {
   kGo,          // start calls[b] as a new block
   kCall,        // run calls[b] in the frame that follows this one
   kReturn,      // pass the results to the caller, or end
-  kScopeEnter,  // open a scope, which will be cancelled if flag
+  kFunction,    // run the C++ of functions[b], from its block's params to its results
+  kScopeEnter,  // open a scope, which will be cancelled if flag; a failure in it jumps by c, if not
+                // 0, and running out of memory only if b
+  kCaught,      // close the scope that has failed; if flag, A = the cause
   kScopeLeave,  // cancel the innermost scope if flag, then wait for it
 
   kMark,  // nothing: tells the liveness analysis of writes and moves, and is not assembled

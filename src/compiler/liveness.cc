@@ -1,6 +1,10 @@
 // A variable is live where some path reads it before writing it. One that is live at the start of
 // the block may be read unassigned, and one that is live after a move is used after it.
+//
+// A scope that contains failures may be left at any step. So what is live where a failure leads is
+// live at every step inside, whatever is written there.
 #include <algorithm>
+#include <optional>
 #include <queue>
 #include <set>
 #include <span>
@@ -9,6 +13,7 @@
 #include "base/text.h"
 #include "compiler/flow.h"
 #include "compiler/slot_sets.h"
+#include "tensor/type_rules.h"
 
 namespace sluice {
 namespace {
@@ -25,6 +30,7 @@ struct Stretch {
   uint32_t last = 0;
   std::vector<uint32_t> successors;
   std::vector<uint32_t> predecessors;
+  std::optional<uint32_t> handler;  // Where a failure leads.
   bool reachable = false;
   SlotSets::Set live_in = SlotSets::kEmpty;
   SlotSets::Set live_out = SlotSets::kEmpty;
@@ -44,7 +50,7 @@ Changes changes_over(std::span<const Use> uses) {
 
 class Liveness {
  public:
-  Liveness(Flow& flow, const Variables& variables, Plan& plan, Diagnostics& diagnostics)
+  Liveness(Flow& flow, Variables& variables, Plan& plan, Diagnostics& diagnostics)
       : flow_(flow),
         variables_(variables),
         plan_(plan),
@@ -63,10 +69,23 @@ class Liveness {
     report_unassigned();
     for (size_t i = 0; i < flow_.uses.size(); ++i) settle_use(i);
     drop_on_edges();
+    prepare_handlers();
   }
 
  private:
   Stretch& stretch_at(uint32_t step) { return stretches_[stretch_of_[step]]; }
+
+  SlotSets::Set live_on_failure(const Stretch& stretch) const {
+    return stretch.handler ? stretches_[*stretch.handler].live_in : SlotSets::kEmpty;
+  }
+
+  SlotSets::Set slots_where(FunctionRef<bool(Slot)> holds) {
+    Changes members;
+    for (Slot slot = 0; slot < variables_.all().size(); ++slot) {
+      if (holds(slot)) members.push_back({slot, true});
+    }
+    return sets_.changed(SlotSets::kEmpty, members);
+  }
 
   void find_stretches() {
     const std::vector<Step>& steps = flow_.steps;
@@ -74,6 +93,7 @@ class Liveness {
     starts[0] = true;
     for (size_t i = 0; i < steps.size(); ++i) {
       if (!steps[i].targets.empty() || !steps[i].falls_through) starts[i + 1] = true;
+      if (i > 0 && steps[i].on_failure != steps[i - 1].on_failure) starts[i] = true;
       for (const Label label : steps[i].targets) starts[flow_.label_steps[label]] = true;
     }
     for (uint32_t i = 0; i < steps.size(); ++i) {
@@ -83,6 +103,9 @@ class Liveness {
     }
     for (uint32_t i = 0; i < stretches_.size(); ++i) {
       const Step& last = steps[stretches_[i].last];
+      if (last.on_failure != kNoLabel) {
+        stretches_[i].handler = stretch_of_[flow_.label_steps[last.on_failure]];
+      }
       if (last.falls_through) stretches_[i].successors.push_back(i + 1);
       for (const Label label : last.targets) {
         stretches_[i].successors.push_back(stretch_of_[flow_.label_steps[label]]);
@@ -95,6 +118,10 @@ class Liveness {
     for (std::vector<uint32_t> pending{0}; !pending.empty();) {
       const uint32_t index = pending.back();
       pending.pop_back();
+      // A handler is also a successor of its scope's first step, and so is reached.
+      if (const auto handler = stretches_[index].handler) {
+        stretches_[*handler].predecessors.push_back(index);
+      }
       for (const uint32_t next : stretches_[index].successors) {
         stretches_[next].predecessors.push_back(index);
         if (!std::exchange(stretches_[next].reachable, true)) pending.push_back(next);
@@ -127,7 +154,8 @@ class Liveness {
       for (const uint32_t next : stretch.successors) {
         stretch.live_out = sets_.either(stretch.live_out, stretches_[next].live_in);
       }
-      const SlotSets::Set live_in = sets_.changed(stretch.live_out, changes[index]);
+      const SlotSets::Set live_in =
+          sets_.either(sets_.changed(stretch.live_out, changes[index]), live_on_failure(stretch));
       if (std::exchange(stretch.live_in, live_in) == live_in) continue;
       for (const uint32_t before : stretch.predecessors) {
         if (!is_pending[before]) pending.push(before);
@@ -145,7 +173,8 @@ class Liveness {
     for (const Use& use : uses_in(place.step, stretch.last)) {
       if (!in_call || use.step != place.step || !is_read(use)) ahead.push_back(use);
     }
-    for (const Slot slot : sets_.members(sets_.changed(stretch.live_out, changes_over(ahead)))) {
+    const SlotSets::Set live = sets_.changed(stretch.live_out, changes_over(ahead));
+    for (const Slot slot : sets_.members(sets_.either(live, live_on_failure(stretch)))) {
       if (variables_.is_object(slot)) place.slots.push_back(slot);
     }
   }
@@ -163,7 +192,9 @@ class Liveness {
     const Use& use = flow_.uses[index];
     const Use* next = next_use(index);
     Stretch& stretch = stretch_at(use.step);
-    const bool live = next ? is_read(*next) : sets_.contains(stretch.live_out, use.slot);
+    const bool live =
+        (next ? is_read(*next) : sets_.contains(stretch.live_out, use.slot)) ||
+        (!use.undone_on_failure && sets_.contains(live_on_failure(stretch), use.slot));
     if (use.kind == Use::Kind::kMoved) {
       if (live) report_moved(use);
       return;
@@ -183,22 +214,58 @@ class Liveness {
   }
 
   void drop_on_edges() {
-    Changes plain;
-    for (Slot slot = 0; slot < variables_.all().size(); ++slot) {
-      if (!variables_.is_object(slot)) plain.push_back({slot, true});
-    }
-    const SlotSets::Set scalars = sets_.changed(SlotSets::kEmpty, plain);
+    const SlotSets::Set scalars =
+        slots_where([&](Slot slot) { return !variables_.is_object(slot); });
+    const SlotSets::Set channels =
+        slots_where([&](Slot slot) { return holds_channels(*variables_[slot].type); });
     for (const Stretch& stretch : stretches_) {
-      if (!stretch.reachable || flow_.steps[stretch.last].targets.empty()) continue;
-      const SlotSets::Set held = sets_.changed(stretch.live_out, stretch.read_last);
+      const bool branches = !flow_.steps[stretch.last].targets.empty();
+      if (!stretch.reachable || (!branches && !stretch.handler)) continue;
+      // What was kept in case of a failure may die as the scope is left.
+      const SlotSets::Set held = sets_.either(
+          branches ? sets_.changed(stretch.live_out, stretch.read_last) : SlotSets::kEmpty,
+          live_on_failure(stretch));
       for (const uint32_t successor : stretch.successors) {
         const Stretch& next = stretches_[successor];
         const SlotSets::Set unread = sets_.without(sets_.without(held, next.live_in), scalars);
-        const SlotSets::Set dead = sets_.changed(unread, next.moved_in);
+        SlotSets::Set dead = sets_.changed(unread, next.moved_in);
+        // A failure drops them anyway, and must see which of the host's channels it cuts off.
+        if (only_fails(next)) dead = sets_.without(dead, channels);
         if (dead == SlotSets::kEmpty) continue;
         flow_.steps[next.first].drops_before.push_back(sets_.dropping(dead, plan_.drops));
       }
     }
+  }
+
+  bool only_fails(const Stretch& stretch) const {
+    const auto harmless = [](const Step& step) {
+      const Opcode opcode = step.instruction.opcode;
+      return opcode == Opcode::kMark || opcode == Opcode::kConstant || opcode == Opcode::kPrint ||
+             (opcode >= Opcode::kAdd && opcode <= Opcode::kNow) || opcode == Opcode::kCopy;
+    };
+    return flow_.steps[stretch.last].instruction.opcode == Opcode::kFail &&
+           std::all_of(&flow_.steps[stretch.first], &flow_.steps[stretch.last], harmless);
+  }
+
+  // A failure may leave anything in the frame.
+  void prepare_handlers() {
+    std::set<uint32_t> handlers;
+    for (const Stretch& stretch : stretches_) {
+      if (stretch.reachable && stretch.handler) handlers.insert(*stretch.handler);
+    }
+    if (handlers.empty()) return;
+    const SlotSets::Set objects =
+        slots_where([&](Slot slot) { return variables_.is_object(slot); });
+    SlotSets::Set kept = SlotSets::kEmpty;
+    for (const uint32_t index : handlers) {
+      const Stretch& handler = stretches_[index];
+      kept = sets_.either(kept, handler.live_in);
+      std::vector<Instruction>& drops = flow_.steps[handler.first].drops_before;
+      drops.clear();
+      const SlotSets::Set dead = sets_.without(objects, handler.live_in);
+      if (dead != SlotSets::kEmpty) drops.push_back(sets_.dropping(dead, plan_.drops));
+    }
+    for (const Slot slot : sets_.members(kept)) variables_.mark_outlasting_failure(slot);
   }
 
   // The reads that can be reached from `start`, a use of the variable or else the block's
@@ -219,13 +286,14 @@ class Liveness {
       const auto inside = [&, stretch = index](auto it) {
         return it != uses.end() && stretch_of_[it->step] == stretch;
       };
-      for (; inside(use) && is_read(*use); ++use) reads.push_back(&*use);
-      if (inside(use)) continue;
-      for (const uint32_t next : stretches_[index].successors) {
-        if (visited[next] || !sets_.contains(stretches_[next].live_in, slot)) continue;
+      const auto follow = [&](uint32_t next) {
+        if (visited[next] || !sets_.contains(stretches_[next].live_in, slot)) return;
         visited[next] = true;
         pending.emplace_back(next, first_in(next));
-      }
+      };
+      if (const auto handler = stretches_[index].handler) follow(*handler);
+      for (; inside(use) && is_read(*use); ++use) reads.push_back(&*use);
+      if (!inside(use)) std::ranges::for_each(stretches_[index].successors, follow);
     }
     std::ranges::sort(reads);
     return reads;
@@ -237,11 +305,18 @@ class Liveness {
     for (const Slot slot : sets_.members(stretches_[0].live_in)) {
       const Use& read = *reads_from(slot, nullptr).front();
       const std::string name = quote(variables_[slot].name);
-      diagnostics_.error(
-          read.site,
+      const std::string fault =
           is_result(read)
               ? fmt::format("the result {} is not assigned on every path to the end", name)
-              : fmt::format("{} is not assigned on every path to this use", name));
+              : fmt::format("{} is not assigned on every path to this use", name);
+      const auto uses = std::ranges::equal_range(flow_.uses, slot, {}, &Use::slot);
+      const auto write = std::ranges::find(uses, Use::Kind::kWrite, &Use::kind);
+      if (write != uses.end() && sets_.contains(live_on_failure(stretch_at(write->step)), slot)) {
+        diagnostics_.error(read.site, fault, write->site,
+                           "a failure may end the scope before this; assign it ahead of the scope");
+      } else {
+        diagnostics_.error(read.site, fault);
+      }
     }
   }
 
@@ -263,7 +338,7 @@ class Liveness {
   }
 
   Flow& flow_;
-  const Variables& variables_;
+  Variables& variables_;
   Plan& plan_;
   Diagnostics& diagnostics_;
 
@@ -275,7 +350,7 @@ class Liveness {
 
 }  // namespace
 
-void analyze_liveness(Flow& flow, const Variables& variables, Plan& plan, Diagnostics& diagnostics,
+void analyze_liveness(Flow& flow, Variables& variables, Plan& plan, Diagnostics& diagnostics,
                       std::span<HeldObjects* const> asked) {
   Liveness(flow, variables, plan, diagnostics).run(asked);
 }

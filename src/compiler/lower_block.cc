@@ -11,7 +11,7 @@ void lower_block(const ir::Block& block, uint32_t index, Plan& plan, Diagnostics
                  std::span<HeldObjects* const> asked) {
   Lowering lowering(block, index, plan);
   lowering.walk();
-  const Variables& variables = lowering.variables();
+  Variables& variables = lowering.variables();
   analyze_liveness(lowering.flow(), variables, plan, diagnostics, asked);
 
   BlockPlan& lowered = plan.blocks[index];
@@ -21,11 +21,13 @@ void lower_block(const ir::Block& block, uint32_t index, Plan& plan, Diagnostics
     const Variables::Variable& variable = variables[slot];
     lowered.frame.push_back(variable.initial);
     lowered.slots.push_back({variables.is_object(slot) ? DType::kInt64 : variable.type->dtype(),
-                             variables.is_object(slot), variable.is_literal, variable.is_local});
+                             variables.is_object(slot), variable.is_literal, variable.is_local,
+                             variable.outlasts_failure});
     if (!variable.name.empty() || variable.part != SavedSlot::Part::kVariable) {
       lowered.saved.push_back({variable.name, variable.part, variable.loop, slot, *variable.type});
     }
     if (variables.is_object(slot)) lowered.object_slots.push_back(slot);
+    if (holds_channels(*variable.type)) lowered.channel_slots.push_back(slot);
   }
   for (const ir::Variable& variable : block.variables) {
     if (!variable.name.empty() && !variables.has_slot(variable)) {
@@ -68,9 +70,23 @@ void Lowering::ops(const ir::Ops& list, size_t skipped) {
   const SiteId parent = site_;
   for (auto next = std::next(list.begin(), skipped); next != list.end(); ++next) {
     site_ = next->site;
-    op(*next);
+    const bool is_simple = next->regions.empty() && next->kind != ir::Kind::kForget;
+    on_failure_ != kNoLabel&& is_simple ? op_that_may_be_undone(*next) : op(*next);
   }
   site_ = parent;
+}
+
+// After a failure a variable must still hold its old object. So the op writes to temporaries, which
+// replace the old objects once it has succeeded.
+void Lowering::op_that_may_be_undone(const ir::Op& op) {
+  for (const ir::Value* out : op.out) {
+    if (SlotType(out->type).is_object) staged_.emplace(out, variables_.temporary(out->type));
+  }
+  this->op(op);
+  const std::unordered_map<const ir::Value*, Slot> staged = std::exchange(staged_, {});
+  for (const ir::Value* out : op.out) {
+    if (staged.contains(out)) emit_copy(slot(out), staged.at(out));
+  }
 }
 
 void Lowering::op(const ir::Op& op) {
@@ -112,12 +128,13 @@ void Lowering::op(const ir::Op& op) {
       emit({.opcode = Opcode::kSleep, .a = delay});
       return use(Use::Kind::kRead, delay);
     }
+    case kTicker:
+      return ticker(op);
     case kPrint:
-      return print(op);
     case kFail:
-      emit({Opcode::kFail});
-      flow_.steps.back().falls_through = false;
-      return;
+      return print_or_fail(op);
+    case kFunction:
+      return function(op);
     case kLinkOpen:
       return link_open(op);
     case kAllReduce:
@@ -143,7 +160,7 @@ void Lowering::op(const ir::Op& op) {
 }
 
 void Lowering::emit(const Instruction& instruction) {
-  flow_.steps.push_back({.instruction = instruction, .site = site_});
+  flow_.steps.push_back({.instruction = instruction, .site = site_, .on_failure = on_failure_});
 }
 
 void Lowering::emit_branch(Instruction instruction, Label target) {
@@ -159,6 +176,8 @@ void Lowering::emit_jump(Label target) {
 
 void Lowering::emit_copy(Slot to, Slot from) {
   if (variables_.is_object(from)) {
+    // It may have been kept in case of a failure.
+    if (on_failure_ != kNoLabel) emit({.opcode = Opcode::kDrop, .a = to});
     emit({.opcode = Opcode::kTake, .a = to});
     flow_.steps.back().instruction.b = pass(from);
     move_resources({&from, 1});
@@ -221,6 +240,11 @@ void Lowering::move_resources(std::span<const Slot> slots) {
   for (const Slot slot : slots) {
     if (type(slot).kind() == Type::Kind::kResource) use(Use::Kind::kMoved, slot);
   }
+}
+
+Slot Lowering::slot(const ir::Value* value) {
+  const auto staged = staged_.empty() ? staged_.end() : staged_.find(value);
+  return staged != staged_.end() ? staged->second : variables_.of(*value);
 }
 
 Slot Lowering::slot_or(const ir::Value* value, int64_t if_absent) {

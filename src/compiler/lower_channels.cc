@@ -4,6 +4,7 @@
 
 #include "compiler/lowering.h"
 #include "ir/places.h"
+#include "tensor/type_rules.h"
 
 namespace sluice {
 namespace {
@@ -22,15 +23,22 @@ ChannelOrigin::ChannelOrigin(Type type, std::string name, std::string where,
   width = std::max<size_t>(elements.size(), 1);
   for (uint32_t i = 0; i < elements.size(); ++i) {
     if (SlotType(elements[i]).is_object) object_words.push_back(i);
-    const bool is_list = elements[i].kind() == Type::Kind::kList;
-    carries_channels |=
-        (is_list ? elements[i].elements()[0] : elements[i]).kind() == Type::Kind::kChannel;
+    carries_channels |= holds_channels(elements[i]);
   }
+}
+
+std::shared_ptr<const ChannelOrigin> FunctionPlan::origin_of(const Type& type) const {
+  const std::lock_guard lock(mutex_);
+  const auto known = std::ranges::find(origins_, type, &ChannelOrigin::type);
+  if (known != origins_.end()) return *known;
+  const ChannelOrigin& any = *origins_[0];
+  return origins_.emplace_back(
+      std::make_shared<const ChannelOrigin>(type, any.name, any.where, any.site));
 }
 
 Lowering::Transfer Lowering::outgoing(const ir::Op& op) {
   Transfer transfer{.channel = slot(op.in[0])};
-  const std::vector<Type>& types = op.in[0]->type.elements();
+  const std::vector<Type>& types = message_types(op);
   // A disabled case may hold a placeholder of any size.
   const Label checked = op.when == nullptr ? kNoLabel : new_label();
   if (checked != kNoLabel)
@@ -45,7 +53,7 @@ Lowering::Transfer Lowering::outgoing(const ir::Op& op) {
 
 Lowering::Transfer Lowering::incoming(const ir::Op& op) {
   Transfer transfer{.channel = slot(op.in[0])};
-  const std::vector<Type>& types = op.in[0]->type.elements();
+  const std::vector<Type>& types = message_types(op);
   // A lone scalar arrives in its variable. Anything else arrives in a row of empty temporaries,
   // since the sender writes it, and must not have to release what a variable held.
   if (types.size() == 1 && !SlotType(types[0]).is_object) {
@@ -63,7 +71,7 @@ uint32_t Lowering::offer(const Transfer& transfer, Label edge) {
   for (const Slot sent : transfer.slots) {
     pass(sent, edge);
     // A select still waits on its other channels when the message leaves, and must keep them alive.
-    if (edge != kNoLabel && type(sent).kind() == Type::Kind::kChannel) {
+    if (edge != kNoLabel && holds_channels(type(sent))) {
       flow_.uses.back().kind = Use::Kind::kRead;
       flow_.uses.back().edge = kNoLabel;
     }
@@ -106,10 +114,11 @@ void Lowering::after_recv(const Transfer& transfer, const ir::Op& op, Label clos
   emit_jump(end);
   place(closed);
   for (size_t i = 0; i < op.out.size(); ++i) {
-    const Slot out = slot(op.out[i]);
-    emit({.opcode = Opcode::kZero, .a = out, .b = static_cast<uint32_t>(plan_.types.size())});
-    plan_.types.push_back(op.in[0]->type.elements()[i]);
-    use(Use::Kind::kWrite, out);
+    const Slot zero = transfer.slots[i];
+    emit({.opcode = Opcode::kZero, .a = zero, .b = static_cast<uint32_t>(plan_.types.size())});
+    plan_.types.push_back(message_types(op)[i]);
+    use(Use::Kind::kWrite, zero);
+    if (slot(op.out[i]) != zero) emit_copy(slot(op.out[i]), zero);
   }
   set_flag(op.ok, false);
   place(end);
@@ -128,6 +137,16 @@ void Lowering::channel_create(const ir::Op& op) {
         .b = capacity,
         .c = add_channel_origin(op.out[0])});
   use(Use::Kind::kRead, capacity);
+  use(Use::Kind::kWrite, slot(op.out[0]));
+}
+
+void Lowering::ticker(const ir::Op& op) {
+  const Slot period = milliseconds(op.in[0]);
+  emit({.opcode = Opcode::kTicker,
+        .a = slot(op.out[0]),
+        .b = period,
+        .c = add_channel_origin(op.out[0])});
+  use(Use::Kind::kRead, period);
   use(Use::Kind::kWrite, slot(op.out[0]));
 }
 
@@ -172,7 +191,9 @@ SelectPlan::Case Lowering::select_case(const ir::Op& action, Transfer& transfer)
                           .operand = kScratchSlot,
                           .on_done = new_label(),
                           .on_closed = survives_close(action) ? new_label() : kNoLabel,
-                          .site = site_};
+                          .site = site_,
+                          .over_list = action.over_list};
+  if (action.index != nullptr) result.index = variables_.temporary(DType::kInt64);
   if (action.kind == ir::Kind::kSend) {
     result.action = Action::kSend;
     transfer = outgoing(action);
@@ -197,6 +218,7 @@ void Lowering::select(const ir::Op& op) {
   for (size_t i = 0; i < count; ++i) {
     site_ = action(i).site;
     select.cases.push_back(select_case(action(i), transfers[i]));
+    select.has_list |= action(i).over_list;
   }
 
   site_ = op.site;
@@ -223,6 +245,7 @@ void Lowering::select(const ir::Op& op) {
     place(lowered.on_done);
     if (action(i).kind == ir::Kind::kRecv) after_recv(transfers[i], action(i), lowered.on_closed);
     if (action(i).kind == ir::Kind::kSend) after_send(transfers[i], action(i), lowered.on_closed);
+    if (action(i).index != nullptr) emit_copy(slot(action(i).index), lowered.index);
     ops(op.regions[i].ops, 1);
     emit_jump(end);
   }

@@ -3,6 +3,7 @@
 
 #include "compiler/lowering.h"
 #include "ir/places.h"
+#include "kernels/registry.h"
 
 namespace sluice {
 
@@ -24,12 +25,45 @@ void Lowering::start_block(const ir::Op& op) {
   plan_.calls.push_back(std::move(call));
 }
 
+void Lowering::function(const ir::Op& op) {
+  emit({.opcode = Opcode::kFunction, .b = static_cast<uint32_t>(plan_.functions.size())});
+  plan_.channels.push_back(std::make_shared<const ChannelOrigin>(
+      Type::channel({}), op.text + ".channel", plan_.sites.where(site_), site_));
+  plan_.functions.emplace_back(*plan_.kernels->find_block(op.text), plan_.channels.back());
+  for (const ir::Value* param : op.in) use(Use::Kind::kRead, slot(param));
+  for (const ir::Value* result : op.out) use(Use::Kind::kWrite, slot(result));
+}
+
 void Lowering::scope(const ir::Op& op) {
-  emit({Opcode::kScopeEnter, op.flag});
-  scopes_.push_back(op.flag);
+  const Label failed = contains_failures(op) ? new_label() : kNoLabel;
+  emit_branch({.opcode = Opcode::kScopeEnter, .flag = op.flag, .b = op.out.empty() ? 0U : 1U},
+              failed);
+  scopes_.push_back({&op, on_failure_});
+  if (failed != kNoLabel) on_failure_ = failed;
   ops(op.regions[0].ops);
+  leave_scope(scopes_.back());
   scopes_.pop_back();
-  emit({Opcode::kScopeLeave, op.flag});
+  if (failed == kNoLabel) return;
+
+  const Label end = new_label();
+  emit_jump(end);
+  place(failed);
+  const Slot cause = op.out.empty() ? kScratchSlot : variables_.temporary(DType::kString);
+  emit({.opcode = Opcode::kCaught, .flag = !op.out.empty(), .a = cause});
+  use(Use::Kind::kWrite, cause);
+  if (!op.out.empty()) emit_copy(slot(op.out[0]), cause);
+  set_flag(op.ok, false);
+  place(end);
+}
+
+void Lowering::leave_scope(const OpenScope& scope) {
+  emit({Opcode::kScopeLeave, scope.op->flag});
+  on_failure_ = scope.on_failure_outside;
+  set_flag(scope.op->ok, true);
+  if (scope.op->out.empty()) return;
+  const Slot no_error = variables_.temporary(DType::kString);
+  emit_constant(no_error, Tensor(""));
+  emit_copy(slot(scope.op->out[0]), no_error);
 }
 
 void Lowering::if_else(const ir::Op& op) {
@@ -116,12 +150,12 @@ void Lowering::for_each(const ir::Op& op) {
 
 void Lowering::jump(ir::Kind kind) {
   const size_t kept = kind == ir::Kind::kReturn ? 0 : loops_.back().scopes;
-  for (size_t open = scopes_.size(); open > kept; --open) {
-    emit({Opcode::kScopeLeave, scopes_[open - 1]});
-  }
+  const Label on_failure = on_failure_;
+  for (size_t open = scopes_.size(); open > kept; --open) leave_scope(scopes_[open - 1]);
   emit_jump(kind == ir::Kind::kReturn  ? end_
             : kind == ir::Kind::kBreak ? loops_.back().end
                                        : loops_.back().next_turn);
+  on_failure_ = on_failure;
 }
 
 // The caches count as written here, while they are empty, so that they live until their loop ends.

@@ -37,8 +37,8 @@ constexpr std::array<ScalarForm, 15> kScalarForms{{
 }};
 
 // So that the zeros which a failed kernel leaves in a block's result fit its declaration.
-void take_declared_sizes(const BlockPlan& block, KernelCall::Result& result) {
-  const auto declared = std::ranges::find(block.results, result.slot, &Declared::slot);
+void take_declared_sizes(const BlockPlan& block, Slot variable, KernelCall::Result& result) {
+  const auto declared = std::ranges::find(block.results, variable, &Declared::slot);
   if (declared == block.results.end() || !result.type.is_tensor()) return;
   Shape shape = result.type.shape();
   for (int axis = 0; axis < shape.rank(); ++axis) {
@@ -56,12 +56,13 @@ void Lowering::assign(const ir::Value* to, const ir::Value* from) {
 }
 
 void Lowering::assign_constant(const ir::Value* to, const Tensor& value) {
-  if (!is_object(to)) return emit_copy(slot(to), variables_.literal(value));
-  emit({.opcode = Opcode::kConstant,
-        .a = slot(to),
-        .b = static_cast<uint32_t>(plan_.constants.size())});
+  is_object(to) ? emit_constant(slot(to), value) : emit_copy(slot(to), variables_.literal(value));
+}
+
+void Lowering::emit_constant(Slot to, const Tensor& value) {
+  emit({.opcode = Opcode::kConstant, .a = to, .b = static_cast<uint32_t>(plan_.constants.size())});
   plan_.constants.emplace_back(value);
-  use(Use::Kind::kWrite, slot(to));
+  use(Use::Kind::kWrite, to);
 }
 
 void Lowering::kernel(const ir::Op& op) {
@@ -78,10 +79,19 @@ void Lowering::kernel(const ir::Op& op) {
   emit({.opcode = Opcode::kKernel,
         .flag = call.shortcut.run != nullptr,
         .b = static_cast<uint32_t>(plan_.kernel_calls.size())});
-  for (const ir::Value* value : op.in) call.args.push_back(argument(value));
+  // Keeping the old value in case of a failure would make each update copy all of it.
+  call.gives_back_first = on_failure_ != kNoLabel && op.ok == nullptr &&
+                          call.bound.kernel().updates_all_or_nothing &&
+                          op.in[0]->variable == op.out[0]->variable;
+  for (const ir::Value* value : op.in) {
+    call.args.push_back(argument(value));
+    if (call.gives_back_first && call.args.size() == 1) flow_.uses.back().undone_on_failure = true;
+  }
   for (const ir::Value* out : op.out) {
     call.results.push_back({slot(out), is_object(out), out->type});
-    if (op.ok != nullptr) take_declared_sizes(plan_.blocks[index_], call.results.back());
+    if (op.ok != nullptr) {
+      take_declared_sizes(plan_.blocks[index_], variables_.of(*out), call.results.back());
+    }
     use(Use::Kind::kWrite, slot(out));
   }
   if (op.ok != nullptr) use(Use::Kind::kWrite, call.ok.emplace(slot(op.ok)));
@@ -125,10 +135,13 @@ Argument Lowering::argument(const ir::Value* value) {
   return {pass(slot(value)), value->type, {}};
 }
 
-void Lowering::print(const ir::Op& op) {
+void Lowering::print_or_fail(const ir::Op& op) {
   std::vector<Argument> values;
   values.reserve(op.in.size());
-  emit({.opcode = Opcode::kPrint, .b = static_cast<uint32_t>(plan_.prints.size())});
+  const bool fails = op.kind == ir::Kind::kFail;
+  emit({.opcode = fails ? Opcode::kFail : Opcode::kPrint,
+        .b = static_cast<uint32_t>(plan_.prints.size())});
+  flow_.steps.back().falls_through = !fails;
   for (const ir::Value* value : op.in) values.push_back(argument(value));
   plan_.prints.push_back(std::move(values));
 }

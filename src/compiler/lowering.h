@@ -4,6 +4,7 @@
 
 #include <functional>
 #include <span>
+#include <unordered_map>
 
 #include "compiler/diagnostics.h"
 #include "compiler/flow.h"
@@ -25,7 +26,7 @@ class Lowering {
       : block_(block), index_(index), plan_(plan), variables_(block), site_(block.site) {}
 
   void walk();
-  const Variables& variables() const { return variables_; }
+  Variables& variables() { return variables_; }
   Flow& flow() { return flow_; }
 
  private:
@@ -33,6 +34,10 @@ class Lowering {
     Label next_turn;
     Label end;
     size_t scopes;  // How many were open outside it.
+  };
+  struct OpenScope {
+    const ir::Op* op;
+    Label on_failure_outside;
   };
   // The channel and the message of a send or a receive.
   struct Transfer {
@@ -42,6 +47,7 @@ class Lowering {
 
   void ops(const ir::Ops& list, size_t skipped = 0);
   void op(const ir::Op& op);
+  void op_that_may_be_undone(const ir::Op& op);
   void finish();
 
   // Steps. Each use belongs to the last step emitted.
@@ -49,6 +55,7 @@ class Lowering {
   void emit_branch(Instruction instruction, Label target);
   void emit_jump(Label target);
   void emit_copy(Slot to, Slot from);
+  void emit_constant(Slot to, const Tensor& value);
   void emit_cast(Slot to, Slot from, DType dtype);
   Label new_label();
   void place(Label label);
@@ -58,7 +65,7 @@ class Lowering {
 
   // Operands.
   const Type& type(Slot slot) const { return *variables_[slot].type; }
-  Slot slot(const ir::Value* value) { return variables_.of(*value); }
+  Slot slot(const ir::Value* value);
   Slot slot_or(const ir::Value* value, int64_t if_absent);
   Slot milliseconds(const ir::Value* value);
   void check_sizes(const ir::Value* value, const Type& wanted, FunctionRef<std::string()> place);
@@ -71,7 +78,7 @@ class Lowering {
   void kernel(const ir::Op& op);
   bool scalar_kernel(const ir::Op& op);
   Argument argument(const ir::Value* value);
-  void print(const ir::Op& op);
+  void print_or_fail(const ir::Op& op);
 
   // lower_channels.cc
   Transfer outgoing(const ir::Op& op);
@@ -82,6 +89,7 @@ class Lowering {
   void after_recv(const Transfer& transfer, const ir::Op& op, Label closed);
   int32_t add_channel_origin(const ir::Value* channel);
   void channel_create(const ir::Op& op);
+  void ticker(const ir::Op& op);
   void channel_send(const ir::Op& op);
   void channel_recv(const ir::Op& op);
   void channel_close(const ir::Op& op);
@@ -94,7 +102,9 @@ class Lowering {
 
   // lower_control.cc
   void start_block(const ir::Op& op);
+  void function(const ir::Op& op);
   void scope(const ir::Op& op);
+  void leave_scope(const OpenScope& scope);
   void if_else(const ir::Op& op);
   void loop(const ir::Op& op, const std::function<void()>& begin_turn,
             const std::function<void(Label)>& test);
@@ -114,7 +124,9 @@ class Lowering {
   uint32_t stretch_ = 1;  // Goes up at each label.
   Label end_ = new_label();
   std::vector<Loop> loops_;
-  std::vector<bool> scopes_;  // Whether each open scope cancels.
+  std::vector<OpenScope> scopes_;
+  Label on_failure_ = kNoLabel;
+  std::unordered_map<const ir::Value*, Slot> staged_;  // Results of the op at hand.
 };
 
 }  // namespace sluice

@@ -2,8 +2,10 @@
 // runs share it.
 #pragma once
 
+#include <deque>
 #include <map>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <span>
 #include <string>
@@ -22,6 +24,8 @@ namespace sluice {
 namespace native {
 class Code;
 }
+
+struct UserBlock;
 
 using Slot = uint32_t;
 
@@ -55,7 +59,8 @@ struct SlotContent {
   DType dtype;  // INT64 for an object.
   bool is_object;
   bool is_literal;
-  bool is_local;  // Each read follows a write with no label between them.
+  bool is_local;          // Each read follows a write with no label between them.
+  bool outlasts_failure;  // It may be read after any instruction of some scope has failed.
 };
 
 struct BlockPlan {
@@ -70,9 +75,10 @@ struct BlockPlan {
   uint32_t entry = 0;       // Index into the code.
   std::vector<Word> frame;  // What a new frame holds: the literals, and zeros.
   std::vector<SlotContent> slots;
-  std::vector<Slot> object_slots;  // Those that are null or own a reference.
-  uint32_t stack_words = 0;        // Its frame, and those of its deepest chain of calls.
-  uint32_t select_cases = 0;       // Of the widest select in it or anything that it calls.
+  std::vector<Slot> object_slots;   // Those that are null or own a reference.
+  std::vector<Slot> channel_slots;  // Those of them that are for a channel or a list of channels.
+  uint32_t stack_words = 0;         // Its frame, and those of its deepest chain of calls.
+  uint32_t select_cases = 0;        // Of the widest select in it or anything that it calls.
 };
 
 // A value that an instruction passes on.
@@ -96,6 +102,7 @@ struct KernelCall {
   std::vector<Argument> args;
   std::vector<Result> results;
   std::optional<Slot> ok;
+  bool gives_back_first = false;  // If it fails, its first argument returns to its slot.
 };
 
 struct BlockCall {
@@ -117,10 +124,13 @@ struct SelectPlan {
     int32_t on_done;   // Jumps, as in kSend.
     int32_t on_closed;
     SiteId site;
+    bool over_list = false;
+    Slot index = kScratchSlot;  // Takes the position in the list.
   };
 
   std::vector<Case> cases;
   bool prioritized;
+  bool has_list = false;
 };
 
 struct SizeCheck {
@@ -140,6 +150,22 @@ struct ChannelOrigin {
   bool carries_channels = false;       // Also inside lists.
   uint32_t width;                      // Words in a message; a bare signal has one.
   MakingProcess process;
+};
+
+// A user's C++ block.
+class FunctionPlan {
+ public:
+  FunctionPlan(const UserBlock& user, std::shared_ptr<const ChannelOrigin> any_channel)
+      : user(user), origins_{std::move(any_channel)} {}
+
+  // For the channels that it makes, whose types are known only then. Thread-safe.
+  std::shared_ptr<const ChannelOrigin> origin_of(const Type& type) const;
+
+  const UserBlock& user;
+
+ private:
+  mutable std::mutex mutex_;
+  mutable std::vector<std::shared_ptr<const ChannelOrigin>> origins_;
 };
 
 // What every link_open op of one name must agree on.
@@ -164,6 +190,8 @@ inline int64_t fixed_capacity(const ir::Op& op) {
   if (given != op.attributes.end()) return given->second.ints[0];
   return op.kind == ir::Kind::kLinkOpen ? 4 : 0;
 }
+// Throws Error unless it is above 0.
+void check_tick_period(double ms);
 inline constexpr std::string_view kUnbufferedLink =
     "a link is always buffered, so its capacity cannot be 0";
 
@@ -204,6 +232,7 @@ struct Plan {
   std::vector<BlockCall> calls;
   std::vector<SelectPlan> selects;
   std::vector<std::shared_ptr<const ChannelOrigin>> channels;
+  std::deque<FunctionPlan> functions;
   std::vector<LinkEnd> links;
   std::vector<CollectiveCall> collectives;
 

@@ -20,7 +20,8 @@ class Variables {
     SavedSlot::Part part = SavedSlot::Part::kVariable;
     SiteId loop = 0;
     bool is_literal = false;
-    bool is_local = true;     // As in SlotContent.
+    bool is_local = true;  // As in SlotContent.
+    bool outlasts_failure = false;
     uint32_t written_in = 0;  // The last stretch between two labels to write it, counted from 1.
   };
 
@@ -41,6 +42,7 @@ class Variables {
     variables_[slot].is_local &= variables_[slot].written_in == stretch;
   }
   void share_across_labels(Slot slot) { variables_[slot].is_local = false; }
+  void mark_outlasting_failure(Slot slot) { variables_[slot].outlasts_failure = true; }
   void mark_cache(Slot slot) { variables_[slot].part = SavedSlot::Part::kCache; }
 
  private:

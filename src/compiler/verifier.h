@@ -32,6 +32,7 @@ class Verifier {
   void op(ir::Op& op);
   void simple_op(ir::Op& op);
   void loop(ir::Op& op);
+  void scope(ir::Op& op);
   void select(ir::Op& op);
   bool attempt(SiteId site, const std::function<void()>& check);
   bool attempt_assigning(const ir::Op& op, const std::function<void()>& check);
@@ -50,6 +51,7 @@ class Verifier {
   void constant(ir::Op& op);
   void kernel(ir::Op& op);
   const std::vector<Type>& channel(ir::Value& value);
+  const std::vector<Type>& message(ir::Op& op);
   Type created_channel(const ir::Op& op);
   void outgoing(ir::Op& op);
   void incoming(ir::Op& op);

@@ -39,6 +39,10 @@ void check_resource_kinds(const Type& type, const Registry& registry) {
   for (const Type& element : type.elements()) check_resource_kinds(element, registry);
 }
 
+void check_tick_period(double ms) {
+  if (!(ms > 0)) fail("a ticker's period must be above 0 ms, not {}", ms);
+}
+
 void Verifier::walk(const VariableTypes::Types& lists) {
   for (const ir::Port& param : block_.params) {
     attempt(param.site, [&] { variables_.assign(*param.value, param.type); });
@@ -72,7 +76,7 @@ void Verifier::ops(ir::Ops& list, size_t skipped) {
 void Verifier::op(ir::Op& op) {
   if (ir::is_loop(op.kind)) return loop(op);
   if (op.kind == Kind::kSelect) return select(op);
-  if (op.kind == Kind::kScope) return ops(op.regions[0].ops);
+  if (op.kind == Kind::kScope) return scope(op);
   if (op.kind == Kind::kIfElse) {
     attempt(op.site, [&] { condition(*op.in[0]); });
     variables_.branches(2, [&](size_t branch) { ops(op.regions[branch].ops); });
@@ -108,7 +112,15 @@ void Verifier::simple_op(ir::Op& op) {
       fail("{} is not inside a loop", op.kind == Kind::kBreak ? "BREAK" : "CONTINUE");
     case Kind::kSleep:
       return milliseconds(*op.in[0]);
+    case Kind::kTicker:
+      milliseconds(*op.in[0]);
+      if (op.in[0]->is_literal()) check_tick_period(op.in[0]->constant.item<double>());
+      return variables_.assign(*op.out[0], Type::channel({DType::kInt64}));
+    case Kind::kFunction:
+      for (size_t i = 0; i < op.out.size(); ++i) variables_.assign(*op.out[i], op.elements[i]);
+      [[fallthrough]];
     case Kind::kPrint:
+    case Kind::kFail:
       for (ir::Value* value : op.in) operand(*value);
       return;
     case Kind::kLinkOpen:
@@ -141,6 +153,19 @@ void Verifier::loop(ir::Op& op) {
   --open_loops_;
 }
 
+void Verifier::scope(ir::Op& op) {
+  if (contains_failures(op)) {
+    variables_.branches(1, [&](size_t) { ops(op.regions[0].ops); });
+  } else {
+    ops(op.regions[0].ops);
+  }
+  attempt_assigning(op, [&] {
+    if (!op.out.empty() && op.ok == nullptr) fail("a scope that has `error` needs `ok` too");
+    if (!op.out.empty()) variables_.assign(*op.out[0], DType::kString);
+    assign_ok(op);
+  });
+}
+
 // Every case's operands are read before any case's ops run.
 void Verifier::select(ir::Op& op) {
   std::vector<bool> passed;
@@ -157,8 +182,7 @@ void Verifier::select(ir::Op& op) {
   variables_.branches(op.regions.size(), [&](size_t i) {
     ir::Op& first = op.regions[i].ops.front();
     if (passed[i]) {
-      attempt_assigning(first,
-                        [&] { first.kind == Kind::kRecv ? accept(first) : assign_ok(first); });
+      attempt_assigning(first, [&] { accept(first); });
     }
     ops(op.regions[i].ops, 1);
   });

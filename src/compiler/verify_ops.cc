@@ -124,6 +124,16 @@ const std::vector<Type>& Verifier::channel(ir::Value& value) {
   return value.type.elements();
 }
 
+const std::vector<Type>& Verifier::message(ir::Op& op) {
+  ir::Value& value = *op.in[0];
+  if (!op.over_list) return channel(value);
+  if (value.is_absent()) fail("the case names no list of channels");
+  if (operand(value).kind() != Type::Kind::kList || !holds_channels(value.type)) {
+    fail("{} is {}, not a list of channels", quote(value.text()), to_string(value.type));
+  }
+  return message_types(op);
+}
+
 Type Verifier::created_channel(const ir::Op& op) {
   Type type = Type::channel(op.elements);
   check_resource_kinds(type, *plan_.kernels);
@@ -131,7 +141,7 @@ Type Verifier::created_channel(const ir::Op& op) {
 }
 
 void Verifier::outgoing(ir::Op& op) {
-  const std::vector<Type> types = channel(*op.in[0]);
+  const std::vector<Type> types = message(op);
   const std::span values = std::span(op.in).subspan(1);
   if (types.size() != values.size()) {
     fail("a message on channel {} has {}, not {}", quote(op.in[0]->text()),
@@ -148,7 +158,7 @@ void Verifier::outgoing(ir::Op& op) {
 }
 
 void Verifier::incoming(ir::Op& op) {
-  const std::vector<Type>& types = channel(*op.in[0]);
+  const std::vector<Type>& types = message(op);
   if (!op.out.empty() && op.out.size() != types.size()) {
     fail("a message on channel {} has {}, but `out` names {}", quote(op.in[0]->text()),
          counted(types.size(), "value"), op.out.size());
@@ -160,8 +170,7 @@ void Verifier::incoming(ir::Op& op) {
 }
 
 void Verifier::accept(ir::Op& op) {
-  const std::vector<Type>& types = op.in[0]->type.elements();
-  for (size_t i = 0; i < op.out.size(); ++i) variables_.assign(*op.out[i], types[i]);
+  for (size_t i = 0; i < op.out.size(); ++i) variables_.assign(*op.out[i], message_types(op)[i]);
   if (op.index != nullptr) variables_.assign(*op.index, DType::kInt64);
   assign_ok(op);
 }

@@ -4,6 +4,7 @@
 
 #include "base/fail.h"
 #include "base/limits.h"
+#include "executor/function_call.h"
 #include "executor/run_state.h"
 #include "tensor/type_rules.h"
 
@@ -32,6 +33,8 @@ Block::Block(RunState& run, uint32_t block, SiteId started_at)
   std::ranges::copy(plan_.blocks[block].frame, frame_);
 }
 
+Block::~Block() = default;
+
 Block& Block::make(RunState& run, uint32_t block, SiteId started_at) {
   const int64_t bytes = block_bytes(run.plan().blocks[block]);
   std::unique_ptr<void, decltype([](void* unused) { ::operator delete(unused); })> memory(
@@ -42,6 +45,8 @@ Block& Block::make(RunState& run, uint32_t block, SiteId started_at) {
 }
 
 runtime::Select& Block::select() {
+  if (select_is_wide_) [[unlikely]]
+    return wide_select_->select();
   return *reinterpret_cast<runtime::Select*>(stack() + plan_.blocks[root_block_].stack_words);
 }
 
@@ -56,6 +61,15 @@ void Block::for_each_frame(FunctionRef<void(const BlockPlan&, Word*, const Instr
     frame -= plan_.blocks[call.caller].frame.size();
     at = caller;
   }
+}
+
+void Block::for_each_channel_held(FunctionRef<void(Object&)> visit) {
+  for_each_frame([&](const BlockPlan& block, Word* frame, const Instruction* /*unused*/) {
+    for (const Slot slot : block.channel_slots) {
+      if (frame[slot].object != nullptr) visit(*frame[slot].object);
+    }
+  });
+  if (function_) function_->for_each_channel_held(visit);
 }
 
 Block::Next Block::go(Next ip) {
@@ -73,7 +87,7 @@ Block::Next Block::go(Next ip) {
   }
   constexpr int64_t kSpawnCost = 24;
   worker_->spend(kSpawnCost);
-  run_.enlist(*worker_, started, scopes_ ? scopes_->scope : *scope);
+  run_.enlist(*worker_, started, scopes_ ? *scopes_ : *scope);
   worker_->spawn(started);
   return ip + 1;
 }
@@ -85,9 +99,12 @@ void Block::enter_call(const Instruction* call) {
   frame_[kReturnSlot].pointer = call;
 }
 
-void Block::open_scope(bool cancels) {
+void Block::open_scope(const Instruction* enter) {
   auto opened = std::make_unique<OpenScope>();
-  opened->cancels = cancels;
+  opened->entered_at = enter;
+  opened->owner = this;
+  opened->frame = frame_;
+  opened->outer_catcher = (scopes_ ? *scopes_ : joined_scope()).catcher();
   opened->outer = std::exchange(scopes_, nullptr);
   scopes_ = std::move(opened);
 }
@@ -114,7 +131,9 @@ Block::Next Block::return_from(Next ip) {
   if (caller == nullptr) {
     position_ = ip;
     if (started_at_ == kEntry) run_.entry_returned(*worker_, frame_);
-    return unwind();
+    note_pause(Activity::kIdle);
+    end();
+    return nullptr;
   }
   const BlockCall& call = plan_.calls[caller->b];
   Word* frame = frame_ - plan_.blocks[call.caller].frame.size();
@@ -123,15 +142,7 @@ Block::Next Block::return_from(Next ip) {
   return caller + 1;
 }
 
-Block::Next Block::unwind() {
-  phase_ = Phase::kUnwinding;
-  note_pause(Activity::kIdle);
-  for (OpenScope* open = scopes_.get(); open != nullptr; open = open->outer.get()) {
-    open->scope.cancel(*worker_);
-  }
-  for (; scopes_; scopes_ = std::move(scopes_->outer)) {
-    if (scopes_->scope.wait(*worker_, *this) == runtime::Outcome::kParked) return nullptr;
-  }
+void Block::end() {
   for_each_frame([](const BlockPlan& block, Word* frame, const Instruction* /*unused*/) {
     for (const Slot slot : block.object_slots) runtime::drop(frame[slot]);
   });
@@ -143,7 +154,6 @@ Block::Next Block::unwind() {
   scope->leave(*worker_, *this);
   this->~Block();
   ::operator delete(this);
-  return nullptr;
 }
 
 bool Block::stops_for_attention(Next ip, Activity waiting) {
@@ -187,15 +197,6 @@ Block::Next Block::yield(Next ip) {
   return nullptr;
 }
 
-bool Block::gave_up(const std::exception& error) const {
-  return cancelled() && dynamic_cast<const Cancelled*>(&error) != nullptr;
-}
-
-SiteId Block::site_of_failure(const std::exception& error) const {
-  const auto* part = dynamic_cast<const ir::PartFailed*>(&error);
-  return part != nullptr ? part->site : plan_.site_of(position_);
-}
-
 void Block::make_zero(Next ip) {
   position_ = ip;
   frame_[ip->a] = to_word(zero_of(plan_.types[ip->b]), plan_.types[ip->b]);
@@ -207,6 +208,15 @@ void Block::create_channel(Next ip) {
   Ref<TypedChannel> channel = run_.make_channel(run_.origins().get(worker_->index(), ip->c),
                                                 checked_capacity(frame_[ip->b].integer));
   channel->give_to(*worker_);
+  frame_[ip->a].object = channel.leak();
+}
+
+void Block::create_ticker(Next ip) {
+  position_ = ip;
+  const double period_ms = frame_[ip->b].real;
+  check_tick_period(period_ms);
+  Ref<TypedChannel> channel = run_.make_channel(plan_.channels[ip->c], 1);
+  run_.tickers().start(*worker_, {channel, period_ms, run_.now_ms()});
   frame_[ip->a].object = channel.leak();
 }
 

@@ -1,27 +1,23 @@
 // One run of one block: its frames, its position, and what it waits for. The members are defined in
-// block.cc (life and frames), interpreter.cc, waits.cc, kernel_call.cc and ranks/ops.cc.
+// block.cc (life and frames), interpreter.cc, waits.cc, failures.cc, kernel_call.cc,
+// function_call.cc and ranks/ops.cc.
 #pragma once
 
 #include <memory>
 
 #include "compiler/plan.h"
 #include "compiler/shortcut_caller.h"
+#include "executor/open_scope.h"
 #include "executor/recorder.h"
 #include "executor/typed_channel.h"
-#include "runtime/scope.h"
 #include "runtime/select.h"
 
 namespace sluice {
 
+class FunctionCall;
 class RunState;
 
-struct OpenScope {
-  runtime::Scope scope;
-  bool cancels;
-  std::unique_ptr<OpenScope> outer;
-};
-
-// It is followed in memory by its frames, and then by room for its widest select.
+// It is followed in memory by its frames, and then by room for its widest select without a list.
 class Block final : public runtime::Task {
  public:
   enum class Phase : uint8_t {
@@ -40,23 +36,31 @@ class Block final : public runtime::Task {
   static Block& make(RunState& run, uint32_t block, SiteId started_at);
   void run(runtime::Worker& worker) noexcept override;
 
-  const RunState& run_state() const { return run_; }
+  RunState& run_state() const { return run_; }
   Word* frame() { return frame_; }
 
   // With these, a block that has not run yet can be put where a snapshot had it.
   void enter_call(const Instruction* call);
-  void open_scope(bool cancels);
+  void open_scope(const Instruction* enter);
   void stand_at(const Instruction* position) { position_ = on_done_ = position; }
 
   // The rest is for when the world is stopped.
   Phase phase() const { return phase_; }
+  bool is_in_channel_op() const {
+    return phase_ == Phase::kInTransfer || phase_ == Phase::kInSelect;
+  }
   const Instruction* position() const { return position_; }
   uint32_t root_block() const { return root_block_; }
   SiteId started_at() const { return started_at_; }
   OpenScope* innermost_scope() const { return scopes_.get(); }
+  OpenScope& joined_scope() const { return static_cast<OpenScope&>(*scope); }
   runtime::Select& select();
+  // Null unless it is in a user's C++.
+  FunctionCall* function() const { return function_.get(); }
   // Calls `visit` for each frame, innermost first, with the instruction that it stands at.
   void for_each_frame(FunctionRef<void(const BlockPlan&, Word*, const Instruction*)> visit);
+  // Calls `visit` for each of its references to a channel or a list of channels.
+  void for_each_channel_held(FunctionRef<void(Object&)> visit);
   // Of a block that is in a transfer or a select.
   void for_each_waiter(FunctionRef<void(runtime::Waiter&)> visit);
 
@@ -65,9 +69,10 @@ class Block final : public runtime::Task {
 
  private:
   friend class BlockHost;
+  friend class FunctionCall;
 
   Block(RunState& run, uint32_t block, SiteId started_at);
-  ~Block() = default;
+  ~Block();
   // NOLINTNEXTLINE(bugprone-pointer-arithmetic-on-polymorphic-object): the class is final.
   Word* stack() { return reinterpret_cast<Word*>(this + 1); }
 
@@ -93,13 +98,28 @@ class Block final : public runtime::Task {
   Next call(Next ip);
   Next return_from(Next ip);
   Next go(Next ip);
+  void end();
+
+  // A kernel that throws Cancelled because its block was told to stop has not failed.
+  bool gave_up(const std::exception& error) const;
+  SiteId site_of_failure(const std::exception& error) const;
+  void note_failure(const std::exception& error);
+  bool contain(SiteId site, const std::exception& error);
+  // Follows a failure or a cancellation. It stops the blocks of its scopes, and then either goes on
+  // after a scope of its own that has failed, or ends. Returns null.
   Next unwind();
+  OpenScope* scope_to_recover_from();
+  Next recover();
+  void leave_failed_scope(Next ip);
 
   Next transfer(Next ip, runtime::Message message, bool sends, Next on_done);
   Next transfer_failed(runtime::Outcome outcome);
   Next close(Next ip);
   // Of a wait of `ms`, which a snapshot may have interrupted.
   double time_left(double ms);
+  runtime::Select& new_select();
+  runtime::Select& new_wide_select(size_t cases);
+  runtime::Select& new_select_with_lists(const SelectPlan& plan);
   Next start_select(Next ip);
   Next sleep(Next ip);
   Next select_ended(runtime::Outcome outcome);
@@ -112,13 +132,15 @@ class Block final : public runtime::Task {
   Next run_blocking_kernel();
   void call_kernel();
   Value take_argument(const Argument& argument);
+  void give_back_first(const KernelCall& call, Value& argument);
+  std::string line_of(Next ip, std::string label);
   void print(Next ip);
+  [[noreturn]] void fail_as_asked(Next ip);
+  Next run_function(Next ip);
 
-  // A kernel that throws Cancelled because its block was told to stop has not failed.
-  bool gave_up(const std::exception& error) const;
-  SiteId site_of_failure(const std::exception& error) const;
   void make_zero(Next ip);
   void create_channel(Next ip);
+  void create_ticker(Next ip);
   void open_link(Next ip);
   void check_link_directions(Next ip);
   Next collective(Next ip);
@@ -127,6 +149,8 @@ class Block final : public runtime::Task {
   Phase phase_ = Phase::kBetweenOps;
   const bool watched_;     // Its run is recorded, simulated or saved, or has links to other ranks.
   bool has_turn_ = false;  // In a simulation: the others have had their chance before this op.
+  bool select_is_wide_ = false;
+  bool has_lost_a_variable_ = false;  // To a failure, which therefore cannot be contained.
   uint32_t root_block_;
   SiteId started_at_;
   RunState& run_;
@@ -137,6 +161,8 @@ class Block final : public runtime::Task {
   const Instruction* position_;
   const Instruction* on_done_;  // Where to go on if it is between ops, or its transfer succeeds.
   std::unique_ptr<OpenScope> scopes_;
+  std::unique_ptr<runtime::SelectRoom> wide_select_;
+  std::unique_ptr<FunctionCall> function_;
   runtime::Waiter waiter_;
 };
 

@@ -1,6 +1,7 @@
 #include "executor/deadlock_watch.h"
 
 #include <algorithm>
+#include <unordered_set>
 
 #include "base/text.h"
 #include "executor/ranks/remote.h"
@@ -40,7 +41,17 @@ runtime::Time DeadlockWatch::advance(runtime::Worker& worker, runtime::Time now)
 std::optional<std::vector<FoundBlock>> DeadlockWatch::stuck_among(
     const std::vector<FoundBlock>& all) const {
   std::vector<Object*> held;
-  for (const Value& channel : run_.fed_channels().held()) held.push_back(Access::object(channel));
+  const HostChannels::Frozen hosts(run_.host_channels());
+  held.reserve(hosts.entries.size());
+  for (const auto& [key, entry] : hosts.entries) held.push_back(entry.channel.get());
+  // No host ever gets the results of a run that is searched for leaks.
+  if (run_.ending().is_lingering()) {
+    for (const auto& [name, value] : run_.ending().lingering_results()) {
+      const bool is_list = value.kind() == Type::Kind::kList && !value.items().empty();
+      if ((is_list ? value.items()[0] : value).kind() != Type::Kind::kChannel) continue;
+      held.push_back(Access::object(value));
+    }
+  }
   const size_t fed = held.size();
   for (const OwnLinks::Half& half : run_.own_links().half_open()) {
     held.push_back(Access::object(half.channel));
@@ -56,12 +67,14 @@ void DeadlockWatch::search(runtime::Worker& worker) {
   // block waits, since then the run may be deadlocked, and otherwise a warning is all it can give.
   constexpr runtime::Time kCostPerBlock = 300;
   constexpr runtime::Time kLongestSuspense = 1'000'000'000;
-  const std::optional<bool> entry_waits = run_.ending().entry_is_waiting();
+  const bool lingers = run_.ending().is_lingering();
+  const std::optional<bool> entry_waits = lingers ? true : run_.ending().entry_is_waiting();
   if (!entry_waits) return;
   const runtime::Time cost = run_.live_blocks.total() * kCostPerBlock;
   const runtime::Time pause = *entry_waits ? std::min(50 * cost, kLongestSuspense) : 500 * cost;
   if (run_.scheduler->now() - last_search_ < pause && !report_by_) return;
   run_.scheduler->stop_world(worker, [&] {
+    if (lingers) return report_leaks(&worker);
     const std::vector<FoundBlock> all = run_.blocks();
     const std::optional<std::vector<FoundBlock>> stuck = stuck_among(all);
     if (!stuck) return;
@@ -90,15 +103,47 @@ void DeadlockWatch::report_deadlock(runtime::Worker& worker, const std::vector<F
   if (!report_by_) report_by_ = run_.scheduler->now() + (peer_runs ? kGraceForPeer : kGrace);
   if ((stuck.size() < all.size() || peer_runs) && run_.scheduler->now() < *report_by_) return;
   if (!remotes.empty()) {
-    const RunError reason(
-        fmt::format("error: block {} waits in vain for {}\n{}", quote(run_.options().entry),
-                    Remote::of(*remotes[0])->describe(), describe_blocks(run_.plan(), stuck)));
+    const RunError reason(fmt::format("error: block {} waits in vain for {}\n{}",
+                                      quote(run_.options().entry),
+                                      Remote::of(*remotes[0])->describe(), describe(stuck)));
     return run_.ending().stop(&worker, std::make_exception_ptr(reason));
   }
   const Deadlock reason(fmt::format("error: deadlock: block {} can never end\n{}",
-                                    quote(run_.options().entry),
-                                    describe_blocks(run_.plan(), stuck)));
+                                    quote(run_.options().entry), describe(stuck)));
   run_.ending().stop(&worker, std::make_exception_ptr(reason));
+}
+
+void DeadlockWatch::report_leaks(runtime::Worker* worker) {
+  const std::vector<FoundBlock> all = run_.blocks();
+  const std::optional<std::vector<FoundBlock>> stuck = stuck_among(all);
+  if (!stuck) return;
+  // A failure may yet cancel a block, unless the owner of each scope that would contain it is lost.
+  std::unordered_set<const Block*> lost;
+  std::vector<FoundBlock> leaked;
+  for (const FoundBlock& found : *stuck) {
+    if (found.catcher >= 0 && !lost.contains(all[found.catcher].block)) continue;
+    lost.insert(found.block);
+    if (!found.will_be_cancelled) leaked.push_back(found);
+  }
+  if (leaked.empty()) return;
+  const Deadlock reason(fmt::format("error: leak: block {} has returned, but {} can never end\n{}",
+                                    quote(run_.options().entry),
+                                    counted(std::ssize(leaked), "block"), describe(leaked)));
+  run_.ending().stop(worker, std::make_exception_ptr(reason));
+}
+
+void DeadlockWatch::note_contained(SiteId site, const std::string& cause) {
+  const std::lock_guard lock(mutex_);
+  last_contained_.emplace(site, cause);
+}
+
+std::string DeadlockWatch::describe(std::span<const FoundBlock> stuck) {
+  std::string text = describe_blocks(run_.plan(), stuck);
+  const std::lock_guard lock(mutex_);
+  if (!last_contained_) return text;
+  const auto& [site, cause] = *last_contained_;
+  return text + '\n' +
+         run_.plan().sites.message(site, "note", "a scope contained this failure before: " + cause);
 }
 
 void DeadlockWatch::warn_of_leaks(const std::vector<FoundBlock>& stuck) {
@@ -109,9 +154,9 @@ void DeadlockWatch::warn_of_leaks(const std::vector<FoundBlock>& stuck) {
     if (!found.will_be_cancelled && times < 2 && ++times == 2) leaked.push_back(found);
   }
   if (leaked.empty()) return;
-  run_.engine().log(LogLevel::kWarning, fmt::format("warning: {} can never go on\n{}",
-                                                    counted(std::ssize(leaked), "block"),
-                                                    describe_blocks(run_.plan(), leaked)));
+  run_.engine().log(LogLevel::kWarning,
+                    fmt::format("warning: {} can never go on\n{}",
+                                counted(std::ssize(leaked), "block"), describe(leaked)));
 }
 
 }  // namespace sluice

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <mutex>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "executor/stuck.h"
@@ -21,8 +23,13 @@ class DeadlockWatch {
 
   // As find_stuck(), with the references that the run itself holds.
   std::optional<std::vector<FoundBlock>> stuck_among(const std::vector<FoundBlock>& all) const;
+  // For blocks that linger, while the world is stopped: ends the run if any can never end.
+  void report_leaks(runtime::Worker* worker);
+  // From any block. What a failure cut short is the likeliest reason for a later report.
+  void note_contained(SiteId site, const std::string& cause);
 
  private:
+  std::string describe(std::span<const FoundBlock> stuck);
   void search(runtime::Worker& worker);
   void report_deadlock(runtime::Worker& worker, const std::vector<FoundBlock>& all,
                        const std::vector<FoundBlock>& stuck);
@@ -33,6 +40,8 @@ class DeadlockWatch {
   runtime::Time last_search_ = 0;
   runtime::Time next_search_ = 0;
   std::optional<runtime::Time> report_by_;  // While the entry block is found stuck.
+  std::mutex mutex_;
+  std::optional<std::pair<SiteId, std::string>> last_contained_;
 };
 
 }  // namespace sluice

@@ -65,6 +65,7 @@ Engine::Engine(const ExecutorOptions& options, bool simulated, const Engine* out
       scheduler(simulated ? runtime::Scheduler::kSimulated : static_cast<int>(worker_spaces.size()),
                 budget_for(options.memory_limit, outer)),
       log_level_(options.log_level),
+      on_log_(options.on_log),
       logger_(std::make_unique<spdlog::logger>("sluice",
                                                std::make_shared<spdlog::sinks::stderr_sink_mt>())) {
   logger_->set_level(spdlog_level(log_level_));
@@ -78,7 +79,16 @@ Engine::Engine(const ExecutorOptions& options, bool simulated, const Engine* out
 Engine::~Engine() { pool->close(); }
 
 void Engine::log(LogLevel level, std::string_view message) const {
-  logger_->log(spdlog_level(level), spdlog::string_view_t(message.data(), message.size()));
+  if (!on_log_) {
+    return logger_->log(spdlog_level(level), spdlog::string_view_t(message.data(), message.size()));
+  }
+  if (!logs(level)) return;
+  const Lending lending;
+  try {
+    on_log_(level, message);
+  } catch (...) {
+    return;  // There is nowhere left to say so.
+  }
 }
 
 }  // namespace sluice

@@ -27,6 +27,7 @@ class Engine {
 
   void log(LogLevel level, std::string_view message) const;
   LogLevel log_level() const { return log_level_; }
+  const auto& on_log() const { return on_log_; }
   bool logs(LogLevel level) const { return level >= log_level_; }
 
   // From the cache, or compiled with its constants counted towards the memory limit.
@@ -50,6 +51,7 @@ class Engine {
 
  private:
   LogLevel log_level_;
+  std::function<void(LogLevel, std::string_view)> on_log_;
   std::unique_ptr<spdlog::logger> logger_;
 };
 

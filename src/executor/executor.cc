@@ -52,18 +52,20 @@ struct Run::State {
         simulated(replay ? std::make_unique<Engine>(
                                ExecutorOptions{.workers = 1,
                                                .memory_limit = owner->first().memory_limit(),
-                                               .log_level = owner->first().log_level()},
+                                               .log_level = owner->first().log_level(),
+                                               .on_log = owner->first().on_log()},
                                true)
                          : nullptr),
         run(simulated ? *simulated : owner->for_new_run(awaited), owner->first().plan_of(program),
-            std::move(feeds), std::move(options)) {
+            std::move(feeds),
+            replay ? options_for(*replay, std::move(options)) : std::move(options)) {
     // Before the launch, since Executor::run() must not throw while blocks are still running.
     if (awaited && starters_wait.emplace(run).refusal()) fail("{}", *starters_wait->refusal());
   }
 
   void launch() {
     if (replay) {
-      replayer = std::jthread([this] { simulate(run, replay->schedule, replay->max_steps); });
+      replayer = std::jthread([this] { simulate(run, *replay); });
     } else {
       run.launch();
     }
@@ -89,13 +91,31 @@ struct Run::State {
     return *this;
   }
 
+  // Calls `inspect` while the world is stopped, or else returns why it cannot.
+  std::optional<std::string_view> look_into(FunctionRef<void()> inspect) {
+    // Its thread is no worker, and so never pauses.
+    if (in_this_process().replay)
+      return "a replay cannot be looked into; give it a timeout instead";
+    const runtime::OwnThread* thread = runtime::OwnThread::current();
+    if (thread != nullptr && thread->worker != nullptr && !thread->worker->in_long_work()) {
+      return "a run cannot be looked into by code that saves, restores or releases a resource or a "
+             "buffer, or by a callback of a channel or a log";
+    }
+    run.scheduler->stop_world_from_outside(inspect);
+    return {};
+  }
+
   static void destroy(State* state) noexcept {
     if (state == nullptr) return;
     // In these two cases the run can never end, and so is left as it is.
     const runtime::OwnThread* thread = runtime::OwnThread::current();
     if (!state->owner->process.is_this_one() || (thread != nullptr && thread->is_exiting())) return;
     if (!state->run.ending().wait_until(0)) state->run.cancel();
-    if (!state->try_to_wait()) return delete state;
+    // A callback may be on one of the threads that go with the run.
+    if (!runtime::Readiness::is_in_callback() && !state->try_to_wait()) {
+      state->run.ending().wait_for_callback();
+      return delete state;
+    }
     try {
       std::thread(destroy, state).detach();
     } catch (const std::exception&) {
@@ -134,6 +154,12 @@ bool Run::wait_for(Seconds limit) {
   return state_->in_this_process().run.ending().wait_until(deadline);
 }
 
+int Run::descriptor() { return state_->in_this_process().run.ending().readiness()->descriptor(); }
+
+void Run::on_end(std::function<void()> callback) {
+  state_->in_this_process().run.ending().readiness()->set_callback(std::move(callback));
+}
+
 // These two may be called in a destructor, and a child of fork() has nothing to stop.
 void Run::cancel() {
   if (state_->owner->process.is_this_one()) state_->run.cancel();
@@ -143,26 +169,36 @@ void Run::save_and_stop() {
   if (state_->owner->process.is_this_one()) state_->run.save_and_stop();
 }
 
+bool Run::was_saved() {
+  const Checkpointer* checkpointer = state_->ended_run().checkpointer();
+  return checkpointer != nullptr && checkpointer->has_written_last();
+}
+
 std::string Run::describe() {
-  RunState& run = state_->in_this_process().run;
-  // Its thread is no worker, and so never pauses.
-  if (state_->replay) return "a replay cannot be looked into; give it a timeout instead";
-  const runtime::OwnThread* thread = runtime::OwnThread::current();
-  if (thread != nullptr && thread->worker != nullptr && !thread->worker->in_long_work()) {
-    return "a run cannot be looked into by code that saves, restores or releases a resource or a "
-           "buffer";
-  }
   std::string text;
-  run.scheduler->stop_world_from_outside([&] { text = run.describe_stopped_world(); });
+  const auto obstacle = state_->look_into([&] { text = state_->run.describe_stopped_world(); });
+  if (obstacle) return std::string(*obstacle);
   return text.empty() ? "no block is running" : text;
 }
 
 Stats Run::stats() { return state_->ended_run().recording().stats(); }
 
+Stats Run::stats_so_far() {
+  RunState& run = state_->in_this_process().run;
+  if (run.ending().has_ended()) return stats();
+  Stats so_far;
+  const auto obstacle = state_->look_into([&] { so_far = run.recording().stats(run.blocks()); });
+  if (obstacle) fail("{}", *obstacle);
+  return so_far;
+}
+
 Executor::Executor(const ExecutorOptions& options)
     : state_(new State(options), [](const State* state) {
         // A child of fork() has no threads to join.
-        if (state->process.is_this_one()) delete state;
+        if (!state->process.is_this_one()) return;
+        // A callback may be on one of them.
+        if (!runtime::Readiness::is_in_callback()) return delete state;
+        std::thread([state] { delete state; }).detach();
       }) {}
 Executor::Executor(Executor&&) noexcept = default;
 Executor& Executor::operator=(Executor&&) noexcept = default;

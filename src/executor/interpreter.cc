@@ -152,10 +152,14 @@ inline bool Block::take_shortcut(Next ip) {
       case Opcode::kClose: SLUICE_GO_ON(close(ip));
       case Opcode::kSelect: SLUICE_GO_ON(start_select(ip));
       case Opcode::kSleep: SLUICE_GO_ON(sleep(ip));
+      case Opcode::kTicker: create_ticker(ip++); continue;
       case Opcode::kLink: open_link(ip++); continue;
       case Opcode::kCollective: SLUICE_GO_ON(collective(ip));
       case Opcode::kGo: SLUICE_GO_ON(go(ip));
       case Opcode::kScopeLeave: SLUICE_GO_ON(leave_scope(ip));
+      case Opcode::kCaught: leave_failed_scope(ip++); continue;
+      case Opcode::kFunction: SLUICE_GO_ON(run_function(ip));
+      case Opcode::kFail: fail_as_asked(ip);
         // clang-format on
 
       case Opcode::kDropMany:
@@ -197,9 +201,6 @@ inline bool Block::take_shortcut(Next ip) {
         if (ip == nullptr) return;
         worker = worker_;
         continue;
-      case Opcode::kFail:
-        position_ = ip;
-        throw Error(plan_.sites[plan_.site_of(ip)].op->fail().message());
 
       case Opcode::kTurn:
         SLUICE_SAFE_POINT();
@@ -256,7 +257,7 @@ inline bool Block::take_shortcut(Next ip) {
         continue;
       case Opcode::kScopeEnter:
         position_ = ip;
-        open_scope(ip->flag);
+        open_scope(ip);
         ++ip;
         continue;
       default:
@@ -278,8 +279,7 @@ void Block::run(runtime::Worker& worker) noexcept {
     if (const Next ip = plain ? on_done_ : resume()) interpret(ip);
     return;
   } catch (const std::exception& error) {
-    worker_->end_long_work();
-    if (!gave_up(error)) run_.ending().block_failed(*worker_, site_of_failure(error), error);
+    note_failure(error);
   }
   unwind();
 }

@@ -1,4 +1,4 @@
-// Calling out of the interpreter: kernels and print.
+// Calling out of the interpreter: kernels, print and fail.
 #include <boost/container/small_vector.hpp>
 
 #include "base/fail.h"
@@ -69,6 +69,12 @@ class BlockHost final : public KernelHost {
     if (Checkpointer* checkpointer = run_.checkpointer()) checkpointer->input_files().forget(path);
   }
 
+  Fill fill_of(const Value& value) override {
+    TypedChannel& channel = TypedChannel::of(value);
+    block_.worker_->end_long_work();
+    return {channel.length(block_.worker_), channel.capacity()};
+  }
+
   void charge(int64_t work) override {
     constexpr int64_t kElementsPerInstruction = 4;
     if (!on_blocking_thread()) block_.worker_->charge(work / kElementsPerInstruction);
@@ -91,6 +97,7 @@ class BlockHost final : public KernelHost {
       compute(call.bound, args, out);
       return true;
     } catch (const std::exception& error) {
+      if (call.gives_back_first) block_.give_back_first(call, args[0]);
       if (!call.ok || block_.gave_up(error) || is_out_of_memory(error)) throw;
       const SiteId site = block_.site_of_failure(error);
       warn_at(site, describe_failure(block_.plan_, site, error));
@@ -215,8 +222,11 @@ void Block::call_kernel() {
                                                     : host.try_compute(call, args, out);
   // The kernel may have returned on another worker.
   release_values(args, spares());
-  if (scheduler->memory() != nullptr) [[unlikely]]
+  if (scheduler->memory() != nullptr) [[unlikely]] {
+    has_lost_a_variable_ = call.gives_back_first;
     charge_new_text(out);
+    has_lost_a_variable_ = false;
+  }
   worker_->end_long_work();
   for (size_t i = 0; i < out.size(); ++i) {
     const KernelCall::Result& result = call.results[i];
@@ -229,22 +239,40 @@ void Block::call_kernel() {
   after_open_ended_step();
 }
 
-void Block::print(Next ip) {
+void Block::give_back_first(const KernelCall& call, Value& argument) {
+  Word& variable = frame_[plan_.fields[call.args[0].field].slot];
+  if (variable.object != nullptr) return;  // It was shared.
+  worker_->end_long_work();
+  variable.object = Access::leak(std::move(argument));
+  has_lost_a_variable_ = variable.object == nullptr;
+}
+
+std::string Block::line_of(Next ip, std::string label) {
   position_ = ip;
   phase_ = Phase::kBetweenOps;
-  std::string line = plan_.sites[plan_.site_of(ip)].op->print().label();
-  bool first = line.empty();
+  std::vector<Value> values;
+  for (const Argument& argument : plan_.prints[ip->b]) values.push_back(take_argument(argument));
+  // The values may be large.
+  worker_->begin_long_work();
+  bool first = label.empty();
+  for (const Value& value : values) {
+    if (!std::exchange(first, false)) label += ' ';
+    label += to_string(value);
+  }
+  return label;
+}
+
+void Block::print(Next ip) {
   constexpr int64_t kPrintCost = 1000;
   worker_->spend(kPrintCost);
-  // The values may be large, and whoever reads the output may be slow.
-  worker_->begin_long_work();
-  for (const Argument& argument : plan_.prints[ip->b]) {
-    if (!std::exchange(first, false)) line += ' ';
-    line += to_string(take_argument(argument));
-  }
-  run_.output().print(line);
+  // This too is long work, since whoever reads the output may be slow.
+  run_.output().print(line_of(ip, plan_.sites[plan_.site_of(ip)].op->print().label()));
   worker_->end_long_work();
   after_open_ended_step();
+}
+
+void Block::fail_as_asked(Next ip) {
+  throw Error(line_of(ip, plan_.sites[plan_.site_of(ip)].op->fail().message()));
 }
 
 }  // namespace sluice

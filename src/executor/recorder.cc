@@ -10,6 +10,8 @@
 namespace sluice {
 namespace {
 
+constexpr const char* kHost = "the host";
+
 int64_t payload_bytes(const Value& value) {
   if (value.kind() == Type::Kind::kTensor) return static_cast<int64_t>(byte_count(value.tensor()));
   int64_t bytes = 0;
@@ -32,7 +34,9 @@ class Recorder::ChannelProbe final : public runtime::Probe {
   ~ChannelProbe() override {
     Shard& shard = recorder_->own_shard();
     const std::lock_guard lock(shard.lock);
-    if (!shard.finished) settle_fill(shard, 0);
+    if (shard.finished) return;
+    if (origin_.where != kHost) shard.channels[index_].received += held_;
+    settle_fill(shard, 0);
   }
 
   void sent(const runtime::Waiter& sender, const Word* message, uint32_t held) override {
@@ -61,7 +65,9 @@ class Recorder::ChannelProbe final : public runtime::Probe {
   void received(const runtime::Waiter& receiver, uint32_t held) override {
     Shard& shard = recorder_->own_shard();
     const std::lock_guard lock(shard.lock);
-    if (!shard.finished) note(shard, receiver, held, receives_++);
+    if (shard.finished) return;
+    ++shard.channels[index_].received;
+    note(shard, receiver, held, receives_++);
   }
 
  private:
@@ -83,7 +89,7 @@ class Recorder::ChannelProbe final : public runtime::Probe {
     RunEvent event = recorder_->event(
         waiter.sends ? RunEvent::Kind::kSend : RunEvent::Kind::kReceive, *block, since_);
     event.origin = &origin_;
-    event.variable = &channel_variable(*recorder_->plan_->sites[event.site].op, waiter);
+    event.variable = &channel_variable(*block, waiter);
     event.channel = number_;
     event.held = held;
     event.message = message;
@@ -219,6 +225,13 @@ void Recorder::resumes(Block& block) {
   shard.blocks[block.root_block()].time[static_cast<int>(wait.activity)] += wait.duration;
 }
 
+void Recorder::fails(const Block& block) {
+  note(RunEvent::Kind::kFail, block);
+  Shard& shard = own_shard();
+  const std::lock_guard lock(shard.lock);
+  ++shard.contained_failures;
+}
+
 void Recorder::ends(const Block& block) {
   ++own_shard().vacancies[block.root_block()];
   note(RunEvent::Kind::kEnd, block);
@@ -233,6 +246,16 @@ std::unique_ptr<runtime::Probe> Recorder::probe(const ChannelOrigin& origin, uin
   ++totals.instances;
   totals.capacity = std::max<int64_t>(totals.capacity, capacity);
   return made;
+}
+
+std::unique_ptr<runtime::Probe> Recorder::probe_for_feed(const std::string& name,
+                                                         const TypedChannel& fed) {
+  constexpr SiteId kFirstMadeUp = SiteId{1} << 31;
+  const ChannelOrigin& origin =
+      feeds_.emplace_back(fed.origin().type, name, kHost, kFirstMadeUp + feeds_.size());
+  channel_sites_.try_emplace(*origin.site, ChannelSite{&origin, channel_sites_.size()});
+  for (Shard& shard : shards_) shard.channels.emplace_back();
+  return probe(origin, fed.capacity());
 }
 
 void Recorder::freeze_events() {

@@ -18,12 +18,24 @@
 namespace sluice {
 
 class Block;
+class TypedChannel;
+struct FoundBlock;
 using detail::Object;
 
 enum class Activity : uint8_t { kComputing, kSending, kReceiving, kSleeping, kIdle };
 
 struct RunEvent {
-  enum class Kind : uint8_t { kStart, kEnd, kKernel, kWait, kSend, kReceive, kClose, kTimeout };
+  enum class Kind : uint8_t {
+    kStart,
+    kEnd,
+    kKernel,
+    kWait,
+    kSend,
+    kReceive,
+    kClose,
+    kTimeout,
+    kFail
+  };
 
   Kind kind;
   Activity activity = Activity::kIdle;  // Of a wait.
@@ -77,15 +89,21 @@ class Recorder : public std::enable_shared_from_this<Recorder> {
   void resumes(Block& block);
   void closes(const Block& block) { note(RunEvent::Kind::kClose, block); }
   void times_out(const Block& block) { note(RunEvent::Kind::kTimeout, block); }
+  // In a scope that contains it.
+  void fails(const Block& block);
   void ends(const Block& block);
   std::unique_ptr<runtime::Probe> probe(const ChannelOrigin& origin, uint32_t capacity);
+  // Before the run's launch.
+  std::unique_ptr<runtime::Probe> probe_for_feed(const std::string& name, const TypedChannel& fed);
 
   // Keeps the events that led to a failure from being pushed out by what follows it.
   void freeze_events();
-  // Nothing is recorded afterwards, and only then may the rest be called.
+  // Nothing is recorded afterwards.
   void finish();
-  Stats stats() const;
+  // Before finish(), the world is stopped and `live` are the run's blocks.
+  Stats stats(std::span<const FoundBlock> live) const;
   const Plan& plan() const { return *plan_; }
+  // After finish().
   const std::deque<RunEvent>& events() const { return log_.events; }
 
  private:
@@ -94,6 +112,7 @@ class Recorder : public std::enable_shared_from_this<Recorder> {
   struct BlockTotals {
     int64_t instances = 0;
     int64_t most_live = 0;
+    int64_t live = 0;                     // Only in a sum.
     std::array<runtime::Time, 5> time{};  // By activity.
     bool sends = false;
     bool receives = false;
@@ -102,6 +121,7 @@ class Recorder : public std::enable_shared_from_this<Recorder> {
     int64_t instances = 0;
     int64_t capacity = 0;
     int64_t messages = 0;
+    int64_t received = 0;
     int64_t bytes = 0;
     double fill_time = 0;
     double life_time = 0;
@@ -113,7 +133,7 @@ class Recorder : public std::enable_shared_from_this<Recorder> {
   };
   // One worker's totals, or those of all other threads.
   struct Shard {
-    SpinLock lock;
+    mutable SpinLock lock;
     bool finished = false;
     std::vector<BlockTotals> blocks;
     // For each kind of block, how many have ended here whose places no later one has taken.
@@ -123,6 +143,7 @@ class Recorder : public std::enable_shared_from_this<Recorder> {
     std::map<const KernelCall*, KernelTotals> kernels;
     int64_t copying_sends = 0;
     int64_t real_copies = 0;
+    int64_t contained_failures = 0;
   };
   struct ChannelSite {
     const ChannelOrigin* origin;
@@ -146,17 +167,18 @@ class Recorder : public std::enable_shared_from_this<Recorder> {
   void note(RunEvent::Kind kind, const Block& block);
 
   // These are in recorder_stats.cc.
-  std::vector<BlockTotals> block_totals() const;
-  void add_blocks(Stats& stats) const;
+  std::vector<BlockTotals> block_totals(std::span<const FoundBlock> live) const;
+  void add_blocks(Stats& stats, std::span<const FoundBlock> live) const;
   void add_channels(Stats& stats) const;
   void add_kernels(Stats& stats) const;
 
   const std::shared_ptr<const Plan> plan_;
   const runtime::Scheduler* const scheduler_;
   const runtime::Time began_;
-  runtime::Time elapsed_ = 0;
+  std::optional<runtime::Time> elapsed_;  // Once it has finished.
   const size_t most_events_;
   std::map<SiteId, ChannelSite> channel_sites_;
+  std::deque<ChannelOrigin> feeds_;  // Their sites are made up, and come after the plan's.
   runtime::PerWorker<Shard> shards_;
   Log log_;
 };

@@ -1,7 +1,9 @@
-// Adds up a finished recorder's shards.
+// Adds up a recorder's shards.
 #include <algorithm>
+#include <mutex>
 
 #include "executor/recorder.h"
+#include "executor/stuck.h"
 
 namespace sluice {
 namespace {
@@ -10,9 +12,17 @@ Seconds in_seconds(runtime::Time time) { return std::chrono::nanoseconds(time); 
 
 }  // namespace
 
-std::vector<Recorder::BlockTotals> Recorder::block_totals() const {
+std::vector<Recorder::BlockTotals> Recorder::block_totals(std::span<const FoundBlock> live) const {
   std::vector<BlockTotals> sums(plan_->blocks.size());
+  for (const FoundBlock& found : live) {
+    const Block& block = *found.block;
+    BlockTotals& sum = sums[block.root_block()];
+    ++sum.live;
+    if (block.waiting())
+      sum.time[static_cast<int>(block.watch.waiting)] += now() - block.watch.since;
+  }
   for (const Shard& shard : shards_) {
+    const std::lock_guard lock(shard.lock);
     for (size_t i = 0; i < sums.size(); ++i) {
       const BlockTotals& part = shard.blocks[i];
       sums[i].instances += part.instances;
@@ -25,15 +35,17 @@ std::vector<Recorder::BlockTotals> Recorder::block_totals() const {
   return sums;
 }
 
-void Recorder::add_blocks(Stats& stats) const {
-  const std::vector<BlockTotals> blocks = block_totals();
+void Recorder::add_blocks(Stats& stats, std::span<const FoundBlock> live) const {
+  const std::vector<BlockTotals> blocks = block_totals(live);
+  const runtime::Time elapsed =
+      std::chrono::duration_cast<std::chrono::nanoseconds>(stats.elapsed).count();
   for (size_t i = 0; i < blocks.size(); ++i) {
     const BlockTotals& totals = blocks[i];
     if (totals.instances == 0) continue;
     const auto& [computing, sending, receiving, sleeping, idle] = totals.time;
     stats.blocks.push_back({plan_->blocks[i].name, totals.instances, totals.most_live,
                             in_seconds(computing), in_seconds(sending), in_seconds(receiving),
-                            in_seconds(sleeping + idle)});
+                            in_seconds(sleeping + idle), totals.live});
   }
   if (stats.blocks.empty()) return;
   // Sleeping may be a stage's work too, but a ticker sleeps all the time and holds nobody up. So it
@@ -43,8 +55,8 @@ void Recorder::add_blocks(Stats& stats) const {
     const runtime::Time computing = totals.time[0] / totals.most_live;
     const runtime::Time busy =
         computing + totals.time[static_cast<int>(Activity::kSleeping)] / totals.most_live;
-    if (2 * computing > elapsed_) return std::pair(3, computing);
-    const bool holds_up = 2 * busy > elapsed_ && (totals.sends || totals.receives);
+    if (2 * computing > elapsed) return std::pair(3, computing);
+    const bool holds_up = 2 * busy > elapsed && (totals.sends || totals.receives);
     return holds_up ? std::pair(totals.receives ? 2 : 1, busy) : std::pair(0, computing);
   };
   const auto bottleneck = std::ranges::max_element(blocks, {}, claim) - blocks.begin();
@@ -57,10 +69,12 @@ void Recorder::add_channels(Stats& stats) const {
     double fill_time = 0;
     double life_time = 0;
     for (const Shard& shard : shards_) {
+      const std::lock_guard lock(shard.lock);
       const ChannelTotals& part = shard.channels[site.index];
       row.instances += part.instances;
       row.capacity = std::max(row.capacity, part.capacity);
       row.messages += part.messages;
+      row.length += part.messages - part.received;
       row.bytes += part.bytes;
       fill_time += part.fill_time;
       life_time += part.life_time;
@@ -77,6 +91,7 @@ void Recorder::add_kernels(Stats& stats) const {
   // An op of a block that was inlined has a call for each place.
   std::map<std::pair<SiteId, std::string_view>, size_t> rows;
   for (const Shard& shard : shards_) {
+    const std::lock_guard lock(shard.lock);
     for (const auto& [call, totals] : shard.kernels) {
       const auto [row, added] = rows.try_emplace({totals.site, call->label}, stats.kernels.size());
       if (added) {
@@ -88,15 +103,26 @@ void Recorder::add_kernels(Stats& stats) const {
     }
   }
   std::ranges::stable_sort(stats.kernels, std::greater(), &Stats::Kernel::time);
+
+  std::map<std::string_view, size_t> by_name;
+  for (const Stats::Kernel& part : stats.kernels) {
+    const auto [row, added] = by_name.try_emplace(part.name, stats.kernel_totals.size());
+    if (added) stats.kernel_totals.push_back({part.name});
+    stats.kernel_totals[row->second].calls += part.calls;
+    stats.kernel_totals[row->second].time += part.time;
+  }
+  std::ranges::stable_sort(stats.kernel_totals, std::greater(), &Stats::Kernel::time);
 }
 
-Stats Recorder::stats() const {
-  Stats stats{.elapsed = in_seconds(elapsed_)};
+Stats Recorder::stats(std::span<const FoundBlock> live) const {
+  Stats stats{.elapsed = in_seconds(elapsed_ ? *elapsed_ : now())};
   for (const Shard& shard : shards_) {
+    const std::lock_guard lock(shard.lock);
+    stats.contained_failures += shard.contained_failures;
     stats.copying_sends += shard.copying_sends;
     stats.real_copies += shard.real_copies;
   }
-  add_blocks(stats);
+  add_blocks(stats, live);
   add_channels(stats);
   add_kernels(stats);
   return stats;

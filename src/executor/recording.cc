@@ -48,9 +48,9 @@ void Recording::finish(runtime::Worker& worker) {
   worker.end_long_work();
 }
 
-Stats Recording::stats() const {
+Stats Recording::stats(std::span<const FoundBlock> live) const {
   if (!options_.stats) fail("the run was started without RunOptions::stats");
-  return recorder_->stats();
+  return recorder_->stats(live);
 }
 
 }  // namespace sluice

@@ -3,7 +3,7 @@
 #include <memory>
 
 #include "executor/engine.h"
-#include "executor/recorder.h"
+#include "executor/stuck.h"
 
 namespace sluice {
 
@@ -25,7 +25,8 @@ class Recording {
 
   void run_aborted();
   void finish(runtime::Worker& worker);
-  Stats stats() const;
+  // As Recorder::stats().
+  Stats stats(std::span<const FoundBlock> live = {}) const;
 
  private:
   Engine& engine_;

@@ -5,7 +5,9 @@
 
 #include "base/fail.h"
 #include "base/text.h"
+#include "executor/function_call.h"
 #include "executor/ranks/remote.h"
+#include "executor/run_state.h"
 #include "program/descs.h"
 #include "program/literal.h"
 
@@ -27,9 +29,11 @@ std::string describe_channel(const std::string& variable, runtime::Channel& chan
 }
 
 std::string describe_activity(const Plan& plan, Block& block) {
+  constexpr int64_t kMostOfOneList = 3;
   const proto::OpDesc* op = plan.sites[plan.site_of(block.position())].op;
   if (block.phase() == Block::Phase::kInScope) return "waiting for the blocks of a scope to end";
   if (!block.waiting()) {
+    if (block.function() != nullptr) return "running its C++";
     const bool in_kernel = block.position()->opcode == Opcode::kKernel;
     return in_kernel ? "running kernel " + quote(plan.kernel_calls[block.position()->b].label)
                      : "running";
@@ -38,17 +42,27 @@ std::string describe_activity(const Plan& plan, Block& block) {
     return "waiting for a thread to run kernel " + quote(op->kernel().type());
   }
   if (block.phase() == Block::Phase::kHeld) return "paused for a snapshot";
-  if (op->has_sleep()) return "sleeping";
+  const bool selects = block.phase() == Block::Phase::kInSelect;
+  if (selects && !op->has_select() && block.select().cases().empty() &&
+      block.select().has_timeout()) {
+    return "sleeping";
+  }
   std::vector<std::string> waits;
+  std::map<uint32_t, int64_t> listed;  // How many channels each case has.
   block.for_each_waiter([&](runtime::Waiter& waiter) {
+    if (selects && ++listed[static_cast<runtime::Select::Case&>(waiter).id] > kMostOfOneList)
+      return;
     if (const proto::Collective* collective = collective_of(*op)) {
       return waits.push_back(fmt::format("in {} {} for {}", op_name(*op), quote(collective->name()),
                                          Remote::of(*waiter.channel)->describe()));
     }
     waits.push_back((waiter.sends ? "to send on " : "to receive from ") +
-                    describe_channel(channel_variable(*op, waiter), *waiter.channel));
+                    describe_channel(waiters_name(block, waiter), *waiter.channel));
   });
-  if (!op->has_select()) return "waiting " + waits[0];
+  if (!selects) return "waiting " + waits[0];
+  int64_t unlisted = 0;
+  for (const auto& [id, count] : listed) unlisted += std::max<int64_t>(count - kMostOfOneList, 0);
+  if (unlisted > 0) waits.push_back(fmt::format("on {} more of its lists' channels", unlisted));
   if (block.select().has_timeout()) waits.emplace_back("for a timeout");
   if (waits.empty()) return "waiting in a select that has no enabled case";
   return "waiting in a select " + join(waits, ", or ");
@@ -59,8 +73,7 @@ std::string describe_activity(const Plan& plan, Block& block) {
 std::vector<uintptr_t> likeness(const Plan& plan, Block& block) {
   std::vector<uintptr_t> key{block.started_at() + 1U, plan.site_of(block.position()),
                              block.waiting()};
-  const Block::Phase phase = block.phase();
-  if (key.back() != 0 && (phase == Block::Phase::kInTransfer || phase == Block::Phase::kInSelect)) {
+  if (key.back() != 0 && block.is_in_channel_op()) {
     block.for_each_waiter([&](runtime::Waiter& waiter) {
       key.push_back(
           reinterpret_cast<uintptr_t>(&static_cast<TypedChannel*>(waiter.channel)->origin()));
@@ -72,14 +85,28 @@ std::vector<uintptr_t> likeness(const Plan& plan, Block& block) {
 
 }  // namespace
 
-const std::string& channel_variable(const proto::OpDesc& op, const runtime::Waiter& waiter) {
+const std::string& channel_variable(const Block& block, const runtime::Waiter& waiter) {
+  if (block.function() != nullptr) return block.function()->name_of(*waiter.channel);
+  const Plan& plan = block.run_state().plan();
+  const proto::OpDesc& op = *plan.sites[plan.site_of(block.position())].op;
   if (op.has_for_each()) return op.for_each().channel();
   if (!op.has_select()) {
     return waiter.sends ? op.channel_send().channel() : op.channel_recv().channel();
   }
   const uint32_t id = static_cast<const runtime::Select::Case&>(waiter).id;
   const proto::SelectCase& desc = op.select().cases(static_cast<int>(id));
+  if (desc.has_send_any()) return desc.send_any().channels();
+  if (desc.has_recv_any()) return desc.recv_any().channels();
   return waiter.sends ? desc.send().channel() : desc.recv().channel();
+}
+
+std::string waiters_name(Block& block, const runtime::Waiter& waiter) {
+  const std::string& variable = channel_variable(block, waiter);
+  const Instruction& at = *block.position();
+  if (at.opcode != Opcode::kSelect) return variable;
+  const auto& taken = static_cast<const runtime::Select::Case&>(waiter);
+  if (!block.run_state().plan().selects[at.b].cases[taken.id].over_list) return variable;
+  return fmt::format("{}[{}]", variable, block.select().position_among_like(taken));
 }
 
 std::string describe_failure(const Plan& plan, SiteId site, const std::exception& error) {
@@ -91,6 +118,8 @@ std::string describe_failure(const Plan& plan, SiteId site, const std::exception
   if (op->has_channel_create()) {
     return fmt::format("cannot create channel {}: {}", quote(op->channel_create().out()), cause);
   }
+  if (op->has_ticker())
+    return fmt::format("cannot start ticker {}: {}", quote(op->ticker().out()), cause);
   if (op->has_link_open()) {
     return fmt::format("cannot open link {}: {}", quote(op->link_open().name()), cause);
   }

@@ -9,8 +9,10 @@
 
 namespace sluice {
 
-// The name that a sending or receiving op uses for the waiter's channel.
-const std::string& channel_variable(const proto::OpDesc& op, const runtime::Waiter& waiter);
+// The name that the block's op uses for the waiter's channel, or for the list that it is in.
+const std::string& channel_variable(const Block& block, const runtime::Waiter& waiter);
+// The same, with the channel's position if it is in a list.
+std::string waiters_name(Block& block, const runtime::Waiter& waiter);
 
 // The cause, with the op or kernel and its variables where the cause does not name them.
 std::string describe_failure(const Plan& plan, SiteId site, const std::exception& error);

@@ -20,11 +20,17 @@ void RunEnding::entry_returned(runtime::Worker& worker, Results results) {
     results_ = std::move(results);
     entry_ = nullptr;
   }
-  runtime::cancel(&worker, run_);
+  if (!may_linger_) runtime::cancel(&worker, run_);
+}
+
+bool RunEnding::is_lingering() const {
+  if (!may_linger_) return false;
+  const std::lock_guard lock(mutex_);
+  return results_ && !failure_;
 }
 
 void RunEnding::stop(runtime::Worker* worker, std::exception_ptr reason) {
-  abort_with(worker, std::move(reason), false);
+  abort_with(worker, std::move(reason), may_linger_);
 }
 
 void RunEnding::abort(runtime::Worker* worker, std::exception_ptr reason) {
@@ -62,6 +68,30 @@ void RunEnding::reword_failure(std::exception_ptr failure) {
   const std::lock_guard lock(mutex_);
   failure_ = std::move(failure);
   out_of_memory_at_.reset();
+}
+
+void RunEnding::announce() {
+  std::unique_lock lock(mutex_);
+  is_announcing_ = true;
+  const std::shared_ptr<runtime::Readiness> readiness = readiness_;
+  lock.unlock();
+  if (!readiness) return announced_.set();
+  if (readiness->set(true, [&] { announced_.set(); })) readiness->notify();
+}
+
+std::shared_ptr<runtime::Readiness> RunEnding::readiness() {
+  const std::lock_guard lock(mutex_);
+  if (readiness_) return readiness_;
+  readiness_ = std::make_shared<runtime::Readiness>();
+  if (is_announcing_) {
+    announced_.wait_until(runtime::kNever, false);
+    std::ignore = readiness_->set(true);  // It has no callback yet.
+  }
+  return readiness_;
+}
+
+void RunEnding::wait_for_callback() {
+  if (readiness_) readiness_->wait_for_calls();
 }
 
 bool RunEnding::wait_until(runtime::Time deadline) {

@@ -9,6 +9,7 @@
 #include "executor/block.h"
 #include "executor/recording.h"
 #include "runtime/event.h"
+#include "runtime/readiness.h"
 
 namespace sluice {
 
@@ -24,7 +25,13 @@ class RunEnding {
   std::optional<bool> entry_is_waiting() const;
   void entry_returned(runtime::Worker& worker, Results results);
 
-  // Has no effect once the entry block has returned.
+  // Before the launch: the other blocks are to run on once the entry block has returned.
+  void let_blocks_linger() { may_linger_ = true; }
+  // Whether they are doing so. Only then may the second be called.
+  bool is_lingering() const;
+  const Results& lingering_results() const { return *results_; }
+
+  // Has no effect once the entry block has returned, unless the others linger.
   void stop(runtime::Worker* worker, std::exception_ptr reason);
   // These two count even then.
   void abort(runtime::Worker* worker, std::exception_ptr reason);
@@ -40,7 +47,11 @@ class RunEnding {
   // Once no block is left.
   void reword_failure(std::exception_ptr failure);
   // Wakes the host, which may then destroy the run.
-  void announce() { announced_.set(); }
+  void announce();
+  // Holds once the run has ended.
+  std::shared_ptr<runtime::Readiness> readiness();
+  // For destroying a run that has ended.
+  void wait_for_callback();
 
   bool has_ended() const { return announced_.is_set(); }
   bool wait_until(runtime::Time deadline);
@@ -66,6 +77,9 @@ class RunEnding {
   std::exception_ptr failure_;
   std::optional<SiteId> out_of_memory_at_;  // If failure_ could not be given its message.
   std::string timeout_from_outside_;
+  bool may_linger_ = false;
+  bool is_announcing_ = false;
+  std::shared_ptr<runtime::Readiness> readiness_;  // Only if the host has asked for it.
 };
 
 }  // namespace sluice

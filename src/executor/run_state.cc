@@ -24,12 +24,6 @@ RunOptions checked_options(RunOptions options) {
   return options;
 }
 
-// What is to be done with the run that a host's channel would rule out, if anything.
-std::string_view use_without_host(const RunOptions& options, const runtime::Scheduler& scheduler) {
-  if (!options.checkpoint.folder.empty()) return "saved";
-  return scheduler.simulated() ? "replayed" : "";
-}
-
 // glibc grows a thread's heap by only the pages that one request needs, with a system call each
 // time. Taking and freeing a large piece makes room for hundreds of blocks in one call.
 void grow_heap_ahead() {
@@ -46,15 +40,22 @@ RunState::RunState(Engine& engine, std::shared_ptr<const Plan> plan, Feeds feeds
       started_by(CallingRun::starting_call()),
       engine_(engine),
       plan_(std::move(plan)),
+      reply_channels_(std::exchange(options.checkpoint.reply_channels, {})),
       options_(checked_options(std::move(options))),
       entry_(find_entry(*plan_, options_.entry)),
       arguments_(bind_feeds(plan_->blocks[entry_], std::move(feeds))),
       seed_(options_.seed),
-      fed_channels_(plan_->blocks[entry_], arguments_, use_without_host(options_, *scheduler)),
+      host_channels_(plan_->blocks[entry_], arguments_, !options_.checkpoint.folder.empty(),
+                     scheduler->simulated()),
       recording_(engine, plan_, options_) {
+  is_housekeeping = true;
+  const Feeds replies = std::move(reply_channels_);
+  if (!replies.empty() && !options_.checkpoint.resume) {
+    fail<InvalidInput>("reply_channels are only for a run that resumes");
+  }
   if (!options_.checkpoint.folder.empty()) {
     const UnderBudget counted(scheduler->memory());
-    checkpointer_ = std::make_unique<Checkpointer>(*this, options_, arguments_);
+    checkpointer_ = std::make_unique<Checkpointer>(*this, options_, arguments_, replies);
     seed_ = checkpointer_->seed();
     elapsed_before_ms_ = checkpointer_->elapsed_ms();
   }
@@ -72,7 +73,7 @@ void RunState::join_ranks(std::unique_ptr<TransportTurn> turn) {
 }
 
 void RunState::launch() {
-  fed_channels_.run_launched();
+  host_channels_.run_launched(recorder());
   scheduler->inject(*this);
 }
 
@@ -92,6 +93,18 @@ Ref<TypedChannel> RunState::make_channel(const std::shared_ptr<const ChannelOrig
   return channel;
 }
 
+bool RunState::close(runtime::Worker& worker, TypedChannel& channel) {
+  const bool was_open = channel.close(&worker);
+  if (was_open && host_channels_.any() && HostEnd::of(channel) != nullptr) {
+    host_channels_.note_closed(channel);
+  }
+  return was_open;
+}
+
+void RunState::nudge(runtime::Worker& worker) {
+  if (claim()) runtime::wake(&worker, *this, runtime::Outcome::kTimedOut);
+}
+
 std::string RunState::describe_stopped_world() { return describe_blocks(*plan_, blocks()); }
 
 void RunState::enlist(runtime::Worker& worker, Block& block, runtime::Scope& scope) {
@@ -105,6 +118,7 @@ void RunState::entry_returned(runtime::Worker& worker, Word* frame) {
   for (const Declared& result : plan_->blocks[entry_].results) {
     entries.emplace_back(result.name, to_value(std::exchange(frame[result.slot], {}), result.type));
   }
+  if (scheduler->simulated()) blocks_at_return_ = live_blocks.total() - 1;
   ending_.entry_returned(worker, Results(std::move(entries)));
 }
 
@@ -115,7 +129,7 @@ void RunState::run(runtime::Worker& first) noexcept {
       if (stage_ == Stage::kNew) {
         begin(*worker);
       } else {
-        nap_.finish(*worker, *this);
+        nap_.finish(worker, *this);
       }
       stage_ = Stage::kWatching;
       const runtime::Time next = cancelled() ? 0 : look(worker);
@@ -130,7 +144,8 @@ void RunState::run(runtime::Worker& first) noexcept {
     stage_ = Stage::kEnding;
     blocks_.cancel(*worker);
   }
-  if (blocks_.wait(*worker, *this) != runtime::Outcome::kParked) finish(*worker);
+  if (blocks_.wait(*this) == runtime::Outcome::kParked) return;
+  if (tickers_.stop(*worker) != runtime::Outcome::kParked) finish(*worker);
 }
 
 void RunState::begin(runtime::Worker& worker) {
@@ -167,6 +182,7 @@ runtime::Time RunState::look(runtime::Worker*& worker) {
   runtime::Time next = deadline_;
   if (now < deadline_) {
     next = std::min(next, deadlock_watch_.advance(*worker, now));
+    next = std::min(next, abandoned_watch_.advance(*worker, now));
   } else {
     const std::string message =
         fmt::format("error: timed out after {} s", options_.timeout->count());
@@ -180,7 +196,7 @@ std::exception_ptr RunState::timed_out(const std::string& message) {
 }
 
 void RunState::finish(runtime::Worker& worker) {
-  fed_channels_.release(worker, /*close=*/aborted());
+  host_channels_.release(worker, aborted());
   if (checkpointer_) checkpointer_->leave_folder();
   recording_.finish(worker);
   if (is_served_by_threads()) scheduler->end_expecting_injections();

@@ -6,13 +6,15 @@
 #include "executor/block.h"
 #include "executor/deadlock_watch.h"
 #include "executor/engine.h"
-#include "executor/fed_channels.h"
+#include "executor/host/abandoned.h"
+#include "executor/host/host_channels.h"
 #include "executor/local_origins.h"
 #include "executor/ranks/own_links.h"
 #include "executor/recording.h"
 #include "executor/run_ending.h"
 #include "executor/run_output.h"
 #include "executor/snapshot/checkpointer.h"
+#include "executor/tickers.h"
 
 namespace sluice {
 
@@ -43,14 +45,18 @@ class RunState final : public runtime::Task {
     return elapsed_before_ms_ + static_cast<double>(scheduler->now() - began_) / 1e6;
   }
 
+  // In a simulation: how many others there were when the entry block returned.
+  int64_t blocks_at_return() const { return blocks_at_return_; }
+
   // Its parts. A pointer is null in a run that has no such part.
   RunEnding& ending() { return ending_; }
   const RunEnding& ending() const { return ending_; }
   RunOutput& output() { return output_; }
   Recording& recording() { return recording_; }
   Recorder* recorder() const { return recording_.recorder(); }
-  const FedChannels& fed_channels() const { return fed_channels_; }
-  const DeadlockWatch& deadlock_watch() const { return deadlock_watch_; }
+  HostChannels& host_channels() { return host_channels_; }
+  Tickers& tickers() { return tickers_; }
+  DeadlockWatch& deadlock_watch() { return deadlock_watch_; }
   LocalOrigins& origins() { return origins_; }
   OwnLinks& own_links() { return own_links_; }
   Checkpointer* checkpointer() const { return checkpointer_.get(); }
@@ -66,6 +72,10 @@ class RunState final : public runtime::Task {
   }
   Ref<TypedChannel> make_channel(const std::shared_ptr<const ChannelOrigin>& origin,
                                  uint32_t capacity) const;
+  // Returns false if it was closed already.
+  bool close(runtime::Worker& worker, TypedChannel& channel);
+  // Has the run's task give its parts a turn soon.
+  void nudge(runtime::Worker& worker);
   void enlist(runtime::Worker& worker, Block& block, runtime::Scope& scope);
   void entry_returned(runtime::Worker& worker, Word* frame);
 
@@ -86,18 +96,21 @@ class RunState final : public runtime::Task {
   runtime::Time look(runtime::Worker*& worker);
   // The message, followed by where the blocks are. The world is stopped.
   std::exception_ptr timed_out(const std::string& message);
-  bool is_served_by_threads() const { return fed_channels_.any() || exchange_; }
+  bool is_served_by_threads() const { return host_channels_.any() || exchange_; }
   void finish(runtime::Worker& worker);
 
   alignas(64) Engine& engine_;
   const std::shared_ptr<const Plan> plan_;
+  Feeds reply_channels_;  // Taken out of the options, which would keep them held.
   const RunOptions options_;
   const uint32_t entry_;
   std::vector<Value> arguments_;
   uint64_t seed_;
   double elapsed_before_ms_ = 0;  // In the runs that it resumes.
 
-  FedChannels fed_channels_;
+  HostChannels host_channels_;
+  AbandonedWatch abandoned_watch_{*this};
+  Tickers tickers_{*this};
   OwnLinks own_links_;
   LocalOrigins origins_{plan_->channels, scheduler->workers()};
   Recording recording_;
@@ -106,12 +119,13 @@ class RunState final : public runtime::Task {
   DeadlockWatch deadlock_watch_{*this};
   std::unique_ptr<Checkpointer> checkpointer_;
 
+  int64_t blocks_at_return_ = 0;
   Stage stage_ = Stage::kNew;
   runtime::Select nap_;
   runtime::Time began_ = 0;
   runtime::Time deadline_ = runtime::kNever;
 
-  alignas(64) runtime::Scope blocks_;
+  alignas(64) OpenScope blocks_;
 
   // Last, so that its thread has ended before anything else is destroyed.
   std::unique_ptr<Exchange> exchange_;

@@ -55,7 +55,17 @@ std::string to_string(const Stats& stats) {
     if (kernels.size() > kKernelsShown) break;
     kernels.push_back({cell(row.name), cell(row.calls), cell(row.time), row.where});
   }
-  std::string text = stats_table(blocks) + stats_table(channels) + stats_table(kernels);
+  std::vector<StatsRow> totals{{"all of kernel", "calls", "time", ""}};
+  for (const Stats::Kernel& row : stats.kernel_totals) {
+    // Unless some kernel is used in two places, it would be the same table.
+    if (totals.size() > kKernelsShown || stats.kernel_totals.size() == stats.kernels.size()) break;
+    totals.push_back({cell(row.name), cell(row.calls), cell(row.time), ""});
+  }
+  std::string text =
+      stats_table(blocks) + stats_table(channels) + stats_table(kernels) + stats_table(totals);
+  if (stats.contained_failures > 0) {
+    text += fmt::format("scopes contained {}\n", counted(stats.contained_failures, "failure"));
+  }
   text += fmt::format("{}, of which {} ended in a real copy\n",
                       counted(stats.copying_sends, "copying send"), stats.real_copies);
   const auto busiest = std::ranges::find(stats.blocks, stats.bottleneck, &Stats::Block::name);

@@ -2,7 +2,7 @@
 // hold, are counted: any further one belongs to a running block or to the host, which may yet use
 // the channel. Its waiters may then wake, and may use whatever they hold, and so on. The rest are
 // stuck. A block drops a variable after its last use, so holding a channel means intending to use
-// it.
+// it. A block that may wake may also fail, and so wake the owner of a scope that contains that.
 //
 // Why this raises no false alarm, although outsiders (the host's threads, and kernels in long work)
 // go on copying and dropping references while the world is stopped:
@@ -25,6 +25,7 @@
 
 #include <unordered_map>
 
+#include "executor/locked_channels.h"
 #include "executor/ranks/remote.h"
 
 namespace sluice {
@@ -33,21 +34,16 @@ namespace {
 class StuckSearch {
  public:
   explicit StuckSearch(const std::vector<FoundBlock>& blocks)
-      : blocks_(blocks), nodes_(blocks.size()) {
+      : blocks_(blocks), nodes_(blocks.size()), locks_(*blocks[0].block->scheduler) {
     by_object_.reserve(blocks.size());
-  }
-  StuckSearch(const StuckSearch&) = delete;
-  StuckSearch& operator=(const StuckSearch&) = delete;
-  ~StuckSearch() {
-    for (TypedChannel* channel : locked_) channel->unlock();
   }
 
   std::optional<std::vector<FoundBlock>> run(std::span<Object* const> run_holds) {
     for (uint32_t i = 0; i < blocks_.size(); ++i) examine_block(i);
     for (Object* object : run_holds) ++nodes_[node_of(object)].references;
     // It grows as objects are found inside others.
-    for (size_t i = blocks_.size(); i < nodes_.size() && !busy_; ++i) examine_object(i);
-    if (busy_) return std::nullopt;
+    for (size_t i = blocks_.size(); i < nodes_.size() && !locks_.busy(); ++i) examine_object(i);
+    if (locks_.busy()) return std::nullopt;
 
     reach_those_held_outside(typeid(detail::ListBody));
     reach_those_held_outside(typeid(TypedChannel));
@@ -89,14 +85,7 @@ class StuckSearch {
     const auto [entry, added] = by_object_.try_emplace(object, nodes_.size());
     if (!added) return entry->second;
     nodes_.push_back({.object = object, .needs = 1});
-    if (typeid(*object) == typeid(TypedChannel)) {
-      auto* channel = static_cast<TypedChannel*>(object);
-      locked_.push_back(channel);  // First, since it may throw.
-      if (!channel->try_lock_in_stopped_world(*blocks_[0].block->scheduler)) {
-        locked_.pop_back();
-        busy_ = true;
-      }
-    }
+    if (typeid(*object) == typeid(TypedChannel)) locks_.add(*static_cast<TypedChannel*>(object));
     return entry->second;
   }
 
@@ -118,7 +107,7 @@ class StuckSearch {
     if (const int owner = blocks_[index].owner; owner >= 0) {
       const Block& waiter = *blocks_[owner].block;
       if (waiter.waiting() && waiter.phase() == Block::Phase::kInScope &&
-          block.scope == &waiter.innermost_scope()->scope) {
+          block.scope == waiter.innermost_scope()) {
         ++nodes_[owner].needs;
         link(index, owner);
       }
@@ -129,14 +118,12 @@ class StuckSearch {
         (phase == Block::Phase::kInSelect && !block.select().has_timeout())) {
       block.for_each_waiter([&](runtime::Waiter& waiter) { link(node_of(waiter.channel), index); });
       // The host may have served it before its channels were locked.
-      if (busy_ || !block.waiting()) return;
+      if (locks_.busy() || !block.waiting()) return;
       nodes_[index].needs = 1;
     } else if (phase != Block::Phase::kInScope) {
       return;
     }
-    block.for_each_frame([&](const BlockPlan& plan, Word* frame, const Instruction* /*unused*/) {
-      for (const Slot slot : plan.object_slots) hold(index, frame[slot].object);
-    });
+    block.for_each_channel_held([&](Object& held) { hold(index, &held); });
   }
 
   void examine_object(uint32_t index) {
@@ -167,8 +154,12 @@ class StuckSearch {
   void reach(uint32_t start) {
     if (std::exchange(nodes_[start].reached, true)) return;
     for (pending_.push_back(start); !pending_.empty();) {
-      uint32_t edge = nodes_[pending_.back()].last_edge;
-      for (pending_.pop_back(); edge != kNoEdge; edge = edges_[edge].previous) {
+      const uint32_t node = pending_.back();
+      pending_.pop_back();
+      const int catcher = node < blocks_.size() ? blocks_[node].catcher : -1;
+      if (catcher >= 0 && !std::exchange(nodes_[catcher].reached, true))
+        pending_.push_back(catcher);
+      for (uint32_t edge = nodes_[node].last_edge; edge != kNoEdge; edge = edges_[edge].previous) {
         Node& next = nodes_[edges_[edge].to];
         if (next.reached || (next.needs > 0 && --next.needs > 0)) continue;
         next.reached = true;
@@ -182,26 +173,29 @@ class StuckSearch {
   std::vector<Edge> edges_;
   std::unordered_map<Object*, uint32_t> by_object_;
   std::vector<uint32_t> pending_;
-  std::vector<TypedChannel*> locked_;
-  bool busy_ = false;  // An outsider was using a channel, and the search must be tried again.
+  LockedChannels locks_;
 };
 
 }  // namespace
 
-std::vector<FoundBlock> all_blocks(runtime::Scope& root) {
+std::vector<FoundBlock> all_blocks(OpenScope& root) {
   std::vector<FoundBlock> found;
-  const auto add_members = [&](runtime::Scope& scope, int owner, bool will_be_cancelled) {
+  const auto add_members = [&](OpenScope& scope, FoundBlock like) {
     scope.for_each_member([&](runtime::Task& task) {
-      found.push_back({static_cast<Block*>(&task), owner, will_be_cancelled});
+      like.block = static_cast<Block*>(&task);
+      found.push_back(like);
     });
   };
-  add_members(root, -1, false);
+  add_members(root, {.owner = -1, .catcher = -1});
   for (int i = 0; i < std::ssize(found); ++i) {
     const FoundBlock owner = found[i];
     for (OpenScope* open = owner.block->innermost_scope(); open; open = open->outer.get()) {
-      bool cancels = owner.will_be_cancelled;
-      for (const OpenScope* at = open; at; at = at->outer.get()) cancels |= at->cancels;
-      add_members(open->scope, i, cancels);
+      FoundBlock like{nullptr, i, owner.will_be_cancelled, owner.catcher};
+      for (const OpenScope* at = open; at; at = at->outer.get()) {
+        like.will_be_cancelled |= at->cancels();
+        if (at->contains_failures()) like.catcher = i;
+      }
+      add_members(*open, like);
     }
   }
   return found;

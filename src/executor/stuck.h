@@ -13,10 +13,11 @@ struct FoundBlock {
   Block* block;
   int owner;               // The index of the block whose scope it is in, or -1 for the run's.
   bool will_be_cancelled;  // It is inside a scope with `cancel`.
+  int catcher;  // The owner of the nearest scope around it that contains failures, or -1.
 };
 
 // Each comes after its owner.
-std::vector<FoundBlock> all_blocks(runtime::Scope& root);
+std::vector<FoundBlock> all_blocks(OpenScope& root);
 
 // Those of all_blocks() that nothing can ever wake but cancellation. It never errs on the side of
 // too many. `run_holds` are the references to channels that the run itself has. Returns nothing if

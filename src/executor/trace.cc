@@ -30,9 +30,12 @@ std::string event_deed(const Plan& plan, const RunEvent& event) {
     case EventKind::kReceive:
       return "receives from " + quote(*event.variable);
     case EventKind::kClose:
-      return "closes " + quote(op->channel_close().channel());
+      return "closes " +
+             (op->has_channel_close() ? quote(op->channel_close().channel()) : "a channel");
+    case EventKind::kFail:
+      return "fails, and a scope contains that";
     case EventKind::kTimeout:
-      return op->has_sleep() ? "wakes" : "finds no channel ready";
+      return op->has_select() ? "finds no channel ready" : "wakes";
     case EventKind::kKernel:
     case EventKind::kWait:
       break;

@@ -14,23 +14,41 @@ bool TypedChannel::close(runtime::Worker* worker) {
   return end != nullptr ? end->close(worker, *this) : runtime::Channel::close(worker);
 }
 
-void TypedChannel::offer(std::vector<Value> message) { try_transfer(std::move(message), true); }
+void TypedChannel::for_each_channel_in(const Word* message,
+                                       FunctionRef<void(TypedChannel&)> visit) const {
+  if (!origin_->carries_channels) return;
+  for (const uint32_t index : origin_->object_words) {
+    if (holds_channels(origin_->type.elements()[index]))
+      for_each_channel(*message[index].object, visit);
+  }
+}
 
-void TypedChannel::discard_oldest() { try_transfer({}, false); }
+void TypedChannel::offer(std::vector<Value> message) {
+  const Exclusive exclusive(*this, nullptr);
+  attempt_for_host(std::move(message), true);
+}
 
-void TypedChannel::try_transfer(std::vector<Value> message, bool sends) {
+void TypedChannel::discard_oldest() {
+  const Exclusive exclusive(*this, nullptr);
+  attempt_for_host({}, false);
+}
+
+bool TypedChannel::attempt_for_host(std::vector<Value> message, bool sends) {
   std::vector<Word> words(origin_->width);
   for (size_t i = 0; i < message.size(); ++i) {
     words[i] = to_word(std::move(message[i]), origin_->type.elements()[i]);
   }
-  bool done = false;
-  {
-    const Exclusive exclusive(*this, nullptr);
-    done = attempt(nullptr, {{}, nullptr, this, {words.data()}, sends, false}) ==
-           runtime::Outcome::kDone;
-  }
-  if (sends && done) return;
+  const bool done = attempt(nullptr, {{}, nullptr, this, {words.data()}, sends, false}) ==
+                    runtime::Outcome::kDone;
+  if (sends && done) return true;
   for (const uint32_t index : origin_->object_words) runtime::drop(words[index]);
+  return done;
+}
+
+void for_each_channel(Object& object, FunctionRef<void(TypedChannel&)> visit) {
+  if (typeid(object) == typeid(TypedChannel)) return visit(static_cast<TypedChannel&>(object));
+  for (const Value& item : static_cast<detail::ListBody&>(object).items)
+    visit(TypedChannel::of(item));
 }
 
 uint32_t checked_capacity(int64_t capacity) {

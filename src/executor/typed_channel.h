@@ -1,12 +1,16 @@
 #pragma once
 
+#include <atomic>
 #include <memory>
 
+#include "base/function_ref.h"
 #include "compiler/plan.h"
 #include "runtime/channel.h"
 #include "tensor/body.h"
 
 namespace sluice {
+
+using detail::Object;
 
 // The object behind every channel variable.
 class TypedChannel final : public runtime::Channel {
@@ -23,15 +27,27 @@ class TypedChannel final : public runtime::Channel {
   // As runtime::Channel's, and for the end of a link also tells the other end.
   bool close(runtime::Worker* worker);  // NOLINT(bugprone-derived-method-shadowing-base-method)
 
+  int64_t length(runtime::Worker* worker) {
+    const Exclusive exclusive(*this, worker);
+    return size();
+  }
+  // Calls `visit` for each channel in a message of its type, those in lists included.
+  void for_each_channel_in(const Word* message, FunctionRef<void(TypedChannel&)> visit) const;
+
   // For a thread that is not a worker. Neither waits, and a message that does not fit is dropped.
   void offer(std::vector<Value> message);
   void discard_oldest();
+  // Either, for a caller that holds the channel. Returns whether it was done.
+  bool attempt_for_host(std::vector<Value> message, bool sends);
+
+  std::atomic<bool> is_marked_shared{false};  // No run closes it for the host.
 
  private:
-  void try_transfer(std::vector<Value> message, bool sends);
-
   std::shared_ptr<const ChannelOrigin> origin_;
 };
+
+// Calls `visit` for the object if it is a channel, and for its items if it is a list of channels.
+void for_each_channel(Object& object, FunctionRef<void(TypedChannel&)> visit);
 
 // Throws Error if the capacity is negative or past the limit.
 uint32_t checked_capacity(int64_t capacity);

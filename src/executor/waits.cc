@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "executor/block.h"
 #include "executor/ranks/remote.h"
+#include "executor/reports.h"
 #include "executor/run_state.h"
 
 namespace sluice {
@@ -20,6 +21,10 @@ using runtime::Outcome;
        link ? " (" + link->describe() + ")" : "", sends ? "" : " and empty");
 }
 
+std::span<const Value> items_in(Word list) {
+  return static_cast<const detail::ListBody*>(list.object)->items;
+}
+
 Activity activity_in(const SelectPlan& select) {
   const auto has = [&](SelectPlan::Action action) {
     return std::ranges::count(select.cases, action, &SelectPlan::Case::action) > 0;
@@ -31,13 +36,19 @@ Activity activity_in(const SelectPlan& select) {
 }  // namespace
 
 Block::Next Block::resume() {
+  if (function_) {
+    // The C++ must go on in any case, if only to unwind its stack.
+    if (phase_ == Phase::kInSelect) select().finish(worker_, *this);
+    if (phase_ == Phase::kInTransfer) waiter_.channel->withdraw(worker_, waiter_);
+    return position_;
+  }
   switch (phase_) {
     case Phase::kBetweenOps:
       return on_done_;
     case Phase::kInTransfer:
       return transfer_failed(outcome);
     case Phase::kInSelect:
-      return select_ended(select().finish(*worker_, *this));
+      return select_ended(select().finish(worker_, *this));
     case Phase::kInScope:
       return leave_scope(position_);
     case Phase::kAwaitingThread:
@@ -63,17 +74,14 @@ Block::Next Block::transfer_failed(Outcome result) {
   }
   if (position_->opcode == Opcode::kTurnRecv) return position_ + 1;
   if (position_->c != 0) return position_ + position_->c;
-  const proto::OpDesc& op = *plan_.sites[plan_.site_of(position_)].op;
-  fail_on_closed(waiter_.sends,
-                 waiter_.sends ? op.channel_send().channel() : op.channel_recv().channel(),
-                 *waiter_.channel);
+  fail_on_closed(waiter_.sends, channel_variable(*this, waiter_), *waiter_.channel);
 }
 
 Block::Next Block::close(Next ip) {
   position_ = ip;
   if (stops_at(ip, Activity::kIdle)) return nullptr;
   if (Recorder* recorder = run_.recorder()) recorder->closes(*this);
-  const bool was_open = TypedChannel::of(frame_[ip->a]).close(worker_);
+  const bool was_open = run_.close(*worker_, TypedChannel::of(frame_[ip->a]));
   if (!was_open && !ip->flag) {
     fail("cannot close channel {}: it is closed already",
          quote(plan_.sites[plan_.site_of(ip)].op->channel_close().channel()));
@@ -87,12 +95,33 @@ double Block::time_left(double ms) {
   return checkpointer == nullptr ? ms : checkpointer->take_time_left(*this).value_or(ms);
 }
 
+runtime::Select& Block::new_select() {
+  select_is_wide_ = false;
+  return *new (&select()) runtime::Select;
+}
+
+runtime::Select& Block::new_wide_select(size_t cases) {
+  if (!wide_select_) wide_select_ = std::make_unique<runtime::SelectRoom>();
+  runtime::Select& made = wide_select_->renew(cases);
+  select_is_wide_ = true;
+  worker_->spend(static_cast<int64_t>(cases));
+  return made;
+}
+
+[[gnu::noinline]] runtime::Select& Block::new_select_with_lists(const SelectPlan& plan) {
+  size_t cases = 0;
+  for (const SelectPlan::Case& each : plan.cases) {
+    cases += each.over_list ? items_in(frame_[each.operand]).size() : 1;
+  }
+  return new_wide_select(cases);
+}
+
 Block::Next Block::start_select(Next ip) {
   using Action = SelectPlan::Action;
   position_ = ip;
   const SelectPlan& plan = plan_.selects[ip->b];
   if (stops_at(ip, watched_ ? activity_in(plan) : Activity::kIdle)) return nullptr;
-  runtime::Select& choice = *new (&select()) runtime::Select;
+  runtime::Select& choice = plan.has_list ? new_select_with_lists(plan) : new_select();
   // The case to take if no channel is ready in time. A default counts as the earliest timeout.
   const SelectPlan::Case* fallback = nullptr;
   double earliest = 0;
@@ -101,10 +130,17 @@ Block::Next Block::start_select(Next ip) {
     if (frame_[each.when].integer == 0) continue;
     if (each.action <= Action::kRecv) {
       const bool sends = each.action == Action::kSend;
-      choice.add(*this, TypedChannel::of(frame_[each.operand]),
-                 sends ? runtime::Message{frame_, &plan_.fields[each.message]}
-                       : runtime::Message{frame_ + each.message},
-                 sends, &each - plan.cases.data());
+      const auto add = [&](TypedChannel& channel) {
+        choice.add(this, channel,
+                   sends ? runtime::Message{frame_, &plan_.fields[each.message]}
+                         : runtime::Message{frame_ + each.message},
+                   sends, &each - plan.cases.data());
+      };
+      if (each.over_list) [[unlikely]] {
+        for (const Value& item : items_in(frame_[each.operand])) add(TypedChannel::of(item));
+      } else {
+        add(TypedChannel::of(frame_[each.operand]));
+      }
       continue;
     }
     const double ms =
@@ -114,7 +150,11 @@ Block::Next Block::start_select(Next ip) {
     if (++ties == 1 || worker_->random(ties) == 0) fallback = &each;
     earliest = ms;
   }
-  if (watched_) earliest = time_left(earliest);
+  if (watched_) {
+    for (const runtime::Waiter& each : choice.cases())
+      check_link_direction(*each.channel, each.sends);
+    earliest = time_left(earliest);
+  }
   phase_ = Phase::kInSelect;
   on_done_ = fallback == nullptr ? nullptr : ip + fallback->on_done;
   worker_->count_message();
@@ -132,7 +172,7 @@ Block::Next Block::sleep(Next ip) {
   if (!(ms > 0)) return yield(ip + 1);
   phase_ = Phase::kInSelect;
   on_done_ = ip + 1;
-  return select_ended((new (&select()) runtime::Select)->start(*worker_, *this, true, ms));
+  return select_ended(new_select().start(*worker_, *this, true, ms));
 }
 
 Block::Next Block::select_ended(Outcome result) {
@@ -143,22 +183,24 @@ Block::Next Block::select_ended(Outcome result) {
     if (Recorder* recorder = run_.recorder()) recorder->times_out(*this);
     return on_done_;
   }
-  const SelectPlan::Case& chosen = plan_.selects[position_->b].cases[select().chosen()];
+  const runtime::Select::Case& taken = select().cases()[select().chosen()];
+  const SelectPlan::Case& chosen = plan_.selects[position_->b].cases[taken.id];
+  if (chosen.over_list) [[unlikely]]
+    frame_[chosen.index].integer = select().position_among_like(taken);
   if (result == Outcome::kDone) return position_ + chosen.on_done;
   if (chosen.on_closed != 0) return position_ + chosen.on_closed;
-  const auto& desc = *static_cast<const proto::SelectCase*>(plan_.sites[chosen.site].message);
-  fail_on_closed(desc.has_send(), desc.has_send() ? desc.send().channel() : desc.recv().channel(),
-                 TypedChannel::of(frame_[chosen.operand]));
+  fail_on_closed(taken.sends, waiters_name(*this, taken), *taken.channel);
 }
 
 Block::Next Block::leave_scope(Next ip) {
   position_ = ip;
   if (stops_at(ip, Activity::kIdle)) return nullptr;
-  if (ip->flag) scopes_->scope.cancel(*worker_);
+  if (ip->flag) scopes_->cancel(*worker_);
   phase_ = Phase::kInScope;
-  const Outcome result = scopes_->scope.wait(*worker_, *this);
+  const Outcome result = scopes_->wait(*this);
   if (result == Outcome::kParked) return nullptr;
-  if (result == Outcome::kCancelled) return unwind();
+  // Its last block may have failed just now.
+  if (result == Outcome::kCancelled || scopes_->failed) return unwind();
   scopes_ = std::move(scopes_->outer);
   return ip + 1;
 }

@@ -96,7 +96,8 @@ struct Op {
   Value* index = nullptr;
   Value* when = nullptr;  // The guard of a select's action.
   bool flag = false;
-  Attributes attributes;  // Also "capacity" and "reduction", for the ops that have those.
+  bool over_list = false;  // For a select's action: in[0] is a list of channels.
+  Attributes attributes;   // Also "capacity" and "reduction", for the ops that have those.
   std::vector<Type> elements;
   StoredTensor value;
   std::vector<Region> regions;
@@ -114,7 +115,6 @@ struct Op {
 
   // For the passes.
   uint32_t span = 0;
-  uint32_t guard = 0;  // What its failure leads to, if not the end of the run: see passes/guards.h.
   uint32_t hazards = 0;  // How many earlier ops of its region may fail or have effects.
   bool is_hazard = false;
   bool rewritten = false;  // A pass made it, so its results may be defined later than they were.
@@ -182,6 +182,15 @@ void for_each_write(AnyOp& op, const Visit& visit) {
   for (auto& value : op.out) visit(value);
   if (op.ok != nullptr) visit(op.ok);
   if (op.index != nullptr) visit(op.index);
+}
+
+// A scope whose region may be left at any point, for the op after it.
+inline bool contains_failures(const Op& op) { return op.kind == Kind::kScope && op.ok != nullptr; }
+
+// Of a send, a receive or a for_each that has been verified.
+inline const std::vector<Type>& message_types(const Op& op) {
+  const Type& type = op.in[0]->type;
+  return (op.over_list ? type.elements()[0] : type).elements();
 }
 
 // An op that gives its one operand as its one result.

@@ -13,12 +13,12 @@ enum class Kind : uint8_t {
   kConstant,       // out = value
   kKernel,         // out = text(in..., attributes)
   kChannelCreate,  // out = a channel of elements; in: [capacity_from]
-  kSend,           // in: channel, values...; flag: is_copy
-  kRecv,           // out <- in[0]
+  kSend,           // in: channel, values...; flag: is_copy. With over_list, index is written.
+  kRecv,           // out <- in[0]. Likewise.
   kClose,          // in: channel
   kSelect,         // A region for each case, whose first op is its action; flag: prioritized
   kGo,             // go text(in...)
-  kScope,          // One region; flag: cancel
+  kScope,          // One region; flag: cancel. It ends by writing ok, and [out] as the error.
   kCall,           // out = text(in...)
   kIfElse,         // in: cond; two regions
   kWhile,          // in: [cond], which is read before each turn
@@ -29,7 +29,8 @@ enum class Kind : uint8_t {
   kReturn,
   kSleep,      // in: ms. As an action, a timeout.
   kPrint,      // text, in...
-  kFail,       // text
+  kFail,       // text, in...
+  kTicker,     // out = a channel of ticks; in: ms
   kLinkOpen,   // out = an end of the link text; in: [to], [from], [capacity_from]
   kAllReduce,  // out = the collective text; in: [root], values...
   kBroadcast,
@@ -39,6 +40,7 @@ enum class Kind : uint8_t {
   kInvalid,  // What the format could not say; its fault does.
 
   // These are never stored.
+  kFunction,    // out = the user's C++ block text(in...), as the only op of its block
   kCheckSizes,  // out = in, which fails with text unless it has the sizes of elements[0]
   kKeep,        // Reads in..., and does nothing: see passes/spans.h
   kForget,      // Clears the flag out[0] of a kOnce, and empties the other variables in out
@@ -86,6 +88,7 @@ inline constexpr auto kKindRows = std::to_array<KindRow>({
     {Kind::kSleep, "sleep", kWaits},
     {Kind::kPrint, "print", kHasEffects, "label"},
     {Kind::kFail, "fail", kHasEffects | kEndsPath, "message"},
+    {Kind::kTicker, "ticker", kHasEffects},
     {Kind::kLinkOpen, "link_open", kHasEffects, "name"},
     {Kind::kAllReduce, "all_reduce", kWaits, "name"},
     {Kind::kBroadcast, "broadcast", kWaits, "name"},
@@ -93,6 +96,7 @@ inline constexpr auto kKindRows = std::to_array<KindRow>({
     {Kind::kBarrier, "barrier", kWaits, "name"},
     {Kind::kDefault, "default", kWaits},
     {Kind::kInvalid, "invalid", kHasEffects},
+    {Kind::kFunction, "cpp", kWaits},
     {Kind::kCheckSizes, "check_sizes", 0},
     {Kind::kKeep, "keep", kHasEffects},
     {Kind::kForget, "forget", kHasEffects},

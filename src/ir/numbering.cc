@@ -42,8 +42,8 @@ void Numbering::number(Ops& ops) {
 void Numbering::number(Op& op) {
   if (op.kind != Kind::kWhile) for_each_read(op, [&](Value*& value) { read(value); });
   if (op.regions.empty()) {
-    for_each_write(op, [&](Value* value) { define(value, &op); });
-  } else if (op.kind == Kind::kScope) {
+    define_results(op);
+  } else if (op.kind == Kind::kScope && !contains_failures(op)) {
     number(op.regions[0].ops);  // One path leads to its end.
   } else {
     number_regions(op);
@@ -51,17 +51,25 @@ void Numbering::number(Op& op) {
 }
 
 void Numbering::number_regions(Op& op) {
-  const std::vector<Variable*> written = written_within(op);
+  std::vector<Variable*> written = written_within(op);
+  if (contains_failures(op)) {
+    for_each_write(op, [&](const Value* value) { std::erase(written, value->variable); });
+  }
   const size_t mark = undo_.size();
   for (Region& region : op.regions) {
     if (is_loop(op.kind)) merge(written, op, region.arguments);
     if (op.kind == Kind::kWhile) read(op.in[0]);
-    for_each_write(op, [&](Value* value) { define(value, &op); });
+    if (is_loop(op.kind)) define_results(op);
     number(region.ops);
     for (; undo_.size() > mark; undo_.pop_back())
       current_[undo_.back().first] = undo_.back().second;
   }
   merge(written, op, op.merged);
+  if (contains_failures(op)) define_results(op);
+}
+
+void Numbering::define_results(Op& op) {
+  for_each_write(op, [&](Value* value) { define(value, &op); });
 }
 
 void Numbering::define(Value* value, Op* maker) {

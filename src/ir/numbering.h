@@ -29,6 +29,7 @@ class Numbering {
 
  private:
   void define(Value* value, Op* maker);
+  void define_results(Op& op);
   void read(Value*& value);
   void merge(const std::vector<Variable*>& variables, Op& op, std::vector<Value*>& merges);
   void number_regions(Op& op);

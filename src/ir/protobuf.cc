@@ -1,6 +1,7 @@
 // An op's message maps to an Op by the types and names of its fields, so a new op needs no code:
 //
 //   out, ok, index       The members of those names.
+//   error                `out`, unless it is empty.
 //   KindRow::text        `text`.
 //   Any other string     `in`: the single ones in the order of their declaration, then the list.
 //   A bool               `flag`.
@@ -26,6 +27,7 @@ using OpDescs = google::protobuf::RepeatedPtrField<proto::OpDesc>;
 
 enum class Part {
   kOut,
+  kError,
   kOk,
   kIndex,
   kText,
@@ -41,6 +43,7 @@ enum class Part {
 Part part_of(const FieldDesc& field, Kind kind) {
   if (field.cpp_type() == FieldDesc::CPPTYPE_STRING) {
     if (field.name() == "out") return Part::kOut;
+    if (field.name() == "error") return Part::kError;
     if (field.name() == "ok") return Part::kOk;
     if (field.name() == "index") return Part::kIndex;
     return field.name() == row_of(kind).text ? Part::kText : Part::kOperand;
@@ -67,6 +70,25 @@ void for_each_field(const Message& message, Kind kind,
 constexpr std::array<std::pair<proto::Jump, Kind>, 3> kJumps{{{proto::BREAK, Kind::kBreak},
                                                               {proto::CONTINUE, Kind::kContinue},
                                                               {proto::RETURN, Kind::kReturn}}};
+
+struct ActionRow {
+  const FieldDesc* field() const {
+    return proto::SelectCase::descriptor()->FindFieldByNumber(number);
+  }
+
+  proto::SelectCase::ActionCase number;
+  Kind kind;
+  bool over_list = false;
+};
+
+constexpr auto kActions = std::to_array<ActionRow>({
+    {proto::SelectCase::kSend, Kind::kSend},
+    {proto::SelectCase::kRecv, Kind::kRecv},
+    {proto::SelectCase::kSendAny, Kind::kSend, true},
+    {proto::SelectCase::kRecvAny, Kind::kRecv, true},
+    {proto::SelectCase::kTimeout, Kind::kSleep},
+    {proto::SelectCase::kDefault, Kind::kDefault},
+});
 
 void note_fault(std::string& fault, FunctionRef<void()> read) {
   try {
@@ -176,18 +198,14 @@ class BlockReader {
   }
 
   void read_case(const proto::SelectCase& desc, SiteId site, Ops& ops) {
-    Op& action = ops.emplace_back(Op{.kind = desc.has_send()       ? Kind::kSend
-                                             : desc.has_recv()     ? Kind::kRecv
-                                             : desc.has_timeout()  ? Kind::kSleep
-                                             : desc.has_default_() ? Kind::kDefault
-                                                                   : Kind::kInvalid,
-                                     .site = site,
-                                     .flag = desc.is_copy()});
-    if (desc.has_send()) read_fields(desc.send(), action);
-    if (desc.has_recv()) read_fields(desc.recv(), action);
-    if (desc.has_timeout()) read_fields(desc.timeout(), action);
-    if (action.kind == Kind::kInvalid) {
+    Op& action = ops.emplace_back(Op{.kind = Kind::kInvalid, .site = site, .flag = desc.is_copy()});
+    const auto* row = std::ranges::find(kActions, desc.action_case(), &ActionRow::number);
+    if (row == kActions.end()) {
       action.fault = "the case has none of send, recv, timeout and default";
+    } else {
+      action.kind = row->kind;
+      action.over_list = row->over_list;
+      read_fields(proto::SelectCase::GetReflection()->GetMessage(desc, row->field()), action);
     }
     if (!desc.when().empty()) action.when = operand(desc.when());
     add_ops(desc.ops(), site, ops);
@@ -209,7 +227,9 @@ class BlockReader {
   void read_string(const std::string& text, Part part, Op& op) {
     if (part == Part::kText) op.text = text;
     if (part == Part::kOperand) op.in.push_back(operand(text));
-    if (part == Part::kOut) op.out.push_back(written(text));
+    if (part == Part::kOut || (part == Part::kError && !text.empty())) {
+      op.out.push_back(written(text));
+    }
     if (part == Part::kOk && !text.empty()) op.ok = written(text);
     if (part == Part::kIndex && !text.empty()) op.index = written(text);
   }
@@ -275,7 +295,7 @@ class FieldWriter {
     if (part == Part::kText) put(field, op_.text);
     if (part == Part::kOk && op_.ok != nullptr) put(field, op_.ok->text());
     if (part == Part::kIndex && op_.index != nullptr) put(field, op_.index->text());
-    if (part == Part::kOut) {
+    if (part == Part::kOut || part == Part::kError) {
       for (const Value* out : op_.out) put(field, out->text());
     }
     if (part != Part::kOperand) return;
@@ -318,10 +338,11 @@ class FieldWriter {
 
 void write_case(const Ops& ops, proto::SelectCase& desc) {
   const Op& action = ops.front();
-  if (action.kind == Kind::kSend) FieldWriter(action, *desc.mutable_send()).run();
-  if (action.kind == Kind::kRecv) FieldWriter(action, *desc.mutable_recv()).run();
-  if (action.kind == Kind::kSleep) FieldWriter(action, *desc.mutable_timeout()).run();
-  if (action.kind == Kind::kDefault) desc.mutable_default_();
+  for (const ActionRow& row : kActions) {
+    if (row.kind != action.kind || row.over_list != action.over_list) continue;
+    FieldWriter(action, *proto::SelectCase::GetReflection()->MutableMessage(&desc, row.field()))
+        .run();
+  }
   if (action.when != nullptr) desc.set_when(action.when->text());
   desc.set_is_copy(action.flag);
   for (auto op = std::next(ops.begin()); op != ops.end(); ++op) write_op(*op, *desc.add_ops());
@@ -359,7 +380,7 @@ Module from_protobuf(Sites& sites) {
   const proto::ProgramDesc& program = sites.source().desc;
   for (int i = 0; i < program.blocks_size(); ++i) {
     Block& block = module.blocks.emplace_back();
-    block.site = sites.add_block(i);
+    block.site = sites.add_block(program.blocks(i));
     BlockReader(sites, block).read(program.blocks(i));
   }
   return module;

@@ -6,10 +6,11 @@
 
 namespace sluice {
 
-SiteId Sites::add_block(int index) {
+SiteId Sites::add_block(const proto::BlockDesc& block) {
   const auto id = static_cast<SiteId>(sites_.size());
-  sites_.push_back(
-      {id, static_cast<uint32_t>(index), "blocks", index, &source_->desc.blocks(index), nullptr});
+  const auto index = static_cast<uint32_t>(blocks_.size());
+  blocks_.push_back(&block);
+  sites_.push_back({id, index, "blocks", static_cast<int>(index), &block, nullptr});
   return id;
 }
 
@@ -25,7 +26,7 @@ SiteId Sites::add_op(SiteId parent, std::string_view field, int index, const pro
 }
 
 const std::string& Sites::block_name(SiteId site) const {
-  return source_->desc.blocks(static_cast<int>(sites_[site].block)).name();
+  return blocks_[sites_[site].block]->name();
 }
 
 std::string Sites::path(SiteId site) const {

@@ -27,7 +27,8 @@ class Sites {
  public:
   explicit Sites(std::shared_ptr<const Source> source) : source_(std::move(source)) {}
 
-  SiteId add_block(int index);
+  // Blocks are numbered as they are added: those of the source, and then users' C++ blocks.
+  SiteId add_block(const proto::BlockDesc& block);
   SiteId add(SiteId parent, std::string_view field, int index, const void* message);
   SiteId add_op(SiteId parent, std::string_view field, int index, const proto::OpDesc& op);
 
@@ -45,6 +46,7 @@ class Sites {
 
  private:
   std::shared_ptr<const Source> source_;
+  std::vector<const proto::BlockDesc*> blocks_;
   std::vector<Site> sites_;
 };
 

@@ -4,6 +4,7 @@ namespace sluice {
 
 // Each family of kernels is a file that defines one of these.
 void add_basic_kernels(Registry& registry);
+void add_channel_kernels(Registry& registry);
 void add_arithmetic_kernels(Registry& registry);
 void add_logic_kernels(Registry& registry);
 void add_cast_kernel(Registry& registry);
@@ -28,6 +29,7 @@ const std::shared_ptr<const Registry>& Registry::builtin() {
   static const std::shared_ptr<const Registry> kBuiltin = [] {
     auto registry = std::make_shared<Registry>();
     add_basic_kernels(*registry);
+    add_channel_kernels(*registry);
     add_arithmetic_kernels(*registry);
     add_logic_kernels(*registry);
     add_cast_kernel(*registry);

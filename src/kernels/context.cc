@@ -62,9 +62,12 @@ const std::string& KernelContext::text(int arg) const {
 }
 
 Tensor KernelContext::take_writable(int arg) {
-  Tensor tensor = take(arg).tensor();
-  if (!is_exclusive(tensor)) host_.cannot_reuse(tensor);
+  if (is_exclusive(this->arg(arg))) return take(arg).tensor();
+  // The copy comes first, so that running out of memory leaves the argument in its place.
+  Tensor tensor = this->arg(arg);
+  host_.cannot_reuse(tensor);
   unshare(tensor, host_.pool());
+  take(arg);
   return tensor;
 }
 

@@ -9,6 +9,7 @@
 
 #include "base/function_ref.h"
 #include "kernels/kernel.h"
+#include "sluice/error.h"
 #include "sluice/value.h"
 #include "tensor/body.h"
 #include "tensor/resource.h"
@@ -50,6 +51,12 @@ class detail::KernelHost {
   // itself went on to write it.
   virtual void reads_file(const std::string& /*path*/) {}
   virtual void writes_file(const std::string& /*path*/) {}
+
+  struct Fill {
+    int64_t length;
+    int64_t capacity;
+  };
+  virtual Fill fill_of(const Value& /*channel*/) { throw Error("only a run has channels"); }
 
   virtual BufferPool* pool() = 0;
   // The calling thread's, if it has any.

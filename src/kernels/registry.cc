@@ -28,6 +28,17 @@ void Registry::add_resource(const std::string& kind, Restore restore) {
   }
 }
 
+void Registry::add_block(const std::string& name, std::shared_ptr<const UserBlock> block) {
+  if (!blocks_.emplace(name, std::move(block)).second) {
+    fail("there is a block named {} already", quote(name));
+  }
+}
+
+const UserBlock* Registry::find_block(std::string_view name) const {
+  const auto found = blocks_.find(name);
+  return found == blocks_.end() ? nullptr : found->second.get();
+}
+
 const Kernel& Registry::kernel(std::string_view name) const {
   return *registered(kernels_, "kernel", name);
 }

@@ -127,6 +127,7 @@ std::shared_ptr<const Kernel> widened_kernel(const Kernel& kernel, const Resolve
   ThroughCasts casts(kernel, call);
   if (casts.of_args.empty() && !kernel.is_users) return nullptr;
   auto wrapper = std::make_shared<Kernel>(kernel);
+  wrapper->updates_all_or_nothing = false;
   if (!casts.of_args.empty()) wrapper->compute = std::move(casts);
   if (kernel.is_users) {
     wrapper->compute = [compute = std::move(wrapper->compute),

@@ -207,7 +207,8 @@ void Outline::mark_edges(uint32_t index) {
   if (treatment != Treatment::kInline && (treatment != Treatment::kCall || opcode == kCall)) {
     resumes_at(1);
   }
-  if (opcode == kTurnRecv || opcode == kSendWord || opcode == kSend || opcode == kRecv) {
+  if (opcode == kTurnRecv || opcode == kSendWord || opcode == kSend || opcode == kRecv ||
+      opcode == kScopeEnter) {
     resumes_at(instruction.c);
   } else if (opcode == kSelect) {
     for (const SelectPlan::Case& each : plan_.selects[instruction.b].cases) {
@@ -281,8 +282,9 @@ std::vector<Outline::HotSlot> Outline::hot_slots(uint32_t loop_head) const {
   return slots;
 }
 
-bool Outline::is_dead_before(uint32_t instruction, Slot slot, bool is_local) const {
+bool Outline::is_dead_before(uint32_t instruction, Slot slot, const SlotContent& content) const {
   constexpr uint32_t kMostSteps = 32;
+  if (content.outlasts_failure) return false;
   for (uint32_t i = instruction; i < instruction + kMostSteps; ++i) {
     const Instruction& next = plan_.code[i];
     const Scalars scalars(plan_, next);
@@ -292,8 +294,8 @@ bool Outline::is_dead_before(uint32_t instruction, Slot slot, bool is_local) con
     if (!scalars.are_known || has(scalars.read, slot)) return false;
     if (scalars.are_overwritten && has(scalars.written, slot)) return true;
     // Every jump leads to a label.
-    if (next.opcode == Opcode::kJump || is_turn(next)) return is_local;
-    if (next.opcode == Opcode::kJumpUnless && !is_local) return false;
+    if (next.opcode == Opcode::kJump || is_turn(next)) return content.is_local;
+    if (next.opcode == Opcode::kJumpUnless && !content.is_local) return false;
   }
   return false;
 }

@@ -45,7 +45,7 @@ class Outline {
   // The scalars that are best in registers when a turn of this loop begins, best first.
   std::vector<HotSlot> hot_slots(uint32_t loop_head) const;
   // Whether it is sure that nothing will read what the scalar holds before this instruction.
-  bool is_dead_before(uint32_t instruction, Slot slot, bool is_local) const;
+  bool is_dead_before(uint32_t instruction, Slot slot, const SlotContent& content) const;
 
  private:
   void mark_edges(uint32_t index);

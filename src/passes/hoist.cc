@@ -36,7 +36,7 @@ class Hoisting {
         visit_regions(ops, op++);
         continue;
       }
-      while (op != ops.end() && hoisted_depth(*op) == depth) ++op;
+      while (op != ops.end() && op->span == first->span && hoisted_depth(*op) == depth) ++op;
       if (!std::all_of(first, op, only_creates)) cache(ops, first, op, loops_[depth]);
     }
   }

@@ -33,7 +33,8 @@ std::optional<int64_t> inlined_size(const ir::Block& block) {
     ++size;
     if (op.kind == ir::Kind::kConstant) constant_elements += op.out[0]->constant.count();
     // A snapshot knows a channel by the op that made it.
-    is_plain &= op.kind != ir::Kind::kChannelCreate && op.kind != ir::Kind::kLinkOpen;
+    is_plain &= op.kind != ir::Kind::kChannelCreate && op.kind != ir::Kind::kLinkOpen &&
+                op.kind != ir::Kind::kTicker;
     // The zeros of a kernel that failed take their sizes from its own block's results.
     is_plain &= op.ok == nullptr;
   });
@@ -60,10 +61,15 @@ class Inlining {
            ir::misfit(*call_->in[i], place));
     }
     for (const Op& op : callee.ops) adopt(*ops_.insert(call_, op));
-    for (size_t i = 0; i < callee.results.size(); ++i) {
-      const ir::Port& result = callee.results[i];
-      pass(own(result.value), call_->out[i], result.type, result.site,
+    // A call that fails writes none of its results, so all the checks come first.
+    std::vector<Value*> checked;
+    for (const ir::Port& result : callee.results) {
+      checked.push_back(caller_.add_temporary(call_->out[checked.size()]->type));
+      pass(own(result.value), checked.back(), result.type, result.site,
            ir::misfit(*result.value, ir::kResultPlace));
+    }
+    for (size_t i = 0; i < checked.size(); ++i) {
+      pass(checked[i], call_->out[i], checked[i]->type, callee.results[i].site, "");
     }
   }
 

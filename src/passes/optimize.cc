@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 
-#include "passes/guards.h"
 #include "passes/spans.h"
 
 namespace sluice::passes {
@@ -36,7 +35,6 @@ constexpr auto kPipelineForScalars = std::to_array<Pass>({
 }  // namespace
 
 void run_passes(ir::Block& block, const Registry& kernels, std::span<const Pass> passes) {
-  Guards guards(block);
   mark_spans(block);
   drop_dead_code(block, kernels);
   for (const Pass pass : passes) {
@@ -45,7 +43,6 @@ void run_passes(ir::Block& block, const Registry& kernels, std::span<const Pass>
     if (block.edits != edits) drop_dead_code(block, kernels);
   }
   separate_values(block);
-  guards.put_back();
 }
 
 void optimize(ir::Module& module, const Registry& kernels) {

@@ -235,7 +235,6 @@ Op Rewriter::call(std::shared_ptr<const Kernel> kernel, std::vector<Value*> in,
         .attributes = std::move(attributes),
         .kernel = std::move(kernel),
         .span = at_->span,
-        .guard = at_->guard,
         .hazards = at_->hazards,
         .rewritten = true};
   // A literal of the program keeps the dtype that it was given there.

@@ -12,19 +12,6 @@ namespace {
 // Control may not go straight on from the op to the next.
 bool steers(const Op& op) { return !op.regions.empty() || has_trait(op.kind, ir::kEndsPath); }
 
-void number_spans(ir::Block& block, ir::Ops& ops) {
-  uint32_t span = ++block.spans;
-  uint32_t guard = 0;
-  for (Op& op : ops) {
-    const bool computes = op.kind == ir::Kind::kKernel && !is_copy(op);
-    if (has_safe_point(op) || (computes && std::exchange(guard, op.guard) != op.guard)) {
-      span = ++block.spans;
-    }
-    op.span = span;
-    for (ir::Region& region : op.regions) number_spans(block, region.ops);
-  }
-}
-
 // By variable: whether a value of it may be read after paths have met.
 std::vector<bool> merged_and_read(const ir::Block& block) {
   std::vector<bool> read(block.variables.size());
@@ -37,15 +24,25 @@ std::vector<bool> merged_and_read(const ir::Block& block) {
   return read;
 }
 
-// Such a variable's value may reach a merge, unless it is overwritten before control can turn.
-void pin_what_may_merge(ir::Ops& ops, const std::vector<bool>& merges) {
+// Numbers the spans, and pins the values that may reach a merge. `may_be_left` is set inside a
+// scope that contains failures. There every such value may, so each op that gives one ends its
+// span. Elsewhere a value cannot if it is overwritten before control can turn.
+void divide(ir::Block& block, ir::Ops& ops, const std::vector<bool>& merges, bool may_be_left) {
   std::unordered_map<const ir::Variable*, Value*> latest;
+  uint32_t span = ++block.spans;
   for (Op& op : ops) {
+    if (has_safe_point(op)) span = ++block.spans;
+    op.span = span;
+    for (ir::Region& region : op.regions) {
+      divide(block, region.ops, merges, may_be_left || contains_failures(op));
+    }
     if (steers(op)) latest = {};
     ir::for_each_write(op, [&](Value* value) {
       if (!merges[value->variable->number]) return;
       value->pinned = true;
-      if (Value* overwritten = std::exchange(latest[value->variable], value)) {
+      if (may_be_left) {
+        span = ++block.spans;
+      } else if (Value* overwritten = std::exchange(latest[value->variable], value)) {
         overwritten->pinned = false;
       }
     });
@@ -127,9 +124,7 @@ bool has_safe_point(const Op& op) {
 }
 
 void mark_spans(ir::Block& block) {
-  number_spans(block, block.ops);
-  const std::vector<bool> merges = merged_and_read(block);
-  ir::for_each_list(block.ops, [&](ir::Ops& ops) { pin_what_may_merge(ops, merges); });
+  divide(block, block.ops, merged_and_read(block), /*may_be_left=*/false);
   ir::for_each_list(block.ops, [&](ir::Ops& ops) { pin_and_keep(block, ops); });
 }
 

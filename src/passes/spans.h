@@ -7,6 +7,9 @@
 // - A kKeep op reads what a span takes from outside, so that it lives as long as it did even if the
 //   passes remove its readers.
 // - No other value outlives its span, except the caches of hoisted ops, which are made again.
+//
+// A scope that contains failures may also be left at any op that fails. So inside one, a span ends
+// after each write that may be seen from outside.
 #pragma once
 
 #include "ir/ir.h"

@@ -35,6 +35,11 @@ Var binary_op(std::string_view kernel, const Operand& a, const Operand& b) {
   return apply(kernel, {a, b}, {}, a.is_number() ? b.origin() : a.origin());
 }
 
+bool is_channel(const Operand& operand) {
+  return !operand.is_number() && operand.var().has_value() &&
+         operand.var().type().kind() == Type::Kind::kChannel;
+}
+
 Var& compound_op(Var& target, std::string_view kernel, const Operand& other) {
   const Origin origin = other.origin();
   return target = Operand(apply(kernel, {target, other}, {}, origin), origin);
@@ -138,8 +143,12 @@ Var operator/(const Operand& a, const Operand& b) { return binary_op("div", a, b
 Var operator%(const Operand& a, const Operand& b) { return binary_op("mod", a, b); }
 Var operator-(const Operand& a) { return apply("neg", {a}, {}, a.origin()); }
 
-Var operator==(const Operand& a, const Operand& b) { return binary_op("equal", a, b); }
-Var operator!=(const Operand& a, const Operand& b) { return binary_op("not_equal", a, b); }
+Var operator==(const Operand& a, const Operand& b) {
+  return binary_op(is_channel(a) ? "channel_equal" : "equal", a, b);
+}
+Var operator!=(const Operand& a, const Operand& b) {
+  return is_channel(a) ? !Operand(a == b, a.origin()) : binary_op("not_equal", a, b);
+}
 Var operator<(const Operand& a, const Operand& b) { return binary_op("less", a, b); }
 Var operator<=(const Operand& a, const Operand& b) { return binary_op("less_equal", a, b); }
 Var operator>(const Operand& a, const Operand& b) { return binary_op("greater", a, b); }

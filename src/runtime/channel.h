@@ -7,6 +7,7 @@
 #include "base/memory.h"
 #include "base/spin_lock.h"
 #include "runtime/list.h"
+#include "runtime/readiness.h"
 #include "runtime/word.h"
 #include "runtime/worker.h"
 
@@ -77,6 +78,10 @@ class Channel : public detail::Object {
   void give_to(Worker& worker);  // Unless the worker takes no channels just now.
   Probe* probe() const { return probe_.get(); }
 
+  // Whether a send, or a receive, would not have to wait. From the first call on the channel stays
+  // shared, so that each change ends with unlock(). For a thread that is not a worker.
+  std::shared_ptr<Readiness> readiness(bool sends);
+
   // Sends or receives as `waiter` says, or else parks its task. One that is then woken by anything
   // but this channel calls withdraw().
   Outcome transfer(Worker* worker, Waiter& waiter);
@@ -117,7 +122,17 @@ class Channel : public detail::Object {
   bool lock_if_shared(Worker* worker);
   // For a caller that has stopped that scheduler's world, and may hold other channels' locks.
   bool try_lock_in_stopped_world(const Scheduler& stopped);
-  void unlock() { lock_.unlock(); }
+  void unlock() {
+    if (watched_) [[unlikely]]
+      return unlock_and_notify();
+    lock_.unlock();
+  }
+  // For a caller that holds other locks too.
+  void unlock(Notices& notices) {
+    if (watched_) [[unlikely]]
+      update_readiness(notices);
+    lock_.unlock();
+  }
 
   // The rest is for whoever owns the channel or has locked it.
   Outcome attempt(Worker* worker, const Waiter& waiter) {
@@ -144,6 +159,11 @@ class Channel : public detail::Object {
  private:
   using Waiters = List<Waiter, Channel>;
 
+  struct Watched {
+    std::shared_ptr<Readiness> to_send;
+    std::shared_ptr<Readiness> to_recv;
+  };
+
   // Flags in `holder_`.
   static constexpr uintptr_t kShared = 1;
   static constexpr uintptr_t kNotQuick = 2;
@@ -160,6 +180,8 @@ class Channel : public detail::Object {
   }
   void share_and_lock(Worker* worker);
   void disown();
+  void update_readiness(Notices& notices);
+  void unlock_and_notify();
   void count_use(Worker* worker);
   Outcome transfer_shared(Worker* worker, Waiter& waiter);
   Outcome attempt_or_park(Worker* worker, Waiter& waiter, const Owner* owner);
@@ -190,6 +212,7 @@ class Channel : public detail::Object {
   Waiters receivers_;
   Waiters senders_;
   std::unique_ptr<Probe> probe_;
+  std::unique_ptr<Watched> watched_;
   MemoryCharge charge_;
 };
 

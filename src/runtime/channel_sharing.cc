@@ -73,6 +73,25 @@ void Channel::count_use(Worker* worker) {
   }
 }
 
+std::shared_ptr<Readiness> Channel::readiness(bool sends) {
+  const Exclusive exclusive(*this, nullptr);
+  keep_shared();
+  if (!watched_) watched_ = std::make_unique<Watched>();
+  std::shared_ptr<Readiness>& readiness = sends ? watched_->to_send : watched_->to_recv;
+  if (!readiness) readiness = std::make_shared<Readiness>();
+  return readiness;
+}
+
+void Channel::update_readiness(Notices& notices) {
+  notices.update(watched_->to_send, !would_wait(true));
+  notices.update(watched_->to_recv, !would_wait(false));
+}
+
+void Channel::unlock_and_notify() {
+  Notices notices;
+  unlock(notices);
+}
+
 bool Channel::try_lock_in_stopped_world(const Scheduler& stopped) {
   if (!lock_.try_lock()) return false;
   Owner* owner = this->owner();

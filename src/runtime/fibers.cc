@@ -5,15 +5,12 @@
 #include <boost/fiber/context.hpp>
 #include <boost/fiber/scheduler.hpp>
 #include <boost/lockfree/stack.hpp>
-#include <sys/mman.h>
 
-#include <cstring>
 #include <mutex>
 #include <optional>
 #include <vector>
 
-#include "base/fail.h"
-#include "base/memory.h"
+#include "runtime/guarded_stack.h"
 #include "runtime/sanitizers.h"
 #include "runtime/tagged_node_allocator.h"
 
@@ -27,35 +24,6 @@ struct Carrier : Fiber {
   context* boost_context = nullptr;
   Switcher* switcher = nullptr;  // Of the thread that it is on.
   SanitizedStack stack;
-};
-
-// A stack allocator as Boost.Context wants it.
-struct GuardedStack {
-  static constexpr size_t kMapped = Fibers::kGuardBytes + Fibers::kStackBytes;
-
-  boost::context::stack_context allocate() const {
-    void* base = mmap(nullptr, kMapped, PROT_NONE,
-                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK | MAP_NORESERVE, -1, 0);
-    if (base == MAP_FAILED)
-      fail<OutOfMemory>("cannot map a stack for a fiber: {}", std::strerror(errno));
-    char* bottom = static_cast<char*>(base) + Fibers::kGuardBytes;
-    if (mprotect(bottom, Fibers::kStackBytes, PROT_READ | PROT_WRITE) != 0) {
-      const int cause = errno;
-      munmap(base, kMapped);
-      fail<OutOfMemory>("cannot map a stack for a fiber: {}", std::strerror(cause));
-    }
-    carrier->stack.created(bottom, Fibers::kStackBytes);
-    boost::context::stack_context stack;
-    stack.size = Fibers::kStackBytes;
-    stack.sp = bottom + Fibers::kStackBytes;
-    return stack;
-  }
-
-  static void deallocate(boost::context::stack_context& stack) noexcept {
-    munmap(static_cast<char*>(stack.sp) - kMapped, kMapped);
-  }
-
-  Carrier* carrier;
 };
 
 // One thread's scheduling algorithm. Which task runs next is the worker's choice, made on a fiber;
@@ -188,9 +156,10 @@ Fiber& Fibers::spare() {
     carrier->switcher->choose(*carrier, carrier->switcher->thread());
   };
   // The context keeps a reference of its own until it has ended.
-  carrier->boost_context =
-      boost::fibers::make_worker_context(boost::fibers::launch::post, GuardedStack{carrier}, life)
-          .get();
+  carrier->boost_context = boost::fibers::make_worker_context(
+                               boost::fibers::launch::post,
+                               GuardedStack{kStackBytes, kGuardBytes, &carrier->stack}, life)
+                               .get();
   return *carrier;
 }
 

@@ -1,4 +1,4 @@
-// Everything that sluice does with Boost.Fiber.
+// The fibers that tasks run on: everything that sluice does with the Boost.Fiber library.
 #pragma once
 
 #include <functional>

@@ -37,6 +37,18 @@ class SanitizedStack {
   }
   void arrived() {}
 
+  // For a stack that always returns to the one that entered it. Both switches are reported from
+  // that one, which keeps the calls that each is seen to be in balanced.
+  SLUICE_SWITCHES_STACKS void before_entering(SanitizedStack& outer) {
+    outer.adopt_thread();
+    __tsan_switch_to_fiber(fiber_, 0);
+  }
+  void entered(SanitizedStack& /*outer*/) {}
+  void before_returning(SanitizedStack& /*outer*/, bool /*for_good*/) {}
+  SLUICE_SWITCHES_STACKS static void returned_to(SanitizedStack& outer) {
+    __tsan_switch_to_fiber(outer.fiber_, 0);
+  }
+
  private:
   void* fiber_ = nullptr;
   bool owned_ = false;
@@ -75,6 +87,20 @@ class SanitizedStack {
   void arrived() {
     if (asan_finish_switch != nullptr) asan_finish_switch(fake_stack_, nullptr, nullptr);
   }
+
+  // For a stack that always returns to the one that entered it, whose bounds it learns on arrival.
+  void before_entering(SanitizedStack& outer) { leave(outer, *this); }
+  void entered(SanitizedStack& outer) {
+    if (asan_finish_switch == nullptr) return;
+    const void* bottom = nullptr;
+    asan_finish_switch(fake_stack_, &bottom, &outer.bytes_);
+    outer.bottom_ = const_cast<void*>(bottom);
+  }
+  void before_returning(SanitizedStack& outer, bool for_good) {
+    if (asan_start_switch == nullptr) return;
+    asan_start_switch(for_good ? nullptr : &fake_stack_, outer.bottom_, outer.bytes_);
+  }
+  static void returned_to(SanitizedStack& outer) { outer.arrived(); }
 
  private:
   void* bottom_ = nullptr;

@@ -53,6 +53,7 @@ Scheduler::Scheduler(int workers, detail::Ref<MemoryBudget> memory)
 Scheduler::~Scheduler() { stop(); }
 
 void Scheduler::stop() {
+  lookout_.stop();
   while (injecting_ > 0) std::this_thread::yield();
   {
     const std::lock_guard lock(mutex_);

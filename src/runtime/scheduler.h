@@ -11,6 +11,7 @@
 #include "base/cores.h"
 #include "base/memory.h"
 #include "runtime/fibers.h"
+#include "runtime/lookout.h"
 #include "runtime/timers.h"
 #include "runtime/worker.h"
 
@@ -42,6 +43,8 @@ class Scheduler {
   Time now() const { return simulated_ ? virtual_now() : steady_time(); }
   MemoryBudget* memory() const { return memory_.get(); }
 
+  Lookout& lookout() { return lookout_; }
+
   // Readies a task, from any thread.
   void inject(Task& task);
   // Says that another thread is likely to inject something within moments.
@@ -64,6 +67,7 @@ class Scheduler {
   void stop_world_from_outside(FunctionRef<void()> inspect);
 
  private:
+  friend class Lookout;
   friend class Simulation;
   friend class Worker;
   struct Injected;
@@ -103,6 +107,7 @@ class Scheduler {
   std::unique_ptr<Injected> injected_;
   std::vector<std::unique_ptr<Worker>> workers_;
   std::vector<std::thread> threads_;
+  Lookout lookout_{*this};
 
   alignas(64) std::atomic<int> injected_count_{0};
   std::atomic<int> injecting_{0};

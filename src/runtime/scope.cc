@@ -53,6 +53,12 @@ void Scope::cancel(Worker& worker) {
   for (int i = 0; i < shard_count(); ++i) cancel_shard(worker, shard(i));
 }
 
+bool Scope::has_cancelled(const Task& member) {
+  Shard& joined = shard(member.shard);
+  const std::lock_guard lock(joined.lock);
+  return joined.cancelled;
+}
+
 void Scope::cancel_shard(Worker& worker, Shard& shard) {
   Owner* visited = nullptr;
   Owner* next = nullptr;
@@ -71,7 +77,7 @@ void Scope::cancel_shard(Worker& worker, Shard& shard) {
   while ((visited = std::exchange(next, nullptr)) != nullptr) visited->visit(cancel_those_in_reach);
 }
 
-Outcome Scope::wait(Worker& /*unused*/, Task& owner) {
+Outcome Scope::wait(Task& owner) {
   // All the locks at once: a member could otherwise start a task in a shard that was seen empty,
   // and leave one that is yet to be seen.
   const std::lock_guard lock(first_.lock);

@@ -27,9 +27,10 @@ class Scope {
   void leave(Worker& worker, Task& task);
 
   void cancel(Worker& worker);
+  bool has_cancelled(const Task& member);
   // Returns kDone if the scope is empty; otherwise parks the owner, who calls this again when
   // woken. Cancelling the owner ends the wait, except for a scope that is cancelled itself.
-  Outcome wait(Worker& worker, Task& owner);
+  Outcome wait(Task& owner);
 
   // While the world is stopped. The first task to have joined comes first.
   void for_each_member(FunctionRef<void(Task&)> visit);

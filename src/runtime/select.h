@@ -1,7 +1,9 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <span>
 
 #include "runtime/channel.h"
@@ -24,9 +26,9 @@ class alignas(Waiter) Select {
     return sizeof(Select) + capacity * (sizeof(Case) + sizeof(Channel*));
   }
 
-  void add(Task& task, Channel& channel, Message message, bool sends, uint32_t id) {
+  void add(Task* task, Channel& channel, Message message, bool sends, uint32_t id) {
     Case& added = *new (&storage()[count_]) Case;
-    added.task = &task;
+    added.task = task;
     added.channel = &channel;
     added.message = message;
     added.sends = sends;
@@ -37,9 +39,16 @@ class alignas(Waiter) Select {
   // Performs one ready case, which is then chosen(), or else parks the task: for `timeout_ms`, if
   // that is above 0. A task that parked calls finish() first when it runs again.
   Outcome start(Worker& worker, Task& task, bool prioritized, double timeout_ms);
-  Outcome finish(Worker& worker, Task& task);
+  // Likewise for a thread that is not a worker, which keeps the time itself.
+  Outcome start_on_thread(Task& task, bool prioritized, bool may_wait);
+  Outcome finish(Worker* worker, Task& task);
 
+  // Its place among the cases, which are in the order of their adding.
   uint32_t chosen() const { return chosen_; }
+  // Among the cases that have its id, if those were added in the order of their ids.
+  int64_t position_among_like(const Case& one) {
+    return &one - std::ranges::lower_bound(storage(), storage() + count_, one.id, {}, &Case::id);
+  }
   bool has_timeout() const { return timers_ != nullptr; }
   // Of a task whose timer has not fired, while the world is stopped.
   Time deadline(const Task& task) const { return timers_->deadline(task); }
@@ -47,7 +56,8 @@ class alignas(Waiter) Select {
 
  private:
   Case* storage() { return reinterpret_cast<Case*>(this + 1); }
-  Outcome poll(Worker& worker, bool prioritized);
+  template <class Random>
+  Outcome poll(Worker* worker, bool prioritized, Random& source);
   Outcome start_shared(Worker& worker, Task& task, bool prioritized, double timeout_ms);
   Outcome park(Worker& worker, Task& task, double timeout_ms);
   void enqueue_cases();
@@ -55,6 +65,19 @@ class alignas(Waiter) Select {
   uint32_t count_ = 0;
   uint32_t chosen_ = 0;
   Timers* timers_ = nullptr;  // Those of the worker on which it began, if it has a timeout.
+};
+
+// Memory for one select at a time, whose number of cases is known only at run time.
+class SelectRoom {
+ public:
+  // A new select with room for that many. Throws OutOfMemory.
+  Select& renew(size_t cases);
+  Select& select() { return *reinterpret_cast<Select*>(bytes_.get()); }
+
+ private:
+  std::unique_ptr<std::byte[]> bytes_;
+  size_t size_ = 0;
+  MemoryCharge charge_;
 };
 
 }  // namespace sluice::runtime

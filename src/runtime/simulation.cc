@@ -22,9 +22,10 @@ Time Scheduler::virtual_now() const {
   return std::min(virtual_time_, kNever - 2 * kStepTime - worked) + worked;
 }
 
-Simulation::Simulation(Scheduler& scheduler, uint64_t seed)
+Simulation::Simulation(Scheduler& scheduler, uint64_t seed, bool early_timeouts)
     : scheduler_(scheduler),
       worker_(scheduler.worker(0)),
+      early_timeouts_(early_timeouts),
       random_(seed),
       next_demotion_(kLeastFreshPriority) {
   worker_.random_ = random_();
@@ -66,9 +67,11 @@ size_t Simulation::choose(bool clock_may_move) {
 bool Simulation::step() {
   collect_ready();
   Time& now = scheduler_.virtual_time_;
-  const Time timer = next_timer();
+  const bool may_leap = early_timeouts_ && !ready_.empty();
+  const Time timer = may_leap ? worker_.timers_.earliest_of_program() : next_timer();
   if (ready_.empty() && timer == kNever) return false;
-  const size_t chosen = ready_.empty() ? 0 : choose(timer - now <= kLongestDelay);
+  const size_t chosen =
+      ready_.empty() ? 0 : choose(may_leap ? timer != kNever : timer - now <= kLongestDelay);
   ++steps_;
   if (chosen == ready_.size()) {
     now = timer;

@@ -17,7 +17,8 @@ namespace sluice::runtime {
 // does.
 class Simulation {
  public:
-  Simulation(Scheduler& scheduler, uint64_t seed);
+  // With `early_timeouts`, any timer may fire while tasks are ready; otherwise only a near one.
+  Simulation(Scheduler& scheduler, uint64_t seed, bool early_timeouts = false);
 
   Simulation(const Simulation&) = delete;
   Simulation& operator=(const Simulation&) = delete;
@@ -38,6 +39,7 @@ class Simulation {
 
   Scheduler& scheduler_;
   Worker& worker_;
+  const bool early_timeouts_;
   std::mt19937_64 random_;
   std::vector<Task*> ready_;
   int64_t steps_ = 0;

@@ -81,9 +81,9 @@ class Task : public Link<InQueue>, public Link<InScope> {
     bool claimed = false;         // It was waiting, and the caller must wake it.
     Owner* must_visit = nullptr;  // Nothing was done, since this one's store could undo it.
   };
-  // Lasts for good. `visited` is an owner that the caller is visiting. Either may be null.
+  // Lasts until revive(). `visited` is an owner that the caller is visiting. Either may be null.
   Cancellation try_cancel(const Owner* caller, const Owner* visited) {
-    for (uintptr_t word = state_.load(std::memory_order_relaxed); word != kCancelled;) {
+    for (uintptr_t word = state_.load(); word != kCancelled;) {
       Owner* owner = Owner::at(word);
       if (owner != nullptr && owner != caller && owner != visited) return {.must_visit = owner};
       if (state_.compare_exchange_weak(word, kCancelled)) {
@@ -92,6 +92,10 @@ class Task : public Link<InQueue>, public Link<InScope> {
     }
     return {};
   }
+
+  // For a running task that has dealt with the cause of its cancellation. Another cancellation may
+  // have found it cancelled and done nothing, so the task then looks for other causes.
+  void revive() { state_.store(kActive); }
 
   bool cancelled() const { return state_in(state_.load(std::memory_order_relaxed)) == kCancelled; }
   bool waiting() const { return state_in(state_.load(std::memory_order_acquire)) == kWaiting; }
@@ -104,8 +108,9 @@ class Task : public Link<InQueue>, public Link<InScope> {
   Fiber* fiber = nullptr;    // Set while it waits in the middle of a step.
   uint32_t timer = kNoTimer;
   Outcome outcome = Outcome::kDone;
-  uint8_t priority = 0;  // For a Simulation; 0 until it has one.
-  uint8_t shard = 0;     // Of its scope.
+  uint8_t priority = 0;          // For a Simulation; 0 until it has one.
+  uint8_t shard = 0;             // Of its scope.
+  bool is_housekeeping = false;  // Its timers are no part of the program.
   // Set while it registers in several places. Its next run waits for that before it leaves them.
   std::atomic<bool> parking{false};
 

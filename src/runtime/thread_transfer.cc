@@ -10,10 +10,25 @@ class ThreadTask final : public Task {
  public:
   ThreadTask() : Task(nullptr) {}
   void run(Worker& /*unused*/) noexcept override { std::terminate(); }
-  void wake_from_outside() override { woken.set(); }
+  void wake_from_outside() override { woken_.set(); }
 
-  Event woken;
+  // For a task that has parked. Sets its outcome.
+  void wait(std::optional<double> timeout_ms) {
+    const Time deadline = timeout_ms ? after_ms(steady_time(), *timeout_ms) : kNever;
+    if (!woken_.wait_until(deadline, false) && claim()) {
+      outcome = Outcome::kTimedOut;
+      return;
+    }
+    // Someone has claimed the task, if only at the last moment, and the transfer counts.
+    woken_.wait_until(kNever, false);
+  }
+
+ private:
+  Event woken_;
 };
+
+// One that only tries must not queue, since that would make the channel ready for its other side.
+bool may_wait(std::optional<double> timeout_ms) { return !timeout_ms || *timeout_ms > 0; }
 
 }  // namespace
 
@@ -21,16 +36,25 @@ Outcome transfer_on_thread(Channel& channel, Message message, bool sends,
                            std::optional<double> timeout_ms) {
   ThreadTask task;
   Waiter waiter{{}, &task, &channel, message, sends, false};
+  if (!may_wait(timeout_ms)) {
+    const Channel::Exclusive exclusive(channel, nullptr);
+    const Outcome outcome = channel.attempt(nullptr, waiter);
+    return outcome == Outcome::kWouldWait ? Outcome::kTimedOut : outcome;
+  }
   const Outcome outcome = channel.transfer(nullptr, waiter);
   if (outcome != Outcome::kParked) return outcome;
-  const Time deadline = timeout_ms ? after_ms(steady_time(), *timeout_ms) : kNever;
-  if (!task.woken.wait_until(deadline, false) && task.claim()) {
-    channel.withdraw(nullptr, waiter);
-    return Outcome::kTimedOut;
-  }
-  // Someone has claimed the task, if only at the last moment, and the transfer counts.
-  task.woken.wait_until(kNever, false);
+  task.wait(timeout_ms);
+  if (task.outcome == Outcome::kTimedOut) channel.withdraw(nullptr, waiter);
   return task.outcome;
+}
+
+Outcome select_on_thread(Select& select, bool prioritized, std::optional<double> timeout_ms) {
+  ThreadTask task;
+  for (Waiter& each : select.cases()) each.task = &task;
+  const Outcome outcome = select.start_on_thread(task, prioritized, may_wait(timeout_ms));
+  if (outcome != Outcome::kParked) return outcome;
+  task.wait(timeout_ms);
+  return select.finish(nullptr, task);
 }
 
 }  // namespace sluice::runtime

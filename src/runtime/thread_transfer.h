@@ -1,14 +1,17 @@
+// Channel ops for a thread that is not a worker. Each blocks the thread until it is done, a channel
+// closes, or the timeout passes.
 #pragma once
 
 #include <optional>
 
-#include "runtime/channel.h"
+#include "runtime/select.h"
 
 namespace sluice::runtime {
 
-// Sends or receives from a thread that is not a worker, blocking it until that is done, the channel
-// closes, or the timeout passes.
 Outcome transfer_on_thread(Channel& channel, Message message, bool sends,
                            std::optional<double> timeout_ms);
+
+// `select` has its cases, whose tasks this sets.
+Outcome select_on_thread(Select& select, bool prioritized, std::optional<double> timeout_ms);
 
 }  // namespace sluice::runtime

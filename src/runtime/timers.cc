@@ -1,5 +1,6 @@
 #include "runtime/timers.h"
 
+#include <algorithm>
 #include <chrono>
 #include <cmath>
 #include <ctime>
@@ -58,6 +59,15 @@ Task* Timers::claim_due(Time now) {
     }
   }
   return nullptr;
+}
+
+Time Timers::earliest_of_program() const {
+  Time earliest = kNever;
+  // The second earliest is a child of the root.
+  for (size_t i = 0; i < std::min<size_t>(heap_.size(), 3); ++i) {
+    if (!heap_[i].task->is_housekeeping) earliest = std::min(earliest, heap_[i].deadline);
+  }
+  return earliest;
 }
 
 void Timers::erase(size_t index) {

@@ -34,6 +34,8 @@ class Timers {
   void remove(Task& task);
   // Of a task that has a timer, while the world is stopped.
   Time deadline(const Task& task) const { return heap_[task.timer].deadline; }
+  // For a simulation, which has at most one housekeeping task.
+  Time earliest_of_program() const;
   // Claims the next task that is due, or returns null.
   Task* claim_due(Time now);
 

@@ -159,6 +159,23 @@ void Worker::begin_long_work() {
   call_for_help();
 }
 
+void Worker::begin_short_work() {
+  count_short_stretch();
+  owner_->leave_unordered();
+  scheduler_.lookout_.alert();
+}
+
+void Worker::relieve(uint32_t stretch) {
+  if (stretch % 2 == 0) return;
+  // The worker cannot come back in during a visit, so its state is the visitor's to change.
+  owner_->try_visit([&] {
+    if (short_stretch() != stretch) return;
+    open_queue();
+    scheduler_.leave_timer(timers_.earliest());
+    call_for_help();
+  });
+}
+
 void Worker::leave() {
   owner_->leave();
   scheduler_.leave_timer(timers_.earliest());

@@ -93,6 +93,18 @@ class alignas(64) Worker {
   }
   bool in_long_work() const { return owner_->is_outside(); }
 
+  // Short work is the host's code when that is expected back within moments. It is long work in
+  // which the worker keeps its ready tasks, unless the scheduler's Lookout sees it last.
+  void begin_short_work();
+  void end_short_work() {
+    enter();
+    count_short_stretch();
+  }
+  // For the Lookout. The number is odd during short work, and is another for each.
+  uint32_t short_stretch() const { return short_stretches_.load(std::memory_order_relaxed); }
+  // Does what begin_long_work() would have, if that stretch still lasts.
+  void relieve(uint32_t stretch);
+
   // Suspends the task with its fiber, in the middle of a step, until something wakes it. `publish`
   // arranges for that, as in Fibers::suspend(). Returns the worker that it has woken on.
   // Throws Error, without calling `publish`, if no other fiber can be had.
@@ -152,6 +164,10 @@ class alignas(64) Worker {
   bool is_coarse() const { return work_done() > messages_ * kCoarseGrain; }
   bool offers_tasks() const { return offer_ != Offer::kNone && queue_.size() > 0; }
 
+  void count_short_stretch() {
+    short_stretches_.store(short_stretch() + 1, std::memory_order_relaxed);
+  }
+
   void serve(Fiber& first);
   void check_may_use_runtime() const;
   void set_slice_deadline();
@@ -187,6 +203,7 @@ class alignas(64) Worker {
   Fiber* fiber_ = nullptr;
   Owner* owner_;
   const int index_;
+  std::atomic<uint32_t> short_stretches_{0};
   bool queue_is_open_ = false;
   bool takes_channels_;
   Time slice_deadline_ = kNever;  // By coarse_time(). A simulation has none.

@@ -7,6 +7,12 @@
 
 namespace sluice {
 
+// Whether it is a channel or a list of channels.
+inline bool holds_channels(const Type& type) {
+  return (type.kind() == Type::Kind::kList ? type.elements()[0] : type).kind() ==
+         Type::Kind::kChannel;
+}
+
 // Same rank, and every size is equal or unknown on one side.
 bool sizes_agree(const Shape& a, const Shape& b);
 

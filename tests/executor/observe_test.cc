@@ -120,7 +120,7 @@ TEST(RecorderTest, OnlyTheLatestEventsAreKept) {
       engine.plans.get(program(create("c", 1) + repeat("8000", send("c", {"i"}) + recv("c", {})))),
       {}, {});
   run.recording().record_until_failure();
-  simulate(run, 0, INT64_MAX);
+  simulate(run, {});
   EXPECT_EQ(run.recorder()->events().size(), 10'000);
   EXPECT_EQ(run.recorder()->events().back().kind, RunEvent::Kind::kEnd);
 }

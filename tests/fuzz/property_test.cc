@@ -4,6 +4,9 @@
 #include "fuzz/random_program.h"
 #include "fuzz/trial.h"
 #include "program/body.h"
+#include "sluice/explore.h"
+#include "sluice/inspect.h"
+#include "sluice/kernels.h"
 #include "support/scratch.h"
 
 namespace sluice::fuzz {
@@ -49,6 +52,8 @@ TEST_P(RandomPrograms, UseEveryKindOfOp) {
     const std::string kind(kinds.field(i)->name());
     EXPECT_NE(all.find("ops { " + kind), all.npos) << kind;
   }
+  for (const char* form : {"recv_any", "send_any", "error:"})
+    EXPECT_NE(all.find(form), all.npos) << form;
 }
 
 TEST_P(RandomPrograms, SurviveEveryConversion) {
@@ -90,6 +95,36 @@ TEST_P(RandomPrograms, ResumeFromASnapshotAndGiveBackAllTheirMemory) {
     ended_well(run_trial(program, {}, options, 2 * seed));
   });
   EXPECT_GT(resumed, count_ / 4);
+}
+
+// Leaks end some runs early, and all must still unwind their stacks and give back their memory.
+TEST_P(RandomPrograms, DoAllThatWithCppBlocksAmongThem) {
+  Kernels kernels;
+  kernels.add_block("give_numbers", [](const Sender<int64_t>& out) { out.send(1); },
+                    {.restartable = true});
+  kernels.add_block("take_numbers", [](const Receiver<int64_t>& in) { in.recv(); },
+                    {.restartable = true});
+  Executor executor({.workers = 2, .log_level = LogLevel::kOff});
+  uint64_t with_cpp = 0;
+  for_random_programs([&](const Program& /*all_data*/, uint64_t seed) {
+    const Program program =
+        Program::parse(random_program_without_partners(seed)).with_kernels(kernels);
+    if (to_pseudocode(program).find("<C++") == std::string::npos) return;
+    ++with_cpp;
+    EXPECT_TRUE(to_dot(program).starts_with("digraph"));
+    const Scratch folder;
+    const RunOptions options{.checkpoint = {.folder = folder.folder(), .resume = true}};
+    run_trial(program, {}, options, seed, static_cast<int64_t>(seed % 20));
+    ended_well(run_trial(program, {}, options, 2 * seed));
+    ended_well(
+        explore(program, {}, {.schedules = 4, .leaks = true, .early_timeouts = true}).failure);
+    try {
+      executor.run(program, {}, {.on_print = [](std::string_view) {}});
+    } catch (const Error&) {
+      ended_well(std::current_exception());
+    }
+  });
+  EXPECT_GT(with_cpp, count_ / 8);
 }
 
 }  // namespace

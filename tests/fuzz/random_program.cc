@@ -34,9 +34,11 @@ struct Carrier {
   }
   std::string declared() const { return param(name, "channel {" + element_types() + " }"); }
   std::string renewals() const { return join(&Element::renewal); }
+  std::string values(const std::string& field) const {
+    return join([&](const Element& element) { return each(field, {element.variable}); });
+  }
   std::string fields(const std::string& field) const {
-    return each("channel", {name}) +
-           join([&](const Element& element) { return each(field, {element.variable}); });
+    return each("channel", {name}) + values(field);
   }
   bool can_copy() const { return name != "tables"; }
 };
@@ -45,7 +47,7 @@ class RandomProgram {
  public:
   explicit RandomProgram(uint64_t seed) : random_(seed), blocks_(1 + below(3)) {}
 
-  std::string text() {
+  std::string text(bool has_partners_for_numbers) {
     std::string text;
     for (block_ = 0; block_ < blocks_; ++block_) {
       std::string body = result("n") + result("x", kFloats) + result("l", list_.type);
@@ -57,11 +59,12 @@ class RandomProgram {
       text += block(name_of(block_), body + statements(0, 3 + below(5)));
     }
     for (const Carrier& carrier : carriers_) {
+      if (carrier.name == "numbers" && !has_partners_for_numbers) continue;
       const std::string give = op("channel_send", carrier.fields("values") + R"( ok: "ok")");
       text += block("give_" + carrier.name, carrier.declared() + carrier.renewals() + give) +
               block("take_" + carrier.name, carrier.declared() + recv(carrier.name, {}));
     }
-    return text;
+    return text + block("doomed", sleep("0") + fail_with("planned"));
   }
 
  private:
@@ -121,6 +124,9 @@ class RandomProgram {
            R"(name: "both" values: ["x", "n"] out: ["x", "n"])"),
         op("all_gather", R"(name: "all" values: "x" out: "x")") + op("barrier", R"(name: "rest")"),
         link_to_itself(),
+        op("ticker", R"(out: "ticks" ms: "0.01")") + recv("ticks", {}),
+        let("n", "channel_length", {"numbers"}) + let("room", "channel_capacity", {"numbers"}) +
+            let("ok", "channel_equal", {"numbers", "numbers"}),
     });
   }
 
@@ -145,22 +151,31 @@ class RandomProgram {
     return partner + op("channel_send", fields + mode) + after;
   }
 
-  std::string selection(int depth) {
+  std::string selection(int depth, bool is_one_op = false) {
+    std::string before;
     std::string cases = one_of({"", "prioritized: true "});
     for (int i = below(4); i > 0; --i) {
       const Carrier& carrier = any_carrier();
+      const bool over_list = !is_one_op && below(3) == 0;
+      const std::string list = fmt::format("list{}", lists_++);
+      if (over_list) before += let(list, "sequence_construct", {carrier.name, carrier.name});
+      const auto action = [&](const std::string& kind, const std::string& field) {
+        if (!over_list) return kind + " {" + carrier.fields(field) + maybe_ok() + " } ";
+        return kind + "_any {" + each("channels", {list}) + R"( index: "i")" +
+               carrier.values(field) + maybe_ok() + " } ";
+      };
       cases += "cases { " + one_of({"", R"(when: "ok" )"});
       if (below(2) == 0) {
-        cases += "recv {" + carrier.fields("out") + maybe_ok() + " } ";
+        cases += action("recv", "out");
       } else {
-        cases += "send {" + carrier.fields("values") + maybe_ok() + " }";
+        cases += action("send", "values");
         const auto [mode, after] = copy_or_move(carrier);
         cases += mode + after;
       }
       cases += body(depth) + "}\n";
     }
     cases += "cases { " + one_of({"default {} ", R"(timeout { ms: "0.02" } )"});
-    return op("select", cases + body(depth) + "}");
+    return before + op("select", cases + body(depth) + "}");
   }
 
   std::string start_or_leave() {
@@ -176,12 +191,28 @@ class RandomProgram {
     return let("ok", "equal", {"n", one_of({"1", "2", "3"})}) + if_else("ok", leave);
   }
 
+  // What the body moves is gone after a failure, so those variables are assigned again, unless the
+  // body only computes.
+  std::string contained(int depth) {
+    const bool computes = below(2) == 0;
+    const auto part = [&] { return computes ? computation() : body(depth); };
+    std::string inside = part();
+    inside += one_of(
+        {"", let("n", "div", {"7", "0"}), go("doomed", {}), fail_with("planned", {"n", "x"})});
+    inside += part();
+    std::string after = print({"ok", "why"});
+    for (const Carrier& carrier : carriers_) after += computes ? "" : carrier.renewals();
+    return op("scope", R"(ok: "ok" error: "why" )" + one_of({"", "cancel: true "}) + inside) +
+           after;
+  }
+
   std::string control(int depth) {
-    const int kind = below(7);
+    const int kind = below(9);
+    if (kind >= 7) return contained(depth);
     if (kind < 2) return scope(body(depth), kind == 1);
     if (kind == 2) {
       const std::string then_op = scope(body(depth));
-      const std::string else_op = below(2) == 0 ? selection(depth) : "";
+      const std::string else_op = below(2) == 0 ? selection(depth, true) : "";
       return if_else("ok", then_op, else_op);
     }
     ++loops_;
@@ -221,10 +252,17 @@ class RandomProgram {
   const int blocks_;
   int block_ = 0;
   int links_ = 0;
+  int lists_ = 0;
   int loops_ = 0;  // Around the statement at hand.
 };
 
 }  // namespace
 }  // namespace sluice::text
 
-std::string sluice::fuzz::random_program(uint64_t seed) { return text::RandomProgram(seed).text(); }
+std::string sluice::fuzz::random_program(uint64_t seed) {
+  return text::RandomProgram(seed).text(true);
+}
+
+std::string sluice::fuzz::random_program_without_partners(uint64_t seed) {
+  return text::RandomProgram(seed).text(false);
+}

@@ -9,4 +9,7 @@ namespace sluice::fuzz {
 // failure or a deadlock.
 std::string random_program(uint64_t seed);
 
+// The same without the blocks "give_numbers" and "take_numbers", which are left to C++.
+std::string random_program_without_partners(uint64_t seed);
+
 }  // namespace sluice::fuzz

@@ -263,7 +263,19 @@ class Writer {
     if (choice < 20) return jump();
     if (choice < 22) return branch(depth);
     if (choice < 23) return messages(dtype, depth);
+    if (one_in(3)) return contained(depth);
     return one_in(4) && callees_ > 0 ? call() : loop(depth);
+  }
+
+  // Every variable is a result, so each shows what a failure left in it.
+  std::string contained(int depth) {
+    const bool outer_risks = std::exchange(risks_failure_, true);
+    std::string inside = statements(depth - 1);
+    const std::string flag = temporary(), quotient = temporary();
+    inside += cast(flag, scalar(DType::kBool), DType::kInt64) + let(quotient, "div", {"1", flag});
+    inside += statements(depth - 1);
+    risks_failure_ = outer_risks;
+    return text::contain(inside) + text::print({"ok", "why"});
   }
 
   // Through a channel of its own, which is closed by the end.

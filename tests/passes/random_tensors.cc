@@ -191,8 +191,20 @@ class TensorProgram : Dice {
     }
   }
 
+  // Nothing in it moves a variable, since what is moved there may be gone afterwards.
+  std::string contained(int depth) {
+    const bool outer = std::exchange(only_copies_, true);
+    std::string inside = ops("ops", 1 + below(4), depth + 1);
+    const std::string whole = vector();
+    inside += let("zeros", "sub", {whole, one_in(3) ? "9" : whole}) +
+              let("unused", "div", {"zeros", "zeros"});
+    inside += ops("ops", below(4), depth + 1);
+    only_copies_ = outer;
+    return text::contain(inside) + text::print({"ok", "why"});
+  }
+
   std::string control_op(int depth) {
-    switch (below(7)) {
+    switch (below(9)) {
       case 0:
       case 1: {
         const std::string test = let("holds", "less", {scalar(), scalar()});
@@ -212,11 +224,14 @@ class TensorProgram : Dice {
       }
       case 4: {
         const std::string sent = image();
-        return text::send("box", {sent}, one_in(2) ? "is_copy: true" : "") +
+        return text::send("box", {sent}, one_in(2) || only_copies_ ? "is_copy: true" : "") +
                text::recv("box", {sent});
       }
       case 5:
         return text::scope(ops("ops", 1 + below(3), depth + 1));
+      case 6:
+      case 7:
+        return contained(depth);
       default:
         return text::sleep("0");
     }
@@ -247,6 +262,7 @@ class TensorProgram : Dice {
   }
 
   std::string last_image_ = "a";
+  bool only_copies_ = false;
   bool changes_sizes_ = false;
 };
 

@@ -11,10 +11,10 @@ namespace {
 
 constexpr const char* kTextPlugin = SLUICE_EXAMPLES_DIR "/libtext_plugin.so";
 
-TEST(HostServerTest, EachClientGetsItsAnswerAndOnlyTheBadRequestIsRefused) {
-  EXPECT_THAT(transcript_of("'" SLUICE_EXAMPLES_DIR "/host_server'"),
-              testing::EndsWith("client 0: site 0\nclient 1: site 1\nclient 2: refused\n"
-                                "client 3: site 2\nclient 4: site 1\nexit 0"));
+TEST(HostServerTest, AnswersEachRequestOnceThoughItsRunIsStoppedAndResumedUnderLoad) {
+  EXPECT_EQ(transcript_of("'" SLUICE_EXAMPLES_DIR "/host_server'"),
+            "restarts = 10\nanswered = 16000\nrefused = 4000\nwrong = 0\nrepeated = 0\nlost = 0\n"
+            "exit 0");
 }
 
 TEST(PluginTest, TheCommandRunsAProgramWithItsPluginAndNotWithout) {

@@ -32,7 +32,7 @@ class ManyWorkersTest : public PoolTest {
   void wait_for(Scope& scope, bool cancel) {
     launch([&](Worker& worker, Task& self) {
       if (cancel) scope.cancel(worker);
-      return scope.wait(worker, self) == Outcome::kDone;
+      return scope.wait(self) == Outcome::kDone;
     }).join();
   }
 };
@@ -119,7 +119,7 @@ TEST_P(ManyWorkersTest, TheTimersOfEveryWorkerFire) {
   sleepers.reserve(naps.size());
   for (Select& nap : naps) {
     sleepers.push_back(&make([&](Worker& worker, Task& self) {
-      EXPECT_EQ(nap.finish(worker, self), Outcome::kTimedOut);
+      EXPECT_EQ(nap.finish(&worker, self), Outcome::kTimedOut);
       return true;
     }));
   }

@@ -178,14 +178,14 @@ TEST_P(OwnershipTest, AThreadServesATaskThatWaitsInTheChannelsOfABusyOwner) {
   alignas(Select) std::array<std::byte, Select::bytes_for(2)> bytes{};
   Select& select = *new (bytes.data()) Select;
   StepTask& receiver = make([&](Worker& worker, Task& self) {
-    EXPECT_EQ(select.finish(worker, self), Outcome::kDone);
+    EXPECT_EQ(select.finish(&worker, self), Outcome::kDone);
     return true;
   });
   Word received{};
   std::atomic<bool> stop{false};
   StepTask& busy = keep_busy_owning(channels[0], stop, [&](Worker& worker) {
     channels[1].give_to(worker);
-    for (uint32_t i = 0; i < 2; ++i) select.add(receiver, channels[i], {&received}, false, i);
+    for (uint32_t i = 0; i < 2; ++i) select.add(&receiver, channels[i], {&received}, false, i);
     EXPECT_EQ(select.start(worker, receiver, false, Select::kNoTimeout), Outcome::kParked);
   });
   Word sent{.integer = 5};

@@ -51,7 +51,7 @@ TEST_P(TwoWorkersTest, WhatAFineWorkerReadiedRunsElsewhereDuringItsLongWork) {
 TEST_P(TwoWorkersTest, ATimerFiresDuringLongWorkOnTheWorkerThatSetIt) {
   Select nap;
   StepTask& sleeper = make([&](Worker& worker, StepTask& self) {
-    EXPECT_EQ(nap.finish(worker, self), Outcome::kTimedOut);
+    EXPECT_EQ(nap.finish(&worker, self), Outcome::kTimedOut);
     return true;
   });
   launch_on_fine_worker([&](Worker& worker) {
@@ -65,7 +65,7 @@ TEST_P(TwoWorkersTest, ATimerFiresDuringLongWorkOnTheWorkerThatSetIt) {
 TEST_P(TwoWorkersTest, ABusyWorkerFiresTheTimerOfOneInLongWork) {
   Select nap;
   StepTask& sleeper = make([&](Worker& worker, StepTask& self) {
-    EXPECT_EQ(nap.finish(worker, self), Outcome::kTimedOut);
+    EXPECT_EQ(nap.finish(&worker, self), Outcome::kTimedOut);
     return true;
   });
   StepTask& busy = make([&](Worker& worker, StepTask& self) {

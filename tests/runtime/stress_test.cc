@@ -40,13 +40,14 @@ class Agent final : public Task {
 
   void run(Worker& worker) noexcept override {
     Outcome result = !parked_   ? Outcome::kTimedOut
-                     : selects_ ? select_->finish(worker, *this)
+                     : selects_ ? select_->finish(&worker, *this)
                                 : outcome;
     if (parked_ && !selects_) waiter_.channel->withdraw(&worker, waiter_);
     for (;; result = next_transfer(worker)) {
       if (result == Outcome::kParked) return;
       parked_ = false;
-      if (result == Outcome::kDone) record(selects_ ? select_->chosen() : channel_);
+      if (result == Outcome::kDone)
+        record(selects_ ? select_->cases()[select_->chosen()].id : channel_);
       if (cancelled()) return scope->leave(worker, *this);
       worker.count_message();
       // Stretches of fine and of coarse work make the workers merge and part, and take
@@ -85,7 +86,7 @@ class Agent final : public Task {
     select_ = new (select_bytes_.data()) Select;
     for (uint32_t cases = 1 + random_() % kChannels; cases > 0; --cases) {
       const uint32_t channel = random_() % kChannels;
-      select_->add(*this, world_.channels[channel], message(channel), sends(), channel);
+      select_->add(this, world_.channels[channel], message(channel), sends(), channel);
     }
     const std::array timeouts{Select::kDoNotWait, 0.001, 0.05, id_ % 2 ? Select::kNoTimeout : 0.2};
     return select_->start(worker, *this, random_() % 4 == 0, timeouts[random_() % 4]);
@@ -142,7 +143,7 @@ class StressTest : public PoolTest {
         started.set();
         ++stage;
       } else if (stage < 4) {
-        nap.finish(worker, self);
+        nap.finish(&worker, self);
       }
       for (; stage < 4 && world.transfers > stage * 3000; ++stage) {
         if (stage == 1) world.scopes[0].cancel(worker);
@@ -150,8 +151,8 @@ class StressTest : public PoolTest {
         if (stage == 3) world.scopes[1].cancel(worker);
       }
       if (stage < 4) return nap.start(worker, self, true, 0.1) != Outcome::kParked;
-      return world.scopes[0].wait(worker, self) == Outcome::kDone &&
-             world.scopes[1].wait(worker, self) == Outcome::kDone;
+      return world.scopes[0].wait(self) == Outcome::kDone &&
+             world.scopes[1].wait(self) == Outcome::kDone;
     });
   }
 };

@@ -74,6 +74,13 @@ inline std::string drain(const std::string& channel, Names out, const std::strin
 inline std::string scope(const std::string& body, bool cancel = false) {
   return op("scope", (cancel ? "cancel: true\n" : "\n") + body);
 }
+// It writes "ok" and "why".
+inline std::string contain(const std::string& body) {
+  return op("scope", "ok: \"ok\" error: \"why\"\n" + body);
+}
+inline std::string fail_with(const std::string& message, Names values = {}) {
+  return op("fail", each("message", {message}) + each("values", values));
+}
 inline std::string sleep(const std::string& ms) { return op("sleep", each("ms", {ms})); }
 inline std::string jump(const std::string& kind) { return "ops { jump: " + kind + " }\n"; }
 inline std::string print(Names values) { return op("print", each("values", values)); }

@@ -5,6 +5,9 @@ target_link_libraries(latency PRIVATE sluice::sluice)
 add_executable(host_channel host_channel.cc)
 target_link_libraries(host_channel PRIVATE sluice::sluice)
 
+add_executable(cpp_blocks cpp_blocks.cc)
+target_link_libraries(cpp_blocks PRIVATE sluice::sluice)
+
 add_executable(boost_channels peers/boost_channels.cc)
 target_link_libraries(boost_channels PRIVATE Boost::fiber Boost::context)
 target_compile_definitions(boost_channels PRIVATE NDEBUG)

@@ -28,12 +28,21 @@ std::string replay_command(const ExploreFlags& flags, const std::string& token) 
 std::string all_well(const Exploration& found, const ExploreFlags& flags) {
   if (found.schedules == 1) return "The one schedule ended well.\n";
   std::string text = "All " + std::to_string(found.schedules) + " schedules ended well";
-  if (found.outcomes.size() < 2) return text + ", with the same results.\n";
+  if (found.outcomes.size() < 2) {
+    return text + (found.results_follow_seed ? "; their results differ only with the seed.\n"
+                                             : ", with the same results.\n");
+  }
   text += ", but their results differ.\n";
   for (const auto& [token, results] : found.outcomes) {
     text += '\n' + results_text(results) + "  " + replay_command(flags, token);
   }
   return text;
+}
+
+std::string hint_of_leaks(const Exploration& found, const ExploreFlags& flags) {
+  return "note: in " + std::to_string(found.left_blocks_behind) +
+         " of them, blocks were left when \"" + flags.options.entry +
+         "\" returned; --leaks checks that those can end\n";
 }
 
 std::string how_it_went_wrong(const Exploration& found, const ExploreFlags& flags) {
@@ -56,6 +65,7 @@ int explore_command(const ExploreFlags& flags) {
       explore(program, gather_feeds(program, flags.options.entry, flags.inputs), flags.options);
   if (!found.failure) {
     write_output(all_well(found, flags));
+    if (found.left_blocks_behind > 0) write_diagnostic(hint_of_leaks(found, flags));
     return kDone;
   }
   const int status = report_failure(found.failure);

@@ -62,8 +62,8 @@ void add_entry(CLI::App& app, std::string& entry) {
             [&entry](const std::string& text) { entry = text; });
 }
 
-void add_seed(CLI::App& app, uint64_t& seed) {
-  add_value(app, "--seed", "N", "What random kernels draw from (default: 0)",
+void add_seed(CLI::App& app, uint64_t& seed, const std::string& otherwise) {
+  add_value(app, "--seed", "N", "What random kernels draw from (default: " + otherwise + ")",
             [&seed](const std::string& text) {
               seed = number_in<uint64_t>(text, 0, "a whole number from 0");
             });
@@ -194,7 +194,7 @@ void add_run_flags(CLI::App& app, RunFlags& flags) {
             [&flags](const std::string& text) {
               flags.executor.workers = number_in(text, 1, "a whole number from 1");
             });
-  add_seed(app, flags.run.seed);
+  add_seed(app, flags.run.seed, "0");
   add_seconds(app, "--timeout", "Stop the run after this long", flags.run.timeout);
   add_memory_limit(app, flags.executor.memory_limit);
   app.add_flag_callback(
@@ -296,7 +296,9 @@ void add_explore(Parsing& parsing) {
   CLI::App& app =
       parsing.add("explore", "Look for a schedule under which a program fails or hangs",
                   [&parsing, flags, group] {
-                    flags->run_flags = given_flags(*parsing.app.get_subcommand("explore"), group);
+                    const CLI::App& given = *parsing.app.get_subcommand("explore");
+                    flags->run_flags = given_flags(given, group);
+                    flags->options.vary_seed = given.count("--seed") == 0;
                     parsing.chosen = [flags](Watchdog&) { return explore_command(*flags); };
                   });
   add_program_flags(app, flags->program);
@@ -304,9 +306,17 @@ void add_explore(Parsing& parsing) {
   add_count(app, "--max-steps", "Switches between blocks after which a schedule times out",
             flags->options.max_steps)
       ->group(group);
+  app.add_flag_callback(
+         "--leaks", [flags] { flags->options.leaks = true; },
+         "Go on after the entry block returns, and report blocks that never end")
+      ->group(group);
+  app.add_flag_callback(
+         "--early-timeouts", [flags] { flags->options.early_timeouts = true; },
+         "Let a sleep or timeout of any length end while a block could run")
+      ->group(group);
   add_feed_flags(app, flags->inputs);
   add_entry(app, flags->options.entry);
-  add_seed(app, flags->options.seed);
+  add_seed(app, flags->options.seed, "another for each schedule");
   add_memory_limit(app, flags->options.memory_limit);
 }
 

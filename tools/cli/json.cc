@@ -43,6 +43,8 @@ class JsonWriter {
     add_member("blocks", stats.blocks);
     add_member("channels", stats.channels);
     add_member("kernels", stats.kernels);
+    add_member("kernel_totals", stats.kernel_totals);
+    add_member("contained_failures", stats.contained_failures);
     add_member("copying_sends", stats.copying_sends);
     add_member("real_copies", stats.real_copies);
     add_member("bottleneck", stats.bottleneck);
@@ -78,7 +80,7 @@ class JsonWriter {
   }
 
   void add_columns(const Stats::Kernel& kernel) {
-    add_member("where", kernel.where);
+    if (!kernel.where.empty()) add_member("where", kernel.where);
     add_member("calls", kernel.calls);
     add_member("seconds", kernel.time.count());
   }

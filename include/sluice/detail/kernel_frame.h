@@ -22,6 +22,9 @@ class KernelFrame {
   KernelHost& host() const { return host_; }
   std::span<Value> results() const { return out_; }
 
+  /// For changing an argument before it is taken, so that a failure leaves it in its place.
+  Value& untaken(int arg) const { return argument(arg); }
+
   /// As allocate(), unless an argument of this dtype and shape is exclusive: then the result shares
   /// that one's buffer, and is written through writable_elements(). For elementwise kernels.
   Tensor reuse_or_allocate(DType dtype, const Shape& shape);

@@ -52,6 +52,7 @@ void inline_call(Draft& draft, Step& call, const std::string& origin) {
   Block& callee = *draft.find_block(call.op->text);
   const std::string cause =
       fmt::format("the gradient cannot pass the call of {}", quote(callee.name));
+  if (callee.is_cpp) refuse_at(origin, cause, call.op->origin, "the block called here is C++");
   if (callee.included && !adopt_included_ops(draft, callee)) {
     refuse_at(origin, cause, call.op->origin,
               "the block called here has loops, branches or channel ops");

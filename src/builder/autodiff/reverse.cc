@@ -150,6 +150,8 @@ void ReverseSweep::differentiate(const Node& node) {
     refuse_passing(op, "a loop", "unroll it with a C++ loop, or take the gradient inside it");
   } else if (op.kind == Kind::kIfElse) {
     refuse_passing(op, "a branch", "choose with where(), or take the gradient inside the branch");
+  } else if (op.kind == Kind::kScope) {
+    refuse_passing(op, "a scope that contains failures", "take the gradient inside it");
   } else {
     refuse_passing(op, op.kind == Kind::kSelect ? "a select" : "a channel",
                    "send the gradient back to a BackwardPass");

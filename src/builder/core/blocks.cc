@@ -5,12 +5,13 @@
 #include "base/fail.h"
 #include "base/text.h"
 #include "builder/core/draft.h"
+#include "builder/core/included.h"
 
 namespace sluice {
 namespace {
 
 const building::Block& callable_block(Draft& draft, std::string_view name, Origin origin) {
-  const building::Block* block = draft.find_block(name);
+  const building::Block* block = building::block_to_run(draft, name);
   if (block == nullptr) {
     draft.refuse(origin, fmt::format("there is no block {}{}", quote(name),
                                      suggest(name, draft.blocks(), &building::Block::name)));
@@ -92,11 +93,6 @@ void Builder::keep_private(const std::vector<Var>& vars, Origin origin) {
   for (const Var& var : vars) frame.kept_private.push_back(draft_->use(var, origin));
 }
 
-void Builder::scope(const Function& body, ScopeOptions options, Origin origin) {
-  ir::Op scope{.kind = ir::Kind::kScope, .origin = draft_->place(origin), .flag = options.cancel};
-  draft_->emit_with_body(std::move(scope), Draft::Role::kScope, [&] { body(); });
-}
-
 void Builder::block(std::string_view name, const Function& body, Origin origin) {
   if (name.empty()) draft_->refuse(origin, "a block's name cannot be empty");
   if (draft_->find_block(name) != nullptr) {
@@ -122,7 +118,7 @@ void Builder::block(std::string_view name, const Function& body, Origin origin) 
 
 void Builder::start(std::string_view block, const std::vector<Operand>& args, Origin origin) {
   ir::Op op{.kind = ir::Kind::kGo, .origin = draft_->place(origin), .text = std::string(block)};
-  if (const building::Block* known = draft_->find_block(block);
+  if (const building::Block* known = building::block_to_run(*draft_, block);
       known != nullptr && known->complete) {
     op.in = block_inputs(*draft_, *known, by_position(*draft_, *known, args, origin), origin);
   } else {

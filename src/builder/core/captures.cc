@@ -136,6 +136,7 @@ void follow_loop(const Op& loop, Stale& stale) {
 
 void follow_branches(const Op& op, Stale& stale, LoopExits exits) {
   Join after(stale);
+  if (ir::contains_failures(op)) after.add(stale);
   for (const ir::Region& region : op.regions) {
     Stale branch{&stale};
     follow(region.ops, branch, exits);

@@ -6,23 +6,35 @@
 #include "base/limits.h"
 #include "base/text.h"
 #include "builder/core/absence.h"
+#include "tensor/type_rules.h"
 
 namespace sluice {
 namespace {
 
-ir::Op channel_op(Draft& draft, ir::Kind kind, const Var& channel, Origin origin) {
+ir::Op channel_op(Draft& draft, ir::Kind kind, const Var& channel, Origin origin,
+                  bool over_list = false) {
   building::Variable* variable = draft.use(channel, origin);
-  if (variable->type.kind() != Type::Kind::kChannel) {
-    draft.refuse(origin, fmt::format("{} is {}, not a channel", describe(*variable),
-                                     to_string(variable->type)));
+  if (!holds_channels(variable->type) ||
+      (variable->type.kind() == Type::Kind::kList) != over_list) {
+    draft.refuse(origin,
+                 fmt::format("{} is {}, not {}", describe(*variable), to_string(variable->type),
+                             over_list ? "a list of channels" : "a channel"));
   }
-  return {.kind = kind, .origin = draft.place(origin), .in = {draft.path.read(variable)}};
+  return {.kind = kind,
+          .origin = draft.place(origin),
+          .in = {draft.path.read(variable)},
+          .over_list = over_list};
+}
+
+const Type& channel_type_of(const ir::Op& op) {
+  const Type& type = building::variable_of(op.in[0])->type;
+  return op.over_list ? type.elements()[0] : type;
 }
 
 ir::Op send_op(Draft& draft, const Var& channel, std::span<const Operand> values, bool is_copy,
-               Origin origin) {
-  ir::Op op = channel_op(draft, ir::Kind::kSend, channel, origin);
-  const Type& type = building::variable_of(op.in[0])->type;
+               Origin origin, bool over_list = false) {
+  ir::Op op = channel_op(draft, ir::Kind::kSend, channel, origin, over_list);
+  const Type& type = channel_type_of(op);
   if (values.size() != type.elements().size()) {
     draft.refuse(origin, fmt::format("a message on {} has {}, not {}", to_string(type),
                                      counted(type.elements().size(), "value"), values.size()));
@@ -37,7 +49,7 @@ ir::Op send_op(Draft& draft, const Var& channel, std::span<const Operand> values
 }
 
 void add_received(Draft& draft, ir::Op& op) {
-  for (const Type& element : building::variable_of(op.in[0])->type.elements()) {
+  for (const Type& element : channel_type_of(op).elements()) {
     op.out.push_back(draft.new_result(element, "received"));
   }
 }
@@ -55,10 +67,10 @@ const ir::Op& emit_recv(Draft& draft, const Var& channel, bool has_ok, Origin or
   return emitted;
 }
 
-// The body of a case or a for_each is called with its `ok` or index, then with what it receives,
-// unless it drops that.
-bool takes_message(const Function& body, bool has_leading) {
-  return body && body.arity() != (has_leading ? 1 : 0);
+// The body of a case or a for_each is called with its index and `ok`, if it has those, and then
+// with what it receives, unless it drops that.
+bool takes_message(const Function& body, bool has_index, bool has_ok) {
+  return body && body.arity() != int{has_index} + int{has_ok};
 }
 
 void call_with_message(Draft& draft, const ir::Op& op, std::vector<Var> args,
@@ -75,7 +87,7 @@ void emit_for_each(Draft& draft, const Var& channel, const Function& body, bool 
                          building::Body& loop = draft.body();
                          std::vector<Var> args;
                          if (indexed) args.push_back(draft.turn_of(loop));
-                         if (takes_message(body, indexed)) add_received(draft, loop.op());
+                         if (takes_message(body, indexed, false)) add_received(draft, loop.op());
                          for (ir::Value* value : loop.op().out)
                            draft.path.write_at_head(loop, value);
                          call_with_message(draft, loop.op(), std::move(args), body);
@@ -120,6 +132,29 @@ Case Case::try_send(const Var& channel, const std::vector<Operand>& values, Func
   Case result = send(channel, values, std::move(body), options, origin);
   result.has_ok_ = true;
   return result;
+}
+
+Case Case::recv_any(const Var& channels, Function body, Origin origin) {
+  return recv(channels, std::move(body), origin).over_list();
+}
+
+Case Case::try_recv_any(const Var& channels, Function body, Origin origin) {
+  return try_recv(channels, std::move(body), origin).over_list();
+}
+
+Case Case::send_any(const Var& channels, const std::vector<Operand>& values, Function body,
+                    SendOptions options, Origin origin) {
+  return send(channels, values, std::move(body), options, origin).over_list();
+}
+
+Case Case::try_send_any(const Var& channels, const std::vector<Operand>& values, Function body,
+                        SendOptions options, Origin origin) {
+  return try_send(channels, values, std::move(body), options, origin).over_list();
+}
+
+Case Case::over_list() && {
+  over_list_ = true;
+  return std::move(*this);
 }
 
 Case Case::timeout(const Operand& ms, Function body) {
@@ -203,6 +238,21 @@ Var Builder::try_close(const Var& channel, Origin origin) {
   return draft_->wrap(draft_->emit(with_ok(*draft_, std::move(op))).ok);
 }
 
+Var Builder::channel_length(const Var& channel, Origin origin) {
+  return apply("channel_length", {channel}, {}, origin);
+}
+
+Var Builder::channel_capacity(const Var& channel, Origin origin) {
+  return apply("channel_capacity", {channel}, {}, origin);
+}
+
+Var Builder::ticker(const Operand& period_ms) {
+  ir::Op op = draft_->sleep_op(period_ms);
+  op.kind = ir::Kind::kTicker;
+  op.out = {draft_->new_result(Type::channel({DType::kInt64}), "ticks")};
+  return draft_->wrap(draft_->emit(std::move(op)).out[0]);
+}
+
 void Builder::for_each(const Var& channel, const Function& body, Origin origin) {
   emit_for_each(*draft_, channel, body, false, origin);
 }
@@ -222,8 +272,10 @@ void Builder::select(const std::vector<Case>& cases, SelectOptions options, Orig
     }
     if (c.kind_ == Case::Kind::kTimeout) return draft.sleep_op(c.operands_[0]);
     const Var& channel = c.operands_[0].var();
-    if (c.kind_ == Case::Kind::kRecv) return channel_op(draft, ir::Kind::kRecv, channel, c.origin_);
-    return send_op(draft, channel, std::span(c.operands_).subspan(1), c.is_copy_, c.origin_);
+    if (c.kind_ == Case::Kind::kRecv)
+      return channel_op(draft, ir::Kind::kRecv, channel, c.origin_, c.over_list_);
+    return send_op(draft, channel, std::span(c.operands_).subspan(1), c.is_copy_, c.origin_,
+                   c.over_list_);
   };
   std::vector<ir::Op> actions;
   actions.reserve(cases.size());
@@ -234,11 +286,13 @@ void Builder::select(const std::vector<Case>& cases, SelectOptions options, Orig
   ir::Op select{
       .kind = ir::Kind::kSelect, .origin = draft.place(origin), .flag = options.prioritized};
   const auto emit_case = [&](const Case& c, ir::Op action) {
+    if (c.over_list_) action.index = draft.new_result(DType::kInt64, "position");
     if (c.has_ok_) action = with_ok(draft, std::move(action));
-    if (c.kind_ == Case::Kind::kRecv && takes_message(c.body_, c.has_ok_))
+    if (c.kind_ == Case::Kind::kRecv && takes_message(c.body_, c.over_list_, c.has_ok_))
       add_received(draft, action);
     const ir::Op& op = draft.path.append(std::move(action));
     std::vector<Var> args;
+    if (c.over_list_) args.push_back(draft.wrap(op.index));
     if (c.has_ok_) args.push_back(draft.wrap(op.ok));
     call_with_message(draft, op, std::move(args), c.body_);
   };

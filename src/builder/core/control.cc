@@ -11,8 +11,17 @@ namespace {
 void emit_jump(Draft& draft, ir::Kind kind, Origin origin) {
   for (const building::Body* r = &draft.body(); r->role != Draft::Role::kLoop; r = r->parent) {
     if (r == draft.body().frame()) draft.refuse(origin, "there is no loop here to jump in");
+    if (r->is_supervised)
+      draft.refuse(origin, "a supervised body cannot jump to a loop outside it");
   }
   draft.emit(kind, origin);
+}
+
+void emit_line(Draft& draft, ir::Kind kind, std::string_view text, std::span<const Operand> values,
+               Origin origin) {
+  ir::Op op{.kind = kind, .origin = draft.place(origin), .text = std::string(text)};
+  for (const Operand& value : values) op.in.push_back(draft.input(value, origin));
+  draft.emit(std::move(op));
 }
 
 }  // namespace
@@ -120,13 +129,13 @@ void Builder::return_now(Origin origin) { draft_->emit(ir::Kind::kReturn, origin
 void Builder::sleep(const Operand& ms) { draft_->emit(draft_->sleep_op(ms)); }
 
 void Builder::print(std::string_view label, const std::vector<Operand>& values, Origin origin) {
-  ir::Op op{.kind = ir::Kind::kPrint, .origin = draft_->place(origin), .text = std::string(label)};
-  for (const Operand& value : values) op.in.push_back(draft_->input(value, origin));
-  draft_->emit(std::move(op));
+  emit_line(*draft_, ir::Kind::kPrint, label, values, origin);
 }
 
-void Builder::fail(std::string_view message, Origin origin) {
-  draft_->emit(ir::Kind::kFail, origin).text = message;
+void Builder::fail(std::string_view message, Origin origin) { fail(message, {}, origin); }
+
+void Builder::fail(std::string_view message, std::initializer_list<Operand> values, Origin origin) {
+  emit_line(*draft_, ir::Kind::kFail, message, values, origin);
 }
 
 }  // namespace sluice

@@ -27,6 +27,7 @@ struct Block : ir::Block {
   std::unordered_map<std::string, size_t> param_places;
   std::unordered_map<std::string, size_t> result_places;
   bool complete = false;
+  bool is_cpp = false;        // It only stands for a C++ block, and is not stored.
   bool draws_random = false;  // With keys that are the same on every call.
   // What is stored for a block of an included program; see included.h for its own ops.
   std::optional<ir::Block> included;

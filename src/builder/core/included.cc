@@ -4,20 +4,25 @@
 
 #include <algorithm>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "base/fail.h"
 #include "base/text.h"
 #include "ir/protobuf.h"
+#include "ir/user_blocks.h"
 #include "program/body.h"
 
 namespace sluice {
 namespace {
 
 bool has_all_kernels(const Registry& registry, const Registry& of) {
-  return std::ranges::all_of(of.kernels(), [&](const auto& entry) {
-    const auto found = registry.kernels().find(entry.first);
-    return found != registry.kernels().end() && found->second == entry.second;
-  });
+  const auto includes = [](const auto& all, const auto& some) {
+    return std::ranges::all_of(some, [&](const auto& entry) {
+      const auto found = all.find(entry.first);
+      return found != all.end() && found->second == entry.second;
+    });
+  };
+  return includes(registry.kernels(), of.kernels()) && includes(registry.blocks(), of.blocks());
 }
 
 // Its blocks have the names that the including program gives them, and its ops the lines of its
@@ -29,10 +34,12 @@ ir::Module read_included(const ProgramBody& program, std::string_view as) {
   const Source& source = *program.source;
   Sites sites(program.source);
   ir::Module module = ir::from_protobuf(sites);
+  std::unordered_set<std::string> own_blocks;  // The others are C++ blocks.
+  for (const ir::Block& block : module.blocks) own_blocks.insert(block.name);
   for (ir::Block& block : module.blocks) {
     block.name = renamed(block.name);
     ir::walk(block.ops, [&](ir::Op& op) {
-      if (building::runs_block(op)) op.text = renamed(op.text);
+      if (building::runs_block(op) && own_blocks.contains(op.text)) op.text = renamed(op.text);
     });
     for (ir::Op& op : block.ops) {
       const auto position = source.positions.find(sites[op.site].message);
@@ -73,11 +80,21 @@ std::vector<Type> result_types_of(Draft& draft, ir::Op& op,
   }
   std::vector<Type> types;
   if (op.kind != ir::Kind::kCall) return types;
-  for (const ir::Port& result : draft.find_block(op.text)->results) types.push_back(result.type);
+  for (const ir::Port& result : building::block_to_run(draft, op.text)->results)
+    types.push_back(result.type);
   return types;
 }
 
 }  // namespace
+
+const building::Block* building::block_to_run(Draft& draft, std::string_view name) {
+  const UserBlock* function = draft.kernels->find_block(name);
+  if (function != nullptr && draft.find_block(name) == nullptr) {
+    add_included(draft, ir::block_of(*function));
+    draft.find_block(name)->is_cpp = true;
+  }
+  return draft.find_block(name);
+}
 
 bool building::adopt_included_ops(Draft& draft, Block& block) {
   if (!block.ops.empty()) return true;

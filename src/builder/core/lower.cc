@@ -153,7 +153,9 @@ Program lower_draft(const Draft& draft) {
   desc.set_version(limits::kFormatVersion);
   building::ProgramNames names;
   for (const building::Block& block : draft.blocks()) names.blocks.reserve(block.name);
+  for (const auto& function : draft.kernels->blocks()) names.blocks.reserve(function.first);
   for (const building::Block& block : draft.blocks()) {
+    if (block.is_cpp) continue;
     if (block.included) {
       *desc.add_blocks() = ir::to_protobuf(*block.included);
     } else if (!block.name.empty()) {

@@ -9,6 +9,8 @@
 namespace sluice::building {
 namespace {
 
+bool is_plain_scope(const Op& op) { return op.kind == Kind::kScope && !ir::contains_failures(op); }
+
 // One that is ordered beside `position` by the sign of `side`, and by `rank` among its like.
 Position beside(Position position, int64_t side, int64_t rank) {
   position.back() = side;
@@ -128,7 +130,7 @@ void Path::replace(Step& step, Ops ops) {
 }
 
 Op& Path::add(Ops& list, Ops::iterator op, Position position) {
-  if (op->kind != Kind::kScope) {
+  if (!is_plain_scope(*op)) {
     complete(steps_.emplace_back(Step{&list, op, std::move(position)}));
     return *op;
   }
@@ -157,6 +159,9 @@ void Path::complete(Step& step) {
     ir::Numbering(before, make).number(op);
     capture(step);
     for (ir::Value* value : op.merged) define(value, step);
+    if (ir::contains_failures(op)) {
+      ir::for_each_write(op, [&](ir::Value* value) { define(value, step); });
+    }
   }
   note_sends(step);
 }
@@ -206,7 +211,7 @@ void Path::append_compound(Op op, FunctionRef<void(Step&)> fill) {
     ops.erase(step.op);
     throw;
   }
-  if (step.op->kind != Kind::kScope) complete(step);
+  if (!is_plain_scope(*step.op)) complete(step);
 }
 
 Body& Path::enter(Body::Role role, Step* owner, Ops& ops, Block* block, FunctionRef<void()> fill) {

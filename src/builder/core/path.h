@@ -1,7 +1,8 @@
 // The ops that have run by the point that is being built, and the values that they have left. It
 // keeps the builder's ops in SSA form as they are emitted.
 //
-// A finished loop, branch or go body is one step of the path, and a scope is its ops. A loop that
+// A finished loop, branch or go body is one step of the path, and so is a scope that contains
+// failures; any other scope is its ops. A loop that
 // is still open may yet write any variable, so it takes an argument for each outer one that it
 // uses. Those that it never wrote are dropped when it is finished.
 #pragma once
@@ -83,6 +84,8 @@ struct Body {
   int64_t next_key = 0;
   // For a go body: the outer variables whose copies it means to write to.
   std::vector<const Variable*> kept_private;
+  // The loop around it is a supervisor's, and not the user's.
+  bool is_supervised = false;
 
   // The rest is for a loop.
 

@@ -7,8 +7,8 @@
 
 namespace sluice {
 
-// Runs `body`, which returns values of `types`, in a block of its own and waits for it. A kernel or
-// fail op that fails in it, or in a block that it calls or starts, logs a warning and clears `ok`.
+// Runs `body`, which returns values of `types`, in a block of its own and waits for it. A failure
+// there, or in a block that it starts, logs a warning and clears `ok`.
 Attempt attempt(Builder& b, std::string_view name, const std::vector<Type>& types,
                 const Function& body, Origin origin);
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "builder/core/scopes.h"
 #include "builder/stages/attempt.h"
 #include "builder/stages/emit.h"
 #include "program/emitter.h"
@@ -75,7 +76,9 @@ class Server {
     const auto on_request = [&](const std::vector<Var>& message) {
       serving_.assign(message[0]);
       b_.if_else(serving_, [&] { accept(message); }, [&] { b_.break_loop(); });
-      b_.if_else(count_ == 1, [&] { due.assign(b_.apply("now") + milliseconds()); });
+      b_.if_else(count_ == 1, [&] {
+        due.assign(b_.apply("now") + building::as_real(b_, options_.deadline_ms));
+      });
     };
     const auto has_room = [&] { return count_ < size; };
     b_.while_loop(has_room, [&] {
@@ -87,12 +90,6 @@ class Server {
       cases.push_back(Case::timeout(wait, [&] { b_.break_loop(); }).when(count_ > 0));
       b_.select(cases, {.prioritized = true});
     });
-  }
-
-  Var milliseconds() const {
-    const Operand& deadline = options_.deadline_ms;
-    if (deadline.is_number()) return b_.var(deadline, DType::kFloat64);
-    return apply("cast", {deadline}, {{"to", DType::kFloat64}});
   }
 
   Case update_case() const {

@@ -9,6 +9,7 @@
 #include "compiler/plan.h"
 #include "compiler/views/labels.h"
 #include "ir/protobuf.h"
+#include "ir/user_blocks.h"
 #include "sluice/inspect.h"
 
 namespace sluice {
@@ -98,6 +99,7 @@ class Pseudocode {
     const std::string out = names(op.out);
     if (op.ok == nullptr) return out.empty() ? "" : out + " = ";
     if (op.kind == Kind::kSend || op.kind == Kind::kClose) return name(op.ok) + " = ";
+    if (op.kind == Kind::kScope) return name(op.ok) + (out.empty() ? "" : ", " + out) + " = ";
     return (out.empty() ? "_" : out) + ", " + name(op.ok) + " = ";
   }
 
@@ -143,6 +145,11 @@ class Pseudocode {
            ">" + capacity;
   }
 
+  std::string channel(const ir::Op& op) {
+    if (!op.over_list) return name(op.in[0]);
+    return name(op.in[0]) + "[any" + (op.index == nullptr ? "" : " " + name(op.index)) + "]";
+  }
+
   std::string collective(const ir::Op& op) {
     std::vector<std::string> parts{quote(op.text)};
     if (op.in.size() > 1) parts.push_back(names(Operands(op.in).subspan(1)));
@@ -179,11 +186,10 @@ class Pseudocode {
       case Kind::kSend: {
         const std::string values = names(Operands(op.in).subspan(1));
         const bool is_bare = !op.flag && op.in.size() == 2;
-        return name(op.in[0]) + " <- " +
-               (is_bare ? values : (op.flag ? "copy(" : "(") + values + ")");
+        return channel(op) + " <- " + (is_bare ? values : (op.flag ? "copy(" : "(") + values + ")");
       }
       case Kind::kRecv:
-        return "<-" + name(op.in[0]);
+        return "<-" + channel(op);
       case Kind::kClose:
         return "close(" + name(op.in[0]) + ")";
       case Kind::kGo:
@@ -191,6 +197,10 @@ class Pseudocode {
         return fmt::format("{} {}({})", kind, shown_name(op.text), names(op.in));
       case Kind::kSleep:
         return "sleep(" + name(op.in[0]) + " ms)";
+      case Kind::kTicker:
+        return "ticker(" + name(op.in[0]) + " ms)";
+      case Kind::kFunction:
+        return "<C++ at " + op.origin + ">";
       case Kind::kCheckSizes:
         return fmt::format("{}({}, {})", kind, name(op.in[0]), to_string(op.elements[0]));
       default:
@@ -220,7 +230,7 @@ class Pseudocode {
 
   // Of an op that has one region.
   std::string heading(const ir::Op& op) {
-    if (op.kind == Kind::kScope) return op.flag ? "scope cancel" : "scope";
+    if (op.kind == Kind::kScope) return targets(op) + (op.flag ? "scope cancel" : "scope");
     if (op.kind == Kind::kOnce) return "once " + name(op.in[0]);
     if (op.kind == Kind::kWhile) return op.in[0]->is_absent() ? "for" : "for " + name(op.in[0]);
     if (op.kind == Kind::kFor) {
@@ -247,11 +257,6 @@ class Pseudocode {
 
   void add(const ir::Op& op) {
     if (op.kind == Kind::kIfElse) {
-      // The passes leave branches that only a snapshot can lead into.
-      const ir::Value& cond = *op.in[0];
-      if (cond.text().empty() && cond.constant.has_value() && cond.constant.item<bool>() &&
-          op.regions[0].ops.empty())
-        return;
       indented("if " + name(op.in[0]) + " {", op.regions[0].ops);
       if (!op.regions[1].ops.empty()) indented("} else {", op.regions[1].ops);
       line("}");
@@ -291,8 +296,11 @@ std::string pseudocode_of(const ir::Block& block, const Sites& sites) {
 }
 
 std::string to_pseudocode(const Program& program) {
-  Sites sites(ProgramBody::of(program).source);
-  return shown_blocks(ir::from_protobuf(sites), sites, /*is_plan=*/false);
+  const ProgramBody& body = ProgramBody::of(program);
+  Sites sites(body.source);
+  ir::Module module = ir::from_protobuf(sites);
+  if (body.kernels) ir::add_user_blocks(module, sites, *body.kernels);
+  return shown_blocks(module, sites, /*is_plan=*/false);
 }
 
 std::string to_optimized_pseudocode(const Program& program) {

@@ -6,6 +6,9 @@
 #include <algorithm>
 #include <deque>
 
+#include "kernels/user/block.h"
+#include "tensor/type_rules.h"
+
 namespace sluice {
 namespace {
 
@@ -57,12 +60,6 @@ class Aliases {
   std::vector<Cell> cells_;
 };
 
-// Whether the value may be, or hold, a channel.
-bool leads_to_channels(const ir::Value& value) {
-  const Type& type = value.type.kind() == Type::Kind::kList ? value.type.elements()[0] : value.type;
-  return type.kind() == Type::Kind::kChannel;
-}
-
 class TopologySearch {
  public:
   explicit TopologySearch(const Compiled& program)
@@ -74,7 +71,7 @@ class TopologySearch {
     topology_.actors.push_back({blocks_[entry].name, false});
     Visit& first = visits_.emplace_back(Visit{.block = entry, .owns_actor = true});
     for (const ir::Port& param : blocks_[entry].params) {
-      if (!leads_to_channels(*param.value)) continue;
+      if (!holds_channels(param.type)) continue;
       const bool is_list = param.type.kind() == Type::Kind::kList;
       creations_.push_back(
           {cell(first, param.value),
@@ -183,9 +180,35 @@ class TopologySearch {
   void pass_through(const ir::Op& op) {
     for (const ir::Value* out : op.out) {
       for (const ir::Value* in : op.in) {
-        if (!leads_to_channels(*out) || !leads_to_channels(*in)) continue;
+        if (!holds_channels(out->type) || !holds_channels(in->type)) continue;
         aliases_.merge(cell(*here_, in), cell(*here_, out));
       }
+    }
+  }
+
+  void ticker(const ir::Op& op) {
+    creations_.push_back(
+        {cell(*here_, op.out[0]), {op.out[0]->text() + ", a ticker", op.out[0]->type, "1"}});
+  }
+
+  // The types of a C++ block's handles say what it does with each.
+  void use_handle(size_t used, const detail::BlockType& type) {
+    using Form = detail::BlockType::Form;
+    if (type.form == Form::kList) return use_handle(used, type.elements[0]);
+    if (type.form != Form::kSender && type.form != Form::kReceiver) return;
+    const auto sending = type.elements.empty() ? &Traffic::signals : &Traffic::moves;
+    uses_.push_back(
+        {here_->actor, used, type.form == Form::kSender ? sending : &Traffic::receives});
+    if (type.form == Form::kSender) return;
+    for (size_t i = 0; i < type.elements.size(); ++i) {
+      use_handle(aliases_.element(used, i), type.elements[i]);
+    }
+  }
+
+  void function(const ir::Op& op) {
+    const UserBlock& user = *plan_.kernels->find_block(op.text);
+    for (size_t i = 0; i < op.in.size(); ++i) {
+      use_handle(cell(*here_, op.in[i]), user.function.params[i]);
     }
   }
 
@@ -195,6 +218,8 @@ class TopologySearch {
       if (op.kind == kKernel) pass_through(op);
       if (op.kind == kChannelCreate) create(op, op.out[0]->text());
       if (op.kind == kLinkOpen) link(op);
+      if (op.kind == kTicker) ticker(op);
+      if (op.kind == kFunction) function(op);
       if (op.kind == kSend) {
         const auto way = op.flag ? &Traffic::copies : &Traffic::moves;
         use(op, Values(op.in).subspan(1), op.in.size() == 1 ? &Traffic::signals : way);

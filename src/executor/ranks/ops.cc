@@ -16,13 +16,6 @@ int checked_rank(int64_t rank, const RunState& run) {
   return static_cast<int>(rank);
 }
 
-void check_direction(Word channel, bool sends) {
-  const RemoteEnd* end = Remote::of<RemoteEnd>(TypedChannel::of(channel));
-  if (end == nullptr || end->key.sends == sends) return;
-  fail("cannot {} end of {}", sends ? "send on the receiving" : "receive from the sending",
-       end->describe());
-}
-
 }  // namespace
 
 void Block::open_link(Next ip) {
@@ -43,16 +36,10 @@ void Block::open_link(Next ip) {
 }
 
 void Block::check_link_directions(Next ip) {
-  using Action = SelectPlan::Action;
   const bool sends = ip->opcode == Opcode::kSend || ip->opcode == Opcode::kSendWord;
   if (sends || ip->opcode == Opcode::kRecv || ip->opcode == Opcode::kTurnRecv) {
     position_ = ip;
-    check_direction(frame_[ip->a], sends);
-  }
-  if (ip->opcode != Opcode::kSelect) return;
-  for (const SelectPlan::Case& each : plan_.selects[ip->b].cases) {
-    if (each.action > Action::kRecv || frame_[each.when].integer == 0) continue;
-    check_direction(frame_[each.operand], each.action == Action::kSend);
+    check_link_direction(TypedChannel::of(frame_[ip->a]), sends);
   }
 }
 

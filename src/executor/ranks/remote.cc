@@ -80,6 +80,13 @@ std::string RemoteEnd::describe() const {
                                     : "");
 }
 
+void check_link_direction(const runtime::Channel& channel, bool sends) {
+  const RemoteEnd* end = Remote::of<RemoteEnd>(channel);
+  if (end == nullptr || end->key.sends == sends) return;
+  fail("cannot {} end of {}", sends ? "send on the receiving" : "receive from the sending",
+       end->describe());
+}
+
 std::string RemoteCollective::describe() const {
   std::vector<std::string> ranks;
   for (size_t rank = 0; rank < heard.size(); ++rank) {

@@ -95,6 +95,9 @@ class RemoteEnd final : public Remote {
   uint32_t receives_ = 0;
 };
 
+// Throws Error if the channel is the end of a link that goes the other way.
+void check_link_direction(const runtime::Channel& channel, bool sends);
+
 // Stands behind the channel on which a block awaits a collective's results.
 class RemoteCollective final : public Remote {
  public:

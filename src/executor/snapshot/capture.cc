@@ -1,8 +1,12 @@
 #include <algorithm>
 #include <bit>
 
+#include "base/fail.h"
+#include "base/text.h"
+#include "executor/function_call.h"
 #include "executor/run_state.h"
 #include "executor/snapshot/state.h"
+#include "program/descs.h"
 #include "tensor/dtype.h"
 #include "tensor/resource.h"
 
@@ -13,7 +17,8 @@ class Capture {
  public:
   using Saved = proto::Snapshot;
 
-  Capture(const Plan& plan, SnapshotData& snapshot) : plan_(plan), snapshot_(snapshot) {}
+  Capture(const Plan& plan, const HostChannels::Entries& hosts, SnapshotData& snapshot)
+      : plan_(plan), hosts_(hosts), snapshot_(snapshot) {}
 
   void add_frame(const BlockPlan& block, const Word* words, const Instruction* at,
                  Saved::Frame& frame) {
@@ -49,6 +54,23 @@ class Capture {
     Saved::HalfOpenLink& saved = *snapshot_.message.add_links();
     saved.set_channel(number_of(Type::Kind::kChannel, Access::object(half.channel)));
     saved.set_sends(half.sends);
+  }
+
+  void add_ticker(const TickerState& ticker) {
+    Saved::Ticker& saved = *snapshot_.message.add_tickers();
+    saved.set_channel(number_of(Type::Kind::kChannel, ticker.channel.get()));
+    saved.set_period_ms(ticker.period_ms);
+    saved.set_began_ms(ticker.began_ms);
+    saved.set_ticks(ticker.ticks);
+  }
+
+  // One that no block holds any more still has counts, or messages that the host may never get.
+  void add_if_unsettled(const HostChannels::Entry& entry) {
+    if (!entry.crossings) return;
+    if (entry.role == HostChannels::Role::kFed || entry.owed > 0 ||
+        !HostEnd::of(*entry.channel)->sent_by(*entry.crossings).empty()) {
+      number_of(Type::Kind::kChannel, entry.channel.get());
+    }
   }
 
   const std::string& path(SiteId site) {
@@ -142,23 +164,55 @@ class Capture {
   int add_channel(const TypedChannel& channel) {
     const int number = snapshot_.message.channels_size();
     Saved::Channel& saved = *snapshot_.message.add_channels();
-    if (channel.origin().site) saved.set_created_by(path(*channel.origin().site));
     saved.set_capacity(channel.capacity());
-    saved.set_closed(channel.closed());
-    const std::vector<Type>& elements = channel.origin().type.elements();
-    for (uint32_t i = 0; i < channel.size(); ++i) {
-      Saved::Words& held = *saved.mutable_held();
-      if (elements.empty()) held.add_words(0);
-      for (size_t j = 0; j < elements.size(); ++j) {
-        const Word word = channel.message(i)[j];
-        held.add_words(SlotType(elements[j]).is_object ? number_of(elements[j].kind(), word.object)
-                                                       : std::bit_cast<int64_t>(word));
-      }
+    if (hosts_.contains(&channel) || HostEnd::of(channel) != nullptr) {
+      add_host_side(channel, saved);
+      return number;
     }
+    if (channel.origin().site) saved.set_created_by(path(*channel.origin().site));
+    saved.set_closed(channel.closed());
+    for (uint32_t i = 0; i < channel.size(); ++i) add_message(channel, i, saved);
     return number;
   }
 
+  void add_host_side(const TypedChannel& channel, Saved::Channel& saved) {
+    const ChannelOrigin& origin = channel.origin();
+    if (HostEnd::of(channel) == nullptr) {
+      fail(
+          "channel {}, created at {}, has been sent to the host, which could not give it back; "
+          "let the host make it",
+          quote(origin.name), origin.where);
+    }
+    const auto found = hosts_.find(&channel);
+    if (found == hosts_.end() || !found->second.crossings) {
+      fail("a {} of the host's came on a channel that a block made", to_string(origin.type));
+    }
+    const HostChannels::Entry& entry = found->second;
+    Saved::HostSide& host = *saved.mutable_host();
+    host.set_name(entry.name);
+    *host.mutable_type() = to_desc(origin.type);
+    host.set_to_run(entry.crossings->to_run);
+    host.set_from_run(entry.crossings->from_run);
+    host.set_is_fed(entry.role == HostChannels::Role::kFed);
+    host.set_owed(entry.owed > 0 && !host.is_fed());
+    saved.set_closed(entry.closed_by_run);
+    for (const uint32_t i : HostEnd::of(channel)->sent_by(*entry.crossings))
+      add_message(channel, i, saved);
+  }
+
+  void add_message(const TypedChannel& channel, uint32_t index, Saved::Channel& saved) {
+    const std::vector<Type>& elements = channel.origin().type.elements();
+    Saved::Words& held = *saved.mutable_held();
+    if (elements.empty()) held.add_words(0);
+    for (size_t j = 0; j < elements.size(); ++j) {
+      const Word word = channel.message(index)[j];
+      held.add_words(SlotType(elements[j]).is_object ? number_of(elements[j].kind(), word.object)
+                                                     : std::bit_cast<int64_t>(word));
+    }
+  }
+
   const Plan& plan_;
+  const HostChannels::Entries& hosts_;
   SnapshotData& snapshot_;
   std::unordered_map<const Object*, int> numbers_;
   std::unordered_map<const Object*, uint32_t> buffer_numbers_;
@@ -169,10 +223,17 @@ class Capture {
 
 }  // namespace
 
-void capture_blocks(RunState& run, std::span<const FoundBlock> blocks, SnapshotData& snapshot) {
+void capture_blocks(RunState& run, std::span<const FoundBlock> blocks,
+                    const HostChannels::Entries& hosts, SnapshotData& snapshot) {
   const Plan& plan = run.plan();
   runtime::Scheduler& scheduler = *run.scheduler;
-  Capture capture(plan, snapshot);
+  // First, since the capture counts on references standing still.
+  for (const FoundBlock& found : blocks) {
+    if (FunctionCall* function = found.block->function()) function->save_params();
+  }
+  Capture capture(plan, hosts, snapshot);
+  for (const auto& [key, entry] : hosts) capture.add_if_unsettled(entry);
+  for (const TickerState* ticker : run.tickers().in_use()) capture.add_ticker(*ticker);
   for (const OwnLinks::Half& half : run.own_links().half_open()) capture.add_link(half);
   for (const FoundBlock& found : blocks) {
     Block& block = *found.block;
@@ -182,7 +243,7 @@ void capture_blocks(RunState& run, std::span<const FoundBlock> blocks, SnapshotD
     if (found.owner >= 0) {
       saved.set_owner(found.owner);
       for (const OpenScope* open = blocks[found.owner].block->innermost_scope();
-           &open->scope != block.scope; open = open->outer.get()) {
+           open != block.scope; open = open->outer.get()) {
         saved.set_owner_scope(saved.owner_scope() + 1);
       }
     }

@@ -5,10 +5,13 @@
 #include "base/fail.h"
 #include "base/hash.h"
 #include "base/text.h"
+#include "executor/calling_run.h"
 #include "executor/feeds.h"
 #include "executor/reports.h"
 #include "executor/run_state.h"
 #include "kernels/registry.h"
+#include "kernels/user/block.h"
+#include "kernels/user/guard.h"
 #include "program/codec.h"
 
 namespace sluice {
@@ -33,6 +36,11 @@ proto::Snapshot snapshot_header(const Plan& plan, const RunOptions& options,
   for (const BlockPlan& block : plan.blocks) {
     for (const SavedSlot& slot : block.saved) refuse_unsavable(plan, slot.type, block, slot.name);
   }
+  for (const FunctionPlan& function : plan.functions) {
+    if (function.user.restartable) continue;
+    fail<InvalidInput>("cannot take snapshots: block {} is a C++ function that is not restartable",
+                       quote(function.user.desc.name()));
+  }
   proto::Snapshot header;
   header.set_version(kSnapshotVersion);
   *header.mutable_program() = canonical(plan.sites.source().desc);
@@ -46,9 +54,33 @@ bool at_rest(const FoundBlock& found) {
   return found.block->waiting() && found.block->phase() != Block::Phase::kAwaitingThread;
 }
 
+// What crossed after the last snapshot would cross again on resuming.
+void cut_off_host(const std::vector<FoundBlock>& blocks, HostChannels::Entries& hosts) {
+  for (const FoundBlock& found : blocks) runtime::cancel(nullptr, *found.block);
+  for (auto& [key, entry] : hosts) {
+    if (entry.crossings &&
+        HostEnd::of(*entry.channel)->take_back(*entry.channel, *entry.crossings)) {
+      entry.owed = std::max<int64_t>(entry.owed, 1);
+    }
+  }
+}
+
+// The snapshot stands whatever the host makes of it.
+void tell_host(const RunState& run, const proto::Snapshot& snapshot) {
+  const auto& callback = run.options().checkpoint.on_saved;
+  if (!callback) return;
+  try {
+    const CallingRun calling(run);
+    call_users_code([&] { callback(host_channels_in(snapshot)); });
+  } catch (const Error& error) {
+    run.engine().log(LogLevel::kWarning, fmt::format("warning: on_saved failed: {}", error.what()));
+  }
+}
+
 }  // namespace
 
-Checkpointer::Checkpointer(RunState& run, const RunOptions& options, std::vector<Value>& arguments)
+Checkpointer::Checkpointer(RunState& run, const RunOptions& options, std::vector<Value>& arguments,
+                           const Feeds& reply_channels)
     : run_(run),
       every_(options.checkpoint.every),
       header_(snapshot_header(run.plan(), options, arguments)),
@@ -59,6 +91,10 @@ Checkpointer::Checkpointer(RunState& run, const RunOptions& options, std::vector
   }
   std::optional<SnapshotReader> reader = folder_.open_newest(
       [&](const std::string& warning) { run.engine().log(LogLevel::kWarning, warning); });
+  if (!reader && !reply_channels.empty()) {
+    fail<InvalidInput>("{}: there is no snapshot to give reply_channels to",
+                       options.checkpoint.folder.string());
+  }
   if (!reader) return;
   try {
     proto::Snapshot& saved = reader->data.message;
@@ -70,7 +106,7 @@ Checkpointer::Checkpointer(RunState& run, const RunOptions& options, std::vector
     saved.clear_program();
     arguments.clear();
     reader->read_buffers();
-    saved_ = decode_blocks(run_, reader->data);
+    saved_ = decode_state(run_, reader->data, reply_channels);
   } catch (const std::bad_alloc&) {
     throw;
   } catch (const std::exception& error) {  // A user's resource may throw anything.
@@ -99,26 +135,42 @@ void Checkpointer::check_same_run(const proto::Snapshot& saved, uint64_t given_s
   }
 }
 
-void Checkpointer::make_saved_blocks(runtime::Worker& worker, runtime::Scope& root,
+void Checkpointer::make_saved_blocks(runtime::Worker& worker, OpenScope& root,
                                      std::vector<Block*>& made) {
-  made.reserve(saved_.size());
-  for (SavedBlock& saved : std::exchange(saved_, {})) {
+  deliver_again(worker);
+  made.reserve(saved_.blocks.size());
+  SavedState state = std::exchange(saved_, {});
+  for (SavedBlock& saved : state.blocks) {
+    OpenScope* open = saved.owner ? made[*saved.owner]->innermost_scope() : &root;
+    for (uint32_t i = 0; saved.owner && i < saved.owner_scope; ++i) open = open->outer.get();
     Block& block = Block::make(run_, saved.block, saved.started_at);
+    block.scope = open;  // Its own scopes are to know what is around them.
     for (SavedBlock::Frame& frame : saved.frames) {
       for (auto& [slot, value] : frame.values) {
         block.frame()[slot->slot] = to_word(std::move(value), slot->type);
       }
+      for (const Instruction* enter : frame.scopes) block.open_scope(enter);
       block.stand_at(frame.position);
       if (frame.position->opcode == Opcode::kCall) block.enter_call(frame.position);
     }
-    for (const bool cancels : saved.scopes) block.open_scope(cancels);
     if (saved.ms_left) times_left_[&block] = *saved.ms_left;
-    OpenScope* open = saved.owner ? made[*saved.owner]->innermost_scope() : nullptr;
-    for (uint32_t i = 0; open != nullptr && i < saved.owner_scope; ++i) open = open->outer.get();
-    run_.enlist(worker, block, open == nullptr ? root : open->scope);
+    run_.enlist(worker, block, *open);
     made.push_back(&block);
   }
   has_times_left_ = !times_left_.empty();
+  for (TickerState& ticker : state.tickers) run_.tickers().start(worker, std::move(ticker));
+}
+
+void Checkpointer::deliver_again(runtime::Worker& worker) {
+  for (Undelivered& some : saved_.undelivered) {
+    TypedChannel& channel = *some.to->channel;
+    for (std::vector<Value>& message : some.messages) {
+      if (HostEnd::of(channel)->put_back(channel, some.to->crossings, std::move(message))) continue;
+      fail("{} is closed or full, and cannot take what the snapshot has for it",
+           quote(some.to->name));
+    }
+    if (some.closes) channel.close(&worker);
+  }
 }
 
 std::optional<double> Checkpointer::take_time_left(const Block& block) {
@@ -134,7 +186,7 @@ void Checkpointer::request_last_snapshot() {
   holding_ = true;
 }
 
-runtime::Time Checkpointer::advance(runtime::Worker*& worker, runtime::Scope& root) {
+runtime::Time Checkpointer::advance(runtime::Worker*& worker, OpenScope& root) {
   // A request comes without a wake-up, so it is looked for this often.
   constexpr runtime::Time kIdleLook = 20'000'000;
   constexpr runtime::Time kHoldingLook = 200'000;
@@ -152,7 +204,7 @@ runtime::Time Checkpointer::advance(runtime::Worker*& worker, runtime::Scope& ro
   std::string trouble;
   scheduler.stop_world(*worker, [&] {
     try {
-      snapshot = capture(root);
+      snapshot = capture(root, last);
     } catch (const std::exception& error) {
       trouble = error.what();
     }
@@ -168,6 +220,7 @@ runtime::Time Checkpointer::advance(runtime::Worker*& worker, runtime::Scope& ro
   const std::string outcome = trouble.empty() ? "its state is saved in " + folder_.newest().string()
                                               : "no snapshot was taken: " + trouble;
   if (last) {
+    has_written_last_ = trouble.empty();
     run_.ending().stop(worker,
                        std::make_exception_ptr(Cancelled("the run was stopped, and " + outcome)));
   } else if (trouble.empty()) {
@@ -181,7 +234,7 @@ runtime::Time Checkpointer::advance(runtime::Worker*& worker, runtime::Scope& ro
   return scheduler.now();
 }
 
-std::string Checkpointer::reason_to_give_up(runtime::Scope& root, runtime::Time now) {
+std::string Checkpointer::reason_to_give_up(OpenScope& root, runtime::Time now) {
   // A long row of kernels will end, but one kernel may wait for ever on a pipe, or on a held block.
   constexpr double kSecondsWithoutStep = 5;
   constexpr double kSecondsInAll = 60;
@@ -196,25 +249,32 @@ std::string Checkpointer::reason_to_give_up(runtime::Scope& root, runtime::Time 
                      describe_blocks(run_.plan(), busy));
 }
 
-std::optional<SnapshotData> Checkpointer::capture(runtime::Scope& root) {
+std::optional<SnapshotData> Checkpointer::capture(OpenScope& root, bool is_last) {
   // A run that is ending has nothing to resume.
   if (run_.cancelled()) return std::nullopt;
   const std::vector<FoundBlock> found = all_blocks(root);
   if (!std::ranges::all_of(found, at_rest)) return std::nullopt;
+  run_.host_channels().forget_unused(/*now=*/true);
+  // The host goes on meanwhile, and may have woken a block before its channels were locked.
+  LockedChannels locks(*run_.scheduler);
+  const HostChannels::Frozen hosts(run_.host_channels());
+  for (const auto& [key, entry] : hosts.entries) locks.add(*entry.channel);
+  if (locks.busy() || !std::ranges::all_of(found, at_rest)) return std::nullopt;
   SnapshotData snapshot;
   snapshot.message.set_elapsed_ms(run_.now_ms());
   inputs_.save(snapshot.message);
-  capture_blocks(run_, found, snapshot);
+  capture_blocks(run_, found, hosts.entries, snapshot);
   // A resumed block may have been held before it could set its timer again.
   for (size_t i = 0; i < found.size(); ++i) {
     const auto left = times_left_.find(found[i].block);
     if (left == times_left_.end()) continue;
     snapshot.message.mutable_blocks(static_cast<int>(i))->set_ms_left(left->second);
   }
+  if (is_last && run_.host_channels().any()) cut_off_host(found, hosts.entries);
   return snapshot;
 }
 
-void Checkpointer::release(runtime::Worker& worker, runtime::Scope& root) {
+void Checkpointer::release(runtime::Worker& worker, OpenScope& root) {
   holding_ = false;
   for (const FoundBlock& found : all_blocks(root)) {
     Block& block = *found.block;
@@ -226,7 +286,10 @@ void Checkpointer::release(runtime::Worker& worker, runtime::Scope& root) {
 
 std::string Checkpointer::write(runtime::Worker*& worker, const SnapshotData& snapshot) {
   try {
-    run_.engine().blocking.run(worker, run_, [&] { folder_.write(header_, snapshot); });
+    run_.engine().blocking.run(worker, run_, [&] {
+      folder_.write(header_, snapshot);
+      tell_host(run_, snapshot.message);
+    });
     return "";
   } catch (const std::exception& error) {
     return error.what();

@@ -21,14 +21,16 @@ class Checkpointer {
  public:
   // Throws InvalidInput if the run cannot be saved, or if the folder or its snapshot is refused.
   // If it resumes, it drops the `arguments`: the snapshot has what is still needed of them.
-  Checkpointer(RunState& run, const RunOptions& options, std::vector<Value>& arguments);
+  Checkpointer(RunState& run, const RunOptions& options, std::vector<Value>& arguments,
+               const Feeds& reply_channels);
 
   // The seed and the time on the run's clock to begin with.
   uint64_t seed() const { return header_.seed(); }
   double elapsed_ms() const { return elapsed_ms_; }
   // The entry block first, all in their scopes but not yet ready; none if the run starts afresh.
-  // If memory runs out, `made` has those so far.
-  void make_saved_blocks(runtime::Worker& worker, runtime::Scope& root, std::vector<Block*>& made);
+  // Also starts the tickers, and refills the host's channels. If memory runs out, `made` has those
+  // so far.
+  void make_saved_blocks(runtime::Worker& worker, OpenScope& root, std::vector<Block*>& made);
   // What was left of the sleep or timeout that a resumed block is about to do anew.
   std::optional<double> take_time_left(const Block& block);
   InputFiles& input_files() { return inputs_; }
@@ -45,15 +47,18 @@ class Checkpointer {
   void request_last_snapshot();
   // Whether the last snapshot has been captured. Whatever a block did now would be done again.
   bool is_final() const { return final_.load(std::memory_order_relaxed); }
+  // Once the run has ended.
+  bool has_written_last() const { return has_written_last_; }
   // Does what is due, from the run's own task. Returns when to call it again.
-  runtime::Time advance(runtime::Worker*& worker, runtime::Scope& root);
+  runtime::Time advance(runtime::Worker*& worker, OpenScope& root);
 
  private:
   void check_same_run(const proto::Snapshot& saved, uint64_t given_seed) const;
   // Returns why no snapshot can be taken, or nothing while the blocks may yet come to rest.
-  std::string reason_to_give_up(runtime::Scope& root, runtime::Time now);
-  std::optional<SnapshotData> capture(runtime::Scope& root);
-  void release(runtime::Worker& worker, runtime::Scope& root);
+  std::string reason_to_give_up(OpenScope& root, runtime::Time now);
+  std::optional<SnapshotData> capture(OpenScope& root, bool is_last);
+  void deliver_again(runtime::Worker& worker);
+  void release(runtime::Worker& worker, OpenScope& root);
   // Returns what to tell the user.
   std::string write(runtime::Worker*& worker, const SnapshotData& snapshot);
 
@@ -63,7 +68,7 @@ class Checkpointer {
   double elapsed_ms_ = 0;
   SnapshotFolder folder_;
   InputFiles inputs_;
-  std::vector<SavedBlock> saved_;
+  SavedState saved_;
 
   std::mutex times_mutex_;
   std::unordered_map<const Block*, double> times_left_;
@@ -73,6 +78,7 @@ class Checkpointer {
   std::atomic<uint64_t> steps_while_holding_{0};
   std::atomic<bool> last_{false};
   std::atomic<bool> final_{false};
+  bool has_written_last_ = false;
   std::optional<runtime::Time> due_;
   std::optional<runtime::Time> holding_since_;
   runtime::Time last_step_seen_ = 0;

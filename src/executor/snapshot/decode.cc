@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 
 #include "base/fail.h"
 #include "base/text.h"
@@ -22,7 +23,8 @@ std::optional<Opcode> resting_opcode(const proto::OpDesc& op) {
 
 // Anywhere else, a frame may hold values that no snapshot has.
 bool can_be_saved_at(const proto::OpDesc& op) {
-  if (op.has_jump()) return true;
+  // A C++ block has one empty op.
+  if (op.has_jump() || op.op_case() == proto::OpDesc::OP_NOT_SET) return true;
   return has_trait(std::ranges::find(ir::kKindRows, op_name(op), &ir::KindRow::name)->kind,
                    ir::kSafePoint);
 }
@@ -35,7 +37,9 @@ class Decoder {
       : run_(run),
         plan_(run.plan()),
         saved_(snapshot.message),
-        values_(run, snapshot, [this](const std::string& path) { return origin_at(path); }),
+        values_(
+            run, snapshot,
+            [this](const std::string& path, const Type& type) { return origin_at(path, type); }),
         slots_(plan_.blocks.size()) {
     for (const Instruction& instruction : plan_.code) {
       SiteId site = plan_.site_of(&instruction);
@@ -65,12 +69,25 @@ class Decoder {
       const Op& at = op(frame.op());
       if (plan_.sites[at.site].block != expected) fail("a frame at {} is misplaced", frame.op());
       const Instruction* position = position_in(at, frame.scopes_left());
-      block.frames.push_back({position, values(expected, frame)});
-      add_open_scopes(at.site, frame.scopes_left(), block.scopes);
+      block.frames.push_back(
+          {position, values(expected, frame), open_scopes(at.site, frame.scopes_left())});
       expected = position->opcode == Opcode::kCall ? plan_.calls[position->b].callee : kNoBlock;
     }
     if (expected != kNoBlock) fail("a block {} lacks a frame", quote(saved.name()));
     return block;
+  }
+
+  std::vector<Undelivered> host_channels(const Feeds& replies) {
+    return values_.host_channels(replies);
+  }
+
+  TickerState ticker(const Saved::Ticker& saved) {
+    check_tick_period(saved.period_ms());
+    if (!std::isfinite(saved.began_ms()) || saved.ticks() < 0 || saved.ticks() == INT64_MAX)
+      fail("a ticker is damaged");
+    const Value channel = values_.channel(saved.channel(), Type::channel({DType::kInt64}));
+    return {Ref<TypedChannel>::share(Access::object(channel)), saved.period_ms(), saved.began_ms(),
+            saved.ticks()};
   }
 
   void restore_link(const Saved::HalfOpenLink& saved) {
@@ -111,15 +128,15 @@ class Decoder {
     fail("a block cannot stand at {}", plan_.sites.path(at.site));
   }
 
-  void add_open_scopes(SiteId site, uint32_t left, std::vector<bool>& scopes) const {
-    const size_t outer = scopes.size();
+  std::vector<const Instruction*> open_scopes(SiteId site, uint32_t left) const {
+    std::vector<const Instruction*> scopes;
     for (; plan_.sites[site].op != nullptr; site = plan_.sites[site].parent) {
-      const proto::OpDesc& around = *plan_.sites[site].op;
-      if (!around.has_scope()) continue;
-      scopes.insert(scopes.begin() + static_cast<ptrdiff_t>(outer), around.scope().cancel());
+      if (!plan_.sites[site].op->has_scope()) continue;
+      const std::vector<const Instruction*>& code = op(plan_.sites.path(site)).code;
+      scopes.push_back(*std::ranges::find(code, Opcode::kScopeEnter, &Instruction::opcode));
     }
-    if (left > scopes.size() - outer) fail("a jump has left more scopes than there are");
-    scopes.resize(scopes.size() - left);
+    if (left > scopes.size()) fail("a jump has left more scopes than there are");
+    return {scopes.rbegin(), scopes.rend() - left};
   }
 
   std::vector<std::pair<const SavedSlot*, Value>> values(uint32_t block,
@@ -157,12 +174,15 @@ class Decoder {
     return result;
   }
 
-  std::shared_ptr<const ChannelOrigin> origin_at(const std::string& path) const {
-    const std::vector<const Instruction*>& code = op(path).code;
-    const auto create = std::ranges::find_if(code, [](const Instruction* instruction) {
-      return instruction->opcode == Opcode::kCreate || instruction->opcode == Opcode::kLink;
-    });
-    return create == code.end() ? nullptr : plan_.channels[(*create)->c];
+  std::shared_ptr<const ChannelOrigin> origin_at(const std::string& path, const Type& type) const {
+    using enum Opcode;
+    for (const Instruction* instruction : op(path).code) {
+      const Opcode opcode = instruction->opcode;
+      if (opcode == kFunction) return plan_.functions[instruction->b].origin_of(type);
+      if (opcode == kCreate || opcode == kLink || opcode == kTicker)
+        return plan_.channels[instruction->c];
+    }
+    return nullptr;
   }
 
   RunState& run_;
@@ -172,6 +192,12 @@ class Decoder {
   ValueDecoder values_;
   std::vector<Slots> slots_;  // By block, made on first use.
 };
+
+size_t count_open_scopes(const SavedBlock& block) {
+  size_t count = 0;
+  for (const SavedBlock::Frame& frame : block.frames) count += frame.scopes.size();
+  return count;
+}
 
 // The interpreter takes it on trust that a slot holds an object exactly if it will be read.
 void keep_live_values(const Plan& plan, const HeldObjects& held, SavedBlock::Frame& frame) {
@@ -216,14 +242,18 @@ void keep_live_values(const Plan& plan, std::span<SavedBlock> blocks) {
 
 }  // namespace
 
-std::vector<SavedBlock> decode_blocks(RunState& run, SnapshotData& snapshot) {
+SavedState decode_state(RunState& run, SnapshotData& snapshot, const Feeds& reply_channels) {
   Decoder decoder(run, snapshot);
+  SavedState state{.undelivered = decoder.host_channels(reply_channels)};
+  for (const auto& ticker : snapshot.message.tickers())
+    state.tickers.push_back(decoder.ticker(ticker));
   for (const auto& link : snapshot.message.links()) decoder.restore_link(link);
-  std::vector<SavedBlock> blocks;
+  std::vector<SavedBlock>& blocks = state.blocks;
   for (const proto::Snapshot::Block& saved : snapshot.message.blocks()) {
     SavedBlock block = decoder.block(saved);
-    const bool has_scope = !block.owner || (*block.owner < blocks.size() &&
-                                            block.owner_scope < blocks[*block.owner].scopes.size());
+    const bool has_scope =
+        !block.owner || (*block.owner < blocks.size() &&
+                         block.owner_scope < count_open_scopes(blocks[*block.owner]));
     if (!has_scope || blocks.empty() != (block.started_at == Block::kEntry)) {
       fail("a block {} is out of place", quote(saved.name()));
     }
@@ -233,7 +263,7 @@ std::vector<SavedBlock> decode_blocks(RunState& run, SnapshotData& snapshot) {
     fail("its entry block is missing");
   }
   keep_live_values(run.plan(), blocks);
-  return blocks;
+  return state;
 }
 
 }  // namespace sluice

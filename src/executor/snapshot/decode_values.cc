@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "base/fail.h"
+#include "base/text.h"
 #include "executor/run_state.h"
 #include "kernels/registry.h"
 #include "tensor/dtype.h"
@@ -130,22 +131,63 @@ Value ValueDecoder::channel(int64_t number, const Type& type) {
   return conform(channels_[index], type);
 }
 
+std::vector<Undelivered> ValueDecoder::host_channels(const Feeds& replies) {
+  std::vector<std::pair<int, HostChannels::Entry*>> restored;
+  std::set<std::string_view> reply_names;
+  for (int i = 0; i < saved_.channels_size(); ++i) {
+    const Saved::Channel& saved = saved_.channels(i);
+    if (!saved.has_host()) continue;
+    const auto given = replies.find(saved.host().name());
+    HostChannels::Entry& entry = run_.host_channels().restore(
+        host_side_of(saved), given == replies.end() ? nullptr : &given->second);
+    entry.owed = saved.host().owed() ? 1 : 0;
+    entry.closed_by_run = saved.closed();
+    if (!saved.host().is_fed()) reply_names.insert(saved.host().name());
+    channels_[i] = Access::adopt(Type::Kind::kChannel, Ref(entry.channel).leak());
+    restored.emplace_back(i, &entry);
+  }
+  for (const auto& [name, channel] : replies) {
+    if (!reply_names.contains(name)) fail("it has no reply channel {}", quote(name));
+  }
+  std::vector<Undelivered> all;
+  for (const auto& [index, entry] : restored) {
+    Undelivered& some = all.emplace_back(Undelivered{entry, {}, entry->closed_by_run});
+    for_each_message(*saved_.mutable_channels(index), entry->channel->origin(),
+                     [&](std::vector<Value>& parts) { some.messages.push_back(std::move(parts)); });
+    const int64_t room = entry->channel->capacity() - entry->channel->length(nullptr);
+    if (std::ssize(some.messages) > room) {
+      fail("{} needs room for the {} that the host has yet to receive", quote(entry->name),
+           counted(some.messages.size(), "message"));
+    }
+  }
+  return all;
+}
+
 Value ValueDecoder::make_channel(Saved::Channel& saved, const Type& type) {
   if (saved.created_by().empty()) return zero_of(type);
-  const std::shared_ptr<const ChannelOrigin> origin = origin_at_(saved.created_by());
+  const std::shared_ptr<const ChannelOrigin> origin = origin_at_(saved.created_by(), type);
   if (!origin || origin->type != type) fail("a channel does not fit {}", saved.created_by());
   Ref<TypedChannel> made = run_.make_channel(origin, checked_capacity(saved.capacity()));
   const std::vector<Type>& elements = origin->type.elements();
-  std::vector<Value> parts;
   std::vector<Word> words(origin->width);
-  const auto add_message = [&](FunctionRef<Value(int, const Type&)> part) {
+  for_each_message(saved, *origin, [&](std::vector<Value>& parts) {
     if (made->size() == made->capacity()) fail("a channel does not fit {}", saved.created_by());
-    parts.clear();
-    for (int i = 0; i < std::ssize(elements); ++i) parts.push_back(part(i, elements[i]));
     for (size_t i = 0; i < parts.size(); ++i) words[i] = to_word(std::move(parts[i]), elements[i]);
     made->attempt(nullptr, {{}, nullptr, made.get(), {words.data()}, true, false});
-  };
+  });
+  if (saved.closed()) made->close(nullptr);
+  return Access::adopt(type.kind(), made.leak());
+}
 
+void ValueDecoder::for_each_message(Saved::Channel& saved, const ChannelOrigin& origin,
+                                    FunctionRef<void(std::vector<Value>&)> visit) {
+  const std::vector<Type>& elements = origin.type.elements();
+  std::vector<Value> parts;
+  const auto add_message = [&](FunctionRef<Value(int, const Type&)> part) {
+    parts.clear();
+    for (int i = 0; i < std::ssize(elements); ++i) parts.push_back(part(i, elements[i]));
+    visit(parts);
+  };
   for (const Saved::Values& message : saved.messages()) {
     if (message.values_size() != std::ssize(elements)) fail("a message is incomplete");
     add_message([&](int i, const Type& element) {
@@ -157,14 +199,12 @@ Value ValueDecoder::make_channel(Saved::Channel& saved, const Type& type) {
   // Swapped out, so that its memory goes as soon as the channel is full.
   Saved::Words held;
   held.Swap(saved.mutable_held());
-  const auto width = static_cast<int>(origin->width);
+  const auto width = static_cast<int>(origin.width);
   if (held.words_size() % width != 0) fail("a message is incomplete");
   for (int first = 0; first < held.words_size(); first += width) {
     add_message(
         [&](int i, const Type& element) { return message_part(held.words(first + i), element); });
   }
-  if (saved.closed()) made->close(nullptr);
-  return Access::adopt(type.kind(), made.leak());
 }
 
 Value ValueDecoder::message_part(int64_t word, const Type& type) {

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "compiler/plan.h"
-#include "executor/snapshot/file.h"
+#include "executor/snapshot/state.h"
 
 namespace sluice {
 
@@ -19,12 +19,15 @@ class RunState;
 class ValueDecoder {
  public:
   using Saved = proto::Snapshot;
-  // The channels that the op at a path makes, or null.
-  using OriginAt = std::function<std::shared_ptr<const ChannelOrigin>(const std::string& path)>;
+  // The channels that the op at a path makes, or null. A C++ block makes those of any type.
+  using OriginAt =
+      std::function<std::shared_ptr<const ChannelOrigin>(const std::string& path, const Type&)>;
 
   // It takes what it uses out of `snapshot`.
   ValueDecoder(RunState& run, SnapshotData& snapshot, OriginAt origin_at);
 
+  // Comes first: gives each of the host's channels its new one.
+  std::vector<Undelivered> host_channels(const Feeds& replies);
   Value value(const Saved::Value& saved, const Type& type);
   Value channel(int64_t number, const Type& type);
 
@@ -41,6 +44,8 @@ class ValueDecoder {
   Value list(int64_t number, const Type& type);
   Value resource(int64_t number, const Type& type);
   Value make_channel(Saved::Channel& saved, const Type& type);
+  void for_each_message(Saved::Channel& saved, const ChannelOrigin& origin,
+                        FunctionRef<void(std::vector<Value>&)> visit);
   Value message_part(int64_t word, const Type& type);
 
   RunState& run_;

@@ -16,9 +16,8 @@ int64_t drawn_index(const auto& call) {
 
 void replace_in_list(KernelContext& context) {
   const int64_t position = checked_index(context.integer(2), std::ssize(context.value(0).items()));
-  Value list = context.take(0);
-  writable_items(list)[position] = context.take(1);
-  context.set(0, std::move(list));
+  writable_items(context.untaken(0))[position] = context.take(1);
+  context.set(0, context.take(0));
 }
 
 }  // namespace
@@ -46,6 +45,7 @@ void add_shuffle_kernels(Registry& registry) {
       },
       .compute = replace_in_list,
       .effects = Effects::kNone,
+      .updates_all_or_nothing = true,
   });
 }
 

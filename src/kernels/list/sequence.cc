@@ -60,20 +60,18 @@ void insert_in_list(KernelContext& context) {
   const int64_t position = context.arg_count() > 2 ? list_position(context.integer(2), length, true)
                                                    : static_cast<int64_t>(length);
   charge_list_change(context, position);
-  Value list = context.take(0);
-  std::vector<Value>& items = writable_items(list, 1);
+  std::vector<Value>& items = writable_items(context.untaken(0), 1);
   items.insert(items.begin() + position, context.take(1));
-  context.set(0, std::move(list));
+  context.set(0, context.take(0));
 }
 
 void erase_from_list(KernelContext& context) {
   const int64_t position = list_position(context.arg_count() > 1 ? context.integer(1) : -1,
                                          context.value(0).items().size(), false);
   charge_list_change(context, position);
-  Value list = context.take(0);
-  std::vector<Value>& items = writable_items(list);
+  std::vector<Value>& items = writable_items(context.untaken(0));
   items.erase(items.begin() + position);
-  context.set(0, std::move(list));
+  context.set(0, context.take(0));
 }
 
 void read_from_list(KernelContext& context) {
@@ -184,6 +182,7 @@ void add_sequence_kernels(Registry& registry) {
       .compute = insert_in_list,
       .effects = Effects::kNone,
       .shortcut = offer_append,
+      .updates_all_or_nothing = true,
   });
   registry.add({
       .name = "sequence_at",
@@ -202,6 +201,7 @@ void add_sequence_kernels(Registry& registry) {
       .compute = erase_from_list,
       .effects = Effects::kNone,
       .shortcut = offer_erase_last,
+      .updates_all_or_nothing = true,
   });
   registry.add({
       .name = "sequence_length",

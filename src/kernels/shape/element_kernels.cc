@@ -71,6 +71,7 @@ const std::shared_ptr<const Kernel>& with_element_kernel() {
       .compute = compute_with_element,
       .shortcut = [](const ShortcutUse& use,
                      Shortcut& out) { out = write_shortcut(use, scatter_reduction(use.attrs)); },
+      .updates_all_or_nothing = true,
   });
   return kKernel;
 }

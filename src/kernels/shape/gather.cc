@@ -156,9 +156,14 @@ void compute_scatter(KernelContext& context, Picks picks) {
   const Tensor& updates = context.arg(2);
   check_updates(picked_shape(picks, context.arg(0).shape(), indices.shape(), context.attrs()),
                 updates.shape());
-  Tensor data = context.take_writable(0);
-  const int axis = checked_axis(context.attrs().integer("axis"), data.shape().rank());
+  const Shape& shape = context.arg(0).shape();
+  const int axis = checked_axis(context.attrs().integer("axis"), shape.rank());
   const Scatter how = scatter_reduction(context.attrs());
+  // Nothing is written unless all can be.
+  for (int64_t i = 0; i < indices.count() && updates.count() > 0; ++i) {
+    checked_index(elements<int64_t>(indices)[i], shape[axis]);
+  }
+  Tensor data = context.take_writable(0);
   visit_any(data.dtype(), [&]<class T>() {
     for_picked(picks, data.shape(), indices, axis, [&](int64_t from, int64_t to, int64_t count) {
       scatter_stretch(how, elements<T>(updates) + from, count, writable_elements<T>(data) + to);
@@ -212,6 +217,7 @@ Kernel scatter_kernel(Picks picks) {
       .gradient = [picks](Backward& b) { scatter_gradient(b, picks); },
       .effects = Effects::kNone,
       .shortcut = picks == Picks::kSlices ? offer_scatter : nullptr,
+      .updates_all_or_nothing = true,
   };
 }
 

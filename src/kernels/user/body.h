@@ -30,6 +30,10 @@ struct KernelsBody {
 
 using detail::KernelsBody;
 
+// Both throw Error: for a class that is no resource, and for a type that no Tensor can have.
+const UserKind& user_kind(const UserKinds& kinds, const std::type_info& type);
+Type stated_tensor(const Type& type);
+
 // The descriptor that the short form stands for. Throws Error if the options do not fit the
 // function.
 Kernel describe_function(const KernelsBody& set, const std::string& name,

@@ -5,6 +5,7 @@
 #include "base/fail.h"
 #include "base/text.h"
 #include "io/file.h"
+#include "kernels/user/block.h"
 #include "kernels/user/body.h"
 #include "kernels/user/guard.h"
 #include "kernels/user/resource.h"
@@ -50,6 +51,15 @@ Kernels& Kernels::add_function(const std::string& name, detail::UserFunction fun
                                const KernelOptions& options) {
   body_ = extended(body_, "kernel", name, [&](KernelsBody& body, Registry& registry) {
     registry.add(guarded(body, describe_function(body, name, std::move(function), options)));
+  });
+  return *this;
+}
+
+Kernels& Kernels::add_erased_block(const std::string& name, detail::BlockFunction function,
+                                   const BlockOptions& options, Origin origin) {
+  body_ = extended(body_, "block", name, [&](KernelsBody& body, Registry& registry) {
+    registry.add_block(name, std::make_shared<const UserBlock>(
+                                 body.kinds, name, std::move(function), options, origin));
   });
   return *this;
 }

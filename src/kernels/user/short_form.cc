@@ -25,29 +25,12 @@ struct UserSignature {
 
 bool is_tensor_type(const detail::UserType& type) { return !type.scalar && !type.resource; }
 
-const UserKind& kind_of(const KernelsBody& set, const std::type_info& type) {
-  const auto found = set.kinds.find(type);
-  if (found == set.kinds.end()) {
-    fail("{} is neither a Tensor, a scalar nor a type given to add_resource()",
-         boost::core::demangle(type.name()));
-  }
-  return found->second;
-}
-
 void check_stated_count(std::string_view option, size_t stated,
                         const std::vector<detail::UserType>& types, std::string_view noun) {
   const int64_t tensors = std::ranges::count_if(types, is_tensor_type);
   if (stated == 0 || std::cmp_equal(stated, tensors)) return;
   fail("{} lists {}, but the function has {}", option, counted(stated, "type"),
        counted(tensors, noun));
-}
-
-Type stated_tensor(const Type& type) {
-  if (!type.is_tensor()) fail("a Tensor cannot be {}", to_string(type));
-  if (std::ranges::any_of(type.shape(), [](int64_t size) { return size < -1; })) {
-    fail("{} has a size below -1", to_string(type));
-  }
-  return type;
 }
 
 std::vector<std::optional<Type>> user_params(const KernelsBody& set,
@@ -61,7 +44,7 @@ std::vector<std::optional<Type>> user_params(const KernelsBody& set,
     if (type.scalar) {
       param = *type.scalar;
     } else if (type.resource != nullptr) {
-      param = Type::resource(kind_of(set, *type.resource)->name);
+      param = Type::resource(user_kind(set.kinds, *type.resource)->name);
     } else if (next != stated.end()) {
       param = stated_tensor(*next++);
     }
@@ -79,7 +62,7 @@ std::vector<UserResult> user_results(const KernelsBody& set, const detail::UserF
     if (type.scalar) {
       results.push_back({Type(*type.scalar)});
     } else if (type.resource != nullptr) {
-      const UserKind& kind = kind_of(set, *type.resource);
+      const UserKind& kind = user_kind(set.kinds, *type.resource);
       results.push_back({Type::resource(kind->name), kind});
     } else if (next == stated.end()) {
       const auto first = std::ranges::find_if(params, is_tensor_type);
@@ -175,6 +158,23 @@ Arg user_arg(size_t index, const std::optional<Type>& type) {
 }
 
 }  // namespace
+
+const UserKind& user_kind(const UserKinds& kinds, const std::type_info& type) {
+  const auto found = kinds.find(type);
+  if (found == kinds.end()) {
+    fail("{} is neither a Tensor, a scalar nor a type given to add_resource()",
+         boost::core::demangle(type.name()));
+  }
+  return found->second;
+}
+
+Type stated_tensor(const Type& type) {
+  if (!type.is_tensor()) fail("a Tensor cannot be {}", to_string(type));
+  if (std::ranges::any_of(type.shape(), [](int64_t size) { return size < -1; })) {
+    fail("{} has a size below -1", to_string(type));
+  }
+  return type;
+}
 
 Kernel describe_function(const KernelsBody& set, const std::string& name,
                          detail::UserFunction function, const KernelOptions& options) {

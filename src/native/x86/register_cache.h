@@ -46,7 +46,7 @@ class RegisterCache {
   // A literal integer that an instruction can hold.
   std::optional<int32_t> immediate(Slot slot) const;
   bool is_dead_before(uint32_t instruction, Slot slot) const {
-    return outline_.is_dead_before(instruction, slot, block_->slots[slot].is_local);
+    return outline_.is_dead_before(instruction, slot, block_->slots[slot]);
   }
 
   // The rest leave the flags as they are, and use no scratch register but xmm14.

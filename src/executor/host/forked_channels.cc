@@ -1,4 +1,4 @@
-#include "executor/forked_channels.h"
+#include "executor/host/forked_channels.h"
 
 #include <pthread.h>
 

@@ -1,0 +1,24 @@
+#pragma once
+
+#include "runtime/worker.h"
+
+namespace sluice {
+
+class RunState;
+
+// Closes the host's channels that a contained failure has left unserved: those that are owed
+// something, and that no block can reach any more. For the run's own task.
+class AbandonedWatch {
+ public:
+  explicit AbandonedWatch(RunState& run) : run_(run) {}
+
+  // Searches if that is due. Returns when to call it again.
+  runtime::Time advance(runtime::Worker& worker, runtime::Time now);
+
+ private:
+  RunState& run_;
+  runtime::Time not_before_ = 0;
+  runtime::Time patience_ = 0;
+};
+
+}  // namespace sluice

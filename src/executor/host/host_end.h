@@ -1,0 +1,49 @@
+#pragma once
+
+#include <list>
+#include <memory>
+#include <utility>
+#include <vector>
+
+#include "executor/typed_channel.h"
+
+namespace sluice {
+
+// How many messages of one channel have passed between one run and others. It changes only while
+// the channel is held.
+struct Crossings {
+  int64_t to_run = 0;
+  int64_t from_run = 0;
+};
+
+// Stands behind each channel that the host made, and tells runs of their traffic on it.
+class HostEnd final : public runtime::Probe {
+ public:
+  // Null for a channel that a block made.
+  static HostEnd* of(const runtime::Channel& channel) {
+    return dynamic_cast<HostEnd*>(channel.probe());
+  }
+  static Ref<TypedChannel> make_channel(const Type& type, uint32_t capacity);
+
+  void sent(const runtime::Waiter& sender, const Word* message, uint32_t held) override;
+  void received(const runtime::Waiter& receiver, uint32_t held) override;
+
+  // Sends a message of the run's on resuming, from a caller that holds no lock. Returns false if
+  // the channel is full or closed.
+  bool put_back(TypedChannel& channel, std::shared_ptr<Crossings> run, std::vector<Value> message);
+
+  // The rest is for whoever holds the channel.
+
+  // The positions in its buffer of the messages that a run which is being saved has sent.
+  std::vector<uint32_t> sent_by(const Crossings& run) const;
+  // Drops those, as far as they are the oldest. Returns whether there were any.
+  bool take_back(TypedChannel& channel, const Crossings& run);
+  std::vector<std::pair<const void*, std::unique_ptr<Probe>>> recorders;  // By their runs.
+
+ private:
+  int64_t sends_ = 0;
+  int64_t receives_ = 0;
+  std::list<std::pair<int64_t, std::shared_ptr<Crossings>>> unreceived_;  // By number.
+};
+
+}  // namespace sluice

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <vector>
+
+#include "executor/typed_channel.h"
+#include "runtime/scope.h"
+
+namespace sluice {
+
+class RunState;
+
+struct TickerState {
+  Ref<TypedChannel> channel;
+  double period_ms;
+  double began_ms;  // On the run's clock.
+  int64_t ticks = 0;
+};
+
+// The tasks that fill a run's ticker channels. They are no blocks, so no scope waits for one, and
+// none is ever a leak. Each holds its channel, and so whoever waits there is not stuck.
+class Tickers {
+ public:
+  explicit Tickers(RunState& run) : run_(run) {}
+
+  void start(runtime::Worker& worker, TickerState state);
+  // Once no block is left to see their channels close. As Scope::wait().
+  runtime::Outcome stop(runtime::Worker& worker);
+  // Those whose channels something else holds, while the world is stopped.
+  std::vector<const TickerState*> in_use();
+
+ private:
+  RunState& run_;
+  runtime::Scope tasks_;
+};
+
+}  // namespace sluice

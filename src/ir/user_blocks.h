@@ -1,0 +1,15 @@
+#pragma once
+
+#include "ir/ir.h"
+#include "kernels/registry.h"
+
+namespace sluice::ir {
+
+// Adds a block for each of the registry's C++ blocks that the module starts or calls and does not
+// define itself. Its one op is a kFunction. `registry` must outlive `sites`.
+void add_user_blocks(Module& module, Sites& sites, const Registry& registry);
+
+// Such a block, without its sites.
+Block block_of(const UserBlock& function);
+
+}  // namespace sluice::ir
