@@ -136,7 +136,9 @@ class Block final : public runtime::Task {
   std::string line_of(Next ip, std::string label);
   void print(Next ip);
   [[noreturn]] void fail_as_asked(Next ip);
-  Next run_function(Next ip);
+  Next start_function(Next ip);
+  void resume_function() noexcept;
+  Next finish_function();
 
   void make_zero(Next ip);
   void create_channel(Next ip);

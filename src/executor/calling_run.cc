@@ -16,11 +16,14 @@ constinit thread_local CallingRun* innermost_call = nullptr;
 
 }  // namespace
 
-CallingRun::CallingRun(const RunState& run)
-    : run_(run), outer_(std::exchange(innermost_call, this)) {}
+CallingRun::CallingRun(const RunState& run, const FunctionCall* function)
+    : run_(run),
+      function_(function),
+      innermost_(innermost_call),
+      outer_(std::exchange(innermost_, this)) {}
 
 CallingRun::~CallingRun() {
-  innermost_call = outer_;
+  innermost_ = outer_;
   // A simulated run has only the thread that forked, so it can go on.
   if (process_.is_this_one() || run_.scheduler->simulated()) return;
   constexpr std::string_view kMessage =
@@ -32,6 +35,12 @@ CallingRun::~CallingRun() {
 
 const RunState* CallingRun::current() {
   return innermost_call == nullptr ? nullptr : &innermost_call->run_;
+}
+
+// Not inlined, since a fiber may change threads and a compiler may keep a thread_local's address.
+[[gnu::noinline]] const FunctionCall* CallingRun::current_function() {
+  const CallingRun* call = innermost_call;
+  return call == nullptr ? nullptr : call->function_;
 }
 
 std::weak_ptr<const StartingCall> CallingRun::starting_call() {

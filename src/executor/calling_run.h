@@ -11,6 +11,7 @@ namespace runtime {
 class Scheduler;
 }
 
+class FunctionCall;
 class RunState;
 
 // A kernel or callback that has started a run and not yet returned, and so may be waiting for it.
@@ -22,7 +23,8 @@ struct StartingCall {
 // Lives while a run calls the host's code, which stays on one thread.
 class CallingRun {
  public:
-  explicit CallingRun(const RunState& run);
+  // With `function`, it lives only until that next leaves its fiber.
+  explicit CallingRun(const RunState& run, const FunctionCall* function = nullptr);
   CallingRun(const CallingRun&) = delete;
   CallingRun& operator=(const CallingRun&) = delete;
   // Ends a process that the host's code has forked, since the run has no threads there.
@@ -30,6 +32,8 @@ class CallingRun {
 
   // The run whose kernel or callback this thread is in, or null.
   static const RunState* current();
+  // The C++ block that this thread is in, or null.
+  static const FunctionCall* current_function();
   // For a run that this thread starts. It expires when the kernel or callback returns.
   static std::weak_ptr<const StartingCall> starting_call();
   // Those of which this thread, or a call that may be waiting for it, holds a thread.
@@ -37,6 +41,8 @@ class CallingRun {
 
  private:
   const RunState& run_;
+  const FunctionCall* const function_;
+  CallingRun*& innermost_;  // The thread's, which is slow to look up.
   CallingRun* const outer_;
   const MakingProcess process_;
   std::shared_ptr<const StartingCall> starting_call_;

@@ -8,6 +8,7 @@
 #include "kernels/context.h"
 #include "runtime/blocking_pool.h"
 #include "runtime/channel.h"
+#include "runtime/guarded_stack.h"
 #include "runtime/scheduler.h"
 #include "sluice/executor.h"
 
@@ -46,6 +47,7 @@ class Engine {
   // Holds a message for each blocking kernel that is running. The blocks beyond its capacity wait
   // here, where they hold no fiber and can be cancelled.
   runtime::Channel blocking_turns;
+  runtime::StackPool stacks;  // For C++ blocks.
   runtime::Scheduler scheduler;
   runtime::BlockingPool blocking;
 

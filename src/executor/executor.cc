@@ -105,6 +105,12 @@ struct Run::State {
     return {};
   }
 
+  // The pointer stays set meanwhile, since the run's callbacks may still use their Run.
+  static void destroy_in(std::unique_ptr<State>& state) noexcept {
+    destroy(state.get());
+    std::ignore = state.release();
+  }
+
   static void destroy(State* state) noexcept {
     if (state == nullptr) return;
     // In these two cases the run can never end, and so is left as it is.
@@ -142,10 +148,12 @@ const Value& Results::operator[](std::string_view name) const {
 Run::Run(std::unique_ptr<State> state) : state_(std::move(state)) {}
 Run::Run(Run&&) noexcept = default;
 Run& Run::operator=(Run&& other) noexcept {
-  State::destroy(std::exchange(state_, std::move(other.state_)).release());
+  if (this == &other) return *this;
+  State::destroy_in(state_);
+  state_ = std::move(other.state_);
   return *this;
 }
-Run::~Run() { State::destroy(state_.release()); }
+Run::~Run() { State::destroy_in(state_); }
 
 Results Run::wait() { return state_->ended_run().ending().results(); }
 

@@ -1,6 +1,7 @@
 #include "executor/function_call.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "base/fail.h"
 #include "base/text.h"
@@ -13,8 +14,6 @@
 
 namespace sluice {
 namespace {
-
-constinit thread_local const FunctionCall* running_call = nullptr;
 
 // A snapshot is written while the function goes on, perhaps through a pointer that it took earlier.
 Value with_own_buffers(Value value) {
@@ -43,17 +42,6 @@ class FunctionCall::InRuntime {
   FunctionCall& call_;
 };
 
-Block::Next Block::run_function(Next ip) {
-  if (!function_) {
-    stand_at(ip);
-    if (stops_at(ip, Activity::kIdle)) return nullptr;
-    function_ = std::make_unique<FunctionCall>(*this, plan_.functions[ip->b]);
-  }
-  if (!function_->go_on()) return nullptr;
-  const bool returned = std::exchange(function_, nullptr)->finish();
-  return returned ? ip + 1 : unwind();
-}
-
 FunctionCall::FunctionCall(Block& block, const FunctionPlan& plan)
     : block_(block),
       plan_(plan),
@@ -64,29 +52,61 @@ FunctionCall::FunctionCall(Block& block, const FunctionPlan& plan)
   charge_.set(kTypicalStackBytes);
   block.scheduler->lookout().start();
   // Last, since a fiber must run to its end.
-  fiber_.emplace(plan.user.stack_bytes, [this] { run_body(); });
+  fiber_.emplace(block.run_.engine().stacks, plan.user.stack_bytes, [this] { run_body(); });
 }
 
 FunctionCall::~FunctionCall() { ports_->call_ended(); }
 
-bool FunctionCall::go_on() {
+[[gnu::always_inline]] inline bool FunctionCall::go_on() {
   for (;;) {
     block_.phase_ = Block::Phase::kBetweenOps;
     {
-      const CallingRun calling(block_.run_);
-      const FunctionCall* outer = std::exchange(running_call, this);
-      const bool has_left = fiber_->enter();
-      running_call = outer;
-      if (!has_left) return true;
+      const CallingRun calling(block_.run_, this);
+      if (!fiber_->enter()) return true;
     }
     try {
-      const Outcome outcome = FunctionRef(*step_)();
+      const Outcome outcome =
+          step_ ? FunctionRef(*step_)()
+                : block_.waiter_.channel->transfer(block_.worker_, block_.waiter_);
       if (outcome == Outcome::kParked) return false;
       block_.outcome = outcome;
     } catch (const std::exception&) {
       failure_ = std::current_exception();
     }
   }
+}
+
+Block::Next Block::start_function(Next ip) {
+  stand_at(ip);
+  if (stops_at(ip, Activity::kIdle)) return nullptr;
+  function_ = std::make_unique<FunctionCall>(*this, plan_.functions[ip->b]);
+  return function_->go_on() ? finish_function() : nullptr;
+}
+
+Block::Next Block::finish_function() {
+  return std::exchange(function_, nullptr)->finish() ? position_ + 1 : unwind();
+}
+
+// The C++ goes on whatever has woken the block, if only to unwind its stack.
+void Block::resume_function() noexcept {
+  try {
+    if (watched_ && run_.recorder() != nullptr) [[unlikely]]
+      run_.recorder()->resumes(*this);
+  } catch (const std::bad_alloc&) {
+    run_.ending().abort(worker_, std::current_exception());
+  }
+  if (phase_ == Phase::kInSelect) select().finish(worker_, *this);
+  if (phase_ == Phase::kInTransfer && outcome == runtime::Outcome::kCancelled) {
+    waiter_.channel->withdraw(worker_, waiter_);
+  }
+  if (!function_->go_on()) return;
+  try {
+    if (const Next ip = finish_function()) yield(ip);
+    return;
+  } catch (const std::exception& error) {
+    note_failure(error);
+  }
+  unwind();
 }
 
 void FunctionCall::run_body() noexcept {
@@ -129,12 +149,11 @@ void FunctionCall::save_params() {
   }
 }
 
-// Not inlined, since a fiber may change threads and a compiler may keep a thread_local's address.
-[[gnu::noinline]] FunctionCall& FunctionCall::checked(const FunctionCall* call) {
-  if (call == nullptr || call != running_call) {
+FunctionCall& FunctionCall::checked(FunctionCall* call) {
+  if (call == nullptr || call != CallingRun::current_function()) {
     fail("only the C++ block that was given a handle or a context can use it");
   }
-  return const_cast<FunctionCall&>(*call);
+  return *call;
 }
 
 inline void FunctionCall::begin_op(size_t words) {
@@ -149,7 +168,8 @@ void FunctionCall::note_cut_off() {
   }
 }
 
-runtime::Outcome FunctionCall::outside_fiber(FunctionRef<Outcome()> step) {
+[[gnu::always_inline]] inline runtime::Outcome FunctionCall::outside_fiber(
+    std::optional<FunctionRef<Outcome()>> step) {
   step_ = step;
   fiber_->leave();
   if (failure_) [[unlikely]]
@@ -166,7 +186,8 @@ runtime::Outcome FunctionCall::hold() {
 }
 
 // Returns false if the block must stop.
-inline bool FunctionCall::pass_safe_point(Activity waiting, bool must_yield) {
+[[gnu::always_inline]] inline bool FunctionCall::pass_safe_point(Activity waiting,
+                                                                 bool must_yield) {
   constexpr int64_t kOpCost = 8;
   if (block_.worker_->spend(kOpCost) || must_yield ||
       (block_.watched_ && block_.scheduler->simulated())) {
@@ -190,33 +211,42 @@ bool FunctionCall::stop() {
 
 bool FunctionCall::transfer(TypedChannel& channel, std::span<detail::Part> message, bool sends) {
   const InRuntime inside(*this);
-  begin_op(channel.origin().width);
+  // The commonest message needs no room but this, and may take a channel's quick ways.
+  const bool is_number = message.size() == 1 && !message[0].is_boxed;
+  Word number = is_number ? std::bit_cast<Word>(message[0].bits) : Word{};
+  begin_op(is_number ? 0 : channel.origin().width);
   runtime::Waiter& waiter = block_.waiter_;
   waiter.channel = &channel;
-  waiter.message = messages_.add(channel.origin(), message, sends);
+  waiter.message =
+      is_number ? runtime::Message{&number} : messages_.add(channel.origin(), message, sends);
   waiter.sends = sends;
   if (!pass_safe_point(sends ? Activity::kSending : Activity::kReceiving)) return stop();
   if (block_.watched_) check_link_direction(channel, sends);
   runtime::Worker& worker = *block_.worker_;
   worker.count_message();
   Outcome outcome = Outcome::kWouldWait;
-  if (channel.belongs_to(worker) && !channel.would_wait(sends)) {
+  if (is_number &&
+      (sends ? channel.quick_send(worker, number) : channel.quick_recv(worker, &number))) {
+    outcome = Outcome::kDone;
+  } else if (channel.belongs_to(worker) && !channel.would_wait(sends)) {
     outcome = channel.attempt(&worker, waiter);
   }
   if (outcome == Outcome::kWouldWait) {
-    outcome = outside_fiber([&] {
-      block_.phase_ = Block::Phase::kInTransfer;
-      return channel.transfer(&worker, waiter);
-    });
+    block_.phase_ = Block::Phase::kInTransfer;
+    outcome = outside_fiber(std::nullopt);
   }
-  if (outcome == Outcome::kCancelled) return stop();
-  if (outcome == Outcome::kClosed) return false;
-  if (!sends) FunctionMessages::deliver(channel.origin(), waiter.message.words, message);
+  if (outcome != Outcome::kDone) return outcome == Outcome::kCancelled ? stop() : false;
+  if (is_number) {
+    message[0].bits = std::bit_cast<int64_t>(number);
+  } else if (!sends) {
+    FunctionMessages::deliver(channel.origin(), waiter.message.words, message);
+  }
   return true;
 }
 
-runtime::Outcome FunctionCall::wait_in(runtime::Select& choice, bool prioritized,
-                                       double timeout_ms) {
+[[gnu::always_inline]] inline runtime::Outcome FunctionCall::wait_in(runtime::Select& choice,
+                                                                     bool prioritized,
+                                                                     double timeout_ms) {
   const Outcome outcome = outside_fiber([&] {
     block_.phase_ = Block::Phase::kInSelect;
     return choice.start(*block_.worker_, block_, prioritized, timeout_ms);

@@ -37,7 +37,7 @@ class FunctionCall final : public detail::BlockRuntime {
   void save_params();
 
   // The rest is called by the function. Throws Error unless that is what the thread is running.
-  static FunctionCall& checked(const FunctionCall* call);
+  static FunctionCall& checked(FunctionCall* call);
   bool transfer(TypedChannel& channel, std::span<detail::Part> message, bool sends);
   bool close(TypedChannel& channel);
   int64_t length(TypedChannel& channel);
@@ -63,8 +63,8 @@ class FunctionCall final : public detail::BlockRuntime {
   void run_body() noexcept;
   void begin_op(size_t words);
   void note_cut_off();
-  // `step` runs off the fiber, and may park the block.
-  Outcome outside_fiber(FunctionRef<Outcome()> step);
+  // `step` runs off the fiber, and may park the block. Without one, that is the block's transfer.
+  Outcome outside_fiber(std::optional<FunctionRef<Outcome()>> step);
   bool pass_safe_point(Activity waiting, bool must_yield = false);
   Outcome hold();
   Outcome wait_in(runtime::Select& choice, bool prioritized, double timeout_ms);

@@ -1,11 +1,11 @@
 #include "executor/function_ports.h"
 
+#include <bit>
 #include <mutex>
 
 #include "base/fail.h"
 #include "executor/function_call.h"
 #include "executor/host/host_end.h"
-#include "tensor/dtype.h"
 #include "tensor/type_rules.h"
 
 namespace sluice {
@@ -81,13 +81,9 @@ TypedChannel& FunctionPorts::channel_of(detail::Port& port) {
   return open.own();
 }
 
-void FunctionMessages::renew(size_t words) {
+void FunctionMessages::drop_objects() {
   for (const Owned& owned : objects_) runtime::drop(words_[owned.word]);
   objects_.clear();
-  used_ = 0;
-  if (words <= words_.size()) return;
-  fields_.resize(words);
-  words_.resize(words);
 }
 
 runtime::Message FunctionMessages::add(const ChannelOrigin& origin, std::span<detail::Part> parts,
@@ -137,16 +133,14 @@ void FunctionMessages::for_each_channel_held(FunctionRef<void(Object&)> visit) {
 
 Word word_of_part(detail::Part& part, const Type& type) {
   if (part.is_boxed) return to_word(conform(std::move(part.boxed), type), type);
-  return is_float(type.dtype()) ? Word{.real = part.real} : Word{.integer = part.integer};
+  return std::bit_cast<Word>(part.bits);
 }
 
 void fill_part(detail::Part& part, Word word, const Type& type) {
   if (part.is_boxed) {
     part.boxed = to_value(word, type);
-  } else if (is_float(type.dtype())) {
-    part.real = word.real;
   } else {
-    part.integer = word.integer;
+    part.bits = std::bit_cast<int64_t>(word);
   }
 }
 

@@ -51,10 +51,16 @@ class FunctionMessages {
   FunctionMessages() = default;
   FunctionMessages(const FunctionMessages&) = delete;
   FunctionMessages& operator=(const FunctionMessages&) = delete;
-  ~FunctionMessages() { renew(0); }
+  ~FunctionMessages() { drop_objects(); }
 
   // Drops the last op's, and makes room for this many words.
-  void renew(size_t words);
+  void renew(size_t words) {
+    used_ = 0;
+    if (!objects_.empty()) drop_objects();
+    if (words <= words_.size()) return;
+    fields_.resize(words);
+    words_.resize(words);
+  }
   // Room for a message, which is filled from `parts` if it is to be sent. Throws Error if they do
   // not fit.
   runtime::Message add(const ChannelOrigin& origin, std::span<detail::Part> parts, bool sends);
@@ -68,6 +74,8 @@ class FunctionMessages {
     uint32_t word;
     bool holds_channels;
   };
+
+  void drop_objects();
 
   std::vector<Word> words_;
   std::vector<Field> fields_;  // For each, so that a send clears the objects that it takes.

@@ -158,7 +158,7 @@ inline bool Block::take_shortcut(Next ip) {
       case Opcode::kGo: SLUICE_GO_ON(go(ip));
       case Opcode::kScopeLeave: SLUICE_GO_ON(leave_scope(ip));
       case Opcode::kCaught: leave_failed_scope(ip++); continue;
-      case Opcode::kFunction: SLUICE_GO_ON(run_function(ip));
+      case Opcode::kFunction: SLUICE_GO_ON(start_function(ip));
       case Opcode::kFail: fail_as_asked(ip);
         // clang-format on
 
@@ -272,6 +272,8 @@ inline bool Block::take_shortcut(Next ip) {
 void Block::run(runtime::Worker& worker) noexcept {
   SLUICE_ASSERT(times_found_stuck == 0 || cancelled(), "only cancellation wakes a stuck block");
   worker_ = &worker;
+  if (function_) [[unlikely]]
+    return resume_function();
   try {
     if (watched_ && run_.recorder() != nullptr) [[unlikely]]
       run_.recorder()->resumes(*this);

@@ -36,12 +36,6 @@ Activity activity_in(const SelectPlan& select) {
 }  // namespace
 
 Block::Next Block::resume() {
-  if (function_) {
-    // The C++ must go on in any case, if only to unwind its stack.
-    if (phase_ == Phase::kInSelect) select().finish(worker_, *this);
-    if (phase_ == Phase::kInTransfer) waiter_.channel->withdraw(worker_, waiter_);
-    return position_;
-  }
   switch (phase_) {
     case Phase::kBetweenOps:
       return on_done_;

@@ -78,7 +78,7 @@ TEST(DeadlineTest, EndsAScopeThatLastsAndCostsOneThatDoesNotNoTime) {
             }),
             "1 true ; 4 false timed out after 3000 ms; ");
   EXPECT_TRUE(
-      says(simulated([](Builder& b) { b.scope([&] { b.select({}); }, {.deadline_ms = 2500}); }),
+      says(simulated([](Builder& b) { b.scope([&] { b.sleep(9000); }, {.deadline_ms = 2500}); }),
            line_below(0) + " error: in block \"deadline\": timed out after 2500 ms"));
 }
 

@@ -72,7 +72,7 @@ TEST_P(ContainedFailureTest, AnUpdateThatFailsLeavesItsVariableWhole) {
       op("constant", R"(out: "at" value { dtype: INT64 shape: 2 ints: [0, 9] })");
   for (const std::string& update :
        {let("l", "sequence_insert", {"l", "5", "9"}), let("l", "sequence_erase", {"l", "9"}),
-        let("t", "scatter", {"t", "at", "at"}), let("t", "div", {"t", "t"})}) {
+        let("t", "scatter_slices", {"t", "at", "at"}), let("t", "div", {"t", "t"})}) {
     EXPECT_EQ(run(start + contain(update) + print({"ok"})), "false; l = [1, 2]; t = [0, 0, 0]")
         << update;
   }
@@ -83,7 +83,7 @@ TEST(ContainedUpdatesTest, AreInPlaceThoughTheOldValueMayBeWanted) {
   Executor executor({.workers = 1, .memory_limit = 12 << 20});
   const Program updates =
       program(result("sum") + result("ok", "dtype: BOOL") + let("t", "fill", {"0", "1000000"}) +
-              contain(repeat("100", let("t", "scatter", {"t", "i", "i"}))) +
+              contain(repeat("100", let("t", "scatter_slices", {"t", "i", "i"}))) +
               let("sum", "reduce_sum", {"t"}));
   const Results results = executor.run(updates);
   EXPECT_TRUE(results["ok"].item<bool>());

@@ -183,6 +183,8 @@ TEST(Limits, TheManualStatesEachAsItIs) {
       {"Blocking kernels at once", kBlockingThreads},
       {"Runs that a kernel or callback starts, one inside another", kRunNesting},
       {"Stack of a kernel", kStackBytes},
+      {"Least stack of a C++ block", kLeastBlockStackBytes},
+      {"Largest stack of a C++ block", kBlockStackBytes},
       {"Events in a trace", kTraceEvents},
       {"Snapshot, without the elements of its tensors", kSnapshotStateBytes},
       {"Size, stride, dilation or padding of a window", kWindowSize},

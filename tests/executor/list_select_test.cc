@@ -52,7 +52,7 @@ TEST_P(ListSelectTest, SendingGoesToOneMemberWithRoomAndSaysWhich) {
 }
 
 TEST_P(ListSelectTest, EachReadyMemberIsAsLikelyAsAnyOtherCase) {
-  const std::string tally = let("tally", "scatter", {"tally", "at", "1"},
+  const std::string tally = let("tally", "scatter_slices", {"tally", "at", "1"},
                                 R"( attrs { key: "reduction" value { strings: "add" } })");
   const Results results = executor_.run(
       program(result("tally", "dtype: INT64 shape: -1") + let("tally", "fill", {"0", "4"}) +

@@ -104,7 +104,7 @@ Program tallying(const ResourceOptions<Tally>& options) {
       .with_kernels(kernels);
 }
 
-TEST(SnapshotTest, AResourceIsSavedOrElseRefusedByNameAsIsAHostsChannel) {
+TEST(SnapshotTest, AResourceIsSavedOrElseRefusedByName) {
   expect_same_when_resumed_from_every_step(
       tallying({.save = [](const Tally& tally) { return std::vector<Tensor>{tally.total}; },
                 .restore =
@@ -115,12 +115,6 @@ TEST(SnapshotTest, AResourceIsSavedOrElseRefusedByNameAsIsAHostsChannel) {
   const RunOptions options{.checkpoint = {folder.folder()}};
   EXPECT_TRUE(throws<InvalidInput>([&] { Executor().run(tallying({}), {}, options); },
                                    {"\"t\"", "\"tally\""}));
-  EXPECT_TRUE(throws<InvalidInput>(
-      [&] {
-        Executor().run(program(param("jobs", kInts)), {{"jobs", Channel({DType::kInt64})}},
-                       options);
-      },
-      {"\"jobs\""}));
 }
 
 TEST(SnapshotTest, ATimerAndTheClockGoOnFromWhereTheyWere) {

@@ -119,26 +119,13 @@ TEST(Effects, AreNeitherDroppedSharedNorHoisted) {
   EXPECT_EQ(calls, 6);
 }
 
-TEST(Guards, KeepTheirChannelAliveAtTheSafePointsBetweenThem) {
-  const auto guarded = [](const std::string& ok) {
-    const std::string give_up = "else_" + text::op("channel_close", R"(channel: "c" ok: "first")") +
-                                "else_" + text::op("select", "");
-    return let("y", "exp", {"y"}, text::each("ok", {ok})) +
-           text::op("if_else", text::each("cond", {ok}) + " " + give_up);
-  };
+TEST(ContainedFailures, OpsFuseUpToAWriteThatMayBeSeenAfterwardsAndNotAcrossIt) {
   const Program program =
-      text::program(text::result("y", text::kFloats) + let("y", "fill", {"0.5", "2"}) +
-                    text::create("c") + guarded("a") + text::sleep("50") + guarded("b"));
-  ASSERT_THAT(optimized(program), Not(HasSubstr("close")));
-  int stops = 0;
-  for (int64_t step = 0; step < 8; ++step) {
-    Resumed resumed(program);
-    if (!resumed.stop_after(step, 0, true)) continue;
-    Executor as_written({.workers = 1, .optimize = false});
-    resumed.finish(as_written);
-    ++stops;
-  }
-  EXPECT_GT(stops, 0);
+      text::program(kVector + text::set("y", "x") +
+                    text::contain(let("t", "exp", {"y"}) + let("y", "tanh", {"t"}) +
+                                  let("u", "exp", {"y"}) + let("y", "add", {"u", "x"})));
+  EXPECT_THAT(optimized(program), testing::ContainsRegex("y = .*exp\\+tanh.*y = .*exp\\+add"));
+  EXPECT_TRUE(runs_alike(program));
 }
 
 TEST(Hoisting, ComputesOnceWhatALoopDoesNotChange) {

@@ -1,6 +1,8 @@
 // What holds for every program, optimized or not.
 #include <gtest/gtest.h>
 
+#include <regex>
+
 #include "fuzz/random_program.h"
 #include "passes/after.h"
 #include "passes/random_tensors.h"
@@ -94,11 +96,13 @@ TEST_P(OptimizedRandomPrograms, ResumeWithOrWithoutThePassesFromEitherSnapshot) 
   EXPECT_GT(resumed_runs, count_ / 8);
 }
 
-// A schedule is a choice at each channel op, which the passes leave in their order.
+// A schedule is a choice at each channel op, which the passes leave in their order. But they change
+// how much virtual time the work takes, so no timer may race with it.
 TEST_P(OptimizedRandomPrograms, OfChannelsEndAlikeOnOneSchedule) {
   for_each_seed(
       [&](uint64_t seed) {
-        const Program program = Program::parse(fuzz::random_program(seed));
+        const Program program = Program::parse(std::regex_replace(
+            fuzz::random_program(seed), std::regex(R"(ms: "0\.0)"), R"(ms: "100)"));
         const auto transcript = [&](bool optimize) {
           std::string text;
           const RunOptions options{.on_print = [&](std::string_view line) { text += line; },

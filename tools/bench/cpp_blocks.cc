@@ -1,6 +1,7 @@
 // `cpp_blocks WORKLOAD N` runs a channel workload on C++ blocks, and prints the same result as
-// programs/workloads/WORKLOAD.pbtxt.
+// peers/boost_channels.cc.
 #include <iostream>
+#include <map>
 #include <string>
 
 #include "sluice/builder.h"
@@ -27,9 +28,10 @@ int64_t rally(const Out& ping, const In& pong, int64_t n) {
   return value;
 }
 
+template <int Capacity>
 Var ping_pong(sluice::Builder& b, int64_t n) {
-  const Var ping = b.channel({sluice::DType::kInt64});
-  const Var pong = b.channel({sluice::DType::kInt64});
+  const Var ping = b.channel({sluice::DType::kInt64}, Capacity);
+  const Var pong = b.channel({sluice::DType::kInt64}, Capacity);
   b.start("relay", {ping, pong});
   return b.call("rally", {ping, pong, n})[0];
 }
@@ -49,13 +51,16 @@ Var daisy_chain(sluice::Builder& b, int64_t n) {
 }  // namespace
 
 int main(int argc, char** argv) try {
-  const std::string workload = argc == 3 ? argv[1] : "";
-  if (workload != "ping_pong" && workload != "daisy_chain") {
-    std::cerr << "usage: cpp_blocks ping_pong|daisy_chain N\n";
+  const std::map<std::string, Var (*)(sluice::Builder&, int64_t)> workloads{
+      {"ping_pong", ping_pong<0>},
+      {"buffered_ping_pong", ping_pong<1>},
+      {"daisy_chain", daisy_chain}};
+  if (argc != 3 || !workloads.contains(argv[1])) {
+    std::cerr << "usage: cpp_blocks ping_pong|buffered_ping_pong|daisy_chain N\n";
     return 2;
   }
   sluice::Builder b(sluice::Kernels().add_block("relay", relay).add_block("rally", rally));
-  b.result("result", (workload == "ping_pong" ? ping_pong : daisy_chain)(b, std::stoll(argv[2])));
+  b.result("result", workloads.at(argv[1])(b, std::stoll(argv[2])));
   std::cout << "result = " << to_string(sluice::Executor().run(b.build())["result"]) << '\n';
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';

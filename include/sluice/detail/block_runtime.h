@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <bit>
 #include <cstdint>
 #include <functional>
 #include <optional>
@@ -31,8 +32,7 @@ struct BlockType {
 /// One of those on its way. Numbers are not boxed, since that would cost more than the message.
 struct Part {
   bool is_boxed = true;
-  int64_t integer = 0;
-  double real = 0;
+  int64_t bits = 0;  ///< An integer, or the bits of a double.
   Value boxed;
 };
 
@@ -141,9 +141,9 @@ Part part_for() {
 template <class T>
 Part to_part(T value) {
   if constexpr (std::is_floating_point_v<T>) {
-    return {.is_boxed = false, .real = value};
+    return {.is_boxed = false, .bits = std::bit_cast<int64_t>(double{value})};
   } else if constexpr (std::is_integral_v<T>) {
-    return {.is_boxed = false, .integer = value};
+    return {.is_boxed = false, .bits = value};
   } else {
     return {.boxed = Carried<T>::box(std::move(value))};
   }
@@ -152,9 +152,9 @@ Part to_part(T value) {
 template <class T>
 T from_part(Part& part, BlockRuntime& runtime) {
   if constexpr (std::is_floating_point_v<T>) {
-    return static_cast<T>(part.real);
+    return static_cast<T>(std::bit_cast<double>(part.bits));
   } else if constexpr (std::is_integral_v<T>) {
-    return static_cast<T>(part.integer);
+    return static_cast<T>(part.bits);
   } else {
     return Carried<T>::unbox(std::move(part.boxed), runtime);
   }

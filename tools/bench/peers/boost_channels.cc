@@ -47,9 +47,10 @@ Channel& make(Args... args) {
   return *new Channel(args...);
 }
 
+template <class Channel, size_t... Size>
 int64_t ping_pong(int64_t n) {
-  auto& ping = make<Unbuffered>();
-  auto& pong = make<Unbuffered>();
+  auto& ping = make<Channel>(Size...);
+  auto& pong = make<Channel>(Size...);
   go([&] { relay(ping, pong); });
   int64_t value = 0;
   for (int64_t i = 0; i < n; ++i) {
@@ -150,8 +151,13 @@ int64_t daisy_chain(int64_t n) {
 
 int main(int argc, char** argv) try {
   const std::map<std::string, int64_t (*)(int64_t)> workloads{
-      {"ping_pong", ping_pong}, {"pipeline", pipeline},     {"many_to_many", many_to_many},
-      {"sieve", sieve},         {"spawn_tree", spawn_tree}, {"daisy_chain", daisy_chain}};
+      {"ping_pong", ping_pong<Unbuffered>},
+      {"buffered_ping_pong", ping_pong<Buffered, 2>},
+      {"pipeline", pipeline},
+      {"many_to_many", many_to_many},
+      {"sieve", sieve},
+      {"spawn_tree", spawn_tree},
+      {"daisy_chain", daisy_chain}};
   if (argc != 3 || !workloads.contains(argv[1])) {
     std::cerr << "usage: boost_channels WORKLOAD N\n";
     return 2;
