@@ -124,7 +124,8 @@ TEST(ContainedFailures, OpsFuseUpToAWriteThatMayBeSeenAfterwardsAndNotAcrossIt) 
       text::program(kVector + text::set("y", "x") +
                     text::contain(let("t", "exp", {"y"}) + let("y", "tanh", {"t"}) +
                                   let("u", "exp", {"y"}) + let("y", "add", {"u", "x"})));
-  EXPECT_THAT(optimized(program), testing::ContainsRegex("y = .*exp\\+tanh.*y = .*exp\\+add"));
+  EXPECT_EQ(optimized(program),
+            "y = x; ok, why = scope { y = elementwise(y); y = elementwise(y, x) }");
   EXPECT_TRUE(runs_alike(program));
 }
 
