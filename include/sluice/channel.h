@@ -20,7 +20,8 @@ namespace sluice {
 /// the host does not wait in vain, a run closes these, unless they are marked as shared:
 ///   - The channels that it was fed, if it fails, deadlocks, times out or is cancelled. After a
 ///     close, ask Run::wait() whether the data really ended.
-///   - A channel that came in a message, if the run ends before it has answered or let go of it.
+///   - A channel that came in a message, if the run ends and has neither used it since nor given it
+///     as a result; or if a block held it, or had it queued, as it was stopped.
 ///   - Either, if a scope has contained a failure that leaves no block to serve it.
 ///
 /// If the process forks while a run that was fed channels is under way, then in the child send()

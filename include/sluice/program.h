@@ -22,7 +22,8 @@ struct ProgramBody;
 /// An immutable program. Copies are cheap, and any number of threads may use one at once.
 class Program {
  public:
-  enum class Format { kText, kJson, kBinary };
+  /// Protobuf's three encodings, and the language of docs/language.md.
+  enum class Format { kText, kJson, kBinary, kSource };
 
   /// A param or result of a block.
   struct Variable {
@@ -45,16 +46,18 @@ class Program {
     }
   };
 
-  /// Files ending in .pbtxt, .txtpb or .textproto are text, .json is JSON, any other is binary.
+  /// Files ending in .sl are source; .pbtxt, .txtpb or .textproto, text; and .json, JSON. Any other
+  /// is binary, unless it begins with "#!", which makes it source.
   /// Throws InvalidInput if the file cannot be read, or InvalidProgram if it does not parse.
   static Program load(const std::filesystem::path& file);
-  /// `name` stands for the program in messages. Throws InvalidProgram.
+  /// `name` stands for the program in messages. Source reads the files that it imports, which are
+  /// relative to the folder of `name`. Throws InvalidProgram.
   static Program parse(std::string_view bytes, Format format = Format::kText,
                        std::string name = "<program>");
 
   /// Replaces `file` atomically, in the format that its name asks for. Throws Error.
   void save(const std::filesystem::path& file) const;
-  /// Equal programs give equal bytes.
+  /// Equal programs give equal bytes. Source that uses a user's kernels needs with_kernels() first.
   std::string serialize(Format format = Format::kText) const;
 
   /// The same program, able to call the user's `kernels` too.
@@ -73,6 +76,11 @@ class Program {
 
   std::shared_ptr<const detail::ProgramBody> body_;
 };
+
+/// Source in the standard layout, with its comments. Throws InvalidProgram for syntax errors.
+std::string format_source(std::string_view text, std::string name = "<program>");
+/// Replaces the file atomically with that, if it differs. Also throws InvalidInput and Error.
+void format_source_file(const std::filesystem::path& file);
 
 }  // namespace sluice
 #pragma GCC visibility pop

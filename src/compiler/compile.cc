@@ -46,6 +46,12 @@ std::vector<Declared> declare_all(const std::vector<ir::Port>& ports, bool are_p
   return variables;
 }
 
+bool always_fails(const ir::Block& block) {
+  bool fails = !block.ops.empty() && block.ops.back().kind == ir::Kind::kFail;
+  if (fails) ir::walk(block.ops, [&](const ir::Op& op) { fails &= op.kind != ir::Kind::kReturn; });
+  return fails;
+}
+
 void declare_blocks(const ir::Module& module, Plan& plan, Diagnostics& diagnostics) {
   for (const ir::Block& block : module.blocks) {
     const auto [first, added] = plan.block_index.try_emplace(block.name, plan.blocks.size());
@@ -58,7 +64,8 @@ void declare_blocks(const ir::Module& module, Plan& plan, Diagnostics& diagnosti
     plan.blocks.push_back({.name = block.name,
                            .site = block.site,
                            .params = declare_all(block.params, true, plan, diagnostics),
-                           .results = declare_all(block.results, false, plan, diagnostics)});
+                           .results = declare_all(block.results, false, plan, diagnostics),
+                           .always_fails = always_fails(block)});
   }
 }
 
@@ -116,14 +123,10 @@ void size_stacks(Plan& plan, Diagnostics& diagnostics) {
 
 // Lowering is part of verifying, since it finds what is unassigned or moved.
 Compiled compile_as_written(const ProgramBody& program) {
-  auto plan = std::make_shared<Plan>(Sites(program.source),
-                                     program.kernels ? program.kernels : Registry::builtin());
-  ir::Module module = ir::from_protobuf(plan->sites);
-  ir::add_user_blocks(module, plan->sites, *plan->kernels);
-  Diagnostics diagnostics(plan->sites);
-  declare_blocks(module, *plan, diagnostics);
-  diagnostics.throw_any();
+  if (!program.source->errors.empty()) throw InvalidProgram(program.source->errors);
+  auto [module, plan] = declare_program(program);
   check_main(*plan);
+  Diagnostics diagnostics(plan->sites);
   for (uint32_t i = 0; i < module.blocks.size(); ++i) {
     const size_t errors = diagnostics.count();
     verify_block(module.blocks[i], *plan, diagnostics);
@@ -141,7 +144,8 @@ std::shared_ptr<Plan> emptied(Plan&& plan, bool optimized) {
   next->block_index = std::move(plan.block_index);
   next->link_names = std::move(plan.link_names);
   for (BlockPlan& block : plan.blocks) {
-    next->blocks.push_back({block.name, block.site, std::move(block.params), block.results});
+    next->blocks.push_back(
+        {block.name, block.site, std::move(block.params), block.results, block.always_fails});
   }
   return next;
 }
@@ -155,6 +159,17 @@ Compiled ready_to_lower(const ProgramBody& program, bool optimize) {
 }
 
 }  // namespace
+
+Compiled declare_program(const ProgramBody& program) {
+  auto plan = std::make_shared<Plan>(Sites(program.source),
+                                     program.kernels ? program.kernels : Registry::builtin());
+  ir::Module module = ir::from_protobuf(plan->sites);
+  ir::add_user_blocks(module, plan->sites, *plan->kernels);
+  Diagnostics diagnostics(plan->sites);
+  declare_blocks(module, *plan, diagnostics);
+  diagnostics.throw_any();
+  return {std::move(module), std::move(plan)};
+}
 
 Compiled compile(const Program& program, bool optimize) {
   if (!optimize) return compile_as_written(ProgramBody::of(program));

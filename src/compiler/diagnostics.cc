@@ -12,8 +12,7 @@ void Diagnostics::error(SiteId site, std::string_view text) {
 
 void Diagnostics::error(SiteId site, std::string_view text, SiteId note_site,
                         std::string_view note) {
-  add(fmt::format("{}\n{}: note: {}", sites_.message(site, "error", text), sites_.where(note_site),
-                  note));
+  add(sites_.message(site, "error", text) + '\n' + sites_.note(note_site, note));
 }
 
 void Diagnostics::add(std::string error) {

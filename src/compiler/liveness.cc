@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <optional>
 #include <queue>
+#include <ranges>
 #include <set>
 #include <span>
 
@@ -32,6 +33,7 @@ struct Stretch {
   std::vector<uint32_t> predecessors;
   std::optional<uint32_t> handler;  // Where a failure leads.
   bool reachable = false;
+  bool is_doomed = false;  // Every path from it fails.
   SlotSets::Set live_in = SlotSets::kEmpty;
   SlotSets::Set live_out = SlotSets::kEmpty;
   Changes read_last;  // By the last step, so still held on every edge.
@@ -216,8 +218,7 @@ class Liveness {
   void drop_on_edges() {
     const SlotSets::Set scalars =
         slots_where([&](Slot slot) { return !variables_.is_object(slot); });
-    const SlotSets::Set channels =
-        slots_where([&](Slot slot) { return holds_channels(*variables_[slot].type); });
+    const SlotSets::Set kept_for_failure = find_doomed();
     for (const Stretch& stretch : stretches_) {
       const bool branches = !flow_.steps[stretch.last].targets.empty();
       if (!stretch.reachable || (!branches && !stretch.handler)) continue;
@@ -230,21 +231,33 @@ class Liveness {
         const SlotSets::Set unread = sets_.without(sets_.without(held, next.live_in), scalars);
         SlotSets::Set dead = sets_.changed(unread, next.moved_in);
         // A failure drops them anyway, and must see which of the host's channels it cuts off.
-        if (only_fails(next)) dead = sets_.without(dead, channels);
+        if (next.is_doomed) dead = sets_.without(dead, kept_for_failure);
         if (dead == SlotSets::kEmpty) continue;
         flow_.steps[next.first].drops_before.push_back(sets_.dropping(dead, plan_.drops));
       }
     }
   }
 
-  bool only_fails(const Stretch& stretch) const {
-    const auto harmless = [](const Step& step) {
-      const Opcode opcode = step.instruction.opcode;
-      return opcode == Opcode::kMark || opcode == Opcode::kConstant || opcode == Opcode::kPrint ||
-             (opcode >= Opcode::kAdd && opcode <= Opcode::kNow) || opcode == Opcode::kCopy;
+  // Returns the channels that no doomed stretch writes, and that may so stay in their slots there.
+  SlotSets::Set find_doomed() {
+    const auto fails = [&](const Step& step) {
+      const Instruction& what = step.instruction;
+      return what.opcode == Opcode::kFail ||
+             (what.opcode == Opcode::kCall &&
+              plan_.blocks[plan_.calls[what.b].callee].always_fails);
     };
-    return flow_.steps[stretch.last].instruction.opcode == Opcode::kFail &&
-           std::all_of(&flow_.steps[stretch.first], &flow_.steps[stretch.last], harmless);
+    const auto is_doomed = [&](uint32_t index) { return stretches_[index].is_doomed; };
+    for (Stretch& stretch : std::views::reverse(stretches_)) {
+      stretch.is_doomed =
+          std::any_of(&flow_.steps[stretch.first], &flow_.steps[stretch.last] + 1, fails) ||
+          (!stretch.successors.empty() && std::ranges::all_of(stretch.successors, is_doomed));
+    }
+    std::vector<bool> is_written(variables_.all().size());
+    for (const Use& use : flow_.uses) {
+      if (!is_read(use) && stretch_at(use.step).is_doomed) is_written[use.slot] = true;
+    }
+    return slots_where(
+        [&](Slot slot) { return holds_channels(*variables_[slot].type) && !is_written[slot]; });
   }
 
   // A failure may leave anything in the frame.
@@ -323,11 +336,13 @@ class Liveness {
   void report_moved(const Use& move) {
     const Variables::Variable& variable = variables_[move.slot];
     const Site& site = plan_.sites[move.site];
-    const char* note = variable.type->kind() == Type::Kind::kResource
-                           ? "moved here; a resource has one owner, and is never copied"
-                       : site.message == site.op
-                           ? "moved by this send; set is_copy: true to keep it"
-                           : "moved by this select case; set is_copy: true to keep it";
+    const std::string note =
+        variable.type->kind() == Type::Kind::kResource
+            ? "moved here; a resource has one owner, and is never copied"
+            : fmt::format("moved by this {}; {} to keep it",
+                          site.message == site.op ? "send" : "select case",
+                          plan_.sites.is_in_source_language() ? "send copy(" + variable.name + ")"
+                                                              : "set is_copy: true");
     for (const Use* read : reads_from(move.slot, &move)) {
       if (!reported_.emplace(read->site, move.slot).second) continue;
       const char* fault = is_result(*read)          ? "is a result, but was moved"

@@ -68,6 +68,7 @@ struct BlockPlan {
   SiteId site = 0;
   std::vector<Declared> params;
   std::vector<Declared> results;
+  bool always_fails = false;
 
   std::vector<SavedSlot> saved;
   std::vector<std::string> optimized_away;  // Variables without a slot.
@@ -246,6 +247,9 @@ struct Compiled {
   ir::Module module;
   std::shared_ptr<Plan> plan;
 };
+
+// The IR, and a plan that has only each block's params and results. Throws InvalidProgram.
+Compiled declare_program(const ProgramBody& program);
 
 // Verifies, runs the passes if asked to, and lowers. Throws InvalidProgram with every error found.
 Compiled compile(const Program& program, bool optimize);

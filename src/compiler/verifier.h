@@ -12,16 +12,25 @@
 
 namespace sluice {
 
+// Sees each op without regions before it is checked, and may change it to suit the types of its
+// operands. Returns true if it has checked the op itself. Throws Error.
+using Elaborate = std::function<bool(ir::Op&, VariableTypes&)>;
+
 // `plan` has every block's params and results already, and gets the names of the links.
-void verify_block(ir::Block& block, Plan& plan, Diagnostics& diagnostics);
+void verify_block(ir::Block& block, Plan& plan, Diagnostics& diagnostics,
+                  const Elaborate& elaborate = {});
 // Throws Error if the type names a kind of resource that is not registered.
 void check_resource_kinds(const Type& type, const Registry& registry);
 
 class Verifier {
  public:
   Verifier(ir::Block& block, Plan& plan, Diagnostics& diagnostics,
-           VariableTypes::Hindsight& hindsight)
-      : block_(block), plan_(plan), diagnostics_(diagnostics), variables_(block, hindsight) {}
+           VariableTypes::Hindsight& hindsight, const Elaborate& elaborate)
+      : block_(block),
+        plan_(plan),
+        diagnostics_(diagnostics),
+        elaborate_(elaborate),
+        variables_(block, hindsight) {}
 
   // `lists` are the types that earlier walks settled for variables that hold empty lists.
   void walk(const VariableTypes::Types& lists);
@@ -48,6 +57,8 @@ class Verifier {
   void assign_ok(ir::Op& op);
 
   // verify_ops.cc
+  // How the program's encoding says that an op has this many results: "`out` names 2".
+  std::string assigning(const ir::Op& op) const;
   void constant(ir::Op& op);
   void kernel(ir::Op& op);
   const std::vector<Type>& channel(ir::Value& value);
@@ -65,6 +76,7 @@ class Verifier {
   ir::Block& block_;
   Plan& plan_;
   Diagnostics& diagnostics_;
+  const Elaborate& elaborate_;
   VariableTypes variables_;
   int depth_ = 0;
   int open_loops_ = 0;

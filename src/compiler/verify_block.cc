@@ -25,12 +25,13 @@ void read_literal(ir::Value& value, DType dtype) {
 
 }  // namespace
 
-void verify_block(ir::Block& block, Plan& plan, Diagnostics& diagnostics) {
+void verify_block(ir::Block& block, Plan& plan, Diagnostics& diagnostics,
+                  const Elaborate& elaborate) {
   const size_t errors = diagnostics.count();
   VariableTypes::Hindsight hindsight;
   do {
     diagnostics.forget_after(errors);
-    Verifier(block, plan, diagnostics, hindsight).walk(hindsight.lists);
+    Verifier(block, plan, diagnostics, hindsight, elaborate).walk(hindsight.lists);
   } while (std::exchange(hindsight.grew, false));
 }
 
@@ -86,6 +87,7 @@ void Verifier::op(ir::Op& op) {
 }
 
 void Verifier::simple_op(ir::Op& op) {
+  if (elaborate_ && elaborate_(op, variables_)) return;
   switch (op.kind) {
     case Kind::kConstant:
       return constant(op);

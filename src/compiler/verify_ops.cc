@@ -64,12 +64,14 @@ void check_collective_fields(const ir::Op& op) {
   if (is_barrier != (values == 0)) {
     fail("{}", is_barrier ? "a barrier takes no values" : "the collective has no values");
   }
-  if (op.out.size() != values) {
-    fail("it has {}, but `out` names {}", counted(values, "value"), op.out.size());
-  }
 }
 
 }  // namespace
+
+std::string Verifier::assigning(const ir::Op& op) const {
+  if (!plan_.sites.is_in_source_language()) return fmt::format("`out` names {}", op.out.size());
+  return "is assigned to " + counted(op.out.size(), "variable");
+}
 
 void Verifier::constant(ir::Op& op) {
   ir::Value& out = *op.out[0];
@@ -101,7 +103,7 @@ void Verifier::kernel(ir::Op& op) {
     if (!op.fault.empty()) throw Error(op.fault);
     results = ir::resolve(op, assigned);
     if (results.size() != op.out.size()) {
-      fail("it gives {}, but `out` names {}", counted(results.size(), "result"), op.out.size());
+      fail("it gives {}, but {}", counted(results.size(), "result"), assigning(op));
     }
   } catch (const Error& error) {
     fail("kernel {}: {}", quote(kernel.name), error.what());
@@ -150,7 +152,8 @@ void Verifier::outgoing(ir::Op& op) {
   for (size_t i = 0; i < values.size(); ++i) {
     operand_as(*values[i], types[i], ir::element_place(op, i));
     if (op.flag && types[i].kind() == Type::Kind::kResource) {
-      fail("is_copy is set, but {} is a resource, which cannot be copied",
+      fail("{}{} is a resource, which cannot be copied",
+           plan_.sites.is_in_source_language() ? "" : "is_copy is set, but ",
            quote(values[i]->text()));
     }
   }
@@ -160,8 +163,8 @@ void Verifier::outgoing(ir::Op& op) {
 void Verifier::incoming(ir::Op& op) {
   const std::vector<Type>& types = message(op);
   if (!op.out.empty() && op.out.size() != types.size()) {
-    fail("a message on channel {} has {}, but `out` names {}", quote(op.in[0]->text()),
-         counted(types.size(), "value"), op.out.size());
+    fail("a message on channel {} has {}, but {}", quote(op.in[0]->text()),
+         counted(types.size(), "value"), assigning(op));
   }
   // A lone scalar's variable is known to the select's other cases, and in a loop from its start.
   if (op.out.size() == 1 && !SlotType(types[0]).is_object) {
@@ -176,6 +179,7 @@ void Verifier::accept(ir::Op& op) {
 }
 
 void Verifier::action(ir::Op& op) {
+  if (elaborate_) elaborate_(op, variables_);
   if (op.when != nullptr) condition(*op.when);
   if (op.flag && op.kind != ir::Kind::kSend) fail("is_copy is set on a case that does not send");
   if (op.kind == ir::Kind::kSend) outgoing(op);
@@ -195,8 +199,8 @@ void Verifier::start_block(ir::Op& op) {
          counted(op.in.size(), "argument"));
   }
   if (op.kind == ir::Kind::kCall && callee.results.size() != op.out.size()) {
-    fail("block {} has {}, but `out` names {}", quote(name),
-         counted(callee.results.size(), "result"), op.out.size());
+    fail("block {} has {}, but {}", quote(name), counted(callee.results.size(), "result"),
+         assigning(op));
   }
   for (size_t i = 0; i < op.in.size(); ++i) {
     const Declared& param = callee.params[i];
@@ -226,6 +230,9 @@ void Verifier::link_open(ir::Op& op) {
 
 void Verifier::collective(ir::Op& op) {
   check_collective_fields(op);
+  if (op.out.size() != op.in.size() - 1) {
+    fail("it has {}, but {}", counted(op.in.size() - 1, "value"), assigning(op));
+  }
   if (!op.in[0]->is_absent()) rank_operand(*op.in[0]);
   const bool reduces = op.kind == ir::Kind::kAllReduce;
   std::vector<Type> results;

@@ -4,6 +4,8 @@
 // scope and cancels its owner, and so every block unwinds in one way: it stops the blocks of its
 // own scopes, from the innermost out. The owner alone stops at the marked scope, takes its
 // cancellation back, and goes on.
+#include <unordered_set>
+
 #include "executor/block.h"
 #include "executor/reports.h"
 #include "executor/run_state.h"
@@ -51,11 +53,16 @@ bool Block::contain(SiteId site, const std::exception& error) {
 }
 
 Block::Next Block::unwind() {
+  OpenScope* failed = scope_to_recover_from();
   if (std::exchange(phase_, Phase::kUnwinding) != Phase::kUnwinding && run_.host_channels().any()) {
-    for_each_channel_held([&](Object& held) { run_.host_channels().note_cut_off(held); });
+    for_each_channel_held([&](Object& held) {
+      for_each_channel(held, [&](TypedChannel& channel) {
+        if (failed == nullptr) return run_.host_channels().note_cut_off(*worker_, channel);
+        failed->held_at_failure.push_back(Ref<TypedChannel>::share(&channel));
+      });
+    });
   }
   note_pause(Activity::kIdle);
-  const OpenScope* failed = scope_to_recover_from();
   for (OpenScope* open = scopes_.get(); open != nullptr; open = open->outer.get()) {
     open->cancel(*worker_);
     if (open == failed) break;
@@ -63,6 +70,9 @@ Block::Next Block::unwind() {
   for (; scopes_; scopes_ = std::move(scopes_->outer)) {
     if (scopes_->wait(*this) == runtime::Outcome::kParked) return nullptr;
     if (scopes_.get() == failed) return recover();
+    for (const Ref<TypedChannel>& channel : scopes_->held_at_failure) {
+      run_.host_channels().note_cut_off(*worker_, *channel);
+    }
   }
   end();
   return nullptr;
@@ -97,8 +107,17 @@ Block::Next Block::recover() {
 void Block::leave_failed_scope(Next ip) {
   position_ = ip;
   std::string cause = std::move(scopes_->cause);
+  const std::vector<Ref<TypedChannel>> held_before = std::move(scopes_->held_at_failure);
   scopes_ = std::move(scopes_->outer);
   if (run_.host_channels().any()) {
+    // The block can still serve those that it has kept.
+    std::unordered_set<const TypedChannel*> kept;
+    for_each_channel_held([&](Object& held) {
+      for_each_channel(held, [&](TypedChannel& channel) { kept.insert(&channel); });
+    });
+    for (const Ref<TypedChannel>& channel : held_before) {
+      if (!kept.contains(channel.get())) run_.host_channels().note_cut_off(*worker_, *channel);
+    }
     run_.host_channels().note_contained_failure();
     run_.nudge(*worker_);
   }

@@ -164,7 +164,9 @@ inline void FunctionCall::begin_op(size_t words) {
 
 void FunctionCall::note_cut_off() {
   for (const Value& held : ports_->take_cut_off()) {
-    block_.run_.host_channels().note_cut_off(*Access::object(held));
+    for_each_channel(*Access::object(held), [&](TypedChannel& channel) {
+      block_.run_.host_channels().note_cut_off(*block_.worker_, channel);
+    });
   }
 }
 

@@ -270,7 +270,8 @@ inline bool Block::take_shortcut(Next ip) {
 }
 
 void Block::run(runtime::Worker& worker) noexcept {
-  SLUICE_ASSERT(times_found_stuck == 0 || cancelled(), "only cancellation wakes a stuck block");
+  SLUICE_ASSERT(times_found_stuck == 0 || cancelled() || !plan_.functions.empty(),
+                "only cancellation wakes a stuck block, or a C++ block as it unwinds");
   worker_ = &worker;
   if (function_) [[unlikely]]
     return resume_function();

@@ -3,8 +3,10 @@
 #include <atomic>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "compiler/instruction.h"
+#include "executor/typed_channel.h"
 #include "runtime/scope.h"
 #include "runtime/word.h"
 
@@ -30,6 +32,8 @@ struct OpenScope : runtime::Scope {
   // that block has ended.
   std::atomic<bool> failed{false};
   std::string cause;
+  // By the owner, if the run has channels of the host's.
+  std::vector<Ref<TypedChannel>> held_at_failure;
 };
 
 }  // namespace sluice

@@ -124,6 +124,17 @@ class StuckSearch {
       return;
     }
     block.for_each_channel_held([&](Object& held) { hold(index, &held); });
+    if (block.function() != nullptr) link_cancellers(index);
+  }
+
+  // A C++ block may close its channels as it unwinds, so whoever can cancel it reaches them too.
+  void link_cancellers(uint32_t index) {
+    for (const FoundBlock* inner = &blocks_[index]; inner->will_be_cancelled || inner->catcher >= 0;
+         inner = &blocks_[inner->owner]) {
+      for (uint32_t edge = nodes_[index].last_edge; edge != kNoEdge; edge = edges_[edge].previous) {
+        if (edges_[edge].to >= blocks_.size()) link(inner->owner, edges_[edge].to);
+      }
+    }
   }
 
   void examine_object(uint32_t index) {

@@ -6,12 +6,14 @@
 #include "executor/run_state.h"
 
 namespace sluice {
-namespace {
 
-class Ticker final : public runtime::Task {
+class Tickers::Ticker final : public runtime::Task {
  public:
-  Ticker(RunState& run, TickerState state)
-      : Task(run.scheduler), state(std::move(state)), run_(run) {}
+  Ticker(Tickers& all, TickerState state)
+      : Task(all.run_.scheduler), state(std::move(state)), all_(all), run_(all.run_) {
+    const std::lock_guard lock(all.mutex_);
+    listed_ = all.ticking_.insert(all.ticking_.end(), this);
+  }
 
   void run(runtime::Worker& worker) noexcept override {
     try {
@@ -27,6 +29,10 @@ class Ticker final : public runtime::Task {
       run_.ending().abort(&worker, std::current_exception());
     }
     if (cancelled()) state.channel->close(&worker);
+    {
+      const std::lock_guard lock(all_.mutex_);
+      all_.ticking_.erase(listed_);
+    }
     state.channel = {};
     scope->leave(worker, *this);
     delete this;
@@ -49,17 +55,33 @@ class Ticker final : public runtime::Task {
            runtime::Outcome::kClosed;
   }
 
+  Tickers& all_;
   RunState& run_;
+  std::list<Ticker*>::iterator listed_;
   runtime::Select nap_;
   bool has_napped_ = false;
 };
 
-}  // namespace
-
 void Tickers::start(runtime::Worker& worker, TickerState state) {
-  auto* ticker = new Ticker(run_, std::move(state));
+  stop_abandoned(worker);
+  auto* ticker = new Ticker(*this, std::move(state));
   tasks_.join(worker, *ticker);
   worker.spawn(*ticker);
+}
+
+// By itself a ticker notices only at its next tick, by when a loop may have left millions.
+void Tickers::stop_abandoned(runtime::Worker& worker) {
+  constexpr size_t kFew = 64;
+  const std::lock_guard lock(mutex_);
+  if (++started_since_sweep_ < in_use_at_sweep_ + kFew) return;
+  started_since_sweep_ = in_use_at_sweep_ = 0;
+  for (Ticker* ticker : ticking_) {
+    if (!ticker->state.channel->unique()) {
+      ++in_use_at_sweep_;
+    } else if (!ticker->cancelled()) {
+      runtime::cancel(&worker, *ticker);
+    }
+  }
 }
 
 runtime::Outcome Tickers::stop(runtime::Worker& worker) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <list>
+#include <mutex>
 #include <vector>
 
 #include "executor/typed_channel.h"
@@ -29,8 +31,16 @@ class Tickers {
   std::vector<const TickerState*> in_use();
 
  private:
+  class Ticker;
+
+  void stop_abandoned(runtime::Worker& worker);
+
   RunState& run_;
   runtime::Scope tasks_;
+  std::mutex mutex_;
+  std::list<Ticker*> ticking_;  // Each still has its channel.
+  size_t in_use_at_sweep_ = 0;
+  size_t started_since_sweep_ = 0;
 };
 
 }  // namespace sluice

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "base/text.h"
+#include "program/excerpt.h"
 
 namespace sluice {
 
@@ -37,24 +38,39 @@ std::string Sites::path(SiteId site) const {
   return fmt::format("{}/{}[{}]", path(here.parent), here.field, here.index);
 }
 
+const Source::Position* Sites::position_of(SiteId site) const {
+  const auto found = source_->positions.find(sites_[site].message);
+  return found == source_->positions.end() ? nullptr : &found->second;
+}
+
 std::string Sites::where(SiteId site) const {
   const Site& here = sites_[site];
-  if (const auto found = source_->positions.find(here.message); found != source_->positions.end()) {
-    return fmt::format("{}:{}:{}", source_->name, found->second.line, found->second.column);
-  }
+  if (const Source::Position* position = position_of(site)) return place_text(*source_, *position);
   if (here.op != nullptr && !here.op->origin().empty()) return here.op->origin();
   return source_->name.empty() ? path(site) : source_->name + ": " + path(site);
 }
 
 std::string Sites::message(SiteId site, std::string_view severity, std::string_view text) const {
-  const std::string place = where(site);
-  std::string result =
-      fmt::format("{}: {}: in block {}: {}", place, severity, quote(block_name(site)), text);
+  std::string place = where(site);
+  std::string shown;
+  if (const Source::Position* whole = position_of(site); whole != nullptr && severity == "error") {
+    const Source::Position position = narrowed(*source_, *whole, text);
+    place = place_text(*source_, position);
+    shown = excerpt(*source_, position);
+  }
+  std::string result = fmt::format("{}: {}: in block {}: {}{}", place, severity,
+                                   quote(block_name(site)), text, shown);
   const proto::OpDesc* op = sites_[site].op;
   if (op != nullptr && !op->origin().empty() && op->origin() != place) {
     result += fmt::format("\n{}: note: the op was built here", op->origin());
   }
   return result;
+}
+
+std::string Sites::note(SiteId site, std::string_view text) const {
+  const Source::Position* position = position_of(site);
+  return fmt::format("{}: note: {}{}", where(site), text,
+                     position == nullptr ? "" : excerpt(*source_, *position));
 }
 
 }  // namespace sluice

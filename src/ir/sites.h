@@ -34,6 +34,7 @@ class Sites {
 
   const Source& source() const { return *source_; }
   const std::shared_ptr<const Source>& shared_source() const { return source_; }
+  bool is_in_source_language() const { return !source_->text.empty(); }
   const Site& operator[](SiteId site) const { return sites_[site]; }
   const std::string& block_name(SiteId site) const;
 
@@ -41,10 +42,15 @@ class Sites {
   std::string path(SiteId site) const;
   // The file, line and column; failing that the builder's C++ line; failing both the path.
   std::string where(SiteId site) const;
-  // `WHERE: SEVERITY: in block "NAME": MESSAGE`, and the builder's line if WHERE is not that.
+  // `WHERE: SEVERITY: in block "NAME": MESSAGE`, and the builder's line if WHERE is not that. An
+  // error in the source language shows its line too.
   std::string message(SiteId site, std::string_view severity, std::string_view text) const;
+  // `WHERE: note: TEXT`, for after an error.
+  std::string note(SiteId site, std::string_view text) const;
 
  private:
+  const Source::Position* position_of(SiteId site) const;
+
   std::shared_ptr<const Source> source_;
   std::vector<const proto::BlockDesc*> blocks_;
   std::vector<Site> sites_;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -20,6 +21,9 @@ struct Source {
   struct Position {
     int line;    // From 1.
     int column;  // From 1.
+    // The bytes of `text` that a message marks.
+    int offset = 0;
+    int length = 0;
   };
 
   proto::ProgramDesc desc;
@@ -29,6 +33,14 @@ struct Source {
   std::unordered_map<const void*, Position> positions;
   // A hash of the name, the positions and the message: what a compiled plan depends on.
   std::array<uint64_t, 2> fingerprint{};
+
+  // The rest is for the source language, whose translation depends on the kernels.
+  std::string text;
+  std::string errors;         // What the verifier found with the kernels that it was given.
+  bool is_unsettled = false;  // The errors have left ops that do not yet mean what was written.
+  std::function<std::shared_ptr<const Source>(const Source&,
+                                              const std::shared_ptr<const Registry>&)>
+      translate_again;  // Set if there are errors.
 };
 
 namespace detail {
@@ -39,6 +51,10 @@ struct ProgramBody {
     return Program(std::make_shared<const ProgramBody>(std::move(body)));
   }
   static const ProgramBody& of(const Program& program) { return *program.body_; }
+
+  ProgramBody with_kernels(const std::shared_ptr<const Registry>& others) const {
+    return {source->translate_again ? source->translate_again(*source, others) : source, others};
+  }
 
   std::shared_ptr<const Source> source;
   std::shared_ptr<const Registry> kernels;  // The user's with the built-in ones; null if none.

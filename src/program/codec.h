@@ -1,4 +1,4 @@
-// A program's message to and from its three encodings.
+// A program's message to and from protobuf's three encodings.
 #pragma once
 
 #include <optional>
@@ -21,6 +21,10 @@ std::optional<std::string> find_unportable(const google::protobuf::Message& mess
 
 // Without what leaves it the same program: origins, and whether version 1 is written out.
 proto::ProgramDesc canonical(proto::ProgramDesc desc);
+
+// The bytes of an encoding determine both the message and its positions.
+std::array<uint64_t, 2> fingerprint_of(std::string_view bytes, Program::Format format,
+                                       std::string_view name);
 
 // Equal messages give equal bytes.
 std::string encode(const proto::ProgramDesc& desc, Program::Format format);

@@ -334,8 +334,8 @@ void decode_binary(std::string_view bytes, Source& source) {
   const QuietProtobuf quiet;
   if (source.desc.ParseFromArray(bytes.data(), static_cast<int>(bytes.size()))) return;
   refuse(source,
-         "not a binary program, or a damaged one; the name of a text program ends in .pbtxt, and "
-         "of a JSON one in .json");
+         "not a binary program, or a damaged one; the name of a text program ends in .pbtxt, of "
+         "a JSON one in .json, and of source in .sl");
 }
 
 }  // namespace
@@ -353,9 +353,6 @@ std::optional<std::string> find_unportable(const Message& message) {
 }
 
 void decode(std::string_view bytes, Program::Format format, Source& source) {
-  if (std::ssize(bytes) > limits::kProgramBytes) {
-    refuse(source, fmt::format("larger than the limit of {} MiB", limits::kProgramBytes >> 20));
-  }
   if (format == Program::Format::kBinary) {
     decode_binary(bytes, source);
   } else if (bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF")) {

@@ -4,7 +4,6 @@
 #include "base/hash.h"
 #include "base/limits.h"
 #include "base/text.h"
-#include "io/file.h"
 #include "program/body.h"
 #include "program/codec.h"
 #include "program/descs.h"
@@ -12,20 +11,6 @@
 
 namespace sluice {
 namespace {
-
-Program::Format program_format_of(const std::filesystem::path& file) {
-  const std::string extension = lower_extension(file);
-  if (extension == ".pbtxt" || extension == ".txtpb" || extension == ".textproto") {
-    return Program::Format::kText;
-  }
-  return extension == ".json" ? Program::Format::kJson : Program::Format::kBinary;
-}
-
-// The bytes of an encoding determine both the message and its positions.
-std::array<uint64_t, 2> fingerprint_of(std::string_view bytes, Program::Format format,
-                                       std::string_view name) {
-  return hash128(bytes, hash128(name, static_cast<int>(format))[0]);
-}
 
 const proto::BlockDesc& block_named(const Source& source, std::string_view name) {
   for (const proto::BlockDesc& block : source.desc.blocks()) {
@@ -52,6 +37,11 @@ std::vector<Program::Variable> declared_variables(
 
 }  // namespace
 
+std::array<uint64_t, 2> fingerprint_of(std::string_view bytes, Program::Format format,
+                                       std::string_view name) {
+  return hash128(bytes, hash128(name, static_cast<int>(format))[0]);
+}
+
 Program detail::ProgramBody::make(proto::ProgramDesc desc,
                                   std::shared_ptr<const Registry> kernels) {
   if (desc.ByteSizeLong() > limits::kProgramBytes) {
@@ -65,27 +55,6 @@ Program detail::ProgramBody::make(proto::ProgramDesc desc,
   source->fingerprint =
       fingerprint_of(encode(source->desc, Program::Format::kBinary), Program::Format::kBinary, "");
   return wrap({std::move(source), std::move(kernels)});
-}
-
-Program Program::load(const std::filesystem::path& file) {
-  return parse(read_file(file, limits::kProgramBytes), program_format_of(file), file.string());
-}
-
-Program Program::parse(std::string_view bytes, Format format, std::string name) {
-  auto source = std::make_shared<Source>();
-  source->name = std::move(name);
-  decode(bytes, format, *source);
-  source->fingerprint = fingerprint_of(bytes, format, source->name);
-  return ProgramBody::wrap({std::move(source)});
-}
-
-void Program::save(const std::filesystem::path& file) const {
-  write_file(file, serialize(program_format_of(file)));
-}
-
-std::string Program::serialize(Format format) const {
-  check_portable(*body_->source);
-  return encode(body_->source->desc, format);
 }
 
 std::vector<Program::Variable> Program::params(std::string_view block) const {

@@ -51,6 +51,22 @@ void Channel::drop_messages(std::span<const uint32_t> object_words) {
   mask_ = slots - 1;
 }
 
+void Channel::bring_forward(std::span<const uint32_t> indices) {
+  if (indices.empty()) return;
+  std::vector<Word> chosen;
+  std::vector<Word> others;
+  auto next = indices.begin();
+  for (uint32_t i = 0; i <= indices.back(); ++i) {
+    std::vector<Word>& part = i == *next ? chosen : others;
+    part.insert(part.end(), message(i), message(i) + width_);
+    if (i == *next) ++next;
+  }
+  chosen.insert(chosen.end(), others.begin(), others.end());
+  for (uint32_t i = 0; i <= indices.back(); ++i) {
+    std::copy_n(chosen.data() + size_t{i} * width_, width_, slot(head_ + i));
+  }
+}
+
 inline void Channel::gather(Word* to, const Message& from) const {
   uint32_t i = 0;
   do {

@@ -151,6 +151,8 @@ class Channel : public detail::Object {
   uint32_t size() const { return tail_ - head_; }
   // The oldest has index 0.
   const Word* message(uint32_t index) const { return slot(head_ + index); }
+  // Makes the messages at these indices, which rise, the oldest. The others keep their order.
+  void bring_forward(std::span<const uint32_t> indices);
 
  protected:
   // `object_words` lists the words of a message that are objects.

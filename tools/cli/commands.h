@@ -32,7 +32,20 @@ struct Binding {
 
 struct ProgramFlags {
   std::string file;
+  std::optional<Program::Format> format;
   std::vector<std::string> plugins;
+};
+
+struct ConvertFlags {
+  ProgramFlags program;
+  std::string output;
+  std::optional<Program::Format> format;
+};
+
+struct FmtFlags {
+  std::vector<std::string> files;
+  bool write = false;
+  bool check = false;
 };
 
 struct FeedFlags {
@@ -63,10 +76,14 @@ struct ExploreFlags {
 Kernels load_plugins(const std::vector<std::string>& plugins);
 // With its plugins' kernels.
 Program load_program(const ProgramFlags& flags);
+// Whether it names a file that ends in .sl or begins with "#!".
+bool is_script(const std::string& word);
 Feeds gather_feeds(const Program& program, const std::string& entry, const FeedFlags& flags);
 
 int run_command(const RunFlags& flags, Watchdog& watchdog);
 int explore_command(const ExploreFlags& flags);
+int convert_command(const ConvertFlags& flags);
+int fmt_command(const FmtFlags& flags);
 int kernels_command(const std::vector<std::string>& plugins, bool markdown);
 
 // Says what went wrong on standard error, and returns the exit status for it.

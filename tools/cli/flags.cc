@@ -52,8 +52,22 @@ void add_plugins(CLI::App& app, std::vector<std::string>& plugins) {
       ->take_all();
 }
 
-void add_program_flags(CLI::App& app, ProgramFlags& flags) {
-  add_file(app, "PROGRAM", "Text (.pbtxt, .txtpb, .textproto), JSON (.json) or binary", flags.file);
+constexpr const char* kEncodings =
+    "Source (.sl), text (.pbtxt, .txtpb, .textproto), JSON (.json) or binary";
+
+void add_format(CLI::App& app, const std::string& flag, const std::string& help,
+                std::optional<Program::Format>& format) {
+  add_value(app, flag, "source|text|json|binary", help, [&format](const std::string& text) {
+    using enum Program::Format;
+    format = one_of<Program::Format>(
+        text, {{"source", kSource}, {"text", kText}, {"json", kJson}, {"binary", kBinary}});
+  });
+}
+
+void add_program_flags(CLI::App& app, ProgramFlags& flags, const std::string& name = "PROGRAM") {
+  add_file(app, name, std::string(kEncodings) + "; - is standard input", flags.file);
+  add_format(app, "--format", "The program's encoding, whatever its name (default for -: source)",
+             flags.format);
   add_plugins(app, flags.plugins);
 }
 
@@ -252,16 +266,28 @@ void add_check(Parsing& parsing) {
 }
 
 void add_convert(Parsing& parsing) {
-  auto files = std::make_shared<std::pair<std::string, std::string>>();
-  CLI::App& app =
-      parsing.add("convert", "Rewrite a program as text, JSON or binary", [&parsing, files] {
-        parsing.chosen = [files](Watchdog&) {
-          Program::load(files->first).save(files->second);
-          return kDone;
-        };
+  auto flags = std::make_shared<ConvertFlags>();
+  CLI::App& app = parsing.add(
+      "convert", "Rewrite a program as source, text, JSON or binary", [&parsing, flags] {
+        parsing.chosen = [flags](Watchdog&) { return convert_command(*flags); };
       });
-  add_file(app, "IN", "The program", files->first);
-  add_file(app, "OUT", "Text (.pbtxt, .txtpb, .textproto), JSON (.json) or binary", files->second);
+  add_program_flags(app, flags->program, "IN");
+  add_file(app, "OUT", std::string(kEncodings) + "; - is standard output", flags->output);
+  add_format(app, "--to", "The encoding for - (default: source)", flags->format);
+}
+
+void add_fmt(Parsing& parsing) {
+  auto flags = std::make_shared<FmtFlags>();
+  CLI::App& app = parsing.add(
+      "fmt", "Lay out source files, keeping their comments",
+      [&parsing, flags] { parsing.chosen = [flags](Watchdog&) { return fmt_command(*flags); }; });
+  app.add_option("FILE", flags->files, "Without any, or as -, standard input")->type_name("");
+  CLI::Option* write = app.add_flag_callback(
+      "-w,--write", [flags] { flags->write = true; }, "Replace the files instead of printing them");
+  app.add_flag_callback(
+         "--check", [flags] { flags->check = true; },
+         "Only name the files that would change; the status is 1 if there are any")
+      ->excludes(write);
 }
 
 void add_import_fluid(Parsing& parsing) {
@@ -336,13 +362,14 @@ void add_graph(Parsing& parsing) {
 void add_show(Parsing& parsing) {
   auto flags = std::make_shared<ProgramFlags>();
   auto optimized = std::make_shared<bool>(false);
-  CLI::App& app = parsing.add("show", "Print a program as Go-like pseudocode", [=, &parsing] {
-    parsing.chosen = [=](Watchdog&) {
-      const Program program = load_program(*flags);
-      write_output(*optimized ? to_optimized_pseudocode(program) : to_pseudocode(program));
-      return kDone;
-    };
-  });
+  CLI::App& app = parsing.add(
+      "show", "Print a program as source, with large constants abridged", [=, &parsing] {
+        parsing.chosen = [=](Watchdog&) {
+          const Program program = load_program(*flags);
+          write_output(*optimized ? to_optimized_pseudocode(program) : to_pseudocode(program));
+          return kDone;
+        };
+      });
   add_program_flags(app, *flags);
   app.add_flag_callback(
       "--optimized", [optimized] { *optimized = true; }, "Print the plan that the optimizer makes");
@@ -393,17 +420,22 @@ Command parse_command_line(int argc, const char* const* argv) {
   Parsing parsing{app};
   add_log_level(app, parsing.log_level);
   const std::vector<std::pair<std::string_view, void (*)(Parsing&)>> commands{
-      {"run", add_run},         {"check", add_check},    {"convert", add_convert},
-      {"explore", add_explore}, {"graph", add_graph},    {"import-fluid", add_import_fluid},
-      {"show", add_show},       {"kernels", add_kernels}};
+      {"run", add_run},         {"check", add_check}, {"convert", add_convert},
+      {"explore", add_explore}, {"graph", add_graph}, {"import-fluid", add_import_fluid},
+      {"show", add_show},       {"fmt", add_fmt},     {"kernels", add_kernels}};
+  // "#!/usr/bin/env sluice" gives the script's name where a command would be.
+  std::vector<const char*> words(argv, argv + argc);
+  const auto name_of = [](const auto& command) { return command.first; };
+  if (argc > 1 && std::ranges::count(commands, argv[1], name_of) == 0 && is_script(argv[1])) {
+    words.insert(words.begin() + 1, "run");
+  }
   // Declaring every command's flags would be a tenth of a short run's time.
-  const auto named = std::ranges::find(commands, argc > 1 ? argv[1] : "",
-                                       [](const auto& command) { return command.first; });
+  const auto named = std::ranges::find(commands, argc > 1 ? words[1] : "", name_of);
   for (const auto& command : commands) {
     if (named == commands.end() || &command == &*named) command.second(parsing);
   }
   try {
-    app.parse(argc, argv);
+    app.parse(static_cast<int>(words.size()), words.data());
   } catch (const CLI::CallForHelp&) {
     return show(app.help());
   } catch (const CLI::CallForVersion& line) {

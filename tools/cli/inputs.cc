@@ -71,18 +71,6 @@ void check_csv_flags_have_feeds(const FeedFlags& flags) {
 
 }  // namespace
 
-Kernels load_plugins(const std::vector<std::string>& plugins) {
-  Kernels kernels;
-  for (const std::string& plugin : plugins) kernels.load_plugin(plugin);
-  return kernels;
-}
-
-Program load_program(const ProgramFlags& flags) {
-  Program program = Program::load(flags.file);
-  if (flags.plugins.empty()) return program;
-  return program.with_kernels(load_plugins(flags.plugins));
-}
-
 Feeds gather_feeds(const Program& program, const std::string& entry, const FeedFlags& flags) {
   check_csv_flags_have_feeds(flags);
   if (flags.upright && std::ranges::none_of(flags.feeds, is_from_file)) {

@@ -139,7 +139,7 @@ void Builder::include(std::string_view name, const Program& program, Origin orig
   if (name.empty()) draft_->refuse(origin, "a block's name cannot be empty");
   ProgramBody body = ProgramBody::of(program);
   if (body.kernels == nullptr || has_all_kernels(*draft_->kernels, *body.kernels)) {
-    body.kernels = draft_->kernels;
+    body = body.with_kernels(draft_->kernels);
   } else if (!has_all_kernels(*body.kernels, *draft_->kernels)) {
     draft_->refuse(origin, "the program has other kernels than this builder; give both one set");
   }

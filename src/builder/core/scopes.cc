@@ -18,12 +18,18 @@ bool is_cancelled(const ScopeOptions& options) { return options.cancel || option
 
 std::vector<Var> fill_scope(Builder& b, const Function& body, const ScopeOptions& options) {
   if (!options.deadline_ms) return body();
-  b.go("deadline", [&] {
-    b.sleep(*options.deadline_ms);
+  const auto time_out = [&] {
     b.fail("timed out after", {*options.deadline_ms, b.constant("ms")});
+  };
+  const Var due = (b.apply("now") + building::as_real(b, *options.deadline_ms)).named("due_ms");
+  b.go("deadline", [&] {
+    b.sleep(due - b.apply("now"));
+    time_out();
   });
   std::optional<std::vector<Var>> values;
   b.scope([&] { values.emplace(body()); }, {.cancel = options.cancel});
+  // The body's kernels may have kept every worker from the deadline's block.
+  b.if_else(b.apply("now") > due, time_out);
   return std::move(*values);
 }
 

@@ -2,20 +2,24 @@
 #include "compiler/views/pseudocode.h"
 
 #include <algorithm>
-#include <cctype>
 #include <map>
+#include <unordered_set>
 
 #include "base/text.h"
 #include "compiler/plan.h"
 #include "compiler/views/labels.h"
+#include "compiler/views/literals.h"
 #include "ir/protobuf.h"
 #include "ir/user_blocks.h"
+#include "program/spelling.h"
 #include "sluice/inspect.h"
+#include "tensor/dtype.h"
 
 namespace sluice {
 namespace {
 
 using ir::Kind;
+using BlockNames = std::unordered_set<std::string>;
 using Operands = std::span<ir::Value* const>;
 
 template <class Items, class Show>
@@ -25,66 +29,69 @@ std::string shown_list(const Items& items, Show show) {
   return text;
 }
 
-// In backticks if it could be mistaken for anything but one name or literal.
 std::string shown_name(const std::string& name) {
-  if (name.empty()) return "_";
-  const bool is_number = name[0] == '-' || std::isdigit(static_cast<unsigned char>(name[0])) != 0;
-  const auto is_plain = [&](unsigned char c) {
-    return c >= 0x80 || std::isalnum(c) != 0 || c == '_' || c == '.' ||
-           (is_number && (c == '-' || c == '+'));
-  };
-  if (std::ranges::all_of(name, is_plain)) return name;
-  const std::string quoted = quote(name);
-  return "`" + quoted.substr(1, quoted.size() - 2) + "`";
+  return name.empty() ? "_" : spelled_operand(name);
 }
 
-std::string shown_fault(const std::string& fault) { return "<invalid: " + fault + ">"; }
-
-std::string shown_tensor(const ir::StoredTensor& tensor) {
-  constexpr int64_t kMostShownValues = 12;
-  const Type type = tensor.type();
-  if (type.shape().count() > kMostShownValues) {
-    return to_string(type) + (tensor.fills ? "{all " + shown_tensor(tensor.values) + "}" : "{...}");
-  }
-  const std::string values = abridged(to_string(tensor.whole()));
-  if (!type.is_scalar()) return fmt::format("{}({})", to_string(type.dtype()), values);
-  return type.dtype() == DType::kString ? quote(values) : values;
-}
-
-std::string shown_port(const ir::Port& port) {
-  const std::string name = shown_name(port.value->text()) + " ";
-  if (!port.fault.empty()) return name + shown_fault(port.fault);
-  return name + to_string(port.type) +
-         (port.initial.has_value() ? " = " + shown_tensor(port.initial) : "");
-}
-
-std::string shown_ports(const std::vector<ir::Port>& ports) {
-  constexpr size_t kLongestOnOneLine = 70;
-  std::string text = shown_list(ports, shown_port);
-  if (text.size() <= kLongestOnOneLine) return "(" + text + ")";
-  text = "(\n";
-  for (const ir::Port& port : ports) text += "    " + shown_port(port) + ",\n";
-  return text + ")";
-}
+enum class Style {
+  kSource,    // It reads back as the same program.
+  kAbridged,  // The same, but for large constants and faults.
+  kPlan,      // With the ops, constants and nameless variables that passes make.
+};
 
 class Pseudocode {
  public:
-  Pseudocode(const ir::Block& block, const Sites& sites, bool is_plan)
-      : block_(block), sites_(sites), is_plan_(is_plan) {}
+  Pseudocode(const ir::Block& block, const Sites& sites, Style style, const BlockNames& blocks)
+      : block_(block), sites_(sites), style_(style), blocks_(blocks) {}
 
   std::string run() && {
-    const std::string results = block_.results.empty() ? "" : " " + shown_ports(block_.results);
-    braced("func " + shown_name(block_.name) + shown_ports(block_.params) + results, block_.ops);
+    const std::string results = block_.results.empty() ? "" : " " + ports(block_.results);
+    braced("func " + spelled_callee(block_.name) + ports(block_.params) + results, block_.ops);
     return std::move(text_);
   }
 
  private:
+  std::string fault(SiteId site, const std::string& cause) const {
+    if (style_ == Style::kSource) throw InvalidProgram(sites_.message(site, "error", cause));
+    return "<invalid: " + cause + ">";
+  }
+
+  std::string tensor(const ir::StoredTensor& value) const {
+    if (style_ == Style::kPlan && value.type().is_scalar() && is_number(value.type().dtype())) {
+      return to_string(value.values);
+    }
+    return tensor_literal(value, /*is_whole=*/style_ == Style::kSource);
+  }
+
+  std::string port(const ir::Port& one) const {
+    std::string text = shown_name(one.value->text()) + " ";
+    if (!one.fault.empty()) return text + fault(one.site, one.fault);
+    text += type_text(one.type);
+    if (!one.tied_to.empty()) text += " tied(" + shown_name(one.tied_to) + ")";
+    if (one.optional) text += " optional";
+    if (!one.initial.has_value()) return text;
+    // The param gives the dtype.
+    const bool is_plain = one.type.is_scalar() && one.initial.type() == one.type;
+    return text + " = " +
+           (is_plain && is_number(one.type.dtype()) ? number_text(one.initial.values)
+                                                    : tensor(one.initial));
+  }
+
+  std::string ports(const std::vector<ir::Port>& all) const {
+    constexpr size_t kLongestOnOneLine = 70;
+    std::string text = shown_list(all, [&](const ir::Port& one) { return port(one); });
+    if (text.size() <= kLongestOnOneLine) return "(" + text + ")";
+    text = "(\n";
+    for (const ir::Port& one : all) text += "    " + port(one) + ",\n";
+    return text + ")";
+  }
+
   // The variables that passes made are numbered as they appear.
   std::string name(const ir::Value* value) {
     if (value->is_literal() && value->literal.empty() && value->constant.has_value()) {
-      return shown_tensor(value->constant);
+      return tensor(value->constant);
     }
-    if (!value->text().empty() || value->is_literal() || !is_plan_) {
+    if (!value->text().empty() || value->is_literal() || style_ != Style::kPlan) {
       return shown_name(value->text());
     }
     return fmt::format("%{}", numbers_.try_emplace(value->variable, numbers_.size()).first->second);
@@ -100,7 +107,8 @@ class Pseudocode {
     if (op.ok == nullptr) return out.empty() ? "" : out + " = ";
     if (op.kind == Kind::kSend || op.kind == Kind::kClose) return name(op.ok) + " = ";
     if (op.kind == Kind::kScope) return name(op.ok) + (out.empty() ? "" : ", " + out) + " = ";
-    return (out.empty() ? "_" : out) + ", " + name(op.ok) + " = ";
+    if (out.empty()) return name(op.ok) + " = try ";
+    return out + ", " + name(op.ok) + (op.kind == Kind::kRecv ? " = " : " = try ");
   }
 
   std::string kernel(const ir::Op& op) {
@@ -119,19 +127,26 @@ class Pseudocode {
                                    {"logical_and", "&&"},
                                    {"logical_or", "||"}};
     static const Symbols kPrefix = {{"assign", ""}, {"neg", "-"}, {"logical_not", "!"}};
-    if (op.attributes.empty() && op.in.size() == 2 && kInfix.contains(op.text)) {
+    const bool is_plain = op.attributes.empty() && op.ok == nullptr && op.out.size() == 1;
+    // The reader does arithmetic on literals by itself, and in other dtypes.
+    const bool would_fold = style_ != Style::kPlan && op.text != "assign" &&
+                            std::ranges::all_of(op.in, &ir::Value::is_literal);
+    if (is_plain && !would_fold && op.in.size() == 2 && kInfix.contains(op.text)) {
       const std::string left = name(op.in[0]);
       return fmt::format("{} {} {}", left, kInfix.at(op.text), name(op.in[1]));
     }
-    if (op.attributes.empty() && op.in.size() == 1 && kPrefix.contains(op.text)) {
+    if (is_plain && !would_fold && op.in.size() == 1 && kPrefix.contains(op.text)) {
       return std::string(kPrefix.at(op.text)) + name(op.in[0]);
     }
     std::vector<std::string> parts;
     if (!op.in.empty()) parts.push_back(names(op.in));
     for (const auto& [key, value] : op.attributes) {
-      parts.push_back(shown_name(key) + ": " + attribute_text(value));
+      parts.push_back(
+          spelled_label(key) + ": " +
+          (style_ == Style::kSource ? attribute_literal(value) : attribute_text(value)));
     }
-    return shown_name(op.text) + "(" + join(parts) + ")";
+    return (blocks_.contains(op.text) ? "kernel " : "") + spelled_callee(op.text) + "(" +
+           join(parts) + ")";
   }
 
   std::string channel_type(const ir::Op& op) {
@@ -140,9 +155,12 @@ class Pseudocode {
     if (fixed != op.attributes.end() && fixed->second.ints[0] > 0) {
       capacity = ", " + attribute_text(fixed->second);
     }
-    if (!op.in.back()->is_absent()) capacity = ", " + name(op.in.back());
-    return "channel<" + shown_list(op.elements, [](const Type& type) { return to_string(type); }) +
-           ">" + capacity;
+    if (const ir::Value* given = op.in.back(); !given->is_absent()) {
+      // A link's ends are held to a bare number before the run, and to an operand only in it.
+      const bool stays_operand = op.kind == Kind::kLinkOpen && !given->literal.empty();
+      capacity = ", " + (stays_operand ? in_backticks(given->literal) : name(given));
+    }
+    return "channel<" + shown_list(op.elements, type_text) + ">" + capacity;
   }
 
   std::string channel(const ir::Op& op) {
@@ -168,7 +186,7 @@ class Pseudocode {
     const std::string_view kind = row_of(op.kind).name;
     switch (op.kind) {
       case Kind::kConstant:
-        return shown_tensor(op.value);
+        return tensor(op.value);
       case Kind::kKernel:
         return kernel(op);
       case Kind::kChannelCreate:
@@ -194,7 +212,7 @@ class Pseudocode {
         return "close(" + name(op.in[0]) + ")";
       case Kind::kGo:
       case Kind::kCall:
-        return fmt::format("{} {}({})", kind, shown_name(op.text), names(op.in));
+        return fmt::format("{} {}({})", kind, spelled_callee(op.text), names(op.in));
       case Kind::kSleep:
         return "sleep(" + name(op.in[0]) + " ms)";
       case Kind::kTicker:
@@ -214,7 +232,7 @@ class Pseudocode {
 
   std::string statement(const ir::Op& op) {
     const std::string assigned = targets(op);
-    if (!op.fault.empty()) return assigned + shown_fault(op.fault);
+    if (!op.fault.empty()) return assigned + fault(op.site, op.fault);
     if (op.parts.size() < 2) return assigned + expression(op);
     return fmt::format("{}{}  // {} at {}", assigned, expression(op), ir::call_label(op, sites_),
                        ir::call_places(op.site, op.parts, sites_));
@@ -275,16 +293,19 @@ class Pseudocode {
 
   const ir::Block& block_;
   const Sites& sites_;
-  bool is_plan_;  // Otherwise a variable without a name is a fault of the program.
+  Style style_;
+  const BlockNames& blocks_;
   std::map<const ir::Variable*, size_t> numbers_;
   std::string text_;
   size_t depth_ = 0;
 };
 
-std::string shown_blocks(const ir::Module& module, const Sites& sites, bool is_plan) {
+std::string shown_blocks(const ir::Module& module, const Sites& sites, Style style) {
+  BlockNames names;
+  for (const ir::Block& block : module.blocks) names.insert(block.name);
   std::string text;
   for (const ir::Block& block : module.blocks) {
-    text += (text.empty() ? "" : "\n") + Pseudocode(block, sites, is_plan).run();
+    text += (text.empty() ? "" : "\n") + Pseudocode(block, sites, style, names).run();
   }
   return text;
 }
@@ -292,7 +313,12 @@ std::string shown_blocks(const ir::Module& module, const Sites& sites, bool is_p
 }  // namespace
 
 std::string pseudocode_of(const ir::Block& block, const Sites& sites) {
-  return Pseudocode(block, sites, /*is_plan=*/true).run();
+  return Pseudocode(block, sites, Style::kPlan, {}).run();
+}
+
+std::string source_text_of(const Program& program) {
+  Sites sites(ProgramBody::of(program).source);
+  return shown_blocks(ir::from_protobuf(sites), sites, Style::kSource);
 }
 
 std::string to_pseudocode(const Program& program) {
@@ -300,12 +326,12 @@ std::string to_pseudocode(const Program& program) {
   Sites sites(body.source);
   ir::Module module = ir::from_protobuf(sites);
   if (body.kernels) ir::add_user_blocks(module, sites, *body.kernels);
-  return shown_blocks(module, sites, /*is_plan=*/false);
+  return shown_blocks(module, sites, Style::kAbridged);
 }
 
 std::string to_optimized_pseudocode(const Program& program) {
   const Compiled compiled = compile(program, /*optimize=*/true);
-  return shown_blocks(compiled.module, compiled.plan->sites, /*is_plan=*/true);
+  return shown_blocks(compiled.module, compiled.plan->sites, Style::kPlan);
 }
 
 }  // namespace sluice

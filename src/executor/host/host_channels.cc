@@ -5,8 +5,25 @@
 #include "base/fail.h"
 #include "base/text.h"
 #include "executor/recorder.h"
+#include "tensor/type_rules.h"
 
 namespace sluice {
+namespace {
+
+// Those in the messages that it holds.
+std::vector<Ref<TypedChannel>> channels_in(runtime::Worker& worker, TypedChannel& channel) {
+  std::vector<Ref<TypedChannel>> found;
+  if (!channel.origin().carries_channels) return found;
+  const runtime::Channel::Exclusive exclusive(channel, &worker);
+  for (uint32_t i = 0; i < channel.size(); ++i) {
+    channel.for_each_channel_in(channel.message(i), [&](TypedChannel& inner) {
+      found.push_back(Ref<TypedChannel>::share(&inner));
+    });
+  }
+  return found;
+}
+
+}  // namespace
 
 HostChannels::HostChannels(const BlockPlan& entry, std::span<const Value> arguments, bool is_saved,
                            bool is_replayed)
@@ -48,9 +65,13 @@ HostChannels::Entry& HostChannels::entry_for(TypedChannel& channel, Role role) {
 HostChannels::Entry& HostChannels::restore(const SavedChannel& saved, const Value* given) {
   Entry* entry = nullptr;
   if (saved.is_fed) {
-    const auto fed = std::ranges::find(fed_, saved.name, &Entry::name);
-    if (fed == fed_.end()) fail("it needs a channel of its own for the feed {}", quote(saved.name));
-    entry = *fed;
+    if (fed_by_name_.empty()) {
+      for (Entry* fed : fed_) fed_by_name_.emplace(fed->name, fed);
+    }
+    const auto fed = fed_by_name_.find(saved.name);
+    if (fed == fed_by_name_.end())
+      fail("it needs a channel of its own for the feed {}", quote(saved.name));
+    entry = fed->second;
   } else {
     if (given != nullptr && (given->kind() != Type::Kind::kChannel || !given->has_value() ||
                              HostEnd::of(TypedChannel::of(*given)) == nullptr ||
@@ -71,6 +92,7 @@ HostChannels::Entry& HostChannels::restore(const SavedChannel& saved, const Valu
 }
 
 void HostChannels::run_launched(Recorder* recorder) {
+  fed_by_name_ = {};
   if (any_) sharing_.emplace();
   if (recorder == nullptr) return;
   // All are made before the first is used, since other threads may then call the recorder.
@@ -98,6 +120,7 @@ void HostChannels::owe(Entry& entry, int64_t times) {
 void HostChannels::note_used(Entries::iterator entry) {
   Entry& used = entry->second;
   if (used.owed > 0) owe(used, used.owed - 1);
+  used.was_used_last = true;
   // Most replies end here. A block that is stopped with one brings it back.
   const bool matters = used.owed > 0 || used.role != Role::kReply || used.crossings ||
                        used.channel->origin().carries_channels;
@@ -134,6 +157,7 @@ bool HostChannels::note_received(TypedChannel& channel, const Word* message,
     Entry& reply = entry_for(inner, Role::kReply);
     if (reply.role != Role::kReply) return;
     owe(reply, reply.owed + 1);
+    reply.was_used_last = false;
     if (crossings == nullptr || reply.crossings) return;
     reply.name = fmt::format("{}[{}]", *carrier, crossings->to_run);
     if (position > 0) reply.name += fmt::format(".{}", position);
@@ -153,12 +177,26 @@ void HostChannels::note_closed(TypedChannel& channel) {
   note_used(entry);
 }
 
-void HostChannels::note_cut_off(Object& held) {
+void HostChannels::note_cut_off(runtime::Worker& worker, TypedChannel& channel) {
+  const bool is_hosts = HostEnd::of(channel) != nullptr;
+  if (!is_hosts) {
+    for (const Ref<TypedChannel>& queued : channels_in(worker, channel))
+      note_cut_off(worker, *queued);
+  }
   const std::lock_guard lock(mutex_);
-  for_each_channel(held, [&](TypedChannel& channel) {
-    if (HostEnd::of(channel) == nullptr && !entries_.contains(&channel)) return;
-    Entry& entry = entry_for(channel, Role::kReply);
-    if (entry.owed == 0 && !entry.closed_by_run) owe(entry, 1);
+  if (!is_hosts && !entries_.contains(&channel)) return;
+  Entry& entry = entry_for(channel, Role::kReply);
+  if (entry.closed_by_run) return;
+  entry.was_used_last = false;
+  if (entry.owed == 0) owe(entry, 1);
+}
+
+void HostChannels::note_returned(const Value& result) {
+  if (!any_ || !holds_channels(result.type())) return;
+  const std::lock_guard lock(mutex_);
+  for_each_channel(*Access::object(result), [&](TypedChannel& channel) {
+    const auto entry = entries_.find(&channel);
+    if (entry != entries_.end()) entry->second.is_result = true;
   });
 }
 
@@ -199,8 +237,11 @@ void HostChannels::release(runtime::Worker& worker, bool run_failed) {
       const runtime::Channel::Exclusive exclusive(channel, &worker);
       std::erase_if(end->recorders, [&](const auto& recorder) { return recorder.first == this; });
     }
-    const bool leaves_host_waiting =
-        (run_failed && entry.role != Role::kReply) || (entry.owed > 0 && entry.role != Role::kFed);
+    // Where nothing failed, a request that was passed over for a later one was meant to be.
+    const bool is_settled =
+        !run_failed && (entry.is_result || (entry.was_used_last && failures_ == 0));
+    const bool leaves_host_waiting = (run_failed && entry.role != Role::kReply) ||
+                                     (entry.owed > 0 && entry.role != Role::kFed && !is_settled);
     if (leaves_host_waiting) close_for_host(worker, channel);
   }
   fed_.clear();
@@ -210,17 +251,8 @@ void HostChannels::release(runtime::Worker& worker, bool run_failed) {
 void close_for_host(runtime::Worker& worker, TypedChannel& channel) {
   if (channel.is_marked_shared) return;
   channel.close(&worker);
-  if (!channel.origin().carries_channels) return;
-  std::vector<Ref<TypedChannel>> replies;
-  {
-    const runtime::Channel::Exclusive exclusive(channel, &worker);
-    for (uint32_t i = 0; i < channel.size(); ++i) {
-      channel.for_each_channel_in(channel.message(i), [&](TypedChannel& reply) {
-        replies.push_back(Ref<TypedChannel>::share(&reply));
-      });
-    }
-  }
-  for (const Ref<TypedChannel>& reply : replies) close_for_host(worker, *reply);
+  for (const Ref<TypedChannel>& reply : channels_in(worker, channel))
+    close_for_host(worker, *reply);
 }
 
 }  // namespace sluice

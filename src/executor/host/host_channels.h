@@ -37,6 +37,8 @@ class HostChannels {
     int64_t owed = 0;
     int64_t failures_when_owed = 0;
     bool closed_by_run = false;
+    bool was_used_last = false;  // It has neither come again nor been cut off since.
+    bool is_result = false;
   };
   using Entries = std::unordered_map<const Object*, Entry>;
 
@@ -67,8 +69,10 @@ class HostChannels {
   std::shared_ptr<Crossings> note_sent(TypedChannel& channel, const Word* message);
   bool note_received(TypedChannel& channel, const Word* message, const Crossings* sender);
   void note_closed(TypedChannel& channel);
-  // For a channel, or a list of them, that a block held when it failed or was cancelled.
-  void note_cut_off(Object& held);
+  // For a channel that a block held when it failed or was cancelled, and those queued in it.
+  void note_cut_off(runtime::Worker& worker, TypedChannel& channel);
+  // For each result of the entry block.
+  void note_returned(const Value& result);
 
   void note_contained_failure();
   // Whether one has been owed since before a contained failure, and so may be abandoned.
@@ -92,6 +96,7 @@ class HostChannels {
   std::mutex mutex_;
   Entries entries_;
   std::vector<Entry*> fed_;
+  std::unordered_map<std::string_view, Entry*> fed_by_name_;  // While resuming.
   size_t size_after_forgetting_ = 0;
   int64_t failures_ = 0;
 };

@@ -1,5 +1,7 @@
 #include "executor/host/host_end.h"
 
+#include <algorithm>
+
 #include "executor/run_state.h"
 
 namespace sluice {
@@ -55,12 +57,14 @@ bool HostEnd::put_back(TypedChannel& channel, std::shared_ptr<Crossings> run,
 }
 
 bool HostEnd::take_back(TypedChannel& channel, const Crossings& run) {
-  const int64_t before = receives_;
-  while (!unreceived_.empty() && unreceived_.front().first == receives_ &&
-         unreceived_.front().second.get() == &run) {
-    channel.attempt_for_host({}, false);
+  const std::vector<uint32_t> positions = sent_by(run);
+  channel.bring_forward(positions);
+  std::erase_if(unreceived_, [&](const auto& message) { return message.second.get() == &run; });
+  for (auto& [number, sender] : unreceived_) {
+    number += positions.end() - std::ranges::upper_bound(positions, number - receives_);
   }
-  return receives_ != before;
+  for (size_t i = 0; i < positions.size(); ++i) channel.attempt_for_host({}, false);
+  return !positions.empty();
 }
 
 std::vector<uint32_t> HostEnd::sent_by(const Crossings& run) const {

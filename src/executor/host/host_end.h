@@ -36,7 +36,7 @@ class HostEnd final : public runtime::Probe {
 
   // The positions in its buffer of the messages that a run which is being saved has sent.
   std::vector<uint32_t> sent_by(const Crossings& run) const;
-  // Drops those, as far as they are the oldest. Returns whether there were any.
+  // Drops those. Returns whether there were any.
   bool take_back(TypedChannel& channel, const Crossings& run);
   std::vector<std::pair<const void*, std::unique_ptr<Probe>>> recorders;  // By their runs.
 

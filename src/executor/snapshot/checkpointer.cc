@@ -61,6 +61,7 @@ void cut_off_host(const std::vector<FoundBlock>& blocks, HostChannels::Entries& 
     if (entry.crossings &&
         HostEnd::of(*entry.channel)->take_back(*entry.channel, *entry.crossings)) {
       entry.owed = std::max<int64_t>(entry.owed, 1);
+      entry.was_used_last = false;
     }
   }
 }

@@ -102,7 +102,7 @@ Kernels& Kernels::load_plugin(const std::filesystem::path& library) {
 }
 
 Program Program::with_kernels(const Kernels& kernels) const {
-  return ProgramBody::wrap({body_->source, KernelsBody::registry_of(kernels)});
+  return ProgramBody::wrap(body_->with_kernels(KernelsBody::registry_of(kernels)));
 }
 
 }  // namespace sluice

@@ -1,0 +1,48 @@
+// Which variables a go body takes from the func around it.
+#pragma once
+
+#include <map>
+#include <string>
+#include <unordered_map>
+#include <unordered_set>
+#include <vector>
+
+#include "base/function_ref.h"
+#include "language/errors.h"
+
+namespace sluice::language {
+
+// Follows the reads and writes of one func or go body, in the order of the text. A body captures
+// the outer variables that it may read before it has assigned them.
+class Captures {
+ public:
+  Captures(Captures* outer, Errors& errors) : outer_(outer), errors_(errors) {}
+
+  // Reports it if a go body has assigned its own copy of the variable since this one was assigned.
+  void read(const std::string& name, Position position);
+  void write(const std::string& name, Position position);
+  // The rest of this branch is not reached.
+  void end_path() { has_ended_ = true; }
+  // One of `count` branches runs.
+  void one_of(size_t count, FunctionRef<void(size_t)> visit);
+  // It may not run, or not to its end.
+  void maybe(FunctionRef<void()> visit);
+
+  // At the end of a go body: tells the func around it, and returns what the body captures.
+  std::vector<std::string> finish();
+
+ private:
+  bool is_known(const std::string& name) const;
+
+  Captures* outer_;
+  Errors& errors_;
+  std::unordered_set<std::string> known_;     // Some path to here has given it a value.
+  std::unordered_set<std::string> assigned_;  // Every path has.
+  std::vector<std::string> assigned_in_order_;
+  bool has_ended_ = false;
+  std::vector<std::pair<std::string, Position>> captured_;
+  std::map<std::string, Position> written_;
+  std::unordered_map<std::string, Position> written_by_bodies_;
+};
+
+}  // namespace sluice::language

@@ -1,0 +1,223 @@
+// The builder differentiates. It is given the ops that lead to the loss as a program of their own,
+// over copies of what they read, and what it makes goes in the place of the call. That repeats the
+// forward ops, which the optimizer merges with the first ones.
+#include "language/gradients.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "compiler/diagnostics.h"
+#include "ir/protobuf.h"
+#include "language/loss_slice.h"
+#include "language/op_lists.h"
+#include "program/descs.h"
+#include "sluice/builder.h"
+#include "tensor/dtype.h"
+
+namespace sluice::language {
+namespace {
+
+// The slice is included under this name. Its callees have a prefix, as one might be "main".
+constexpr std::string_view kSliceName = "loss";
+constexpr std::string_view kCalleePrefix = "callee.";
+
+class Expansion {
+ public:
+  Expansion(const Compiled& compiled, const ir::Op& request, Unit& unit, Diagnostics& diagnostics)
+      : compiled_(compiled),
+        sites_(compiled.plan->sites),
+        request_(request),
+        unit_(unit),
+        diagnostics_(diagnostics),
+        slice_(compiled.module.blocks[sites_[request.site].block], request, sites_),
+        position_(unit.source->positions.at(sites_[request.site].message)),
+        suffix_(fmt::format(" #g{}", ++unit.gradients)) {}
+
+  // False if it depends on other gradients, or has an error.
+  bool is_ready() {
+    if (slice_.obstacle != nullptr) {
+      return refuse(*slice_.obstacle, "the gradient cannot pass a loop, a branch or a scope");
+    }
+    if (!std::ranges::all_of(slice_.ops, [&](auto* op) { return can_repeat(*op); })) return false;
+    bool is_fine = true;
+    for (size_t i = 0; i < callees_.size() && is_fine; ++i) {
+      ir::walk(compiled_.module.blocks[callees_[i]].ops, [&](const ir::Op& op) {
+        using enum ir::Kind;
+        const bool is_control = op.kind == kIfElse || op.kind == kWhile || op.kind == kFor ||
+                                ir::has_trait(op.kind, ir::kEndsPath);
+        is_fine = is_fine && (is_control || can_repeat(op));
+      });
+    }
+    return is_fine;
+  }
+
+  void emit(Insertions& insertions) {
+    const Program built = differentiated();
+    Sites sites(ProgramBody::of(built).source);
+    ir::Module module = ir::from_protobuf(sites);
+    ir::Block& block = *std::ranges::find(module.blocks, "main", &ir::Block::name);
+    for (ir::Variable& variable : block.variables) variable.name += suffix_;
+    const size_t prefix = kSliceName.size() + 1 + kCalleePrefix.size();
+    ir::walk(block.ops, [&](ir::Op& op) {
+      op.origin.clear();
+      if (op.kind == ir::Kind::kCall) op.text.erase(0, prefix);
+    });
+    for (size_t i = 0; i < slice_.leaves.size(); ++i) {
+      const LossSlice::Leaf& leaf = slice_.leaves[i];
+      set_kernel(added(insertions, *leaf.first_reader), "assign", {leaf.value->text()},
+                 {block.params[i].value->text()});
+    }
+    proto::BlockDesc desc = ir::to_protobuf(block);
+    for (proto::OpDesc& op : *desc.mutable_ops()) added(insertions, request_) = std::move(op);
+    auto& last = dynamic_cast<proto::OpDesc&>(*unit_.pending.at(sites_[request_.site].op).message);
+    for (size_t i = 0; i < request_.out.size(); ++i) {
+      set_kernel(i + 1 == request_.out.size() ? last : added(insertions, request_), "assign",
+                 {block.results[i].value->text()}, {request_.out[i]->text()});
+    }
+  }
+
+ private:
+  bool refuse(const ir::Op& at, std::string_view cause) {
+    diagnostics_.error(request_.site, cause, at.site, "here");
+    return false;
+  }
+
+  bool can_repeat(const ir::Op& op) {
+    if (unit_.pending.contains(sites_[op.site].message)) return false;
+    if (op.kind == ir::Kind::kCall) {
+      const uint32_t callee = compiled_.plan->block_index.at(op.text);
+      if (std::ranges::count(callees_, callee) == 0) callees_.push_back(callee);
+      return true;
+    }
+    const bool only_computes =
+        op.kind == ir::Kind::kConstant ||
+        (op.kind == ir::Kind::kKernel && op.ok == nullptr &&
+         (op.kernel->effects != Effects::kAny || op.kernel->gradient != nullptr));
+    return only_computes ||
+           refuse(op, "on the way from the inputs to the loss, an op does more than compute");
+  }
+
+  proto::OpDesc& added(Insertions& insertions, const ir::Op& before) {
+    proto::OpDesc& op = *insertions[sites_[before.site].op].Add();
+    unit_.source->positions[&op] = position_;
+    return op;
+  }
+
+  void add_op(const ir::Op& op, proto::BlockDesc& block) {
+    const auto names_of = [&](const std::vector<ir::Value*>& values) {
+      std::vector<std::string> names;
+      names.reserve(values.size());
+      for (const ir::Value* value : values) names.push_back(name_of(*value));
+      return names;
+    };
+    proto::OpDesc& desc = *block.add_ops() = *sites_[op.site].op;
+    desc.set_origin(sites_.where(op.site));
+    if (op.kind == ir::Kind::kKernel) {
+      return set_kernel(desc, op.text, names_of(op.in), names_of(op.out));
+    }
+    proto::Call& call = *desc.mutable_call() = {};
+    call.set_block(std::string(kCalleePrefix) + op.text);
+    for (const std::string& name : names_of(op.in)) call.add_args(name);
+    for (const std::string& name : names_of(op.out)) call.add_out(name);
+  }
+
+  std::string name_of(const ir::Value& value) {
+    if (value.is_literal()) return value.literal;
+    const size_t number = numbers_.try_emplace(&value, numbers_.size()).first->second;
+    return fmt::format("{}.{}", value.text(), number);
+  }
+
+  void add_callee(int index, proto::BlockDesc& copy) {
+    proto::BlockDesc& callee = *unit_.source->desc.mutable_blocks(index);
+    std::vector<std::string> origins;
+    for_each_op(*callee.mutable_ops(), [&](const proto::OpDesc& op) {
+      origins.push_back(op.origin().empty() ? origin_of(op, *unit_.source) : op.origin());
+    });
+    copy = callee;
+    copy.mutable_name()->insert(0, kCalleePrefix);
+    auto origin = origins.begin();
+    for_each_op(*copy.mutable_ops(), [&](proto::OpDesc& op) {
+      op.set_origin(*origin++);
+      if (std::string* block = block_run_by(op)) block->insert(0, kCalleePrefix);
+    });
+  }
+
+  Program forward_program() {
+    proto::ProgramDesc program;
+    proto::BlockDesc& block = *program.add_blocks();
+    block.set_name("main");
+    for (const LossSlice::Leaf& leaf : slice_.leaves) {
+      proto::VarDesc& param = *block.add_params();
+      param.set_name(name_of(*leaf.value));
+      *param.mutable_type() = to_desc(leaf.value->type);
+      // Sizes may follow from it.
+      if (leaf.value->type.is_scalar() && leaf.value->constant.has_value() &&
+          !is_float(leaf.value->type.dtype())) {
+        proto::Constant& constant = *block.add_ops()->mutable_constant();
+        constant.set_out(param.name());
+        *constant.mutable_value() = to_desc(leaf.value->constant);
+      }
+    }
+    for (const ir::Op* op : slice_.ops) add_op(*op, block);
+    proto::VarDesc& loss = *block.add_results();
+    loss.set_name(name_of(*request_.in[0]));
+    *loss.mutable_type() = to_desc(request_.in[0]->type);
+    for (const uint32_t index : callees_)
+      add_callee(static_cast<int>(index), *program.add_blocks());
+    return ProgramBody::make(std::move(program), unit_.kernels);
+  }
+
+  Program differentiated() {
+    const Origin origin(unit_.source->name.c_str(), position_.line);
+    Builder builder;
+    builder.include(kSliceName, forward_program(), origin);
+    std::unordered_map<const ir::Value*, Var> params;
+    std::vector<Operand> args;
+    for (const LossSlice::Leaf& leaf : slice_.leaves) {
+      const Var param = builder.param(name_of(*leaf.value), leaf.value->type, origin);
+      args.emplace_back(params.emplace(leaf.value, param).first->second, origin);
+    }
+    std::vector<Var> inputs;
+    inputs.reserve(slice_.inputs.size());
+    for (const ir::Value* input : slice_.inputs) inputs.push_back(params.at(input));
+    const Var loss = builder.call(kSliceName, args, origin)[0];
+    builder.results("gradient", gradients(loss, inputs, origin), origin);
+    return builder.build(origin);
+  }
+
+  const Compiled& compiled_;
+  const Sites& sites_;
+  const ir::Op& request_;
+  Unit& unit_;
+  Diagnostics& diagnostics_;
+  LossSlice slice_;
+  Position position_;
+  std::string suffix_;
+  std::vector<uint32_t> callees_;
+  std::unordered_map<const ir::Value*, size_t> numbers_;
+};
+
+}  // namespace
+
+void expand_gradients(const Compiled& compiled, std::span<const ir::Op* const> requests,
+                      Unit& unit) {
+  Diagnostics diagnostics(compiled.plan->sites);
+  Insertions insertions;
+  std::vector<const void*> expanded;
+  for (const ir::Op* request : requests) {
+    Expansion expansion(compiled, *request, unit, diagnostics);
+    if (!expansion.is_ready()) continue;
+    expansion.emit(insertions);
+    expanded.push_back(compiled.plan->sites[request->site].message);
+  }
+  // Only now, since what waits for them has seen the ops as they were.
+  for (const void* message : expanded) unit.pending.erase(message);
+  for (proto::BlockDesc& block : *unit.source->desc.mutable_blocks()) {
+    insert(*block.mutable_ops(), insertions);
+  }
+  diagnostics.throw_any();
+}
+
+}  // namespace sluice::language

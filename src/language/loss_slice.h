@@ -1,0 +1,44 @@
+#pragma once
+
+#include <unordered_map>
+#include <unordered_set>
+#include <vector>
+
+#include "ir/ir.h"
+
+namespace sluice::language {
+
+// The ops by which the loss of one gradients() depends on its inputs.
+class LossSlice {
+ public:
+  // A value that the ops read, and that none of them makes.
+  struct Leaf {
+    const ir::Value* value;
+    const ir::Op* first_reader;
+  };
+
+  LossSlice(const ir::Block& block, const ir::Op& request, const Sites& sites);
+
+  std::vector<const ir::Op*> ops;  // In their order.
+  std::vector<Leaf> leaves;
+  // For each input, the latest of its values that the loss depends on; it is among the leaves.
+  std::vector<const ir::Value*> inputs;
+  // The loop, branch or scope that the gradient would have to pass, if there is one.
+  const ir::Op* obstacle = nullptr;
+
+ private:
+  bool is_active(const ir::Value& value) const;
+  bool passes_activity(const ir::Op& op) const;
+  void follow(const ir::Ops& list);
+  void follow_finished(const ir::Op& op);
+  void collect(const ir::Op& request);
+
+  std::unordered_set<SiteId> around_;  // The request, and the ops and cases that hold it.
+  std::unordered_set<const ir::Variable*> wanted_;
+  // Those that depend on an input in floats: the variables as of the op being followed.
+  std::unordered_set<const ir::Variable*> active_variables_;
+  std::unordered_set<const ir::Value*> active_values_;
+  std::vector<const ir::Op*> path_;  // The ops before the request that read something active.
+};
+
+}  // namespace sluice::language

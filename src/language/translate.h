@@ -1,0 +1,27 @@
+// From the text of a .sl file to the message that every other encoding holds.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "language/unit.h"
+
+namespace sluice::language {
+
+// Throws InvalidProgram for what is wrong whatever the kernels are. Other errors are kept in the
+// source, since the user may yet give it more kernels.
+std::shared_ptr<Source> translate(std::string_view text, std::string name,
+                                  const std::shared_ptr<const Registry>& kernels,
+                                  Importing& importing);
+
+// Of any encoding.
+std::shared_ptr<Source> read_program(std::string_view bytes, Program::Format format,
+                                     std::string name,
+                                     const std::shared_ptr<const Registry>& kernels,
+                                     Importing& importing);
+
+// By its name, or else by the "#!" that its bytes begin with.
+Program::Format format_of_file(const std::filesystem::path& file, std::string_view bytes = "");
+
+}  // namespace sluice::language
