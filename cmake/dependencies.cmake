@@ -24,6 +24,9 @@ find_library(SLUICE_ISAL_LIBRARY isal REQUIRED)
 # Debian's CMake package for libzip demands its command-line tools.
 find_path(SLUICE_ZIP_INCLUDE_DIR zip.h REQUIRED)
 find_library(SLUICE_ZIP_LIBRARY zip REQUIRED)
+# Debian 12 has no CMake package for RE2. A version that needs Abseil links it itself.
+find_path(SLUICE_RE2_INCLUDE_DIR re2/re2.h REQUIRED)
+find_library(SLUICE_RE2_LIBRARY re2 REQUIRED)
 find_path(SLUICE_XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   find_path(SLUICE_XBYAK_INCLUDE_DIR xbyak/xbyak.h REQUIRED)

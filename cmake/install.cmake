@@ -8,7 +8,8 @@ set_target_properties(sluice_cli PROPERTIES INSTALL_RPATH $ORIGIN/${libraries_fr
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/sluice)
 install(TARGETS sluice sluice_cli EXPORT sluice-targets
         INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
-install(TARGETS sluice_core sluice_formats sluice_onednn LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
+install(TARGETS sluice_core sluice_formats sluice_onednn sluice_regex
+        LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
 install(EXPORT sluice-targets NAMESPACE sluice:: DESTINATION ${package_folder})
 if(TARGET sluice_mpi)
   install(TARGETS sluice_mpi EXPORT sluice-mpi-targets)

@@ -28,6 +28,14 @@ set_property(SOURCE kernels/nn/use_onednn.cc PROPERTY COMPILE_DEFINITIONS
              SLUICE_ONEDNN="libsluice_onednn.so.${PROJECT_VERSION}"
              SLUICE_DNNL_SONAME="${SLUICE_DNNL_SONAME}" SLUICE_DNNL_OPENMP="${SLUICE_DNNL_OPENMP}")
 add_dependencies(sluice_kernels sluice_onednn)
+
+sluice_part(sluice_regex regex/regex.cc)
+target_include_directories(sluice_regex SYSTEM PRIVATE ${SLUICE_RE2_INCLUDE_DIR})
+target_link_libraries(sluice_regex PRIVATE ${SLUICE_RE2_LIBRARY})
+set_source_files_properties(kernels/text/patterns.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON
+                            COMPILE_DEFINITIONS SLUICE_REGEX="libsluice_regex.so.${PROJECT_VERSION}")
+add_dependencies(sluice_kernels sluice_regex)
+
 # For the tests, which link the layers themselves.
 target_link_options(sluice_kernels INTERFACE
                     $<$<STREQUAL:$<TARGET_PROPERTY:TYPE>,EXECUTABLE>:LINKER:-rpath,$<TARGET_FILE_DIR:sluice_onednn>>)

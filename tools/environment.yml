@@ -25,6 +25,7 @@ dependencies:
   - nlohmann_json
   - onednn =3.13
   - openmpi
+  - re2
   - spdlog =1.17
   - xbyak
   - xxhash

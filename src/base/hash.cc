@@ -23,6 +23,14 @@ std::array<uint64_t, 2> hash128(std::string_view bytes, uint64_t seed) {
   return {hash.low64, hash.high64};
 }
 
+uint64_t hash64(std::string_view bytes, uint64_t seed) {
+  return XXH3_64bits_withSeed(bytes.data(), bytes.size(), seed);
+}
+
+uint64_t hash64(uint64_t number, uint64_t seed) {
+  return XXH3_64bits_withSeed(&number, sizeof(number), seed);
+}
+
 uint64_t xxh64(std::string_view bytes) { return XXH64(bytes.data(), bytes.size(), 0); }
 
 }  // namespace sluice

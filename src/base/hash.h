@@ -25,6 +25,10 @@ class Hasher {
 // XXH3, wide enough to stand for the bytes.
 std::array<uint64_t, 2> hash128(std::string_view bytes, uint64_t seed);
 
+// For hash tables. They may change in any release.
+uint64_t hash64(std::string_view bytes, uint64_t seed);
+uint64_t hash64(uint64_t number, uint64_t seed);
+
 // XXH64 with the seed 0.
 uint64_t xxh64(std::string_view bytes);
 

@@ -68,6 +68,17 @@ class BlockHost final : public KernelHost {
   void writes_file(const std::string& path) override {
     if (Checkpointer* checkpointer = run_.checkpointer()) checkpointer->input_files().forget(path);
   }
+  void appends_to_file(const std::string& path, bool empties_it) override {
+    writes_file(path);
+    if (Checkpointer* checkpointer = run_.checkpointer()) {
+      checkpointer->output_files().add(path, empties_it);
+    }
+  }
+  void prevents_snapshot(FunctionRef<std::string()> reason) override {
+    if (run_.holding()) run_.checkpointer()->give_up(reason());
+  }
+
+  void print(std::string_view line) override { run_.output().print(line); }
 
   Fill fill_of(const Value& value) override {
     TypedChannel& channel = TypedChannel::of(value);

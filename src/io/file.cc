@@ -140,19 +140,20 @@ void AtomicFile::commit() {
   if (::fsync(::fileno(stream_.get())) != 0) fail_with_errno();
   if (std::rename(temporary_.c_str(), target_.c_str()) != 0) fail_with_errno();
   temporary_.clear();
-  sync_folder();
+  sync_folder_of(name_);
 }
 
-// The rename is durable only once its folder is. A folder that can be written to but not read, and
-// a file system that cannot sync folders, offer no way to make sure.
-void AtomicFile::sync_folder() const {
-  const fs::path folder = target_.has_parent_path() ? target_.parent_path() : ".";
+// A folder that can be written to but not read, and a file system that cannot sync folders, offer
+// no way to make sure.
+void sync_folder_of(const fs::path& file) {
+  const fs::path target = follow_links(file);
+  const fs::path folder = target.has_parent_path() ? target.parent_path() : ".";
   const int descriptor = ::open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
   if (descriptor < 0 && errno == EACCES) return;
   const int error = descriptor < 0 || ::fsync(descriptor) != 0 ? errno : 0;
   if (descriptor >= 0) ::close(descriptor);
   if (error == 0 || error == EINVAL) return;
-  fail("{}: written, but its folder cannot be synced: {}", name_.string(),
+  fail("{}: written, but its folder cannot be synced: {}", file.string(),
        std::generic_category().message(error));
 }
 

@@ -47,7 +47,6 @@ class AtomicFile {
   static std::optional<std::string> target_of(std::string_view name);
 
  private:
-  void sync_folder() const;
   [[noreturn]] void fail_with_errno() const;
 
   std::filesystem::path name_;
@@ -55,6 +54,9 @@ class AtomicFile {
   std::filesystem::path temporary_;  // Empty when writing directly, and after commit().
   FileHandle stream_;
 };
+
+// A new name survives a power cut only after this. Throws Error.
+void sync_folder_of(const std::filesystem::path& file);
 
 void write_file(const std::filesystem::path& file, std::string_view bytes);
 

@@ -30,13 +30,21 @@ struct InputFile::Gunzip {
 };
 
 InputFile::InputFile(const std::filesystem::path& file)
-    : name_(file.string()), stream_(open_to_read(file)) {
+    : InputFile(file.string(), open_to_read(file)) {
+  if (is_pipe() && next_is(kLfsPointerStart)) refuse_lfs_pointer(file);
+  detect_gzip();
+}
+
+InputFile::InputFile(std::string name, FileHandle stream)
+    : name_(std::move(name)), stream_(std::move(stream)) {
   struct stat status{};
   if (::fstat(::fileno(stream_.get()), &status) == 0 && S_ISREG(status.st_mode)) {
     size_ = status.st_size;
   }
-  if (is_pipe() && next_is(kLfsPointerStart)) refuse_lfs_pointer(file);
-  if (!starts_like_gzip()) return;
+}
+
+void InputFile::detect_gzip() {
+  if (gunzip_ || !starts_like_gzip()) return;
   gunzip_ = std::make_unique<Gunzip>();
   isal_inflate_init(&gunzip_->state);
   std::ranges::copy(peeked_, gunzip_->compressed.begin());

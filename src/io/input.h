@@ -29,6 +29,8 @@ class InputFile {
   using Source = std::function<size_t(char* out, size_t bytes)>;
 
   explicit InputFile(const std::filesystem::path& file);
+  // Reads nothing, and so takes the content as it is stored until detect_gzip().
+  InputFile(std::string name, FileHandle stream);
   // A member of an archive, which declares its size. The archive must outlive it.
   InputFile(const InputFile& archive, std::string_view member, int64_t size, Source source);
   InputFile(InputFile&&) noexcept;
@@ -43,6 +45,10 @@ class InputFile {
   int64_t stored_size() const { return size_; }
   // Called between pieces of a long read; it may throw to abandon the read.
   void set_poll(std::function<void()> poll) { poll_ = std::move(poll); }
+
+  // Comes before any read. It waits for the first byte, and may be called again if that is
+  // abandoned.
+  void detect_gzip();
 
   // The next bytes, left unread; fewer only at the end. Valid until the next call.
   std::string_view peek(size_t bytes);

@@ -24,6 +24,11 @@ void add_nn_kernels(Registry& registry);
 void add_check_kernels(Registry& registry);
 void add_shuffle_kernels(Registry& registry);
 void add_row_view_kernel(Registry& registry);
+void add_sort_kernels(Registry& registry);
+void add_text_kernels(Registry& registry);
+void add_line_reader_kernels(Registry& registry);
+void add_line_writer_kernels(Registry& registry);
+void add_map_kernels(Registry& registry);
 
 const std::shared_ptr<const Registry>& Registry::builtin() {
   static const std::shared_ptr<const Registry> kBuiltin = [] {
@@ -49,6 +54,11 @@ const std::shared_ptr<const Registry>& Registry::builtin() {
     add_check_kernels(*registry);
     add_shuffle_kernels(*registry);
     add_row_view_kernel(*registry);
+    registry->add_replaceable(add_sort_kernels);
+    registry->add_replaceable(add_text_kernels);
+    registry->add_replaceable(add_line_reader_kernels);
+    registry->add_replaceable(add_line_writer_kernels);
+    registry->add_replaceable(add_map_kernels);
     return registry;
   }();
   return kBuiltin;

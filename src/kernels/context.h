@@ -51,6 +51,14 @@ class detail::KernelHost {
   // itself went on to write it.
   virtual void reads_file(const std::string& /*path*/) {}
   virtual void writes_file(const std::string& /*path*/) {}
+  // Comes before a regular file is changed. Resuming then cuts off what the snapshot does not
+  // count.
+  virtual void appends_to_file(const std::string& /*path*/, bool /*empties_it*/) {}
+  // For a kernel that waits with something that cannot be saved: a snapshot that is being taken is
+  // given up at once.
+  virtual void prevents_snapshot(FunctionRef<std::string()> /*reason*/) {}
+  // As the op `print`.
+  virtual void print(std::string_view /*line*/) { throw Error("only a run has an output"); }
 
   struct Fill {
     int64_t length;

@@ -3,6 +3,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -20,6 +21,8 @@ class Registry {
  public:
   // Rebuilds a resource from what Resource::save() gave. Empty for a kind that cannot be saved.
   using Restore = std::function<Value(const std::vector<Tensor>&)>;
+  // Kinds whose names hold their types, as maps' do. It gives nothing for a kind that is not one.
+  using Family = Restore (*)(std::string_view kind);
 
   static const std::shared_ptr<const Registry>& builtin();
 
@@ -27,10 +30,14 @@ class Registry {
   void add(Kernel kernel);
   void add_resource(const std::string& kind, Restore restore);
   void add_block(const std::string& name, std::shared_ptr<const UserBlock> block);
+  void add_resource_family(Family family) { families_.push_back(family); }
+  // For names that release 1.0 left free, and that users may have taken. What `add_all` adds gives
+  // way to a later kernel or kind of the same name; with a kind go all the kernels added beside it.
+  void add_replaceable(void (*add_all)(Registry&));
 
   // Both throw Error, suggesting the nearest name, if there is none.
   const Kernel& kernel(std::string_view name) const;
-  const Restore& resource(std::string_view kind) const;
+  Restore resource(std::string_view kind) const;
 
   // Null if there is none.
   const UserBlock* find_block(std::string_view name) const;
@@ -41,6 +48,9 @@ class Registry {
  private:
   std::map<std::string, std::shared_ptr<const Kernel>, std::less<>> kernels_;
   std::map<std::string, Restore, std::less<>> resources_;
+  std::vector<Family> families_;
+  std::set<std::string> replaceable_kernels_;
+  std::map<std::string, std::vector<std::string>> replaceable_kinds_;  // With their kernels.
   std::map<std::string, std::shared_ptr<const UserBlock>, std::less<>> blocks_;
 };
 

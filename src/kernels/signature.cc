@@ -4,6 +4,7 @@
 
 #include "base/fail.h"
 #include "base/text.h"
+#include "kernels/map/kind.h"
 #include "kernels/widened.h"
 #include "program/literal.h"
 #include "tensor/dtype.h"
@@ -63,6 +64,7 @@ std::string unmet_role(const Arg& arg, const Type& type) {
     case Role::kItem:
       return unless(tensor || type.kind() == Type::Kind::kChannel, "a tensor or a channel");
     case Role::kResource:
+      if (arg.resource == kAnyMap) return unless(MapKind::of(type).has_value(), "a map");
       return unless(type == Type::resource(arg.resource), "a resource of kind " + arg.resource);
     case Role::kValue:
       break;
@@ -75,6 +77,7 @@ const TypedOperand* leading_operand(const Kernel& kernel, std::span<const TypedO
   const TypedOperand* list = nullptr;
   for (size_t i = 0; i < operands.size(); ++i) {
     const Role role = arg_spec(kernel, i).role;
+    if (arg_spec(kernel, i).resource == kAnyMap && operands[i].type) return &operands[i];
     if (role == Role::kList) list = &operands[i];
     if (role == Role::kItem && list != nullptr) return list;
     if (shares_dtype(role) && operands[i].type) return &operands[i];
@@ -83,6 +86,7 @@ const TypedOperand* leading_operand(const Kernel& kernel, std::span<const TypedO
 }
 
 Type item_type(const Type& type) {
+  if (const std::optional<MapKind> map = MapKind::of(type)) return map->value;
   return type.kind() == Type::Kind::kList ? type.elements()[0] : type;
 }
 

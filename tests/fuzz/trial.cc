@@ -5,6 +5,7 @@
 #include "base/fail.h"
 #include "executor/run_state.h"
 #include "fuzz/targets.h"
+#include "kernels/map/kind.h"
 #include "kernels/registry.h"
 #include "runtime/simulation.h"
 #include "sluice/tensor_files.h"
@@ -13,14 +14,16 @@
 namespace sluice::fuzz {
 namespace {
 
-// Null for a kind that is no reader.
+// Null for a kind that has no file.
 const std::string* file_to_read(const std::string& kind) {
   static const Scratch kFolder;
   static const std::map<std::string, std::string> kFiles = [] {
     save_tensor(kFolder / "rows.npy", Tensor::zeros(DType::kInt64, {4, 2}));
     return std::map<std::string, std::string>{
         {"csv_reader", kFolder.write("rows.csv", "a,b\n1,2\n3,4\n5,6\n7,8\n")},
-        {"npy_reader", kFolder / "rows.npy"}};
+        {"npy_reader", kFolder / "rows.npy"},
+        {"line_reader", kFolder.write("lines.txt", "one\ntwo\r\nthree")},
+        {"line_writer", "/dev/null"}};
   }();
   return kFiles.contains(kind) ? &kFiles.at(kind) : nullptr;
 }
@@ -31,7 +34,7 @@ std::shared_ptr<const Registry> kernels_without_files() {
   for (const auto& [name, original] : Registry::builtin()->kernels()) {
     Kernel kernel = *original;
     const std::string kind = kernel.args.empty() ? "" : kernel.args[0].resource;
-    if (!kind.empty()) kinds[kind] = Registry::builtin()->resource(kind);
+    if (!kind.empty() && kind != kAnyMap) kinds[kind] = Registry::builtin()->resource(kind);
     // Whatever opens a file is a blocking kernel.
     if (kernel.blocking && file_to_read(kind) == nullptr) {
       kernel.compute = [](KernelContext&) { fail("files are out of bounds"); };
@@ -44,6 +47,9 @@ std::shared_ptr<const Registry> kernels_without_files() {
       return restore(saved);
     });
   }
+  registry->add_resource_family([](std::string_view kind) {
+    return MapKind::parse(kind) ? Registry::builtin()->resource(kind) : nullptr;
+  });
   return registry;
 }
 

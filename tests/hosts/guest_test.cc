@@ -117,7 +117,7 @@ TEST_F(GuestTest, HeavyLibrariesAreLoadedOnlyWhenUsed) {
   write_main("");
   const std::string loaded = shell("LD_DEBUG=files sluice run p.pbtxt").err;
   EXPECT_TRUE(says(loaded, "libprotobuf"));
-  for (const char* heavy : {"libdnnl", "libgomp", "libmpi", "libzip", "libjpeg"})
+  for (const char* heavy : {"libdnnl", "libgomp", "libmpi", "libzip", "libjpeg", "libre2"})
     EXPECT_FALSE(says(loaded, heavy)) << heavy;
 }
 

@@ -84,6 +84,8 @@ std::vector<GradientCase> gradient_cases() {
       {"pad", {any({2, 3}), any({}), 1, 3, 0, 2}, {{"mode", "reflect"}}},
       {"gather", {any({2, 3}), picks}, middle},
       {"gather_elements", {any({2, 3}), picks}, middle},
+      {"sort", {any({2, 3})}},
+      {"sort", {any({3, 2})}, {{"axis", 0}, {"descending", 1}}},
 
       {"matmul", {any({2, 1, 2, 3}), any({2, 3, 2})}},
       {"matmul", {any({3}), any({3, 2})}},

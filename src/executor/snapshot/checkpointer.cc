@@ -50,6 +50,14 @@ proto::Snapshot snapshot_header(const Plan& plan, const RunOptions& options,
   return header;
 }
 
+uint64_t run_digest(const proto::Snapshot& header) {
+  Hasher hasher;
+  hasher.add(encode(header.program(), Program::Format::kBinary));
+  hasher.add(header.entry());
+  for (const uint64_t feed : header.feed_digests()) hasher.add(static_cast<int64_t>(feed));
+  return hasher.digest();
+}
+
 bool at_rest(const FoundBlock& found) {
   return found.block->waiting() && found.block->phase() != Block::Phase::kAwaitingThread;
 }
@@ -84,7 +92,11 @@ Checkpointer::Checkpointer(RunState& run, const RunOptions& options, std::vector
     : run_(run),
       every_(options.checkpoint.every),
       header_(snapshot_header(run.plan(), options, arguments)),
-      folder_(options.checkpoint.folder) {
+      folder_(options.checkpoint.folder),
+      outputs_(options.checkpoint.folder, run_digest(header_),
+               !options.checkpoint.resume ? OutputFiles::Start::kAfresh
+               : folder_.empty()          ? OutputFiles::Start::kWithoutSnapshot
+                                          : OutputFiles::Start::kFromSnapshot) {
   if (!options.checkpoint.resume && !folder_.empty()) {
     fail<InvalidInput>("{}: it holds snapshots already; resume from them, or name another folder",
                        options.checkpoint.folder.string());
@@ -95,11 +107,18 @@ Checkpointer::Checkpointer(RunState& run, const RunOptions& options, std::vector
     fail<InvalidInput>("{}: there is no snapshot to give reply_channels to",
                        options.checkpoint.folder.string());
   }
-  if (!reader) return;
+  const std::filesystem::path source = reader ? folder_.newest() : options.checkpoint.folder;
   try {
+    if (!reader) {
+      outputs_.check();
+      outputs_.cut_back();
+      return;
+    }
     proto::Snapshot& saved = reader->data.message;
     check_same_run(saved, options.seed);
     inputs_.restore(saved);
+    outputs_.restore(saved);
+    outputs_.check();
     header_.set_seed(saved.seed());
     elapsed_ms_ = saved.elapsed_ms();
     // Both may be as large as the state, and so go before that is read.
@@ -107,12 +126,13 @@ Checkpointer::Checkpointer(RunState& run, const RunOptions& options, std::vector
     arguments.clear();
     reader->read_buffers();
     saved_ = decode_state(run_, reader->data, reply_channels);
+    outputs_.cut_back();
   } catch (const std::bad_alloc&) {
     throw;
   } catch (const std::exception& error) {  // A user's resource may throw anything.
-    fail<InvalidInput>("{}: cannot resume from it: {}", folder_.newest().string(), error.what());
+    fail<InvalidInput>("{}: cannot resume from it: {}", source.string(), error.what());
   }
-  run.engine().log(LogLevel::kInfo, "resuming from " + folder_.newest().string());
+  run.engine().log(LogLevel::kInfo, "resuming from " + source.string());
 }
 
 void Checkpointer::check_same_run(const proto::Snapshot& saved, uint64_t given_seed) const {
@@ -186,6 +206,11 @@ void Checkpointer::request_last_snapshot() {
   holding_ = true;
 }
 
+void Checkpointer::give_up(std::string reason) {
+  const std::lock_guard lock(obstacle_mutex_);
+  obstacle_ = std::move(reason);
+}
+
 runtime::Time Checkpointer::advance(runtime::Worker*& worker, OpenScope& root) {
   // A request comes without a wake-up, so it is looked for this often.
   constexpr runtime::Time kIdleLook = 20'000'000;
@@ -198,7 +223,10 @@ runtime::Time Checkpointer::advance(runtime::Worker*& worker, OpenScope& root) {
   const bool last = last_;
   if (!last && now < *due_) return std::min(*due_, now + kIdleLook);
   holding_ = true;
-  if (!holding_since_) holding_since_ = last_step_seen_ = now;
+  if (!holding_since_) {
+    holding_since_ = last_step_seen_ = now;
+    give_up("");
+  }
 
   std::optional<SnapshotData> snapshot;
   std::string trouble;
@@ -238,6 +266,7 @@ std::string Checkpointer::reason_to_give_up(OpenScope& root, runtime::Time now) 
   // A long row of kernels will end, but one kernel may wait for ever on a pipe, or on a held block.
   constexpr double kSecondsWithoutStep = 5;
   constexpr double kSecondsInAll = 60;
+  if (const std::lock_guard lock(obstacle_mutex_); !obstacle_.empty()) return obstacle_;
   const uint64_t steps = steps_while_holding_;
   if (std::exchange(steps_seen_, steps) != steps) last_step_seen_ = now;
   const bool stalled = now >= runtime::after_ms(last_step_seen_, kSecondsWithoutStep * 1000);
@@ -263,6 +292,7 @@ std::optional<SnapshotData> Checkpointer::capture(OpenScope& root, bool is_last)
   SnapshotData snapshot;
   snapshot.message.set_elapsed_ms(run_.now_ms());
   inputs_.save(snapshot.message);
+  outputs_.save(snapshot.message);
   capture_blocks(run_, found, hosts.entries, snapshot);
   // A resumed block may have been held before it could set its timer again.
   for (size_t i = 0; i < found.size(); ++i) {
@@ -284,9 +314,10 @@ void Checkpointer::release(runtime::Worker& worker, OpenScope& root) {
   }
 }
 
-std::string Checkpointer::write(runtime::Worker*& worker, const SnapshotData& snapshot) {
+std::string Checkpointer::write(runtime::Worker*& worker, SnapshotData& snapshot) {
   try {
     run_.engine().blocking.run(worker, run_, [&] {
+      outputs_.make_durable(snapshot.message);
       folder_.write(header_, snapshot);
       tell_host(run_, snapshot.message);
     });

@@ -7,6 +7,7 @@
 
 #include "executor/snapshot/folder.h"
 #include "executor/snapshot/input_files.h"
+#include "executor/snapshot/output_files.h"
 #include "executor/snapshot/state.h"
 #include "sluice/executor.h"
 
@@ -34,11 +35,15 @@ class Checkpointer {
   // What was left of the sleep or timeout that a resumed block is about to do anew.
   std::optional<double> take_time_left(const Block& block);
   InputFiles& input_files() { return inputs_; }
+  OutputFiles& output_files() { return outputs_; }
 
   // Whether blocks are to stay at their next safe point.
   bool holding() const { return holding_.load(std::memory_order_relaxed); }
   // Shows that a block is still on its way to one.
   void count_step_while_holding() { steps_while_holding_.fetch_add(1, std::memory_order_relaxed); }
+
+  // From a kernel that may wait for ever, and whose block could not be saved afterwards either.
+  void give_up(std::string reason);
 
   // Lets another run use the folder.
   void leave_folder() { folder_.unlock(); }
@@ -60,7 +65,7 @@ class Checkpointer {
   void deliver_again(runtime::Worker& worker);
   void release(runtime::Worker& worker, OpenScope& root);
   // Returns what to tell the user.
-  std::string write(runtime::Worker*& worker, const SnapshotData& snapshot);
+  std::string write(runtime::Worker*& worker, SnapshotData& snapshot);
 
   RunState& run_;
   const std::optional<Seconds> every_;
@@ -68,11 +73,15 @@ class Checkpointer {
   double elapsed_ms_ = 0;
   SnapshotFolder folder_;
   InputFiles inputs_;
+  OutputFiles outputs_;
   SavedState saved_;
 
   std::mutex times_mutex_;
   std::unordered_map<const Block*, double> times_left_;
   std::atomic<bool> has_times_left_{false};
+
+  std::mutex obstacle_mutex_;
+  std::string obstacle_;  // What give_up() was told since the blocks were first held.
 
   std::atomic<bool> holding_{false};
   std::atomic<uint64_t> steps_while_holding_{0};

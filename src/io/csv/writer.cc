@@ -48,6 +48,17 @@ void append_header(std::string& out, const NamedTensors& columns, char separator
 
 }  // namespace
 
+void append_cells(std::string& out, const Tensor& column, int64_t row, char separator) {
+  const int64_t width = row_width(column);
+  const int64_t first = column.shape().rank() == 0 ? 0 : row * width;
+  visit_any(column.dtype(), [&]<class T>() {
+    for (const T& value : std::span(elements<T>(column) + first, width)) {
+      append_cell(out, value);
+      out += separator;
+    }
+  });
+}
+
 void write_table(OutputFile& output, const NamedTensors& columns, char separator, bool header) {
   constexpr size_t kFlushedBytes = size_t{1} << 16;
   const int64_t rows = columns.empty() ? 0 : row_count(columns[0].second);
@@ -60,15 +71,7 @@ void write_table(OutputFile& output, const NamedTensors& columns, char separator
   std::string out;
   if (header) append_header(out, columns, separator);
   for (int64_t row = 0; row < rows; ++row) {
-    for (const auto& column : columns) {
-      const int64_t width = row_width(column.second);
-      visit_any(column.second.dtype(), [&]<class T>() {
-        for (const T& value : std::span(elements<T>(column.second) + row * width, width)) {
-          append_cell(out, value);
-          out += separator;
-        }
-      });
-    }
+    for (const auto& column : columns) append_cells(out, column.second, row, separator);
     end_row(out, separator);
     if (out.size() >= kFlushedBytes) output.write(std::exchange(out, {}));
   }

@@ -108,7 +108,8 @@ Shape broadcast_arguments(const InferContext& context) {
 
 bool widens_elements(const Kernel& kernel, DType dtype) {
   const Role role = kernel.args.back().role;
-  return (role == Role::kNumber || role == Role::kFloat) && is_narrow(dtype);
+  return (role == Role::kNumber || role == Role::kFloat || !kernel.dtypes.empty()) &&
+         is_narrow(dtype);
 }
 
 ElementLoop element_loop(const Kernel& kernel, DType dtype, const Attrs& attrs) {

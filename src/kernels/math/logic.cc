@@ -1,4 +1,6 @@
+#include <algorithm>
 #include <functional>
+#include <iterator>
 
 #include "kernels/math/elementwise.h"
 #include "kernels/math/gradients.h"
@@ -34,6 +36,16 @@ Kernel where_kernel() {
   });
 }
 
+template <class Op>
+Kernel ordering_kernel(Primitive primitive, const char* name, const char* doc, Op op) {
+  RowLoops loops = row_loops<Role::kNumber, 2>(op);
+  loops[DType::kString] = row_loop<Op, std::string, std::string>();
+  Kernel kernel = elementwise_kernel(name, doc, Role::kAny, 2, loops, true, nullptr);
+  std::ranges::copy_if(kDTypes, std::back_inserter(kernel.dtypes),
+                       [](DType dtype) { return is_wide_number(dtype) || !is_plain(dtype); });
+  return as_primitive(primitive, std::move(kernel));
+}
+
 }  // namespace
 
 void add_logic_kernels(Registry& registry) {
@@ -45,15 +57,14 @@ void add_logic_kernels(Registry& registry) {
   registry.add(as_primitive(
       Primitive::kNotEqual,
       binary_kernel<kAny>("not_equal", "a != b, also of strings.", std::not_equal_to<>())));
+  registry.add(ordering_kernel(Primitive::kLess, "less", "a < b. Strings go by their bytes.",
+                               std::less<>()));
+  registry.add(ordering_kernel(Primitive::kLessEqual, "less_equal", "a <= b, also of strings.",
+                               std::less_equal<>()));
   registry.add(
-      as_primitive(Primitive::kLess, binary_kernel<kNumber>("less", "a < b.", std::less<>())));
-  registry.add(as_primitive(Primitive::kLessEqual,
-                            binary_kernel<kNumber>("less_equal", "a <= b.", std::less_equal<>())));
-  registry.add(as_primitive(Primitive::kGreater,
-                            binary_kernel<kNumber>("greater", "a > b.", std::greater<>())));
-  registry.add(
-      as_primitive(Primitive::kGreaterEqual,
-                   binary_kernel<kNumber>("greater_equal", "a >= b.", std::greater_equal<>())));
+      ordering_kernel(Primitive::kGreater, "greater", "a > b, also of strings.", std::greater<>()));
+  registry.add(ordering_kernel(Primitive::kGreaterEqual, "greater_equal",
+                               "a >= b, also of strings.", std::greater_equal<>()));
   registry.add(as_primitive(
       Primitive::kAnd,
       binary_kernel<kBool>("logical_and", "Whether both are true.", std::logical_and<>())));

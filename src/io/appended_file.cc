@@ -1,0 +1,90 @@
+#include "io/appended_file.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <filesystem>
+#include <system_error>
+#include <tuple>
+
+#include "base/fail.h"
+#include "base/text.h"
+#include "io/file.h"
+
+namespace sluice {
+namespace {
+
+constexpr int kMillisecondsBetweenLooks = 50;
+
+}  // namespace
+
+AppendedFile::AppendedFile(std::string path, IfMissing if_missing, const Poll& poll)
+    : path_(std::move(path)) {
+  if (path_.empty() || path_.find('\0') != path_.npos) {
+    fail("{} is not a file's name", quote(path_));
+  }
+  const int flags = O_WRONLY | O_APPEND | O_NONBLOCK | O_NOCTTY | O_CLOEXEC |
+                    (if_missing == IfMissing::kCreate ? O_CREAT : 0);
+  while ((descriptor_ = ::open(path_.c_str(), flags, 0666)) < 0) {
+    const int error = errno;
+    std::error_code ignored;
+    if (error != ENXIO || !poll || !std::filesystem::is_fifo(path_, ignored)) refuse(error);
+    poll();
+    ::poll(nullptr, 0, kMillisecondsBetweenLooks);
+  }
+  struct stat status{};
+  is_regular_ = ::fstat(descriptor_, &status) == 0 && S_ISREG(status.st_mode);
+}
+
+AppendedFile::~AppendedFile() { ::close(descriptor_); }
+
+void AppendedFile::make_empty() {
+  if (is_regular_ && ::ftruncate(descriptor_, 0) != 0) refuse(errno);
+}
+
+void AppendedFile::end_last_line() {
+  // A file that may not be read is taken to be in order.
+  const FileHandle file(is_regular_ ? std::fopen(path_.c_str(), "rbe") : nullptr);
+  if (!file || ::fseeko(file.get(), -1, SEEK_END) != 0) return;
+  if (const int last = std::fgetc(file.get()); last != '\n' && last != EOF) write("\n", {});
+}
+
+void AppendedFile::write(std::string_view bytes, const Poll& poll) {
+  for (size_t done = 0; done < bytes.size();) {
+    const ssize_t written = ::write(descriptor_, bytes.data() + done, bytes.size() - done);
+    const int error = errno;
+    if (written >= 0) {
+      done += written;
+    } else if (error == EAGAIN) {
+      if (poll) poll();
+      pollfd writable{.fd = descriptor_, .events = POLLOUT};
+      ::poll(&writable, 1, kMillisecondsBetweenLooks);
+    } else if (error != EINTR) {
+      take_back(done);
+      refuse(error);
+    }
+  }
+}
+
+// Unless someone else has written after them.
+void AppendedFile::take_back(size_t bytes) const {
+  struct stat status{};
+  if (bytes == 0 || !is_regular_ || ::fstat(descriptor_, &status) != 0) return;
+  if (::lseek(descriptor_, 0, SEEK_CUR) != status.st_size) return;
+  std::ignore = ::ftruncate(descriptor_, status.st_size - static_cast<off_t>(bytes));
+}
+
+void AppendedFile::sync() {
+  if (!is_regular_) return;
+  if (::fsync(descriptor_) != 0) refuse(errno);
+  sync_folder_of(path_);
+}
+
+void AppendedFile::refuse(int error) const {
+  fail("{}: cannot write: {}", path_, std::generic_category().message(error));
+}
+
+}  // namespace sluice

@@ -1,0 +1,29 @@
+// What the core asks of its component for regular expressions, which alone calls RE2.
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <string_view>
+
+namespace sluice {
+
+// A compiled pattern. Thread-safe.
+class Regex {
+ public:
+  virtual ~Regex() = default;
+
+  // Why the pattern is refused; empty if it is sound, as the rest requires.
+  virtual std::string_view fault() const = 0;
+  virtual int group_count() const = 0;
+  virtual bool matches_all_of(std::string_view text) const = 0;
+  // Looks for the first match at or after `from`. `found` gets as many as it has room for of the
+  // match and its groups, with a null view for a group that took no part.
+  virtual bool search(std::string_view text, size_t from,
+                      std::span<std::string_view> found) const = 0;
+};
+
+// The caller owns the result.
+using CompileRegex = Regex*(std::string_view pattern);
+inline constexpr const char* kCompileRegex = "sluice_compile_regex";
+
+}  // namespace sluice
