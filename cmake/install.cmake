@@ -25,5 +25,6 @@ install(FILES proto/sluice/program.proto proto/sluice/snapshot.proto
         DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/sluice)
 install(DIRECTORY programs DESTINATION ${CMAKE_INSTALL_DATADIR}/sluice
         PATTERN CMakeLists.txt EXCLUDE)
+install(DIRECTORY tools/editors DESTINATION ${CMAKE_INSTALL_DATADIR}/sluice)
 install(FILES README.md CONTRIBUTING.md TYPE DOC)
 install(DIRECTORY docs TYPE DOC)

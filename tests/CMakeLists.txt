@@ -46,6 +46,7 @@ sluice_tests(allocation sluice_language sluice_executor)
 sluice_tests(builder sluice_language sluice_executor)
 sluice_tests(fluid sluice_language sluice_executor)
 sluice_tests(language sluice_language sluice_executor)
+target_sources(language_test PRIVATE fuzz/round_trip.cc)
 
 sluice_tests(released sluice_language sluice_executor)
 add_executable(record_release EXCLUDE_FROM_ALL released/record.cc)

@@ -16,7 +16,7 @@ namespace sluice {
 /// InvalidProgram, or InvalidInput if there is no such block.
 std::string to_dot(const Program& program, std::string_view entry = "main");
 
-/// Go-like pseudocode, with large constants abridged. The program need not verify.
+/// The program as source, but with large constants abridged. The program need not verify.
 std::string to_pseudocode(const Program& program);
 
 /// The same for the plan that the optimizer makes of it, with the lines of the ops that each fused

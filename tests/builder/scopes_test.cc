@@ -1,5 +1,7 @@
 // The builder's contained failures, deadlines and supervisors, its selects over lists, and C++
 // blocks.
+#include <thread>
+
 #include "sluice/kernels.h"
 #include "sluice/ops.h"
 #include "support/built.h"
@@ -80,6 +82,18 @@ TEST(DeadlineTest, EndsAScopeThatLastsAndCostsOneThatDoesNotNoTime) {
   EXPECT_TRUE(
       says(simulated([](Builder& b) { b.scope([&] { b.sleep(9000); }, {.deadline_ms = 2500}); }),
            line_below(0) + " error: in block \"deadline\": timed out after 2500 ms"));
+}
+
+TEST(DeadlineTest, IsMissedEvenIfAKernelKeepsTheOnlyWorkerUntilTheScopeEnds) {
+  Kernels kernels;
+  kernels.add("slow", [] {
+    std::this_thread::sleep_for(std::chrono::milliseconds(5));
+    return int64_t{0};
+  });
+  Builder b(kernels);
+  b.result("ok", b.try_scope([&] { b.apply("slow"); }, {.deadline_ms = 1}).ok);
+  EXPECT_FALSE(
+      Executor({.workers = 1, .log_level = LogLevel::kOff}).run(b.build())["ok"].item<bool>());
 }
 
 TEST(SupervisorTest, RestartsAfterGrowingPausesUntilTheBodyEndsWell) {

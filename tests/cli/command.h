@@ -144,6 +144,9 @@ class CommandTest : public testing::Test {
   static std::string example(const std::string& name) {
     return SLUICE_SOURCE_DIR "/programs/" + name + ".pbtxt";
   }
+  static std::string source_example(const std::string& name) {
+    return SLUICE_SOURCE_DIR "/programs/" + name + ".sl";
+  }
 
   Scratch scratch_;
 };

@@ -15,27 +15,79 @@ double result_in(const std::string& output, const std::string& name) {
   return std::stod(output.substr(output.find(name + " = ")).substr(name.size() + 3));
 }
 
-TEST_F(Examples, FibonacciNeedsItsCopy) {
-  EXPECT_EQ(output({"run", example("fibonacci")}), "0\n1\n1\n2\n3\n5\n8\n13\n21\n34\n");
-  std::string text = file_bytes(example("fibonacci"));
-  scratch_.write("p.pbtxt", text.erase(text.find("is_copy: true"), 13));
-  EXPECT_TRUE(fails({"run", "p.pbtxt"}, 2, "\"x\" is used after it was moved"));
-}
+// Release 1.0 installed these as protobuf text, and so both files are there.
+class ReleasedExamples : public CommandTest, public testing::WithParamInterface<const char*> {
+ protected:
+  static std::string file(const std::string& name) {
+    return SLUICE_SOURCE_DIR "/programs/" + name + "." + GetParam();
+  }
+};
+INSTANTIATE_TEST_SUITE_P(As, ReleasedExamples, testing::Values("sl", "pbtxt"),
+                         [](const auto& info) { return info.param; });
 
-TEST_F(Examples, TheSievePrintsThePrimesInOrder) {
-  EXPECT_EQ(output({"run", example("sieve"), "--workers", "4"}),
+TEST_P(ReleasedExamples, GiveTheirResults) {
+  EXPECT_EQ(output({"run", file("fibonacci")}), "0\n1\n1\n2\n3\n5\n8\n13\n21\n34\n");
+  EXPECT_EQ(output({"run", file("sieve"), "--workers", "4"}),
             "2\n3\n5\n7\n11\n13\n17\n19\n23\n29\n");
+  EXPECT_EQ(output({"run", file("worker_pool"), "--workers", "4"}), "sum = 328350\n");
+  EXPECT_EQ(output({"run", file("bottleneck"), "--feed", "n=2"}), "total = 512\n");
+  EXPECT_EQ(output({"run", file("ring")}), "from_previous = 0\ntotal = 0\n");
+  EXPECT_EQ(sluice({"explore", file("hang")}).status, 3);
 }
 
-TEST_F(Examples, TheWorkerPoolLosesNoJob) {
-  EXPECT_EQ(output({"run", example("worker_pool"), "--workers", "4"}), "sum = 328350\n");
-}
-
-TEST_F(Examples, TheTimeoutGoesEitherWay) {
-  EXPECT_EQ(output({"run", example("timeout"), "--feed", "work_ms=1e9", "--feed", "patience_ms=1"}),
+TEST_P(ReleasedExamples, TheTimeoutGoesEitherWay) {
+  EXPECT_EQ(output({"run", file("timeout"), "--feed", "work_ms=1e9", "--feed", "patience_ms=1"}),
             "gave up waiting\nanswered = false\n");
-  EXPECT_EQ(output({"run", example("timeout"), "--feed", "work_ms=1", "--feed", "patience_ms=1e9"}),
+  EXPECT_EQ(output({"run", file("timeout"), "--feed", "work_ms=1", "--feed", "patience_ms=1e9"}),
             "the answer is 42\nanswered = true\n");
+}
+
+TEST_F(Examples, FibonacciNeedsItsCopy) {
+  std::string text = file_bytes(source_example("fibonacci"));
+  scratch_.write("p.sl", text.replace(text.find("copy(x)"), 7, "x"));
+  EXPECT_TRUE(fails({"run", "p.sl"}, 2, "\"x\" is used after it was moved"));
+}
+
+TEST_F(Examples, TheWordCountAddsUpWhatSeveralBlocksCounted) {
+  std::string text = "\xEF\xBB\xBF";
+  for (int i = 0; i < 50'000; ++i) text += "to be,\tor not\r\nto  \"be\"\n";
+  scratch_.write("text", text + "é");
+  const std::string command = "sluice run " + source_example("word_count");
+  EXPECT_EQ(shell(command + " < text").out,
+            "100000 to\n50000 \"be\"\n50000 be,\n50000 not\n50000 or\n1 é\n");
+  const Ended empty = shell(command + " < /dev/null");
+  EXPECT_EQ(empty.status, 0) << empty.err;
+  EXPECT_EQ(empty.out, "");
+}
+
+// The writer waits for each answer, so this ends only if none is held back.
+TEST_F(Examples, TheRollingMeanAnswersEachLineAsItComesAndPassesOverBadOnes) {
+  const Ended ended = shell("mkfifo in out; sluice run " + source_example("rolling_mean") +
+                            R"( --feed window=2 < in > out &
+      exec 3> in 4< out; printf 'a\n\na x\n' >&3
+      for line in 'a 1' 'b 10' 'a 2' 'a 6'; do echo "$line" >&3; read -r mean <&4; echo "$mean"; done
+      exec 3>&-; wait)");
+  EXPECT_EQ(ended.out, "a 1\nb 10\na 1.5\na 4\n");
+  EXPECT_TRUE(says(ended.err, "expected SENSOR VALUE, not: a"));
+}
+
+TEST_F(Examples, TheHubServesEachSubscriberUntilItLeavesUnderAnySchedule) {
+  EXPECT_EQ(shell("sluice run " + source_example("pub_sub") + " | sort -s -k1,1").out,
+            "archive got rain\narchive got sun\narchive got snow\ndashboard got rain\n"
+            "dashboard got sun\nscoreboard got 2:1\n");
+  output({"explore", source_example("pub_sub"), "--leaks", "--schedules", "100"});
+}
+
+TEST_F(Examples, TheRateLimiterPassesABurstAndThenWaitsForTicks) {
+  const std::string command = "seq 4 | sluice run " + source_example("rate_limiter");
+  EXPECT_EQ(shell(command + " --feed per_second=500").out, "1\n2\n3\n4\n");
+  const Ended held = shell(command + " --feed per_second=1e-6 --feed burst=2 --timeout 0.5");
+  EXPECT_EQ(held.status, 124);
+  EXPECT_TRUE(std::string_view("1\n2\n").starts_with(held.out)) << held.out;
+}
+
+TEST_F(Examples, TheSmallNetworkLearns) {
+  EXPECT_GT(result_in(output({"run", source_example("small_network")}), "accuracy"), 0.95);
 }
 
 TEST_F(Examples, EveryWorkloadGivesItsResult) {
@@ -58,8 +110,10 @@ TEST_F(Examples, EveryWorkloadGivesItsResult) {
                                                    {"mandelbrot", 16579},
                                                    {"grid_paths", 253284},
                                                    {"orbits", 10096}}) {
-    Arguments arguments = {"run", example("workloads/" + name), "--feed",
-                           name == "worker_pool" ? "n=2" : "n=100"};
+    const std::string source = source_example("workloads/" + name);
+    Arguments arguments = {"run",
+                           std::filesystem::exists(source) ? source : example("workloads/" + name),
+                           "--feed", name == "worker_pool" ? "n=2" : "n=100"};
     if (name == "tensor_relay") arguments.insert(arguments.end(), {"--feed", "size=50"});
     EXPECT_EQ(result_in(output(arguments), "result"), result) << name;
   }

@@ -12,6 +12,7 @@
 #include "sluice/kernels.h"
 #include "support/outcome.h"
 #include "support/resume.h"
+#include "support/source.h"
 
 namespace sluice::text {
 namespace {
@@ -41,6 +42,21 @@ struct CountsExits {
   ~CountsExits() { ++exits; }
   std::atomic<int>& exits;
 };
+
+TEST(CppBlockSearchTest, WhoWaitsForWhatItClosesAsItUnwindsIsNotStuck) {
+  Kernels kernels;
+  kernels.add_block("closer", [](const In& in, const Out& out) {
+    const std::unique_ptr<const Out, void (*)(const Out*)> closes(
+        &out, [](const Out* it) { it->close(); });
+    in.recv();
+  });
+  const Program waits = from_source(R"(func main() {
+    out = make(channel<INT64>)
+    go { scope cancel { go closer(make(channel<INT64>), out); sleep(60_000 ms) } }
+    for range <-out {}
+  })");
+  EXPECT_FALSE(explore(waits.with_kernels(kernels), {}, {.schedules = 20}).failure);
+}
 
 TEST_P(CppBlockTest, IsAStageBetweenOtherBlocks) {
   EXPECT_EQ(

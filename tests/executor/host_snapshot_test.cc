@@ -115,6 +115,26 @@ TEST_P(HostSnapshotTest, APeriodicSnapshotHasWhatTheHostHadYetToReceive) {
   EXPECT_EQ(received, sums_up_to(10));
 }
 
+TEST_P(HostSnapshotTest, StoppingTakesBackTheRunsMessagesFromBehindThoseOfOthers) {
+  const Channel out({DType::kInt64}, 8);
+  const Channel step({DType::kInt64});
+  sluice::Run run = start(program(param("out", kInts) + param("step", kInts) +
+                                  drain("step", {"v"}, send("out", {"v"}) + send("step", {"0"}))),
+                          {{"out", out}, {"step", step}});
+  for (const int64_t number : {1, 2}) {
+    out.send({-number});
+    step.send({number});
+    step.recv();
+  }
+  out.send({-3});
+  save(run);
+  std::vector<int64_t> left;
+  while (const auto message = out.recv(Seconds(0)))
+    left.push_back(message.values[0].item<int64_t>());
+  EXPECT_THAT(left, testing::ElementsAre(-1, -2, -3));
+  EXPECT_EQ(saved("out").from_run, 0);
+}
+
 TEST_P(HostSnapshotTest, ANewChannelNeedsRoomForWhatIsSentAgain) {
   const Program two =
       program(param("out", kInts) + param("gate", kInts) + send("out", {"1"}) + send("out", {"2"}) +

@@ -37,6 +37,12 @@ class MemoryLimit : public testing::Test {
   Executor executor_{{.workers = 2, .cached_plans = 0, .memory_limit = kLimit}};
 };
 
+TEST_F(MemoryLimit, TickersThatWereDroppedDoNotPileUpUntilTheirNextTick) {
+  EXPECT_EQ(
+      outcome(repeat("100", repeat("200", op("ticker", R"(out: "t" ms: "1e9")")) + sleep("1"))),
+      "ok");
+}
+
 TEST_F(MemoryLimit, EveryKindOfRunawayFailsAtItsOp) {
   const std::string x = let("x", "fill", {"1.0", "100"});
   const std::string long_text = text_constant("s", std::string(10'000, 'a'));
@@ -174,6 +180,11 @@ TEST(Limits, TheManualStatesEachAsItIs) {
       {"Ops, one inside another", kOpNesting},
       {"Types, one inside another", kTypeNesting},
       {"Calls, one inside another", kCallDepth},
+      {"Words, symbols and comments in a source file", kSourceTokens},
+      {"Brackets, operators and statements of source, one inside another", kSourceNesting},
+      {"Imports, with those of the imported files", kImports},
+      {"Imports, one inside another", kImportNesting},
+      {"Gradients of gradients, in source", kGradientOrder},
       {"Errors reported at once", kReportedErrors},
       {"Dimensions of a tensor", kTensorRank},
       {"One tensor, and the text of its strings", kTensorBytes},

@@ -5,9 +5,9 @@ add_custom_command(
 add_custom_target(fluid_schema DEPENDS ${schema})
 
 # The targets are plain functions, which an ordinary test runs on their seeds.
-set(program_sources mutate.cc random_program.cc trial.cc verifier.cc snapshot.cc fluid.cc)
+set(program_sources mutate.cc random_program.cc round_trip.cc trial.cc verifier.cc source.cc
+                    snapshot.cc fluid.cc)
 target_sources(executor_test PRIVATE files.cc ${program_sources} seeds_test.cc property_test.cc)
-target_link_libraries(executor_test PRIVATE sluice_fluid)
 target_compile_definitions(executor_test PRIVATE SLUICE_FLUID_SCHEMA="${schema}")
 add_dependencies(executor_test fluid_schema)
 
@@ -23,12 +23,12 @@ endforeach()
 add_library(file_targets STATIC files.cc)
 target_link_libraries(file_targets PUBLIC sluice_io)
 add_library(program_targets STATIC ${program_sources})
-target_link_libraries(program_targets PUBLIC sluice_executor sluice_fluid)
+target_link_libraries(program_targets PUBLIC sluice_executor sluice_language)
 target_compile_definitions(program_targets PRIVATE SLUICE_FLUID_SCHEMA="${schema}")
 add_dependencies(program_targets fluid_schema)
 target_compile_options(program_targets PRIVATE -fno-sanitize=fuzzer-no-link)
 
-foreach(name npy idx csv safetensors npz image verifier snapshot fluid)
+foreach(name npy idx csv safetensors npz image verifier source snapshot fluid)
   add_executable(fuzz_${name} main.cc)
   target_compile_definitions(fuzz_${name} PRIVATE SLUICE_FUZZ_TARGET=fuzz_${name})
   target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)

@@ -2,6 +2,7 @@
 #include <gtest/gtest.h>
 
 #include "fuzz/random_program.h"
+#include "fuzz/round_trip.h"
 #include "fuzz/trial.h"
 #include "program/body.h"
 #include "sluice/explore.h"
@@ -69,6 +70,11 @@ TEST_P(RandomPrograms, SurviveEveryConversion) {
         }
       },
       3);
+}
+
+TEST_P(RandomPrograms, SurviveTheSourceLanguage) {
+  for_random_programs(
+      [](const Program& program, uint64_t) { EXPECT_EQ(changes_through_source(program), ""); });
 }
 
 TEST_P(RandomPrograms, VerifyAndRunOnWorkers) {

@@ -39,6 +39,7 @@ INSTANTIATE_TEST_SUITE_P(All, FuzzTarget,
                                          Target{"safetensors", fuzz_safetensors},
                                          Target{"npz", fuzz_npz}, Target{"image", fuzz_image},
                                          Target{"verifier", fuzz_verifier, mutate_verifier},
+                                         Target{"source", fuzz_source, mutate_source},
                                          Target{"snapshot", fuzz_snapshot, mutate_snapshot},
                                          Target{"fluid", fuzz_fluid, mutate_fluid}),
                          [](const auto& info) { return info.param.name; });

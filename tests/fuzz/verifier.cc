@@ -2,6 +2,7 @@
 #include "base/memory.h"
 #include "fuzz/mutate.h"
 #include "fuzz/random_program.h"
+#include "fuzz/round_trip.h"
 #include "fuzz/targets.h"
 #include "fuzz/trial.h"
 #include "kernels/registry.h"
@@ -85,6 +86,10 @@ void fuzz_verifier(std::string_view bytes) {
   }
   try {
     to_dot(program);
+    if (format_of_bytes(bytes) != Format::kBinary) {
+      const UnderBudget uncounted(nullptr);
+      require(changes_through_source(program).empty(), "source keeps a valid program");
+    }
     run_trial(program, zero_feeds(program, 2), {.stats = bytes.size() % 5 == 0}, 2 * bytes.size());
   } catch (const InvalidProgram&) {
     return;

@@ -46,7 +46,7 @@ class TensorProgram : Dice {
  public:
   using Dice::Dice;
 
-  Program write() {
+  Program write(bool must_fail) {
     const bool knows_sizes = one_in(3);
     changes_sizes_ = !knows_sizes && one_in(2);
     std::string main;
@@ -67,6 +67,7 @@ class TensorProgram : Dice {
     main += text::result("s") + text::set("s", "1") + text::set("t", "2") +
             text::create("box", 1, "dtype: FLOAT32 shape: [-1, 4, -1, -1]");
     main += ops("ops", 12 + below(20), 0);
+    if (must_fail) main += let("t", "sub", {"s", "s"}) + let("s", "div", {"s", "t"});
     const std::string image = "dtype: FLOAT32 shape: [-1, 4, -1, -1]";
     const std::string fixed_image = "dtype: FLOAT32 shape: [2, 4, 4, 4]";
     return text::program(
@@ -357,7 +358,7 @@ class Network : Dice {
 
 }  // namespace
 
-Program random_tensor_program(uint64_t seed) { return TensorProgram(seed).write(); }
+Program random_tensor_program(uint64_t seed) { return TensorProgram(seed).write(seed % 20 == 13); }
 
 Program random_network(uint64_t seed) { return Network(seed).write(); }
 

@@ -1,0 +1,81 @@
+#include "language/running.h"
+#include "sluice/inspect.h"
+
+namespace sluice::language {
+namespace {
+
+TEST(SourceGradients, FollowExpressionsAndCalls) {
+  EXPECT_EQ(run_main(R"(w = [1.0, 2]; b = 3.0; unused = 5.0
+                        dw, db, du = gradients(reduce_sum(square(w) * b), w, b, unused)
+                        print(dw, db, du))",
+                     "func square(x FLOAT32[-1]) FLOAT32[-1] { return times(x, x) }\n"
+                     "func times(a, b FLOAT32[-1]) FLOAT32[-1] { return a * b }"),
+            "[6, 12] 5 0");
+}
+
+TEST(SourceGradients, UseEachValueAsItWasInTheForwardPass) {
+  EXPECT_EQ(run_main(R"(c = make(channel<FLOAT32>, 1); w = 2.0; x = 3.0
+                        h = w * x; c <- x; x = 100.0; h = h * h
+                        print(gradients(h, w)))"),
+            "36");
+}
+
+TEST(SourceGradients, ReachAnInputThatWasItselfComputed) {
+  EXPECT_EQ(run_main("w = 2.0; h = w * w; y = h * h + stop_gradient(h); print(gradients(y, h))"),
+            "8");
+  EXPECT_EQ(run_main(R"(w = 2.0; h = w * w; y = h * 3; dh, dw = gradients(y, h, w)
+                        print(dh, dw))"),
+            "3 12");
+}
+
+TEST(SourceGradients, CanBeTakenInLoopsBranchesCasesAndGoBodies) {
+  EXPECT_EQ(run_main(R"(c = make(channel<FLOAT32>)
+                        go {
+                          w = 4.0
+                          for range 2 {
+                            y = w * w
+                            select { default: if true { w -= 0.25 * gradients(y, w) } }
+                          }
+                          c <- w
+                        }
+                        print(<-c))"),
+            "1");
+}
+
+TEST(SourceGradients, OfGradientsWork) {
+  EXPECT_EQ(run_main("x = 2.0; g = gradients(x * x * x, x); print(g, gradients(g, x))"), "12 12");
+}
+
+TEST(SourceGradients, DoNotComputeTheForwardPassTwice) {
+  const std::string plan = to_optimized_pseudocode(from_source(R"(
+      func main(x FLOAT32[-1, 8], w FLOAT32[8, 8]) (loss FLOAT32, dw FLOAT32[8, 8]) {
+        loss = reduce_sum(softmax(softmax(x @ w)) * x)
+        dw = gradients(loss, w)
+      })"));
+  EXPECT_EQ(plan.find("= matmul("), plan.rfind("= matmul(")) << plan;
+  EXPECT_NE(plan.find("= matmul("), std::string::npos) << plan;
+}
+
+TEST(SourceGradients, WhatCannotBePassedIsRefusedAtItsLine) {
+  const std::string through_loop =
+      run_main("w = 2.0; y = 1.0\nfor range 2 { y *= w }\nprint(gradients(y, w))");
+  EXPECT_TRUE(says(through_loop, "t.sl:4:7: error"));
+  EXPECT_TRUE(says(through_loop, "cannot pass a loop"));
+  EXPECT_TRUE(says(through_loop, "t.sl:3:1: note"));
+  EXPECT_TRUE(says(run_main("w = 2.0; print(gradients(noisy(w), w))",
+                            "func noisy(x FLOAT32) FLOAT32 { print(x); return x }"),
+                   "does more than compute"));
+  EXPECT_TRUE(says(run_main("w = [2.0]; print(gradients(w, w))"), "must be a float scalar"));
+  EXPECT_TRUE(says(run_main("w = 2.0; n = 1; print(gradients(w, n))"), "only a float tensor"));
+  EXPECT_TRUE(
+      says(run_main("w = [2.0]\ny = clip_by_norm(1, w)\nprint(gradients(y[0], w))"), "t.sl:3:"));
+}
+
+TEST(SourceGradients, ALoopThatDoesNotDependOnTheInputsIsNoObstacle) {
+  EXPECT_EQ(
+      run_main("w = 2.0; k = 1.0; for range 2 { k *= 3; print(w) }; print(gradients(w * k, w))"),
+      "2; 2; 9");
+}
+
+}  // namespace
+}  // namespace sluice::language
