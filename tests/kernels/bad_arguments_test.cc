@@ -37,6 +37,8 @@ bool expect_same_as_when_wide(const Kernel& kernel, unsigned seed, DType dtype) 
     if ((*results)[i].kind() != Type::Kind::kTensor) continue;
     const Tensor& result = (*results)[i].tensor();
     const Tensor& wide = (*expected)[i].tensor();
+    // A narrow float is written with the fewest digits for its own dtype.
+    if (result.dtype() == DType::kString) continue;
     if (result.count() == 0 || result.count() > 100) continue;
     EXPECT_EQ(to_string(result), to_string(call("cast", {wide}, {{"to", result.dtype()}})));
   }

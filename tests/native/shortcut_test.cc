@@ -26,7 +26,7 @@ Program calling(const Kernel& kernel, const RandomCall& call, Feeds& feeds) {
 TEST(ShortcutTest, EachGivesItsKernelsBitsAndFailsWhereThatDoes) {
   Executor native(engine(true, false)), interpreter(engine(false, false));
   for (const auto& [name, kernel] : Registry::builtin()->kernels()) {
-    if (!kernel->shortcut || HasFailure()) continue;
+    if (!kernel->shortcut || has_tests_of_its_own(*kernel) || HasFailure()) continue;
     int shortened = 0;
     for (unsigned seed = 0; seed < 2000 && shortened < 12 && !HasFailure(); ++seed) {
       SCOPED_TRACE(name + ", seed " + std::to_string(seed));

@@ -34,6 +34,13 @@ class KeyIndex {
     }
   }
   void prefetch(uint32_t hash) const { __builtin_prefetch(&slots_[hash & mask()]); }
+  // The number that a search is likeliest to end at, or kAbsent. It starts loading that key.
+  int64_t prefetch_key(uint32_t hash) const {
+    const Slot slot = slots_[hash & mask()];
+    if (slot.number == kFree) return kAbsent;
+    __builtin_prefetch(&keys_[slot.number]);
+    return slot.number;
+  }
 
   int64_t find(const Key& key, uint32_t hash) const {
     for (size_t at = hash & mask();; at = (at + 1) & mask()) {

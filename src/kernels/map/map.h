@@ -48,7 +48,7 @@ class Map final : public Resource {
   }
 
   // Calls `visit(position, key, hash)` for each key. Hashing some keys ahead lets the waits for
-  // their slots overlap.
+  // their memory overlap.
   template <class Visit>
   void for_each_key(const Tensor& keys, const Visit& visit) const {
     const auto walk = [&]<class Key>(const Key* all) {
@@ -57,6 +57,10 @@ class Map final : public Resource {
         const int64_t some = std::min(count - first, std::ssize(hashes));
         for (int64_t i = 0; i < some; ++i) {
           index<Key>().prefetch(hashes[i] = index<Key>().hash(all[first + i]));
+        }
+        for (int64_t i = 0; i < some; ++i) {
+          const int64_t likely = index<Key>().prefetch_key(hashes[i]);
+          if (holds_words_ && likely != kAbsent) __builtin_prefetch(&words_[likely]);
         }
         for (int64_t i = 0; i < some; ++i) visit(first + i, all[first + i], hashes[i]);
       }

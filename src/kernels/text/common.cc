@@ -100,7 +100,7 @@ void set_pieces(KernelContext& context, const Pieces& pieces, bool padded) {
   int64_t row = 0;
   for (const int64_t count : pieces.counts) {
     // These are no longer than the argument, and so can wait to be counted until the kernel ends.
-    for (int64_t i = 0; i < count; ++i) std::construct_at(&result[row + i], *piece++);
+    for (int64_t i = 0; i < count; ++i) result[row + i] += *piece++;
     row += padded ? most : count;
   }
   context.set(0, result.finish());

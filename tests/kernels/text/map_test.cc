@@ -133,6 +133,33 @@ TEST(MapTest, LiteralsTakeTheMapsDTypes) {
   }
 }
 
+// A program takes the shortcuts for these calls, and MapUnderTest never does.
+TEST(MapTest, ShortcutsForOneKeyGiveWhatTheKernelsDo) {
+  using namespace text;
+  for (const DType key : {DType::kString, DType::kInt64}) {
+    for (const DType dtype : {DType::kInt8, DType::kInt64, DType::kBFloat16, DType::kFloat32}) {
+      const char* as_key = key == DType::kString ? "to_string" : "assign";
+      MapUnderTest map(key, dtype);
+      std::string expected;
+      for (int64_t i = 0; i < 200; ++i) {
+        const Tensor k = call(as_key, {i % 37}), v = call("cast", {i}, {{"to", dtype}});
+        expected += to_string(map("map_has", {k})) + " " + to_string(map("map_get", {k})) + "\n";
+        map(i < 50 ? "map_set" : "map_add", {k, v});
+      }
+      const std::string value(to_string(dtype));
+      const std::string turn = let("n", "mod", {"i", "37"}) + let("k", as_key, {"n"}) +
+                               let("v", "cast", {"i"}, attr("to", "dtype: " + value)) +
+                               let("a", "map_has", {"m", "k"}) + let("b", "map_get", {"m", "k"}) +
+                               print({"a", "b"}) + let("sets", "less", {"i", "50"}) +
+                               if_else("sets", text::apply("map_set", {"m", "k", "v"}),
+                                       text::apply("map_add", {"m", "k", "v"}));
+      EXPECT_EQ(
+          printed_by(program(new_map(std::string(to_string(key)), value) + repeat("200", turn))),
+          expected);
+    }
+  }
+}
+
 TEST(MapTest, ItCrossesChannelsAndResumesFromEveryStep) {
   using namespace text;
   const std::string kind = "resource: 'map<INT64, INT64>'";

@@ -1,4 +1,5 @@
 // Users' kernels that are given as a whole Kernel.
+#include "kernels/map/kind.h"
 #include "kernels/user/guard.h"
 #include "sluice/autodiff.h"
 #include "sluice/inspect.h"
@@ -284,6 +285,8 @@ TEST(DescriptorTest, ABadDescriptorIsRefusedByNameAndAddsNothing) {
 
 TEST(DescriptorTest, EveryBuiltInKernelPassesTheChecksThatUsersKernelsDo) {
   for (const auto& [name, kernel] : Registry::builtin()->kernels()) {
+    // A user's kernel takes one kind of resource, not a family of them.
+    if (std::ranges::count(kernel->args, kAnyMap, &Arg::resource) > 0) continue;
     EXPECT_NO_THROW(check_descriptor(*kernel, *Registry::builtin())) << name;
   }
 }
