@@ -108,7 +108,7 @@ std::string LineReader::read(const Request& request, const std::function<void()>
   std::string clean;
   clean.reserve(size + 1);
   for (size_t end = 0; (end = text.find('\n')) != text.npos; text.remove_prefix(end + 1)) {
-    clean.append(text.data(), end > 0 && text[end - 1] == '\r' ? end - 1 : end) += '\n';
+    clean.append(text, 0, end > 0 && text[end - 1] == '\r' ? end - 1 : end) += '\n';
     ++lines_;
   }
   if (lacks_end && text.ends_with('\r')) text.remove_suffix(1);

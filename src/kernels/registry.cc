@@ -45,6 +45,7 @@ void Registry::add_replaceable(void (*add_all)(Registry&)) {
   Registry added;
   add_all(added);
   std::vector<std::string> names;
+  names.reserve(added.kernels_.size());
   for (const auto& [name, kernel] : added.kernels_) names.push_back(name);
   for (const auto& [kind, restore] : added.resources_) replaceable_kinds_[kind] = names;
   replaceable_kernels_.insert(names.begin(), names.end());

@@ -86,16 +86,17 @@ void replace_matches(KernelContext& context) {
       std::ranges::max(parts, {}, &ReplacementPart::group).group.value_or(0) + 1);
   const auto write = [&](const Broadcast& in, int64_t i, TextResult& out) {
     const std::string_view text = in.at(0, i);
-    const char* copied = text.data();
+    size_t copied = 0;
     for_each_match(context, regex, text, found, [&] {
-      out.append(i, {copied, found[0].data()});
+      const size_t start = found[0].data() - text.data();
+      out.append(i, text.substr(copied, start - copied));
       for (const ReplacementPart& part : parts) {
         out.append(i, part.text);
         if (part.group) out.append(i, found[*part.group]);
       }
-      copied = found[0].data() + found[0].size();
+      copied = start + found[0].size();
     });
-    out.append(i, {copied, text.data() + text.size()});
+    out.append(i, text.substr(copied));
   };
   write_each(context, write, kRegexWorkPerByte);
 }
