@@ -14,8 +14,9 @@ func work(sums channel<INT64>, number, n INT64) {
     cx = FLOAT32(i) / FLOAT32(n) * 3 - 2
     x, y = cx, cy
     for range 100 {
-      if x * x + y * y > 4 { break }
-      x, y = x * x - y * y + cx, x * y * 2 + cy
+      xx, yy, xy = x * x, y * y, x * y
+      if xx + yy > 4 { break }
+      x, y = xx - yy + cx, xy + xy + cy
       total++
     }
   }

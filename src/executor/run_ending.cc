@@ -15,7 +15,6 @@ std::optional<bool> RunEnding::entry_is_waiting() const {
 }
 
 void RunEnding::entry_returned(runtime::Worker& worker, Results results) {
-  for (const auto& [name, value] : results) run_.host_channels().note_returned(value);
   {
     const std::lock_guard lock(mutex_);
     results_ = std::move(results);

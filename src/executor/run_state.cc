@@ -9,6 +9,7 @@
 #include "executor/feeds.h"
 #include "executor/ranks/exchange.h"
 #include "executor/reports.h"
+#include "tensor/type_rules.h"
 
 namespace sluice {
 namespace {
@@ -117,6 +118,7 @@ void RunState::entry_returned(runtime::Worker& worker, Word* frame) {
   std::vector<Results::Entry> entries;
   for (const Declared& result : plan_->blocks[entry_].results) {
     entries.emplace_back(result.name, to_value(std::exchange(frame[result.slot], {}), result.type));
+    if (holds_channels(result.type)) host_channels_.note_returned(entries.back().second);
   }
   if (scheduler->simulated()) blocks_at_return_ = live_blocks.total() - 1;
   ending_.entry_returned(worker, Results(std::move(entries)));

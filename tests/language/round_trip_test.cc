@@ -65,7 +65,7 @@ TEST(RoundTrip, ConstantsKeepEveryBit) {
        {Tensor(-0.0F), Tensor(0.1), Tensor(1e-45F), Tensor(INT64_MIN), Tensor(uint8_t{255}),
         Tensor({2}, std::vector{odd_nan, 1.0F}), Tensor({10, 10}, many),
         Tensor(std::string("\0\"`é", 5)), Tensor::zeros(DType::kString, {0, 3}),
-        Tensor::zeros(DType::kBfloat16, {70}), Tensor(Float16(0.1F)),
+        Tensor::zeros(DType::kBFloat16, {70}), Tensor(Float16(0.1F)),
         Tensor(std::numeric_limits<float>::infinity())}) {
     b.result("r" + std::to_string(++count), b.constant(tensor));
     b.param("p" + std::to_string(count), tensor);

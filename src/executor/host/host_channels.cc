@@ -5,7 +5,6 @@
 #include "base/fail.h"
 #include "base/text.h"
 #include "executor/recorder.h"
-#include "tensor/type_rules.h"
 
 namespace sluice {
 namespace {
@@ -192,7 +191,6 @@ void HostChannels::note_cut_off(runtime::Worker& worker, TypedChannel& channel) 
 }
 
 void HostChannels::note_returned(const Value& result) {
-  if (!any_ || !holds_channels(result.type())) return;
   const std::lock_guard lock(mutex_);
   for_each_channel(*Access::object(result), [&](TypedChannel& channel) {
     const auto entry = entries_.find(&channel);

@@ -71,7 +71,7 @@ class HostChannels {
   void note_closed(TypedChannel& channel);
   // For a channel that a block held when it failed or was cancelled, and those queued in it.
   void note_cut_off(runtime::Worker& worker, TypedChannel& channel);
-  // For each result of the entry block.
+  // For a result of the entry block that is a channel, or a list of them.
   void note_returned(const Value& result);
 
   void note_contained_failure();

@@ -1,5 +1,5 @@
 // The channel workloads on Boost.Fiber's own channels and scheduler, on one thread, where they are
-// fastest: `boost_channels WORKLOAD N` prints the same result as programs/workloads/WORKLOAD.pbtxt.
+// fastest: `boost_channels WORKLOAD N` prints the same result as WORKLOAD in programs/workloads.
 #include <boost/fiber/buffered_channel.hpp>
 #include <boost/fiber/fiber.hpp>
 #include <boost/fiber/fixedsize_stack.hpp>

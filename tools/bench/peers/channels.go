@@ -1,5 +1,5 @@
 // The Go side of the channel benchmarks: `channels WORKLOAD N` does the work of
-// programs/workloads/WORKLOAD.pbtxt fed with n=N, and prints the same result line.
+// WORKLOAD in programs/workloads fed with n=N, and prints the same result line.
 package main
 
 import (
