@@ -186,9 +186,11 @@ bool is_constant(const Expression& expression) {
   const std::optional<DType> dtype = dtype_spelled(expression.text);
   if (!dtype || expression.parts.size() != 1) return false;
   const Expression& given = expression.parts[0];
+  const Expression* first = &given;
+  while (first->kind == Form::kArray && !first->parts.empty()) first = &first->parts.front();
   // STRING(5) and INT64("5") convert.
-  if (is_single(given)) return (given.kind == Form::kString) == (*dtype == DType::kString);
-  return is_written_out(given);
+  const bool converts = (first->kind == Form::kString) != (*dtype == DType::kString);
+  return !(is_single(*first) && converts) && is_written_out(given);
 }
 
 proto::TensorDesc constant_of(const Expression& expression, const Tokens& tokens,

@@ -123,6 +123,23 @@ class Expansion {
     for (const std::string& name : names_of(op.out)) call.add_out(name);
   }
 
+  // An input that the op computes is a param too. Adding that param's difference from itself
+  // changes no value, and lets the gradient reach both the param and the op.
+  void add_op_and_its_inputs(const ir::Op& op, proto::BlockDesc& block) {
+    std::vector<std::string> inputs;
+    for (const ir::Value* out : op.out) {
+      if (std::ranges::count(slice_.inputs, out) > 0) inputs.push_back(name_of(*out));
+    }
+    for (const std::string& input : inputs) {
+      set_kernel(*block.add_ops(), "stop_gradient", {input}, {input + " zero"});
+      set_kernel(*block.add_ops(), "sub", {input, input + " zero"}, {input + " zero"});
+    }
+    add_op(op, block);
+    for (const std::string& input : inputs) {
+      set_kernel(*block.add_ops(), "add", {input, input + " zero"}, {input});
+    }
+  }
+
   std::string name_of(const ir::Value& value) {
     if (value.is_literal()) return value.literal;
     const size_t number = numbers_.try_emplace(&value, numbers_.size()).first->second;
@@ -160,7 +177,7 @@ class Expansion {
         *constant.mutable_value() = to_desc(leaf.value->constant);
       }
     }
-    for (const ir::Op* op : slice_.ops) add_op(*op, block);
+    for (const ir::Op* op : slice_.ops) add_op_and_its_inputs(*op, block);
     proto::VarDesc& loss = *block.add_results();
     loss.set_name(name_of(*request_.in[0]));
     *loss.mutable_type() = to_desc(request_.in[0]->type);

@@ -22,16 +22,26 @@ LossSlice::LossSlice(const ir::Block& block, const ir::Op& request, const Sites&
   for (const ir::Value* input : std::span(request.in).subspan(1)) wanted_.insert(input->variable);
   follow(block.ops);
   collect(request);
+  // Now that the inputs' values are known, older ones are constants, and one may lead to another.
+  sources_.insert(inputs.begin(), inputs.end());
+  wanted_.clear();
+  active_variables_.clear();
+  active_values_.clear();
+  path_.clear();
+  ops.clear();
+  leaves.clear();
+  follow(block.ops);
+  collect(request);
 }
 
-bool LossSlice::is_active(const ir::Value& value) const {
-  return wanted_.contains(value.variable) || active_values_.contains(&value);
+bool LossSlice::is_input(const ir::Value* value) const {
+  return wanted_.contains(value->variable) || sources_.contains(value);
 }
 
 bool LossSlice::passes_activity(const ir::Op& op) const {
   if (op.kind == ir::Kind::kKernel && op.text == "stop_gradient") return false;
   return std::ranges::any_of(op.in, [&](const ir::Value* value) {
-    return wanted_.contains(value->variable) || active_variables_.contains(value->variable);
+    return is_input(value) || active_variables_.contains(value->variable);
   });
 }
 
@@ -87,12 +97,11 @@ void LossSlice::collect(const ir::Op& request) {
   std::unordered_map<const ir::Value*, size_t> leaf_numbers;
   const auto reach = [&](const ir::Value* value, const ir::Op& reader) {
     if (value->is_literal()) return;
-    if (wanted_.contains(value->variable)) {
-      latest.try_emplace(value->variable, value);
-    } else if (is_active(*value)) {
+    if (is_input(value)) latest.try_emplace(value->variable, value);
+    if (is_derived(value) && !wanted_.contains(value->variable)) {
       if (value->is_merge) obstacle = value->maker;
       needed.insert(value->maker);
-      return;
+      if (!is_input(value)) return;
     }
     const auto [entry, is_new] = leaf_numbers.try_emplace(value, leaves.size());
     if (is_new) leaves.push_back({value});
@@ -105,9 +114,11 @@ void LossSlice::collect(const ir::Op& request) {
     for (const ir::Value* value : op->in) reach(value, *op);
   }
   std::ranges::reverse(ops);
+  inputs.clear();
   for (const ir::Value* input : std::span(request.in).subspan(1)) {
-    if (!latest.contains(input->variable)) reach(input, request);
-    inputs.push_back(latest.at(input->variable));
+    const auto [entry, is_unused] = latest.try_emplace(input->variable, input);
+    if (is_unused && !leaf_numbers.contains(input)) leaves.push_back({input, &request});
+    inputs.push_back(entry->second);
   }
 }
 

@@ -11,7 +11,7 @@ namespace sluice::language {
 // The ops by which the loss of one gradients() depends on its inputs.
 class LossSlice {
  public:
-  // A value that the ops read, and that none of them makes.
+  // A value that the ops read and none of them makes, or an input.
   struct Leaf {
     const ir::Value* value;
     const ir::Op* first_reader;
@@ -27,14 +27,18 @@ class LossSlice {
   const ir::Op* obstacle = nullptr;
 
  private:
-  bool is_active(const ir::Value& value) const;
+  // Whether it is computed in floats from an input. One input may be, from another.
+  bool is_derived(const ir::Value* value) const { return active_values_.contains(value); }
+  bool is_input(const ir::Value* value) const;
   bool passes_activity(const ir::Op& op) const;
   void follow(const ir::Ops& list);
   void follow_finished(const ir::Op& op);
   void collect(const ir::Op& request);
 
   std::unordered_set<SiteId> around_;  // The request, and the ops and cases that hold it.
+  // The inputs: in a first pass any value of their variables, and in a second just `inputs`.
   std::unordered_set<const ir::Variable*> wanted_;
+  std::unordered_set<const ir::Value*> sources_;
   // Those that depend on an input in floats: the variables as of the op being followed.
   std::unordered_set<const ir::Variable*> active_variables_;
   std::unordered_set<const ir::Value*> active_values_;

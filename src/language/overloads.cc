@@ -153,7 +153,8 @@ class Settling {
   // Returns whether the program is whole; if not, it has been given more ops, and needs another.
   bool run() {
     Diagnostics diagnostics(plan_.sites);
-    for (uint32_t i = 0; i < compiled_.module.blocks.size(); ++i) {
+    // Any further blocks are in C++.
+    for (uint32_t i = 0; std::cmp_less(i, unit_.source->desc.blocks_size()); ++i) {
       ir::Block& block = compiled_.module.blocks[i];
       // The op that starts it was at fault, so its params have no types.
       if (unit_.go_bodies.contains(block.name)) continue;

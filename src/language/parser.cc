@@ -72,7 +72,8 @@ void Parser::refuse_nesting() {
 }
 
 std::string Parser::name(const std::string& what) {
-  if (!peek().is_name() || (peek().starts_line && is_keyword(peek().text))) expected(what);
+  const bool is_next_statement = peek().starts_line && !peek().starts_statement && !in_brackets_;
+  if (!peek().is_name() || (is_next_statement && is_keyword(peek().text))) expected(what);
   if (is_keyword(peek().text)) {
     refuse({next_, next_}, fmt::format("{} is a keyword; to use it as a name, write {}",
                                        quote(peek().text), in_backticks(peek().text)));

@@ -107,7 +107,7 @@ std::string spelled_operand(std::string_view operand) {
   }
   const std::string_view digits = operand.substr(operand[0] == '-' ? 1 : 0);
   const bool is_number = !digits.empty() && number_length(digits) == digits.size() &&
-                         digits.find('_') == std::string_view::npos;
+                         digits[0] != '.' && digits.find('_') == std::string_view::npos;
   const bool is_word = operand == "true" || operand == "false" || operand == "-inf";
   return is_number || is_word ? std::string(operand) : in_backticks(operand);
 }

@@ -28,6 +28,12 @@ TEST(SourceGradients, ReachAnInputThatWasItselfComputed) {
             "3 12");
 }
 
+TEST(SourceGradients, EarlierStepsOfTrainingAreConstants) {
+  std::string steps = "a, b = 1.0, 2.0\n";
+  for (int i = 0; i < 8; ++i) steps += "da, db = gradients(a * b, a, b); a += da; b -= db\n";
+  EXPECT_EQ(run_main(steps + "print(a, b)"), "16 32");
+}
+
 TEST(SourceGradients, CanBeTakenInLoopsBranchesCasesAndGoBodies) {
   EXPECT_EQ(run_main(R"(c = make(channel<FLOAT32>)
                         go {

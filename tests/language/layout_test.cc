@@ -21,7 +21,7 @@ func main(
   x = INT64[2]{1, 2}[::-1] /* in
   passing */
   for i = 0; i < -n; i++ { y = - -x[i:] +
-      f(1, axis: 0) }
+        f(1, axis: 0) }
 
   select {
   // Before a case.
@@ -41,9 +41,9 @@ func main(
                           "x=INT64[2] { 1,2 } [ : : - 1 ]/* in\r\n  passing */\n"
                           "for i=0;i< - n;i ++{y=- - x[i :]+\nf (1,axis :0)}\n\n"
                           "select{\n// Before a case.\ncase <- c if ! true :\n // Inside one.\n"
-                          "c<-( )\n default:\n}\nif true{ }else{\nsleep(5ms)\n\n}}"
+                          "c<-( )\n default:\n}\nif true{ }else{\nsleep(5ms)\n\n}\n}"
                           "\n"),
-            laid_out.substr(0, laid_out.size() - 4) + "} }\n");
+            laid_out);
   EXPECT_EQ(format_source(laid_out), laid_out);
 }
 
