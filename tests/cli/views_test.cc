@@ -107,10 +107,10 @@ TEST_F(Views, ShowPrintsEveryKindOfOpEvenInAProgramThatDoesNotVerify) {
     ops { call { block: "f" out: "r" } } ops { channel_close { channel: "c" } }
     ops { print { label: "r" values: "r" } } ops {})");
   EXPECT_EQ(output({"show", "p.pbtxt"}), R"(func main(n INT64 = 3) (`a b` FLOAT32[-1]) {
-  big = FLOAT32[1000, 1000]{all 2}
+  big = FLOAT32[1000, 1000]{2.0}
   bad = <invalid: the dtype is missing>
   c = make(channel<INT64>, n)
-  m, fine = what(n, a: "s", z: [1, 2])
+  m, fine = try what(n, a: "s", z: [1, 2])
   add(n)
   scope cancel {
     go f(c)
@@ -118,7 +118,7 @@ TEST_F(Views, ShowPrintsEveryKindOfOpEvenInAProgramThatDoesNotVerify) {
   for {
     select {
     case c <- copy(n) if fine:
-    case _, open = <-c:
+    case open = try <-c:
       break
     case after(5 ms):
     default:

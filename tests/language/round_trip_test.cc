@@ -1,5 +1,7 @@
 #include "fuzz/round_trip.h"
 
+#include <bit>
+#include <cmath>
 #include <filesystem>
 
 #include "language/running.h"
@@ -62,11 +64,11 @@ TEST(RoundTrip, ConstantsKeepEveryBit) {
   for (size_t i = 0; i < many.size(); ++i) many[i] = 1.0 / static_cast<double>(i);
   int count = 0;
   for (const Tensor& tensor :
-       {Tensor(-0.0F), Tensor(0.1), Tensor(1e-45F), Tensor(INT64_MIN), Tensor(uint8_t{255}),
-        Tensor({2}, std::vector{odd_nan, 1.0F}), Tensor({10, 10}, many),
-        Tensor(std::string("\0\"`é", 5)), Tensor::zeros(DType::kString, {0, 3}),
-        Tensor::zeros(DType::kBFloat16, {70}), Tensor(Float16(0.1F)),
-        Tensor(std::numeric_limits<float>::infinity())}) {
+       {Tensor(-0.0F), Tensor(odd_nan), Tensor(-NAN), Tensor(NAN), Tensor(0.1), Tensor(1e-45F),
+        Tensor(INT64_MIN), Tensor(uint8_t{255}), Tensor({2}, std::vector{odd_nan, 1.0F}),
+        Tensor({10, 10}, many), Tensor(std::string("\0\"`é", 5)),
+        Tensor::zeros(DType::kString, {0, 3}), Tensor::zeros(DType::kBFloat16, {70}),
+        Tensor(Float16(0.1F)), Tensor(std::numeric_limits<float>::infinity())}) {
     b.result("r" + std::to_string(++count), b.constant(tensor));
     b.param("p" + std::to_string(count), tensor);
   }

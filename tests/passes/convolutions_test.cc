@@ -73,7 +73,8 @@ TEST_F(Convolutions, FoldWeightsThatAreVariablesOnlyOnceForALoop) {
   const std::string calls = calls_for(y);
   EXPECT_TRUE(calls.starts_with("conv batch_normalization ")) << calls;
   EXPECT_THAT(calls, HasSubstr("conv+batch_normalization"));
-  EXPECT_THAT(optimized(b.build()), testing::ContainsRegex(R"(once [^}]*w \* [^}]*packable)"));
+  EXPECT_THAT(optimized(b.build()),
+              testing::ContainsRegex(R"(once [^;]*w \* [^;]*; [^;]*packable)"));
 }
 
 TEST_F(Convolutions, TakeInAResidualAdditionAndKeepTheChannelsLastThroughIt) {

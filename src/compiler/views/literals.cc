@@ -4,6 +4,8 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <cmath>
 
 #include "base/text.h"
@@ -14,6 +16,8 @@
 
 namespace sluice {
 namespace {
+
+constexpr std::string_view kHex = "hex ";
 
 // The shortest text that reads back as the same number, and as a float.
 template <std::floating_point T>
@@ -37,16 +41,24 @@ std::string element_text(const T& value, bool is_whole) {
   }
 }
 
+// One with bits of its own, which "nan" would lose.
+template <class T>
+bool is_odd_nan(T value) {
+  if constexpr (FloatElement<T>) {
+    using Bytes = std::array<std::byte, sizeof(T)>;
+    return std::isnan(value) && std::bit_cast<Bytes>(value) != std::bit_cast<Bytes>(T(NAN));
+  }
+  return false;
+}
+
 template <class T>
 std::string elements_text(std::span<const T> values, bool is_whole) {
   constexpr size_t kMostShown = 12;
   constexpr size_t kMostListed = 64;
   if (!is_whole && values.size() > kMostShown) return "...";
   if constexpr (!std::same_as<T, std::string>) {
-    // No text keeps the bits of a NaN.
-    const bool has_nan = std::ranges::any_of(values, [](T value) { return std::isnan(value); });
-    if (is_whole && (values.size() > kMostListed || (has_nan && values.size() > 1))) {
-      std::string text = "hex \"";
+    if (is_whole && (values.size() > kMostListed || std::ranges::any_of(values, is_odd_nan<T>))) {
+      std::string text = std::string(kHex) + '"';
       const auto* bytes = reinterpret_cast<const unsigned char*>(values.data());
       boost::algorithm::hex_lower(bytes, bytes + values.size_bytes(), std::back_inserter(text));
       return text += '"';
@@ -76,12 +88,18 @@ std::string type_text(const Type& type) {
   return (type.kind() == Type::Kind::kList ? "list<" : "channel<") + join(elements) + ">";
 }
 
-std::string number_text(const Tensor& scalar) { return values_text(scalar, /*is_whole=*/true); }
+std::string number_text(const Tensor& scalar) {
+  const std::string text = values_text(scalar, /*is_whole=*/true);
+  return text.starts_with(kHex) ? tensor_literal(scalar, /*is_whole=*/true) : text;
+}
 
 std::string tensor_literal(const ir::StoredTensor& tensor, bool is_whole) {
   const Type type = tensor.type();
   std::string values = values_text(tensor.values, is_whole);
-  if (!type.is_scalar()) return to_string(type) + "{" + values + "}";
+  if (values.starts_with(kHex) && tensor.fills) values = "nan";  // Bytes cannot fill a shape.
+  if (!type.is_scalar() || values.starts_with(kHex)) {
+    return fmt::format("{}{}{{{}}}", to_string(type.dtype()), to_string(type.shape()), values);
+  }
   const bool is_natural = type.dtype() == DType::kString ||
                           (is_literal(values) && natural_dtype(values) == type.dtype());
   return is_natural ? values : to_string(type) + "(" + values + ")";
