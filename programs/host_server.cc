@@ -259,7 +259,7 @@ int main(int argc, char** argv) try {
     return 2;
   }
   Server server(port, argv[2], signals);
-  std::cout << "listening on port " << server.port() << std::endl;
+  std::cout << "listening on port " << server.port() << '\n' << std::flush;
   server.serve_until_stopped();
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';

@@ -24,7 +24,7 @@ struct BlockType {
   enum class Form { kScalar, kTensor, kList, kSender, kReceiver, kResource };
 
   Form form;
-  DType dtype{};
+  DType dtype = DType::kBool;  // Of a scalar.
   const std::type_info* resource = nullptr;
   std::vector<BlockType> elements;
 };
@@ -119,6 +119,7 @@ struct Carried<std::vector<T>> {
   static BlockType type() {
     return {.form = BlockType::Form::kList, .elements{Carried<T>::type()}};
   }
+  // NOLINTNEXTLINE(performance-unnecessary-value-param): other types of item are moved.
   static Value box(std::vector<T> list) {
     std::vector<Value> items;
     items.reserve(list.size());
@@ -139,7 +140,7 @@ Part part_for() {
 }
 
 template <class T>
-Part to_part(T value) {
+Part to_part(T value) {  // NOLINT(performance-unnecessary-value-param): tensors are moved.
   if constexpr (std::is_floating_point_v<T>) {
     return {.is_boxed = false, .bits = std::bit_cast<int64_t>(double{value})};
   } else if constexpr (std::is_integral_v<T>) {

@@ -30,10 +30,10 @@ inline std::string apply(const std::string& kernel, Names args, const std::strin
   return op("kernel", each("type", {kernel}) + each("args", args) + more);
 }
 
-inline std::string printed_by(const Program& program, ExecutorOptions options = {}) {
+inline std::string printed_by(const Program& program, const ExecutorOptions& options = {}) {
   std::string printed;
   const auto on_print = [&](std::string_view line) { printed.append(line) += '\n'; };
-  Executor(std::move(options)).run(program, {}, {.on_print = on_print});
+  Executor(options).run(program, {}, {.on_print = on_print});
   return printed;
 }
 
