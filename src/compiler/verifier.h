@@ -53,6 +53,7 @@ class Verifier {
                       std::string_view wanted);
   void condition(ir::Value& value);
   void integer(ir::Value& value);
+  void turn_count(ir::Value& value);
   void milliseconds(ir::Value& value);
   void assign_ok(ir::Op& op);
 

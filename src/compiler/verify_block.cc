@@ -142,7 +142,7 @@ void Verifier::loop(ir::Op& op) {
   if (op.kind == Kind::kForEach) {
     receives = attempt_assigning(op, [&] { incoming(op); });
   } else if (op.kind == Kind::kFor) {
-    attempt(op.site, [&] { integer(*op.in[0]); });
+    attempt(op.site, [&] { turn_count(*op.in[0]); });
     if (op.index != nullptr) attempt(op.site, [&] { variables_.assign(*op.index, DType::kInt64); });
   } else if (!op.in[0]->is_absent()) {
     attempt(op.site, [&] { condition(*op.in[0]); });
@@ -255,6 +255,16 @@ void Verifier::condition(ir::Value& value) {
 
 void Verifier::integer(ir::Value& value) {
   scalar_operand(value, DType::kInt64, is_integer, "an integer scalar");
+}
+
+void Verifier::turn_count(ir::Value& value) {
+  if (plan_.sites.is_in_source_language() && !value.is_literal() &&
+      !variables_.read(value).is_scalar()) {
+    const bool is_channel = value.type.kind() == Type::Kind::kChannel;
+    fail("{} is {}, not a count; write for {}{}", quote(value.text()), to_string(value.type),
+         is_channel ? "item = range <-" : "i, item = range ", value.text());
+  }
+  integer(value);
 }
 
 void Verifier::milliseconds(ir::Value& value) {

@@ -65,6 +65,10 @@ class BlockHost final : public KernelHost {
   void reads_file(const std::string& path) override {
     if (Checkpointer* checkpointer = run_.checkpointer()) checkpointer->input_files().add(path);
   }
+  void takes_standard_input() override {
+    if (!run_.has_taken_standard_input.exchange(true)) return;
+    fail("standard input has been opened before, and a reader reads ahead; pass that one on");
+  }
   void writes_file(const std::string& path) override {
     if (Checkpointer* checkpointer = run_.checkpointer()) checkpointer->input_files().forget(path);
   }

@@ -55,6 +55,7 @@ class RunState final : public runtime::Task {
   Recording& recording() { return recording_; }
   Recorder* recorder() const { return recording_.recorder(); }
   HostChannels& host_channels() { return host_channels_; }
+  std::atomic<bool> has_taken_standard_input{false};
   Tickers& tickers() { return tickers_; }
   DeadlockWatch& deadlock_watch() { return deadlock_watch_; }
   LocalOrigins& origins() { return origins_; }

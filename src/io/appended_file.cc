@@ -7,6 +7,8 @@
 
 #include <cerrno>
 #include <filesystem>
+#include <mutex>
+#include <shared_mutex>
 #include <system_error>
 #include <tuple>
 
@@ -18,6 +20,13 @@ namespace sluice {
 namespace {
 
 constexpr int kMillisecondsBetweenLooks = 50;
+
+// A file grows page by page during a write, and so may seem to end within a line. Writes share
+// this lock, and a look at a file's end takes it alone.
+std::shared_mutex& writes_under_way() {
+  static std::shared_mutex mutex;
+  return mutex;
+}
 
 }  // namespace
 
@@ -48,11 +57,19 @@ void AppendedFile::make_empty() {
 void AppendedFile::end_last_line() {
   // A file that may not be read is taken to be in order.
   const FileHandle file(is_regular_ ? std::fopen(path_.c_str(), "rbe") : nullptr);
-  if (!file || ::fseeko(file.get(), -1, SEEK_END) != 0) return;
-  if (const int last = std::fgetc(file.get()); last != '\n' && last != EOF) write("\n", {});
+  if (!file) return;
+  const std::unique_lock alone(writes_under_way());
+  if (::fseeko(file.get(), -1, SEEK_END) != 0) return;
+  if (const int last = std::fgetc(file.get()); last != '\n' && last != EOF) write_all("\n", {});
 }
 
 void AppendedFile::write(std::string_view bytes, const Poll& poll) {
+  std::shared_lock writing(writes_under_way(), std::defer_lock);
+  if (is_regular_) writing.lock();
+  write_all(bytes, poll);
+}
+
+void AppendedFile::write_all(std::string_view bytes, const Poll& poll) {
   for (size_t done = 0; done < bytes.size();) {
     const ssize_t written = ::write(descriptor_, bytes.data() + done, bytes.size() - done);
     const int error = errno;

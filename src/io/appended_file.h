@@ -31,6 +31,7 @@ class AppendedFile {
   void sync();
 
  private:
+  void write_all(std::string_view bytes, const Poll& poll);
   void take_back(size_t bytes) const;
   [[noreturn]] void refuse(int error) const;
 

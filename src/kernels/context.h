@@ -47,6 +47,8 @@ class detail::KernelHost {
   // Whether the block has been told to stop. A kernel that may take seconds polls it, and throws
   // Cancelled.
   virtual bool stopping() const = 0;
+  // Throws Error if the run has done so before.
+  virtual void takes_standard_input() {}
   // A snapshot is refused once a file or folder that its run read has changed, unless the run
   // itself went on to write it.
   virtual void reads_file(const std::string& /*path*/) {}

@@ -12,6 +12,12 @@ bool Captures::is_known(const std::string& name) const {
 }
 
 void Captures::read(const std::string& name, Position position) {
+  if (!first_uses_.empty()) first_uses_.back().try_emplace(name, position);
+  take(name, position);
+}
+
+// A read, or a capture. Bodies that a loop starts may each change their own copy.
+void Captures::take(const std::string& name, Position position) {
   if (const auto lost = written_by_bodies_.extract(name)) {
     errors_.add(lost.mapped(),
                 "this assigns the go body's own copy of " + quote(name) +
@@ -25,6 +31,7 @@ void Captures::read(const std::string& name, Position position) {
 }
 
 void Captures::write(const std::string& name, Position position) {
+  if (!first_uses_.empty()) first_uses_.back().try_emplace(name);
   written_by_bodies_.erase(name);
   known_.insert(name);
   if (outer_ == nullptr) return;
@@ -58,10 +65,21 @@ void Captures::maybe(FunctionRef<void()> visit) {
   });
 }
 
+void Captures::repeatedly(FunctionRef<void()> visit) {
+  first_uses_.emplace_back();
+  maybe(visit);
+  const auto uses = std::move(first_uses_.back());
+  first_uses_.pop_back();
+  for (const auto& [name, read_at] : uses) {
+    if (read_at && written_by_bodies_.contains(name)) take(name, *read_at);
+    if (!first_uses_.empty()) first_uses_.back().try_emplace(name, read_at);
+  }
+}
+
 std::vector<std::string> Captures::finish() {
   std::vector<std::string> names;
   for (const auto& [name, position] : captured_) {
-    outer_->read(name, position);
+    outer_->take(name, position);
     names.push_back(name);
   }
   for (const auto& [name, position] : written_) {

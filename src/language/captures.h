@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <string>
 #include <unordered_map>
 #include <unordered_set>
@@ -27,11 +28,14 @@ class Captures {
   void one_of(size_t count, FunctionRef<void(size_t)> visit);
   // It may not run, or not to its end.
   void maybe(FunctionRef<void()> visit);
+  // Likewise for a loop's body, whose reads may follow a go body of the turn before.
+  void repeatedly(FunctionRef<void()> visit);
 
   // At the end of a go body: tells the func around it, and returns what the body captures.
   std::vector<std::string> finish();
 
  private:
+  void take(const std::string& name, Position position);
   bool is_known(const std::string& name) const;
 
   Captures* outer_;
@@ -41,6 +45,8 @@ class Captures {
   std::vector<std::string> assigned_in_order_;
   bool has_ended_ = false;
   std::vector<std::pair<std::string, Position>> captured_;
+  // For each open loop, how its turn first uses each variable: by a read there, or else by a write.
+  std::vector<std::map<std::string, std::optional<Position>>> first_uses_;
   std::map<std::string, Position> written_;
   std::unordered_map<std::string, Position> written_by_bodies_;
 };

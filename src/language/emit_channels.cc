@@ -58,7 +58,7 @@ void BlockEmitter::for_each(const Statement& one) {
   proto::ForEach& desc = *add_op(one.span).mutable_for_each();
   desc.set_channel(channel);
   desc.set_index(one.text);
-  captures_.maybe([&] {
+  captures_.repeatedly([&] {
     for (const std::string& name : written(one.targets)) desc.add_out(name);
     if (!one.text.empty()) captures_.write(one.text, position(one.span));
     statements_into(*desc.mutable_ops(), one.bodies[0]);

@@ -96,6 +96,9 @@ void BlockEmitter::compute(const Expression& value, Destination to) {
     default:
       break;
   }
+  if (value.kind == Syntax::kIndex && to.names.size() == 2) {
+    refuse(to.span, "an index gives one value; map_has(m, key) says whether a map has a key");
+  }
   expect_results(to, 1);
   if (value.kind == Syntax::kName || (value.kind == Syntax::kLiteral && is_literal(value.text))) {
     add_kernel(to, "assign", {operand(value)});
@@ -131,7 +134,9 @@ void BlockEmitter::binary(const Destination& to, std::string_view symbol, const 
 void BlockEmitter::short_circuit(const Expression& value, const Destination& to) {
   const Expression& left = value.parts[0];
   const Expression& right = value.parts[1];
-  const std::string first = operand(left);
+  const std::string given = operand(left);
+  const std::string first = private_variable(given);
+  overload(add_kernel({value.span, {first}}, "assign", {given}), Overload::kShortCircuit);
   proto::IfElse& branch = *add_op(left.span).mutable_if_else();
   branch.set_cond(first);
   const bool is_and = value.text == "&&";
@@ -204,6 +209,31 @@ void BlockEmitter::load(const Destination& to, std::string whole,
   }
 }
 
+// With the bounds counted from the end and clamped, as the slice kernel does it.
+std::string BlockEmitter::positions_in(const std::string& whole, const Selector& slice) {
+  const auto apply = [&](const std::string& kernel, const Names& args) -> proto::OpDesc& {
+    return add_kernel({slice.span, {private_variable("the slice")}}, kernel, args);
+  };
+  const auto value = [&](const std::string& kernel, const Names& args) {
+    return apply(kernel, args).kernel().out(0);
+  };
+  proto::OpDesc& measure = apply("size", {whole});
+  set_integer(measure, "axis", slice.axis);
+  const std::string size = measure.kernel().out(0);
+  const int64_t step = step_of(*slice.written);
+  const std::string least = step > 0 ? "0" : "-1";
+  const std::string most = value("add", {size, least});
+  Names bounds;
+  for (const std::string& given : slice.operands) {
+    // This takes any integer and gives an INT64.
+    const std::string bound = value("check_range", {given, std::to_string(INT64_MIN)});
+    const std::string counted =
+        value("where", {value("less", {bound, "0"}), value("add", {bound, size}), bound});
+    bounds.push_back(value("clip", {counted, least, most}));
+  }
+  return value("range", {bounds[0], bounds[1], std::to_string(step)});
+}
+
 // x[i][j] = v changes a copy of x[i], and puts that back.
 void BlockEmitter::store(const std::string& whole, std::span<const Selector> selectors,
                          const std::string& value, Span span) {
@@ -218,16 +248,8 @@ void BlockEmitter::store(const std::string& whole, std::span<const Selector> sel
     load({first.span, {part}}, whole, selectors.first(1));
     store(part, selectors.subspan(1), value, span);
   }
-  std::string index = first.operands[0];
-  if (first.written->kind == Syntax::kSlice) {
-    const std::string size = private_variable("the size");
-    index = private_variable("the slice");
-    set_integer(add_kernel({first.span, {size}}, "size", {whole}), "axis", first.axis);
-    add_kernel({first.span, {index}}, "range", {"0", size});
-    set_slicing(
-        add_kernel({first.span, {index}}, "slice", {index, first.operands[0], first.operands[1]}),
-        0, *first.written);
-  }
+  const std::string index =
+      first.written->kind == Syntax::kSlice ? positions_in(whole, first) : first.operands[0];
   proto::OpDesc& op = add_kernel({span, {whole}}, "scatter_slices", {whole, index, part});
   if (first.axis != 0) set_integer(op, "axis", first.axis);
   overload(op, Overload::kStore);

@@ -42,9 +42,8 @@ void BlockEmitter::statement(const Statement& one) {
     case kIf:
       return one.values.size() > kLongestNestedChain ? long_if_chain(one) : if_chain(one, 0);
     case kLoop:
-      return loop(one);
     case kRange:
-      return range(one);
+      return counted_loop(one);
     case kSelect:
       return select(one);
     case kScope:
@@ -75,54 +74,64 @@ void BlockEmitter::assign(std::span<const Expression> targets, std::span<const E
     refuse(span, fmt::format("{} cannot be assigned to {}", counted(std::ssize(values), "value"),
                              counted(std::ssize(targets), "variable")));
   }
+  // A literal stays one, and so takes the dtype of the part.
   if (targets.size() == 1 && targets[0].kind == Expression::Kind::kIndex) {
-    return assign_operand(targets[0], operand(values[0]), span);
+    return assign_in_parallel(targets, values);
   }
   Destination to{span};
+  std::unordered_set<std::string> changed;
   for (const Expression& target : targets) {
-    const bool is_part = target.kind == Expression::Kind::kIndex;
-    to.names.push_back(target.is_absent() ? written(target)
-                       : is_part          ? private_variable("the value")
-                                          : target.text);
+    const bool is_name = target.kind == Expression::Kind::kName;
+    to.names.push_back(is_name ? target.text
+                               : private_variable(target.is_absent() ? "_" : "the value"));
+    if (is_name) changed.insert(target.text);
+  }
+  std::vector<Place> parts(targets.size());
+  for (size_t i = 0; i < targets.size(); ++i) {
+    if (targets[i].kind == Expression::Kind::kIndex) parts[i] = fixed_place(targets[i], changed);
   }
   compute(values[0], to);
   for (size_t i = 0; i < targets.size(); ++i) {
     if (targets[i].kind == Expression::Kind::kName) written(targets[i]);
-    if (targets[i].kind == Expression::Kind::kIndex) assign_operand(targets[i], to.names[i], span);
+    if (targets[i].kind != Expression::Kind::kIndex) continue;
+    store(parts[i].variable, parts[i].selectors, to.names[i], span);
+    captures_.write(parts[i].variable, position(targets[i].span));
   }
+}
+
+std::string BlockEmitter::fixed(const std::string& operand, Span span,
+                                const std::unordered_set<std::string>& changed) {
+  if (!changed.contains(operand)) return operand;
+  std::string copy = private_variable(operand);
+  add_kernel({span, {copy}}, "assign", {operand});
+  return copy;
+}
+
+BlockEmitter::Place BlockEmitter::fixed_place(const Expression& target,
+                                              const std::unordered_set<std::string>& changed) {
+  if (target.kind != Expression::Kind::kIndex) return {target.text};
+  Place place = place_of(target);
+  for (Selector& selector : place.selectors) {
+    for (std::string& index : selector.operands) index = fixed(index, selector.span, changed);
+  }
+  return place;
 }
 
 // Every value and index is computed before any variable changes.
 void BlockEmitter::assign_in_parallel(std::span<const Expression> targets,
                                       std::span<const Expression> values) {
   std::unordered_set<std::string> changed;
-  const auto kept = [&](std::string& name, Span span) {
-    if (!changed.contains(name)) return;
-    const std::string copy = private_variable(name);
-    add_kernel({span, {copy}}, "assign", {std::exchange(name, copy)});
-  };
   Names computed;
   std::vector<Place> places;
   for (size_t i = 0; i < targets.size(); ++i) {
-    kept(computed.emplace_back(operand(values[i])), values[i].span);
-    const bool is_part = targets[i].kind == Expression::Kind::kIndex;
-    Place& place = places.emplace_back(is_part ? place_of(targets[i]) : Place{targets[i].text});
-    for (Selector& selector : place.selectors) {
-      for (std::string& index : selector.operands) kept(index, selector.span);
-    }
-    changed.insert(place.variable);
+    computed.push_back(fixed(operand(values[i]), values[i].span, changed));
+    changed.insert(places.emplace_back(fixed_place(targets[i], changed)).variable);
   }
   for (size_t i = 0; i < targets.size(); ++i) {
     if (targets[i].is_absent()) continue;
     store(places[i].variable, places[i].selectors, computed[i], targets[i].span);
     captures_.write(places[i].variable, position(targets[i].span));
   }
-}
-
-void BlockEmitter::assign_operand(const Expression& target, const std::string& value, Span span) {
-  const Place place = place_of(target);
-  store(place.variable, place.selectors, value, span);
-  captures_.write(place.variable, position(target.span));
 }
 
 void BlockEmitter::update(const Statement& one) {
@@ -195,6 +204,25 @@ void BlockEmitter::pick_branch(const Statement& one, const std::string& chosen, 
   });
 }
 
+// Go would give an inner loop a counter of its own, but here it would change the outer one's. A
+// name in backticks is taken to mean just that.
+void BlockEmitter::counted_loop(const Statement& one) {
+  const bool is_range = one.kind == Statement::Kind::kRange;
+  const size_t outer = counters_.size();
+  const auto& targets = is_range || one.bodies[1].empty() ? one.targets : one.bodies[1][0].targets;
+  for (const Expression& target : targets) {
+    if (target.kind != Expression::Kind::kName) continue;
+    if (std::ranges::count(counters_, target.text) > 0 &&
+        file_.tokens.code[target.span.first].kind == Token::Kind::kWord) {
+      file_.errors.add(position(target.span), "a loop around this one has " + quote(target.text) +
+                                                  " as its own; give this one another name");
+    }
+    counters_.push_back(target.text);
+  }
+  inside(*ops_, [&] { is_range ? range(one) : loop(one); });
+  counters_.resize(outer);
+}
+
 void BlockEmitter::loop(const Statement& one) {
   const Expression& condition = one.values[0];
   const Statements& body = one.bodies[0];
@@ -208,7 +236,7 @@ void BlockEmitter::loop(const Statement& one) {
   const std::string direct = is_direct ? operand(condition) : "";
   proto::WhileLoop& desc = *add_op(one.span).mutable_while_loop();
   desc.set_cond(direct);
-  captures_.maybe([&] {
+  captures_.repeatedly([&] {
     inside(*desc.mutable_ops(), [&] {
       if (steps_first) {
         proto::IfElse& later = *add_op(one.span).mutable_if_else();
@@ -236,7 +264,7 @@ void BlockEmitter::range(const Statement& one) {
   const std::string count = operand(one.values[0]);
   proto::ForLoop& desc = *add_op(one.span).mutable_for_loop();
   desc.set_count(count);
-  captures_.maybe([&] {
+  captures_.repeatedly([&] {
     if (!one.targets.empty()) desc.set_index(written(one.targets[0]));
     statements_into(*desc.mutable_ops(), one.bodies[0]);
   });
@@ -259,7 +287,7 @@ void BlockEmitter::range_over_items(const Statement& one) {
   proto::ForLoop& desc = *add_op(one.span).mutable_for_loop();
   desc.set_count(count);
   desc.set_index(turn);
-  captures_.maybe([&] {
+  captures_.repeatedly([&] {
     inside(*desc.mutable_ops(), [&] {
       if (has_key) {
         overload(add_kernel({one.span, {written(one.targets[0])}}, "gather", {whole, keys, turn}),

@@ -75,11 +75,15 @@ class BlockEmitter {
   void statement(const Statement& one);
   void assign(std::span<const Expression> targets, std::span<const Expression> values, Span span);
   void assign_in_parallel(std::span<const Expression> targets, std::span<const Expression> values);
-  void assign_operand(const Expression& target, const std::string& value, Span span);
+  // As it is now, though the variables in `changed` are assigned before it is used.
+  std::string fixed(const std::string& operand, Span span,
+                    const std::unordered_set<std::string>& changed);
+  Place fixed_place(const Expression& target, const std::unordered_set<std::string>& changed);
   void update(const Statement& one);
   void if_chain(const Statement& one, size_t from);
   void long_if_chain(const Statement& one);
   void pick_branch(const Statement& one, const std::string& chosen, size_t from, size_t to);
+  void counted_loop(const Statement& one);
   void loop(const Statement& one);
   void range(const Statement& one);
   void range_over_items(const Statement& one);
@@ -98,6 +102,7 @@ class BlockEmitter {
   void stack(const Expression& array, const Destination& to);
   Place place_of(const Expression& value);
   void load(const Destination& to, std::string whole, std::span<const Selector> selectors);
+  std::string positions_in(const std::string& whole, const Selector& slice);
   void store(const std::string& whole, std::span<const Selector> selectors,
              const std::string& value, Span span);
 
@@ -130,6 +135,7 @@ class BlockEmitter {
   OpDescs* ops_;
   const Func* func_ = nullptr;                        // Null for a go body.
   std::unordered_map<std::string, int> temporaries_;  // Of this statement, by their text.
+  Names counters_;  // What the loops around this point assign as they begin a turn.
   int private_variables_ = 0;
   int go_bodies_ = 0;
 };

@@ -3,6 +3,7 @@
 // forward ops, which the optimizer merges with the first ones.
 #include "language/gradients.h"
 
+#include <boost/algorithm/string/erase.hpp>
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -23,6 +24,8 @@ namespace {
 constexpr std::string_view kSliceName = "loss";
 constexpr std::string_view kCalleePrefix = "callee.";
 
+std::string included_prefix() { return fmt::format("{}.{}", kSliceName, kCalleePrefix); }
+
 class Expansion {
  public:
   Expansion(const Compiled& compiled, const ir::Op& request, Unit& unit, Diagnostics& diagnostics)
@@ -40,6 +43,11 @@ class Expansion {
     if (slice_.obstacle != nullptr) {
       return refuse(*slice_.obstacle, "the gradient cannot pass a loop, a branch or a scope");
     }
+    if (const auto [input, reader] = slice_.stale_read; input != nullptr) {
+      return refuse(*reader, "the loss also depends on an earlier value of " +
+                                 quote(input->text()) +
+                                 "; if that is to be a constant, put it in stop_gradient()");
+    }
     if (!std::ranges::all_of(slice_.ops, [&](auto* op) { return can_repeat(*op); })) return false;
     bool is_fine = true;
     for (size_t i = 0; i < callees_.size() && is_fine; ++i) {
@@ -50,7 +58,11 @@ class Expansion {
         is_fine = is_fine && (is_control || can_repeat(op));
       });
     }
-    return is_fine;
+    if (!is_fine || slice_.unused == nullptr) return is_fine;
+    diagnostics_.error(request_.site,
+                       "the loss is not computed from " + quote(slice_.unused->text()) +
+                           " in this block, and in this turn of any loop that assigns the loss");
+    return false;
   }
 
   void emit(Insertions& insertions) {
@@ -59,10 +71,9 @@ class Expansion {
     ir::Module module = ir::from_protobuf(sites);
     ir::Block& block = *std::ranges::find(module.blocks, "main", &ir::Block::name);
     for (ir::Variable& variable : block.variables) variable.name += suffix_;
-    const size_t prefix = kSliceName.size() + 1 + kCalleePrefix.size();
     ir::walk(block.ops, [&](ir::Op& op) {
       op.origin.clear();
-      if (op.kind == ir::Kind::kCall) op.text.erase(0, prefix);
+      if (op.kind == ir::Kind::kCall) op.text.erase(0, included_prefix().size());
     });
     for (size_t i = 0; i < slice_.leaves.size(); ++i) {
       const LossSlice::Leaf& leaf = slice_.leaves[i];
@@ -200,7 +211,12 @@ class Expansion {
     inputs.reserve(slice_.inputs.size());
     for (const ir::Value* input : slice_.inputs) inputs.push_back(params.at(input));
     const Var loss = builder.call(kSliceName, args, origin)[0];
-    builder.results("gradient", gradients(loss, inputs, origin), origin);
+    try {
+      builder.results("gradient", gradients(loss, inputs, origin), origin);
+    } catch (const InvalidProgram& error) {
+      throw InvalidProgram(
+          boost::algorithm::erase_all_copy(std::string(error.what()), included_prefix()));
+    }
     return builder.build(origin);
   }
 

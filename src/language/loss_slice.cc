@@ -22,7 +22,7 @@ LossSlice::LossSlice(const ir::Block& block, const ir::Op& request, const Sites&
   for (const ir::Value* input : std::span(request.in).subspan(1)) wanted_.insert(input->variable);
   follow(block.ops);
   collect(request);
-  // Now that the inputs' values are known, older ones are constants, and one may lead to another.
+  // Now that the inputs' values are known, one may be found to lead to another.
   sources_.insert(inputs.begin(), inputs.end());
   wanted_.clear();
   active_variables_.clear();
@@ -45,6 +45,17 @@ bool LossSlice::passes_activity(const ir::Op& op) const {
   });
 }
 
+// What later comes out of a map or a channel may be what the op has put in.
+void LossSlice::activate_containers(const ir::Op& op) {
+  if (op.kind != ir::Kind::kKernel && op.kind != ir::Kind::kSend) return;
+  for (const ir::Value* value : op.in) {
+    const Type::Kind kind = value->type.kind();
+    if (kind == Type::Kind::kResource || (kind == Type::Kind::kChannel && value == op.in[0])) {
+      active_variables_.insert(value->variable);
+    }
+  }
+}
+
 void LossSlice::follow(const ir::Ops& list) {
   const auto is_around = [&](const ir::Op& op) { return around_.contains(op.site); };
   for (const ir::Op& op : list) {
@@ -65,6 +76,7 @@ void LossSlice::follow(const ir::Ops& list) {
     }
     const bool passes = passes_activity(op);
     if (passes) path_.push_back(&op);
+    if (passes) activate_containers(op);
     for (const ir::Value* out : op.out) {
       active_variables_.erase(out->variable);
       if (!passes || !can_have_gradient(out->type)) continue;
@@ -80,6 +92,7 @@ void LossSlice::follow_finished(const ir::Op& op) {
     for (const ir::Region& region : op.regions) {
       ir::walk(region.ops, [&](const ir::Op& inner) {
         if (!passes_activity(inner)) return;
+        activate_containers(inner);
         for (const ir::Value* out : inner.out) {
           if (can_have_gradient(out->type)) active_variables_.insert(out->variable);
         }
@@ -97,7 +110,9 @@ void LossSlice::collect(const ir::Op& request) {
   std::unordered_map<const ir::Value*, size_t> leaf_numbers;
   const auto reach = [&](const ir::Value* value, const ir::Op& reader) {
     if (value->is_literal()) return;
-    if (is_input(value)) latest.try_emplace(value->variable, value);
+    if (is_input(value) && latest.try_emplace(value->variable, value).first->second != value) {
+      stale_read = {value, &reader};
+    }
     if (is_derived(value) && !wanted_.contains(value->variable)) {
       if (value->is_merge) obstacle = value->maker;
       needed.insert(value->maker);
@@ -115,9 +130,10 @@ void LossSlice::collect(const ir::Op& request) {
   }
   std::ranges::reverse(ops);
   inputs.clear();
+  unused = nullptr;
   for (const ir::Value* input : std::span(request.in).subspan(1)) {
     const auto [entry, is_unused] = latest.try_emplace(input->variable, input);
-    if (is_unused && !leaf_numbers.contains(input)) leaves.push_back({input, &request});
+    unused = is_unused ? input : unused;
     inputs.push_back(entry->second);
   }
 }

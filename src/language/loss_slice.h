@@ -25,12 +25,16 @@ class LossSlice {
   std::vector<const ir::Value*> inputs;
   // The loop, branch or scope that the gradient would have to pass, if there is one.
   const ir::Op* obstacle = nullptr;
+  // Where the loss also depends on an earlier value of an input, if it does.
+  Leaf stale_read{};
+  const ir::Value* unused = nullptr;  // An input that the loss does not depend on.
 
  private:
   // Whether it is computed in floats from an input. One input may be, from another.
   bool is_derived(const ir::Value* value) const { return active_values_.contains(value); }
   bool is_input(const ir::Value* value) const;
   bool passes_activity(const ir::Op& op) const;
+  void activate_containers(const ir::Op& op);
   void follow(const ir::Ops& list);
   void follow_finished(const ir::Op& op);
   void collect(const ir::Op& request);

@@ -63,6 +63,17 @@ void settle_store(ir::Op& op, Sort sort) {
   }
 }
 
+// Whether it stores one scalar in several places, for which the kernel wants a value each.
+bool spreads_scalar(ir::Op& store, const VariableTypes& variables) {
+  const auto rank_of = [&](ir::Value* value) {
+    if (value->is_literal()) return 0;
+    const Type& type = variables.read(*value);
+    return type.is_tensor() ? type.shape().rank() : -1;
+  };
+  const int whole = rank_of(store.in[0]);
+  return whole > 0 && whole + rank_of(store.in[1]) > 1 && rank_of(store.in[2]) == 0;
+}
+
 void settle_kernel(ir::Op& op, Overload overload, const VariableTypes& variables) {
   using enum Overload;
   const Sort sort = sort_of(*op.in[0], variables);
@@ -75,6 +86,10 @@ void settle_kernel(ir::Op& op, Overload overload, const VariableTypes& variables
     case kNotEqual:
       if (sort == Sort::kChannel) become(op, "channel_equal");
       return;
+    case kShortCircuit:
+      if (op.in[0]->is_literal() || op.in[0]->type.is_scalar()) return;
+      fail("{} is {}; write & or | to combine tensors", quote(op.in[0]->text()),
+           to_string(op.in[0]->type));
     case kLength:
       if (is_one_string) become(op, "string_length");
       if (sort == Sort::kList) become(op, "sequence_length");
@@ -161,12 +176,11 @@ class Settling {
       const size_t errors = diagnostics.count();
       verify_block(block, plan_, diagnostics,
                    [&](ir::Op& op, VariableTypes& variables) { return settle(op, variables); });
-      const bool has_gradients = store_block(i);
-      if (diagnostics.count() == errors && !has_gradients)
-        lower_block(block, i, plan_, diagnostics);
+      const bool is_whole = store_block(i);
+      if (diagnostics.count() == errors && is_whole) lower_block(block, i, plan_, diagnostics);
     }
     diagnostics.throw_any();
-    if (requests_.empty()) return true;
+    if (has_unchecked_ops_ || requests_.empty()) return !has_unchecked_ops_;
     expand_gradients(compiled_, requests_, unit_);
     return false;
   }
@@ -176,6 +190,7 @@ class Settling {
     ir::Op op;  // As the emitter left it.
     const Pending* pending;
     bool is_settled = false;
+    bool spreads_scalar = false;
   };
 
   // The verifier may walk a block again, knowing more, so each visit starts from what was written.
@@ -184,7 +199,7 @@ class Settling {
     if (found == unit_.pending.end()) return false;
     Written& written = visited_.try_emplace(&op, Written{op, &found->second}).first->second;
     op = written.op;
-    written.is_settled = false;
+    written.is_settled = written.spreads_scalar = false;
     const Overload overload = found->second.overload;
     if (overload == Overload::kGradients) {
       type_gradients(op, variables);
@@ -192,11 +207,14 @@ class Settling {
       settle_receive(op, variables);
     } else if (overload == Overload::kGoBody) {
       type_captures(op, variables);
+    } else if (overload == Overload::kStore && spreads_scalar(op, variables)) {
+      written.spreads_scalar = true;
+      variables.assign(*op.out[0], op.in[0]->type);
     } else {
       settle_kernel(op, overload, variables);
     }
     written.is_settled = true;
-    return overload == Overload::kGradients;
+    return overload == Overload::kGradients || written.spreads_scalar;
   }
 
   void type_captures(ir::Op& go, const VariableTypes& variables) {
@@ -209,7 +227,7 @@ class Settling {
     }
   }
 
-  // Writes what has been settled to the messages. Returns whether the block asks for gradients.
+  // Writes what has been settled to the messages. Returns whether the IR has all of its ops.
   bool store_block(uint32_t index) {
     const size_t requests = requests_.size();
     Insertions insertions;
@@ -219,11 +237,27 @@ class Settling {
       const Pending pending = *found->second.pending;
       if (pending.overload == Overload::kGradients) return requests_.push_back(&op);
       store(op, pending, insertions);
+      if (found->second.spreads_scalar)
+        spread(dynamic_cast<proto::OpDesc&>(*pending.message), insertions);
       unit_.pending.erase(pending.message);
     });
     visited_ = {};
     insert(*unit_.source->desc.mutable_blocks(static_cast<int>(index))->mutable_ops(), insertions);
-    return requests_.size() > requests;
+    return requests_.size() == requests && !has_unchecked_ops_;
+  }
+
+  void spread(proto::OpDesc& store, Insertions& insertions) {
+    proto::Kernel& scatter = *store.mutable_kernel();
+    const std::string part = fmt::format("the part #s{}", unit_.pending.size());
+    const auto added = [&]() -> proto::OpDesc& {
+      proto::OpDesc& op = *insertions[&store].Add();
+      unit_.source->positions[&op] = unit_.source->positions.at(&store);
+      return op;
+    };
+    set_kernel(added() = store, "gather", {scatter.args(0), scatter.args(1)}, {part});
+    set_kernel(added(), "expand_like", {scatter.args(2), part}, {part});
+    scatter.set_args(2, part);
+    has_unchecked_ops_ = true;
   }
 
   void store(const ir::Op& op, const Pending& pending, Insertions& insertions) {
@@ -254,13 +288,15 @@ class Settling {
   Plan& plan_;
   std::unordered_map<const ir::Op*, Written> visited_;
   std::vector<const ir::Op*> requests_;
+  bool has_unchecked_ops_ = false;
 };
 
 }  // namespace
 
 void settle_overloads(Unit& unit) {
-  for (int order = 0; !Settling(unit).run(); ++order) {
-    if (order == limits::kGradientOrder) {
+  for (int order = 0, expanded = 0; !Settling(unit).run();) {
+    if (std::exchange(expanded, unit.gradients) < unit.gradients &&
+        ++order > limits::kGradientOrder) {
       fail<InvalidProgram>("{}: error: gradients of gradients nest at most {} deep",
                            unit.source->name, limits::kGradientOrder);
     }

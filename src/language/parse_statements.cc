@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <map>
 
 #include "base/text.h"
 #include "language/parser.h"
@@ -134,9 +135,26 @@ void Parser::statements(Statements& list) {
     if (accept(";")) continue;
     recovering([&] {
       list.push_back(statement());
-      if (!at_end_of_statement()) expected("the end of the statement");
+      if (at_end_of_statement()) return;
+      explain_foreign_word(list.back().span);
+      expected("the end of the statement");
     });
   }
+}
+
+void Parser::explain_foreign_word(Span statement) const {
+  static const std::map<std::string_view, std::string_view> kInstead = {
+      {"const", "assign a variable"},
+      {"defer", "put the work after a scope"},
+      {"elif", "write else if"},
+      {"let", "a first assignment makes a variable"},
+      {"switch", "write if and else if"},
+      {"var", "a first assignment makes a variable"},
+      {"while", "write for"}};
+  const auto found = kInstead.find(tokens_[statement.first].text);
+  if (found == kInstead.end()) return;
+  refuse({statement.first, statement.first},
+         fmt::format("there is no {}; {}", found->first, found->second));
 }
 
 bool Parser::at_end_of_statement() {
@@ -200,7 +218,7 @@ Statement Parser::if_statement() {
   Statement one{.kind = Statement::Kind::kIf};
   while (accept("if")) {
     one.values.push_back(expression());
-    if (peek().is("=")) refuse({next_, next_}, "= assigns; write == to compare");
+    if (peek().is("=")) refuse({next_, next_}, "write == to compare, or assign before the if");
     one.bodies.push_back(block());
     if (!accept("else")) return one;
     tokens_[next_ - 1].starts_statement = true;

@@ -54,6 +54,7 @@ class Parser {
   Statements braced(FunctionRef<void(Statements&)> contents);
   Statements block();
   void statements(Statements& list);
+  void explain_foreign_word(Span statement) const;
   bool at_end_of_statement();
   Statement statement();
   Statement simple_statement();

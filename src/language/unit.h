@@ -19,6 +19,7 @@ enum class Overload : uint8_t {
   kAdd,
   kEqual,
   kNotEqual,
+  kShortCircuit,  // It copies the left side of && or ||, which has to be a scalar.
   kLength,
   kCast,
   kIndex,

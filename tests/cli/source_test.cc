@@ -53,6 +53,20 @@ TEST_F(SourceCommands, FmtChecksAndRewritesEachFileThatItCan) {
   EXPECT_EQ(file_bytes(scratch_ / "untidy.sl"), "func main() {}  // End.\n");
 }
 
+TEST_F(SourceCommands, StandardInputCannotBeOpenedTwiceAndLoseWhatWasReadAhead) {
+  scratch_.write("p.sl",
+                 R"(func main() { for range 2 { print(read_lines(open_reader("-"), 1)) } })");
+  EXPECT_TRUE(says(shell("seq 3 | sluice p.sl").err, "standard input has been opened before"));
+}
+
+TEST_F(SourceCommands, OpeningAFileThatOtherBlocksAreWritingAddsNoLine) {
+  scratch_.write("p.sl", R"(func main() { scope { for range 3 { go {
+    lines = STRING(range(0, 2000))
+    for range 200 { write_lines(open_writer("log"), lines) }
+  } } } })");
+  EXPECT_EQ(piped("sluice p.sl && wc -l < log"), "1200000\n");
+}
+
 TEST_F(SourceCommands, ASnapshotOutlastsAChangeOfLayoutAndComments) {
   const std::string body =
       "total = 0; for i = range 3 { total += i * 2 + 1; print(i)\n"

@@ -21,7 +21,7 @@ TEST(SourceErrors, SyntaxErrorsComeTogetherEachWithItsLineAndMark) {
 t.sl:3:11: error: expected "," or ")", not "2"
     3 |   print(1 2)
       |           ^
-t.sl:4:8: error: = assigns; write == to compare
+t.sl:4:8: error: write == to compare, or assign before the if
     4 |   if x = 2 {
       |        ^
 t.sl:7:7: error: the closing " is missing
@@ -92,6 +92,11 @@ TEST(SourceErrors, EachMistakeHasItsOwnWords) {
            {"case 1:", "not directly inside a select"},
            {"select { case x = 1: }", "a case sends, receives"},
            {R"(s = "ab"; print(s[0]))", "take a part of it with a slice"},
+           {"var x = 1", "there is no var"},
+           {"x = [1]; for i = range x {}", "for i, item = range x"},
+           {"x = [1]; print(x > 0 && abs(x) < 3)", "write & or |"},
+           {"m = make(map<INT64, BOOL>); v, ok = m[1]", "map_has"},
+           {"for i = range 2 { for i = 0; i < 3; i++ {} }", "a loop around this one"},
            {"if true {", "to close this"},
            {"/* open", "has no */"}}) {
     EXPECT_TRUE(says(run_main(body), cause)) << body;

@@ -61,6 +61,32 @@ TEST(Expressions, PartsCanBeAssignedWithoutChangingACopy) {
   EXPECT_EQ(run_main("x = [1, 2, 3, 4]; x[1:3] = [0, 5]; x[0], x[3] = x[3], x[0]; print(x)"),
             "[4, 0, 5, 1]");
   EXPECT_EQ(run_main("x = [1, 2]; i = 0; i, x[i] = 1, 9; print(x, i)"), "[9, 2] 1");
+  EXPECT_EQ(run_main("x = [1, 2]; i = 0; i, x[i] = two(); print(x, i)",
+                     "func two() (INT64, INT64) { return 1, 9 }"),
+            "[9, 2] 1");
+}
+
+TEST(Expressions, AScalarFillsThePartThatItIsAssignedTo) {
+  EXPECT_EQ(run_main("x = FLOAT64[2, 3]{1}; x[0] = 5; y = x[0, 0] + 2; x[1, 1:] = y; print(x)"),
+            "[[5, 5, 5], [1, 7, 7]]");
+  EXPECT_EQ(run_main("w = [1.0, 2]; v = w * w; v[:1] = 0; print(gradients(reduce_sum(v), w))"),
+            "[0, 4]");
+}
+
+TEST(Expressions, ASliceIsAssignedWhereItIsRead) {
+  for (const std::string step : {"1", "2", "-1", "-3"}) {
+    for (const std::string bounds : {"a:b:", "a::", ":b:"}) {
+      const std::string slice = "[" + bounds + step + "]";
+      EXPECT_EQ(run_main(R"(for a = INT32(-7); a < 8; a++ { for b = -7; b < 8; b++ {
+                              x, y = range(0, 5), range(0, 5)
+                              x)" +
+                         slice + " = -1; y[y" + slice + R"(] = -1
+                              if reduce_max(x != y) { print(a, b) }
+                            } })"),
+                "")
+          << slice;
+    }
+  }
 }
 
 TEST(Expressions, OperatorsAndCastsKnowStrings) {

@@ -1,3 +1,5 @@
+#include <gmock/gmock.h>
+
 #include "language/running.h"
 #include "sluice/inspect.h"
 
@@ -5,12 +7,12 @@ namespace sluice::language {
 namespace {
 
 TEST(SourceGradients, FollowExpressionsAndCalls) {
-  EXPECT_EQ(run_main(R"(w = [1.0, 2]; b = 3.0; unused = 5.0
-                        dw, db, du = gradients(reduce_sum(square(w) * b), w, b, unused)
-                        print(dw, db, du))",
+  EXPECT_EQ(run_main(R"(w = [1.0, 2]; b = 3.0
+                        dw, db = gradients(reduce_sum(square(w) * b), w, b)
+                        print(dw, db))",
                      "func square(x FLOAT32[-1]) FLOAT32[-1] { return times(x, x) }\n"
                      "func times(a, b FLOAT32[-1]) FLOAT32[-1] { return a * b }"),
-            "[6, 12] 5 0");
+            "[6, 12] 5");
 }
 
 TEST(SourceGradients, UseEachValueAsItWasInTheForwardPass) {
@@ -75,6 +77,24 @@ TEST(SourceGradients, WhatCannotBePassedIsRefusedAtItsLine) {
   EXPECT_TRUE(says(run_main("w = 2.0; n = 1; print(gradients(w, n))"), "only a float tensor"));
   EXPECT_TRUE(
       says(run_main("w = [2.0]\ny = clip_by_norm(1, w)\nprint(gradients(y[0], w))"), "t.sl:3:"));
+}
+
+TEST(SourceGradients, APathThatWouldBeCutIsRefusedRatherThanLeftOut) {
+  for (const auto& [body, cause] : std::vector<std::pair<std::string, std::string>>{
+           {"p = w * w; if p > 99 { w = 1 }; g = gradients(p + w, w)", "an earlier value of \"w\""},
+           {"m = make(map<INT64, FLOAT32>); m[0] = w * w; g = gradients(m[0] + w, w)",
+            "more than compute"},
+           {"c = make(channel<FLOAT32>, 1); c <- w * w; g = gradients(<-c + w, w)",
+            "more than compute"},
+           {"y = w * w; for range 2 { w -= gradients(y, w); y = w * w }",
+            "not computed from \"w\""},
+           {"y = w * w; for _, v = range [w] { g = gradients(y, v) }", "not computed from \"v\""},
+           {"g = gradients(positive(w), w)", "the call of \"positive\""}}) {
+    EXPECT_THAT(run_main("w = 3.0; " + body,
+                         "func positive(x FLOAT32) FLOAT32 { if x < 0 { x = 0 }; return x }"),
+                testing::ContainsRegex(cause));
+  }
+  EXPECT_EQ(run_main("w = 3.0; p = stop_gradient(w * w); w += 1; print(gradients(p * w, w))"), "9");
 }
 
 TEST(SourceGradients, ALoopThatDoesNotDependOnTheInputsIsNoObstacle) {

@@ -102,6 +102,8 @@ TEST(GoBodies, AWriteThatTheFuncWouldNotSeeIsRefused) {
   EXPECT_TRUE(says(run_main("n = 0; scope { go { n++ } }; print(n)"), lost));
   EXPECT_TRUE(says(run_main("n = 0; go { go { n = 1 } }; go { print(n) }"), lost));
   EXPECT_TRUE(says(run_file("func main() (n INT64) { n = 0; go { n = 1 } }"), lost));
+  EXPECT_TRUE(says(run_main("n = 0; for range 2 { print(n); scope { go { n++ } } }"), lost));
+  EXPECT_EQ(run_main("n = 0; for range 2 { scope { go { n++; print(n) } } }"), "1; 1");
   EXPECT_EQ(run_main("n = 0; scope { go { n++; print(n) } }; n = 5; print(n)"), "1; 5");
 }
 

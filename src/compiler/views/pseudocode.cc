@@ -246,16 +246,26 @@ class Pseudocode {
     return what + (action.when == nullptr ? "" : " if " + name(action.when)) + ":";
   }
 
+  // The reader asks for backticks where a loop takes over a variable of one around it.
+  std::string counters(Operands values) {
+    const std::string text = shown_list(values, [&](const ir::Value* value) {
+      const bool is_shared = std::ranges::count(counters_, value->variable) > 0;
+      counters_.push_back(value->variable);
+      return is_shared && style_ != Style::kPlan ? in_backticks(value->text()) : name(value);
+    });
+    return text + " = ";
+  }
+
   // Of an op that has one region.
   std::string heading(const ir::Op& op) {
     if (op.kind == Kind::kScope) return targets(op) + (op.flag ? "scope cancel" : "scope");
     if (op.kind == Kind::kOnce) return "once " + name(op.in[0]);
     if (op.kind == Kind::kWhile) return op.in[0]->is_absent() ? "for" : "for " + name(op.in[0]);
     if (op.kind == Kind::kFor) {
-      return "for " + (op.index == nullptr ? "" : name(op.index) + " = ") + "range " +
+      return "for " + (op.index == nullptr ? "" : counters({&op.index, 1})) + "range " +
              name(op.in[0]);
     }
-    return "for " + targets(op) + "range <-" + name(op.in[0]) +
+    return "for " + (op.out.empty() ? "" : counters(op.out)) + "range <-" + name(op.in[0]) +
            (op.index == nullptr ? "" : " counting " + name(op.index));
   }
 
@@ -283,7 +293,9 @@ class Pseudocode {
       for (const ir::Region& one : op.regions) indented(case_heading(one.ops.front()), one.ops, 1);
       line("}");
     } else if (!op.regions.empty()) {
+      const size_t outer = counters_.size();
       braced(heading(op), op.regions[0].ops);
+      counters_.resize(outer);
     } else if (op.kind == Kind::kForget) {
       line("forget " + name(op.out[0]));
     } else if (op.kind != Kind::kKeep) {
@@ -296,6 +308,7 @@ class Pseudocode {
   Style style_;
   const BlockNames& blocks_;
   std::map<const ir::Variable*, size_t> numbers_;
+  std::vector<const ir::Variable*> counters_;  // Of the loops around this point.
   std::string text_;
   size_t depth_ = 0;
 };

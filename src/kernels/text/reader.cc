@@ -46,6 +46,7 @@ struct LineReaderResource final : Resource {
 
 void open_line_reader(KernelContext& context) {
   const std::string path = joined_path(context);
+  if (path == "-") context.host().takes_standard_input();
   context.set(0, make_resource<LineReaderResource>(path));
   if (path != "-") context.host().reads_file(path);
 }
