@@ -2,28 +2,32 @@
 //
 //     sluice run programs/word_count.sl < book.txt | head
 
-func main(workers INT64 = 4) {
-  chunks = make(channel<STRING>, workers)
-  tallies = make(channel<map<STRING, INT64>>)
-  for range workers {
-    go count {
-      seen = make(map<STRING, INT64>)
-      for text = range <-chunks { map_add(seen, string_fields(text), 1) }
-      tallies <- seen
+func main() {
+  chunks, tallies = make(channel<STRING>), make(channel<map<STRING, INT64>>)
+  go {
+    scope {
+      for range 4 {
+        go {
+          // A map for each chunk, so that only main holds every word.
+          for text = range <-chunks {
+            seen = make(map<STRING, INT64>)
+            map_add(seen, string_fields(text), 1)
+            tallies <- seen
+          }
+        }
+      }
+      input = open_reader("-")
+      for {
+        text = read_chunk(input, at_space: 1)
+        if text == "" { break }
+        chunks <- text
+      }
+      close(chunks)
     }
+    close(tallies)
   }
-  input = open_reader("-")
-  for {
-    chunk = read_chunk(input, at_space: true)
-    if chunk == "" { break }
-    chunks <- chunk
-  }
-  close(chunks)
-  all = <-tallies
-  for range workers - 1 {
-    part = <-tallies
-    map_add(all, map_keys(part), map_values(part))
-  }
+  all = make(map<STRING, INT64>)
+  for part = range <-tallies { map_add(all, map_keys(part), map_values(part)) }
   words = sort(map_keys(all))
   words = words[arg_sort(all[words], descending: true)]
   write_lines(open_writer("-"), format("{} {}", all[words], words))

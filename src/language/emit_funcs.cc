@@ -77,10 +77,10 @@ void BlockEmitter::go_body(const Statement& statement) {
   proto::BlockDesc& body = *file_.unit.source->desc.add_blocks();
   file_.unit.source->positions[&body] = position(statement.span);
   std::string name = statement.text;
-  if (name.empty()) {
-    do {
-      name = fmt::format("{}.go{}", block_.name(), ++go_bodies_);
-    } while (file_.blocks.contains(name));
+  const std::string stem = name.empty() ? block_.name() + ".go" : name + "_";
+  int& number = file_.numbered_bodies.try_emplace(stem, name.empty() ? 0 : 1).first->second;
+  while (name.empty() || file_.blocks.contains(name) || file_.unit.go_bodies.contains(name)) {
+    name = stem + std::to_string(++number);
   }
   body.set_name(name);
   file_.unit.go_bodies.insert(name);

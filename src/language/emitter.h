@@ -18,7 +18,8 @@ struct FileContext {
   Unit& unit;
   Errors& errors;
   std::unordered_map<std::string, const proto::BlockDesc*> blocks;
-  std::unordered_set<std::string> quoted_names;  // No temporary may take one of these.
+  std::unordered_map<std::string, int> numbered_bodies;  // The last number after each stem.
+  std::unordered_set<std::string> quoted_names;          // No temporary may take one of these.
 };
 
 class BlockEmitter {
@@ -137,7 +138,6 @@ class BlockEmitter {
   std::unordered_map<std::string, int> temporaries_;  // Of this statement, by their text.
   Names counters_;  // What the loops around this point assign as they begin a turn.
   int private_variables_ = 0;
-  int go_bodies_ = 0;
 };
 
 void set_integers(proto::OpDesc& kernel, const std::string& name, std::span<const int64_t> values);

@@ -21,7 +21,7 @@ std::shared_ptr<Source> read_program(std::string_view bytes, Program::Format for
                                      const std::shared_ptr<const Registry>& kernels,
                                      Importing& importing);
 
-// By its name, or else by the "#!" that its bytes begin with.
+// By its name, and where that leaves a doubt by how its bytes begin.
 Program::Format format_of_file(const std::filesystem::path& file, std::string_view bytes = "");
 
 }  // namespace sluice::language

@@ -29,6 +29,10 @@ TEST_F(Imports, GiveTheBlocksOfAnyEncodingRelativeToTheImporter) {
             "8 15");
 }
 
+TEST_F(Imports, BinaryThatWasSavedUnderTheNameOfSourceStillOpens) {
+  EXPECT_EQ(run(from_source("func main() { print(1) }").serialize(Program::Format::kBinary)), "1");
+}
+
 TEST_F(Imports, AreCopiedSoThatTheConvertedProgramStandsAlone) {
   const std::string library = folder_.write("lib.sl", "func one() INT64 { return 1 }");
   const Program program = Program::load(

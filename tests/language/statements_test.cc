@@ -107,6 +107,12 @@ TEST(GoBodies, AWriteThatTheFuncWouldNotSeeIsRefused) {
   EXPECT_EQ(run_main("n = 0; scope { go { n++; print(n) } }; n = 5; print(n)"), "1; 5");
 }
 
+TEST(GoBodies, GetANumberIfTheirNameIsMissingOrTaken) {
+  EXPECT_TRUE(says(run_main("scope { go {}; go { fail() } }"), "in block \"main.go2\""));
+  EXPECT_TRUE(
+      says(run_main("scope { go f {}; go f { fail() } }", "func f() {}"), "in block \"f_3\""));
+}
+
 TEST(GoBodies, TakeAResourceWithThem) {
   EXPECT_TRUE(says(run_main("m = make(map<INT64, INT64>); go { print(len(m)) }; print(len(m))"),
                    "a resource has one owner"));
