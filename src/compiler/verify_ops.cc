@@ -81,6 +81,11 @@ void Verifier::constant(ir::Op& op) {
 }
 
 void Verifier::kernel(ir::Op& op) {
+  // There, a func is called as a kernel is.
+  if (plan_.sites.is_in_source_language() && !plan_.kernels->kernels().contains(op.text)) {
+    const std::string near = suggest(op.text, plan_.blocks, &BlockPlan::name);
+    if (!near.empty()) fail("unknown func {}{}", quote(op.text), near);
+  }
   const Kernel& kernel = plan_.kernels->kernel(op.text);
   op.kernel = plan_.kernels->kernels().find(op.text)->second;
   for (ir::Value* value : op.in) {

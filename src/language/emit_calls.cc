@@ -146,6 +146,7 @@ void BlockEmitter::built_in(const Expression& value, const Destination& to) {
     expect_arguments(value, alias->second.arguments, alias->second.arguments);
     expect_results(to, alias->second.results);
     proto::OpDesc& op = add_kernel(to, alias->second.kernel, operands(value.parts));
+    if (name == "append") overload(op, Overload::kAppend);
     if (name != "len") return;
     set_integer(op, "axis", 0);
     overload(op, Overload::kLength);

@@ -90,6 +90,10 @@ void settle_kernel(ir::Op& op, Overload overload, const VariableTypes& variables
       if (op.in[0]->is_literal() || op.in[0]->type.is_scalar()) return;
       fail("{} is {}; write & or | to combine tensors", quote(op.in[0]->text()),
            to_string(op.in[0]->type));
+    case kAppend:
+      if (op.in[0]->is_literal() || !op.in[0]->type.is_tensor()) return;
+      fail("{} is a tensor; append to a make(list<...>), or join tensors with concat",
+           quote(op.in[0]->text()));
     case kLength:
       if (is_one_string) become(op, "string_length");
       if (sort == Sort::kList) become(op, "sequence_length");

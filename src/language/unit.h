@@ -20,6 +20,7 @@ enum class Overload : uint8_t {
   kEqual,
   kNotEqual,
   kShortCircuit,  // It copies the left side of && or ||, which has to be a scalar.
+  kAppend,
   kLength,
   kCast,
   kIndex,

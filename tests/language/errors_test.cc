@@ -92,6 +92,8 @@ TEST(SourceErrors, EachMistakeHasItsOwnWords) {
            {"case 1:", "not directly inside a select"},
            {"select { case x = 1: }", "a case sends, receives"},
            {R"(s = "ab"; print(s[0]))", "take a part of it with a slice"},
+           {"x = [1]; x = append(x, 2)", "join tensors with concat"},
+           {"mainn()", R"(unknown func "mainn"; did you mean "main"?)"},
            {"var x = 1", "there is no var"},
            {"x = [1]; for i = range x {}", "for i, item = range x"},
            {"x = [1]; print(x > 0 && abs(x) < 3)", "write & or |"},
