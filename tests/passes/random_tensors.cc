@@ -64,6 +64,7 @@ class TensorProgram : Dice {
     }
     main += fixed("w", {4, 4, 3, 3}, -0.2, 0.2) + fixed("v", {4}, 0.5, 1.5) +
             fixed("z", {4, 1, 1}, 0.5, 1) + fixed("q", {4, 4}, -0.5, 0.5);
+    main += R"(params { name: "all" type { dtype: INT64 } initial { dtype: INT64 ints: 99 } })";
     main += text::result("s") + text::set("s", "1") + text::set("t", "2") +
             text::create("box", 1, "dtype: FLOAT32 shape: [-1, 4, -1, -1]");
     main += ops("ops", 12 + below(20), 0);
@@ -138,7 +139,11 @@ class TensorProgram : Dice {
         const std::string pooled =
             let("small", "max_pool", {x},
                 ints_attribute("kernel_shape", "2, 2") + ints_attribute("strides", "2, 2"));
-        if (changes_sizes_ && one_in(3)) return pooled + on_images("assign", {"small"});
+        // The slice hides the new sizes from the verifier, which would refuse a later misfit.
+        if (changes_sizes_ && one_in(3)) {
+          return pooled + on_images("slice", {"small", "0", "0", "all", "all"},
+                                    ints_attribute("axes", "2, 3"));
+        }
         return pooled + on_images("resize", {"small", "4", "4"}, ints_attribute("axes", "2, 3"));
       }
       case 10:
