@@ -34,7 +34,7 @@ std::vector<Var> fill_scope(Builder& b, const Function& body, const ScopeOptions
 }
 
 // Like a branch, it may not run to its end. Returns the op.
-const ir::Op& emit_contained_op(Draft& draft, ir::Op scope,
+const ir::Op* emit_contained_op(Draft& draft, ir::Op scope,
                                 FunctionRef<void(building::Step&)> fill) {
   scope.ok = draft.new_result(DType::kBool, "ok");
   const ir::Op* emitted = nullptr;
@@ -42,7 +42,7 @@ const ir::Op& emit_contained_op(Draft& draft, ir::Op scope,
     emitted = &*owner.op;
     draft.enter(Draft::Role::kBranch, owner, 0, [&] { fill(owner); });
   });
-  return *emitted;
+  return emitted;
 }
 
 // Values leave through a channel, since a closed one has a zero for every type. Their types are
@@ -67,7 +67,7 @@ building::Variable* send_out(Builder& b, building::Step& scope, const std::vecto
 Var building::emit_contained(Builder& builder, const Function& body, Origin origin) {
   Draft& draft = Draft::of(builder);
   return draft.wrap(
-      emit_contained_op(draft, scope_op(draft, false, origin), [&](Step&) { body(); }).ok);
+      emit_contained_op(draft, scope_op(draft, false, origin), [&](Step&) { body(); })->ok);
 }
 
 Var building::as_real(Builder& builder, const Operand& number) {
@@ -86,12 +86,12 @@ ScopeOutcome Builder::try_scope(const Function& body, const ScopeOptions& option
   ir::Op scope = scope_op(*draft_, is_cancelled(options), origin);
   scope.out = {draft_->new_result(DType::kString, "error")};
   building::Variable* results = nullptr;
-  const ir::Op& op = emit_contained_op(*draft_, std::move(scope), [&](building::Step& step) {
+  const ir::Op* op = emit_contained_op(*draft_, std::move(scope), [&](building::Step& step) {
     const std::vector<Var> values = fill_scope(*this, body, options);
     if (!values.empty()) results = send_out(*this, step, values);
   });
-  Var ok = draft_->wrap(op.ok);
-  Var error = draft_->wrap(op.out[0]);
+  Var ok = draft_->wrap(op->ok);
+  Var error = draft_->wrap(op->out[0]);
   if (results == nullptr) return {std::move(ok), std::move(error), {}};
   const Var channel = draft_->wrap(results);
   close(channel);
