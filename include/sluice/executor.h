@@ -72,6 +72,10 @@ struct ExecutorOptions {
   /// several at once, perhaps while the workers are paused: it must not use a Run. What it throws
   /// is dropped.
   std::function<void(LogLevel, std::string_view)> on_log;
+  /// Rounds the FLOAT32 factors of matrix products and convolutions to BFLOAT16. Sums, weights and
+  /// all other tensors stay FLOAT32. Where the processor has no such products, this only logs a
+  /// warning. Snapshots resume either way.
+  bool mixed_precision = false;
 };
 
 /// A channel of the host's, as a snapshot has it. A message has crossed once the other side has

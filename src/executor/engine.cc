@@ -9,6 +9,7 @@
 #include "base/limits.h"
 #include "base/machine.h"
 #include "executor/ranks/transport.h"
+#include "kernels/math/vectorize.h"
 
 namespace sluice {
 namespace {
@@ -56,6 +57,7 @@ spdlog::level::level_enum spdlog_level(LogLevel level) {
 
 Engine::Engine(const ExecutorOptions& options, bool simulated, const Engine* outer)
     : communicator(options.communicator),
+      mixed_precision(options.mixed_precision && has_bfloat16_products()),
       plans(option_within("cached_plans", options.cached_plans, 0, INT32_MAX), options.optimize,
             options.native_code && !simulated),
       worker_spaces(worker_count(options)),
@@ -74,6 +76,10 @@ Engine::Engine(const ExecutorOptions& options, bool simulated, const Engine* out
       communicator.rank_count() > 1 ? fmt::format("rank {}: ", communicator.rank()) : "";
   logger_->set_pattern(rank + (logs(LogLevel::kInfo) ? "[%T.%e %l] %v" : "%v"));
   log(LogLevel::kInfo, fmt::format("started {} workers", scheduler.workers()));
+  if (options.mixed_precision && !mixed_precision) {
+    log(LogLevel::kWarning,
+        "warning: mixed precision needs a processor with AVX-512 BF16, so products stay FLOAT32");
+  }
 }
 
 Engine::~Engine() { pool->close(); }

@@ -39,6 +39,7 @@ class Engine {
   int64_t memory_limit() const { return scheduler.memory() ? scheduler.memory()->limit() : 0; }
 
   const Communicator communicator;
+  const bool mixed_precision;
   PlanCache plans;
   Ref<BufferPool> pool = Ref<BufferPool>::make();
   std::vector<Workspace> worker_spaces;

@@ -38,6 +38,7 @@ class BlockHost final : public KernelHost {
   uint64_t seed() const override { return run_.seed(); }
   double now_ms() const override { return run_.now_ms(); }
   int workers() const override { return engine_.scheduler.workers(); }
+  bool mixed_precision() const override { return engine_.mixed_precision; }
   int rank() const override { return engine_.communicator.rank(); }
   int rank_count() const override { return engine_.communicator.rank_count(); }
   bool stopping() const override { return run_.aborted() || block_.cancelled(); }

@@ -40,6 +40,8 @@ class detail::KernelHost {
   // Since the run began, by the scheduler's clock.
   virtual double now_ms() const = 0;
   virtual int workers() const = 0;
+  // Whether products may round their factors to BFLOAT16. Only where has_bfloat16_products().
+  virtual bool mixed_precision() const { return false; }
   virtual int rank() const { return 0; }
   virtual int rank_count() const { return 1; }
   virtual void progress(std::string_view line) = 0;

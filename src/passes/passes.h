@@ -29,6 +29,14 @@ void pack_weights(ir::Block& block, const Registry& kernels);
 void hoist_invariants(ir::Block& block, const Registry& kernels);
 // Reads and writes an element of a matrix or the like without copying its row.
 void join_indices(ir::Block& block, const Registry& kernels);
+// Takes the products of a loop's turns together.
+void batch_products(ir::Block& block, const Registry& kernels);
+// Decodes and converts only the part of an image that is used.
+void fuse_images(ir::Block& block, const Registry& kernels);
+// Joins a batch norm in training, and its gradient, with the ops around them.
+void fuse_norms(ir::Block& block, const Registry& kernels);
+// Makes attention that is written out, and its gradient, one kernel each.
+void fuse_attention(ir::Block& block, const Registry& kernels);
 // Folds transposes into matrix products, and relu_grad into linear_grad.
 void fuse_products(ir::Block& block, const Registry& kernels);
 // Makes chains of elementwise ops one pass over memory, or part of the kernel that feeds them.

@@ -177,6 +177,10 @@ void add_debugging_flags(CLI::App& app, RunFlags& flags) {
          "--no-native-code", [&flags] { flags.executor.native_code = false; },
          "Interpret the blocks instead of compiling them")
       ->group(group);
+  app.add_flag_callback(
+         "--mixed-precision", [&flags] { flags.executor.mixed_precision = true; },
+         "Multiply matrices in BFLOAT16, where the processor can")
+      ->group(group);
 }
 
 void add_checkpoint_flags(CLI::App& app, CheckpointOptions& checkpoint) {

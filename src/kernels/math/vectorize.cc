@@ -41,4 +41,12 @@ const VectorWidth& vector_width() {
   return kWidth;
 }
 
+bool has_bfloat16_products() {
+#if defined(__x86_64__)
+  return vector_width().instruction_bits == 512 && __builtin_cpu_supports("avx512bf16");
+#else
+  return false;
+#endif
+}
+
 }  // namespace sluice

@@ -15,6 +15,9 @@ struct VectorWidth {
 // Throws Error if the variable holds anything else.
 const VectorWidth& vector_width();
 
+// Whether vectors are 512 bits wide, and the CPU multiplies pairs of BFLOAT16 in them.
+bool has_bfloat16_products();
+
 #if defined(__x86_64__)
 
 template <auto kLoop, class Result, class... Args>

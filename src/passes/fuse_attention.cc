@@ -1,0 +1,7 @@
+#include "passes/passes.h"
+
+namespace sluice::passes {
+
+void fuse_attention(ir::Block&, const Registry&) {}
+
+}  // namespace sluice::passes
