@@ -1,12 +1,13 @@
 // Reverse-mode differentiation. It emits ordinary ops at the point of the call, and uses each value
-// as it was in the forward pass, even if its variable was assigned or moved since. Where a gradient
-// would have to pass a channel, a loop, a branch or a kernel that has none, InvalidProgram names
-// that op's line.
+// as it was in the forward pass, even if its variable was assigned or moved since. Gradients pass
+// loops, branches, calls and lists. Where one would have to pass a channel, a select or a kernel
+// that has none, InvalidProgram names that op's line. docs/gradients.md has the rules.
 #pragma once
 
 #include <string>
 #include <vector>
 
+#include "sluice/function.h"
 #include "sluice/var.h"
 
 #pragma GCC visibility push(default)
@@ -24,12 +25,18 @@ std::vector<Var> gradients(const std::vector<Var>& outputs,
 /// The same value, which gradients treat as a constant.
 Var stop_gradient(const Var& value, Origin origin = {});
 
+/// Returns `function(args)`. A gradient keeps only what the function reads, and computes again what
+/// it needs of the rest, with the same random numbers. Effects and assignments happen once.
+std::vector<Var> recompute(const Function& function, const std::vector<Var>& args,
+                           Origin origin = {});
+
 /// A backward pass that runs later, in any block of the same builder, from values saved now.
 class BackwardPass {
  public:
   BackwardPass(const std::vector<Var>& outputs, const std::vector<Var>& inputs, Origin origin = {});
 
-  /// The tensors that the pass needs, weights included. Keep them in lists or send them.
+  /// What the pass needs, weights included: tensors, and for loops and branches lists of them.
+  /// Keep them in variables or send them.
   const std::vector<Var>& saved() const { return saved_; }
   /// Returns the gradients of the inputs, given values that saved() once had.
   std::vector<Var> operator()(const std::vector<Var>& saved,

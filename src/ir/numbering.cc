@@ -90,8 +90,12 @@ void Numbering::read(Value*& value) {
 void Numbering::merge(const std::vector<Variable*>& variables, Op& op,
                       std::vector<Value*>& merges) {
   if (!std::ranges::equal(merges, variables, {}, &Value::variable)) {
-    merges.clear();
-    for (Variable* variable : variables) merges.emplace_back(make_(variable))->is_merge = true;
+    std::unordered_map<const Variable*, Value*> kept;
+    for (Value* value : std::exchange(merges, {})) kept.emplace(value->variable, value);
+    for (Variable* variable : variables) {
+      const auto found = kept.find(variable);
+      merges.emplace_back(found != kept.end() ? found->second : make_(variable))->is_merge = true;
+    }
   }
   for (Value* value : merges) define(value, &op);
 }

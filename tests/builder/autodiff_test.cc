@@ -139,18 +139,27 @@ TEST(Autodiff, NamesTheLineOfWhatItCannotPass) {
     EXPECT_THAT(
         refusal([&](Builder& b) {
           const Var w = b.var(3.0);
-          gradients(forward(b, w) + w, {w});
+          gradients(forward(b, w), {w});
         }),
         AllOf(StartsWith(__FILE__), HasSubstr("cannot pass " + what), HasSubstr(line + " note")));
   };
-  expect_refused("a loop", line_below(2), [](Builder& b, const Var& w) {
+  expect_refused("a loop or branch that assigns the input", line_below(2), [](Builder& b, const Var& w) {
     Var y = b.var(1.0);
-    b.repeat(2, [&] { y *= w; });
+    b.repeat(2, [&] { y *= w, w.assign(y); });
     return y;
   });
-  expect_refused("a branch", line_below(2), [](Builder& b, const Var& w) {
-    Var y = w * 2;
-    b.if_else(w > 0, [&] { y = 0; });
+  expect_refused("a channel", line_below(5), [](Builder& b, const Var& w) {
+    const Var queue = b.channel({DType::kFloat32}, 1);
+    Var y = b.var(1.0);
+    b.repeat(2, [&] {
+      b.send(queue, {y * w});
+      y = b.recv(queue);
+    });
+    return y;
+  });
+  expect_refused("a select", line_below(2), [](Builder& b, const Var& w) {
+    Var y = b.var(1.0);
+    b.repeat(2, [&] { b.select({Case::otherwise([&] { y *= w; })}); });
     return y;
   });
   expect_refused("a channel", line_below(5), [](Builder& b, const Var& w) {
@@ -160,8 +169,8 @@ TEST(Autodiff, NamesTheLineOfWhatItCannotPass) {
     b.send(there, {w * w});
     return b.recv(back);
   });
-  expect_refused("the kernel \"sequence_at\"", line_below(1), [](Builder&, const Var& w) {
-    return apply("sequence_at", {apply("sequence_construct", {w}), 0});
+  expect_refused("the kernel \"clip_by_norm\"", line_below(1), [](Builder&, const Var& w) {
+    return apply("clip_by_norm", {1, w});
   });
   expect_refused("from one turn", line_below(5), [](Builder& b, const Var& w) {
     Var h = w * 2;

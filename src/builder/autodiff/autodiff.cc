@@ -1,5 +1,7 @@
 #include "sluice/autodiff.h"
 
+#include <algorithm>
+#include <optional>
 #include <unordered_map>
 
 #include "base/fail.h"
@@ -14,6 +16,8 @@
 
 namespace sluice {
 namespace {
+
+constexpr std::string_view kReached = "reached";
 
 Draft& draft_of(const std::vector<Var>& vars, Origin origin) {
   if (vars.empty()) refuse_at(origin, "there is no output to take the gradient of");
@@ -61,6 +65,24 @@ Var stop_gradient(const Var& value, Origin origin) {
   return speculative_copy(draft, draft.use(value, origin), /*stops_gradient=*/true, origin);
 }
 
+// The scope ends a span, so that the optimizer does not take the ops that are run again for repeats
+// of these.
+std::vector<Var> recompute(const Function& function, const std::vector<Var>& args, Origin origin) {
+  if (args.empty()) refuse_at(origin, "recompute() needs at least one argument");
+  Draft& draft = draft_of(args, origin);
+  const int outer = draft.recomputed_part;
+  if (outer == 0) draft.recomputed_part = ++draft.recomputed_parts;
+  std::optional<std::vector<Var>> results;
+  try {
+    draft.builder().scope([&] { results.emplace(function(args)); }, {}, origin);
+  } catch (...) {
+    draft.recomputed_part = outer;
+    throw;
+  }
+  draft.recomputed_part = outer;
+  return std::move(*results);
+}
+
 // The backward ops become a block. What they read from the forward pass is what has to be saved.
 BackwardPass::BackwardPass(const std::vector<Var>& outputs, const std::vector<Var>& inputs,
                            Origin origin)
@@ -82,10 +104,21 @@ BackwardPass::BackwardPass(const std::vector<Var>& outputs, const std::vector<Va
       const std::string name = fmt::format("output_gradient.{}", given.size());
       given.push_back(draft.wrap(block.add_param(name, port_value(name, output)).value));
     }
-    for (const Var& found : sweep.run(given)) {
-      const std::string name = fmt::format("gradient.{}", block.results.size());
-      const ir::Port& result = block.add_result(name, port_value(name, found));
-      draft.store(building::variable_of(result.value), {found, origin}, origin);
+    const auto give = [&](std::string_view group, const Var& value) {
+      const std::string name = fmt::format("{}.{}", group, block.results.size());
+      building::Variable* result =
+          building::variable_of(block.add_result(name, port_value(name, value)).value);
+      draft.store(result, {value, origin}, origin);
+      return result;
+    };
+    const std::vector<Var> found = sweep.run(given);
+    std::vector<building::Variable*> results;
+    results.reserve(found.size());
+    for (const Var& gradient : found) results.push_back(give("gradient", gradient));
+    // Whether a gradient is there may depend on the run. Such flags are further results.
+    for (building::Variable* result : results) {
+      building::Variable*& flag = result->absence.unless;
+      if (flag != nullptr) flag = give(kReached, draft.wrap(flag));
     }
   });
   building::simplify(ops, block.results);
@@ -116,13 +149,16 @@ std::vector<Var> BackwardPass::operator()(const std::vector<Var>& saved,
   }
   std::vector<Operand> args(output_gradients.begin(), output_gradients.end());
   args.insert(args.end(), saved.begin(), saved.end());
-  std::vector<Var> found = draft.builder().call(block_, args, origin);
+  const std::vector<Var> found = draft.builder().call(block_, args, origin);
   const std::vector<ir::Port>& results = draft.find_block(block_)->results;
-  for (size_t i = 0; i < found.size(); ++i) {
-    if (building::variable_of(results[i].value)->absence.is_certain())
-      building::mark_absent(found[i]);
+  const auto is_flag = [](const ir::Port& port) { return port.value->text().starts_with(kReached); };
+  const auto count = std::ranges::find_if(results, is_flag) - results.begin();
+  auto flag = found.begin() + count;
+  for (int i = 0; i < count; ++i) {
+    const building::Absence& absence = building::variable_of(results[i].value)->absence;
+    if (absence.absent) building::mark_absent(found[i], absence.is_certain() ? Var() : *flag++);
   }
-  return found;
+  return {found.begin(), found.begin() + count};
 }
 
 }  // namespace sluice

@@ -69,10 +69,13 @@ ForwardPass::ForwardPass(Draft& draft, const std::vector<Variable*>& output_vari
     if (std::ranges::any_of(inputs, is_outdated)) find(true);
     inlined = false;
     for (const Node& node : std::views::reverse(nodes)) {
-      if (node.step->op->kind != Kind::kCall || std::ranges::none_of(node.out, needs_maker))
-        continue;
-      inline_call(draft, *node.step, origin);
-      inlined = true;
+      if (std::ranges::none_of(node.out, needs_maker)) continue;
+      if (is_compound(*node.step)) {
+        inlined |= inline_calls_within(draft, *node.step, active_within(*node.step));
+      } else if (node.step->op->kind == Kind::kCall) {
+        inline_call(draft, *node.step, origin);
+        inlined = true;
+      }
     }
   }
 }
@@ -163,12 +166,12 @@ void ForwardPass::find(bool through_history) {
   if (!horizon_) settle_inputs();
   add_senders();
   // A block started earlier may receive what is sent later, so channels take more than one pass.
-  Variables channels;
+  channels_.clear();
   size_t before = 0;
   do {
-    before = channels.size();
-    for (const Node& node : std::views::reverse(nodes)) activate(node, channels);
-  } while (channels.size() != before);
+    before = channels_.size();
+    for (const Node& node : std::views::reverse(nodes)) activate(node);
+  } while (channels_.size() != before);
 }
 
 // Steps are taken latest first, so the first value met of a variable is the latest one.
@@ -228,32 +231,33 @@ void ForwardPass::add_senders() {
       nodes, [](const Node& a, const Node& b) { return a.step->position > b.step->position; });
 }
 
-void ForwardPass::activate(const Node& node, Variables& channels) {
+void ForwardPass::activate(const Node& node) {
   const Op& op = *node.step->op;
   Variables active;
   bool depends = false;
   for (const Value* value : node.in) {
     if (value == nullptr) continue;
     if (is_active(value)) active.insert(variable_of(value));
-    depends |= is_active(value) || channels.contains(variable_of(value));
+    depends |= is_active(value) || channels_.contains(variable_of(value));
   }
   if (!depends || op.stops_gradient) return;
   const bool compound = is_compound(*node.step);
   size_t before = 0;
   do {
-    before = active.size() + channels.size();
-    spread(op, active, channels);
+    before = active.size() + channels_.size();
+    spread(op, active, channels_);
     if (!compound) break;
     for (const ir::Region& region : op.regions) {
-      ir::walk(region.ops, [&](const Op& inner) { spread(inner, active, channels); });
+      ir::walk(region.ops, [&](const Op& inner) { spread(inner, active, channels_); });
     }
-  } while (active.size() + channels.size() != before);
+  } while (active.size() + channels_.size() != before);
   for (const Value* value : node.out) {
     const Variable* variable = variable_of(value);
     if (compound ? !active.contains(variable) : !holds_floats(variable->type)) continue;
     derived_.insert(value);
     active_.insert(value);
   }
+  if (compound) within_[node.step] = std::move(active);
 }
 
 }  // namespace sluice::building

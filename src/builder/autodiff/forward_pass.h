@@ -14,6 +14,8 @@ namespace sluice::building {
 
 class ForwardPass {
  public:
+  using Variables = std::unordered_set<const Variable*>;
+
   // A step with its values as gradients see them: an open loop's argument is the value from before
   // the loop, unless it is that of an input which the loop writes.
   struct Node {
@@ -33,6 +35,10 @@ class ForwardPass {
   bool passes_gradient(const Value* value) const {
     return derived_.contains(value) && !sources_.contains(value);
   }
+  // For a step with regions that passes a gradient: the variables that are active anywhere in it.
+  const Variables& active_within(const Step& step) const { return within_.at(&step); }
+  // Whether it is a channel on which something active may be sent.
+  bool carries_active(const Variable* variable) const { return channels_.contains(variable); }
   // How many of the open loops are around the position.
   size_t loops_around(const Position& position) const;
   // Whether its variable may no longer hold what the step saw, when the current point is reached.
@@ -45,7 +51,6 @@ class ForwardPass {
 
  private:
   using Values = std::unordered_set<const Value*>;
-  using Variables = std::unordered_set<const Variable*>;
 
   bool is_carried(const Value& value) const;
   Value* resolve(ir::Value* operand) const;
@@ -57,7 +62,7 @@ class ForwardPass {
   void reach(Value* value, bool through_history);
   void settle_inputs();
   void add_senders();
-  void activate(const Node& node, Variables& channels);
+  void activate(const Node& node);
 
   Path& path_;
   std::vector<Variable*> input_variables_;
@@ -76,6 +81,8 @@ class ForwardPass {
   Values active_;
   Values derived_;  // They are computed from active ones.
   Values sources_;  // Inputs at which gradients end.
+  Variables channels_;
+  std::unordered_map<const Step*, Variables> within_;
 };
 
 }  // namespace sluice::building

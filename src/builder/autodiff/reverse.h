@@ -2,19 +2,18 @@
 
 #include <string>
 #include <unordered_map>
-#include <unordered_set>
 #include <vector>
 
 #include "builder/autodiff/forward_pass.h"
-#include "kernels/backward.h"
+#include "builder/autodiff/sweep.h"
 
 namespace sluice::building {
 
 // Refuses a Var that is no tensor of floats.
 std::vector<Variable*> float_tensors(Draft& draft, const std::vector<Var>& vars, Origin origin);
 
-// One reverse sweep over a forward pass. It is also what each kernel's gradient function sees.
-class ReverseSweep final : private Backward {
+// One reverse sweep over the steps of a forward pass.
+class ReverseSweep final : private Sweep {
  public:
   // Looks at the forward pass, which must lead up to the current point.
   ReverseSweep(Draft& draft, const std::vector<Var>& outputs, const std::vector<Var>& inputs,
@@ -26,50 +25,27 @@ class ReverseSweep final : private Backward {
  private:
   using Node = ForwardPass::Node;
 
-  int arg_count() const override { return static_cast<int>(node_->in.size()); }
-  Var arg(int index) override;
-  Var output(int index) override;
-  const Attrs& attrs() const override { return op().checked; }
-  Var grad(int index) override;
-  bool has_grad(int index) const override {
-    return index < std::ssize(node_->out) && gradients_.contains(result_value(index));
-  }
-  bool needs(int arg) const override;
-  void set(int arg, Var given) override;
+  bool is_active(const Value* value) const override { return forward_.is_active(value); }
+  Adjoint& adjoint_of(const Value& value) override { return adjoints_[&value]; }
+  void expect_gradient(const Value& value) override;
+  Var saved(const Value& value, const Op& op, bool is_result) override;
+  Var computed(std::string_view kernel, std::vector<ir::Value*> in, const Attributes& attributes,
+               bool after) override;
 
   // The inputs' gradients so far, with null for none.
   using Sums = std::vector<Variable*>;
 
-  const Op& op() const { return *node_->step->op; }
-  Sums input_sums() const;
+  Sums input_sums();
   Var gradient_of_input(size_t input, const std::vector<Sums>& within_loops);
-  void follow_flat(const Node& node);
-  Value* argument(int index) const;
-  Value* result_value(int index) const;
-  void differentiate(const Node& node);
-  void differentiate_kernel(const Op& op);
-  [[noreturn]] void refuse_passing(const Op& op, std::string_view what,
-                                   std::string_view remedy) const;
+  void reverse(const Node& node);
+  void reverse_nested(const Node& node, const std::vector<Adjoint>& gradients);
   void pin_across_loops(const Value& value, size_t loops_around_use);
-  void accumulate(Value* value, const Var& gradient);
-  // As the gradient function is to see it.
-  Var shown(const Var& value);
-  Var recall(const Value& value, bool after);
-  Var zeros_like(const Type& type, FunctionRef<Var()> value);
 
-  Draft& draft_;
-  Origin origin_;
-  std::string place_;
   std::vector<Variable*> inputs_;
   ForwardPass forward_;
-  std::unordered_map<const Value*, Variable*> gradients_;
+  std::unordered_map<const Value*, Adjoint> adjoints_;
   std::unordered_map<const Value*, Variable*> kept_;
-  // Values that reach the outputs through a kernel like round: their zeros are a true gradient.
-  std::unordered_set<const Value*> flat_;
   const Node* node_ = nullptr;
-  // A built-in kernel's gradient, like its computation, sees narrow dtypes widened.
-  bool widens_ = false;
-  std::unordered_map<const Variable*, Variable*> widened_;  // In this step.
 };
 
 }  // namespace sluice::building

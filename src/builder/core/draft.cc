@@ -116,6 +116,7 @@ building::Variable* Draft::make_variable(Type type, std::string hint) {
   if (differentiating != nullptr) hint = "grad_" + hint;
   building::Variable* variable = make_variable_in(body(), std::move(type), std::move(hint));
   variable->made_at = path.tick();
+  variable->recomputed_part = recomputed_part;
   return variable;
 }
 

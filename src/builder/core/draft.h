@@ -172,6 +172,8 @@ class detail::Draft final : public Emitter, public std::enable_shared_from_this<
   // Not counted by next_key, or a helper's placement would change what later random ops draw.
   int helpers_across_ranks = 0;
   int backward_passes = 0;
+  int recomputed_parts = 0;
+  int recomputed_part = 0;  // The one that is being built, if any.
   // While it is set, ops are the gradient of the op with this origin.
   const std::string* differentiating = nullptr;
 

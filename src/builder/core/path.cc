@@ -142,21 +142,38 @@ Op& Path::add(Ops& list, Ops::iterator op, Position position) {
   return *op;
 }
 
-void Path::complete(Step& step) {
-  Op& op = *step.op;
+void Path::add_written(Step& step, Variable* variable) {
+  step.captured.push_back(read_at(variable, step.position));
+  Value* merged = new_value(variable);
+  merged->is_merge = true;
+  step.op->merged.push_back(merged);
+  define(merged, step);
+}
+
+void Path::renumber(Step& step) {
+  number_regions(step);
+  for (ir::Value* value : step.op->merged) define(value, step);
+}
+
+void Path::number_regions(Step& step) {
   const auto before = [&](ir::Variable* variable) -> ir::Value* {
     return read_at(static_cast<Variable*>(variable), step.position);
   };
+  const auto make = [&](ir::Variable* variable) -> ir::Value* {
+    return new_value(static_cast<Variable*>(variable));
+  };
+  ir::Numbering(before, make).number(*step.op);
+}
+
+void Path::complete(Step& step) {
+  Op& op = *step.op;
   if (op.regions.empty()) {
     ir::for_each_read(op, [&](ir::Value*& value) {
-      if (!value->is_literal()) value = before(value->variable);
+      if (!value->is_literal()) value = read_at(variable_of(value), step.position);
     });
     ir::for_each_write(op, [&](ir::Value* value) { define(value, step); });
   } else {
-    const auto make = [&](ir::Variable* variable) -> ir::Value* {
-      return new_value(static_cast<Variable*>(variable));
-    };
-    ir::Numbering(before, make).number(op);
+    number_regions(step);
     capture(step);
     for (ir::Value* value : op.merged) define(value, step);
     if (ir::contains_failures(op)) {

@@ -135,6 +135,10 @@ class Path {
   Op& prepend(Body& loop, Op op);
   // The ops also write the values that the step's op did.
   void replace(Step& step, Ops ops);
+  // For a finished op with regions, in which ops are being put that write only new variables. The
+  // first tells of one that has a value before it, and the second comes when all are in.
+  void add_written(Step& step, Variable* variable);
+  void renumber(Step& step);
   // For the index of an open loop and what it receives.
   void write_at_head(Body& loop, ir::Value* value) { define(value, *loop.head); }
 
@@ -156,6 +160,7 @@ class Path {
   void define(ir::Value* written, Step& step);
   Op& add(Ops& list, Ops::iterator op, Position position);
   void complete(Step& step);
+  void number_regions(Step& step);
   void capture(Step& step);
   void note_sends(Step& step);
   static void forget(Body& body);

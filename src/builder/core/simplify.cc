@@ -1,6 +1,7 @@
 #include "builder/core/simplify.h"
 
 #include <unordered_map>
+#include <unordered_set>
 
 namespace sluice::building {
 namespace {
@@ -16,6 +17,53 @@ void bypass_zero_subtractions(Ops& ops) {
   }
 }
 
+// Finds the speculative ops that others depend on. Counting reads would not do: a sum that a loop
+// adds to reads itself.
+class UsedOps {
+ public:
+  UsedOps(const Ops& ops, const std::vector<ir::Port>& kept) {
+    survey(ops, nullptr);
+    for (const ir::Port& port : kept) note_read(variable_of(port.value));
+    while (!waiting_.empty()) {
+      const Op* op = waiting_.back();
+      waiting_.pop_back();
+      if (op->speculative && !used_.insert(op).second) continue;
+      for_each_variable_read(*op, [&](const Variable* variable) { note_read(variable); });
+      if (const auto parent = parents_.find(op); parent != parents_.end()) {
+        waiting_.push_back(parent->second);
+      }
+    }
+  }
+
+  void drop_others(Ops& ops) const {
+    ops.remove_if([&](const Op& op) { return op.speculative && !used_.contains(&op); });
+  }
+
+ private:
+  void survey(const Ops& ops, const Op* parent) {
+    for (const Op& op : ops) {
+      if (parent != nullptr && parent->speculative) parents_.emplace(&op, parent);
+      for (const ir::Region& region : op.regions) survey(region.ops, &op);
+      if (!op.speculative || (op.out.empty() && op.regions.empty())) {
+        waiting_.push_back(&op);
+      } else {
+        for_each_variable_written(op, [&](const Variable* out) { writers_[out].push_back(&op); });
+      }
+    }
+  }
+
+  void note_read(const Variable* variable) {
+    if (const auto writers = writers_.extract(variable)) {
+      waiting_.insert(waiting_.end(), writers.mapped().begin(), writers.mapped().end());
+    }
+  }
+
+  std::unordered_map<const Variable*, std::vector<const Op*>> writers_;  // Of those not read yet.
+  std::unordered_map<const Op*, const Op*> parents_;                     // Speculative ones only.
+  std::unordered_set<const Op*> used_;
+  std::vector<const Op*> waiting_;
+};
+
 class Simplifier {
  public:
   Simplifier(const Ops& ops, const std::vector<ir::Port>& kept) {
@@ -24,17 +72,6 @@ class Simplifier {
       for_each_variable_read(op, [&](const Variable* variable) { ++reads_[variable]; });
       for_each_variable_written(op, [&](const Variable* variable) { ++writes_[variable]; });
     });
-  }
-
-  // Backwards, so that an op which only a dropped op read goes too.
-  void drop_unused(Ops& ops) {
-    for (auto op = ops.end(); op != ops.begin();) {
-      --op;
-      for (ir::Region& region : op->regions) drop_unused(region.ops);
-      if (!op->speculative || op->out.empty() || is_read(*op)) continue;
-      for_each_variable_read(*op, [&](const Variable* variable) { --reads_[variable]; });
-      op = ops.erase(op);
-    }
   }
 
   // The first `skipped` ops are left as they are.
@@ -54,12 +91,6 @@ class Simplifier {
   }
 
  private:
-  bool is_read(const Op& op) {
-    bool found = false;
-    for_each_variable_written(op, [&](const Variable* variable) { found |= reads_[variable] > 0; });
-    return found;
-  }
-
   bool can_fuse(const Op& maker, const Op& copy) {
     if (!ir::is_copy(copy) || maker.out.size() != 1) return false;
     const Variable* between = variable_of(maker.out[0]);
@@ -76,9 +107,9 @@ class Simplifier {
 
 void simplify(Ops& ops, const std::vector<ir::Port>& kept) {
   ir::for_each_list(ops, [](Ops& list) { bypass_zero_subtractions(list); });
-  Simplifier simplifier(ops, kept);
-  simplifier.drop_unused(ops);
-  simplifier.fuse_copies(ops);
+  const UsedOps used(ops, kept);
+  ir::for_each_list(ops, [&](Ops& list) { used.drop_others(list); });
+  Simplifier(ops, kept).fuse_copies(ops);
 }
 
 }  // namespace sluice::building

@@ -50,6 +50,7 @@ struct Variable : ir::Variable {
   bool mixes_parameters = false;  // It was made by arithmetic on one, directly or not.
   bool optional = false;          // A count that saved state may lack, which then means zero.
   bool stays_zero = false;        // It began as zero, and nothing has written to it since.
+  int recomputed_part = 0;        // The call of recompute() that made it, if any.
   Absence absence;
   // For a channel: the `unless` of each element that has only been sent absent gradients so far,
   // and null for the others.

@@ -1,4 +1,5 @@
 #include "base/text.h"
+#include "kernels/list/lists.h"
 #include "kernels/registry.h"
 #include "kernels/shape/axes.h"
 #include "kernels/shape/copy.h"
@@ -7,15 +8,6 @@
 
 namespace sluice {
 namespace {
-
-// A negative position counts from the end. Only an insertion may name the end itself.
-int64_t list_position(int64_t position, size_t items, bool inserting) {
-  const auto length = static_cast<int64_t>(items);
-  if (position < -length || position > (inserting ? length : length - 1)) {
-    fail("the position {} is out of range for a list of {}", position, counted(length, "item"));
-  }
-  return position < 0 ? position + length : position;
-}
 
 // The work of changing the list at `position`: a shared list is copied, and later items shift.
 void charge_list_change(KernelContext& context, int64_t position) {
@@ -168,6 +160,7 @@ void add_sequence_kernels(Registry& registry) {
       .args = {{"first", Role::kItem}, {"others", Role::kItem, Count::kMany}},
       .infer = infer_constructed_list,
       .compute = construct_list,
+      .gradient = construct_gradient,
       .effects = Effects::kNone,
       .fails_only_on_sizes = true,
   });
@@ -180,6 +173,7 @@ void add_sequence_kernels(Registry& registry) {
         return {widen(context.args[0], Type::list(context.args[1]))};
       },
       .compute = insert_in_list,
+      .gradient = insert_gradient,
       .effects = Effects::kNone,
       .shortcut = offer_append,
       .updates_all_or_nothing = true,
@@ -190,6 +184,7 @@ void add_sequence_kernels(Registry& registry) {
       .args = {list, {"position", Role::kInteger}},
       .infer = [](const InferContext& context) { return context.args[0].elements(); },
       .compute = read_from_list,
+      .gradient = item_gradient,
       .effects = Effects::kNone,
       .shortcut = offer_item,
   });
@@ -199,6 +194,7 @@ void add_sequence_kernels(Registry& registry) {
       .args = {list, optional_position},
       .infer = [](const InferContext& context) { return std::vector{context.args[0]}; },
       .compute = erase_from_list,
+      .gradient = erase_gradient,
       .effects = Effects::kNone,
       .shortcut = offer_erase_last,
       .updates_all_or_nothing = true,
@@ -224,8 +220,11 @@ void add_sequence_kernels(Registry& registry) {
       .attrs = {{"axis", AttrKind::kInt, 0}, {"new_axis", AttrKind::kInt, 0}},
       .infer = infer_joined_list,
       .compute = join_list,
+      .gradient = join_gradient,
       .effects = Effects::kNone,
   });
+  registry.add_replaceable(add_list_split_kernel);
+  registry.add_replaceable(add_list_gradient_kernels);
 }
 
 }  // namespace sluice

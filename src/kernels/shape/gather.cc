@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "kernels/builtin_backward.h"
 #include "kernels/math/gradients.h"
 #include "kernels/registry.h"
 #include "kernels/shape/axes.h"
@@ -136,7 +137,9 @@ Kernel gather_kernel(Picks picks, const char* doc) {
           },
       .gradient =
           [picks](Backward& b) {
-            b.set(0, apply(scatter_name(picks), {zeros_shaped_as(b.arg(0)), b.arg(1), b.grad()},
+            if (!b.needs(0)) return;
+            const Var sum = BuiltinBackward::of(b).take_sum(0);
+            b.set(0, apply(scatter_name(picks), {sum, b.arg(1), b.grad()},
                            {{"axis", b.attrs().integer("axis")}, {"reduction", "add"}}));
           },
       .effects = Effects::kNone,
@@ -184,15 +187,17 @@ void scatter_gradient(Backward& b, Picks picks) {
   const auto write = [&](const Var& data, const Var& updates) {
     return apply(scatter_name(picks), {data, b.arg(1), updates}, axis);
   };
-  if (b.needs(0)) {
-    b.set(0, how == Scatter::kAdd ? b.grad() : write(b.grad(), zeros_shaped_as(b.arg(2))));
+  // The gradient is read before it is written, which can then be done in place.
+  const Var picked = read(b.grad());
+  if (how == Scatter::kAdd || b.arg(1).type().shape().count() == 1) {
+    b.set(2, picked);
+  } else if (b.needs(2)) {
+    // Of several updates to one place, only the last reaches the result.
+    const Var numbers = positions_in(picked);
+    const Var survived = read(write(positions_in(b.grad()), numbers)) == numbers;
+    b.set(2, zero_unless(survived, picked));
   }
-  if (!b.needs(2)) return;
-  if (how == Scatter::kAdd) return b.set(2, read(b.grad()));
-  // Of several updates to one place, only the last reaches the result.
-  const Var numbers = positions_in(b.arg(2));
-  const Var survived = read(write(positions_in(b.grad()), numbers)) == numbers;
-  b.set(2, zero_unless(survived, read(b.grad())));
+  if (b.needs(0)) b.set(0, how == Scatter::kAdd ? b.grad() : write(b.grad(), zeros_shaped_as(picked)));
 }
 
 Kernel scatter_kernel(Picks picks) {

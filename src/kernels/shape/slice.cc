@@ -2,11 +2,14 @@
 #include <algorithm>
 
 #include "base/limits.h"
+#include "kernels/builtin_backward.h"
 #include "kernels/math/gradients.h"
 #include "kernels/registry.h"
 #include "kernels/shape/axes.h"
 #include "kernels/shape/copy.h"
+#include "kernels/shape/scatter.h"
 #include "kernels/shortcut.h"
+#include "tensor/dtype.h"
 
 namespace sluice {
 namespace {
@@ -121,10 +124,66 @@ void compute_slice_grad(KernelContext& context) {
   context.set(0, std::move(result));
 }
 
+void compute_slice_add(KernelContext& context) {
+  const Tensor& part = context.arg(1);
+  const SlicedBox box = sliced_box(context, context.arg(0).shape(), 2);
+  if (box.shape != part.shape()) {
+    fail("the slice has the shape {}, not {}", to_string(box.shape), to_string(part.shape()));
+  }
+  Tensor sum = context.take_writable(0);
+  const Walk walk(box.shape, std::span(&box.window.strides, 1));
+  const int64_t step = walk.steps(0)[0];
+  visit_float(sum.dtype(), [&]<class T>() {
+    T* first = writable_elements<T>(sum) + box.window.first;
+    walk.rows(0, part.count(), [&](int64_t position, const Walk::Offsets& at, int64_t count) {
+      const T* in = elements<T>(part) + position;
+      T* out = first + at[0];
+      if (step == 1) return scatter_stretch(Scatter::kAdd, in, count, out);
+      for (int64_t i = 0; i < count; ++i) out[i * step] += in[i];
+    });
+  });
+  context.set(0, std::move(sum));
+}
+
+void slice_gradient(Backward& b) {
+  BuiltinBackward& sums = BuiltinBackward::of(b);
+  if (!sums.has_sum(0)) {
+    return b.set(0, sluice::apply("slice_grad", with_args({b.grad()}, b, 0), b.attrs().all()));
+  }
+  b.set(0, sluice::apply("slice_add", with_args({sums.take_sum(0), b.grad()}, b, 1), b.attrs().all()));
+}
+
+Arg slice_bounds() { return {"starts_then_ends", Role::kInteger, Count::kMany}; }
+
+std::vector<AttrSpec> slice_attributes() {
+  return {{"axes", AttrKind::kInts}, {"steps", AttrKind::kInts}, {"start_inside", AttrKind::kInt}};
+}
+
+void add_slice_add_kernel(Registry& registry) {
+  registry.add({
+      .name = "slice_add",
+      .doc = "x, with `part` added to that slice of it.",
+      .args = {{"x", Role::kFloat}, {"part", Role::kFloat}, slice_bounds()},
+      .attrs = slice_attributes(),
+      .infer =
+          [](const InferContext& context) {
+            infer_sliced(context, context.args[0].shape(), 2);
+            return std::vector{context.args[0]};
+          },
+      .compute = compute_slice_add,
+      .gradient =
+          [](Backward& b) {
+            b.set(1, sluice::apply("slice", with_args({b.grad()}, b, 2), b.attrs().all()));
+            b.set(0, b.grad());
+          },
+      .effects = Effects::kNone,
+  });
+}
+
 void add_box_kernels(Registry& registry) {
-  const Arg bounds{"starts_then_ends", Role::kInteger, Count::kMany};
-  const std::vector<AttrSpec> attrs{
-      {"axes", AttrKind::kInts}, {"steps", AttrKind::kInts}, {"start_inside", AttrKind::kInt}};
+  const Arg bounds = slice_bounds();
+  const std::vector<AttrSpec> attrs = slice_attributes();
+  registry.add_replaceable(add_slice_add_kernel);
   registry.add({
       .name = "slice",
       .doc = "x[start:end:step] on each of `axes`, or on the first axes. Negative bounds count "
@@ -140,10 +199,7 @@ void add_box_kernels(Registry& registry) {
             const Tensor& x = context.arg(0);
             context.set(0, cut_box(context, x, sliced_box(context, x.shape(), 1)));
           },
-      .gradient =
-          [](Backward& b) {
-            b.set(0, sluice::apply("slice_grad", with_args({b.grad()}, b, 0), b.attrs().all()));
-          },
+      .gradient = slice_gradient,
       .effects = Effects::kNone,
       .fails_only_on_sizes = true,
       .shortcut = offer_slice,

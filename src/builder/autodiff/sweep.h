@@ -1,0 +1,120 @@
+// What a reverse sweep does at one op without regions, wherever that stands. It is also what each
+// kernel's gradient function sees.
+#pragma once
+
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "builder/core/draft.h"
+#include "kernels/builtin_backward.h"
+
+namespace sluice::building {
+
+// The gradient of a value, as far as it has been added up.
+struct Adjoint {
+  bool operator==(const Adjoint&) const = default;
+
+  // Null for zeros. Those are a true gradient if the value is reached, as through round.
+  Variable* sum = nullptr;
+  bool is_reached = false;
+  Variable* reached_if = nullptr;  // A BOOL, where it depends on the branches and turns of the run.
+};
+
+// While it lives, what is emitted is part of a gradient, and is reported at `place`.
+class GradientScope {
+ public:
+  GradientScope(Draft& draft, const std::string& place)
+      : draft_(draft), outer_(std::exchange(draft.differentiating, &place)) {}
+  GradientScope(const GradientScope&) = delete;
+  GradientScope& operator=(const GradientScope&) = delete;
+  ~GradientScope() { draft_.differentiating = outer_; }
+
+ private:
+  Draft& draft_;
+  const std::string* outer_;
+};
+
+class Sweep : protected BuiltinBackward {
+ protected:
+  struct Visit {
+    const Op* op = nullptr;
+    std::vector<Value*> in;  // Null for a constant.
+    std::vector<Value*> out;
+    std::vector<Adjoint> gradients;  // Of `out`.
+  };
+  // Gives what a kernel computed, in the forward pass, from the value that zeros are wanted for.
+  using Measure = FunctionRef<Var(std::string_view kernel, const Attributes& attributes)>;
+
+  // `place` is where the gradient was asked for.
+  Sweep(Draft& draft, Origin origin, std::string place)
+      : draft_(draft), origin_(origin), place_(std::move(place)) {}
+  ~Sweep() = default;
+
+  virtual bool is_active(const Value* value) const = 0;
+  virtual Adjoint& adjoint_of(const Value& value) = 0;
+  // Comes before a gradient is added to the value's.
+  virtual void expect_gradient(const Value& /*value*/) {}
+  // What an operand or a result of `op` held. That is the op visited, or one that is recomputed.
+  virtual Var saved(const Value& value, const Op& op, bool is_result) = 0;
+  // What the kernel gives just before or after the op visited.
+  virtual Var computed(std::string_view kernel, std::vector<ir::Value*> in,
+                       const Attributes& attributes, bool after) = 0;
+  // Whether to run the value's maker again. It only computes.
+  virtual bool recomputes(const Value& value) const;
+
+  // Adds what the op gives to the adjoints of its operands. `is_wanted` has a flag for each operand
+  // or is empty for all.
+  void differentiate(Visit visit, std::vector<bool> is_wanted = {});
+  // Adds a gradient to another.
+  void add(Adjoint& to, const Adjoint& more);
+  // Without a sum: it is reached wherever one of these is.
+  Adjoint reach_of(const std::vector<Adjoint>& adjoints);
+  Var zeros(const Type& type, Measure measure);
+  // Of the type, with 0 for its unknown sizes.
+  Var placeholder(const Type& type);
+  [[noreturn]] void refuse_passing(const Op& op, std::string_view what,
+                                   std::string_view remedy) const;
+  // For an op that is neither a kernel nor a loop or a branch.
+  [[noreturn]] void refuse_passing(const Op& op) const;
+
+  Var arg(int index) override;
+  Var output(int index) override;
+  Var grad(int index) override;
+  const Op& op() const { return *visit_.op; }
+
+  Draft& draft_;
+  Origin origin_;
+  std::string place_;
+  // What has been computed again, where the current point can still read it.
+  std::unordered_map<const Value*, Variable*> recomputed_;
+
+ private:
+  int arg_count() const override { return static_cast<int>(visit_.in.size()); }
+  const Attrs& attrs() const override { return op().checked; }
+  bool has_grad(int index) const override;
+  bool needs(int arg) const override;
+  void set(int arg, Var given) override;
+  bool has_sum(int arg) override;
+  Var take_sum(int arg) override;
+  Var derive(std::string_view kernel, int args, const std::vector<int64_t>& numbers,
+ const Attributes& attributes) override;
+
+  Value* argument(int index) const;
+  Value* result_value(int index) const;
+  void follow_rule();
+  // As the gradient function is to see it.
+  Var shown(const Var& value);
+  Var recall(const Value& value, const Op& reader, bool is_result);
+  void run_again(const Op& maker);
+  Var zeros_as(Value* value, bool is_result);
+
+  Visit visit_;
+  std::vector<bool> is_wanted_;
+  Adjoint reach_;  // Of the op's results.
+  // A built-in kernel's gradient, like its computation, sees narrow dtypes widened.
+  bool widens_ = false;
+  std::unordered_map<const Variable*, Variable*> widened_;  // In this visit.
+};
+
+}  // namespace sluice::building

@@ -1,0 +1,62 @@
+// Carries values from inside a finished loop or branch, the root, to its backward pass. Each has a
+// list of its own, which starts empty before the root. The forward pass appends to it, and the
+// backward pass, which comes by the same places in the opposite order, takes the last item off.
+#pragma once
+
+#include <unordered_map>
+#include <vector>
+
+#include "builder/core/draft.h"
+
+namespace sluice::building {
+
+// A point of the forward pass: before `next`, in `list`.
+struct Place {
+  static Place before(Ops& list, Ops::iterator op) { return {&list, op}; }
+  static Place after(Ops& list, Ops::iterator op) { return {&list, std::next(op)}; }
+  static Place start_of(Ops& list) { return {&list, list.begin()}; }
+
+  Ops* list;
+  Ops::iterator next;
+};
+
+class Tape {
+ public:
+  Tape(Draft& draft, Step& root, Origin origin) : draft_(draft), root_(root), origin_(origin) {}
+
+  // Says which op is the root's backward pass, before anything is asked for inside that.
+  // Those within it are ignored.
+  void play_in(const Step& backward) {
+    if (backward_ == nullptr) backward_ = &backward;
+  }
+
+  // The current point must be reached once for each time that the place was.
+
+  Var value_at(const Place& place, Variable* variable);
+  Var computed_at(const Place& place, std::string_view kernel, std::vector<ir::Value*> in,
+                  const Attributes& attributes);
+  // Whether a run of `region` came as far as the place.
+  Var came_to(const Place& place, Ops& region);
+  // How many turns the loop began. The current point stands for the one after it.
+  Var turns_of(Ops& list, Ops::iterator loop);
+
+  // A variable that the root does not write. This may be asked anywhere.
+  Var outer(Variable* variable);
+
+ private:
+  Op call(std::string_view kernel, std::vector<ir::Value*> in, const Attributes& attributes,
+          Variable* out = nullptr);
+  ir::Value* use(Variable* variable) { return draft_.path.new_value(variable); }
+  Variable* make_variable(Type type, std::string hint);
+  void insert(const Place& place, Op op);
+  Variable* new_list(const Type& item, const std::string& hint);
+  Var take_last(Variable* list);
+
+  Draft& draft_;
+  Step& root_;
+  Origin origin_;
+  const Step* backward_ = nullptr;
+  std::unordered_map<const Variable*, Variable*> outer_;
+};
+
+}  // namespace sluice::building
