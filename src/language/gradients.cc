@@ -1,6 +1,7 @@
 // The builder differentiates. It is given the ops that lead to the loss as a program of their own,
 // over copies of what they read, and what it makes goes in the place of the call. That repeats the
-// forward ops, which the optimizer merges with the first ones.
+// forward ops, which the optimizer merges with the first ones unless a loop or branch is among
+// them.
 #include "language/gradients.h"
 
 #include <boost/algorithm/string/erase.hpp>
@@ -41,22 +42,27 @@ class Expansion {
   // False if it depends on other gradients, or has an error.
   bool is_ready() {
     if (slice_.obstacle != nullptr) {
-      return refuse(*slice_.obstacle, "the gradient cannot pass a loop, a branch or a scope");
+      return refuse(*slice_.obstacle,
+                    "the gradient cannot pass a loop or branch that assigns the input itself; let "
+                    "it work on a copy");
     }
     if (const auto [input, reader] = slice_.stale_read; input != nullptr) {
       return refuse(*reader, "the loss also depends on an earlier value of " +
                                  quote(input->text()) +
                                  "; if that is to be a constant, put it in stop_gradient()");
     }
-    if (!std::ranges::all_of(slice_.ops, [&](auto* op) { return can_repeat(*op); })) return false;
     bool is_fine = true;
+    for (const ir::Op* op : slice_.ops) {
+      is_fine = is_fine && can_repeat(*op);
+      for (const ir::Region& region : op->regions) {
+        ir::walk(region.ops, [&](const ir::Op& inner) {
+          is_fine = is_fine && (!slice_.nested.at(op).needed.contains(&inner) || can_repeat(inner));
+        });
+      }
+    }
     for (size_t i = 0; i < callees_.size() && is_fine; ++i) {
-      ir::walk(compiled_.module.blocks[callees_[i]].ops, [&](const ir::Op& op) {
-        using enum ir::Kind;
-        const bool is_control = op.kind == kIfElse || op.kind == kWhile || op.kind == kFor ||
-                                ir::has_trait(op.kind, ir::kEndsPath);
-        is_fine = is_fine && (is_control || can_repeat(op));
-      });
+      ir::walk(compiled_.module.blocks[callees_[i]].ops,
+               [&](const ir::Op& op) { is_fine = is_fine && can_repeat(op); });
     }
     if (!is_fine || slice_.unused == nullptr) return is_fine;
     diagnostics_.error(request_.site,
@@ -73,7 +79,13 @@ class Expansion {
     for (ir::Variable& variable : block.variables) variable.name += suffix_;
     ir::walk(block.ops, [&](ir::Op& op) {
       op.origin.clear();
-      if (op.kind == ir::Kind::kCall) op.text.erase(0, included_prefix().size());
+      if (op.kind != ir::Kind::kCall) return;
+      if (op.text.starts_with(included_prefix())) {
+        op.text.erase(0, included_prefix().size());
+      } else {  // The builder's check of sizes, which source does not promise.
+        op.kind = ir::Kind::kKernel;
+        op.text = "assign";
+      }
     });
     for (size_t i = 0; i < slice_.leaves.size(); ++i) {
       const LossSlice::Leaf& leaf = slice_.leaves[i];
@@ -82,6 +94,8 @@ class Expansion {
     }
     proto::BlockDesc desc = ir::to_protobuf(block);
     for (proto::OpDesc& op : *desc.mutable_ops()) added(insertions, request_) = std::move(op);
+    for_each_op(insertions[sites_[request_.site].op],
+                [&](proto::OpDesc& op) { unit_.source->positions.emplace(&op, position_); });
     auto& last = dynamic_cast<proto::OpDesc&>(*unit_.pending.at(sites_[request_.site].op).message);
     for (size_t i = 0; i < request_.out.size(); ++i) {
       set_kernel(i + 1 == request_.out.size() ? last : added(insertions, request_), "assign",
@@ -102,8 +116,12 @@ class Expansion {
       if (std::ranges::count(callees_, callee) == 0) callees_.push_back(callee);
       return true;
     }
+    using enum ir::Kind;
+    const bool is_control = op.kind == kIfElse || op.kind == kWhile || op.kind == kFor ||
+                            (op.kind == kScope && op.ok == nullptr) ||
+                            ir::has_trait(op.kind, ir::kEndsPath);
     const bool only_computes =
-        op.kind == ir::Kind::kConstant ||
+        is_control || op.kind == ir::Kind::kConstant ||
         (op.kind == ir::Kind::kKernel && op.ok == nullptr &&
          (op.kernel->effects != Effects::kAny || op.kernel->gradient != nullptr));
     return only_computes ||
@@ -116,7 +134,54 @@ class Expansion {
     return op;
   }
 
+  // Leaves the needed ops of the list, on the variables that `rename` gives.
+  void cut_down(ir::Ops& copies, const ir::Ops& originals, const LossSlice::Nested& part,
+                FunctionRef<void(ir::Value*&)> rename) {
+    auto copy = copies.begin();
+    for (const ir::Op& op : originals) {
+      if (part.needed.contains(&op)) {
+        cut_down(*copy++, op, part, rename);
+      } else if (ir::has_trait(op.kind, ir::kEndsPath)) {
+        // The run did not come this way, but the verifier must know that nothing follows.
+        *copy++ = {.kind = ir::Kind::kFail, .text = "the loss was computed in another way"};
+      } else {
+        copy = copies.erase(copy);
+      }
+    }
+  }
+
+  void cut_down(ir::Op& copy, const ir::Op& op, const LossSlice::Nested& part,
+                FunctionRef<void(ir::Value*&)> rename) {
+    copy.origin = sites_.where(op.site);
+    if (op.kind == ir::Kind::kCall) copy.text.insert(0, kCalleePrefix);
+    ir::for_each_read(copy, rename);
+    ir::for_each_write(copy, rename);
+    for (size_t i = 0; i < op.regions.size(); ++i) {
+      cut_down(copy.regions[i].ops, op.regions[i].ops, part, rename);
+    }
+  }
+
+  // Inside it, each variable has one name for all its values.
+  void add_nested(const ir::Op& op, proto::BlockDesc& block) {
+    const LossSlice::Nested& part = slice_.nested.at(&op);
+    const auto inner_name = [&](const ir::Value* value) {
+      return fmt::format("{}.in{}", value->text(), op.site);
+    };
+    for (const ir::Value* value : part.entering) {
+      set_kernel(*block.add_ops(), "assign", {name_of(*value)}, {inner_name(value)});
+    }
+    ir::Block copy;
+    cut_down(copy.ops.emplace_back(op), op, part, [&](ir::Value*& value) {
+      if (!value->is_literal()) value = copy.add_value(copy.add_variable(inner_name(value)));
+    });
+    *block.add_ops() = ir::to_protobuf(copy).ops(0);
+    for (const ir::Value* value : part.leaving) {
+      set_kernel(*block.add_ops(), "assign", {inner_name(value)}, {name_of(*value)});
+    }
+  }
+
   void add_op(const ir::Op& op, proto::BlockDesc& block) {
+    if (!op.regions.empty()) return add_nested(op, block);
     const auto names_of = [&](const std::vector<ir::Value*>& values) {
       std::vector<std::string> names;
       names.reserve(values.size());
@@ -138,7 +203,7 @@ class Expansion {
   // changes no value, and lets the gradient reach both the param and the op.
   void add_op_and_its_inputs(const ir::Op& op, proto::BlockDesc& block) {
     std::vector<std::string> inputs;
-    for (const ir::Value* out : op.out) {
+    for (const ir::Value* out : op.regions.empty() ? op.out : op.merged) {
       if (std::ranges::count(slice_.inputs, out) > 0) inputs.push_back(name_of(*out));
     }
     for (const std::string& input : inputs) {
@@ -179,7 +244,7 @@ class Expansion {
     for (const LossSlice::Leaf& leaf : slice_.leaves) {
       proto::VarDesc& param = *block.add_params();
       param.set_name(name_of(*leaf.value));
-      *param.mutable_type() = to_desc(leaf.value->type);
+      *param.mutable_type() = to_desc(slice_.type_of(*leaf.value));
       // Sizes may follow from it.
       if (leaf.value->type.is_scalar() && leaf.value->constant.has_value() &&
           !is_float(leaf.value->type.dtype())) {
@@ -204,7 +269,7 @@ class Expansion {
     std::unordered_map<const ir::Value*, Var> params;
     std::vector<Operand> args;
     for (const LossSlice::Leaf& leaf : slice_.leaves) {
-      const Var param = builder.param(name_of(*leaf.value), leaf.value->type, origin);
+      const Var param = builder.param(name_of(*leaf.value), slice_.type_of(*leaf.value), origin);
       args.emplace_back(params.emplace(leaf.value, param).first->second, origin);
     }
     std::vector<Var> inputs;

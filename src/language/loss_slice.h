@@ -16,14 +16,24 @@ class LossSlice {
     const ir::Value* value;
     const ir::Op* first_reader;
   };
+  // A loop or branch among the ops.
+  struct Nested {
+    std::vector<const ir::Value*> entering;
+    std::vector<const ir::Value*> leaving;     // Of its merged values.
+    std::unordered_set<const ir::Op*> needed;  // Of the ops within it.
+  };
 
   LossSlice(const ir::Block& block, const ir::Op& request, const Sites& sites);
 
+  // The verifier gives no type to a merged value that is only passed on to another merge.
+  const Type& type_of(const ir::Value& value) const;
+
   std::vector<const ir::Op*> ops;  // In their order.
+  std::unordered_map<const ir::Op*, Nested> nested;
   std::vector<Leaf> leaves;
   // For each input, the latest of its values that the loss depends on; it is among the leaves.
   std::vector<const ir::Value*> inputs;
-  // The loop, branch or scope that the gradient would have to pass, if there is one.
+  // A loop or branch on the way that assigns an input, if there is one.
   const ir::Op* obstacle = nullptr;
   // Where the loss also depends on an earlier value of an input, if it does.
   Leaf stale_read{};
@@ -35,8 +45,11 @@ class LossSlice {
   bool is_input(const ir::Value* value) const;
   bool passes_activity(const ir::Op& op) const;
   void activate_containers(const ir::Op& op);
+  void follow_all(const ir::Block& block);
+  void note_values(const ir::Op& op);
   void follow(const ir::Ops& list);
   void follow_finished(const ir::Op& op);
+  const Nested& slice_nested(const ir::Op& op, const std::unordered_set<const ir::Value*>& reached);
   void collect(const ir::Op& request);
 
   std::unordered_set<SiteId> around_;  // The request, and the ops and cases that hold it.
@@ -47,6 +60,11 @@ class LossSlice {
   std::unordered_set<const ir::Variable*> active_variables_;
   std::unordered_set<const ir::Value*> active_values_;
   std::vector<const ir::Op*> path_;  // The ops before the request that read something active.
+  using Held = std::unordered_map<const ir::Variable*, const ir::Value*>;
+  Held held_;                                       // As of the op being followed.
+  std::unordered_map<const ir::Op*, Held> before_;  // What each loop or branch finds and uses.
+  std::unordered_set<const ir::Value*> read_;
+  std::unordered_map<const ir::Variable*, Type> widest_;
 };
 
 }  // namespace sluice::language

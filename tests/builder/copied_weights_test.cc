@@ -189,14 +189,9 @@ TEST(GradientRefusals, SayHowToGoOnTrainingAndNeverAdviseStoppingTheGradient) {
     });
     EXPECT_THAT(message, AllOf(HasSubstr(advice), Not(HasSubstr("stop_gradient"))));
   };
-  expect_advice("unroll it", [](Builder& b, const Var& w) {
+  expect_advice("work on a copy", [](Builder& b, const Var& w) {
     Var y = b.var(1.0);
-    b.repeat(2, [&] { y *= w; });
-    return y;
-  });
-  expect_advice("where()", [](Builder& b, const Var& w) {
-    Var y = w * 2;
-    b.if_else(w > 0, [&] { y = 0; });
+    b.repeat(2, [&] { y *= w, w.assign(y); });
     return y;
   });
   expect_advice("BackwardPass", [](Builder& b, const Var& w) {
@@ -204,10 +199,9 @@ TEST(GradientRefusals, SayHowToGoOnTrainingAndNeverAdviseStoppingTheGradient) {
     b.send(channel, {w * w});
     return b.recv(channel);
   });
-  expect_advice("kernels that have gradients", [](Builder&, const Var& w) {
-    return apply("sequence_at", {apply("sequence_construct", {w}), 0});
-  });
-  expect_advice("unroll them", [](Builder& b, const Var& w) {
+  expect_advice("kernels that have gradients",
+                [](Builder&, const Var& w) { return apply("clip_by_norm", {1, w}); });
+  expect_advice("after the loop", [](Builder& b, const Var& w) {
     Var h = w * 2;
     b.repeat(2, [&] {
       gradients(h * w, {w});

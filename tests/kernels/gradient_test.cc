@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include <cmath>
+#include <functional>
 #include <random>
 #include <set>
 
@@ -29,6 +30,8 @@ struct GradientCase {
   Attributes attributes;
   // The loss depends on this many of the results, at most.
   size_t results = 1;
+  // For a kernel of lists: what is computed with it, in the place of the one call.
+  std::function<Var(const std::vector<Operand>&)> through;
 };
 
 GradientInput varying(Tensor values) {
@@ -80,6 +83,15 @@ std::vector<GradientCase> gradient_cases() {
       {"split", {any({5})}, {{"num_outputs", 2}}, 2},
       {"slice", {any({2, 5}), -1, 0}, {{"axes", 1}, {"steps", -2}}},
       {"slice_grad", {any({2}), any({5}), 1, 3}},
+      {"slice_add", {any({5}), any({2}), 1, 3}},
+      {"slice_add", {any({2, 5}), any({2, 2}), -1, 0}, {{"axes", 1}, {"steps", -2}}},
+      {"resize", {any({2, 3}), 5, 2}},
+      {"resize", {any({2, 3}), 5, 7}, {{"mode", "linear"}}},
+      {"resize",
+       {any({2, 5, 2}), 3},
+       {{"axes", 1}, {"mode", "linear"}, {"coordinate_transformation_mode", "align_corners"}}},
+      {"resize", {any({2, 7}), Tensor(0.3F)}, {{"axes", 1}, {"by", "scales"}, {"mode", "linear"}}},
+      {"resize_grad", {any({3, 5}), any({2, 3}), 3, 5}, {{"mode", "linear"}}},
       {"pad", {any({2, 3}), any({}), 1, -1, 0, 2}},
       {"pad", {any({2, 3}), any({}), 1, 3, 0, 2}, {{"mode", "reflect"}}},
       {"gather", {any({2, 3}), picks}, middle},
@@ -150,6 +162,36 @@ std::vector<GradientCase> gradient_cases() {
     cases.push_back({"scatter_slices", {any({2, 3}), picks, any({2, 2, 2})}, attributes});
     cases.push_back({"scatter_elements", {any({2, 3}), picks, any({2, 2})}, attributes});
   }
+  using Args = const std::vector<Operand>&;
+  const auto list_of = [](Args x) { return apply("sequence_construct", {x[0], x[1]}); };
+  const auto with_lists = [&](const char* name, const std::function<Var(Args)>& through) {
+    cases.push_back({name, {any({2, 3}), any({1, 3}), any({1, 3})}, {}, 1, through});
+  };
+  with_lists("sequence_construct", list_of);
+  with_lists("concat_from_sequence", [](Args x) {
+    return apply("concat_from_sequence", {apply("sequence_construct", {x[1], x[2], x[1]})},
+                 {{"axis", -1}, {"new_axis", 1}});
+  });
+  for (const int place : {-2, -1, 0, 1}) {
+    with_lists("sequence_at", [=](Args x) { return apply("sequence_at", {list_of(x), place}); });
+    with_lists("sequence_erase",
+               [=](Args x) { return apply("sequence_erase", {list_of(x), place}); });
+    with_lists("sequence_insert",
+               [=](Args x) { return apply("sequence_insert", {list_of(x), x[2], place}); });
+  }
+  with_lists("sequence_erase", [=](Args x) { return apply("sequence_erase", {list_of(x)}); });
+  with_lists("sequence_insert_like", [=](Args x) {
+    return apply("sequence_erase", {apply("sequence_insert_like", {list_of(x), x[2]})});
+  });
+  with_lists("sequence_add_at",
+             [=](Args x) { return apply("sequence_add_at", {list_of(x), x[2], 1}); });
+  with_lists("sequence_add", [=](Args x) {
+    const Var list = list_of(x);
+    return apply("sequence_add", {list, list});
+  });
+  cases.push_back({"split_to_sequence", {any({2, 3})}, {{"axis", 1}, {"keepdims", 0}}});
+  cases.push_back({"split_to_sequence", {any({5, 2}), 2}});
+  cases.push_back({"split_to_sequence", {any({4}), Tensor({3}, Ints{1, 0, 3})}});
   for (const char* name : {"softmax", "log_softmax"})
     cases.push_back({name, {any({2, 3, 2})}, middle});
   for (const char* name : {"max_pool", "average_pool"}) {
@@ -164,8 +206,9 @@ std::vector<GradientCase> gradient_cases() {
 }
 
 // Gives "loss", which weighs every element of the results differently, and a gradient for each
-// input that varies, under the input's name.
-Program gradient_program(const GradientCase& test, DType dtype, bool fixed_sizes) {
+// input that varies, under the input's name. For second derivatives, the loss is made of the first.
+Program gradient_program(const GradientCase& test, DType dtype, bool fixed_sizes,
+                         bool is_second = false) {
   Builder b;
   std::vector<Operand> args;
   NamedVars params;
@@ -181,27 +224,38 @@ Program gradient_program(const GradientCase& test, DType dtype, bool fixed_sizes
     params.emplace_back(name, b.param(name, Type(dtype, fixed_sizes ? shape : open)));
     args.emplace_back(params.back().second);
   }
-  const std::vector<Var> results = b.apply_all(test.kernel, args, test.attributes);
+  const std::vector<Var> results = test.through ? std::vector{test.through(args)}
+                                                : b.apply_all(test.kernel, args, test.attributes);
   Var loss = b.constant(Tensor(0.0));
   for (size_t i = 0; i < test.results; ++i) {
-    const Var flat = cast<double>(reshape(results[i], {-1}));
-    loss += reduce_sum(flat * sin(cast<double>(range(b, 0, size(flat))) + (i + 1)));
+    const bool is_list = !results[i].type().is_tensor();
+    const Var whole = is_list ? apply("concat_from_sequence", {results[i]}) : results[i];
+    const Var flat = cast<double>(reshape(whole, {-1}));
+    const Var weighed = flat * sin(cast<double>(range(b, 0, size(flat))) + (i + 1));
+    loss += reduce_sum(is_second ? sin(weighed) : weighed);
+  }
+  if (is_second) {
+    const Var first = loss;
+    for (const auto& [name, param] : params) {
+      loss += reduce_sum(sin(cast<double>(gradients(first, {param})[0])));
+    }
   }
   b.result("loss", loss);
   for (const auto& [name, param] : params) b.result("d" + name, gradients(loss, {param})[0]);
   return b.build();
 }
 
-void expect_true_gradients(Executor& executor, const GradientCase& test) {
+void expect_true_gradients(Executor& executor, const GradientCase& test, bool is_second = false) {
   constexpr double kStep = 1e-6;
   Feeds feeds;
   for (size_t i = 0; i < test.inputs.size(); ++i) {
     if (test.inputs[i].varies) feeds["x" + std::to_string(i)] = test.inputs[i].values;
   }
-  const Program program = gradient_program(test, DType::kFloat64, false);
+  const Program program = gradient_program(test, DType::kFloat64, false, is_second);
   const Results precise = executor.run(program, feeds);
   // FLOAT32 has loops of its own, and known sizes let a gradient take short cuts.
-  const Results single = executor.run(gradient_program(test, DType::kFloat32, true), feeds);
+  const Results single =
+      executor.run(gradient_program(test, DType::kFloat32, true, is_second), feeds);
   for (const auto& [name, value] : feeds) {
     const auto loss_at = [&, &name = name](int64_t element, double change) {
       Feeds changed = feeds;
@@ -266,6 +320,14 @@ TEST(SlowGradientTest, EveryGradientInTheRegistryAgreesWithFiniteDifferences) {
   for (const auto& [name, kernel] : Registry::builtin()->kernels()) {
     EXPECT_TRUE(!kernel->gradient || checked.contains(name))
         << name << " has a gradient but no case";
+  }
+}
+
+TEST(SlowGradientTest, SecondDerivativesAgreeWithFiniteDifferences) {
+  Executor executor({.workers = 1});
+  for (const GradientCase& test : gradient_cases()) {
+    SCOPED_TRACE(test.kernel);
+    EXPECT_NO_THROW(expect_true_gradients(executor, test, /*is_second=*/true));
   }
 }
 

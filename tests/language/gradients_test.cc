@@ -54,6 +54,44 @@ TEST(SourceGradients, OfGradientsWork) {
   EXPECT_EQ(run_main("x = 2.0; g = gradients(x * x * x, x); print(g, gradients(g, x))"), "12 12");
 }
 
+TEST(SourceGradients, PassLoopsAndBranchesWithoutRepeatingTheirEffects) {
+  EXPECT_EQ(run_main(R"(w = 2.0; y = 1.0
+                        for i = range 9 {
+                          if i == 1 { continue }
+                          if y > 7 { break }
+                          y *= w; print(y)
+                        }
+                        if y > 0 { z = 3 * y } else { z = w }
+                        g = gradients(z, w)
+                        print(g, gradients(g, w)))"),
+            "2; 4; 8; 36 36");
+}
+
+TEST(SourceGradients, PassListsAndFuncsThatReturnEarly) {
+  EXPECT_EQ(run_main(R"(w = [1.0, 2]; powers = make(list<FLOAT32[-1]>)
+                        for n = range 3 { powers = append(powers, power(w, n)) }
+                        total = 0.0
+                        for _, p = range powers { total += reduce_sum(p) }
+                        print(gradients(total, w)))",
+                     R"(func power(x FLOAT32[-1], n INT64) FLOAT32[-1] {
+                          y = x
+                          for i = range 100 { if i == n { return y }; y *= x }
+                          return y
+                        })"),
+            "[6, 17]");
+}
+
+TEST(SourceGradients, PassAnInnerLoopOnEachStepOfTraining) {
+  EXPECT_EQ(run_main(R"(w = 2.0; y = 0.0
+                        for n = range 3 {
+                          y = 1.0
+                          for range n { t = y * w; y = t }
+                          if n == 9 { break }
+                          print(gradients(y, w))
+                        })"),
+            "0; 1; 4");
+}
+
 TEST(SourceGradients, DoNotComputeTheForwardPassTwice) {
   const std::string plan = to_optimized_pseudocode(from_source(R"(
       func main(x FLOAT32[-1, 8], w FLOAT32[8, 8]) (loss FLOAT32, dw FLOAT32[8, 8]) {
@@ -66,7 +104,7 @@ TEST(SourceGradients, DoNotComputeTheForwardPassTwice) {
 
 TEST(SourceGradients, WhatCannotBePassedIsRefusedAtItsLine) {
   const std::string through_loop =
-      run_main("w = 2.0; y = 1.0\nfor range 2 { y *= w }\nprint(gradients(y, w))");
+      run_main("w = 2.0; y = 1.0\nfor range 2 { y *= w; w = y }\nprint(gradients(y, w))");
   EXPECT_TRUE(says(through_loop, "t.sl:4:7: error"));
   EXPECT_TRUE(says(through_loop, "cannot pass a loop"));
   EXPECT_TRUE(says(through_loop, "t.sl:3:1: note"));
@@ -89,10 +127,10 @@ TEST(SourceGradients, APathThatWouldBeCutIsRefusedRatherThanLeftOut) {
            {"y = w * w; for range 2 { w -= gradients(y, w); y = w * w }",
             "not computed from \"w\""},
            {"y = w * w; for _, v = range [w] { g = gradients(y, v) }", "not computed from \"v\""},
-           {"g = gradients(positive(w), w)", "the call of \"positive\""}}) {
-    EXPECT_THAT(run_main("w = 3.0; " + body,
-                         "func positive(x FLOAT32) FLOAT32 { if x < 0 { x = 0 }; return x }"),
-                testing::ContainsRegex(cause));
+           {"c = make(channel<FLOAT32>, 1); y = w; for range 2 { c <- y * w; y = <-c }\n"
+            "g = gradients(y, w)",
+            "more than compute"}}) {
+    EXPECT_THAT(run_main("w = 3.0; " + body), testing::ContainsRegex(cause));
   }
   EXPECT_EQ(run_main("w = 3.0; p = stop_gradient(w * w); w += 1; print(gradients(p * w, w))"), "9");
 }

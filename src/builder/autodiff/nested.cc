@@ -1,13 +1,15 @@
-// A turn that jumps skips the stretches after the jump, so the backward pass of each stretch but the
-// first is in a branch on whether it ran. Until the jump itself is reached, the adjoints then stand
-// either for the point that it led to or for the op after it. A variable that has a gradient at only
-// one of the two holds a placeholder for the other, which keep_only() drops once the point is known.
+// A turn that jumps skips the stretches after the jump, so the backward pass of each stretch but
+// the first is in a branch on whether it ran. Until the jump itself is reached, the adjoints then
+// stand either for the point that it led to or for the op after it. A variable that has a gradient
+// at only one of the two holds a placeholder for the other, which keep_only() drops once the point
+// is known.
 #include "builder/autodiff/nested.h"
 
 #include <algorithm>
 #include <ranges>
 
 #include "builder/autodiff/inline.h"
+#include "tensor/dtype.h"
 #include "tensor/type_rules.h"
 
 namespace sluice::building {
@@ -37,6 +39,7 @@ Adjoints NestedSweep::run(Adjoints after) {
   for (const auto& [variable, adjoint] : adjoints_) live.insert(variable);
   flow_ = flow_of(*root_.list, root_.op, active_, live);
   reverse(flow_);
+  tape_.finish();
   draft_.path.renumber(root_);
   return std::move(adjoints_);
 }
@@ -45,20 +48,31 @@ Var NestedSweep::value_at(const Place& place, Variable* variable) {
   return flow_.written.contains(variable) ? tape_.value_at(place, variable) : tape_.outer(variable);
 }
 
+Place NestedSweep::end_of_stretch() const {
+  const FlowOp& last = stretch_->ops.back();
+  return (last.may_jump ? Place::before : Place::after)(*last.list, last.op);
+}
+
 Var NestedSweep::saved(const Value& value, const Op& op, bool is_result) {
-  if (value.constant.has_value()) return draft_.wrap(draft_.emit_constant(value.constant, origin_));
+  // One of floats may be the input of a second derivative.
+  if (value.constant.has_value() && !is_float(value.constant.dtype())) {
+    return draft_.wrap(draft_.emit_constant(value.constant, origin_));
+  }
   Variable*& taken = taken_[&value];
   if (taken == nullptr) {
-    const FlowOp& node = *stretch_.at(&op);
+    const FlowOp& node = *stretch_ops_.at(&op);
     const Place place = (is_result ? Place::after : Place::before)(*node.list, node.op);
-    taken = variable_of(value_at(place, variable_of(&value)));
+    Variable* variable = variable_of(&value);
+    taken = variable_of(flow_.written.contains(variable)
+                            ? tape_.value_at(place, variable, end_of_stretch())
+                            : tape_.outer(variable));
   }
   return draft_.wrap(taken);
 }
 
 Var NestedSweep::computed(std::string_view kernel, std::vector<ir::Value*> in,
                           const Attributes& attributes, bool after) {
-  const FlowOp& node = *stretch_.at(&op());
+  const FlowOp& node = *stretch_ops_.at(&op());
   return tape_.computed_at((after ? Place::after : Place::before)(*node.list, node.op), kernel,
                            std::move(in), attributes);
 }
@@ -66,7 +80,7 @@ Var NestedSweep::computed(std::string_view kernel, std::vector<ir::Value*> in,
 // A weight that is transposed anew is one that the optimizer can see to be fixed.
 bool NestedSweep::recomputes(const Value& value) const {
   const Op& maker = *value.maker;
-  return stretch_.contains(&maker) &&
+  return stretch_ops_.contains(&maker) &&
          (Sweep::recomputes(value) || (maker.text == "transpose" && !maker.in[0]->is_literal() &&
                                        !flow_.written.contains(variable_of(maker.in[0]))));
 }
@@ -89,12 +103,14 @@ void NestedSweep::reverse(const std::vector<FlowStretch>& stretches, Ops& region
 
 void NestedSweep::reverse(const FlowStretch& stretch) {
   if (!stretch.ends_in_branch_that_jumps()) keep_only(stretch.live_out);
-  auto outer_stretch = std::exchange(stretch_, {});
+  const FlowStretch* outer = std::exchange(stretch_, &stretch);
+  auto outer_ops = std::exchange(stretch_ops_, {});
   auto outer_taken = taken_;
   auto outer_recomputed = recomputed_;
-  for (const FlowOp& node : stretch.ops) stretch_.emplace(&*node.op, &node);
+  for (const FlowOp& node : stretch.ops) stretch_ops_.emplace(&*node.op, &node);
   for (const FlowOp& node : std::views::reverse(stretch.ops)) reverse(node);
-  stretch_ = std::move(outer_stretch);
+  stretch_ = outer;
+  stretch_ops_ = std::move(outer_ops);
   taken_ = std::move(outer_taken);
   recomputed_ = std::move(outer_recomputed);
 }

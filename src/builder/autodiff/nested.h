@@ -61,9 +61,10 @@ class NestedSweep final : private Sweep {
   OrderedVariables changed_by(const OrderedVariables& used, bool may_jump) const;
   void keep_only(const OrderedVariables& live);
   Adjoints new_adjoints(const OrderedVariables& variables);
-  // Writes each variable's adjoint to its one in `to`. If it has no sum, that is made of zeros in the
-  // shape that it has at the place, or of a placeholder where there is none.
+  // Writes each variable's adjoint to its one in `to`. If it has no sum, that is made of zeros in
+  // the shape that it has at the place, or of a placeholder where there is none.
   void store_adjoints(const Adjoints& to, FunctionRef<std::optional<Place>(Variable*)> place_of);
+  Place end_of_stretch() const;
   Var value_at(const Place& place, Variable* variable);
   Adjoint with_known_sizes(Adjoint adjoint, const Type& type);
 
@@ -74,8 +75,9 @@ class NestedSweep final : private Sweep {
   Tape tape_;
   Adjoints adjoints_;
   std::vector<OpenLoop> loops_;  // Outermost first.
-  // The ops of the stretch that is being reversed, and what it and those around it have taken.
-  std::unordered_map<const Op*, const FlowOp*> stretch_;
+  // The stretch that is being reversed, its ops, and what it and those around it have taken.
+  const FlowStretch* stretch_ = nullptr;
+  std::unordered_map<const Op*, const FlowOp*> stretch_ops_;
   std::unordered_map<const Value*, Variable*> taken_;
 };
 

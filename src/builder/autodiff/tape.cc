@@ -1,6 +1,17 @@
 #include "builder/autodiff/tape.h"
 
 namespace sluice::building {
+namespace {
+
+bool reads_only_sizes(const Op& op, size_t arg) {
+  if (op.kind != Kind::kKernel) return false;
+  if (arg == 0) return op.text == "size" || op.text == "shape";
+  return arg == 1 &&
+         (op.text == "sum_like" || op.text == "expand_like" || op.text == "reshape_like" ||
+          op.text == "slice_grad" || op.text == "resize_grad");
+}
+
+}  // namespace
 
 Variable* Tape::make_variable(Type type, std::string hint) {
   return draft_.make_variable_in(draft_.path.body_at(root_.position), std::move(type),
@@ -19,15 +30,11 @@ Op Tape::call(std::string_view kernel, std::vector<ir::Value*> in, const Attribu
   return op;
 }
 
-void Tape::insert(const Place& place, Op op) {
+Op& Tape::insert(const Place& place, Op op) {
   op.speculative = true;
-  if (place.list != root_.list) {
-    place.list->insert(place.next, std::move(op));
-  } else if (place.next == root_.op) {
-    draft_.path.insert_before(root_, std::move(op));
-  } else {
-    draft_.path.insert_after(root_, std::move(op));
-  }
+  if (place.list != root_.list) return *place.list->insert(place.next, std::move(op));
+  return place.next == root_.op ? draft_.path.insert_before(root_, std::move(op))
+                                : draft_.path.insert_after(root_, std::move(op));
 }
 
 Variable* Tape::new_list(const Type& item, const std::string& hint) {
@@ -60,8 +67,16 @@ Var Tape::value_at(const Place& place, Variable* variable) {
     draft_.refuse(origin_, "in a loop or branch, a kernel's gradient can read only tensors");
   }
   Variable* list = new_list(variable->type, variable->hint);
-  insert(place, call("sequence_insert", {use(list), use(variable)}, {}, list));
-  return take_last(list);
+  Op& append = insert(place, call("sequence_insert", {use(list), use(variable)}, {}, list));
+  Var item = take_last(list);
+  appends_.emplace(variable_of(item), &append);
+  return item;
+}
+
+Var Tape::value_at(const Place& place, Variable* variable, const Place& later) {
+  Variable* copy = make_variable(variable->type, variable->hint);
+  insert(place, copy_op(use(copy), use(variable), draft_.place(origin_)));
+  return value_at(later, copy);
 }
 
 Var Tape::computed_at(const Place& place, std::string_view kernel, std::vector<ir::Value*> in,
@@ -97,6 +112,18 @@ Var Tape::outer(Variable* variable) {
   Variable*& copy = outer_[variable];
   if (copy == nullptr) copy = variable_of(value_at(Place::before(*root_.list, root_.op), variable));
   return draft_.wrap(copy);
+}
+
+void Tape::finish() {
+  if (backward_ == nullptr) return;
+  for (const ir::Region& region : backward_->op->regions) {
+    ir::walk(region.ops, [&](const Op& op) {
+      for (size_t arg = 0; arg < op.in.size(); ++arg) {
+        if (!reads_only_sizes(op, arg)) appends_.erase(variable_of(op.in[arg]));
+      }
+    });
+  }
+  for (const auto& [item, append] : appends_) append->text = "sequence_insert_like";
 }
 
 }  // namespace sluice::building

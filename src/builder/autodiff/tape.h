@@ -33,6 +33,9 @@ class Tape {
   // The current point must be reached once for each time that the place was.
 
   Var value_at(const Place& place, Variable* variable);
+  // The same, but it goes on the list at `later`, which is always reached from the place. Appending
+  // at once would part ops that the optimizer could fuse.
+  Var value_at(const Place& place, Variable* variable, const Place& later);
   Var computed_at(const Place& place, std::string_view kernel, std::vector<ir::Value*> in,
                   const Attributes& attributes);
   // Whether a run of `region` came as far as the place.
@@ -43,12 +46,16 @@ class Tape {
   // A variable that the root does not write. This may be asked anywhere.
   Var outer(Variable* variable);
 
+  // Comes last. Of a tensor whose sizes alone are read, one is kept for all turns that agree on
+  // them.
+  void finish();
+
  private:
   Op call(std::string_view kernel, std::vector<ir::Value*> in, const Attributes& attributes,
           Variable* out = nullptr);
   ir::Value* use(Variable* variable) { return draft_.path.new_value(variable); }
   Variable* make_variable(Type type, std::string hint);
-  void insert(const Place& place, Op op);
+  Op& insert(const Place& place, Op op);
   Variable* new_list(const Type& item, const std::string& hint);
   Var take_last(Variable* list);
 
@@ -57,6 +64,7 @@ class Tape {
   Origin origin_;
   const Step* backward_ = nullptr;
   std::unordered_map<const Variable*, Variable*> outer_;
+  std::unordered_map<const Variable*, Op*> appends_;  // By the variable that takes the item.
 };
 
 }  // namespace sluice::building

@@ -1,13 +1,17 @@
-// ONNX's Resize, by the nearest element.
+// ONNX's Resize, by the nearest element or linearly, one axis at a time.
 #include <algorithm>
 #include <cmath>
 #include <utility>
 
 #include "base/limits.h"
 #include "kernels/choice.h"
+#include "kernels/math/cast.h"
+#include "kernels/math/gradients.h"
 #include "kernels/registry.h"
 #include "kernels/shape/axes.h"
 #include "kernels/shape/copy.h"
+#include "kernels/shape/resample.h"
+#include "tensor/dtype.h"
 #include "tensor/type_rules.h"
 
 namespace sluice {
@@ -25,11 +29,11 @@ class Resizing {
                    {"half_pixel", "pytorch_half_pixel", "align_corners", "asymmetric"}))),
         rounding_(static_cast<Rounding>(chosen(
             attrs, "nearest_mode", {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"}))),
-        divides_(chosen(attrs, "arithmetic", {"paddle", "onnxruntime"}) == 1) {
-    chosen(attrs, "mode", {"nearest"});
-  }
+        divides_(chosen(attrs, "arithmetic", {"paddle", "onnxruntime"}) == 1),
+        is_linear_(chosen(attrs, "mode", {"nearest", "linear"}) == 1) {}
 
   const Shape& axes() const { return axes_; }
+  bool is_linear() const { return is_linear_; }
 
   // `size` may be unknown.
   int64_t resized(int64_t size, double target) const {
@@ -47,31 +51,52 @@ class Resizing {
     return static_cast<int64_t>(scaled);
   }
 
-  // For each element along an axis of the result, the index of its source.
-  void find_sources(int64_t size, double target, std::span<int64_t> sources) const {
-    const auto from = static_cast<float>(size), to = static_cast<float>(sources.size());
-    // A position is multiplied by `factor`, and then divided by `divisor`.
-    float factor = by_scales_ ? static_cast<float>(1 / target) : from / to, divisor = 1;
-    if (mapping_ == Mapping::kCorners) {
-      factor = from - 1;
-      divisor = std::max(to - 1, 1.0F);
-      if (!divides_) factor /= std::exchange(divisor, 1);
-    } else if (divides_) {
-      factor = 1;
-      divisor = by_scales_ ? static_cast<float>(target) : to / from;
+  Taps taps(KernelContext& context, int64_t size, double target) const {
+    const int64_t count = resized(size, target);
+    Taps taps{size, context.allocate(DType::kInt64, {count})};
+    int64_t* sources = writable_elements<int64_t>(taps.sources);
+    if (!is_linear_) {
+      for_positions<float>(size, count, target, [&](int64_t i, double position) {
+        sources[i] = std::clamp<int64_t>(std::llrint(rounded(position)), 0, size - 1);
+      });
+      return taps;
     }
-    const bool is_centred =
-        mapping_ == Mapping::kHalfPixel || (mapping_ == Mapping::kTorchHalfPixel && to > 1);
-    const float half = is_centred ? 0.5F : 0;
-    for (size_t i = 0; i < sources.size(); ++i) {
-      const float scaled = (static_cast<float>(i) + half) * factor / divisor;
-      sources[i] = std::clamp<int64_t>(std::llrint(rounded(scaled - half)), 0, size - 1);
-    }
+    taps.shares = context.allocate(DType::kFloat64, {count});
+    for_positions<double>(size, count, target, [&](int64_t i, double position) {
+      const double inside = std::clamp(position, 0.0, static_cast<double>(size - 1));
+      sources[i] = static_cast<int64_t>(inside);
+      writable_elements<double>(taps.shares)[i] = inside - static_cast<double>(sources[i]);
+    });
+    return taps;
   }
 
  private:
   enum class Mapping { kHalfPixel, kTorchHalfPixel, kCorners, kAsymmetric };
   enum class Rounding { kHalfDown, kHalfUp, kDown, kUp };
+
+  // Where each of the `count` elements along an axis of the result lies in the source.
+  template <class T>
+  void for_positions(int64_t size, int64_t count, double target,
+                     FunctionRef<void(int64_t, double)> visit) const {
+    const auto from = static_cast<T>(size), to = static_cast<T>(count);
+    // A position is multiplied by `factor`, and then divided by `divisor`.
+    T factor = by_scales_ ? static_cast<T>(1 / target) : from / to, divisor = 1;
+    if (mapping_ == Mapping::kCorners) {
+      factor = from - 1;
+      divisor = std::max<T>(to - 1, 1);
+      if (!divides_) factor /= std::exchange(divisor, 1);
+    } else if (divides_) {
+      factor = 1;
+      divisor = by_scales_ ? static_cast<T>(target) : to / from;
+    }
+    const bool is_centred =
+        mapping_ == Mapping::kHalfPixel || (mapping_ == Mapping::kTorchHalfPixel && to > 1);
+    const T half = is_centred ? 0.5F : 0;
+    for (int64_t i = 0; i < count; ++i) {
+      const T scaled = (static_cast<T>(i) + half) * factor / divisor;
+      visit(i, scaled - half);
+    }
+  }
 
   static size_t checked_count(const Attrs& attrs, int rank, size_t targets) {
     const size_t axes = attrs.integers("axes").empty() ? rank : attrs.integers("axes").size();
@@ -90,62 +115,122 @@ class Resizing {
   Mapping mapping_;
   Rounding rounding_;
   bool divides_;
+  bool is_linear_;
 };
 
-std::vector<Type> infer_resize(const InferContext& context) {
-  Shape shape = context.args[0].shape();
-  const Resizing resizing(context.attrs, shape.rank(), context.args.size() - 1);
+// The targets follow the argument `x`.
+Shape infer_resized(const InferContext& context, size_t x) {
+  Shape shape = context.args[x].shape();
+  const Resizing resizing(context.attrs, shape.rank(), context.args.size() - x - 1);
+  if (resizing.is_linear() && !is_float(context.args[x].dtype())) {
+    fail("only floats can be resized linearly");
+  }
   for (int i = 0; i < resizing.axes().rank(); ++i) {
-    const Tensor& target = context.literals[1 + i];
+    const Tensor& target = context.literals[x + 1 + i];
     int64_t& size = shape[resizing.axes()[i]];
     size = target.has_value()
                ? resizing.resized(size, convert_exactly(target, DType::kFloat64).item<double>())
                : -1;
   }
-  return {Type(context.args[0].dtype(), shape)};
+  return shape;
+}
+
+Shape resized_shape(const KernelContext& context, const Resizing& resizing, int x) {
+  Shape shape = context.arg(x).shape();
+  for (int i = 0; i < resizing.axes().rank(); ++i) {
+    int64_t& size = shape[resizing.axes()[i]];
+    size = resizing.resized(size, context.real(x + 1 + i));
+  }
+  return shape;
 }
 
 void compute_resize(KernelContext& context) {
   Tensor x = context.arg(0);
-  Shape shape = x.shape();
-  const Resizing resizing(context.attrs(), shape.rank(), context.arg_count() - 1);
+  const DType dtype = x.dtype();
+  const Resizing resizing(context.attrs(), x.shape().rank(), context.arg_count() - 1);
+  const Shape shape = resized_shape(context, resizing, 0);
   const Shape& axes = resizing.axes();
-  for (int i = 0; i < axes.rank(); ++i) {
-    shape[axes[i]] = resizing.resized(shape[axes[i]], context.real(1 + i));
-  }
   if (shape == x.shape()) return context.set(0, context.take(0));
-  if (checked_bytes(x.dtype(), shape) == 0) {
-    return context.set(0, context.allocate(x.dtype(), shape));
-  }
+  if (checked_bytes(dtype, shape) == 0) return context.set(0, context.allocate(dtype, shape));
+  if (resizing.is_linear()) x = cast_tensor(context.host(), x, computed_as(dtype));
   // The last axis first, whose stretches are the shortest, while there are still few of them.
   for (int i = axes.rank() - 1; i >= 0; --i) {
     const int64_t size = x.shape()[axes[i]];
     if (size == shape[axes[i]] && context.real(1 + i) == 1) continue;
-    Tensor sources = context.allocate(DType::kInt64, {shape[axes[i]]});
-    resizing.find_sources(size, context.real(1 + i), sources.mutable_values<int64_t>());
-    x = gather_slices(context, x, sources, axes[i]);
+    x = resample(context, x, axes[i], resizing.taps(context, size, context.real(1 + i)));
   }
-  context.set(0, std::move(x));
+  context.set(0, cast_tensor(context.host(), std::move(x), dtype));
+}
+
+void compute_resize_grad(KernelContext& context) {
+  Tensor grad = context.take(0).tensor();
+  const Shape& like = context.arg(1).shape();
+  const Resizing resizing(context.attrs(), like.rank(), context.arg_count() - 2);
+  const Shape shape = resized_shape(context, resizing, 1);
+  if (grad.shape() != shape) fail("grad is {}, not {}", to_string(grad.shape()), to_string(shape));
+  if (grad.count() == 0) return context.set(0, zeroed(context, grad.dtype(), like));
+  for (int i = 0; i < resizing.axes().rank() && shape != like; ++i) {
+    const auto axis = static_cast<int>(resizing.axes()[i]);
+    if (like[axis] == shape[axis] && context.real(2 + i) == 1) continue;
+    grad =
+        resample_back(context, grad, axis, resizing.taps(context, like[axis], context.real(2 + i)));
+  }
+  context.set(0, std::move(grad));
+}
+
+std::vector<AttrSpec> resize_attributes() {
+  return {{"axes", AttrKind::kInts},
+          {"by", AttrKind::kString, "sizes"},
+          {"mode", AttrKind::kString, "nearest"},
+          {"coordinate_transformation_mode", AttrKind::kString, "half_pixel"},
+          {"nearest_mode", AttrKind::kString, "round_prefer_floor"},
+          {"arithmetic", AttrKind::kString, "paddle"}};
+}
+
+void add_resize_grad_kernel(Registry& registry) {
+  registry.add({
+      .name = "resize_grad",
+      .doc = "The gradient of resize's x, which has the shape of `like`.",
+      .args = {{"grad", Role::kFloat},
+               {"like", Role::kFloat},
+               {"targets", Role::kReal, Count::kMany}},
+      .attrs = resize_attributes(),
+      .infer =
+          [](const InferContext& context) {
+            infer_resized(context, 1);
+            return std::vector{context.args[1]};
+          },
+      .compute = compute_resize_grad,
+      .gradient =
+          [](Backward& b) {
+            b.set(0, sluice::apply("resize", with_args({b.grad()}, b, 2), b.attrs().all()));
+          },
+      .effects = Effects::kNone,
+  });
 }
 
 }  // namespace
 
 void add_resize_kernel(Registry& registry) {
+  registry.add_replaceable(add_resize_grad_kernel);
   registry.add({
       .name = "resize",
       .doc =
-          "x with new sizes on `axes`, or on all of them, where each element copies the nearest. "
-          "`by` says whether the targets are sizes or scales. The only `mode` is nearest. "
-          "`arithmetic` is paddle or onnxruntime, whose rounding errors it repeats.",
+          "x with new sizes on `axes`, or on all of them. In the `mode` nearest each element "
+          "copies "
+          "the nearest, and in linear it mixes the two nearest on each axis. `by` says whether the "
+          "targets are sizes or scales. `arithmetic` is paddle or onnxruntime, whose rounding "
+          "errors it repeats in finding the nearest.",
       .args = {{"x", Role::kAny}, {"targets", Role::kReal, Count::kMany}},
-      .attrs = {{"axes", AttrKind::kInts},
-                {"by", AttrKind::kString, "sizes"},
-                {"mode", AttrKind::kString, "nearest"},
-                {"coordinate_transformation_mode", AttrKind::kString, "half_pixel"},
-                {"nearest_mode", AttrKind::kString, "round_prefer_floor"},
-                {"arithmetic", AttrKind::kString, "paddle"}},
-      .infer = infer_resize,
+      .attrs = resize_attributes(),
+      .infer = [](const InferContext& context) -> std::vector<Type> {
+        return {Type(context.args[0].dtype(), infer_resized(context, 0))};
+      },
       .compute = compute_resize,
+      .gradient =
+          [](Backward& b) {
+            b.set(0, sluice::apply("resize_grad", with_args({b.grad()}, b, 0), b.attrs().all()));
+          },
       .effects = Effects::kNone,
   });
 }

@@ -34,7 +34,7 @@ TEST(ResizeTest, EachMappingAndRoundingPicksItsElements) {
   EXPECT_EQ(picks(1.6, {{"by", "scales"}, {mapping, "asymmetric"}, {"nearest_mode", "floor"}}),
             "INT32[6] [0, 0, 1, 1, 2, 3]");
   EXPECT_TRUE(says(picks(1.5, {}), "1.5 cannot be a size"));
-  EXPECT_TRUE(says(picks(2, {{"mode", "linear"}}), "must be one of: nearest"));
+  EXPECT_TRUE(says(picks(2, {{"mode", "cubic"}}), "must be one of: nearest"));
 }
 
 }  // namespace
