@@ -143,7 +143,7 @@ TEST(Autodiff, NamesTheLineOfWhatItCannotPass) {
         }),
         AllOf(StartsWith(__FILE__), HasSubstr("cannot pass " + what), HasSubstr(line + " note")));
   };
-  expect_refused("a loop or branch that assigns the input", line_below(2),
+  expect_refused("a loop or branch that assigns the input", line_below(3),
                  [](Builder& b, const Var& w) {
                    Var y = b.var(1.0);
                    b.repeat(2, [&] { y *= w, w.assign(y); });

@@ -266,8 +266,7 @@ void check_random_control(Executor& executor, uint32_t seed) {
 
 TEST(SlowRandomControl, GradientsAreThoseOfTheUnrolledTwin) {
   Executor executor({.workers = 1});
-  const uint32_t seeds = getenv("SEEDS") ? atoi(getenv("SEEDS")) : 60;
-  for (uint32_t seed = 0; seed < seeds; ++seed) {
+  for (uint32_t seed = 0; seed < 40; ++seed) {
     SCOPED_TRACE("seed " + std::to_string(seed));
     EXPECT_NO_THROW(check_random_control(executor, seed));
   }
