@@ -110,6 +110,15 @@ void emit_gradients(Backward& backward, std::string_view kernel, const std::vect
   for (size_t i = 0; i < of.size(); ++i) backward.set(static_cast<int>(of[i]), gradients[i]);
 }
 
+std::vector<Var> gradients_of_wanted(Backward& backward, const std::vector<Var>& args) {
+  const Wanted wanted(backward.attrs(), static_cast<int>(args.size()));
+  std::vector<Var> gradients;
+  for (int arg = 0, out = 0; arg < std::ssize(args); ++arg) {
+    gradients.push_back(wanted[arg] ? backward.grad(out++) : apply("expand_like", {0, args[arg]}));
+  }
+  return gradients;
+}
+
 #if defined(__x86_64__)
 FlushDenormals::FlushDenormals(bool flush) : before_(_mm_getcsr()) {
   constexpr unsigned kDenormalsAreZero = 0x40;

@@ -68,6 +68,10 @@ class Wanted {
 void emit_gradients(Backward& backward, std::string_view kernel, const std::vector<Operand>& args,
                     Attributes attributes);
 
+// For the gradient of such a kernel: that of its result for each argument, or zeros shaped as the
+// argument where it has no such result.
+std::vector<Var> gradients_of_wanted(Backward& backward, const std::vector<Var>& args);
+
 // While it lives, this thread takes denormal numbers for zero. Gradients and moments decay into
 // that range, where x86 computes a hundred times more slowly. Never keep it across parallel_for().
 class FlushDenormals {

@@ -17,6 +17,9 @@ std::shared_ptr<const Kernel> conv_add_kernel();
 // for the result so. It fails just as the product does.
 std::shared_ptr<const Kernel> transposing_kernel(const Kernel& product);
 
+// y * (grad - the sum of grad * y) along the last axis, of FLOAT32 (grad, y).
+std::shared_ptr<const Kernel> softmax_gradient_kernel();
+
 // Products, convolutions and batch norm do, in any form, unless their dtype is narrow.
 bool takes_epilogue(const Kernel& kernel);
 

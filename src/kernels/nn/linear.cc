@@ -36,15 +36,18 @@ void compute_linear(KernelContext& c, Tensor& y, Finish finish) {
   visit_float(x.dtype(), [&]<class T>() {
     const Matrix<T> left{elements<T>(x), flip_x ? size.rows : size.depth, flip_x};
     const Matrix<T> right{elements<T>(w), w.shape()[1], !flip_w};
-    const T* bias = optional_elements<T>(c, 2);
-    T* out = writable_elements<T>(y);
-    run_pieces(c.host(), tiling.count(), tiling.work(), [&](int64_t piece, Workspace&) {
+    const Product<T> product{.size = size,
+                             .a = left,
+                             .b = right,
+                             .out = writable_elements<T>(y),
+                             .out_stride = size.columns,
+                             .bias = optional_elements<T>(c, 2),
+                             .relu = relu,
+                             .bfloat16 = c.host().mixed_precision()};
+    run_pieces(c.host(), tiling.count(), tiling.work(), [&](int64_t piece, Workspace& workspace) {
       const FlushDenormals flush;
-      const Tile tile = tiling[piece];
-      multiply(size, tile, left, right, out);
-      finish_rows(out + tile.row * size.columns + tile.column, tile.rows, tile.columns,
-                  size.columns, bias == nullptr ? bias : bias + tile.column, relu);
-      finish(tile.stretches(size.columns));
+      multiply(product, tiling[piece], workspace,
+               [&](const Tile& done) { finish(done.stretches(size.columns)); });
     });
   });
 }
@@ -74,17 +77,28 @@ void compute_linear_grad(KernelContext& c) {
   visit_float(grad.dtype(), [&]<class T>() {
     const Matrix<T> g{elements<T>(grad), size.columns};
     const Matrix<T> x{elements<T>(c.arg(1)), size.depth}, w{elements<T>(c.arg(2)), size.depth};
-    run_pieces(c.host(), tiles + (wanted[2] ? 1 : 0), work, [&](int64_t piece, Workspace&) {
-      const FlushDenormals flush;
-      if (piece < x_tiles.count()) {
-        multiply(x_size, x_tiles[piece], g, w, writable_elements<T>(out[0]));
-      } else if (piece < tiles) {
-        multiply(w_size, w_tiles[piece - x_tiles.count()], g.t(), x, writable_elements<T>(out[1]));
-      } else if (size.columns > 0) {
-        std::fill_n(writable_elements<T>(out[2]), size.columns, T{});
-        add_rows(g.data, size.rows, size.columns, writable_elements<T>(out[2]));
-      }
-    });
+    const auto product = [&](int arg, const ProductSize& own, Matrix<T> left, Matrix<T> right) {
+      return Product<T>{.size = own,
+                        .a = left,
+                        .b = right,
+                        .out = wanted[arg] ? writable_elements<T>(out[arg]) : nullptr,
+                        .out_stride = own.columns,
+                        .bfloat16 = c.host().mixed_precision()};
+    };
+    const Product<T> of_x = product(0, x_size, g, w), of_w = product(1, w_size, g.t(), x);
+    // The tiles of w are usually the longer ones, so they start first.
+    run_pieces(c.host(), tiles + (wanted[2] ? 1 : 0), work,
+               [&](int64_t piece, Workspace& workspace) {
+                 const FlushDenormals flush;
+                 if (piece < w_tiles.count()) {
+                   multiply(of_w.part(w_tiles[piece]), workspace);
+                 } else if (piece < tiles) {
+                   multiply(of_x.part(x_tiles[piece - w_tiles.count()]), workspace);
+                 } else if (size.columns > 0) {
+                   std::fill_n(writable_elements<T>(out[2]), size.columns, T{});
+                   add_rows(g.data, size.rows, size.columns, writable_elements<T>(out[2]));
+                 }
+               });
   });
   wanted.set(c, std::move(out));
 }
@@ -93,6 +107,31 @@ void differentiate_linear(Backward& b) {
   std::vector<Operand> args{b.grad(), b.arg(0), b.arg(1)};
   if (fuses_relu(b.attrs())) args.emplace_back(b.output());
   emit_gradients(b, "linear_grad", args, {});
+}
+
+void differentiate_linear_grad(Backward& b) {
+  const auto masked = [&](const Var& v) {
+    return b.arg_count() > 3 ? apply("relu_grad", {v, b.arg(3)}) : v;
+  };
+  const Var grad = masked(b.arg(0));
+  Var sum;
+  int result = 0;
+  for (const int64_t of : b.attrs().integers("of")) {
+    if (!b.has_grad(result++)) continue;
+    const Var given = b.grad(result - 1);
+    Var term;
+    if (of == 2) {
+      term = apply("expand_like", {given, grad});
+    } else {
+      // The gradient of one factor is linear in the other.
+      const Var x = of == 0 ? given : b.arg(1), w = of == 1 ? given : b.arg(2);
+      const int other = of == 0 ? 1 : 0;
+      if (b.needs(1 + other)) b.set(1 + other, apply("linear_grad", {grad, x, w}, {{"of", other}}));
+      term = apply("linear", {x, w});
+    }
+    sum = sum.has_value() ? sum + term : term;
+  }
+  if (sum.has_value()) b.set(0, masked(sum));
 }
 
 ProductSize gemm_size(Shapes args, const Attrs& attrs) {
@@ -162,11 +201,17 @@ void compute_gemm(KernelContext& c, Tensor& y, Finish finish) {
     const Matrix<T> left{elements<T>(a), a.shape()[1], flip_a};
     const Matrix<T> right{elements<T>(b), b.shape()[1], c.attrs().flag("transB")};
     const ScaleAndAdd<T> scale_and_add(c);
-    run_pieces(c.host(), tiling.count(), tiling.work(), [&](int64_t piece, Workspace&) {
-      const Tile tile = tiling[piece];
-      multiply(size, tile, left, right, writable_elements<T>(y));
-      scale_and_add(tile, size.columns, writable_elements<T>(y));
-      finish(tile.stretches(size.columns));
+    const Product<T> product{.size = size,
+                             .a = left,
+                             .b = right,
+                             .out = writable_elements<T>(y),
+                             .out_stride = size.columns,
+                             .bfloat16 = c.host().mixed_precision()};
+    run_pieces(c.host(), tiling.count(), tiling.work(), [&](int64_t piece, Workspace& workspace) {
+      multiply(product, tiling[piece], workspace, [&](const Tile& done) {
+        scale_and_add(done, size.columns, product.out);
+        finish(done.stretches(size.columns));
+      });
     });
   });
 }
@@ -222,6 +267,7 @@ void add_linear_kernels(Registry& registry) {
             return Wanted(c.attrs, 3).types(c.args[0].dtype(), linear_grad_shapes(shapes_of(c)));
           },
       .compute = compute_linear_grad,
+      .gradient = differentiate_linear_grad,
       .effects = Effects::kNone,
       .fails_only_on_sizes = true,
   });

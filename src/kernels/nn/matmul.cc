@@ -106,25 +106,33 @@ void multiply_stacks(KernelHost& host, ProductSize size, const Factor& a, const 
   const Tiling tiling(size);
   const double work = (tiling.work() + 100) * static_cast<double>(summed.count());
   const int64_t each = size.rows * size.columns;
+  const bool bfloat16 = host.mixed_precision();
   visit_number(out.dtype(), [&]<class T>() {
-    run_ranges(host, kept.count() * tiling.count(), 4 * work, [&](int64_t begin, int64_t end) {
-      for (int64_t piece = begin; piece < end; ++piece) {
-        const int64_t matrix = piece / tiling.count();
-        const auto [a_first, b_first] = kept.matrices(matrix);
-        const Tile tile = tiling[piece % tiling.count()];
-        for (int64_t term = 0; term < summed.count(); ++term) {
-          const auto [a_more, b_more] = summed.matrices(term);
-          multiply<T>(size, tile,
-                      {elements<T>(a.tensor) + (a_first + a_more) * size.rows * size.depth,
-                       a.transposed ? size.rows : size.depth, a.transposed},
-                      {elements<T>(b.tensor) + (b_first + b_more) * size.depth * size.columns,
-                       b.transposed ? size.depth : size.columns, b.transposed},
-                      writable_elements<T>(out) + matrix * each, term > 0);
-        }
-        if (tiling.count() > 1) finish(tile.stretches(size.columns, matrix * each));
-      }
-      if (tiling.count() == 1) finish({begin * each, (end - begin) * each});
-    });
+    run_ranges(
+        host, kept.count() * tiling.count(), 4 * work,
+        [&](int64_t begin, int64_t end, Workspace& workspace) {
+          for (int64_t piece = begin; piece < end; ++piece) {
+            const int64_t matrix = piece / tiling.count();
+            const auto [a_first, b_first] = kept.matrices(matrix);
+            const Tile tile = tiling[piece % tiling.count()];
+            for (int64_t term = 0; term < summed.count(); ++term) {
+              const auto [a_more, b_more] = summed.matrices(term);
+              const Product<T> product{
+                  .size = size,
+                  .a = {elements<T>(a.tensor) + (a_first + a_more) * size.rows * size.depth,
+                        a.transposed ? size.rows : size.depth, a.transposed},
+                  .b = {elements<T>(b.tensor) + (b_first + b_more) * size.depth * size.columns,
+                        b.transposed ? size.depth : size.columns, b.transposed},
+                  .out = writable_elements<T>(out) + matrix * each,
+                  .out_stride = size.columns,
+                  .add = term > 0,
+                  .bfloat16 = bfloat16};
+              multiply(product.part(tile), workspace);
+            }
+            if (tiling.count() > 1) finish(tile.stretches(size.columns, matrix * each));
+          }
+          if (tiling.count() == 1) finish({begin * each, (end - begin) * each});
+        });
   });
 }
 
@@ -185,6 +193,16 @@ void compute_matmul_grad(KernelContext& c, Tensor& out, Finish finish) {
   }
 }
 
+// The gradient of one factor is linear in the other.
+void differentiate_matmul_grad(Backward& b) {
+  const bool of_b = b.attrs().flag("of_b");
+  const Var left = of_b ? b.arg(1) : b.grad(), right = of_b ? b.grad() : b.arg(2);
+  if (b.needs(0)) b.set(0, apply("matmul", {left, right}));
+  if (const int other = of_b ? 1 : 2; b.needs(other)) {
+    b.set(other, apply("matmul_grad", {b.arg(0), left, right}, {{"of_b", of_b ? 0 : 1}}));
+  }
+}
+
 }  // namespace
 
 void add_matmul_kernels(Registry& registry) {
@@ -215,6 +233,7 @@ void add_matmul_kernels(Registry& registry) {
         return {{c.args[0].dtype(), unchecked_matmul_grad_shape(shapes_of(c), c.attrs)}};
       },
       .compute = Tiled{matmul_grad_shape, compute_matmul_grad},
+      .gradient = differentiate_matmul_grad,
       .effects = Effects::kNone,
   });
 }

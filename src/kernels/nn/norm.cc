@@ -1,4 +1,4 @@
-// Batch and layer normalization.
+// Batch normalization.
 #include "kernels/nn/statistics.h"
 #include "kernels/nn/window.h"
 
@@ -90,61 +90,6 @@ void compute_batch_norm_grad(KernelContext& c) {
        tabulate<T>(c, each, [&](int64_t i) { return gain(i) * stats.factor[i] * sums.b[i] / 2; })});
 }
 
-// Of x, the scale and perhaps the bias.
-int first_normalized_axis(Shapes args, const Attrs& attrs) {
-  const int axis = checked_axis(attrs.integer("axis"), args[0].rank());
-  for (const Shape& shape : args.subspan(1)) {
-    expect_shape("a weight", shape, sub_shape(args[0], axis, args[0].rank()));
-  }
-  return axis;
-}
-
-Channels layer_rows(Shapes args, const Attrs& attrs) {
-  return {1, sub_shape(args[0], 0, first_normalized_axis(args, attrs)).count(), args[1].count()};
-}
-
-template <class T>
-void compute_layer_norm(KernelContext& c) {
-  const Channels rows = layer_rows(shapes_of(c), c.attrs());
-  const T *x = elements<T>(c.arg(0)), *scale = elements<T>(c.arg(1));
-  const std::vector<T> zeros(c.arg_count() > 2 ? 0 : rows.inner);
-  const T* bias = c.arg_count() > 2 ? elements<T>(c.arg(2)) : zeros.data();
-  const Statistics<T> stats(c.host(), rows, x, c.attrs().real("epsilon"));
-  Tensor y = c.allocate(kDTypeOf<T>, c.arg(0).shape());
-  T* out = writable_elements<T>(y);
-  for_each_in_channels<T>(c.host(), {rows.count, rows.inner, 1},
-                          [=, unit = stats.normalized(x)](int64_t i, int64_t row, int64_t k) {
-                            out[i] = unit(i, row) * scale[k] + bias[k];
-                          });
-  c.set(0, std::move(y));
-}
-
-template <class T>
-void compute_layer_norm_grad(KernelContext& c) {
-  const std::vector<Shape> shapes = shapes_of(c);
-  expect_shape("grad", shapes[0], shapes[1]);
-  const Channels rows = layer_rows(Shapes(shapes).subspan(1), c.attrs());
-  const Channels columns{rows.count, rows.inner, 1};
-  const T *g = elements<T>(c.arg(0)), *x = elements<T>(c.arg(1)), *scale = elements<T>(c.arg(2));
-  const Statistics<T> stats(c.host(), rows, x, c.attrs().real("epsilon"));
-  const ChannelSums weights = sum_channels<T>(
-      c.host(), columns, [g, unit = stats.normalized(x)](int64_t i, int64_t row, int64_t) {
-        return Terms<T>{g[i], g[i] * unit(i, row)};
-      });
-  const Wanted wanted(c.attrs(), 3);
-  Tensor dx;
-  if (wanted[0]) {
-    dx = c.allocate(kDTypeOf<T>, shapes[1]);
-    T* out = writable_elements<T>(dx);
-    for_each_in_channels<T>(c.host(), columns,
-                            [=](int64_t i, int64_t, int64_t k) { out[i] = g[i] * scale[k]; });
-    const ChannelSums sums = sum_gradients<T>(c.host(), rows, out, x, stats);
-    unnormalize<T>(c.host(), rows, out, x, stats, &sums, nullptr, out);
-  }
-  wanted.set(c, {dx, tabulate<T>(c, shapes[2], [&](int64_t i) { return weights.b[i]; }),
-                 tabulate<T>(c, shapes[2], [&](int64_t i) { return weights.a[i]; })});
-}
-
 void add_batch_norm(Registry& registry) {
   const Arg x{"x", Role::kFloat}, scale{"scale", Role::kFloat};
   const Arg mean{"mean", Role::kFloat}, var{"var", Role::kFloat};
@@ -192,48 +137,8 @@ void add_batch_norm(Registry& registry) {
   });
 }
 
-void add_layer_norm(Registry& registry) {
-  const Arg x{"x", Role::kFloat}, scale{"scale", Role::kFloat};
-  std::vector<AttrSpec> attrs{{"axis", AttrKind::kInt, -1}, {"epsilon", AttrKind::kFloat, 1e-5}};
-  registry.add({
-      .name = "layer_normalization",
-      .doc = "Normalizes over the axes from `axis` on, whose shape the scale and bias have.",
-      .args = {x, scale, {"bias", Role::kFloat, Count::kOptional}},
-      .attrs = attrs,
-      .infer = [](const InferContext& c) -> std::vector<Type> {
-        first_normalized_axis(shapes_of(c), c.attrs);
-        return {c.args[0]};
-      },
-      .compute = on_floats(compute_layer_norm<float>, compute_layer_norm<double>),
-      .gradient =
-          [](Backward& b) {
-            emit_gradients(b, "layer_normalization_grad", {b.grad(), b.arg(0), b.arg(1)},
-                           b.attrs().all());
-          },
-      .effects = Effects::kNone,
-  });
-  attrs.push_back(Wanted::attribute());
-  registry.add({
-      .name = "layer_normalization_grad",
-      .doc = "Gradients of layer_normalization.",
-      .args = {{"grad", Role::kFloat}, x, scale},
-      .attrs = attrs,
-      .infer =
-          [](const InferContext& c) {
-            const std::vector<Shape> s = shapes_of(c);
-            first_normalized_axis(Shapes(s).subspan(1), c.attrs);
-            return Wanted(c.attrs, 3).types(c.args[0].dtype(), {s[1], s[2], s[2]});
-          },
-      .compute = on_floats(compute_layer_norm_grad<float>, compute_layer_norm_grad<double>),
-      .effects = Effects::kNone,
-  });
-}
-
 }  // namespace
 
-void add_norm_kernels(Registry& registry) {
-  add_batch_norm(registry);
-  add_layer_norm(registry);
-}
+void add_norm_kernels(Registry& registry) { add_batch_norm(registry); }
 
 }  // namespace sluice::dense

@@ -21,12 +21,19 @@ void run_pieces(KernelHost& host, int64_t pieces, double work, KernelHost::Piece
 
 void run_ranges(KernelHost& host, int64_t count, double work,
                 FunctionRef<void(int64_t, int64_t)> range) {
+  run_ranges(host, count, work, [&](int64_t begin, int64_t end, Workspace&) { range(begin, end); });
+}
+
+void run_ranges(KernelHost& host, int64_t count, double work,
+                FunctionRef<void(int64_t, int64_t, Workspace&)> range) {
   constexpr double kWorkPerRange = 1 << 16;
   if (count == 0) return;
   const int64_t most = std::max<int64_t>(1, kWorkPerRange / std::max(work, 1.0));
   const int64_t size = ceil_div(count, ceil_div(count, most));
   run_pieces(host, ceil_div(count, size), work * static_cast<double>(size),
-             [&](int64_t i, Workspace&) { range(i * size, std::min(count, (i + 1) * size)); });
+             [&](int64_t i, Workspace& workspace) {
+               range(i * size, std::min(count, (i + 1) * size), workspace);
+             });
 }
 
 }  // namespace sluice::dense

@@ -16,5 +16,8 @@ void run_pieces(KernelHost& host, int64_t pieces, double work, KernelHost::Piece
 // Covers [0, count) with ranges, for items of about `work` element operations each.
 void run_ranges(KernelHost& host, int64_t count, double work,
                 FunctionRef<void(int64_t begin, int64_t end)> range);
+// Likewise, with the workspace of the thread that runs each.
+void run_ranges(KernelHost& host, int64_t count, double work,
+                FunctionRef<void(int64_t begin, int64_t end, Workspace& workspace)> range);
 
 }  // namespace sluice::dense

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "kernels/nn/common.h"
 #include "kernels/nn/fused.h"
 #include "kernels/nn/pieces.h"
 #include "kernels/nn/use_onednn.h"
@@ -70,6 +71,21 @@ std::shared_ptr<const Kernel> transposing_kernel(const Kernel& product) {
   }
   return kernel;
 }
+
+template <class T>
+void multiply(const Product<T>& p, Workspace& /*workspace*/, TileDone done) {
+  const auto [rows, columns, depth] = p.size;
+  for (int64_t i = 0; i < rows && !p.add; ++i) std::fill_n(p.out + i * p.out_stride, columns, T{});
+  if (depth > 0) multiply_by_loops(p.size, p.a, p.b, p.out, p.out_stride);
+  if constexpr (std::floating_point<T>)
+    finish_rows(p.out, rows, columns, p.out_stride, p.bias, p.relu);
+  done({0, 0, rows, columns});
+}
+
+template void multiply(const Product<uint8_t>&, Workspace&, TileDone);
+template void multiply(const Product<int32_t>&, Workspace&, TileDone);
+template void multiply(const Product<int64_t>&, Workspace&, TileDone);
+template void multiply(const Product<double>&, Workspace&, TileDone);
 
 template <class T>
 void multiply(const ProductSize& size, const Tile& tile, Matrix<T> a, Matrix<T> b, T* out,

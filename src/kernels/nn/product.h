@@ -4,44 +4,10 @@
 #include <cstdint>
 
 #include "kernels/context.h"
+#include "kernels/nn/matrix.h"
 #include "kernels/nn/tiled.h"
 
 namespace sluice::dense {
-
-// Row-major elements, read as they are or as their transpose.
-template <class T>
-struct Matrix {
-  const T* data;
-  int64_t stride;  // Between stored rows.
-  bool transposed = false;
-
-  Matrix t() const { return {data, stride, !transposed}; }
-  const T* at(int64_t row, int64_t column) const {
-    return transposed ? data + column * stride + row : data + row * stride + column;
-  }
-  Matrix from(int64_t row, int64_t column) const { return {at(row, column), stride, transposed}; }
-};
-
-// [rows, depth] times [depth, columns].
-struct ProductSize {
-  int64_t rows;
-  int64_t columns;
-  int64_t depth;
-};
-
-// A rectangle of a product.
-struct Tile {
-  // In a result with rows of `width`, which starts at `first`.
-  Stretches stretches(int64_t width, int64_t first = 0) const {
-    if (columns == width) return {first + row * width, rows * width};
-    return {first + row * width + column, columns, rows, width};
-  }
-
-  int64_t row;
-  int64_t column;
-  int64_t rows;
-  int64_t columns;
-};
 
 // How a product is cut for the workers.
 class Tiling {
@@ -60,6 +26,52 @@ class Tiling {
   int64_t down_ = 0;
   int64_t across_ = 0;
 };
+
+template <class T>
+struct Product {
+  Product part(const Tile& tile) const {
+    Product own = *this;
+    own.size = {tile.rows, tile.columns, size.depth};
+    own.a = a.from(tile.row, 0);
+    own.b = b.from(0, tile.column);
+    own.out += tile.row * out_stride + tile.column;
+    if (bias != nullptr) own.bias += tile.column;
+    return own;
+  }
+
+  ProductSize size;
+  Matrix<T> a;
+  Matrix<T> b;
+  T* out;
+  int64_t out_stride;
+  bool add = false;         // To what `out` holds.
+  const T* bias = nullptr;  // One for each column.
+  bool relu = false;
+  bool bfloat16 =
+      false;  // Lets FLOAT32 factors be rounded. Only for KernelHost::mixed_precision().
+};
+
+// Told of each rectangle of the result as it is complete, while that is still in the cache.
+using TileDone = FunctionRef<void(const Tile&)>;
+
+// On the calling thread. For every numeric T; integers wrap.
+template <class T>
+void multiply(const Product<T>& product, Workspace& workspace, TileDone done);
+template <>
+void multiply(const Product<float>& product, Workspace& workspace, TileDone done);
+
+template <class T>
+void multiply(const Product<T>& product, Workspace& workspace) {
+  multiply(product, workspace, [](const Tile&) {});
+}
+
+// Only one tile of the product. `done` is given places in the whole.
+template <class T>
+void multiply(const Product<T>& product, const Tile& tile, Workspace& workspace, TileDone done) {
+  multiply(product.part(tile), workspace, [&](const Tile& part) {
+    done({tile.row + part.row, tile.column + part.column, part.rows, part.columns});
+  });
+}
 
 // Sets one tile of `out` to that of a × b, or adds it, on the calling thread. `out` is the whole
 // result, with `size.columns` elements to a row. For every numeric T; integers wrap.

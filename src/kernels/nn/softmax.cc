@@ -1,60 +1,85 @@
-// Softmax, and the losses.
+#include "kernels/nn/softmax.h"
+
 #include <algorithm>
 #include <cmath>
 
-#include "base/text.h"
 #include "kernels/nn/common.h"
+#include "kernels/nn/fused.h"
+#include "kernels/nn/softmax_rows.h"
 
 namespace sluice::dense {
 namespace {
 
-// The elements along one axis, at one place in all the others.
-struct Lane {
-  Lane(const AroundAxis& around, int64_t index)
-      : first(index / around.inner * around.size * around.inner + index % around.inner),
-        step(around.inner),
-        size(around.size) {}
-  int64_t operator[](int64_t i) const { return first + i * step; }
+constexpr double kWorkOfSoftmax = 4;  // For each element.
 
-  int64_t first, step, size;
-};
-
-void for_each_lane(KernelHost& host, const AroundAxis& around,
-                   FunctionRef<void(int64_t index, const Lane&)> body) {
-  constexpr double kWorkOfExp = 20;
-  if (around.size == 0) return;
-  run_ranges(host, around.outer * around.inner, kWorkOfExp * static_cast<double>(around.size),
-             [&](int64_t begin, int64_t end) {
-               const FlushDenormals flush;
-               for (int64_t index = begin; index < end; ++index) body(index, {around, index});
-             });
-}
-
-// Subtracting the largest element keeps exp() from overflowing. `out` may be `x`.
-template <class T>
-void softmax_lane(const T* x, const Lane& lane, bool log, T* out) {
-  T top = x[lane[0]];
-  for (int64_t i = 1; i < lane.size; ++i) top = std::max(top, x[lane[i]]);
-  double sum = 0;
-  for (int64_t i = 0; i < lane.size; ++i) {
-    const T shifted = x[lane[i]] - top, power = std::exp(shifted);
-    out[lane[i]] = log ? shifted : power;
-    sum += power;
+// Along an axis that is not the last: each lane has a softmax of its own, over `size` elements that
+// are `step` apart.
+template <class L, class T>
+void softmax_columns(const T* x, int64_t size, int64_t step, int64_t count, bool log, T* out) {
+  typename L::Vector top, sum{}, v;
+  L::load(top, x, count);
+  for (int64_t i = 1; i < size; ++i) {
+    L::load(v, x + i * step, count);
+    top = v > top ? v : top;
   }
-  const T scale = log ? 1 : 1 / sum, shift = log ? std::log(sum) : 0;
-  for (int64_t i = 0; i < lane.size; ++i) out[lane[i]] = out[lane[i]] * scale - shift;
+  for (int64_t i = 0; i < size; ++i) {
+    L::load(v, x + i * step, count);
+    v -= top;
+    if (log) L::store(out + i * step, v, count);
+    L::exp_of_negative(v);
+    if (!log) L::store(out + i * step, v, count);
+    sum += v;
+  }
+  T sums[L::kLanes];
+  L::store(sums, sum, L::kLanes);
+  for (T& each : sums) each = log ? std::log(each) : 1 / each;
+  L::load(sum, sums, L::kLanes);
+  for (int64_t i = 0; i < size; ++i) {
+    L::load(v, out + i * step, count);
+    v = log ? v - sum : v * sum;
+    L::store(out + i * step, v, count);
+  }
 }
 
-Tensor softmax_of_arg(KernelContext& c, int64_t axis, bool log) {
-  const Tensor x = c.take(0).tensor();
-  Tensor y = is_exclusive(x) ? x : c.allocate(x.dtype(), x.shape());
-  const AroundAxis around(x.shape(), checked_axis(axis, x.shape().rank()));
-  visit_float(x.dtype(), [&]<class T>() {
-    for_each_lane(c.host(), around, [&](int64_t, const Lane& lane) {
-      softmax_lane(elements<T>(x), lane, log, writable_elements<T>(y));
+template <class T>
+void softmax_along(KernelHost& host, const AroundAxis& around, const T* x, bool log, T* out) {
+  constexpr int64_t kGroup = 16;
+  const int64_t size = around.size, inner = around.inner, groups = ceil_div(inner, kGroup);
+  const double work = kWorkOfSoftmax * static_cast<double>(size * std::min(inner, kGroup));
+  run_ranges(host, around.outer * groups, work, [&](int64_t begin, int64_t end) {
+    const FlushDenormals flush;
+    with_lanes<T>([=]<class L>() {
+      for (int64_t n = begin; n < end; ++n) {
+        if (inner == 1) {
+          softmax_row<L>(x + n * size, size, log, out + n * size);
+          continue;
+        }
+        const int64_t column = n % groups * kGroup, first = n / groups * size * inner + column;
+        for_vectors<L>(std::min(kGroup, inner - column), [&](int64_t i, int64_t count) {
+          softmax_columns<L>(x + first + i, size, inner, count, log, out + first + i);
+        });
+      }
     });
   });
-  return y;
+}
+
+void compute_softmax_gradient(KernelContext& c) {
+  const Shape shape = c.arg(0).shape();
+  if (shape != c.arg(1).shape() || shape.count() == 0) return;
+  const int64_t size = shape[shape.rank() - 1];
+  const float *grad = elements<float>(c.arg(0)), *y = elements<float>(c.arg(1));
+  Tensor result = is_exclusive(c.arg(0)) ? c.arg(0) : c.allocate(DType::kFloat32, shape);
+  float* out = writable_elements<float>(result);
+  run_ranges(c.host(), shape.count() / size, 2 * static_cast<double>(size),
+             [&](int64_t begin, int64_t end) {
+               const FlushDenormals flush;
+               with_lanes<float>([=]<class L>() {
+                 for (int64_t at = begin * size; at < end * size; at += size) {
+                   softmax_gradient_row<L>(grad + at, y + at, size, 1.F, out + at);
+                 }
+               });
+             });
+  c.set(0, std::move(result));
 }
 
 Kernel softmax_kernel(const char* name, const char* doc, bool log) {
@@ -69,7 +94,9 @@ Kernel softmax_kernel(const char* name, const char* doc, bool log) {
             return c.args;
           },
       .compute =
-          [log](KernelContext& c) { c.set(0, softmax_of_arg(c, c.attrs().integer("axis"), log)); },
+          [log](KernelContext& c) {
+            c.set(0, softmax_of_arg(c, 0, c.attrs().integer("axis"), log));
+          },
       .gradient =
           [log](Backward& b) {
             const auto sum = [&](const Var& x) {
@@ -84,191 +111,35 @@ Kernel softmax_kernel(const char* name, const char* doc, bool log) {
   };
 }
 
-// Of the scores, the labels and perhaps the weights.
-Shape loss_shape(Shapes args, const Attrs& attrs) {
-  const Shape& scores = args[0];
-  if (scores.rank() < 2) fail("the scores must be [rows, classes, ...]");
-  const Shape labels = splice(scores, 1, 2, {});
-  if (scores.rank() > 2 && !std::ranges::equal(args[1], labels, sizes_match)) {
-    fail(
-        "labels has the shape {}, but must have {}, because the classes are axis 1 of the scores "
-        "{}; if they are the last axis, reshape to [rows, classes] and [rows]",
-        to_string(args[1]), to_string(labels), to_string(scores));
-  }
-  expect_shape("labels", args[1], labels);
-  if (args.size() > 2) expect_shape("weights", args[2], {scores[1]});
-  const std::string& reduction = attrs.text("reduction");
-  if (reduction != "mean" && reduction != "sum" && reduction != "none") {
-    fail(R"(the reduction must be "mean", "sum" or "none", not {})", quote(reduction));
-  }
-  return reduction == "none" ? args[1] : Shape();
-}
-
-// Each row's class and its weight in the loss.
-template <class T>
-class Targets {
- public:
-  static constexpr int64_t kIgnored = -1;
-
-  // The scores are the argument `first`, and the labels and weights follow them.
-  Targets(const KernelContext& c, int first) : weights_(optional_elements<T>(c, first + 2)) {
-    const Tensor given = as_int64(c.arg(first + 1));
-    const int64_t classes = c.arg(first).shape()[1];
-    std::optional<int64_t> ignored;
-    if (c.attrs().has("ignore_index")) ignored = c.attrs().integer("ignore_index");
-    double total = 0;
-    labels_.reserve(given.count());
-    for (const int64_t label : given.values<int64_t>()) {
-      if (label != ignored && (label < 0 || label >= classes)) {
-        fail("label {} is {}, but the scores have {} classes, numbered from 0", labels_.size(),
-             label, classes);
-      }
-      labels_.push_back(label == ignored ? kIgnored : label);
-      if (label != ignored) total += weight(label);
-    }
-    divisor_ = c.attrs().text("reduction") == "mean" ? total : 1;
-  }
-
-  int64_t count() const { return std::ssize(labels_); }
-  int64_t label(int64_t row) const { return labels_[row]; }
-  T weight(int64_t label) const { return weights_ == nullptr ? 1 : weights_[label]; }
-  double divisor() const { return divisor_; }
-
- private:
-  const T* weights_;
-  std::vector<int64_t> labels_;
-  double divisor_;
-};
-
-template <class T>
-void compute_cross_entropy(KernelContext& c) {
-  Tensor loss = c.allocate(kDTypeOf<T>, loss_shape(shapes_of(c), c.attrs()));
-  const Targets<T> targets(c, 0);
-  Tensor log_prob = softmax_of_arg(c, 1, true);
-  const AroundAxis around(log_prob.shape(), 1);
-  T* out = writable_elements<T>(loss);
-  const bool reduced = loss.shape().rank() == 0;
-  double sum = 0;
-  for (int64_t row = 0; row < targets.count(); ++row) {
-    const int64_t label = targets.label(row);
-    const T term = label == Targets<T>::kIgnored
-                       ? 0
-                       : -elements<T>(log_prob)[Lane(around, row)[label]] * targets.weight(label);
-    sum += term;
-    if (!reduced) out[row] = term;
-  }
-  if (reduced) *out = sum / targets.divisor();
-  c.set(0, std::move(loss));
-  if (c.out_count() > 1) c.set(1, std::move(log_prob));
-}
-
-template <class T>
-void compute_cross_entropy_grad(KernelContext& c) {
-  const std::vector<Shape> shapes = shapes_of(c);
-  expect_shape("grad", shapes[0], loss_shape(Shapes(shapes).subspan(1), c.attrs()));
-  const Targets<T> targets(c, 1);
-  Tensor result = c.allocate(kDTypeOf<T>, shapes[1]);
-  const T *grad = elements<T>(c.arg(0)), *scores = elements<T>(c.arg(1));
-  T* out = writable_elements<T>(result);
-  for_each_lane(c.host(), {shapes[1], 1}, [&](int64_t row, const Lane& lane) {
-    const int64_t label = targets.label(row);
-    if (label == Targets<T>::kIgnored) {
-      for (int64_t i = 0; i < lane.size; ++i) out[lane[i]] = 0;
-      return;
-    }
-    softmax_lane(scores, lane, false, out);
-    out[lane[label]] -= 1;
-    const T scale =
-        grad[shapes[0].rank() == 0 ? 0 : row] * targets.weight(label) / targets.divisor();
-    for (int64_t i = 0; i < lane.size; ++i) out[lane[i]] *= scale;
-  });
-  c.set(0, std::move(result));
-}
-
-void add_cross_entropy_kernels(Registry& registry) {
-  const std::vector<AttrSpec> attrs{{"reduction", AttrKind::kString, "mean"},
-                                    {"ignore_index", AttrKind::kInt}};
-  const Arg scores{"scores", Role::kFloat}, labels{"labels", Role::kIntegers};
-  const Arg weights{"weights", Role::kFloat, Count::kOptional};
-  registry.add({
-      .name = "softmax_cross_entropy_loss",
-      .doc = "Minus the log-softmax of scores [rows, classes, ...] at the labels. A second "
-             "variable receives the whole log-softmax.",
-      .args = {scores, labels, weights},
-      .attrs = attrs,
-      .infer =
-          [](const InferContext& c) {
-            std::vector<Type> types{{c.args[0].dtype(), loss_shape(shapes_of(c), c.attrs)}};
-            if (c.assigned.size() > 1) types.push_back(c.args[0]);
-            return types;
-          },
-      .compute = on_floats(compute_cross_entropy<float>, compute_cross_entropy<double>),
-      .gradient =
-          [](Backward& b) {
-            if (b.arg_count() > 2 && b.needs(2)) fail("the classes' weights have no gradient");
-            if (b.has_grad(1)) fail("its second result has no gradient; use log_softmax");
-            std::vector<Operand> args{b.grad()};
-            for (int i = 0; i < b.arg_count(); ++i) args.emplace_back(b.arg(i));
-            b.set(0, sluice::apply("softmax_cross_entropy_loss_grad", args, b.attrs().all()));
-          },
-      .effects = Effects::kNone,
-  });
-  registry.add({
-      .name = "softmax_cross_entropy_loss_grad",
-      .doc = "The gradient of softmax_cross_entropy_loss's scores.",
-      .args = {{"grad", Role::kFloat}, scores, labels, weights},
-      .attrs = attrs,
-      .infer = [](const InferContext& c) -> std::vector<Type> {
-        const std::vector<Shape> shapes = shapes_of(c);
-        expect_shape("grad", shapes[0], loss_shape(Shapes(shapes).subspan(1), c.attrs));
-        return {c.args[1]};
-      },
-      .compute = on_floats(compute_cross_entropy_grad<float>, compute_cross_entropy_grad<double>),
-      .effects = Effects::kNone,
-  });
-}
-
-void compute_mean_squared_error(KernelContext& c) {
-  expect_shape("the target", c.arg(1).shape(), c.arg(0).shape());
-  visit_float(c.arg(0).dtype(), [&]<class T>() {
-    const T *x = elements<T>(c.arg(0)), *target = elements<T>(c.arg(1));
-    const int64_t count = c.arg(0).count();
-    double sum = 0;
-    for (int64_t i = 0; i < count; ++i) {
-      const double error = x[i] - target[i];
-      sum += error * error;
-    }
-    c.set(0, static_cast<T>(sum / static_cast<double>(count)));
-  });
-}
-
 }  // namespace
+
+Tensor softmax_of_arg(KernelContext& c, int arg, int64_t axis, bool log) {
+  const Tensor x = c.take(arg).tensor();
+  Tensor y = is_exclusive(x) ? x : c.allocate(x.dtype(), x.shape());
+  const AroundAxis around(x.shape(), checked_axis(axis, x.shape().rank()));
+  if (x.count() == 0) return y;
+  visit_float(x.dtype(), [&]<class T>() {
+    softmax_along(c.host(), around, elements<T>(x), log, writable_elements<T>(y));
+  });
+  return y;
+}
+
+std::shared_ptr<const Kernel> softmax_gradient_kernel() {
+  static const auto kKernel = std::make_shared<const Kernel>(Kernel{
+      .name = "softmax_gradient",
+      .args = {{"grad", Role::kFloat}, {"y", Role::kFloat}},
+      .infer = [](const InferContext& c) -> std::vector<Type> {
+        return {{DType::kFloat32, broadcast(c.args[0].shape(), c.args[1].shape())}};
+      },
+      .compute = compute_softmax_gradient,
+      .effects = Effects::kNone,
+  });
+  return kKernel;
+}
 
 void add_softmax_kernels(Registry& registry) {
   registry.add(softmax_kernel("softmax", "exp(x), scaled to sum to 1 along the axis.", false));
   registry.add(softmax_kernel("log_softmax", "The logarithm of softmax, without overflow.", true));
-  add_cross_entropy_kernels(registry);
-  registry.add({
-      .name = "mean_squared_error",
-      .doc = "The mean of the squared differences between two tensors of one shape.",
-      .args = {{"prediction", Role::kFloat}, {"target", Role::kFloat}},
-      .infer = [](const InferContext& c) -> std::vector<Type> {
-        expect_shape("the target", c.args[1].shape(), c.args[0].shape());
-        return {c.args[0].dtype()};
-      },
-      .compute = compute_mean_squared_error,
-      .gradient =
-          [](Backward& b) {
-            const Var error = b.arg(0) - b.arg(1);
-            const Var count =
-                apply("cast", {apply("size", {error})}, {{"to", error.type().dtype()}});
-            const Var gradient = error * (2 * b.grad() / count);
-            if (b.needs(0)) b.set(0, gradient);
-            if (b.needs(1)) b.set(1, -gradient);
-          },
-      .effects = Effects::kNone,
-      .fails_only_on_sizes = true,
-  });
 }
 
 }  // namespace sluice::dense

@@ -1,0 +1,71 @@
+// The inner loops of a FLOAT32 product, compiled for one instruction set. They work on items of 32
+// bits: floats, or pairs of BFLOAT16 that are neighbours in depth.
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+#include "kernels/nn/matrix.h"
+
+namespace sluice::dense {
+
+// A few rows of the result, a few vectors wide, which are summed in registers.
+struct Patch {
+  const float* a;
+  int64_t a_down;   // From row to row.
+  int64_t a_along;  // From item to item.
+  const float* b;   // Whole vectors of it are read.
+  int64_t b_stride;
+  int64_t depth;  // In items.
+  float* out;
+  int64_t out_stride;
+  int64_t columns;
+  const float* bias;
+  bool add;
+  bool relu;
+};
+
+// Stored rows of floats, to be written as items. Rows of the copy are padded with zeros to whole
+// vectors.
+struct Packing {
+  const float* from;
+  int64_t from_stride;
+  int64_t rows;
+  int64_t columns;
+  float* to;
+  int64_t to_stride;
+};
+
+// A few rows of a times stored rows of b, both of which run along the depth.
+struct Dots {
+  const float* a;
+  int64_t a_stride;
+  const float* b;
+  int64_t b_stride;
+  ProductSize size;
+  float* out;
+  int64_t out_down;
+  int64_t out_across;
+  bool add;
+};
+
+struct ProductLoops {
+  static constexpr int kMostRows = 6;
+  static constexpr int kMostVectors = 4;
+
+  int64_t lanes;
+  int64_t vectors;     // In a whole patch.
+  int64_t item_depth;  // How many steps of the depth an item covers.
+  std::array<std::array<void (*)(const Patch*), kMostVectors>, kMostRows> patch;
+  // For stored rows that run across the depth, and along it. The third also transposes.
+  void (*pack_across)(const Packing*);
+  void (*pack_along)(const Packing*);
+  void (*pack_turned)(const Packing*);
+  // These two never round. The first transposes, and pads nothing.
+  void (*transpose)(const Packing*);
+  void (*dots)(const Dots*);
+};
+
+const ProductLoops& product_loops(bool bfloat16);
+
+}  // namespace sluice::dense
