@@ -39,7 +39,7 @@ void multiply_by_loops(const ProductSize& size, Matrix<T> a, Matrix<T> b, T* out
 Tiling::Tiling(const ProductSize& size) : size_(size), rows_(size.rows), columns_(size.columns) {
   if (rows_ == 0 || columns_ == 0) return;
   for (int64_t tiles = 1;; tiles *= 2) {
-    const int64_t least_side = tiles == 1 ? 32 : tiles < 16 ? 256 : 1024;
+    const int64_t least_side = tiles == 1 ? 32 : tiles < 4 ? 256 : tiles < 16 ? 512 : 1024;
     // Whole rows are written faster, so they are cut first unless the tile would be very flat.
     const bool by_rows =
         rows_ >= std::min(columns_, std::max({least_side, columns_ / 4, int64_t{256}}));
