@@ -11,13 +11,15 @@ namespace sluice::runtime {
 // Lives on its owner's fiber. A helper joins under the owner's queue lock, and the owner stays
 // until every helper has left.
 struct Job {
-  void work(Worker& worker) {
-    for (int64_t i = next++; i < pieces; i = next++) {
+  // The owner takes pieces from the front and helpers from the back, so that from one job to the
+  // next a core mostly meets the part of a tensor that is in its own cache.
+  void work(Worker& worker, bool is_owner) {
+    for (int64_t front = 0; taken++ < pieces;) {
       try {
-        piece(i, worker);
+        piece(is_owner ? front++ : pieces - ++taken_by_helpers, worker);
       } catch (...) {
         if (!failed.exchange(true)) failure = std::current_exception();
-        next = pieces;
+        taken = pieces;
       }
     }
   }
@@ -25,7 +27,8 @@ struct Job {
   Task& owner;
   const int64_t pieces;
   const FunctionRef<void(int64_t, Worker&)> piece;
-  std::atomic<int64_t> next{0};
+  std::atomic<int64_t> taken{0};
+  std::atomic<int64_t> taken_by_helpers{0};
   std::atomic<int> members{1};
   std::atomic<bool> failed{false};
   std::exception_ptr failure;
@@ -46,7 +49,7 @@ void Worker::parallel_for(Worker*& self, Task& task, int64_t pieces,
   };
   post(&job);
   worker.scheduler_.recruit_helper();
-  job.work(worker);
+  job.work(worker, true);
   post(nullptr);
 
   // The last pieces mostly end within moments. If a helper has lost its core, the task waits with
@@ -78,7 +81,7 @@ bool Worker::help(Worker& owner) {
     const std::lock_guard lock(owner.queue_lock_);
     job = owner.job_.load(std::memory_order_relaxed);
     if (job == nullptr) return false;
-    if (job->next >= job->pieces) {
+    if (job->taken >= job->pieces) {
       owner.job_.store(nullptr, std::memory_order_relaxed);
       return false;
     }
@@ -86,7 +89,7 @@ bool Worker::help(Worker& owner) {
   }
   scheduler_.end_search();
   begin_long_work();
-  job->work(*this);
+  job->work(*this, false);
   Task& task = job->owner;
   const bool last = --job->members == 0;
   end_long_work();

@@ -113,6 +113,9 @@ class BlockedProduct {
       for (int strip = 0, row = 0; strip < strips; ++strip) {
         const int height = least + (strip < taller ? 1 : 0);
         patch.a = a + row * patch.a_down;
+        const bool is_cold = j == 0 && !rounds() && !p_.a.transposed;
+        patch.a_ahead =
+            is_cold && band.row + row + 2 * height <= p_.size.rows ? height * patch.a_down : 0;
         patch.out = p_.out + (band.row + row) * p_.out_stride + band.column + j;
         loops_.patch[height - 1][vectors - 1](&patch);
         row += height;

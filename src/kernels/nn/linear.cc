@@ -86,19 +86,21 @@ void compute_linear_grad(KernelContext& c) {
                         .bfloat16 = c.host().mixed_precision()};
     };
     const Product<T> of_x = product(0, x_size, g, w), of_w = product(1, w_size, g.t(), x);
-    // The tiles of w are usually the longer ones, so they start first.
-    run_pieces(c.host(), tiles + (wanted[2] ? 1 : 0), work,
-               [&](int64_t piece, Workspace& workspace) {
-                 const FlushDenormals flush;
-                 if (piece < w_tiles.count()) {
-                   multiply(of_w.part(w_tiles[piece]), workspace);
-                 } else if (piece < tiles) {
-                   multiply(of_x.part(x_tiles[piece - w_tiles.count()]), workspace);
-                 } else if (size.columns > 0) {
-                   std::fill_n(writable_elements<T>(out[2]), size.columns, T{});
-                   add_rows(g.data, size.rows, size.columns, writable_elements<T>(out[2]));
-                 }
-               });
+    // Workers start at both ends, so the tiles of w, which are usually the longer ones, go there.
+    const int64_t first_x = ceil_div(w_tiles.count(), 2), end_x = first_x + x_tiles.count();
+    const int64_t sums = wanted[2] ? 1 : 0;
+    run_pieces(c.host(), tiles + sums, work, [&](int64_t piece, Workspace& workspace) {
+      const FlushDenormals flush;
+      if (piece >= first_x && piece < end_x) {
+        multiply(of_x.part(x_tiles[piece - first_x]), workspace);
+      } else if (piece < first_x || piece >= end_x + sums) {
+        const int64_t tile = piece < first_x ? piece : piece - x_tiles.count() - sums;
+        multiply(of_w.part(w_tiles[tile]), workspace);
+      } else if (size.columns > 0) {
+        std::fill_n(writable_elements<T>(out[2]), size.columns, T{});
+        add_rows(g.data, size.rows, size.columns, writable_elements<T>(out[2]));
+      }
+    });
   });
   wanted.set(c, std::move(out));
 }

@@ -78,22 +78,29 @@ struct WithLanes {
 template <class Items, int kRows, int kVectors>
 void multiply_patch(const Patch* job) {
   using Vector = typename Items::Vector;
-  constexpr int64_t kLanes = Items::kLanes;
+  constexpr int64_t kLanes = Items::kLanes, kLineItems = 16;
   const Patch& p = *job;
   Vector sums[kRows][kVectors] = {};
   const float* rows[kRows];
 #pragma GCC unroll 6
   for (int i = 0; i < kRows; ++i) rows[i] = p.a + i * p.a_down;
-  const int64_t along = p.a_along, stride = p.b_stride, end = p.depth * along;
+  const int64_t along = p.a_along, stride = p.b_stride, ahead = p.a_ahead, end = p.depth * along;
   const float* b = p.b;
-  for (int64_t k = 0, place = 0; k != end; k += along, place += stride) {
-    Vector factors[kVectors];
-#pragma GCC unroll 4
-    for (int j = 0; j < kVectors; ++j) factors[j] = Items::at(b + place + j * kLanes);
+  for (int64_t k = 0, place = 0; k != end;) {
+    const int64_t line_end = ahead == 0 ? end : std::min(end, k + kLineItems);
+    if (ahead != 0) {
 #pragma GCC unroll 6
-    for (int i = 0; i < kRows; ++i) {
+      for (int i = 0; i < kRows; ++i) __builtin_prefetch(rows[i] + k + ahead);
+    }
+    for (; k != line_end; k += along, place += stride) {
+      Vector factors[kVectors];
 #pragma GCC unroll 4
-      for (int j = 0; j < kVectors; ++j) Items::add_product(sums[i][j], rows[i] + k, factors[j]);
+      for (int j = 0; j < kVectors; ++j) factors[j] = Items::at(b + place + j * kLanes);
+#pragma GCC unroll 6
+      for (int i = 0; i < kRows; ++i) {
+#pragma GCC unroll 4
+        for (int j = 0; j < kVectors; ++j) Items::add_product(sums[i][j], rows[i] + k, factors[j]);
+      }
     }
   }
   float* const out = p.out;

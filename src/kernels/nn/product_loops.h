@@ -14,7 +14,9 @@ struct Patch {
   const float* a;
   int64_t a_down;   // From row to row.
   int64_t a_along;  // From item to item.
-  const float* b;   // Whole vectors of it are read.
+  // From these rows to later ones, which are fetched meanwhile. Only if a_along is 1; 0 for none.
+  int64_t a_ahead;
+  const float* b;  // Whole vectors of it are read.
   int64_t b_stride;
   int64_t depth;  // In items.
   float* out;
