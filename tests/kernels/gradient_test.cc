@@ -64,6 +64,11 @@ std::vector<GradientCase> gradient_cases() {
       {"gelu", {any({6})}, {{"approximate", "tanh"}}},
       {"elu", {any({6})}, {{"alpha", 0.3}}},
       {"cast", {any({3})}, {{"to", DType::kFloat64}}},
+      {"range", {varying(0.25), varying(2.0), varying(0.5)}},
+      {"scatter_slices",
+       {varying(Tensor({3}, {2.0, 0.0, 3.0})), Tensor({3}, Ints{0, 0, 1}),
+        varying(Tensor({3}, {0.0, 5.0, 4.0}))},
+       {{"reduction", "mul"}}},
       {"fill", {any({}), 2, 3}},
       {"dropout", {any({9}), Tensor(0.5), Tensor(true), 7}},
       {"reduce_prod", {varying(Tensor({2, 3}, {2.0, 0.0, 3.0, 0.0, 5.0, 0.0}))}, {{"axes", 1}}},
@@ -157,7 +162,7 @@ std::vector<GradientCase> gradient_cases() {
     cases.push_back({name, {any({2, 3, 2})}, {{"axes", Ints{-1, 0}}}});
     cases.push_back({name, {any({2, 3})}, {{"axes", 1}, {"keepdims", 1}}});
   }
-  for (const char* reduction : {"none", "add"}) {
+  for (const char* reduction : {"none", "add", "mul", "max", "min"}) {
     const Attributes attributes{{"axis", 1}, {"reduction", reduction}};
     cases.push_back({"scatter_slices", {any({2, 3}), picks, any({2, 2, 2})}, attributes});
     cases.push_back({"scatter_elements", {any({2, 3}), picks, any({2, 2})}, attributes});

@@ -99,14 +99,22 @@ Tensor concatenate(KernelContext& context, std::span<const Value> parts, int axi
   Tensor result = context.allocate(model.dtype(), shape);
   if (result.count() == 0) return result;
   const AroundAxis around(shape, axis);
+  // An item is one part's stretch within one row of the result.
+  const int64_t each = std::ssize(parts), items = around.outer * each;
+  const auto stretch = [&](int64_t part) { return length(parts[part]) * around.inner; };
   visit_any(model.dtype(), [&]<class T>() {
-    T* out = writable_elements<T>(result);
-    for (int64_t outer = 0; outer < around.outer; ++outer) {
-      for (const Value& part : parts) {
-        const int64_t count = length(part) * around.inner;
-        out = std::copy_n(elements<T>(part.tensor()) + outer * count, count, out);
+    T* const data = writable_elements<T>(result);
+    const int64_t cost = std::max<int64_t>(result.count() / items, 1);
+    for_ranges(context.host(), items, cost, [&](int64_t first, int64_t last) {
+      int64_t outer = first / each, part = first % each;
+      T* out = data + outer * around.size * around.inner;
+      for (int64_t earlier = 0; earlier < part; ++earlier) out += stretch(earlier);
+      for (int64_t item = first; item < last; ++item) {
+        const int64_t count = stretch(part);
+        out = std::copy_n(elements<T>(parts[part].tensor()) + outer * count, count, out);
+        if (++part == each) part = 0, ++outer;
       }
-    }
+    });
   });
   return result;
 }

@@ -95,6 +95,12 @@ Kernel range_kernel() {
         return {Type(context.args[0].dtype(), {-1})};
       },
       .compute = compute_range,
+      .gradient =
+          [](Backward& b) {
+            b.set(0, apply("reduce_sum", {b.grad()}));
+            if (!b.needs(2)) return;
+            b.set(2, apply("reduce_sum", {b.grad() * cast_as(positions_in(b.grad()), b.grad())}));
+          },
       .effects = Effects::kNone,
   };
 }

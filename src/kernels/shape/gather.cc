@@ -175,11 +175,37 @@ void compute_scatter(KernelContext& context, Picks picks) {
   context.set(0, std::move(data));
 }
 
+// As for the reductions: equal extremes share the gradient, and a product is not divided by zero.
+void reducing_scatter_gradient(Backward& b, Picks picks, Scatter how) {
+  const int64_t axis = b.attrs().integer("axis");
+  const auto read = [&](const Var& data) {
+    return apply(gather_name(picks), {data, b.arg(1)}, {{"axis", axis}});
+  };
+  const auto combine = [&](const Var& data, const Var& updates, const char* reduction) {
+    return apply(scatter_name(picks), {data, b.arg(1), updates},
+                 {{"axis", axis}, {"reduction", reduction}});
+  };
+  const Var data = b.arg(0), updates = b.arg(2);
+  if (how != Scatter::kMul) {
+    const Var kept = cast_as(data == b.output(), data);
+    const Var chosen = cast_as(updates == read(b.output()), data);
+    const Var share = b.grad() / combine(kept, chosen, "add");
+    b.set(0, share * kept);
+    return b.set(2, read(share) * chosen);
+  }
+  const Var zero_data = cast_as(data == 0, data), zero_updates = cast_as(updates == 0, data);
+  const Var own = data + zero_data, factors = updates + zero_updates;
+  const Var zeros = combine(zero_data, zero_updates, "add");
+  const Var whole = b.grad() * combine(own, factors, "mul");
+  const Var data_counts = zeros == zero_data, update_counts = read(zeros) == zero_updates;
+  b.set(0, zero_unless(data_counts, whole / own));
+  b.set(2, zero_unless(update_counts, read(whole) / factors));
+}
+
 void scatter_gradient(Backward& b, Picks picks) {
   const Scatter how = scatter_reduction(b.attrs());
-  if (how != Scatter::kNone && how != Scatter::kAdd) {
-    fail("there is no gradient for the reduction \"{}\"", b.attrs().text("reduction"));
-  }
+  if (how != Scatter::kNone && how != Scatter::kAdd)
+    return reducing_scatter_gradient(b, picks, how);
   const Attributes axis{{"axis", b.attrs().integer("axis")}};
   const auto read = [&](const Var& data) {
     return apply(gather_name(picks), {data, b.arg(1)}, axis);
@@ -205,8 +231,7 @@ Kernel scatter_kernel(Picks picks) {
   return {
       .name = scatter_name(picks),
       .doc = fmt::format("`data` with `updates` written, in order, to the places that {} would "
-                         "read. `reduction` is none, add, mul, max or min; only the first two have "
-                         "a gradient.",
+                         "read. `reduction` is none, add, mul, max or min.",
                          gather_name(picks)),
       .args = {{"data", Role::kAny}, {"indices", Role::kIntegers}, {"updates", Role::kAny}},
       .attrs = {{"axis", AttrKind::kInt, 0}, {"reduction", AttrKind::kString, "none"}},

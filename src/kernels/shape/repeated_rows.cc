@@ -4,7 +4,6 @@
 #include <numeric>
 #include <unordered_map>
 
-#include "kernels/math/vectorize.h"
 #include "kernels/shape/axes.h"
 #include "kernels/shape/copy.h"
 #include "kernels/shape/scatter.h"
@@ -58,11 +57,6 @@ void pick_rows(KernelContext& context, const Shape& shape) {
   context.set(0, std::move(result));
 }
 
-template <class T>
-void add_row(const T* row, int64_t width, T* sums) {
-  scatter_stretch(Scatter::kAdd, row, width, sums);
-}
-
 // Adds each row of the first argument to the one of the result that the second names.
 void add_rows_at(KernelContext& context, const Shape& shape) {
   const Tensor &x = context.arg(0), &places = context.arg(1);
@@ -70,11 +64,18 @@ void add_rows_at(KernelContext& context, const Shape& shape) {
   Tensor result = zeroed(context, x.dtype(), shape);
   const int64_t width = row_width(shape);
   visit_float(x.dtype(), [&]<class T>() {
-    const auto add = vectorized_if<std::same_as<T, float>, &add_row<T>>();
     T* out = writable_elements<T>(result);
-    for (int64_t i = 0; i < places.count(); ++i) {
-      add(elements<T>(x) + i * width, width, out + elements<int64_t>(places)[i] * width);
-    }
+    // Each worker has columns of its own, so every sum is made in one order.
+    constexpr int64_t kColumns = 512;
+    const auto add_columns = [&](int64_t first, int64_t last) {
+      const int64_t column = first * kColumns, count = std::min(width, last * kColumns) - column;
+      for (int64_t i = 0; i < places.count(); ++i) {
+        scatter_stretch(Scatter::kAdd, elements<T>(x) + i * width + column, count,
+                        out + elements<int64_t>(places)[i] * width + column);
+      }
+    };
+    for_ranges(context.host(), (width + kColumns - 1) / kColumns, places.count() * kColumns,
+               add_columns);
   });
   context.set(0, std::move(result));
 }

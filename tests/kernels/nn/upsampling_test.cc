@@ -1,5 +1,6 @@
 // The attributes of ONNX's ConvTranspose and Resize that no Fluid op reaches.
 #include "support/kernel_call.h"
+#include "support/near.h"
 #include "support/outcome.h"
 
 namespace sluice {
@@ -35,6 +36,24 @@ TEST(ResizeTest, EachMappingAndRoundingPicksItsElements) {
             "INT32[6] [0, 0, 1, 1, 2, 3]");
   EXPECT_TRUE(says(picks(1.5, {}), "1.5 cannot be a size"));
   EXPECT_TRUE(says(picks(2, {{"mode", "cubic"}}), "must be one of: nearest"));
+}
+
+// The numbers are those of PyTorch's interpolate.
+TEST(ResizeTest, MixesNeighboursLinearly) {
+  const auto mixed = [](double rows, double columns, Attributes attributes) {
+    attributes["mode"] = "linear";
+    const Tensor x({2, 3}, {1.0F, 2.0F, 4.0F, 3.0F, 5.0F, 9.0F});
+    return call("resize", {x, Tensor(rows), Tensor(columns)}, attributes);
+  };
+  EXPECT_TRUE(is_near(mixed(3, 4, {}), Tensor({3, 4}, {1.0F, 1.625F, 2.75F, 4.0F, 2.0F, 2.9375F,
+                                                       4.625F, 6.5F, 3.0F, 4.25F, 6.5F, 9.0F})));
+  EXPECT_TRUE(is_near(mixed(3, 2, {{"coordinate_transformation_mode", "align_corners"}}),
+                      Tensor({3, 2}, {1.0F, 4.0F, 2.0F, 6.5F, 3.0F, 9.0F})));
+  EXPECT_TRUE(is_near(
+      mixed(1, 1.5, {{"by", "scales"}}),
+      Tensor({2, 4}, {1.0F, 1.5F, 2.3333335F, 3.6666667F, 3.0F, 4.0F, 5.666667F, 8.333334F})));
+  EXPECT_TRUE(says(call_error("resize", {Tensor({2}, {1, 2}), Tensor(4)}, {{"mode", "linear"}}),
+                   "only floats"));
 }
 
 }  // namespace
