@@ -125,6 +125,9 @@ void LossSlice::follow_finished(const ir::Op& op) {
     if (held != held_.end()) found.insert(*held);
   };
   std::ranges::for_each(op.merged, note_found);
+  for (const auto& [variable, value] : found) {
+    if (sources_.contains(value)) active_variables_.insert(variable);
+  }
   ir::for_each_read(op, note_found);
   for (const ir::Region& region : op.regions) {
     ir::walk(region.ops, [&](const ir::Op& inner) { ir::for_each_read(inner, note_found); });

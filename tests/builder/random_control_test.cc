@@ -122,8 +122,6 @@ class RandomControl {
 
   Var product(const Var& x, int form) {
     const Var& weight = inputs_[kRandomVariables];
-    // The gradients of linear_grad and matmul_grad are tested with those kernels.
-    if (second_order) return x * weight;
     if (form == 0) return apply("linear", {x, weight});
     if (form == 1) return apply("matmul", {x, weight});
     return form == 2 ? apply("matmul", {weight, x}) : apply("matmul", {x, transpose(weight)});

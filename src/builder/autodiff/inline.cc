@@ -46,8 +46,32 @@ bool break_for_returns(Path& path, Ops& ops, Variable* returned) {
   return found;
 }
 
-// The ops that may return early, as the one turn of a loop.
-Ops without_returns(Draft& draft, Ops ops, Body& body, const std::string& origin) {
+const Type& tensor_within(const Type& type) {
+  return type.kind() == Type::Kind::kList ? type.elements()[0] : type;
+}
+
+// Zeros, or an empty list.
+Op blank_op(ir::Value* out, const std::string& origin) {
+  const Type& type = variable_of(out)->type;
+  Shape shape = tensor_within(type).shape();
+  if (!type.is_tensor()) {
+    return {.kind = Kind::kKernel,
+            .origin = origin,
+            .text = "sequence_empty",
+            .out = {out},
+            .attributes = {{"dtype", tensor_within(type).dtype()}, {"shape", shape}}};
+  }
+  for (int axis = 0; axis < shape.rank(); ++axis) shape[axis] = std::max<int64_t>(shape[axis], 0);
+  return {.kind = Kind::kConstant,
+          .origin = origin,
+          .out = {out},
+          .value = {Tensor::zeros(type.dtype(), {}), shape}};
+}
+
+// The ops that may return early, as the one turn of a loop. The verifier does not follow
+// `returned`, so the results are assigned beforehand.
+Ops without_returns(Ops ops, const std::vector<Variable*>& results, Draft& draft, Body& body,
+                    const std::string& origin) {
   Variable* returned = draft.make_variable_in(body, DType::kBool, "returned");
   if (!break_for_returns(draft.path, ops, returned)) return ops;
   ops.push_back({.kind = Kind::kBreak, .origin = origin});
@@ -55,6 +79,7 @@ Ops without_returns(Draft& draft, Ops ops, Body& body, const std::string& origin
            {.kind = Kind::kWhile, .origin = origin, .in = {draft.absent()}}};
   once.front().speculative = true;
   once.back().regions.emplace_back().ops = std::move(ops);
+  for (Variable* result : results) once.push_front(blank_op(draft.path.new_value(result), origin));
   return once;
 }
 
@@ -76,8 +101,11 @@ Ops inlined_ops(Draft& draft, const Op& call, Body& body) {
   for (size_t i = 0; i < call.in.size(); ++i) {
     ops.push_back(passing_op(value_for(callee.params[i]), call.in[i], call.origin));
   }
+  std::vector<Variable*> results;
+  results.reserve(callee.results.size());
+  for (const ir::Port& result : callee.results) results.push_back(own(variable_of(result.value)));
   ops.splice(ops.end(),
-             without_returns(draft, draft.path.copy(callee.ops, own), body, call.origin));
+             without_returns(draft.path.copy(callee.ops, own), results, draft, body, call.origin));
   for (size_t i = 0; i < call.out.size(); ++i) {
     ops.push_back(passing_op(call.out[i], value_for(callee.results[i]), call.origin));
   }
@@ -95,9 +123,15 @@ std::optional<CallObstacle> obstacle_to(Draft& draft, const Op& call) {
   if (callee.included && !adopt_included_ops(draft, callee)) {
     return CallObstacle{call.origin, "the block called here does more than compute and print"};
   }
+  const bool gives_tensors = std::ranges::all_of(callee.results, [](const ir::Port& result) {
+    return tensor_within(result.type).is_tensor();
+  });
   std::optional<CallObstacle> found;
   ir::walk(callee.ops, [&](const Op& op) {
     if (has_go_body(op)) found = {op.origin, "it starts a go body here"};
+    if (op.kind == Kind::kReturn && !gives_tensors) {
+      found = {op.origin, "it may return early here, and gives a channel or a resource"};
+    }
   });
   return found;
 }

@@ -49,8 +49,10 @@ T power(T base, T exponent) noexcept(std::floating_point<T>) {
 // At a base or an exponent of 0 the formulas would give 0 times infinity.
 void pow_gradient(Backward& b) {
   set_unbroadcast(b, 0, [&] {
-    const Var slope = b.arg(1) * apply("pow", {b.arg(0), b.arg(1) - 1});
-    return apply("where", {b.arg(1) == 0, 0, b.grad() * slope});
+    const Var is_flat = b.arg(1) == 0;
+    const Var lowered = apply("where", {is_flat, 0, b.arg(1) - 1});
+    const Var slope = b.arg(1) * apply("pow", {b.arg(0), lowered});
+    return apply("where", {is_flat, 0, b.grad() * slope});
   });
   set_unbroadcast(b, 1, [&] {
     const Var slope = b.output() * apply("log", {b.arg(0)});

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "kernels/math/factors.h"
 #include "kernels/math/fold.h"
 #include "kernels/math/gradients.h"
 #include "kernels/registry.h"
@@ -74,13 +75,12 @@ void reduce_mean_gradient(Backward& b) {
   b.set(0, apply("expand_like", {with_reduced_axes(b, share), b.arg()}));
 }
 
-// Each element's slope is the product of the others. Dividing the whole by it fails for a zero.
 void reduce_prod_gradient(Backward& b) {
-  const Var is_zero = b.arg() == 0;
-  const Var zero = cast_as(is_zero, b.arg());
-  const Var nonzero = b.arg() + zero;
-  const Var others = reduce_again(b, "reduce_prod", nonzero) / nonzero;
-  const Var slope = zero_unless(reduce_again(b, "reduce_sum", zero) == zero, others);
+  const Factors own = Factors::of(b.arg());
+  const Factors all{reduce_again(b, "reduce_prod", own.nonzero),
+                    reduce_again(b, "reduce_sum", own.zero_count),
+                    reduce_again(b, "reduce_sum", own.zeros)};
+  const Var slope = all.product_without(own);
   b.set(0, slope * with_reduced_axes(b, b.grad()));
 }
 

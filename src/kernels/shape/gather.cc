@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "kernels/builtin_backward.h"
+#include "kernels/math/factors.h"
 #include "kernels/math/gradients.h"
 #include "kernels/registry.h"
 #include "kernels/shape/axes.h"
@@ -175,7 +176,7 @@ void compute_scatter(KernelContext& context, Picks picks) {
   context.set(0, std::move(data));
 }
 
-// As for the reductions: equal extremes share the gradient, and a product is not divided by zero.
+// Equal extremes share the gradient, as in reduce_max.
 void reducing_scatter_gradient(Backward& b, Picks picks, Scatter how) {
   const int64_t axis = b.attrs().integer("axis");
   const auto read = [&](const Var& data) {
@@ -193,13 +194,14 @@ void reducing_scatter_gradient(Backward& b, Picks picks, Scatter how) {
     b.set(0, share * kept);
     return b.set(2, read(share) * chosen);
   }
-  const Var zero_data = cast_as(data == 0, data), zero_updates = cast_as(updates == 0, data);
-  const Var own = data + zero_data, factors = updates + zero_updates;
-  const Var zeros = combine(zero_data, zero_updates, "add");
-  const Var whole = b.grad() * combine(own, factors, "mul");
-  const Var data_counts = zeros == zero_data, update_counts = read(zeros) == zero_updates;
-  b.set(0, zero_unless(data_counts, whole / own));
-  b.set(2, zero_unless(update_counts, read(whole) / factors));
+  const Factors own = Factors::of(data), more = Factors::of(updates);
+  const Factors all{combine(own.nonzero, more.nonzero, "mul"),
+                    combine(own.zero_count, more.zero_count, "add"),
+                    combine(own.zeros, more.zeros, "add")};
+  b.set(0, b.grad() * all.product_without(own));
+  const Var slope =
+      Factors{read(all.nonzero), read(all.zero_count), read(all.zeros)}.product_without(more);
+  b.set(2, slope * read(b.grad()));
 }
 
 void scatter_gradient(Backward& b, Picks picks) {
