@@ -27,6 +27,7 @@ constexpr auto kLayoutRules = std::to_array<LayoutRule>({
     {"expand_like", Naming::kNone, 2},
     {"max_pool", Naming::kLayout},
     {"max_pool_grad", Naming::kLayout, 3},
+    {"max_pool_grad_grad", Naming::kLayout, 3},
     {"average_pool", Naming::kLayout},
     {"average_pool_grad", Naming::kLayout, 2},
     {"batch_normalization", Naming::kLayout},
@@ -71,7 +72,8 @@ bool leaves_same_order(const Op& op) {
 }
 
 bool is_convolution_gradient(const Op& op) {
-  return calls(&op, "conv_grad") || calls(&op, "conv_max_pool_grad");
+  return calls(&op, "conv_grad") || calls(&op, "conv_max_pool_grad") ||
+         calls(&op, "conv_transpose_grad");
 }
 
 Form convolution_form(const Op& op, Form form) {
@@ -81,7 +83,7 @@ Form convolution_form(const Op& op, Form form) {
   if (is_convolution_gradient(op)) {
     form.in[0] = 1;
     form.in[1] = 0;
-    if (op.text == "conv_grad" && op.in.size() > 3) form.in[3] = 1;
+    if (op.text != "conv_max_pool_grad" && op.in.size() > 3) form.in[3] = 1;
     if (op.checked.integers("of")[0] == 0) form.out[0] = 0;
     return form;
   }

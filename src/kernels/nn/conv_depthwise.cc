@@ -49,7 +49,7 @@ struct DepthwiseRow {
     const int64_t inner = ceil_div(across.pad_before, across.stride);
     const int64_t outer =
         (width + across.pad_before - across.extent() + across.stride) / across.stride;
-    cover_with_tiles<kLanes>(*this, across.outputs, inner, outer);
+    cover_with_tiles<kLanes>(*this, across.outputs, inner, std::min(outer, across.outputs));
   }
 
   template <int kLanes, int kPixels, int kVectors>
@@ -287,15 +287,15 @@ class DepthwiseBackward {
     }
   }
 
-  void unpack(const float* sums, const DepthwiseGradients& out) const {
+  void unpack(const float* sums, float* dw, float* dbias) const {
     const int64_t taps = conv_.slides[0].taps * conv_.slides[1].taps, lanes = vectors_.lanes;
     for (int64_t vector = 0; vector < vectors_.count; ++vector) {
       for (int64_t lane = 0; lane < lanes; ++lane) {
         const int64_t filter = vectors_.first_filter(vector) + lane;
-        for (int64_t tap = 0; tap < taps; ++tap) {
-          out.w[filter * taps + tap] = sums[(vector * taps + tap) * lanes + lane];
+        for (int64_t tap = 0; tap < taps && dw != nullptr; ++tap) {
+          dw[filter * taps + tap] = sums[(vector * taps + tap) * lanes + lane];
         }
-        out.bias[filter] = sums[packed_.count() + vector * lanes + lane];
+        if (dbias != nullptr) dbias[filter] = sums[packed_.count() + vector * lanes + lane];
       }
     }
   }
@@ -333,9 +333,11 @@ void convolve_depthwise(KernelHost& host, const Convolution& conv, const float* 
 }
 
 // Each piece has sums of its own, which are added in order.
-void convolve_depthwise_backward(KernelHost& host, const Convolution& conv, const float* grad,
-                                 const float* x, const Tensor& w, const DepthwiseGradients& out) {
-  const DepthwiseBackward backward(host, conv, w);
+void convolve_depthwise_backward(KernelHost& host, const Convolution& conv, const ConvOperands& in,
+                                 ConvGradients& out) {
+  const DepthwiseBackward backward(host, conv, in.w);
+  const float *grad = elements<float>(in.grad), *x = elements<float>(in.x);
+  float* dx = elements_if_any<float>(out.x);
   const int64_t images = conv.x.count, stride = round_up(backward.sums_size(), 32);
   const double work = static_cast<double>(images * conv.y.image_size()) *
                       static_cast<double>(conv.slides[0].taps * conv.slides[1].taps) / 2;
@@ -351,11 +353,11 @@ void convolve_depthwise_backward(KernelHost& host, const Convolution& conv, cons
       backward.add_to_sums({g, grad + images * conv.y.image_size()},
                            {x + i * conv.x.image_size(), x + images * conv.x.image_size()},
                            sums + piece * stride);
-      if (out.x != nullptr) backward.write_dx(g, out.x + i * conv.x.image_size());
+      if (dx != nullptr) backward.write_dx(g, dx + i * conv.x.image_size());
     }
   });
   add_rows(sums + stride, pieces - 1, stride, sums);
-  backward.unpack(sums, out);
+  backward.unpack(sums, elements_if_any<float>(out.w), elements_if_any<float>(out.bias));
 }
 
 }  // namespace sluice::dense

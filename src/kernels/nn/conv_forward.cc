@@ -42,23 +42,22 @@ void convolve_and_pool(KernelContext& c, const Convolution& conv, const T* bias,
 
 // `addend` is null, or laid out as the result is.
 template <class T>
-void convolve_plainly(KernelContext& c, const Convolution& conv, const T* bias, const T* addend,
-                      T* result, Finish finish) {
+void convolve_plainly(KernelHost& host, const Convolution& conv, const Tensor& x, const Tensor& w,
+                      const T* bias, const T* addend, T* result, Finish finish) {
   Chunks chunks(conv);
   chunks.cut_into_bands();
   const int64_t filters = conv.y.channels;
   std::unique_ptr<ConvForward<T>> method;
   if constexpr (std::same_as<T, float>) {
     if (is_depthwise(conv)) {
-      return convolve_depthwise(c.host(), conv, elements<T>(c.arg(0)), c.arg(1), bias, addend,
-                                result, finish);
+      return convolve_depthwise(host, conv, elements<T>(x), w, bias, addend, result, finish);
     }
-    method = tiled_forward(c.host(), chunks.size, c.arg(1), bias);
+    method = tiled_forward(host, chunks.size, w, bias);
   }
-  if (method == nullptr) method = choose_forward<T>(c.host(), chunks.size, c.arg(1));
+  if (method == nullptr) method = choose_forward<T>(host, chunks.size, w);
   const bool in_place = chunks.writes_in_place && method->finishes();
   const auto piece = [&](int64_t, int64_t first, int64_t end, Workspace& workspace) {
-    PaddedInput<T> input(chunks, c.arg(0), workspace);
+    PaddedInput<T> input(chunks, x, workspace);
     for (int64_t chunk = first; chunk < end; ++chunk) {
       T* y = in_place ? result + chunk * chunks.y_count
                       : scratch<WholeY, T>(workspace, chunks.y_count + kSparePixels * filters);
@@ -80,7 +79,7 @@ void convolve_plainly(KernelContext& c, const Convolution& conv, const T* bias, 
       finish(chunks.in_result(chunk));
     }
   };
-  chunks.run(c.host(), chunks.pieces(32), piece);
+  chunks.run(host, chunks.pieces(32), piece);
 }
 
 // The argument after x and w if it is the bias, or else zeros.
@@ -92,11 +91,8 @@ template <bool kAdds>
 void compute_conv(KernelContext& c, Tensor& result, Finish finish) {
   const int own = c.arg_count() - (kAdds ? 1 : 0);
   const Convolution conv(Shapes(shapes_of(c)).first(own), c.attrs(), false);
-  const Tensor bias = bias_of(c, own > 2);
-  visit_float(result.dtype(), [&]<class T>() {
-    convolve_plainly(c, conv, elements<T>(bias), optional_elements<T>(c, own),
-                     writable_elements<T>(result), finish);
-  });
+  convolve(c.host(), conv, c.arg(0), c.arg(1), bias_of(c, own > 2), kAdds ? c.arg(own) : Tensor(),
+           result, finish);
 }
 
 Shape conv_shape(Shapes args, const Attrs& attrs) {
@@ -111,6 +107,15 @@ Shape conv_add_shape(Shapes args, const Attrs& attrs) {
 }
 
 }  // namespace
+
+void convolve(KernelHost& host, const Convolution& conv, const Tensor& x, const Tensor& w,
+              const Tensor& bias, const Tensor& addend, Tensor& result, Finish finish) {
+  visit_float(result.dtype(), [&]<class T>() {
+    convolve_plainly(host, conv, x, w, elements<T>(bias),
+                     addend.has_value() ? elements<T>(addend) : nullptr,
+                     writable_elements<T>(result), finish);
+  });
+}
 
 Tiled conv_computation() { return {conv_shape, compute_conv<false>}; }
 

@@ -86,7 +86,8 @@ std::unique_ptr<ConvBackward<double>> loop_backward(const ConvSize& size, const 
 std::unique_ptr<ConvForward<float>> onednn_forward(KernelHost& host, const ConvSize& size,
                                                    const Tensor& weights);
 std::unique_ptr<ConvBackward<float>> onednn_backward(KernelHost& host, const ConvSize& size,
-                                                     const Tensor& weights, bool with_dx);
+                                                     const Tensor& weights, bool with_dx,
+                                                     bool with_dw);
 
 // These give null for sizes at which they would not beat oneDNN.
 // For pointwise and narrow layers, as in networks for phones. It keeps `bias`.

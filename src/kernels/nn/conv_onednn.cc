@@ -77,26 +77,28 @@ class WeightedPass final : public ConvForward<float> {
 
 class OnednnBackward final : public ConvBackward<float> {
  public:
-  OnednnBackward(KernelHost& host, const ConvSize& size, const Tensor& weights, bool with_dx)
-      : weights_pass_(host, size, Pass::kWeights) {
+  OnednnBackward(KernelHost& host, const ConvSize& size, const Tensor& weights, bool with_dx,
+                 bool with_dw) {
+    if (with_dw) weights_pass_.emplace(host, size, Pass::kWeights);
     if (with_dx) input_pass_.emplace(host, size, Pass::kInput, weights);
   }
 
-  int64_t sums_size() const override { return weights_pass_.packed_size(); }
+  int64_t sums_size() const override { return weights_pass_ ? weights_pass_->packed_size() : 0; }
 
   void run(const Call& call, Workspace& workspace) const override {
     if (input_pass_) input_pass_->run(call.grad, call.dx, workspace);
+    if (!weights_pass_) return;
     float* dw = scratch<OnednnBackward, float>(workspace, sums_size());
-    weights_pass_.run(call.x, dw, call.grad, workspace);
+    weights_pass_->run(call.x, dw, call.grad, workspace);
     add_rows(dw, 1, sums_size(), call.sums);
   }
 
   void unpack(const float* sums, float* dw, Workspace& workspace) const override {
-    weights_pass_.reorder(sums, dw, workspace);
+    weights_pass_->reorder(sums, dw, workspace);
   }
 
  private:
-  ConvPass weights_pass_;
+  std::optional<ConvPass> weights_pass_;
   std::optional<WeightedPass> input_pass_;
 };
 
@@ -108,8 +110,9 @@ std::unique_ptr<ConvForward<float>> onednn_forward(KernelHost& host, const ConvS
 }
 
 std::unique_ptr<ConvBackward<float>> onednn_backward(KernelHost& host, const ConvSize& size,
-                                                     const Tensor& weights, bool with_dx) {
-  return std::make_unique<OnednnBackward>(host, size, weights, with_dx);
+                                                     const Tensor& weights, bool with_dx,
+                                                     bool with_dw) {
+  return std::make_unique<OnednnBackward>(host, size, weights, with_dx, with_dw);
 }
 
 }  // namespace sluice::dense

@@ -33,6 +33,18 @@ struct Convolution {
     }
   }
 
+  // With no activation. The padding may be negative.
+  Convolution(const Images& x, const Images& result, const std::array<Slide, 2>& slides,
+              int64_t groups)
+      : x(x),
+        y(result),
+        result(result),
+        slides(slides),
+        groups(groups),
+        activation(Activation::kNone) {
+    y.channels_last = true;
+  }
+
   void check_weights(const Shape& w, const Attrs& attrs) const {
     if (w.rank() != 4 || std::ranges::count(w, 0) > 0) {
       fail("w must be [filters, channels / group, height, width], not {}", to_string(w));
@@ -177,6 +189,29 @@ class PaddedInput {
   T* padded_ = nullptr;
 };
 
+// Writes `result`. `addend` has no value, or is laid out as the result is.
+void convolve(KernelHost& host, const Convolution& conv, const Tensor& x, const Tensor& w,
+              const Tensor& bias, const Tensor& addend, Tensor& result, Finish finish);
+
+struct ConvOperands {
+  const Tensor &grad, &x, &w;
+  const uint8_t* corners = nullptr;  // If the result was pooled.
+};
+
+// The caller allocates those that it wants.
+struct ConvGradients {
+  Tensor x, w, bias;
+};
+
+template <class T>
+T* elements_if_any(Tensor& tensor) {
+  return tensor.has_value() ? writable_elements<T>(tensor) : nullptr;
+}
+
+// It ignores the activation.
+void convolve_backward(KernelHost& host, const Convolution& conv, const ConvOperands& in,
+                       ConvGradients& out);
+
 // Those of conv and conv_max_pool.
 std::vector<AttrSpec> conv_attributes();
 
@@ -194,12 +229,7 @@ inline bool is_depthwise(const Convolution& conv) {
 void convolve_depthwise(KernelHost& host, const Convolution& conv, const float* x, const Tensor& w,
                         const float* bias, const float* addend, float* y, Finish finish);
 
-struct DepthwiseGradients {
-  float* x;  // Null unless it is wanted.
-  float* w;
-  float* bias;
-};
-void convolve_depthwise_backward(KernelHost& host, const Convolution& conv, const float* grad,
-                                 const float* x, const Tensor& w, const DepthwiseGradients& out);
+void convolve_depthwise_backward(KernelHost& host, const Convolution& conv, const ConvOperands& in,
+                                 ConvGradients& out);
 
 }  // namespace sluice::dense

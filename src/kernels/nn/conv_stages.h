@@ -19,8 +19,8 @@ inline Tensor in_layout(KernelContext& c, const Tensor& x, Images images, bool c
 }
 
 // Images in a tensor, and their channels-last copy, in which they lie `top` rows down and `left`
-// columns across. What does not fit in the copy is left out, as are the first rows if `top` is
-// negative.
+// columns across. What does not fit in the copy is left out, as are the first rows or
+// columns if `top` or `left` is negative.
 struct Staging {
   // Whether the copy would be the same as the original.
   bool is_needless() const {
@@ -33,20 +33,21 @@ struct Staging {
   template <bool kInward, class T>
   void copy(const T* from, T* to) const {
     const int64_t rows = std::min(given.height, staged.height - top), channels = given.channels;
-    const int64_t columns = std::min(given.width, staged.width - left);
+    const int64_t skipped = std::max<int64_t>(-left, 0);
+    const int64_t columns = std::min(given.width, staged.width - left) - skipped;
     const int64_t plane = given.height * given.width;
     if (columns <= 0) return;
     for (int64_t image = 0; image < staged.count; ++image) {
       for (int64_t y = std::max<int64_t>(-top, 0); y < rows; ++y) {
         const int64_t inner =
-            image * staged.image_size() + ((y + top) * staged.width + left) * channels;
+            image * staged.image_size() + ((y + top) * staged.width + left + skipped) * channels;
         if (given.channels_last || channels == 1) {
-          const int64_t outer = (image * plane + y * given.width) * channels;
+          const int64_t outer = (image * plane + y * given.width + skipped) * channels;
           std::copy_n(from + (kInward ? outer : inner), columns * channels,
                       to + (kInward ? inner : outer));
           continue;
         }
-        const int64_t outer = image * plane * channels + y * given.width;
+        const int64_t outer = image * plane * channels + y * given.width + skipped;
         for_each_element(columns, channels, [=](int64_t x, int64_t c) {
           const int64_t in_copy = inner + x * channels + c, in_tensor = outer + c * plane + x;
           to[kInward ? in_copy : in_tensor] = from[kInward ? in_tensor : in_copy];

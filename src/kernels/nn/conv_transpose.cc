@@ -6,8 +6,10 @@
 
 #include "base/limits.h"
 #include "base/text.h"
-#include "kernels/nn/conv_stages.h"
+#include "kernels/nn/conv_plan.h"
+#include "kernels/nn/gradient_rules.h"
 #include "kernels/nn/product.h"
+#include "kernels/nn/statistics.h"
 #include "tensor/constant.h"
 
 namespace sluice::dense {
@@ -48,6 +50,14 @@ struct Spreading {
              s.outputs == size * s.stride;
     };
     return groups == 1 && abut(slides[0], x.height) && abut(slides[1], x.width);
+  }
+
+  // The convolution that this is the transpose of, from y to x.
+  Convolution adjoint() const {
+    std::array<Slide, 2> back = slides;
+    back[0].outputs = x.height;
+    back[1].outputs = x.width;
+    return {y, x, back, groups};
   }
 
   Images x, y;
@@ -174,25 +184,96 @@ void convolve_transposed(KernelContext& c) {
   c.set(0, in_layout(c, y, staged, size.y.channels_last));
 }
 
-}  // namespace
+// Of grad, x, w and perhaps y.
+Spreading checked_spreading_grad(Shapes args, const Attrs& attrs) {
+  const Spreading size(args.subspan(1, 2), attrs);
+  expect_shape("grad", args[0], size.y.shape());
+  if (fuses_relu(attrs) != (args.size() > 3)) fail("y must be given after a ReLU, and only then");
+  if (args.size() > 3) expect_shape("y", args[3], size.y.shape());
+  return size;
+}
 
-void add_conv_transpose_kernel(Registry& registry) {
+template <class T>
+Tensor sum_each_channel(KernelContext& c, const Tensor& images, const Images& size) {
+  const int64_t pixels = size.height * size.width;
+  const Channels view = size.channels_last ? Channels{size.count * pixels, size.channels, 1}
+                                           : Channels{size.count, size.channels, pixels};
+  const ChannelSums sums = sum_channels<T>(
+      c.host(), view,
+      [from = elements<T>(images)](int64_t i, int64_t, int64_t) { return Terms<T>{from[i], 0}; });
+  return tabulate<T>(c, {size.channels}, [&](int64_t i) { return sums.a[i]; });
+}
+
+void compute_conv_transpose_grad(KernelContext& c) {
+  const Spreading size = checked_spreading_grad(shapes_of(c), c.attrs());
+  const Wanted wanted(c.attrs(), 3);
+  const Tensor grad = c.arg_count() > 3 ? before_relu(c, 0, 3) : c.arg(0);
+  const Tensor &x = c.arg(1), &w = c.arg(2);
+  ConvGradients out;
+  if (wanted[1]) {
+    out.w = c.allocate(w.dtype(), w.shape());
+    convolve_backward(c.host(), size.adjoint(), {x, grad, w}, out);
+  }
+  if (wanted[0]) {
+    out.x = c.allocate(x.dtype(), x.shape());
+    convolve(c.host(), size.adjoint(), grad, w, Tensor::zeros(x.dtype(), {size.x.channels}), {},
+             out.x, [](const Stretches&) {});
+  }
+  if (wanted[2]) {
+    visit_float(x.dtype(), [&]<class T>() { out.bias = sum_each_channel<T>(c, grad, size.y); });
+  }
+  wanted.set(c, {std::move(out.x), std::move(out.w), std::move(out.bias)});
+}
+
+std::vector<AttrSpec> conv_transpose_attributes() {
   std::vector<AttrSpec> attrs = window_attributes();
   attrs.insert(attrs.end(), {{"group", AttrKind::kInt, 1},
                              {"output_padding", AttrKind::kInts},
                              {"output_shape", AttrKind::kInts},
                              {"out_layout", AttrKind::kString},
                              activation_attribute()});
+  return attrs;
+}
+
+void add_conv_transpose_grad(Registry& registry) {
+  std::vector<AttrSpec> attrs = conv_transpose_attributes();
+  attrs.push_back(Wanted::attribute());
+  registry.add({
+      .name = "conv_transpose_grad",
+      .doc = "Gradients of conv_transpose.",
+      .args = {{"grad", Role::kFloat},
+               {"x", Role::kFloat},
+               {"w", Role::kFloat},
+               {"y", Role::kFloat, Count::kOptional}},
+      .attrs = attrs,
+      .infer =
+          [](const InferContext& c) {
+            const std::vector<Shape> s = shapes_of(c);
+            const int64_t filters = checked_spreading_grad(s, c.attrs).y.channels;
+            return Wanted(c.attrs, 3).types(c.args[0].dtype(), {s[1], s[2], {filters}});
+          },
+      .compute = compute_conv_transpose_grad,
+      .gradient = [](Backward& b) { differentiate_convolution_grad(b, "conv_transpose"); },
+      .effects = Effects::kNone,
+      .fails_only_on_sizes = true,
+  });
+}
+
+}  // namespace
+
+void add_conv_transpose_kernel(Registry& registry) {
+  registry.add_replaceable(add_conv_transpose_grad);
   registry.add({
       .name = "conv_transpose",
       .doc = "Transposed 2-D convolution with w [channels, filters / group, height, width], plus "
              "the bias; then the activation.",
       .args = {{"x", Role::kFloat}, {"w", Role::kFloat}, {"bias", Role::kFloat, Count::kOptional}},
-      .attrs = attrs,
+      .attrs = conv_transpose_attributes(),
       .infer = [](const InferContext& c) -> std::vector<Type> {
         return {{c.args[0].dtype(), Spreading(shapes_of(c), c.attrs).y.shape()}};
       },
       .compute = convolve_transposed,
+      .gradient = [](Backward& b) { differentiate_convolution(b, "conv_transpose"); },
       .effects = Effects::kNone,
       .fails_only_on_sizes = true,
   });

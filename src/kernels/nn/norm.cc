@@ -1,4 +1,5 @@
 // Batch and layer normalization.
+#include "kernels/nn/gradient_rules.h"
 #include "kernels/nn/statistics.h"
 #include "kernels/nn/window.h"
 
@@ -188,6 +189,7 @@ void add_batch_norm(Registry& registry) {
             return Wanted(c.attrs, 5).types(c.args[0].dtype(), {s[1], s[2], s[2], s[3], s[4]});
           },
       .compute = on_floats(compute_batch_norm_grad<float>, compute_batch_norm_grad<double>),
+      .gradient = differentiate_batch_norm_grad,
       .effects = Effects::kNone,
   });
 }

@@ -191,6 +191,22 @@ void average_pool_grad(KernelHost& host, const Pooling& p, const T* grad, T* dx)
                      });
 }
 
+// Takes from `values` the element at which max_pool_grad() would put each window's gradient.
+template <class T>
+void pick_at_maxima(KernelHost& host, const Pooling& p, const T* values, const T* x, const T* y,
+                    T* picked) {
+  for_each_window<T>(host, p, [=](const PoolWindow& window, int64_t result, int64_t lanes) {
+    for (int64_t i = 0; i < lanes; ++i) {
+      int64_t first = -1;
+      window.for_each_tap([&](int64_t at) {
+        const T value = x[at + i];
+        if (first < 0 && (value == y[result + i] || value != value)) first = at + i;
+      });
+      picked[result + i] = first < 0 ? 0 : values[first];
+    }
+  });
+}
+
 void compute_pool(KernelContext& c, bool max) {
   const Tensor& x = c.arg(0);
   const Pooling p(x.shape(), c.attrs());
@@ -225,13 +241,57 @@ void compute_pool_grad(KernelContext& c) {
   c.set(0, std::move(gradient));
 }
 
-void add_pool(Registry& registry, const std::string& name, const char* doc, bool max) {
+// Of grad, x and y.
+Pooling checked_pool_grad_grad(Shapes args, const Attrs& attrs) {
+  const Pooling p(args[1], attrs);
+  expect_shape("grad", args[0], args[1]);
+  expect_shape("y", args[2], p.out.shape());
+  return p;
+}
+
+void compute_max_pool_grad_grad(KernelContext& c) {
+  const Pooling p = checked_pool_grad_grad(shapes_of(c), c.attrs());
+  Tensor picked = c.allocate(c.arg(0).dtype(), p.out.shape());
+  visit_float(picked.dtype(), [&]<class T>() {
+    pick_at_maxima(c.host(), p, elements<T>(c.arg(0)), elements<T>(c.arg(1)), elements<T>(c.arg(2)),
+                   writable_elements<T>(picked));
+  });
+  c.set(0, std::move(picked));
+}
+
+std::vector<AttrSpec> pool_attributes(bool max) {
   std::vector<AttrSpec> attrs = window_attributes();
   attrs.insert(attrs.end(), {{"ceil_mode", AttrKind::kInt, 0},
                              {"overhang", AttrKind::kInt, 0},
                              {"negative_pads", AttrKind::kInt},
                              {"output_shape", AttrKind::kInts}});
   if (!max) attrs.push_back({"count_include_pad", AttrKind::kInt, 0});
+  return attrs;
+}
+
+void add_max_pool_grad_grad(Registry& registry) {
+  registry.add({
+      .name = "max_pool_grad_grad",
+      .doc = "The gradient of max_pool_grad: the elements of `grad` where x has its maxima.",
+      .args = {{"grad", Role::kFloat}, {"x", Role::kFloat}, {"y", Role::kFloat}},
+      .attrs = pool_attributes(true),
+      .infer = [](const InferContext& c) -> std::vector<Type> {
+        checked_pool_grad_grad(shapes_of(c), c.attrs);
+        return {c.args[2]};
+      },
+      .compute = compute_max_pool_grad_grad,
+      .gradient =
+          [](Backward& b) {
+            b.set(0,
+                  sluice::apply("max_pool_grad", {b.grad(), b.arg(1), b.arg(2)}, b.attrs().all()));
+          },
+      .effects = Effects::kNone,
+      .fails_only_on_sizes = true,
+  });
+}
+
+void add_pool(Registry& registry, const std::string& name, const char* doc, bool max) {
+  const std::vector<AttrSpec> attrs = pool_attributes(max);
   registry.add({
       .name = name,
       .doc = doc,
@@ -262,6 +322,13 @@ void add_pool(Registry& registry, const std::string& name, const char* doc, bool
         return {c.args[1]};
       },
       .compute = compute_pool_grad,
+      .gradient =
+          [max](Backward& b) {
+            if (!b.needs(0)) return;
+            b.set(0, max ? sluice::apply("max_pool_grad_grad", {b.grad(), b.arg(1), b.arg(2)},
+                                         b.attrs().all())
+                         : sluice::apply("average_pool", {b.grad()}, b.attrs().all()));
+          },
       .effects = Effects::kNone,
       .fails_only_on_sizes = true,
   });
@@ -278,6 +345,7 @@ void add_pool_kernels(Registry& registry) {
            true);
   add_pool(registry, "average_pool",
            "The mean of each window over 2-D images, which are those of max_pool.", false);
+  registry.add_replaceable(add_max_pool_grad_grad);
 }
 
 }  // namespace sluice::dense

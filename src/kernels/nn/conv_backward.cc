@@ -1,0 +1,115 @@
+// The backward pass of a convolution.
+#include <algorithm>
+
+#include "kernels/nn/conv_plan.h"
+
+namespace sluice::dense {
+namespace {
+
+template <class T>
+std::unique_ptr<ConvBackward<T>> choose_backward(KernelHost& host, const ConvSize& size,
+                                                 const Tensor& w, bool pooled, bool with_dx,
+                                                 bool with_dw) {
+  if constexpr (std::same_as<T, double>) {
+    return loop_backward(size, elements<T>(w));
+  } else {
+    if (auto thin = with_dx ? nullptr : thin_backward(size)) return thin;
+    if (auto sparse = pooled ? sparse_backward(host, size, elements<T>(w)) : nullptr) return sparse;
+    return onednn_backward(host, size, w, with_dx, with_dw);
+  }
+}
+
+// What the pieces of a backward pass share.
+template <class T>
+struct BackwardJob {
+  // `sums` has room for the method's, and then for the bias's gradient.
+  void run(int64_t first, int64_t end, T* sums, Workspace& workspace) const {
+    const int64_t step = chunks.result_step, filters = chunks.size.filters();
+    const bool unpools = corners != nullptr && !method.takes_pooled();
+    PaddedInput<T> input(chunks, x, workspace);
+    T* staged = scratch<StagedResult, T>(workspace, step);
+    auto* lanes = scratch<CornerLanes, int32_t>(workspace, corners == nullptr ? 0 : step);
+    T* dy = scratch<WholeY, T>(workspace, unpools ? chunks.y_count : 0);
+    const bool stages_dx = dx != nullptr && !chunks.reads_in_place;
+    T* padded_dx = !stages_dx ? nullptr : scratch<PaddedDx, T>(workspace, chunks.padded_count);
+    const Images& y = chunks.size.out;
+    if (unpools && (y.height % 2 != 0 || y.width % 2 != 0)) std::fill_n(dy, chunks.y_count, T{});
+    std::fill_n(sums, method.sums_size() + filters, T{});
+    for (int64_t chunk = first; chunk < end; ++chunk) {
+      const T* g = grad + chunk * step;
+      if (!chunks.output.is_needless()) chunks.output.copy<true>(std::exchange(g, staged), staged);
+      if (corners != nullptr) {
+        load_corners(corners + chunk * step, std::exchange(g, staged), step, lanes, staged);
+      }
+      if (sums_bias) add_rows(g, step / filters, filters, sums + method.sums_size());
+      if (unpools) unpool_squares(y, std::exchange(g, dy), lanes, dy);
+      T* own_dx = dx == nullptr ? dx : dx + chunk * chunks.x_step;
+      method.run({input.load(chunk), g, lanes, stages_dx ? padded_dx : own_dx, sums}, workspace);
+      if (stages_dx) store_dx(padded_dx, own_dx);
+    }
+  }
+
+  void store_dx(const T* padded, T* to) const {
+    // A stride may leave the last rows or columns of x unread.
+    const Staging& s = chunks.input;
+    if (s.top + s.given.height > s.staged.height || s.left + s.given.width > s.staged.width) {
+      std::fill_n(to, chunks.x_step, T{});
+    }
+    s.copy<false>(padded, to);
+  }
+
+  const Chunks& chunks;
+  const ConvBackward<T>& method;
+  const Tensor& x;
+  const T* grad;
+  const uint8_t* corners;
+  T* dx;
+  bool sums_bias;
+};
+
+// Each piece has sums of its own, which are added in order.
+template <class T>
+void backward_in_chunks(KernelHost& host, const Convolution& conv, const ConvOperands& in,
+                        ConvGradients& out) {
+  constexpr int64_t kMostSums = 1 << 22;
+  const Chunks chunks(conv);
+  const auto method = choose_backward<T>(host, chunks.size, in.w, in.corners != nullptr,
+                                         out.x.has_value(), out.w.has_value());
+  const BackwardJob<T> job{chunks,
+                           *method,
+                           in.x,
+                           elements<T>(in.grad),
+                           in.corners,
+                           elements_if_any<T>(out.x),
+                           out.bias.has_value()};
+  const int64_t used = method->sums_size() + conv.y.channels, stride = round_up(used, 32);
+  const int64_t pieces = chunks.pieces(std::clamp<int64_t>(kMostSums / stride, 2, 16));
+  Tensor all_sums = uninitialized(kDTypeOf<T>, {std::max<int64_t>(pieces, 1), stride}, host.pool());
+  T* sums = writable_elements<T>(all_sums);
+  if (pieces == 0) std::fill_n(sums, used, T{});
+  chunks.run(host, pieces, [&](int64_t piece, int64_t first, int64_t end, Workspace& workspace) {
+    job.run(first, end, sums + piece * stride, workspace);
+  });
+  run_ranges(host, used, static_cast<double>(pieces), [&](int64_t begin, int64_t end) {
+    for (int64_t i = 1; i < pieces; ++i)
+      add_rows(sums + i * stride + begin, 1, end - begin, sums + begin);
+  });
+  if (out.w.has_value()) method->unpack(sums, writable_elements<T>(out.w), host.workspace());
+  if (!out.bias.has_value()) return;
+  std::copy_n(sums + method->sums_size(), conv.y.channels, writable_elements<T>(out.bias));
+}
+
+}  // namespace
+
+void convolve_backward(KernelHost& host, const Convolution& conv, const ConvOperands& in,
+                       ConvGradients& out) {
+  if (in.x.dtype() == DType::kFloat64) return backward_in_chunks<double>(host, conv, in, out);
+  // oneDNN is faster for windows up to 3 x 3, and five times slower for larger ones.
+  const bool is_large = std::max(conv.slides[0].extent(), conv.slides[1].extent()) > 3;
+  if (in.corners == nullptr && is_large && is_depthwise(conv)) {
+    return convolve_depthwise_backward(host, conv, in, out);
+  }
+  backward_in_chunks<float>(host, conv, in, out);
+}
+
+}  // namespace sluice::dense

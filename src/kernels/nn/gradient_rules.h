@@ -1,0 +1,17 @@
+// The ops that differentiate convolutions and batch norm, and their gradient kernels in turn.
+#pragma once
+
+#include <string>
+
+#include "kernels/backward.h"
+
+namespace sluice::dense {
+
+// `kernel` is conv, conv_max_pool or conv_transpose.
+void differentiate_convolution(Backward& b, const std::string& kernel);
+// Of the gradient kernel of `kernel`.
+void differentiate_convolution_grad(Backward& b, const std::string& kernel);
+
+void differentiate_batch_norm_grad(Backward& b);
+
+}  // namespace sluice::dense
