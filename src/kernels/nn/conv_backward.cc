@@ -104,10 +104,10 @@ void backward_in_chunks(KernelHost& host, const Convolution& conv, const ConvOpe
 void convolve_backward(KernelHost& host, const Convolution& conv, const ConvOperands& in,
                        ConvGradients& out) {
   if (in.x.dtype() == DType::kFloat64) return backward_in_chunks<double>(host, conv, in, out);
-  // oneDNN is faster for windows up to 3 x 3, and five times slower for larger ones.
-  const bool is_large = std::max(conv.slides[0].extent(), conv.slides[1].extent()) > 3;
-  if (in.corners == nullptr && is_large && is_depthwise(conv)) {
-    return convolve_depthwise_backward(host, conv, in, out);
+  if (in.corners == nullptr) {
+    if (is_depthwise_square(conv)) return depthwise_square_backward(host, conv, in, out);
+    if (is_depthwise(conv)) return convolve_depthwise_backward(host, conv, in, out);
+    if (suits_winograd(conv)) return winograd_backward(host, conv, in, out);
   }
   backward_in_chunks<float>(host, conv, in, out);
 }

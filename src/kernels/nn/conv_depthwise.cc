@@ -311,7 +311,7 @@ class DepthwiseBackward {
 }  // namespace
 
 void convolve_depthwise(KernelHost& host, const Convolution& conv, const float* x, const Tensor& w,
-                        const float* bias, const float* addend, float* y, Finish finish) {
+                        const float* bias, float* y, Finish finish) {
   const FilterVectors vectors(conv.y.channels, 1);
   const Tensor packed = vectors.pack(host, w);
   const Slide &down = conv.slides[0], &across = conv.slides[1];
@@ -325,10 +325,8 @@ void convolve_depthwise(KernelHost& host, const Convolution& conv, const float* 
       vectors.run(DepthwiseRow{vectors, down, across, InnerTaps(down, conv.x.height, row % height),
                                conv.x.width, elements<float>(packed), bias,
                                x + row / height * conv.x.image_size(), out});
-      if (addend != nullptr) add_rows(addend + row * row_size, 1, row_size, out);
-      activate(out, row_size, conv.activation);
+      finish({row * row_size, row_size});
     }
-    finish({begin * row_size, (end - begin) * row_size});
   });
 }
 

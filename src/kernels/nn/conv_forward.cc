@@ -40,6 +40,13 @@ void convolve_and_pool(KernelContext& c, const Convolution& conv, const T* bias,
   c.set(1, std::move(corners));
 }
 
+// One that takes the tensors as they are and shares out its own work, or null.
+decltype(&convolve_winograd) whole_method(const Convolution& conv) {
+  if (is_depthwise_square(conv)) return convolve_depthwise_square;
+  if (is_depthwise(conv)) return convolve_depthwise;
+  return suits_winograd(conv) ? convolve_winograd : nullptr;
+}
+
 // `addend` is null, or laid out as the result is.
 template <class T>
 void convolve_plainly(KernelHost& host, const Convolution& conv, const Tensor& x, const Tensor& w,
@@ -49,8 +56,14 @@ void convolve_plainly(KernelHost& host, const Convolution& conv, const Tensor& x
   const int64_t filters = conv.y.channels;
   std::unique_ptr<ConvForward<T>> method;
   if constexpr (std::same_as<T, float>) {
-    if (is_depthwise(conv)) {
-      return convolve_depthwise(host, conv, elements<T>(x), w, bias, addend, result, finish);
+    if (const auto whole = whole_method(conv)) {
+      return whole(host, conv, elements<T>(x), w, bias, result, [&](const Stretches& part) {
+        for (int64_t row = 0, at = part.first; row < part.rows; ++row, at += part.stride) {
+          if (addend != nullptr) add_rows(addend + at, 1, part.count, result + at);
+          activate(result + at, part.count, conv.activation);
+        }
+        finish(part);
+      });
     }
     method = tiled_forward(host, chunks.size, w, bias);
   }

@@ -219,17 +219,32 @@ std::vector<AttrSpec> conv_attributes();
 Tiled conv_computation();
 void compute_conv_max_pool(KernelContext& c);
 
+// For 3 x 3 windows that move by one pixel, with the channels last in x and y, and enough of them.
+bool suits_winograd(const Convolution& conv);
+// It applies no activation.
+void convolve_winograd(KernelHost& host, const Convolution& conv, const float* x, const Tensor& w,
+                       const float* bias, float* y, Finish finish);
+void winograd_backward(KernelHost& host, const Convolution& conv, const ConvOperands& in,
+                       ConvGradients& out);
+
 // For a filter on each channel, with the channels last in x and y. Neither pass needs a padded
 // copy.
 inline bool is_depthwise(const Convolution& conv) {
   return conv.groups == conv.y.channels && conv.groups == conv.x.channels && conv.x.channels_last &&
          conv.result.channels_last;
 }
-// `addend` may be null.
+// It applies no activation.
 void convolve_depthwise(KernelHost& host, const Convolution& conv, const float* x, const Tensor& w,
-                        const float* bias, const float* addend, float* y, Finish finish);
+                        const float* bias, float* y, Finish finish);
 
 void convolve_depthwise_backward(KernelHost& host, const Convolution& conv, const ConvOperands& in,
                                  ConvGradients& out);
+
+// The same two, faster, for the usual windows.
+bool is_depthwise_square(const Convolution& conv);
+void convolve_depthwise_square(KernelHost& host, const Convolution& conv, const float* x,
+                               const Tensor& w, const float* bias, float* y, Finish finish);
+void depthwise_square_backward(KernelHost& host, const Convolution& conv, const ConvOperands& in,
+                               ConvGradients& out);
 
 }  // namespace sluice::dense

@@ -1,5 +1,6 @@
 // Batch and layer normalization.
 #include "kernels/nn/gradient_rules.h"
+#include "kernels/nn/norm_rows.h"
 #include "kernels/nn/statistics.h"
 #include "kernels/nn/window.h"
 
@@ -28,19 +29,36 @@ Statistics<T> running_statistics(const KernelContext& c) {
 }
 
 template <class T>
-void normalize_batch(KernelContext& c, T* out, Finish finish) {
-  const Channels view = batch_channels(shapes_of(c), c.attrs());
+Statistics<T> normalize_channels(KernelContext& c, const Channels& view, T* out, Finish finish) {
   const T *x = elements<T>(c.arg(0)), *scale = elements<T>(c.arg(1)), *bias = elements<T>(c.arg(2));
   const bool training = c.attrs().flag("training_mode");
-  const Statistics<T> stats = training ? Statistics<T>(c.host(), view, x, c.attrs().real("epsilon"))
-                                       : running_statistics<T>(c);
+  const double epsilon = c.attrs().real("epsilon");
+  if constexpr (std::same_as<T, float>) {
+    if (view.inner == 1 && view.count > 0) {
+      Statistics<T> stats =
+          training ? row_statistics(c.host(), view, x, epsilon) : running_statistics<T>(c);
+      Tensor coefficients = norm_coefficients(c, stats, scale, bias);
+      normalize_rows(c.host(), c.arg(0), coefficients, out, finish);
+      if (c.out_count() > 3) c.set(3, std::move(coefficients));  // For norm_with_coefficients().
+      return stats;
+    }
+  }
+  Statistics<T> stats =
+      training ? Statistics<T>(c.host(), view, x, epsilon) : running_statistics<T>(c);
   for_each_in_channels<T>(
       c.host(), view,
       [=, unit = stats.normalized(x)](int64_t i, int64_t, int64_t k) {
         out[i] = unit(i, k) * scale[k] + bias[k];
       },
       finish);
-  if (!training) return;
+  return stats;
+}
+
+template <class T>
+void normalize_batch(KernelContext& c, T* out, Finish finish) {
+  const Channels view = batch_channels(shapes_of(c), c.attrs());
+  const Statistics<T> stats = normalize_channels(c, view, out, finish);
+  if (!c.attrs().flag("training_mode")) return;
   const bool unbiased = c.attrs().flag("unbiased");
   if (unbiased && view.each() < 2) fail("training needs more than one value in each channel");
   const auto blend = [&, kept = c.attrs().real("momentum")](int arg, const T* fresh,

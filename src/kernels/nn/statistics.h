@@ -159,6 +159,12 @@ struct Statistics {
                            }),
            epsilon);
   }
+  // `measure` sums the distances from a guess at each mean, and their squares.
+  Statistics(const Channels& view, const T* x, double epsilon,
+             FunctionRef<ChannelSums(const T* guess)> measure) {
+    guess_means(view, x);
+    settle(view, measure(mean.data()), epsilon);
+  }
   // The same pass over memory also gives what sum_gradients() would for g.
   Statistics(KernelHost& host, const Channels& view, const T* x, double epsilon, const T* g,
              ChannelSums& gradients) {

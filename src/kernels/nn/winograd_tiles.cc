@@ -1,0 +1,389 @@
+#include "kernels/nn/winograd_tiles.h"
+
+#include <numbers>
+
+namespace sluice::dense::winograd {
+namespace {
+
+// The polynomials are evaluated at 0, ±kNear, ±kFar and infinity. These lose fewer digits than the
+// usual ±1 and ±2, and since their product is 1 they take no more operations.
+constexpr float kFar = std::numbers::sqrt2_v<float>, kNear = kFar / 2;
+// Lagrange's divisors for the two pairs.
+constexpr float kNearShare = -2.0F / 3, kFarShare = 1.0F / 6;
+
+// The transforms along one axis.
+template <int kLanes>
+struct Line {
+  using Vector = typename Floats<kLanes>::Vector;
+
+  [[gnu::always_inline]] static void input(const Vector* d, Vector* to) {
+    const Vector near_even = d[4] - 2 * d[2], near_odd = d[3] - 2 * d[1];
+    const Vector far_even = d[4] - 0.5F * d[2], far_odd = d[3] - 0.5F * d[1];
+    to[0] = d[0] + d[4] - 2.5F * d[2];
+    to[1] = near_even + kNear * near_odd;
+    to[2] = near_even - kNear * near_odd;
+    to[3] = far_even + kFar * far_odd;
+    to[4] = far_even - kFar * far_odd;
+    to[5] = d[1] + d[5] - 2.5F * d[3];
+  }
+
+  [[gnu::always_inline]] static void output(const Vector* m, Vector* to) {
+    const Vector near_even = m[1] + m[2], near_odd = m[1] - m[2];
+    const Vector far_even = m[3] + m[4], far_odd = m[3] - m[4];
+    to[0] = m[0] + near_even + far_even;
+    to[1] = kNear * near_odd + kFar * far_odd;
+    to[2] = 0.5F * near_even + 2 * far_even;
+    to[3] = m[5] + kNear / 2 * near_odd + kFar * 2 * far_odd;
+  }
+
+  [[gnu::always_inline]] static void gradient(const Vector* g, Vector* to) {
+    const Vector near_even = g[0] + 0.5F * g[2], near_odd = g[1] + 0.5F * g[3];
+    const Vector far_even = g[0] + 2 * g[2], far_odd = g[1] + 2 * g[3];
+    to[0] = g[0];
+    to[1] = near_even + kNear * near_odd;
+    to[2] = near_even - kNear * near_odd;
+    to[3] = far_even + kFar * far_odd;
+    to[4] = far_even - kFar * far_odd;
+    to[5] = g[3];
+  }
+
+  [[gnu::always_inline]] static void filter(const Vector* w, Vector* to) {
+    const Vector near_even = kNearShare * w[0] + kNearShare / 2 * w[2];
+    const Vector far_even = kFarShare * w[0] + kFarShare * 2 * w[2];
+    to[0] = w[0];
+    to[1] = near_even + kNearShare * kNear * w[1];
+    to[2] = near_even - kNearShare * kNear * w[1];
+    to[3] = far_even + kFarShare * kFar * w[1];
+    to[4] = far_even - kFarShare * kFar * w[1];
+    to[5] = w[2];
+  }
+
+  [[gnu::always_inline]] static void sums(const Vector* m, Vector* to) {
+    const Vector near_even = m[1] + m[2], far_even = m[3] + m[4];
+    to[0] = m[0] + kNearShare * near_even + kFarShare * far_even;
+    to[1] = kNearShare * kNear * (m[1] - m[2]) + kFarShare * kFar * (m[3] - m[4]);
+    to[2] = m[5] + kNearShare / 2 * near_even + kFarShare * 2 * far_even;
+  }
+};
+
+// Line::filter as a matrix.
+constexpr float kFilterRows[kSpan][3] = {{1, 0, 0},
+                                         {kNearShare, kNearShare* kNear, kNearShare / 2},
+                                         {kNearShare, -kNearShare* kNear, kNearShare / 2},
+                                         {kFarShare, kFarShare* kFar, kFarShare * 2},
+                                         {kFarShare, -kFarShare* kFar, kFarShare * 2},
+                                         {0, 0, 1}};
+
+// The first result of a tile.
+struct TileCorner {
+  TileCorner(const TileGrid& grid, int64_t tile)
+      : image(tile / grid.across / grid.down),
+        row(tile / grid.across % grid.down * kSide),
+        column(tile % grid.across * kSide) {}
+
+  void advance(const TileGrid& grid) {
+    if ((column += kSide) < grid.out.width) return;
+    column = 0;
+    if ((row += kSide) < grid.out.height) return;
+    row = 0;
+    ++image;
+  }
+
+  int64_t image, row, column;
+};
+
+// From squares of pixels to their points: those that tiles read, or else those that they write.
+template <bool kOfInput>
+struct IntoPoints {
+  static constexpr int kSize = kOfInput ? kSpan : kSide;
+
+  template <int kLanes>
+  [[gnu::always_inline]] void run() const {
+    const Images size = kOfInput ? grid.in : grid.out;
+    const int64_t row_size = size.width * size.channels;
+    TileCorner corner(grid, tiles.first);
+    for (int64_t tile = 0; tile < tiles.count; ++tile, corner.advance(grid)) {
+      const int64_t top = corner.row - (kOfInput ? grid.top : 0);
+      const int64_t left = corner.column - (kOfInput ? grid.left : 0);
+      const float* rows[kSize];
+#pragma GCC unroll 6
+      for (int i = 0; i < kSize; ++i) {
+        const bool is_inside = top + i >= 0 && top + i < size.height;
+        rows[i] = is_inside ? pixels + (corner.image * size.height + top + i) * row_size : zeros;
+      }
+      for (int64_t vector = 0; vector < vectors.count; ++vector) {
+        const int64_t place = kOfInput ? vector * capacity + tile : tile * vectors.count + vector;
+        transform<kLanes>(rows, left, size.width, size.channels, vectors.first_channel(vector),
+                          to.data + place * kLanes, to.gap);
+      }
+    }
+  }
+
+  template <int kLanes>
+  [[gnu::always_inline]] static void transform(const float* const* rows, int64_t left,
+                                               int64_t width, int64_t channels, int64_t channel,
+                                               float* out, int64_t gap) {
+    using F = Floats<kLanes>;
+    typename F::Vector columns[kSize][kSpan], line[kSize], points[kSpan];
+#pragma GCC unroll 6
+    for (int j = 0; j < kSize; ++j) {
+      if (left + j < 0 || left + j >= width) {
+#pragma GCC unroll 6
+        for (int i = 0; i < kSpan; ++i) columns[j][i] = typename F::Vector{};
+        continue;
+      }
+#pragma GCC unroll 6
+      for (int i = 0; i < kSize; ++i) line[i] = F::at(rows[i] + ((left + j) * channels + channel));
+      kOfInput ? Line<kLanes>::input(line, columns[j]) : Line<kLanes>::gradient(line, columns[j]);
+    }
+#pragma GCC unroll 6
+    for (int i = 0; i < kSpan; ++i) {
+#pragma GCC unroll 6
+      for (int j = 0; j < kSize; ++j) line[j] = columns[j][i];
+      kOfInput ? Line<kLanes>::input(line, points) : Line<kLanes>::gradient(line, points);
+#pragma GCC unroll 6
+      for (int j = 0; j < kSpan; ++j, out += gap) F::at(out) = points[j];
+    }
+  }
+
+  const TileGrid& grid;
+  TileRange tiles;
+  const VectorRange& vectors;
+  const float *pixels, *zeros;
+  int64_t capacity;
+  Points to;
+};
+
+// Applies a transform from kSpan values to kSize along both axes.
+template <int kLanes, int kSize>
+struct FromPoints {
+  using F = Floats<kLanes>;
+
+  [[gnu::always_inline]] FromPoints(const float* points, int64_t gap) {
+    typename F::Vector line[kSpan];
+#pragma GCC unroll 6
+    for (int i = 0; i < kSpan; ++i) {
+#pragma GCC unroll 6
+      for (int j = 0; j < kSpan; ++j, points += gap) line[j] = F::at(points);
+      transform(line, rows[i]);
+    }
+  }
+
+  [[gnu::always_inline]] void column(int j, typename F::Vector* to) const {
+    typename F::Vector line[kSpan];
+#pragma GCC unroll 6
+    for (int i = 0; i < kSpan; ++i) line[i] = rows[i][j];
+    transform(line, to);
+  }
+
+  [[gnu::always_inline]] static void transform(const typename F::Vector* line,
+                                               typename F::Vector* to) {
+    kSize == kSide ? Line<kLanes>::output(line, to) : Line<kLanes>::sums(line, to);
+  }
+
+  typename F::Vector rows[kSpan][kSize];
+};
+
+struct IntoResults {
+  template <int kLanes>
+  [[gnu::always_inline]] void run() const {
+    using F = Floats<kLanes>;
+    const Images size = grid.out;
+    const int64_t row_size = size.width * size.channels;
+    TileCorner corner(grid, tiles.first);
+    for (int64_t tile = 0; tile < tiles.count; ++tile, corner.advance(grid)) {
+      const int64_t rows = size.height - corner.row, columns = size.width - corner.column;
+      float* const first =
+          y + (corner.image * size.height + corner.row) * row_size + corner.column * size.channels;
+      for (int64_t vector = 0; vector < filters.count; ++vector) {
+        const int64_t filter = filters.first_channel(vector);
+        const FromPoints<kLanes, kSide> square(from.data + (tile * filters.count + vector) * kLanes,
+                                               from.gap);
+        typename F::Vector offset{}, line[kSide];
+        if (bias != nullptr) offset = F::at(bias + filter);
+#pragma GCC unroll 4
+        for (int j = 0; j < kSide; ++j) {
+          if (j >= columns) break;
+          square.column(j, line);
+#pragma GCC unroll 4
+          for (int i = 0; i < kSide; ++i) {
+            if (i < rows)
+              F::at(first + i * row_size + j * size.channels + filter) = line[i] + offset;
+          }
+        }
+      }
+    }
+  }
+
+  const TileGrid& grid;
+  TileRange tiles;
+  const VectorRange& filters;
+  Points from;
+  const float* bias;
+  float* y;
+};
+
+struct IntoTaps {
+  template <int kLanes>
+  [[gnu::always_inline]] void run() const {
+    using F = Floats<kLanes>;
+    const int64_t width = filters.floats();
+    for (int64_t input = 0; input < channels.floats(); ++input) {
+      float* taps = panel + (channels.first_channel(input / kLanes) + input % kLanes) * 9 * width;
+      for (int64_t at = 0; at < width; at += kLanes) {
+        const FromPoints<kLanes, 3> square(sums.data + input * width + at, sums.gap);
+#pragma GCC unroll 3
+        for (int j = 0; j < 3; ++j) {
+          typename F::Vector line[3];
+          square.column(j, line);
+#pragma GCC unroll 3
+          for (int i = 0; i < 3; ++i) F::at(taps + (i * 3 + j) * width + at) = line[i];
+        }
+      }
+    }
+  }
+
+  Points sums;
+  const VectorRange &channels, &filters;
+  float* panel;
+};
+
+struct FilterRow {
+  template <int kLanes>
+  [[gnu::always_inline]] void run() const {
+    using F = Floats<kLanes>;
+    const int64_t step = flipped ? -width : width, gap = to.gap;
+    const float upper = kFilterRows[row][0], middle = kFilterRows[row][1],
+                lower = kFilterRows[row][2];
+    float* out = to.data;
+    for (int64_t input = 0; input < inputs.vectors * kLanes; ++input) {
+      const int64_t channel = inputs.first_channel(input / kLanes) + input % kLanes;
+      const bool is_repeated = channel < input / kLanes * kLanes;
+      const float* taps = panel + (channel * 9 + (flipped ? 8 : 0)) * width;
+      for (const float* end = taps + width; taps != end; taps += kLanes, out += kLanes) {
+        typename F::Vector line[3] = {}, points[kSpan];
+        if (!is_repeated) {
+#pragma GCC unroll 3
+          for (int j = 0; j < 3; ++j) {
+            line[j] = upper * F::at(taps + j * step) + middle * F::at(taps + (3 + j) * step) +
+                      lower * F::at(taps + (6 + j) * step);
+          }
+        }
+        Line<kLanes>::filter(line, points);
+#pragma GCC unroll 6
+        for (int j = 0; j < kSpan; ++j) F::at(out + j * gap) = points[j];
+      }
+    }
+  }
+
+  const float* panel;
+  Panels inputs;
+  int64_t width;
+  bool flipped;
+  int row;
+  Points to;
+};
+
+struct PointProducts {
+  template <int kLanes>
+  [[gnu::always_inline]] void run() const {
+    run_with_width<kLanes>(*this, width);
+  }
+
+  template <int kLanes, int kVectors>
+  [[gnu::always_inline]] void run_width() const {
+    constexpr int kRows = std::min((kLanes == 16 ? 24 : 12) / kVectors, 12);
+    constexpr int kWidth = kVectors * kLanes;
+    static_assert(kTileStep % kRows == 0);
+    for (int point = 0; point < points; ++point) {
+      for (int64_t first = 0; first < tiles; first += kRows) {
+        RegisterTile<kLanes, kRows, kVectors> tile;
+        tile.clear();
+        const float* factors = weights.at(point);
+        for (int64_t vector = 0; vector < depth; ++vector) {
+          const float* from = input.at(point) + (vector * capacity + first) * kLanes;
+#pragma GCC unroll 2
+          for (int lane = 0; lane < kLanes; ++lane, factors += kWidth) {
+            tile.add(from + lane, kLanes, factors);
+          }
+        }
+        tile.store(to.at(point) + first * kWidth);
+      }
+    }
+  }
+
+  int points;
+  Points input, weights, to;
+  int64_t capacity, tiles, depth, width;
+};
+
+struct PointCorrelations {
+  template <int kLanes>
+  [[gnu::always_inline]] void run() const {
+    run_with_width<kLanes>(*this, width);
+  }
+
+  template <int kLanes, int kVectors>
+  [[gnu::always_inline]] void run_width() const {
+    constexpr int kRows = kVectors == 1 ? kLanes : kLanes == 16 && kVectors < 4 ? 8 : 4;
+    constexpr int kWidth = kVectors * kLanes;
+    for (int point = 0; point < kPoints; ++point) {
+      for (int64_t first = 0; first < depth * kLanes; first += kRows) {
+        float* const out = sums.at(point) + first * kWidth;
+        RegisterTile<kLanes, kRows, kVectors> tile;
+        adds ? tile.load(out) : tile.clear();
+        const float* from = input.at(point) + first / kLanes * capacity * kLanes + first % kLanes;
+        const float* factors = gradient.at(point);
+        for (int64_t i = 0; i < tiles; ++i) tile.add(from + i * kLanes, 1, factors + i * kWidth);
+        tile.store(out);
+      }
+    }
+  }
+
+  Points input, gradient, sums;
+  int64_t capacity, tiles, depth, width;
+  bool adds;
+};
+
+}  // namespace
+
+void transform_input(const TileGrid& grid, TileRange tiles, const VectorRange& channels,
+                     const float* x, const float* zeros, int64_t capacity, Points to) {
+  run_natively(IntoPoints<true>{grid, tiles, channels, x, zeros, capacity, to}, channels.all.lanes);
+}
+
+void transform_filters(const float* panel, const Panels& inputs, const VectorRange& filters,
+                       bool flipped, int row, Points to) {
+  run_natively(FilterRow{panel, inputs, filters.floats(), flipped, row, to}, inputs.lanes);
+}
+
+void multiply_points(int points, Points input, int64_t capacity, int64_t tiles,
+                     const Panels& inputs, Points weights, const VectorRange& filters, Points to) {
+  run_natively(
+      PointProducts{points, input, weights, to, capacity, tiles, inputs.vectors, filters.count},
+      inputs.lanes);
+}
+
+void transform_output(const TileGrid& grid, TileRange tiles, const VectorRange& filters,
+                      Points from, const float* bias, float* y) {
+  run_natively(IntoResults{grid, tiles, filters, from, bias, y}, filters.all.lanes);
+}
+
+void transform_gradient(const TileGrid& grid, TileRange tiles, const VectorRange& filters,
+                        const float* grad, const float* zeros, Points to) {
+  run_natively(IntoPoints<false>{grid, tiles, filters, grad, zeros, 0, to}, filters.all.lanes);
+}
+
+void correlate_points(Points input, int64_t capacity, int64_t tiles, const VectorRange& channels,
+                      Points gradient, const VectorRange& filters, bool adds, Points sums) {
+  run_natively(PointCorrelations{input, gradient, sums, capacity, tiles, channels.count,
+                                 filters.count, adds},
+               filters.all.lanes);
+}
+
+void transform_sums(Points sums, const VectorRange& channels, const VectorRange& filters,
+                    float* panel) {
+  run_natively(IntoTaps{sums, channels, filters, panel}, filters.all.lanes);
+}
+
+}  // namespace sluice::dense::winograd

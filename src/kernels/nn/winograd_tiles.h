@@ -1,0 +1,92 @@
+// Winograd's F(4 x 4, 3 x 3) gives a tile of 4 x 4 results from 36 products where the definition
+// takes 144 (Lavin and Gray, "Fast Algorithms for Convolutional Neural Networks"). These are its
+// steps, on the calling thread. Each of a tile's 36 points has a matrix product of its own.
+#pragma once
+
+#include "kernels/nn/filter_panels.h"
+#include "kernels/nn/window.h"
+
+namespace sluice::dense::winograd {
+
+inline constexpr int kSide = 4;          // Of a tile of results.
+inline constexpr int kSpan = kSide + 2;  // Of what it reads, and of its points.
+inline constexpr int kPoints = kSpan * kSpan;
+// The products work on so many tiles at once, or on a divisor of it. Buffers have room for them.
+inline constexpr int64_t kTileStep = 24;
+
+// The tiles that cover channels-last results, image by image and row by row.
+struct TileGrid {
+  TileGrid(const Images& in, const Images& out, int64_t top, int64_t left)
+      : in(in),
+        out(out),
+        top(top),
+        left(left),
+        down(ceil_div(out.height, kSide)),
+        across(ceil_div(out.width, kSide)) {}
+
+  int64_t count() const { return out.count * down * across; }
+
+  Images in, out;
+  int64_t top, left;  // The padding, which may be negative.
+  int64_t down, across;
+};
+
+struct TileRange {
+  int64_t first, count;
+};
+
+// A matrix for each point.
+struct Points {
+  // An odd number of cache lines apart, so that one tile's points fall into different sets.
+  static int64_t gap_for(int64_t floats) { return round_up(floats, 32) + 16; }
+
+  float* at(int64_t point) const { return data + point * gap; }
+
+  float* data;
+  int64_t gap;
+};
+
+// Some vectors of a tensor's channels.
+struct VectorRange {
+  static VectorRange panel(const Panels& all, int64_t panel) {
+    return {all, all.first_vector(panel), all.width(panel)};
+  }
+  int64_t first_channel(int64_t i) const { return all.first_channel(first + i); }
+  int64_t floats() const { return count * all.lanes; }
+
+  Panels all;
+  int64_t first, count;
+};
+
+// Writes [vector, tile, lane], with room for `capacity` tiles. `zeros` is as long as a row of x.
+void transform_input(const TileGrid& grid, TileRange tiles, const VectorRange& channels,
+                     const float* x, const float* zeros, int64_t capacity, Points to);
+
+// Writes one row of six points as [input, vector, lane], from a panel of pack_filters(). Inputs
+// are counted in whole vectors, and those that the last one repeats get zeros.
+void transform_filters(const float* panel, const Panels& inputs, const VectorRange& filters,
+                       bool flipped, int row, Points to);
+
+// Multiplies the first `points` matrices of those two, which gives [tile, vector, lane].
+void multiply_points(int points, Points input, int64_t capacity, int64_t tiles,
+                     const Panels& inputs, Points weights, const VectorRange& filters, Points to);
+
+// `bias` may be null.
+void transform_output(const TileGrid& grid, TileRange tiles, const VectorRange& filters,
+                      Points from, const float* bias, float* y);
+
+// The rest are the transposes of those steps, which give the weights' gradient.
+
+// Writes [tile, vector, lane]. `zeros` is as long as a row of `grad`.
+void transform_gradient(const TileGrid& grid, TileRange tiles, const VectorRange& filters,
+                        const float* grad, const float* zeros, Points to);
+
+// Sets [input, vector, lane] to the sums over the tiles, or adds them.
+void correlate_points(Points input, int64_t capacity, int64_t tiles, const VectorRange& channels,
+                      Points gradient, const VectorRange& filters, bool adds, Points sums);
+
+// Writes these channels' part of a panel, as pack_filters() lays it out.
+void transform_sums(Points sums, const VectorRange& channels, const VectorRange& filters,
+                    float* panel);
+
+}  // namespace sluice::dense::winograd
