@@ -35,18 +35,26 @@ struct BackwardJob {
     const Images& y = chunks.size.out;
     if (unpools && (y.height % 2 != 0 || y.width % 2 != 0)) std::fill_n(dy, chunks.y_count, T{});
     std::fill_n(sums, method.sums_size() + filters, T{});
+    // With few filters, each addition to one row of sums would wait for the last.
+    const int64_t wide = ceil_div(256, filters) * filters;
+    T* bias_sums = scratch<BackwardJob, T>(workspace, wide);
+    std::fill_n(bias_sums, wide, T{});
     for (int64_t chunk = first; chunk < end; ++chunk) {
       const T* g = grad + chunk * step;
       if (!chunks.output.is_needless()) chunks.output.copy<true>(std::exchange(g, staged), staged);
       if (corners != nullptr) {
         load_corners(corners + chunk * step, std::exchange(g, staged), step, lanes, staged);
       }
-      if (sums_bias) add_rows(g, step / filters, filters, sums + method.sums_size());
+      if (sums_bias) {
+        add_rows(g, step / wide, wide, bias_sums);
+        add_rows(g + step / wide * wide, 1, step % wide, bias_sums);
+      }
       if (unpools) unpool_squares(y, std::exchange(g, dy), lanes, dy);
       T* own_dx = dx == nullptr ? dx : dx + chunk * chunks.x_step;
       method.run({input.load(chunk), g, lanes, stages_dx ? padded_dx : own_dx, sums}, workspace);
       if (stages_dx) store_dx(padded_dx, own_dx);
     }
+    add_rows(bias_sums, wide / filters, filters, sums + method.sums_size());
   }
 
   void store_dx(const T* padded, T* to) const {
@@ -108,6 +116,8 @@ void convolve_backward(KernelHost& host, const Convolution& conv, const ConvOper
     if (is_depthwise_square(conv)) return depthwise_square_backward(host, conv, in, out);
     if (is_depthwise(conv)) return convolve_depthwise_backward(host, conv, in, out);
     if (suits_winograd(conv)) return winograd_backward(host, conv, in, out);
+    const bool is_first_layer = conv.x.channels <= 4 && !out.x.has_value();
+    if (suits_products(conv) && !is_first_layer) return backward_by_products(host, conv, in, out);
   }
   backward_in_chunks<float>(host, conv, in, out);
 }

@@ -1,6 +1,6 @@
 // Convolutions written in vectors, for two cases in which oneDNN wastes most of its arithmetic.
 #include <algorithm>
-#include <cstring>
+#include <bit>
 #include <vector>
 
 #include "kernels/nn/common.h"
@@ -32,7 +32,7 @@ std::vector<int64_t> patch_offsets(const ConvSize& size, int64_t step) {
 }
 
 // Weights as a matrix of filters and of the elements of a patch, tap by tap.
-struct Packing {
+struct PatchPacking {
   template <class Move>
   void for_each(const ConvSize& size, const Move& move) const {
     const int64_t channels = size.in.channels, taps = size.taps();
@@ -104,7 +104,7 @@ bool is_thin(const ConvSize& size) {
   return size.groups == 1 && size.in.channels <= 4 && size.filters() % float_lanes() == 0;
 }
 
-Packing thin_packing(const ConvSize& size) {
+PatchPacking thin_packing(const ConvSize& size) {
   return {1, size.filters(), round_up(size.filter_size(), kHeld) * size.filters()};
 }
 
@@ -136,8 +136,14 @@ class ThinBackward final : public ConvBackward<float> {
 
   int64_t sums_size() const override { return thin_packing(size_).count; }
   void run(const Call& call, Workspace& /*workspace*/) const override {
-    run_in_lanes(
-        GatheredProduct{call.x, patch_, windows_, call.grad, size_.filters(), call.sums, true});
+    // Each part of the gradient is read many times, so it must fit the nearest cache.
+    const int64_t filters = size_.filters(), pixels = std::ssize(windows_);
+    const int64_t each = ceil_div(pixels, ceil_div(pixels, std::max<int64_t>(6144 / filters, 64)));
+    for (int64_t first = 0; first < pixels; first += each) {
+      const auto part = std::span(windows_).subspan(first, std::min(each, pixels - first));
+      run_in_lanes(GatheredProduct{call.x, patch_, part, call.grad + first * filters, filters,
+                                   call.sums, true});
+    }
   }
   void unpack(const float* sums, float* dw, Workspace& /*workspace*/) const override {
     thin_packing(size_).unpack(size_, sums, dw);
@@ -153,65 +159,97 @@ struct Winners {
   int32_t* windows;
   float* grads;
   int64_t* starts;  // One for each filter, and then the end.
+  // The other way round, as [group of 64 filters, square, corner or kNoCorner]: a bit for each
+  // filter that has a gradient there.
+  uint64_t* filters;
 };
 
-// Moves gradient between the winners' patches of an image and the filters: into the filters' sums
-// from x, or into dx from their weights.
-template <bool kIntoImage>
-struct SparseProduct {
+constexpr int kCornerSets = kNoCorner + 1;
+
+// Adds the winners' patches of x to their filters' sums.
+struct SparseSums {
   template <int kLanes>
   void run() const {
     const auto vectors = std::ssize(patch);
     for (int64_t first = 0; first < vectors; first += kHeld) {
       for (int64_t filter = 0; filter < filters; ++filter) {
-        run_part<kLanes>(&patch[first], (filter * vectors + first) * kLanes, winners.starts[filter],
-                         winners.starts[filter + 1]);
+        run_part<kLanes>(&patch[first], sums + (filter * vectors + first) * kLanes,
+                         winners.starts[filter], winners.starts[filter + 1]);
       }
     }
   }
 
   template <int kLanes>
-  void run_part(const int64_t* offsets, int64_t own, int64_t begin, int64_t end) const {
+  void run_part(const int64_t* offsets, float* own, int64_t begin, int64_t end) const {
     using F = Floats<kLanes>;
-    const float* const source = from;
-    float* const target = to;
     const Winners list = winners;
-    int64_t places[kHeld];
+    const float* places[kHeld];
     typename F::Vector held[kHeld];
 #pragma GCC unroll 9
     for (int i = 0; i < kHeld; ++i) {
-      places[i] = offsets[i];
-      held[i] = F::at((kIntoImage ? source : target) + own + i * kLanes);
+      places[i] = x + offsets[i];
+      held[i] = F::at(own + i * kLanes);
     }
     for (int64_t k = begin; k < end; ++k) {
       const float grad = list.grads[k];
       const int64_t window = list.windows[k];
 #pragma GCC unroll 9
-      for (int i = 0; i < kHeld; ++i) {
-        if constexpr (kIntoImage) {
-          F::at(target + window + places[i]) += grad * held[i];
-        } else {
-          held[i] += grad * F::at(source + window + places[i]);
-        }
-      }
+      for (int i = 0; i < kHeld; ++i) held[i] += grad * F::at(places[i] + window);
     }
-    if constexpr (!kIntoImage) {
 #pragma GCC unroll 9
-      for (int i = 0; i < kHeld; ++i) F::at(target + own + i * kLanes) = held[i];
-    }
+    for (int i = 0; i < kHeld; ++i) F::at(own + i * kLanes) = held[i];
   }
 
   std::span<const int64_t> patch;
   int64_t filters;
   Winners winners;
-  const float* from;
-  float* to;
+  const float* x;
+  float* sums;
+};
+
+// Adds to each pixel's patch of dx the weights of the filters that won there, which are at most 64.
+struct SparseSpread {
+  template <int kLanes>
+  void run() const {
+    for (int64_t first = 0; first < std::ssize(patch); first += kHeld) {
+      for (int64_t square = 0; square < std::ssize(squares); ++square) {
+        for (int corner = 0; corner < kNoCorner; ++corner) {
+          run_part<kLanes>(won[square * kCornerSets + corner], grad + square * filters, first,
+                           dx + squares[square] + corners[corner]);
+        }
+      }
+    }
+  }
+
+  template <int kLanes>
+  void run_part(uint64_t left, const float* grads, int64_t first, float* window) const {
+    using F = Floats<kLanes>;
+    if (left == 0) return;
+    typename F::Vector held[kHeld] = {};
+    for (; left != 0; left &= left - 1) {
+      const int filter = std::countr_zero(left);
+      const float* own = weights + (filter * std::ssize(patch) + first) * kLanes;
+#pragma GCC unroll 9
+      for (int i = 0; i < kHeld; ++i) held[i] += grads[filter] * F::at(own + i * kLanes);
+    }
+#pragma GCC unroll 9
+    for (int i = 0; i < kHeld; ++i) F::at(window + patch[first + i]) += held[i];
+  }
+
+  std::span<const int64_t> patch, squares;
+  const int64_t* corners;
+  int64_t filters;
+  const uint64_t* won;
+  const float *grad, *weights;
+  float* dx;
 };
 
 class SparseBackward final : public ConvBackward<float> {
  public:
   SparseBackward(KernelHost& host, const ConvSize& size, const float* weights)
       : size_(size),
+        corners_{0, size.window_offset(0, 1), size.window_offset(1, 0), size.window_offset(1, 1),
+                 0},
         squares_(size.window_offsets(1, 2)),
         patch_(filled_up(patch_offsets(size, float_lanes()))),
         packing_{std::ssize(patch_) * float_lanes(), 1,
@@ -226,16 +264,23 @@ class SparseBackward final : public ConvBackward<float> {
     const int64_t pooled = std::ssize(squares_) * filters;
     const Winners winners{scratch<Winners, int32_t>(workspace, pooled),
                           scratch<Winners, float>(workspace, pooled),
-                          scratch<Winners, int64_t>(workspace, filters + 1)};
+                          scratch<Winners, int64_t>(workspace, filters + 1),
+                          reinterpret_cast<uint64_t*>(scratch<SparseSpread, int64_t>(
+                              workspace, ceil_div(filters, 64) * sets()))};
     // x and dx take turns, since the nearest cache has no room for both.
     for (int64_t image = 0; image < size_.in.count; ++image) {
       list_winners(call.grad + image * pooled, call.corners + image * pooled, winners);
       const float* x = call.x + image * image_size;
-      run_in_lanes(SparseProduct<false>{patch_, filters, winners, x, call.sums});
+      run_in_lanes(SparseSums{patch_, filters, winners, x, call.sums});
       if (call.dx == nullptr) continue;
       float* dx = call.dx + image * image_size;
       std::fill_n(dx, image_size, 0);
-      run_in_lanes(SparseProduct<true>{patch_, filters, winners, elements<float>(packed_), dx});
+      for (int64_t first = 0; first < filters; first += 64) {
+        run_in_lanes(SparseSpread{patch_, squares_, corners_.data(), filters,
+                                  winners.filters + first / 64 * sets(),
+                                  call.grad + image * pooled + first,
+                                  elements<float>(packed_) + first * packing_.filter_step, dx});
+      }
     }
   }
 
@@ -244,18 +289,24 @@ class SparseBackward final : public ConvBackward<float> {
   }
 
  private:
+  int64_t sets() const { return std::ssize(squares_) * kCornerSets; }
+
   void list_winners(const float* grad, const int32_t* corners, Winners winners) const {
-    const int64_t offsets[] = {0, size_.window_offset(0, 1), size_.window_offset(1, 0),
-                               size_.window_offset(1, 1), 0};
+    const std::array offsets = corners_;
     const int64_t filters = size_.filters();
+    std::fill_n(winners.filters, ceil_div(filters, 64) * sets(), 0);
     int64_t count = winners.starts[0] = 0;
     for (int64_t filter = 0; filter < filters; ++filter) {
       int64_t at = filter;
+      uint64_t* won = winners.filters + filter / 64 * sets();
+      const uint64_t bit = uint64_t{1} << filter % 64;
       for (const int64_t square : squares_) {
         const int32_t corner = corners[at];
         winners.windows[count] = static_cast<int32_t>(square + offsets[corner]);
         winners.grads[count] = grad[at];
         count += corner == kNoCorner ? 0 : 1;
+        won[corner] |= bit;
+        won += kCornerSets;
         at += filters;
       }
       winners.starts[filter + 1] = count;
@@ -263,8 +314,9 @@ class SparseBackward final : public ConvBackward<float> {
   }
 
   ConvSize size_;
+  std::array<int64_t, kCornerSets> corners_;  // From the window of a square to those of its pixels.
   std::vector<int64_t> squares_, patch_;
-  Packing packing_;
+  PatchPacking packing_;
   Tensor packed_;
 };
 

@@ -12,6 +12,7 @@ std::unique_ptr<ConvForward<T>> choose_forward(KernelHost& host, const ConvSize&
     return loop_forward(size, elements<T>(w));
   } else {
     if (auto thin = thin_forward(host, size, elements<T>(w))) return thin;
+    if (auto winograd = winograd_forward(host, size, w)) return winograd;
     return onednn_forward(host, size, w);
   }
 }
@@ -41,10 +42,14 @@ void convolve_and_pool(KernelContext& c, const Convolution& conv, const T* bias,
 }
 
 // One that takes the tensors as they are and shares out its own work, or null.
-decltype(&convolve_winograd) whole_method(const Convolution& conv) {
+decltype(&convolve_winograd) whole_method(const KernelHost& host, const Convolution& conv) {
   if (is_depthwise_square(conv)) return convolve_depthwise_square;
   if (is_depthwise(conv)) return convolve_depthwise;
-  return suits_winograd(conv) ? convolve_winograd : nullptr;
+  if (suits_winograd(conv)) return convolve_winograd;
+  // In FLOAT32 the other ways are as fast, unless the filters cannot fill the narrowest vector.
+  const bool gains =
+      host.mixed_precision() ? conv.x.channels >= 8 : conv.y.channels < 4 && conv.x.channels >= 8;
+  return gains && suits_products(conv) ? convolve_by_products : nullptr;
 }
 
 // `addend` is null, or laid out as the result is.
@@ -56,7 +61,7 @@ void convolve_plainly(KernelHost& host, const Convolution& conv, const Tensor& x
   const int64_t filters = conv.y.channels;
   std::unique_ptr<ConvForward<T>> method;
   if constexpr (std::same_as<T, float>) {
-    if (const auto whole = whole_method(conv)) {
+    if (const auto whole = whole_method(host, conv)) {
       return whole(host, conv, elements<T>(x), w, bias, result, [&](const Stretches& part) {
         for (int64_t row = 0, at = part.first; row < part.rows; ++row, at += part.stride) {
           if (addend != nullptr) add_rows(addend + at, 1, part.count, result + at);
@@ -65,7 +70,8 @@ void convolve_plainly(KernelHost& host, const Convolution& conv, const Tensor& x
         finish(part);
       });
     }
-    method = tiled_forward(host, chunks.size, w, bias);
+    method = winograd_forward(host, chunks.size, w);
+    if (method == nullptr) method = tiled_forward(host, chunks.size, w, bias);
   }
   if (method == nullptr) method = choose_forward<T>(host, chunks.size, w);
   const bool in_place = chunks.writes_in_place && method->finishes();

@@ -93,6 +93,9 @@ std::unique_ptr<ConvBackward<float>> onednn_backward(KernelHost& host, const Con
 // For pointwise and narrow layers, as in networks for phones. It keeps `bias`.
 std::unique_ptr<ConvForward<float>> tiled_forward(KernelHost& host, const ConvSize& size,
                                                   const Tensor& weights, const float* bias);
+// For 3 x 3 windows that move by one pixel.
+std::unique_ptr<ConvForward<float>> winograd_forward(KernelHost& host, const ConvSize& size,
+                                                     const Tensor& weights);
 // For few input channels, as in a first layer. It gives no dx.
 std::unique_ptr<ConvForward<float>> thin_forward(KernelHost& host, const ConvSize& size,
                                                  const float* weights);

@@ -227,6 +227,14 @@ void convolve_winograd(KernelHost& host, const Convolution& conv, const float* x
 void winograd_backward(KernelHost& host, const Convolution& conv, const ConvOperands& in,
                        ConvGradients& out);
 
+// For one group, with the channels last in x and y. In mixed precision they round their factors.
+bool suits_products(const Convolution& conv);
+// It applies no activation.
+void convolve_by_products(KernelHost& host, const Convolution& conv, const float* x,
+                          const Tensor& w, const float* bias, float* y, Finish finish);
+void backward_by_products(KernelHost& host, const Convolution& conv, const ConvOperands& in,
+                          ConvGradients& out);
+
 // For a filter on each channel, with the channels last in x and y. Neither pass needs a padded
 // copy.
 inline bool is_depthwise(const Convolution& conv) {

@@ -5,6 +5,7 @@
 
 #include "kernels/nn/common.h"
 #include "kernels/nn/conv_method.h"
+#include "kernels/nn/product_loops.h"
 #include "kernels/shape/copy.h"
 
 namespace sluice::dense {
@@ -37,18 +38,32 @@ struct Staging {
     const int64_t columns = std::min(given.width, staged.width - left) - skipped;
     const int64_t plane = given.height * given.width;
     if (columns <= 0) return;
+    // Whole rows that follow each other in both are copied as one.
+    const int64_t first = std::max<int64_t>(-top, 0);
+    const bool joins = columns == given.width && columns == staged.width && rows > first;
+    const int64_t step = joins ? rows - first : 1;
     for (int64_t image = 0; image < staged.count; ++image) {
-      for (int64_t y = std::max<int64_t>(-top, 0); y < rows; ++y) {
+      for (int64_t y = first; y < rows; y += step) {
         const int64_t inner =
             image * staged.image_size() + ((y + top) * staged.width + left + skipped) * channels;
         if (given.channels_last || channels == 1) {
           const int64_t outer = (image * plane + y * given.width + skipped) * channels;
-          std::copy_n(from + (kInward ? outer : inner), columns * channels,
+          std::copy_n(from + (kInward ? outer : inner), step * columns * channels,
                       to + (kInward ? inner : outer));
           continue;
         }
         const int64_t outer = image * plane * channels + y * given.width + skipped;
-        for_each_element(columns, channels, [=](int64_t x, int64_t c) {
+        if constexpr (std::same_as<T, float>) {
+          if (channels >= 8) {
+            const Packing turn =
+                kInward
+                    ? Packing{from + outer, plane, channels, step * columns, to + inner, channels}
+                    : Packing{from + inner, channels, step * columns, channels, to + outer, plane};
+            product_loops(false).transpose(&turn);
+            continue;
+          }
+        }
+        for_each_element(step * columns, channels, [=](int64_t x, int64_t c) {
           const int64_t in_copy = inner + x * channels + c, in_tensor = outer + c * plane + x;
           to[kInward ? in_copy : in_tensor] = from[kInward ? in_tensor : in_copy];
         });

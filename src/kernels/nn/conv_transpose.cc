@@ -167,6 +167,22 @@ void spread_side_by_side(KernelContext& c, const Spreading& size, const float* x
   });
 }
 
+// For a batch, whose images the workers can share. Products of single rows would be small.
+void spread_as_gradient(KernelContext& c, const Spreading& size, const Tensor& x, Tensor& y) {
+  Convolution conv = size.adjoint();
+  conv.x.channels_last = conv.result.channels_last = true;
+  ConvGradients out{.x = y};
+  convolve_backward(c.host(), conv, {x, y, c.arg(1)}, out);
+  const int64_t filters = size.y.channels;
+  const float* bias = optional_elements<float>(c, 2);
+  float* const all = writable_elements<float>(y);
+  run_ranges(c.host(), y.count() / filters, static_cast<double>(filters),
+             [&](int64_t begin, int64_t end) {
+               finish_rows(all + begin * filters, end - begin, filters, filters, bias, false);
+               activate(all + begin * filters, (end - begin) * filters, size.activation);
+             });
+}
+
 void convolve_transposed(KernelContext& c) {
   const Spreading size(shapes_of(c), c.attrs());
   Images staged = size.y;
@@ -176,6 +192,8 @@ void convolve_transposed(KernelContext& c) {
   if (y.count() == 0) return c.set(0, y.reshaped(size.y.shape()));
   if (x.dtype() == DType::kFloat32 && size.windows_abut()) {
     spread_side_by_side(c, size, elements<float>(x), writable_elements<float>(y));
+  } else if (x.dtype() == DType::kFloat32 && size.groups == 1 && size.x.count > 1) {
+    spread_as_gradient(c, size, x, y);
   } else {
     visit_float(x.dtype(), [&]<class T>() {
       spread_and_add(c, size, elements<T>(x), writable_elements<T>(y));

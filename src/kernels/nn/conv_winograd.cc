@@ -40,139 +40,180 @@ void for_each_stretch(const TileGrid& grid, TileRange tiles, Finish stretch) {
   }
 }
 
-// The forward pass, or with `backward` the one that gives the gradient of x.
-class Pass {
- public:
-  Pass(KernelHost& host, const TileGrid& grid, const float* x, const Tensor& w, bool backward)
-      : host_(host),
-        grid_(grid),
-        inputs_(grid.in.channels, common_lanes(grid)),
-        filters_(grid.out.channels, inputs_.lanes),
-        x_(x),
-        packed_(pack_filters(host, w, filters_, backward)),
-        backward_(backward),
-        zeros_(grid.in.width * grid.in.channels) {}
+// What the forward pass multiplies by, or with `backward` the pass that gives the gradient of x.
+struct Filters {
+  Filters(KernelHost& host, const TileGrid& grid, const Tensor& w, bool backward)
+      : inputs(grid.in.channels, common_lanes(grid)),
+        outputs(grid.out.channels, inputs.lanes),
+        packed(pack_filters(host, w, outputs, backward)),
+        backward(backward),
+        zeros(grid.in.width * grid.in.channels) {}
 
-  void run(const float* bias, float* y, Finish finish) const {
-    constexpr int64_t kMostSharedWeights = 128 * 128;
-    const bool has_few_weights = inputs_.channels * filters_.channels <= kMostSharedWeights;
-    has_few_weights ? share_weights(bias, y, finish) : share_inputs(bias, y, finish);
-  }
-
- private:
-  int64_t depth() const { return inputs_.vectors * inputs_.lanes; }
-  int64_t panel_floats() const { return filters_.widest() * filters_.lanes; }
+  int64_t depth() const { return inputs.vectors * inputs.lanes; }
+  int64_t panel_floats() const { return outputs.widest() * outputs.lanes; }
   double work(int64_t tiles, int64_t vectors) const {
     return static_cast<double>(tiles * kPoints * depth()) * static_cast<double>(vectors);
   }
-
-  void transform_tiles(TileRange tiles, int64_t capacity, Points to) const {
-    transform_input(grid_, tiles, {inputs_, 0, inputs_.vectors}, x_, zeros_.data(), capacity, to);
-  }
   void transform_row(const VectorRange& panel, int row, Points to) const {
-    const float* taps = elements<float>(packed_) + panel.first * packed_.shape()[1];
-    transform_filters(taps, inputs_, panel, backward_, row, to);
+    const float* taps = elements<float>(packed) + panel.first * packed.shape()[1];
+    transform_filters(taps, inputs, panel, backward, row, to);
   }
 
-  // The weights are transformed first. A few tiles at a time then pass through all steps within a
-  // core's own cache.
-  void share_weights(const float* bias, float* y, Finish finish) const {
-    const int64_t gap = Points::gap_for(depth() * panel_floats());
-    Tensor all = uninitialized(DType::kFloat32, {filters_.count, kPoints, gap}, host_.pool());
-    const auto weights = [gap, data = writable_elements<float>(all)](int64_t panel, int64_t row) {
-      return Points{data + (panel * kPoints + row * kSpan) * gap, gap};
-    };
-    run_ranges(host_, filters_.count * kSpan, static_cast<double>(gap * kSpan),
+  Panels inputs, outputs;
+  Tensor packed;
+  bool backward;
+  std::vector<float> zeros;  // A row of padding.
+};
+
+bool has_few_weights(const TileGrid& grid) {
+  return grid.in.channels * grid.out.channels <= 128 * 128;
+}
+
+// Few weights are transformed first. A block of tiles at a time then passes through all the steps
+// within a core's own cache.
+class SharedWeights final : public ConvForward<float> {
+ public:
+  SharedWeights(KernelHost& host, const TileGrid& grid, const Tensor& w, bool backward)
+      : grid_(grid),
+        filters_(host, grid, w, backward),
+        gap_(Points::gap_for(filters_.depth() * filters_.panel_floats())),
+        points_(
+            uninitialized(DType::kFloat32, {filters_.outputs.count, kPoints, gap_}, host.pool())),
+        weights_(writable_elements<float>(points_)) {
+    run_ranges(host, filters_.outputs.count * kSpan, static_cast<double>(gap_ * kSpan),
                [&](int64_t begin, int64_t end) {
                  const FlushDenormals flush;
                  for (int64_t i = begin; i < end; ++i) {
-                   transform_row(VectorRange::panel(filters_, i / kSpan),
-                                 static_cast<int>(i % kSpan), weights(i / kSpan, i % kSpan));
+                   filters_.transform_row(VectorRange::panel(filters_.outputs, i / kSpan),
+                                          static_cast<int>(i % kSpan),
+                                          {weights_ + i * kSpan * gap_, gap_});
                  }
                });
-    const int64_t blocks = ceil_div(grid_.count(), kTileStep),
-                  pieces = std::min<int64_t>(blocks, 32);
-    const auto piece = [&](int64_t index, Workspace& workspace) {
-      const FlushDenormals flush;
-      const Points input = scratch_points<InputPoints>(workspace, kTileStep * depth());
-      const Points result = scratch_points<ResultPoints>(workspace, kTileStep * panel_floats());
-      for (int64_t i = blocks * index / pieces; i < blocks * (index + 1) / pieces; ++i) {
-        const TileRange tiles{i * kTileStep, std::min(kTileStep, grid_.count() - i * kTileStep)};
-        transform_tiles(tiles, kTileStep, input);
-        for (int64_t panel = 0; panel < filters_.count; ++panel) {
-          const VectorRange own = VectorRange::panel(filters_, panel);
-          multiply_points(kPoints, input, kTileStep, tiles.count, inputs_, weights(panel, 0), own,
-                          result);
-          transform_output(grid_, tiles, own, result, bias, y);
-        }
-        for_each_stretch(grid_, tiles, finish);
-      }
-    };
-    run_pieces(host_, pieces, work(grid_.count() / pieces, filters_.vectors), piece);
   }
 
-  // Transformed weights would be four times the size of many, and come from memory. So the inputs
-  // are transformed first, and each piece makes the weights that it needs, six points at a time.
-  void share_inputs(const float* bias, float* y, Finish finish) const {
-    constexpr int64_t kMostTiles = 4 * kTileStep, kMostFloats = 1 << 21;
-    const int64_t capacity =
-        round_up(ceil_div(grid_.count(), ceil_div(grid_.count(), kMostTiles)), kTileStep);
-    const int64_t blocks = ceil_div(grid_.count(), capacity);
-    const int64_t gap = Points::gap_for(capacity * depth());
-    const int64_t wave = std::clamp<int64_t>(kMostFloats / (kPoints * gap), 1, blocks);
-    Tensor all = uninitialized(DType::kFloat32, {wave, kPoints, gap}, host_.pool());
-    float* const shared = writable_elements<float>(all);
-    for (int64_t block = 0; block < blocks; block += wave) {
-      const int64_t count = std::min(wave, blocks - block);
-      const auto tiles = [&](int64_t i) {
-        const int64_t first = (block + i) * capacity;
-        return TileRange{first, std::min(capacity, grid_.count() - first)};
-      };
-      run_pieces(host_, count * inputs_.count,
-                 work(capacity, 1) / static_cast<double>(inputs_.count),
-                 [&](int64_t i, Workspace&) {
-                   const FlushDenormals flush;
-                   const VectorRange own = VectorRange::panel(inputs_, i % inputs_.count);
-                   float* to = shared + i / inputs_.count * kPoints * gap +
-                               own.first * capacity * inputs_.lanes;
-                   transform_input(grid_, tiles(i / inputs_.count), own, x_, zeros_.data(),
-                                   capacity, {to, gap});
-                 });
-      run_pieces(host_, count * filters_.count, work(capacity, filters_.widest()),
-                 [&](int64_t i, Workspace& workspace) {
-                   multiply_panel({shared + i % count * kPoints * gap, gap}, capacity,
-                                  tiles(i % count), i / count, bias, y, workspace);
-                 });
-      run_ranges(host_, count, static_cast<double>(capacity * kPoints * filters_.channels),
-                 [&](int64_t begin, int64_t end) {
-                   const FlushDenormals flush;
-                   for (int64_t i = begin; i < end; ++i) for_each_stretch(grid_, tiles(i), finish);
-                 });
+  void run(const float* x, float* y, Workspace& workspace) const override {
+    for (int64_t i = 0; i < blocks(); ++i) run_block(block(i), x, nullptr, y, {}, workspace);
+  }
+
+  void share_out(KernelHost& host, const float* x, const float* bias, float* y,
+                 Finish finish) const {
+    const int64_t pieces = std::min<int64_t>(blocks(), 32);
+    const auto piece = [&](int64_t index, Workspace& workspace) {
+      const FlushDenormals flush;
+      for (int64_t i = blocks() * index / pieces; i < blocks() * (index + 1) / pieces; ++i) {
+        run_block(block(i), x, bias, y, ahead_of(grid_, block(i), x, y), workspace);
+        for_each_stretch(grid_, block(i), finish);
+      }
+    };
+    run_pieces(host, pieces, filters_.work(grid_.count() / pieces, filters_.outputs.vectors),
+               piece);
+  }
+
+ private:
+  int64_t blocks() const { return ceil_div(grid_.count(), kTileStep); }
+  TileRange block(int64_t i) const {
+    return {i * kTileStep, std::min(kTileStep, grid_.count() - i * kTileStep)};
+  }
+
+  void run_block(TileRange tiles, const float* x, const float* bias, float* y, Ahead ahead,
+                 Workspace& workspace) const {
+    const Panels& inputs = filters_.inputs;
+    const Points input = scratch_points<InputPoints>(workspace, kTileStep * filters_.depth());
+    const Points result =
+        scratch_points<ResultPoints>(workspace, kTileStep * filters_.panel_floats());
+    transform_input(grid_, tiles, {inputs, 0, inputs.vectors}, x, filters_.zeros.data(), kTileStep,
+                    input);
+    for (int64_t panel = 0; panel < filters_.outputs.count; ++panel) {
+      const VectorRange own = VectorRange::panel(filters_.outputs, panel);
+      multiply_points(kPoints, input, kTileStep, tiles.count, inputs,
+                      {weights_ + panel * kPoints * gap_, gap_}, own, result,
+                      std::exchange(ahead, {}));
+      transform_output(grid_, tiles, own, result, bias, y);
     }
   }
 
-  void multiply_panel(Points input, int64_t capacity, TileRange tiles, int64_t panel,
-                      const float* bias, float* y, Workspace& workspace) const {
+  TileGrid grid_;
+  Filters filters_;
+  int64_t gap_;
+  Tensor points_;
+  float* weights_;
+};
+
+// Many weights, transformed, would be four times their size and come from memory. So the inputs are
+// transformed first, and each piece makes the weights that it needs, six points at a time.
+class SharedInputs {
+ public:
+  SharedInputs(KernelHost& host, const TileGrid& grid, const Tensor& w, bool backward)
+      : grid_(grid),
+        filters_(host, grid, w, backward),
+        capacity_(
+            round_up(ceil_div(grid.count(), ceil_div(grid.count(), 4 * kTileStep)), kTileStep)),
+        gap_(Points::gap_for(capacity_ * filters_.depth())) {}
+
+  void share_out(KernelHost& host, const float* x, const float* bias, float* y,
+                 Finish finish) const {
+    constexpr int64_t kMostFloats = 1 << 21;
+    const Panels &inputs = filters_.inputs, &outputs = filters_.outputs;
+    const int64_t blocks = ceil_div(grid_.count(), capacity_);
+    const int64_t wave = std::clamp<int64_t>(kMostFloats / (kPoints * gap_), 1, blocks);
+    Tensor all = uninitialized(DType::kFloat32, {wave, kPoints, gap_}, host.pool());
+    float* const shared = writable_elements<float>(all);
+    for (int64_t first = 0; first < blocks; first += wave) {
+      const int64_t count = std::min(wave, blocks - first);
+      const auto transform = [&](int64_t i, Workspace&) {
+        const FlushDenormals flush;
+        const VectorRange own = VectorRange::panel(inputs, i / count);
+        float* to = shared + i % count * kPoints * gap_ + own.first * capacity_ * inputs.lanes;
+        transform_input(grid_, block(first + i % count), own, x, filters_.zeros.data(), capacity_,
+                        {to, gap_});
+      };
+      const auto multiply = [&](int64_t i, Workspace& workspace) {
+        multiply_panel({shared + i % count * kPoints * gap_, gap_}, block(first + i % count),
+                       i / count, bias, y, workspace);
+      };
+      const auto complete = [&](int64_t i, Workspace&) {
+        const FlushDenormals flush;
+        for_each_stretch(grid_, block(first + i), finish);
+      };
+      const double work = filters_.work(capacity_, 1);
+      run_pieces(host, count * inputs.count, work / static_cast<double>(inputs.count), transform);
+      run_pieces(host, count * outputs.count, work * static_cast<double>(outputs.widest()),
+                 multiply);
+      run_pieces(host, count, static_cast<double>(capacity_ * outputs.channels), complete);
+    }
+  }
+
+ private:
+  TileRange block(int64_t i) const {
+    return {i * capacity_, std::min(capacity_, grid_.count() - i * capacity_)};
+  }
+
+  void multiply_panel(Points input, TileRange tiles, int64_t panel, const float* bias, float* y,
+                      Workspace& workspace) const {
     const FlushDenormals flush;
-    const VectorRange own = VectorRange::panel(filters_, panel);
-    const Points weights = scratch_points<FilterPoints>(workspace, depth() * own.floats(), kSpan);
-    const Points result = scratch_points<ResultPoints>(workspace, capacity * own.floats());
+    const VectorRange own = VectorRange::panel(filters_.outputs, panel);
+    const Points weights =
+        scratch_points<FilterPoints>(workspace, filters_.depth() * own.floats(), kSpan);
+    const Points result = scratch_points<ResultPoints>(workspace, capacity_ * own.floats());
     for (int row = 0; row < kSpan; ++row) {
-      transform_row(own, row, weights);
-      multiply_points(kSpan, {input.at(row * kSpan), input.gap}, capacity, tiles.count, inputs_,
-                      weights, own, {result.at(row * kSpan), result.gap});
+      filters_.transform_row(own, row, weights);
+      multiply_points(kSpan, {input.at(row * kSpan), input.gap}, capacity_, tiles.count,
+                      filters_.inputs, weights, own, {result.at(row * kSpan), result.gap}, {});
     }
     transform_output(grid_, tiles, own, result, bias, y);
   }
 
-  KernelHost& host_;
   TileGrid grid_;
-  Panels inputs_, filters_;
-  const float* x_;
-  Tensor packed_;
-  bool backward_;
-  std::vector<float> zeros_;
+  Filters filters_;
+  int64_t capacity_;  // The tiles of a block.
+  int64_t gap_;
 };
+
+void run_pass(KernelHost& host, const TileGrid& grid, const float* x, const Tensor& w,
+              bool backward, const float* bias, float* y, Finish finish) {
+  has_few_weights(grid) ? SharedWeights(host, grid, w, backward).share_out(host, x, bias, y, finish)
+                        : SharedInputs(host, grid, w, backward).share_out(host, x, bias, y, finish);
+}
 
 // A piece has a panel of channels, a panel of filters and a share of the tiles. The shares' sums
 // are added in order.
@@ -201,7 +242,8 @@ void weight_gradient(KernelHost& host, const TileGrid& grid, const float* x, con
       const TileRange tiles{first, std::min(kBlock, end - first)};
       transform_input(grid, tiles, channels, x, zeros.data(), kBlock, input);
       transform_gradient(grid, tiles, own, grad, zeros.data(), gradient);
-      correlate_points(input, kBlock, tiles.count, channels, gradient, own, first > begin, sums);
+      correlate_points(input, kBlock, tiles.count, channels, gradient, own, first > begin, sums,
+                       pairs == 1 ? ahead_of(grid, tiles, x, grad) : Ahead());
     }
     transform_sums(sums, channels, own, packed + (share * filters.vectors + own.first) * each);
   };
@@ -215,25 +257,39 @@ TileGrid grid_of(const Convolution& conv) {
   return {conv.x, conv.y, conv.slides[0].pad_before, conv.slides[1].pad_before};
 }
 
-}  // namespace
-}  // namespace winograd
-
-bool suits_winograd(const Convolution& conv) {
+// With fewer channels or tiles, or tiles that lie mostly outside y, the transforms cost more than
+// they save.
+bool suits(const TileGrid& grid, const std::array<Slide, 2>& slides, int64_t groups) {
   constexpr int64_t kLeastChannels = 8, kLeastTiles = 12, kLeastPixelsPerTile = 6;
   const auto is_plain = [](const Slide& s) {
     return s.taps == 3 && s.stride == 1 && s.dilation == 1;
   };
-  const winograd::TileGrid grid = winograd::grid_of(conv);
-  return conv.groups == 1 && conv.x.channels_last && conv.result.channels_last &&
-         std::ranges::all_of(conv.slides, is_plain) &&
-         std::min(conv.x.channels, conv.y.channels) >= kLeastChannels &&
+  return groups == 1 && std::ranges::all_of(slides, is_plain) &&
+         std::min(grid.in.channels, grid.out.channels) >= kLeastChannels &&
          grid.count() >= kLeastTiles &&
-         conv.y.height * conv.y.width >= kLeastPixelsPerTile * grid.down * grid.across;
+         grid.out.height * grid.out.width >= kLeastPixelsPerTile * grid.down * grid.across;
+}
+
+}  // namespace
+}  // namespace winograd
+
+std::unique_ptr<ConvForward<float>> winograd_forward(KernelHost& host, const ConvSize& size,
+                                                     const Tensor& weights) {
+  const winograd::TileGrid grid(size.in, size.out, 0, 0);
+  if (!winograd::suits(grid, {size.down, size.across}, size.groups) ||
+      !winograd::has_few_weights(grid))
+    return nullptr;
+  return std::make_unique<winograd::SharedWeights>(host, grid, weights, false);
+}
+
+bool suits_winograd(const Convolution& conv) {
+  return conv.x.channels_last && conv.result.channels_last &&
+         winograd::suits(winograd::grid_of(conv), conv.slides, conv.groups);
 }
 
 void convolve_winograd(KernelHost& host, const Convolution& conv, const float* x, const Tensor& w,
                        const float* bias, float* y, Finish finish) {
-  winograd::Pass(host, winograd::grid_of(conv), x, w, false).run(bias, y, finish);
+  winograd::run_pass(host, winograd::grid_of(conv), x, w, false, bias, y, finish);
 }
 
 void winograd_backward(KernelHost& host, const Convolution& conv, const ConvOperands& in,
@@ -246,8 +302,8 @@ void winograd_backward(KernelHost& host, const Convolution& conv, const ConvOper
   if (!out.x.has_value()) return;
   const winograd::TileGrid grid(conv.y, conv.x, 2 - conv.slides[0].pad_before,
                                 2 - conv.slides[1].pad_before);
-  winograd::Pass(host, grid, grad, in.w, true)
-      .run(nullptr, writable_elements<float>(out.x), [](const Stretches&) {});
+  winograd::run_pass(host, grid, grad, in.w, true, nullptr, writable_elements<float>(out.x),
+                     [](const Stretches&) {});
 }
 
 }  // namespace sluice::dense

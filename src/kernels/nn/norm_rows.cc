@@ -1,6 +1,5 @@
 #include "kernels/nn/norm_rows.h"
 
-#include "kernels/nn/conv_method.h"
 #include "kernels/nn/fused_norms.h"
 #include "kernels/nn/wide_rows.h"
 
@@ -63,12 +62,13 @@ class PrologueRun {
     if (!result.has_value()) result = c.allocate(DType::kFloat32, x.shape());
   }
 
+  int64_t room() const { return (program_.slots + 1) * slot_rows(); }
+
   void run(const WideRows::Row& row) const {
     float* const out = const_cast<float*>(elements<float>(result)) + row.first;
     if (program_.results[0].place == last_) normalizer_.write(row.first, row.count, out);
     if (program_.steps.empty()) return;
-    const int64_t slot_bytes = round_up(normalizer_.rows.width() * program_.widest, 64);
-    uint8_t* room = scratch<PrologueRun, uint8_t>(row.workspace, (program_.slots + 1) * slot_bytes);
+    float* const room = row.room;
     std::array<const void*, ElementProgram::kMostPlaces> at;
     ElementProgram::Place place = 0;
     for (const Tensor* arg : args_) {
@@ -76,12 +76,13 @@ class PrologueRun {
       at[place++] = elements(*arg) + first * element_bytes(arg->dtype());
     }
     if (program_.arguments[last_].is_read) {
-      normalizer_.write(row.first, row.count, reinterpret_cast<float*>(room));
+      normalizer_.write(row.first, row.count, room);
     }
     at[place++] = room;
     at[place++] = out;
     for (const Tensor& constant : program_.constants) at[place++] = elements(constant);
-    for (int slot = 1; slot <= program_.slots; ++slot) at[place++] = room + slot * slot_bytes;
+    for (int slot = 1; slot <= program_.slots; ++slot)
+      at[place++] = room + slot * slot_rows() * round_up(normalizer_.rows.width(), 16);
     for (const ElementProgram::Step& step : program_.steps) {
       step.loop({const_cast<void*>(at[step.out]),
                  {at[step.in[0]], at[step.in[1]], at[step.in[2]]},
@@ -94,6 +95,8 @@ class PrologueRun {
   Tensor result;
 
  private:
+  int64_t slot_rows() const { return program_.widest > sizeof(float) ? 2 : 1; }
+
   const ElementProgram& program_;
   const RowNormalizer& normalizer_;
   int last_;
@@ -137,18 +140,22 @@ void compute_fused_norm_grad(KernelContext& c, const NormPrologue& prologue) {
   const PrologueRun run(prologue.program, c, x, normalizer);
   Tensor dx = wanted[0] ? c.reuse_or_allocate(DType::kFloat32, x.shape()) : Tensor();
   const float *g = elements<float>(run.result), *from = elements<float>(x);
-  ChannelSums sums = normalizer.rows.sum(c.host(), [&](const WideRows::Row& row) {
-    run.run(row);
-    with_vectors<float>([g = g + row.first, x = from + row.first, mean = normalizer.means.data(),
-                         count = row.count, a = row.a, b = row.b] {
+  ChannelSums sums = normalizer.rows.sum(
+      c.host(),
+      [&](const WideRows::Row& row) {
+        run.run(row);
+        with_vectors<float>([g = g + row.first, x = from + row.first,
+                             mean = normalizer.means.data(), count = row.count, a = row.a,
+                             b = row.b] {
 #pragma omp simd
-      for (int64_t i = 0; i < count; ++i) {
-        const float value = g[i];
-        a[i] += value;
-        b[i] += value * (x[i] - mean[i]);
-      }
-    });
-  });
+          for (int64_t i = 0; i < count; ++i) {
+            const float value = g[i];
+            a[i] += value;
+            b[i] += value * (x[i] - mean[i]);
+          }
+        });
+      },
+      run.room());
   for (int64_t i = 0; i < channels; ++i) sums.b[i] *= normalizer.each.factor[i];
   int out = 0;
   if (prologue.gives_result) c.set(out++, run.result);

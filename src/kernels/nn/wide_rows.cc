@@ -1,6 +1,15 @@
 #include "kernels/nn/wide_rows.h"
 
+#include "kernels/nn/scratch.h"
+
 namespace sluice::dense {
+namespace {
+
+struct RowTerms {
+  ScratchFloats floats;
+};
+
+}  // namespace
 
 void WideRows::for_each(KernelHost& host, FunctionRef<void(int64_t, int64_t)> row,
                         Finish finish) const {
@@ -17,7 +26,7 @@ void WideRows::for_each(KernelHost& host, FunctionRef<void(int64_t, int64_t)> ro
              });
 }
 
-ChannelSums WideRows::sum(KernelHost& host, FunctionRef<void(const Row&)> add) const {
+ChannelSums WideRows::sum(KernelHost& host, FunctionRef<void(const Row&)> add, int64_t room) const {
   // So few rows lose little by being added up as floats first.
   constexpr int64_t kRowsAsFloats = 64;
   const int64_t rows = ceil_div(count_, width_);
@@ -25,13 +34,14 @@ ChannelSums WideRows::sum(KernelHost& host, FunctionRef<void(const Row&)> add) c
   std::vector<ChannelSums> parts(pieces, ChannelSums(0, 2));
   const auto piece = [&](int64_t index, Workspace& workspace) {
     ChannelSums sums(channels_, 2);
-    Tensor terms = uninitialized(DType::kFloat32, {2, std::max<int64_t>(width_, 1024)});
-    float *const a = writable_elements<float>(terms), *const b = a + width_;
+    const int64_t stride = round_up(width_, 16);
+    float* const a = workspace.get<RowTerms>().floats.take((2 + room) * stride);
+    float* const b = a + stride;
     const int64_t end = rows * (index + 1) / pieces;
     for (int64_t row = rows * index / pieces; row < end;) {
-      std::fill_n(a, 2 * width_, 0);
+      std::fill_n(a, 2 * stride, 0);
       for (const int64_t stop = std::min(row + kRowsAsFloats, end); row < stop; ++row) {
-        add({row * width_, std::min(width_, count_ - row * width_), a, b, workspace});
+        add({row * width_, std::min(width_, count_ - row * width_), a, b, b + stride});
       }
       with_vectors<float>([=, this, as = sums.a.data(), bs = sums.b.data()] {
         for (int64_t at = 0, channels = channels_; at < width_; at += channels) {

@@ -34,10 +34,10 @@ class WideRows {
   struct Row {
     int64_t first, count;
     float *a, *b;  // A row each, to add the terms to.
-    Workspace& workspace;
+    float* room;   // As many rows as were asked for, aligned for vectors.
   };
   // The two sums for each channel. Pieces have sums of their own, which are added in order.
-  ChannelSums sum(KernelHost& host, FunctionRef<void(const Row&)> add) const;
+  ChannelSums sum(KernelHost& host, FunctionRef<void(const Row&)> add, int64_t room = 0) const;
 
  private:
   int64_t count_, channels_, width_;

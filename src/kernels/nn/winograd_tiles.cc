@@ -284,6 +284,29 @@ struct FilterRow {
   Points to;
 };
 
+// Fetches all that is ahead, in so many steps.
+class Fetching {
+ public:
+  Fetching(const Ahead& ahead, int64_t steps)
+      : ahead_(ahead),
+        each_{round_up(ceil_div(std::ssize(ahead[0]), steps), kLine),
+              round_up(ceil_div(std::ssize(ahead[1]), steps), kLine)} {}
+
+  [[gnu::always_inline]] void step() {
+    for (const int side : {0, 1}) {
+      const int64_t count = std::min(each_[side], std::ssize(ahead_[side]));
+      for (int64_t i = 0; i < count; i += kLine) __builtin_prefetch(&ahead_[side][i], 0, 2);
+      ahead_[side] = ahead_[side].subspan(count);
+    }
+  }
+
+ private:
+  static constexpr int64_t kLine = 16;
+
+  Ahead ahead_;
+  std::array<int64_t, 2> each_;
+};
+
 struct PointProducts {
   template <int kLanes>
   [[gnu::always_inline]] void run() const {
@@ -295,8 +318,10 @@ struct PointProducts {
     constexpr int kRows = std::min((kLanes == 16 ? 24 : 12) / kVectors, 12);
     constexpr int kWidth = kVectors * kLanes;
     static_assert(kTileStep % kRows == 0);
+    Fetching fetching(ahead, points * ceil_div(tiles, kRows));
     for (int point = 0; point < points; ++point) {
       for (int64_t first = 0; first < tiles; first += kRows) {
+        fetching.step();
         RegisterTile<kLanes, kRows, kVectors> tile;
         tile.clear();
         const float* factors = weights.at(point);
@@ -315,6 +340,7 @@ struct PointProducts {
   int points;
   Points input, weights, to;
   int64_t capacity, tiles, depth, width;
+  const Ahead& ahead;
 };
 
 struct PointCorrelations {
@@ -327,8 +353,10 @@ struct PointCorrelations {
   [[gnu::always_inline]] void run_width() const {
     constexpr int kRows = kVectors == 1 ? kLanes : kLanes == 16 && kVectors < 4 ? 8 : 4;
     constexpr int kWidth = kVectors * kLanes;
+    Fetching fetching(ahead, kPoints * depth * kLanes / kRows);
     for (int point = 0; point < kPoints; ++point) {
       for (int64_t first = 0; first < depth * kLanes; first += kRows) {
+        fetching.step();
         float* const out = sums.at(point) + first * kWidth;
         RegisterTile<kLanes, kRows, kVectors> tile;
         adds ? tile.load(out) : tile.clear();
@@ -343,9 +371,24 @@ struct PointCorrelations {
   Points input, gradient, sums;
   int64_t capacity, tiles, depth, width;
   bool adds;
+  const Ahead& ahead;
 };
 
 }  // namespace
+
+// Tiles go through memory row of tiles by row, so this looks a whole row further.
+Ahead ahead_of(const TileGrid& grid, TileRange tiles, const float* x, const float* y) {
+  const auto part = [&](const Images& size, const float* all) {
+    const int64_t count = size.count * size.image_size();
+    const double each = static_cast<double>(count) / static_cast<double>(grid.count());
+    const auto offset = [&](int64_t blocks) {
+      const int64_t tile = tiles.first + blocks * tiles.count + grid.across;
+      return std::min(static_cast<int64_t>(static_cast<double>(tile) * each), count);
+    };
+    return std::span(all + offset(1), all + offset(2));
+  };
+  return {part(grid.in, x), part(grid.out, y)};
+}
 
 void transform_input(const TileGrid& grid, TileRange tiles, const VectorRange& channels,
                      const float* x, const float* zeros, int64_t capacity, Points to) {
@@ -358,10 +401,11 @@ void transform_filters(const float* panel, const Panels& inputs, const VectorRan
 }
 
 void multiply_points(int points, Points input, int64_t capacity, int64_t tiles,
-                     const Panels& inputs, Points weights, const VectorRange& filters, Points to) {
-  run_natively(
-      PointProducts{points, input, weights, to, capacity, tiles, inputs.vectors, filters.count},
-      inputs.lanes);
+                     const Panels& inputs, Points weights, const VectorRange& filters, Points to,
+                     const Ahead& ahead) {
+  run_natively(PointProducts{points, input, weights, to, capacity, tiles, inputs.vectors,
+                             filters.count, ahead},
+               inputs.lanes);
 }
 
 void transform_output(const TileGrid& grid, TileRange tiles, const VectorRange& filters,
@@ -375,9 +419,10 @@ void transform_gradient(const TileGrid& grid, TileRange tiles, const VectorRange
 }
 
 void correlate_points(Points input, int64_t capacity, int64_t tiles, const VectorRange& channels,
-                      Points gradient, const VectorRange& filters, bool adds, Points sums) {
+                      Points gradient, const VectorRange& filters, bool adds, Points sums,
+                      const Ahead& ahead) {
   run_natively(PointCorrelations{input, gradient, sums, capacity, tiles, channels.count,
-                                 filters.count, adds},
+                                 filters.count, adds, ahead},
                filters.all.lanes);
 }
 

@@ -3,6 +3,9 @@
 // steps, on the calling thread. Each of a tile's 36 points has a matrix product of its own.
 #pragma once
 
+#include <array>
+#include <span>
+
 #include "kernels/nn/filter_panels.h"
 #include "kernels/nn/window.h"
 
@@ -58,6 +61,11 @@ struct VectorRange {
   int64_t first, count;
 };
 
+// What later tiles will read and write. The transforms stride across pixels, which the processor's
+// own fetching does not follow, so the products ask for it a little at a time.
+using Ahead = std::array<std::span<const float>, 2>;
+Ahead ahead_of(const TileGrid& grid, TileRange tiles, const float* x, const float* y);
+
 // Writes [vector, tile, lane], with room for `capacity` tiles. `zeros` is as long as a row of x.
 void transform_input(const TileGrid& grid, TileRange tiles, const VectorRange& channels,
                      const float* x, const float* zeros, int64_t capacity, Points to);
@@ -69,7 +77,8 @@ void transform_filters(const float* panel, const Panels& inputs, const VectorRan
 
 // Multiplies the first `points` matrices of those two, which gives [tile, vector, lane].
 void multiply_points(int points, Points input, int64_t capacity, int64_t tiles,
-                     const Panels& inputs, Points weights, const VectorRange& filters, Points to);
+                     const Panels& inputs, Points weights, const VectorRange& filters, Points to,
+                     const Ahead& ahead);
 
 // `bias` may be null.
 void transform_output(const TileGrid& grid, TileRange tiles, const VectorRange& filters,
@@ -83,7 +92,8 @@ void transform_gradient(const TileGrid& grid, TileRange tiles, const VectorRange
 
 // Sets [input, vector, lane] to the sums over the tiles, or adds them.
 void correlate_points(Points input, int64_t capacity, int64_t tiles, const VectorRange& channels,
-                      Points gradient, const VectorRange& filters, bool adds, Points sums);
+                      Points gradient, const VectorRange& filters, bool adds, Points sums,
+                      const Ahead& ahead);
 
 // Writes these channels' part of a panel, as pack_filters() lays it out.
 void transform_sums(Points sums, const VectorRange& channels, const VectorRange& filters,
