@@ -33,6 +33,18 @@ struct Convolution {
     }
   }
 
+  // With no activation. The padding may be negative.
+  Convolution(const Images& x, const Images& result, const std::array<Slide, 2>& slides,
+              int64_t groups)
+      : x(x),
+        y(result),
+        result(result),
+        slides(slides),
+        groups(groups),
+        activation(Activation::kNone) {
+    y.channels_last = true;
+  }
+
   void check_weights(const Shape& w, const Attrs& attrs) const {
     if (w.rank() != 4 || std::ranges::count(w, 0) > 0) {
       fail("w must be [filters, channels / group, height, width], not {}", to_string(w));
@@ -177,6 +189,29 @@ class PaddedInput {
   T* padded_ = nullptr;
 };
 
+// Writes `result`. `addend` has no value, or is laid out as the result is.
+void convolve(KernelHost& host, const Convolution& conv, const Tensor& x, const Tensor& w,
+              const Tensor& bias, const Tensor& addend, Tensor& result, Finish finish);
+
+struct ConvOperands {
+  const Tensor &grad, &x, &w;
+  const uint8_t* corners = nullptr;  // If the result was pooled.
+};
+
+// The caller allocates those that it wants.
+struct ConvGradients {
+  Tensor x, w, bias;
+};
+
+template <class T>
+T* elements_if_any(Tensor& tensor) {
+  return tensor.has_value() ? writable_elements<T>(tensor) : nullptr;
+}
+
+// It ignores the activation.
+void convolve_backward(KernelHost& host, const Convolution& conv, const ConvOperands& in,
+                       ConvGradients& out);
+
 // Those of conv and conv_max_pool.
 std::vector<AttrSpec> conv_attributes();
 
@@ -184,22 +219,40 @@ std::vector<AttrSpec> conv_attributes();
 Tiled conv_computation();
 void compute_conv_max_pool(KernelContext& c);
 
+// For 3 x 3 windows that move by one pixel, with the channels last in x and y, and enough of them.
+bool suits_winograd(const Convolution& conv);
+// It applies no activation.
+void convolve_winograd(KernelHost& host, const Convolution& conv, const float* x, const Tensor& w,
+                       const float* bias, float* y, Finish finish);
+void winograd_backward(KernelHost& host, const Convolution& conv, const ConvOperands& in,
+                       ConvGradients& out);
+
+// For one group, with the channels last in x and y. In mixed precision they round their factors.
+bool suits_products(const Convolution& conv);
+// It applies no activation.
+void convolve_by_products(KernelHost& host, const Convolution& conv, const float* x,
+                          const Tensor& w, const float* bias, float* y, Finish finish);
+void backward_by_products(KernelHost& host, const Convolution& conv, const ConvOperands& in,
+                          ConvGradients& out);
+
 // For a filter on each channel, with the channels last in x and y. Neither pass needs a padded
 // copy.
 inline bool is_depthwise(const Convolution& conv) {
   return conv.groups == conv.y.channels && conv.groups == conv.x.channels && conv.x.channels_last &&
          conv.result.channels_last;
 }
-// `addend` may be null.
+// It applies no activation.
 void convolve_depthwise(KernelHost& host, const Convolution& conv, const float* x, const Tensor& w,
-                        const float* bias, const float* addend, float* y, Finish finish);
+                        const float* bias, float* y, Finish finish);
 
-struct DepthwiseGradients {
-  float* x;  // Null unless it is wanted.
-  float* w;
-  float* bias;
-};
-void convolve_depthwise_backward(KernelHost& host, const Convolution& conv, const float* grad,
-                                 const float* x, const Tensor& w, const DepthwiseGradients& out);
+void convolve_depthwise_backward(KernelHost& host, const Convolution& conv, const ConvOperands& in,
+                                 ConvGradients& out);
+
+// The same two, faster, for the usual windows.
+bool is_depthwise_square(const Convolution& conv);
+void convolve_depthwise_square(KernelHost& host, const Convolution& conv, const float* x,
+                               const Tensor& w, const float* bias, float* y, Finish finish);
+void depthwise_square_backward(KernelHost& host, const Convolution& conv, const ConvOperands& in,
+                               ConvGradients& out);
 
 }  // namespace sluice::dense
