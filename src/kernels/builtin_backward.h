@@ -19,10 +19,10 @@ class BuiltinBackward : public Backward {
   virtual bool has_sum(int arg) = 0;
   // That gradient, or zeros. Add to it in place, and set() the result.
   virtual Var take_sum(int arg) = 0;
-  // What `kernel` gives for the first `args` arguments, and then the numbers. It is computed in the
+  // What `kernel` gives for these arguments, and then the numbers. It is computed in the
   // forward pass, so the arguments are not kept.
-  virtual Var derive(std::string_view kernel, int args, const std::vector<int64_t>& numbers,
-                     const Attributes& attributes) = 0;
+  virtual Var derive(std::string_view kernel, const std::vector<int>& args,
+                     const std::vector<int64_t>& numbers, const Attributes& attributes) = 0;
 
  protected:
   ~BuiltinBackward() = default;

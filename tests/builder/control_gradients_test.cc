@@ -1,4 +1,5 @@
-// Gradients through loops and branches, and recompute(). random_control_test.cc has the nestings.
+// Gradients through loops and branches, of gradients, and by recompute(). random_control_test.cc
+// has the nestings.
 #include "support/resume.h"
 #include "support/training.h"
 
@@ -174,6 +175,34 @@ TEST(SlowLoopGradients, ResumeFromEveryTurnOfBothPasses) {
   });
   b.result("w", w);
   EXPECT_GT(expect_same_when_resumed_from_every_step(b.build()), 10);
+}
+
+TEST(GradientPenalty, TrainsACriticAsPyTorchDoes) {
+  Builder b;
+  const auto wave = [&](const Var& like, const Operand& phase) {
+    return apply("reshape_like",
+                 {sin(cast<float>(range(b, 0, size(like))) * 0.7 + phase) / 2, like});
+  };
+  const nn::Conv2d first(b, 2, 3, 3, {.padding = 1}), second(b, 3, 2, 3, {.stride = 2});
+  const nn::Linear hidden(b, 8, 4), last(b, 4, 1);
+  const nn::Sequential critic{first,  [](Var x) { return leaky_relu(x, 0.2); },
+                              second, [](Var x) { return flatten(gelu(x)); },
+                              hidden, [](Var x) { return tanh(x); },
+                              last};
+  int phase = 0;
+  for (const auto& [name, weight] : critic.state()) weight.assign(wave(weight, phase++));
+  const optim::Sgd sgd(critic, {.rate = 0.01});
+  const Var losses = empty_list_of(b.constant(0.0));
+  b.repeat(3, [&](Var step) {
+    const Var x = wave(fill(b, 0.0, {3, 2, 5, 5}), cast<float>(step + 20));
+    const Var score = critic(x);
+    const Var slope = flatten(gradients(reduce_sum(score), {x})[0]);
+    const Var excess = sqrt(reduce_sum(slope * slope, {.axes = {1}})) - 1;
+    const Var loss = sgd.minimize(reduce_mean(score) + 10 * reduce_mean(excess * excess));
+    losses.assign(apply("sequence_insert", {losses, loss}));
+  });
+  EXPECT_TRUE(end_near({apply("concat_from_sequence", {losses}, {{"new_axis", 1}})},
+                       {0.4252452F, 2.76701F, 2.065915F}));
 }
 
 struct RecomputedNet : nn::Module {

@@ -134,6 +134,16 @@ std::vector<GradientCase> gradient_cases() {
        {any({1, 3, 3, 2}), any({2, 2, 2, 2})},
        {{"layout", "NHWC"}, {"activation", "relu"}}},
       {"conv", {any({1, 2, 3, 3}), any({3, 2, 2, 2}), any({3})}, {{"activation", "hard_swish"}}},
+      {"conv_grad",
+       {any({1, 3, 2, 2}), any({1, 2, 3, 3}), any({3, 2, 2, 2})},
+       {{"of", Ints{0, 1}}},
+       2},
+      {"conv_transpose", {any({1, 2, 2, 2}), any({2, 3, 2, 2}), any({3})}},
+      {"conv_transpose_grad",
+       {any({1, 3, 3, 3}), any({1, 2, 2, 2}), any({2, 3, 2, 2})},
+       {{"of", Ints{0, 1}}},
+       2},
+      {"average_pool_grad", {any({1, 1, 2, 2}), any({1, 1, 3, 3})}, {{"kernel_shape", Ints{2, 2}}}},
       {"average_pool", {any({1, 2, 5, 3})}, {{"output_shape", Ints{3, 2}}}},
       {"max_pool",
        {any({1, 2, 1, 3})},
@@ -323,7 +333,9 @@ TEST(SlowGradientTest, GradientsInNarrowFloatsAgreeWithThoseInFloat32) {
 
 TEST(SlowGradientTest, EveryGradientInTheRegistryAgreesWithFiniteDifferences) {
   Executor executor({.workers = 1});
-  std::set<std::string> checked;
+  // These take results of the forward kernel, so only second derivatives can reach them.
+  std::set<std::string> checked{"batch_normalization_grad", "conv_max_pool_grad", "max_pool_grad",
+                                "max_pool_grad_grad"};
   for (const GradientCase& test : gradient_cases()) {
     SCOPED_TRACE(test.kernel);
     EXPECT_NO_THROW(expect_true_gradients(executor, test));

@@ -16,6 +16,14 @@ bool swaps_axes(const Op* op) {
   return order.empty() || order[0] == 1;
 }
 
+// Such a product gains nothing that would repay keeping its factors.
+bool is_thick(const Op& op, int weight_arg) {
+  constexpr int64_t kManyRows = 256;
+  const Shape& result = variable_of(op.out[0])->type.shape();
+  const int64_t width = result[weight_arg == 0 ? 0 : result.rank() - 1];
+  return width > 0 && result.count() / width >= kManyRows;
+}
+
 }  // namespace
 
 std::optional<WeightedProduct> as_weighted_product(const Op& op,
@@ -32,7 +40,7 @@ std::optional<WeightedProduct> as_weighted_product(const Op& op,
     if (!is_fixed(product.weight) && !weight->is_merge && swaps_axes(weight->maker)) {
       product = {arg, variable_of(weight->maker->in[0]), !product.is_transposed};
     }
-    if (is_fixed(product.weight)) return product;
+    if (is_fixed(product.weight) && !is_thick(op, arg)) return product;
   }
   return std::nullopt;
 }

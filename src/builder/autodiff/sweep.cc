@@ -152,9 +152,11 @@ Var Sweep::take_sum(int arg) {
   return shown(draft_.wrap(std::exchange(adjoint_of(*argument(arg)).sum, nullptr)));
 }
 
-Var Sweep::derive(std::string_view kernel, int args, const std::vector<int64_t>& numbers,
-                  const Attributes& attributes) {
-  std::vector<ir::Value*> in(op().in.begin(), op().in.begin() + args);
+Var Sweep::derive(std::string_view kernel, const std::vector<int>& args,
+                  const std::vector<int64_t>& numbers, const Attributes& attributes) {
+  std::vector<ir::Value*> in;
+  in.reserve(args.size() + numbers.size());
+  for (const int arg : args) in.push_back(op().in[arg]);
   for (const int64_t number : numbers) in.push_back(draft_.path.literal(std::to_string(number)));
   return computed(kernel, std::move(in), attributes, false);
 }

@@ -97,8 +97,8 @@ class Sweep : protected BuiltinBackward {
   void set(int arg, Var given) override;
   bool has_sum(int arg) override;
   Var take_sum(int arg) override;
-  Var derive(std::string_view kernel, int args, const std::vector<int64_t>& numbers,
-             const Attributes& attributes) override;
+  Var derive(std::string_view kernel, const std::vector<int>& args,
+             const std::vector<int64_t>& numbers, const Attributes& attributes) override;
 
   Value* argument(int index) const;
   Value* result_value(int index) const;

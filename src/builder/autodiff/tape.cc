@@ -53,7 +53,11 @@ Var Tape::take_last(Variable* list) {
   path.insert_before(*backward_, copy_op(use(rest), use(list), draft_.place(origin_))).speculative =
       true;
   Var item = draft_.apply_one("sequence_at", {draft_.wrap(rest), -1}, {}, origin_);
+  Ops& ops = *draft_.body().ops;
+  const auto first = std::prev(ops.end());
   draft_.store(rest, draft_.apply_one("sequence_erase", {draft_.wrap(rest)}, {}, origin_), origin_);
+  // Among the other ops, these would keep the optimizer from fusing them.
+  if (first != ops.begin()) ops.splice(ops.begin(), ops, first, ops.end());
   return item;
 }
 

@@ -116,10 +116,10 @@ void item_gradient(Backward& b) {
 void erase_gradient(Backward& b) {
   BuiltinBackward& forward = BuiltinBackward::of(b);
   if (b.arg_count() == 1) {
-    const Var zeros = zeros_shaped_as(forward.derive("sequence_at", 1, {-1}, {}));
+    const Var zeros = zeros_shaped_as(forward.derive("sequence_at", {0}, {-1}, {}));
     return b.set(0, apply("sequence_insert", {b.grad(), zeros}));
   }
-  const Var zeros = zeros_shaped_as(forward.derive("sequence_at", 2, {}, {}));
+  const Var zeros = zeros_shaped_as(forward.derive("sequence_at", {0, 1}, {}, {}));
   const Var given = position_argument(b, 1);
   const Var from_end = given + apply("sequence_length", {b.grad()}) + 1;
   b.set(0,
@@ -131,7 +131,7 @@ void join_gradient(Backward& b) {
   if (b.attrs().flag("new_axis")) {
     return b.set(0, apply("split_to_sequence", {b.grad()}, {{"axis", axis}, {"keepdims", 0}}));
   }
-  const Var shapes = BuiltinBackward::of(b).derive("sequence_shapes", 1, {},
+  const Var shapes = BuiltinBackward::of(b).derive("sequence_shapes", {0}, {},
                                                    {{"rank", b.grad().type().shape().rank()}});
   const Var sizes = apply("gather", {shapes, axis}, {{"axis", 1}});
   b.set(0, apply("split_to_sequence", {b.grad(), sizes}, {{"axis", axis}}));
