@@ -25,11 +25,19 @@ Var log_softmax(const Var& x, int axis = -1, Origin origin = {});
 /// The mean loss over `labels` [rows, ...] of `scores` [rows, classes, ...], which need no softmax.
 /// As in PyTorch, the classes are axis 1 however many axes follow, so reshape scores of
 /// [rows, steps, classes] first. Labels have any integer dtype; one that is no class fails the run.
+/// Floats in the shape of the scores are the classes' probabilities. sluice/losses.h has options.
 Var cross_entropy(const Var& scores, const Var& labels, Origin origin = {});
 /// The shapes must be equal: they do not broadcast.
 Var mean_squared_error(const Var& prediction, const Var& target, Origin origin = {});
 
 namespace nn {
+
+/// What Weights::load_matching() left out. Each is a STRING vector of names.
+struct LoadReport {
+  Var missing;     ///< Weights that the file lacks.
+  Var unexpected;  ///< Tensors of the file that no weight is named after.
+  Var mismatched;  ///< Weights that have another shape in the file.
+};
 
 /// Variables with dotted names, such as "0.weight". Also serves where plain Vars are wanted.
 struct Weights : NamedVars {
@@ -47,6 +55,21 @@ struct Weights : NamedVars {
   /// Write and read a safetensors file while the program runs. `path` is a STRING scalar.
   void save(const Var& path, Origin origin = {}) const;
   void load(const Var& path, Origin origin = {}) const;
+  /// Loads those that the file has with the same name and shape. The others keep their values.
+  LoadReport load_matching(const Var& path, Origin origin = {}) const;
+
+  /// Those whose names begin with the prefix, or all the others. It is whole parts of a name, so
+  /// "blocks.1" does not pick "blocks.10.weight". One that picks nothing is refused.
+  Weights with_prefix(std::string_view prefix, Origin origin = {}) const;
+  Weights except_prefix(std::string_view prefix, Origin origin = {}) const;
+  Weights filter(const std::function<bool(const std::string& name, const Var& weight)>& keep) const;
+  /// The same variables, with `to` in the place of the prefix `from`. Either may be empty.
+  Weights renamed(std::string_view from, std::string_view to, Origin origin = {}) const;
+
+  /// The optimizers' steps that are emitted after this leave them alone, and compute no gradients
+  /// for them. Like Module::eval(), it acts while the program is built.
+  void freeze(Origin origin = {}) const;
+  void unfreeze(Origin origin = {}) const;
 };
 
 /// The base of all layers and of users' own models. Copies share their weights and their mode.
@@ -65,7 +88,8 @@ class Module {
 
   /// Calls forward(), and reports the built-in layers' ops at the caller's line.
   Var operator()(const Var& x, Origin origin = {}) const;
-  /// A model with other inputs than one tensor defines methods of its own instead.
+  /// A model with other inputs than one tensor defines methods of its own instead, which may begin
+  /// with a LayerScope.
   virtual Var forward(const Var& x) const { return refuse_forward(x); }
 
   /// What is trained.
@@ -93,11 +117,26 @@ class Module {
   void adopt(std::string_view name, const Module& module, Origin origin = {});
 
  private:
+  friend class LayerScope;
+
   // Virtual functions are inline here and in the layers, since the library exports no vtables.
   static Var refuse_forward(const Var& x);
 
   struct Members;
   std::shared_ptr<Members> members_;
+};
+
+/// While it lives, the ops emitted and their gradients count to `module` in a run's Stats.
+class LayerScope {
+ public:
+  LayerScope(const Module& module, Builder& builder);
+  LayerScope(const LayerScope&) = delete;
+  LayerScope& operator=(const LayerScope&) = delete;
+  ~LayerScope();
+
+ private:
+  Builder& builder_;
+  std::string outer_;
 };
 
 struct LinearOptions {
@@ -110,6 +149,8 @@ class Linear : public Module {
   /// The sizes are integers, which may be known only when the program runs.
   Linear(Builder& builder, const Operand& inputs, const Operand& outputs,
          LinearOptions options = {}, Origin origin = {});
+  /// Starts from these values, as parameter() does: `Linear(embedding.weight)` is a tied head.
+  explicit Linear(const Var& weight, const Var& bias = {}, Origin origin = {});
   Var forward(const Var& x) const override { return forward_ops(x); }
 
   const Var weight;
@@ -210,6 +251,7 @@ class BatchNorm : public Module {
 
 struct LayerNormOptions {
   double epsilon = 1e-5;
+  bool bias = true;
 };
 
 /// Normalizes over the last axes, which have `shape`.
@@ -231,6 +273,8 @@ class LayerNorm : public Module {
 class Embedding : public Module {
  public:
   Embedding(Builder& builder, const Operand& rows, const Operand& width);
+  /// Starts from these values, as parameter() does.
+  explicit Embedding(const Var& weight, Origin origin = {});
   Var forward(const Var& x) const override { return forward_ops(x); }
 
   const Var weight;

@@ -2,6 +2,9 @@
 // its variable operands, of which there must be at least one, and throws InvalidProgram with the
 // caller's line if they do not fit. Operands broadcast as in NumPy, and a negative axis or index
 // counts from the end.
+//
+// Here and in the other headers, a function that came after release 1.0 takes its first tensor as
+// an Operand. So a function of your own with the same name, which takes a Var, is still preferred.
 #pragma once
 
 #include <cstdint>
@@ -33,6 +36,7 @@ Var round(const Var& x, Origin origin = {});
 Var exp(const Var& x, Origin origin = {});
 Var log(const Var& x, Origin origin = {});
 Var sqrt(const Var& x, Origin origin = {});
+Var reciprocal(const Operand& x);
 Var sin(const Var& x, Origin origin = {});
 Var cos(const Var& x, Origin origin = {});
 Var erf(const Var& x, Origin origin = {});
@@ -52,12 +56,23 @@ Var relu(const Var& x, Origin origin = {});
 Var leaky_relu(const Var& x, double slope = 0.01, Origin origin = {});
 Var elu(const Var& x, double alpha = 1, Origin origin = {});
 Var gelu(const Var& x, Origin origin = {});
+/// By the approximation that GPT-2 uses.
+Var gelu_tanh(const Operand& x);
 Var tanh(const Var& x, Origin origin = {});
 Var sigmoid(const Var& x, Origin origin = {});
 Var silu(const Var& x, Origin origin = {});
 Var softplus(const Var& x, Origin origin = {});
 Var hard_sigmoid(const Var& x, Origin origin = {});
 Var hard_swish(const Var& x, Origin origin = {});
+
+// Matrices.
+
+/// As NumPy's: of vectors, matrices, and stacks of matrices that broadcast.
+Var matmul(const Operand& a, const Operand& b);
+/// Zeroes what is above, or below, a diagonal of the last two axes. The main diagonal is 0, and
+/// those above it are positive.
+Var tril(const Operand& x, const Operand& diagonal = 0);
+Var triu(const Operand& x, const Operand& diagonal = 0);
 
 // Reductions and searches.
 
@@ -83,6 +98,18 @@ std::pair<Var, Var> top_k(const Var& x, const Operand& k, int axis = -1);
 /// INT64 indices: a row for each axis, and a column for each element that is not zero.
 Var non_zero(const Var& x, Origin origin = {});
 
+/// Running sums, each with the element in its own place.
+Var cumsum(const Operand& x, int axis);
+
+struct SortOptions {
+  int axis = -1;
+  bool descending = false;
+};
+/// Equal elements keep their order, and NaN comes last.
+Var sort(const Operand& x, const SortOptions& options = {});
+/// The INT64 indices that sort() takes its elements from.
+Var arg_sort(const Operand& x, const SortOptions& options = {});
+
 // Shapes. Sizes are integer scalars.
 
 /// An INT64 vector.
@@ -96,6 +123,10 @@ Var flatten(const Var& x, int axis = 1, Origin origin = {});
 Var squeeze(const Var& x, int axis, Origin origin = {});
 Var unsqueeze(const Var& x, int axis, Origin origin = {});
 Var expand(const Var& x, const std::vector<Operand>& sizes, Origin origin = {});
+/// Copies of x side by side, so many along each of its last axes.
+Var tile(const Operand& x, const std::vector<Operand>& copies);
+/// Reverses one axis.
+Var flip(const Operand& x, int axis);
 /// Axis i of the result is axis order[i] of x. Without an order, the axes are reversed.
 Var transpose(const Var& x, const std::vector<int64_t>& order = {}, Origin origin = {});
 Var concat(const std::vector<Var>& parts, int axis = 0, Origin origin = {});
@@ -141,6 +172,7 @@ Var hash_bucket(const Var& x, const Operand& buckets);
 /// A number as `value` gives INT64, FLOAT32 or BOOL.
 Var fill(Builder& builder, const Operand& value, const std::vector<Operand>& sizes);
 Var zeros_like(const Var& x, Origin origin = {});
+Var ones_like(const Operand& x);
 Var range(Builder& builder, const Operand& start, const Operand& limit, const Operand& step = 1);
 
 // Random tensors depend on the run's seed, the op, and integer `keys` such as an epoch and a

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "sluice/nn.h"
+#include "sluice/schedules.h"
 
 #pragma GCC visibility push(default)
 namespace sluice {
@@ -24,6 +25,14 @@ struct Trainable : nn::Weights {
   Trainable(std::initializer_list<Var> vars) : Trainable(std::vector<Var>(vars)) {}
 };
 
+/// Settings for some of an optimizer's parameters, in the place of its own. Two groups may share a
+/// parameter only if they set different things.
+struct ParameterGroup {
+  Trainable parameters;
+  std::optional<Operand> rate;
+  std::optional<double> weight_decay;
+};
+
 class Optimizer {
  public:
   /// One step: apply(gradients(loss)). Returns `loss`.
@@ -35,13 +44,18 @@ class Optimizer {
   /// docs/training.md says what may be done to its gradient on the way here.
   void apply(const std::vector<Var>& gradients, Origin origin = {}) const;
 
-  /// FLOAT64.
+  /// FLOAT64: that of the parameters which no group gives a rate, before the schedule.
   Var rate() const { return rate_; }
   /// For the steps that run after it.
   void set_rate(const Operand& rate) const;
+  /// The same for a group that has a rate, by its place in the options.
+  Var group_rate(size_t group, Origin origin = {}) const;
+  void set_group_rate(size_t group, const Operand& rate) const;
+  /// What the schedule multiplies every rate by in the next step, as FLOAT64.
+  Var rate_factor(Origin origin = {}) const;
 
   const nn::Weights& parameters() const { return parameters_; }
-  /// The rate, the counts of steps and the moments: what resuming needs beside the model's state.
+  /// The rates, the counts of steps and the moments: what resuming needs beside the model's state.
   const nn::Weights& state() const { return state_; }
 
  private:
@@ -57,8 +71,9 @@ class Optimizer {
     bool takes_step = false;
   };
   Optimizer(const Trainable& trainable, const Operand& rate, std::optional<double> clip_norm,
-            Rule rule, Origin origin);
+            const std::vector<ParameterGroup>& groups, Schedule schedule, Rule rule, Origin origin);
 
+  void add_groups(const std::vector<ParameterGroup>& groups, Origin origin);
   bool takes(size_t parameter, const Var& gradient, Origin origin) const;
   void count_step(const std::vector<Var>& gradients, Origin origin) const;
   void update(size_t parameter, const Var& gradient, Origin origin) const;
@@ -72,6 +87,12 @@ class Optimizer {
   std::vector<std::vector<Var>> moments_;
   std::vector<Var> skipped_steps_;  // For each parameter, if the rule takes the step.
   std::vector<bool> repeated_;      // Whether each parameter is also listed earlier.
+  Schedule schedule_;
+  Var factor_;                    // The schedule's, for the step that is being taken.
+  std::vector<Var> group_rates_;  // For each group; it may name nothing.
+  // For each parameter, what a group gives it.
+  std::vector<Var> own_rates_;
+  std::vector<std::optional<double>> own_decays_;
 };
 
 struct SgdOptions {
@@ -81,6 +102,9 @@ struct SgdOptions {
   double weight_decay = 0;
   /// Scales the gradients down so that their joint Euclidean norm is at most this.
   std::optional<double> clip_norm;
+  std::vector<ParameterGroup> groups;
+  /// Scales every rate by a function of the number of steps taken so far.
+  Schedule schedule;
 };
 
 class Sgd : public Optimizer {
@@ -95,8 +119,10 @@ struct AdamOptions {
   double epsilon = 1e-8;
   /// If absent, 0 for Adam and 0.01 for AdamW.
   std::optional<double> weight_decay;
-  /// As in SgdOptions.
+  /// These are as in SgdOptions.
   std::optional<double> clip_norm;
+  std::vector<ParameterGroup> groups;
+  Schedule schedule;
 };
 
 class Adam : public Optimizer {
@@ -126,6 +152,31 @@ class Accumulator {
   std::vector<Var> sums_;
   std::vector<Var> reached_;
   Var total_;
+};
+
+/// An exponential moving average of weights, which often predicts better than their last values.
+/// Give it `model.state()` to average running statistics too; integers are only copied.
+class MovingAverage {
+ public:
+  /// `decay` is the share of the old average that each update keeps.
+  explicit MovingAverage(const Trainable& followed, double decay = 0.999, Origin origin = {});
+
+  /// Call it after each step. As in PyTorch's AveragedModel, the first update only copies.
+  void update(Origin origin = {}) const;
+  /// Exchanges the averages with the weights: once to evaluate them, and again to train on.
+  void swap(Origin origin = {}) const;
+
+  /// The averages, under the names of the weights.
+  const nn::Weights& weights() const { return averages_; }
+  /// Those and the count "n_averaged": what resuming needs.
+  nn::Weights state() const;
+
+ private:
+  nn::Weights averages_;
+  nn::Weights distinct_followed_;
+  nn::Weights distinct_averages_;
+  Var count_;
+  double decay_;
 };
 
 /// Scales the gradients by one factor, so that their joint Euclidean norm is at most `max_norm`.

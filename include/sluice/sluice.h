@@ -2,6 +2,7 @@
 // file uses compiles faster.
 #pragma once
 
+#include "sluice/attention.h"
 #include "sluice/attribute.h"
 #include "sluice/autodiff.h"
 #include "sluice/batcher.h"
@@ -24,12 +25,18 @@
 #include "sluice/kernel.h"
 #include "sluice/kernel_context.h"
 #include "sluice/kernels.h"
+#include "sluice/layers.h"
+#include "sluice/lists.h"
+#include "sluice/losses.h"
 #include "sluice/nn.h"
+#include "sluice/nn_ops.h"
 #include "sluice/ops.h"
 #include "sluice/optim.h"
 #include "sluice/parallel.h"
 #include "sluice/parameter_server.h"
 #include "sluice/program.h"
+#include "sluice/recurrent.h"
+#include "sluice/schedules.h"
 #include "sluice/select_options.h"
 #include "sluice/sparse_accessor.h"
 #include "sluice/stats.h"

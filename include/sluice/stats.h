@@ -42,6 +42,13 @@ struct Stats {
     Seconds time{};
   };
 
+  /// The kernels of one nn::Module and of those inside it, forward and backward.
+  struct Layer {
+    std::string name;  ///< As "model.blocks.0.conv".
+    int64_t calls = 0;
+    Seconds time{};
+  };
+
   Seconds elapsed{};
   std::vector<Block> blocks;
   std::vector<Channel> channels;
@@ -57,6 +64,8 @@ struct Stats {
   std::vector<Kernel> kernel_totals;
   /// Failures that scopes have contained.
   int64_t contained_failures = 0;
+  /// The costliest first. A fused op counts to the first layer that it has a part of.
+  std::vector<Layer> layers;
 };
 
 /// Tables, and a last line that names the bottleneck.

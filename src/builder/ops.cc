@@ -1,5 +1,8 @@
 #include "sluice/ops.h"
 
+#include <limits>
+
+#include "builder/sizes.h"
 #include "sluice/builder.h"
 
 namespace sluice {
@@ -34,6 +37,21 @@ Var apply_random(Builder& builder, const char* kernel, const std::vector<Operand
                        origin);
 }
 
+Var apply_sort(const char* kernel, const Operand& x, const SortOptions& options) {
+  return apply(kernel, {x}, {{"axis", options.axis}, {"descending", options.descending}},
+               x.origin());
+}
+
+Var triangle_of(const Operand& matrices, const Operand& diagonal, bool lower) {
+  const Var& x = tensor_of(matrices);
+  const OriginScope scope(x.builder(), matrices.origin());
+  expect_rank_from(x, 2, "a tensor with a diagonal");
+  const Var rows = unsqueeze(positions_below(x.builder(), size_of(x, -2)), 1) + diagonal;
+  const Var columns = positions_below(x.builder(), size_of(x, -1));
+  const Operand zero = x.type().dtype() == DType::kBool ? Operand(false) : Operand(0);
+  return where(lower ? columns <= rows : columns >= rows, x, zero);
+}
+
 }  // namespace
 
 Var cast(const Var& x, DType to, Origin origin) { return apply("cast", {x}, {{"to", to}}, origin); }
@@ -46,6 +64,7 @@ Var round(const Var& x, Origin origin) { return apply("round", {x}, {}, origin);
 Var exp(const Var& x, Origin origin) { return apply("exp", {x}, {}, origin); }
 Var log(const Var& x, Origin origin) { return apply("log", {x}, {}, origin); }
 Var sqrt(const Var& x, Origin origin) { return apply("sqrt", {x}, {}, origin); }
+Var reciprocal(const Operand& x) { return apply("reciprocal", {x}, {}, x.origin()); }
 Var sin(const Var& x, Origin origin) { return apply("sin", {x}, {}, origin); }
 Var cos(const Var& x, Origin origin) { return apply("cos", {x}, {}, origin); }
 Var erf(const Var& x, Origin origin) { return apply("erf", {x}, {}, origin); }
@@ -69,6 +88,9 @@ Var where(const Var& condition, const Operand& if_true, const Operand& if_false)
 
 Var relu(const Var& x, Origin origin) { return apply("relu", {x}, {}, origin); }
 Var gelu(const Var& x, Origin origin) { return apply("gelu", {x}, {}, origin); }
+Var gelu_tanh(const Operand& x) {
+  return apply("gelu", {x}, {{"approximate", "tanh"}}, x.origin());
+}
 Var tanh(const Var& x, Origin origin) { return apply("tanh", {x}, {}, origin); }
 Var sigmoid(const Var& x, Origin origin) { return apply("sigmoid", {x}, {}, origin); }
 Var softplus(const Var& x, Origin origin) { return apply("softplus", {x}, {}, origin); }
@@ -83,6 +105,10 @@ Var silu(const Var& x, Origin origin) { return apply("mul", {x, sigmoid(x, origi
 Var hard_sigmoid(const Var& x, Origin origin) {
   return apply("hard_sigmoid", {x}, {{"alpha", 1.0 / 6}}, origin);
 }
+
+Var matmul(const Operand& a, const Operand& b) { return apply("matmul", {a, b}, {}, a.origin()); }
+Var tril(const Operand& x, const Operand& diagonal) { return triangle_of(x, diagonal, true); }
+Var triu(const Operand& x, const Operand& diagonal) { return triangle_of(x, diagonal, false); }
 
 Var reduce_sum(const Var& x, const ReduceOptions& options, Origin origin) {
   return apply_reduction("reduce_sum", x, options, origin);
@@ -110,6 +136,13 @@ std::pair<Var, Var> top_k(const Var& x, const Operand& k, int axis) {
   return {results[0], results[1]};
 }
 Var non_zero(const Var& x, Origin origin) { return apply("non_zero", {x}, {}, origin); }
+Var cumsum(const Operand& x, int axis) {
+  return apply("cumsum", {x}, {{"axis", axis}}, x.origin());
+}
+Var sort(const Operand& x, const SortOptions& options) { return apply_sort("sort", x, options); }
+Var arg_sort(const Operand& x, const SortOptions& options) {
+  return apply_sort("arg_sort", x, options);
+}
 
 Var shape(const Var& x, Origin origin) { return apply("shape", {x}, {}, origin); }
 Var size(const Var& x, std::optional<int> axis, Origin origin) {
@@ -129,6 +162,25 @@ Var unsqueeze(const Var& x, int axis, Origin origin) {
 }
 Var expand(const Var& x, const std::vector<Operand>& sizes, Origin origin) {
   return sluice::apply("expand", followed_by({x}, sizes), {}, origin);
+}
+Var tile(const Operand& x, const std::vector<Operand>& copies) {
+  Var tiled = tensor_of(x);
+  const OriginScope scope(tiled.builder(), x.origin());
+  while (rank_of(tiled) < std::ssize(copies)) tiled = unsqueeze(tiled, 0);
+  int axis = rank_of(tiled) - static_cast<int>(copies.size());
+  for (const Operand& count : copies) {
+    if (known_integer(count) != 1) {
+      std::vector<Operand> sizes = sizes_of(tiled), spread(sizes.size() + 1, 1);
+      spread[axis] = count;
+      sizes[axis] = size_product(count, sizes[axis]);
+      tiled = reshape(expand(unsqueeze(tiled, axis), spread), sizes);
+    }
+    ++axis;
+  }
+  return tiled;
+}
+Var flip(const Operand& x, int axis) {
+  return slice(tensor_of(x), axis, {-1, x.origin()}, std::numeric_limits<int64_t>::min(), -1);
 }
 Var transpose(const Var& x, const std::vector<int64_t>& order, Origin origin) {
   return apply("transpose", {x}, {{"perm", order}}, origin);
@@ -184,6 +236,10 @@ Var fill(Builder& builder, const Operand& value, const std::vector<Operand>& siz
 Var zeros_like(const Var& x, Origin origin) {
   const Operand zero = x.type().dtype() == DType::kBool ? Operand(false) : Operand(0);
   return apply("expand_like", {zero, x}, {}, origin);
+}
+Var ones_like(const Operand& x) {
+  const Operand one = tensor_of(x).type().dtype() == DType::kBool ? Operand(true) : Operand(1);
+  return apply("expand_like", {one, x}, {}, x.origin());
 }
 Var range(Builder& builder, const Operand& start, const Operand& limit, const Operand& step) {
   return builder.apply("range", {start, limit, step}, {}, start.origin());

@@ -171,6 +171,7 @@ class Recorder : public std::enable_shared_from_this<Recorder> {
   void add_blocks(Stats& stats, std::span<const FoundBlock> live) const;
   void add_channels(Stats& stats) const;
   void add_kernels(Stats& stats) const;
+  void add_layers(Stats& stats) const;
 
   const std::shared_ptr<const Plan> plan_;
   const runtime::Scheduler* const scheduler_;

@@ -10,6 +10,15 @@ namespace {
 
 Seconds in_seconds(runtime::Time time) { return std::chrono::nanoseconds(time); }
 
+// Empty if the call is in none.
+std::string_view layer_of_call(SiteId site, std::span<const SiteId> parts, const Sites& sites) {
+  for (const SiteId part : parts.empty() ? std::span<const SiteId>(&site, 1) : parts) {
+    const proto::OpDesc* op = sites[part].op;
+    if (op != nullptr && !op->layer().empty()) return op->layer();
+  }
+  return {};
+}
+
 }  // namespace
 
 std::vector<Recorder::BlockTotals> Recorder::block_totals(std::span<const FoundBlock> live) const {
@@ -114,6 +123,26 @@ void Recorder::add_kernels(Stats& stats) const {
   std::ranges::stable_sort(stats.kernel_totals, std::greater(), &Stats::Kernel::time);
 }
 
+void Recorder::add_layers(Stats& stats) const {
+  std::map<std::string_view, Stats::Layer> layers;
+  for (const Shard& shard : shards_) {
+    const std::lock_guard lock(shard.lock);
+    for (const auto& [call, totals] : shard.kernels) {
+      std::string_view name = layer_of_call(totals.site, call->parts, plan_->sites);
+      while (!name.empty()) {
+        layers[name].calls += totals.calls;
+        layers[name].time += in_seconds(totals.time);
+        const size_t dot = name.rfind('.');
+        name = name.substr(0, dot == std::string_view::npos ? 0 : dot);
+      }
+    }
+  }
+  for (const auto& [name, sum] : layers) {
+    stats.layers.push_back({std::string(name), sum.calls, sum.time});
+  }
+  std::ranges::stable_sort(stats.layers, std::greater(), &Stats::Layer::time);
+}
+
 Stats Recorder::stats(std::span<const FoundBlock> live) const {
   Stats stats{.elapsed = in_seconds(elapsed_ ? *elapsed_ : now())};
   for (const Shard& shard : shards_) {
@@ -125,6 +154,7 @@ Stats Recorder::stats(std::span<const FoundBlock> live) const {
   add_blocks(stats, live);
   add_channels(stats);
   add_kernels(stats);
+  add_layers(stats);
   return stats;
 }
 

@@ -34,6 +34,18 @@ std::string cell(const std::string& name) {
   return quoted.size() == name.size() + 2 ? name : quoted;
 }
 
+// The costliest layers, each under the one that it is part of.
+std::string layer_table(const std::vector<Stats::Layer>& layers) {
+  constexpr size_t kLayersShown = 30;
+  std::vector shown(layers.begin(), layers.begin() + std::min(layers.size(), kLayersShown));
+  std::ranges::sort(shown, {}, &Stats::Layer::name);
+  std::vector<StatsRow> rows{{"layer", "calls", "time", ""}};
+  for (const Stats::Layer& row : shown) {
+    rows.push_back({cell(row.name), cell(row.calls), cell(row.time), ""});
+  }
+  return stats_table(rows);
+}
+
 }  // namespace
 
 std::string to_string(const Stats& stats) {
@@ -62,7 +74,7 @@ std::string to_string(const Stats& stats) {
     totals.push_back({cell(row.name), cell(row.calls), cell(row.time), ""});
   }
   std::string text =
-      stats_table(blocks) + stats_table(channels) + stats_table(kernels) + stats_table(totals);
+      stats_table(blocks) + stats_table(channels) + stats_table(kernels) + stats_table(totals) + layer_table(stats.layers);
   if (stats.contained_failures > 0) {
     text += fmt::format("scopes contained {}\n", counted(stats.contained_failures, "failure"));
   }

@@ -17,6 +17,7 @@
 #include "program/descs.h"
 #include "program/literal.h"
 #include "sluice/error.h"
+#include "program/op_origin.h"
 
 namespace sluice::ir {
 namespace {
@@ -166,7 +167,7 @@ class BlockReader {
               Ops& ops) {
     read_op(desc, ops.emplace_back(Op{.kind = Kind::kInvalid,
                                       .site = sites_.add_op(parent, field, index, desc),
-                                      .origin = desc.origin()}));
+                                      .origin = origin_in_layer(desc.origin(), desc.layer())}));
   }
 
   void add_ops(const OpDescs& descs, SiteId parent, Ops& ops) {
@@ -349,7 +350,8 @@ void write_case(const Ops& ops, proto::SelectCase& desc) {
 }
 
 void write_op(const Op& op, proto::OpDesc& desc) {
-  desc.set_origin(op.origin);
+  desc.set_origin(std::string(place_in_origin(op.origin)));
+  desc.set_layer(std::string(layer_in_origin(op.origin)));
   for (const auto& [jump, kind] : kJumps) {
     if (op.kind == kind) return desc.set_jump(jump);
   }

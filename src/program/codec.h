@@ -19,7 +19,7 @@ void check_portable(const Source& source);
 // Likewise for any message, without the version: what is wrong and where, if anything is.
 std::optional<std::string> find_unportable(const google::protobuf::Message& message);
 
-// Without what leaves it the same program: origins, and whether version 1 is written out.
+// Without what leaves it the same program: origins, layers, and whether version 1 is written out.
 proto::ProgramDesc canonical(proto::ProgramDesc desc);
 
 // The bytes of an encoding determine both the message and its positions.

@@ -187,7 +187,10 @@ class LayoutMaker {
 };
 
 void clear_origins(google::protobuf::Message& message) {
-  if (auto* op = dynamic_cast<proto::OpDesc*>(&message)) op->clear_origin();
+  if (auto* op = dynamic_cast<proto::OpDesc*>(&message)) {
+    op->clear_origin();
+    op->clear_layer();
+  }
   const google::protobuf::Reflection& reflection = *message.GetReflection();
   std::vector<const google::protobuf::FieldDescriptor*> fields;
   reflection.ListFields(message, &fields);

@@ -44,6 +44,7 @@ class JsonWriter {
     add_member("channels", stats.channels);
     add_member("kernels", stats.kernels);
     add_member("kernel_totals", stats.kernel_totals);
+    add_member("layers", stats.layers);
     add_member("contained_failures", stats.contained_failures);
     add_member("copying_sends", stats.copying_sends);
     add_member("real_copies", stats.real_copies);
@@ -83,6 +84,11 @@ class JsonWriter {
     if (!kernel.where.empty()) add_member("where", kernel.where);
     add_member("calls", kernel.calls);
     add_member("seconds", kernel.time.count());
+  }
+
+  void add_columns(const Stats::Layer& layer) {
+    add_member("calls", layer.calls);
+    add_member("seconds", layer.time.count());
   }
 
   template <class AddItem>

@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "builder/core/absence.h"
 #include "program/literal.h"
+#include "program/op_origin.h"
 #include "tensor/dtype.h"
 #include "tensor/type_rules.h"
 
@@ -35,12 +36,12 @@ Tensor non_finite_value(const Operand& operand, DType dtype) {
 }  // namespace
 
 void refuse_at(std::string_view place, std::string_view cause) {
-  fail<InvalidProgram>("{}: error: {}", place, cause);
+  fail<InvalidProgram>("{}: error: {}", place_in_origin(place), cause);
 }
 
 void refuse_at(std::string_view place, std::string_view cause, std::string_view note_place,
                std::string_view note) {
-  refuse_at(place, fmt::format("{}\n{}: note: {}", cause, note_place, note));
+  refuse_at(place, fmt::format("{}\n{}: note: {}", cause, place_in_origin(note_place), note));
 }
 
 ir::Op building::copy_op(ir::Value* to, ir::Value* from, std::string origin) {
@@ -95,7 +96,7 @@ Origin Draft::redirect(Origin origin) const {
 std::string Draft::place(Origin origin) const {
   if (differentiating != nullptr) return *differentiating;
   last_origin_ = redirect(origin);
-  return fmt::format("{}:{}", last_origin_.file, last_origin_.line);
+  return origin_in_layer(fmt::format("{}:{}", last_origin_.file, last_origin_.line), layer);
 }
 
 void Draft::push_origin(Origin caller, Origin here) {

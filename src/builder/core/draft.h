@@ -86,7 +86,7 @@ class detail::Draft final : public Emitter, public std::enable_shared_from_this<
 
   // Origins.
 
-  // "file:line", after OriginScopes.
+  // "file:line", after OriginScopes, with the layer; see program/op_origin.h.
   std::string place(Origin origin) const;
   void push_origin(Origin caller, Origin here);
   void pop_origin() { origin_scopes_.pop_back(); }
@@ -168,6 +168,8 @@ class detail::Draft final : public Emitter, public std::enable_shared_from_this<
 
   building::Path path;
   std::shared_ptr<const Registry> kernels;
+  std::string layer;  // That of the innermost nn::LayerScope.
+  int models = 0;     // How many outermost modules have been named.
   int64_t next_key = 0;
   // Not counted by next_key, or a helper's placement would change what later random ops draw.
   int helpers_across_ranks = 0;

@@ -47,6 +47,7 @@ struct Variable : ir::Variable {
   bool declared = false;  // By var() or param(), so that assign() may write to it.
   std::vector<Binding*> bindings;
   bool parameter = false;         // Of a module.
+  bool frozen = false;            // Optimizers leave it alone.
   bool mixes_parameters = false;  // It was made by arithmetic on one, directly or not.
   bool optional = false;          // A count that saved state may lack, which then means zero.
   bool stays_zero = false;        // It began as zero, and nothing has written to it since.

@@ -61,6 +61,17 @@ struct Module::Members {
     }
   }
 
+  // Its name in the first module that took it in, after that one's. An outermost module has no
+  // name of its own, and is numbered when it is first called.
+  std::string layer_name(Draft& draft) {
+    if (const auto outer = parent.lock()) return dotted(outer->layer_name(draft), name_in_parent);
+    if (model == 0) model = ++draft.models;
+    return model == 1 ? "model" : "model_" + std::to_string(model);
+  }
+
+  std::weak_ptr<Members> parent;
+  std::string name_in_parent;
+  int model = 0;
   std::vector<Member> all;
   std::set<std::string> names;
   bool training = true;
@@ -94,6 +105,19 @@ Var Module::buffer(std::string_view name, const Var& initial, Origin origin) {
 
 void Module::adopt(std::string_view name, const Module& module, Origin origin) {
   members_->add({std::string(name), {}, false, module.members_}, origin);
+  if (!module.members_->parent.expired()) return;
+  module.members_->parent = members_;
+  module.members_->name_in_parent = name;
 }
+
+LayerScope::LayerScope(const Module& module, Builder& builder)
+    : builder_(builder), outer_(Draft::of(builder).layer) {
+  Module::Members& members = *module.members_;
+  // Such as a Relu that is made where it is called.
+  if (members.parent.expired() && members.all.empty()) return;
+  Draft::of(builder).layer = members.layer_name(Draft::of(builder));
+}
+
+LayerScope::~LayerScope() { Draft::of(builder_).layer = std::move(outer_); }
 
 }  // namespace sluice::nn

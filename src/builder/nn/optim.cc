@@ -1,5 +1,6 @@
 #include "sluice/optim.h"
 
+#include <algorithm>
 #include <set>
 
 #include "base/fail.h"
@@ -60,6 +61,36 @@ Var own_step(const Var& step, const Var& skipped) {
   return own;
 }
 
+bool is_frozen(const Var& weight) { return building::variable_of(weight)->frozen; }
+
+Var no_gradient(const Var& weight, Origin origin) {
+  Var zeros = zeros_like(weight, origin);
+  Draft::of(weight.builder()).body().ops->back().speculative = true;
+  building::mark_absent(zeros);
+  return zeros;
+}
+
+// A frozen weight takes no gradient, wherever one was computed.
+building::Absence absence_for(const Var& weight, const Var& gradient, Origin origin) {
+  return is_frozen(weight) ? building::Absence{.absent = true}
+                           : building::absence_of(gradient, origin);
+}
+
+std::set<size_t> places_of_group(const ParameterGroup& group, size_t number,
+                                 const nn::Weights& parameters, Origin origin) {
+  const auto variable = [](const auto& named) { return building::variable_of(named.second); };
+  std::set<size_t> places;
+  for (const auto& member : group.parameters) {
+    const auto found = std::ranges::find(parameters, variable(member), variable);
+    if (found == parameters.end()) {
+      refuse_at(origin, fmt::format("{} of group {} is not among the optimizer's parameters",
+                                    quote(member.first), number));
+    }
+    places.insert(found - parameters.begin());
+  }
+  return places;
+}
+
 }  // namespace
 
 Trainable::Trainable(const std::vector<Var>& vars) {
@@ -67,17 +98,21 @@ Trainable::Trainable(const std::vector<Var>& vars) {
 }
 
 Optimizer::Optimizer(const Trainable& trainable, const Operand& rate,
-                     std::optional<double> clip_norm, Rule rule, Origin origin)
+                     std::optional<double> clip_norm, const std::vector<ParameterGroup>& groups,
+                     Schedule schedule, Rule rule, Origin origin)
     : parameters_(trainable),
       rule_(std::move(rule)),
       clip_norm_(clip_norm),
       rate_(builder_of(trainable, origin)
                 .var(as_float64(rate, origin), DType::kFloat64)
                 .named("rate")),
-      step_(rate_.builder().var({0, origin}).named("step")) {
+      step_(rate_.builder().var({0, origin}).named("step")),
+      schedule_(std::move(schedule)) {
   const OriginScope scope(rate_.builder(), origin);
   state_.emplace_back("rate", rate_);
   state_.emplace_back("step", step_);
+  if (schedule_) factor_ = rate_.builder().var(1, DType::kFloat64).named("rate_factor");
+  add_groups(groups, origin);
   std::set<const building::Variable*> listed;
   for (const auto& [name, weight] : parameters_) {
     std::vector<Var>& moments = moments_.emplace_back();
@@ -95,16 +130,50 @@ Optimizer::Optimizer(const Trainable& trainable, const Operand& rate,
   }
 }
 
+void Optimizer::add_groups(const std::vector<ParameterGroup>& groups, Origin origin) {
+  own_rates_.resize(parameters_.size());
+  own_decays_.resize(parameters_.size());
+  for (const ParameterGroup& group : groups) {
+    const size_t number = group_rates_.size();
+    Var& rate = group_rates_.emplace_back();
+    if (group.rate) {
+      rate = rate_.builder().var(as_float64(*group.rate, origin), DType::kFloat64).named("rate");
+      state_.emplace_back(fmt::format("groups.{}.rate", number), rate);
+    }
+    for (const size_t i : places_of_group(group, number, parameters_, origin)) {
+      const bool two_rates = group.rate && own_rates_[i].has_value();
+      if (two_rates || (group.weight_decay && own_decays_[i])) {
+        refuse_at(origin, fmt::format("two groups give {} a {}", quote(parameters_[i].first),
+                                      two_rates ? "rate" : "weight decay"));
+      }
+      if (group.rate) own_rates_[i] = rate;
+      if (group.weight_decay) own_decays_[i] = group.weight_decay;
+    }
+  }
+}
+
 Var Optimizer::minimize(const Var& loss, Origin origin) const {
   // Knowing this ahead spares a backward pass through what was computed before the loop.
   Draft& draft = Draft::of(rate_.builder());
-  for (const auto& [name, weight] : parameters_) draft.expect_write(*draft.use(weight, origin));
+  for (const auto& [name, weight] : parameters_) {
+    if (!is_frozen(weight)) draft.expect_write(*draft.use(weight, origin));
+  }
   apply(gradients(loss, origin), origin);
   return loss;
 }
 
 std::vector<Var> Optimizer::gradients(const Var& loss, Origin origin) const {
-  return sluice::gradients(loss, parameters_, origin);
+  const nn::Weights trained = parameters_.filter(
+      [](const std::string& /*name*/, const Var& weight) { return !is_frozen(weight); });
+  if (trained.empty()) refuse_at(origin, "every parameter of the optimizer is frozen");
+  const std::vector<Var> found = sluice::gradients(loss, trained, origin);
+  std::vector<Var> all;
+  all.reserve(parameters_.size());
+  auto next = found.begin();
+  for (const auto& [name, weight] : parameters_) {
+    all.push_back(is_frozen(weight) ? no_gradient(weight, origin) : *next++);
+  }
+  return all;
 }
 
 void Optimizer::apply(const std::vector<Var>& gradients, Origin origin) const {
@@ -123,15 +192,17 @@ void Optimizer::apply(const std::vector<Var>& gradients, Origin origin) const {
 }
 
 bool Optimizer::takes(size_t parameter, const Var& gradient, Origin origin) const {
-  return !repeated_[parameter] && !building::absence_of(gradient, origin).is_certain();
+  return !repeated_[parameter] &&
+         !absence_for(parameters_[parameter].second, gradient, origin).is_certain();
 }
 
 void Optimizer::count_step(const std::vector<Var>& gradients, Origin origin) const {
   Builder& b = rate_.builder();
   const OriginScope scope(b, origin);
+  if (schedule_) factor_.assign(rate_factor());
   apply_to({step_}, "add", {step_, 1});
   for (size_t i = 0; i < skipped_steps_.size(); ++i) {
-    const building::Absence absence = building::absence_of(gradients[i], origin);
+    const building::Absence absence = absence_for(parameters_[i].second, gradients[i], origin);
     if (!absence.absent) continue;
     const Operand skipped =
         absence.is_certain() ? Operand(1) : cast<int64_t>(!Draft::of(b).wrap(absence.unless));
@@ -143,13 +214,16 @@ void Optimizer::update(size_t parameter, const Var& gradient, Origin origin) con
   const OriginScope scope(rate_.builder(), origin);
   const auto step = [&] {
     std::vector<Var> out{parameters_[parameter].second};
-    std::vector<Operand> args{out[0], gradient, rate_};
+    const Var& rate = own_rates_[parameter].has_value() ? own_rates_[parameter] : rate_;
+    std::vector<Operand> args{out[0], gradient, schedule_ ? rate * factor_ : rate};
     if (rule_.takes_step) args.emplace_back(own_step(step_, skipped_steps_[parameter]));
     for (const Var& moment : moments_[parameter]) {
       out.push_back(moment);
       args.emplace_back(moment);
     }
-    apply_to(out, rule_.kernel, args, rule_.attributes);
+    Attributes attributes = rule_.attributes;
+    if (own_decays_[parameter]) attributes["weight_decay"] = *own_decays_[parameter];
+    apply_to(out, rule_.kernel, args, attributes);
   };
   when_present(rate_.builder(), building::absence_of(gradient, origin), step, origin);
 }
@@ -158,8 +232,24 @@ void Optimizer::set_rate(const Operand& rate) const {
   rate_.assign(as_float64(rate, rate.origin()));
 }
 
+Var Optimizer::group_rate(size_t group, Origin origin) const {
+  if (group >= group_rates_.size() || !group_rates_[group].has_value()) {
+    refuse_at(origin, fmt::format("the optimizer has no group {} with a rate of its own", group));
+  }
+  return group_rates_[group];
+}
+
+void Optimizer::set_group_rate(size_t group, const Operand& rate) const {
+  group_rate(group, rate.origin()).assign(as_float64(rate, rate.origin()));
+}
+
+Var Optimizer::rate_factor(Origin origin) const {
+  const OriginScope scope(rate_.builder(), origin);
+  return schedule_ ? cast<double>(schedule_(step_)) : rate_.builder().constant(Tensor(1.0));
+}
+
 Sgd::Sgd(const Trainable& trainable, const SgdOptions& options, Origin origin)
-    : Optimizer(trainable, options.rate, options.clip_norm,
+    : Optimizer(trainable, options.rate, options.clip_norm, options.groups, options.schedule,
                 {"sgd_step",
                  {{"momentum", options.momentum},
                   {"nesterov", options.nesterov},
@@ -168,12 +258,12 @@ Sgd::Sgd(const Trainable& trainable, const SgdOptions& options, Origin origin)
                 origin) {}
 
 Adam::Adam(const Trainable& trainable, const AdamOptions& options, Origin origin)
-    : Optimizer(trainable, options.rate, options.clip_norm,
+    : Optimizer(trainable, options.rate, options.clip_norm, options.groups, options.schedule,
                 {"adam_step", adam_attributes(options, false), {"exp_avg", "exp_avg_sq"}, true},
                 origin) {}
 
 AdamW::AdamW(const Trainable& trainable, const AdamOptions& options, Origin origin)
-    : Optimizer(trainable, options.rate, options.clip_norm,
+    : Optimizer(trainable, options.rate, options.clip_norm, options.groups, options.schedule,
                 {"adam_step", adam_attributes(options, true), {"exp_avg", "exp_avg_sq"}, true},
                 origin) {}
 

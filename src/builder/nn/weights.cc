@@ -1,4 +1,4 @@
-// The ways to fill a list of weights, and to store it.
+// The ways to fill a list of weights, to store it, and to pick from it.
 #include <algorithm>
 #include <limits>
 #include <map>
@@ -81,6 +81,57 @@ void feed_tied(const Distinct& weight, Origin origin) {
   });
 }
 
+// The first name of each weight, and the pairs of the kernels' attribute `aliases`.
+std::pair<Weights, std::vector<std::string>> names_and_aliases(const Weights& weights) {
+  Weights wanted;
+  std::vector<std::string> aliases;
+  for (const auto& [var, names] : distinct_weights(weights, "")) {
+    wanted.emplace_back(names[0], var);
+    for (size_t i = 1; i < names.size(); ++i) aliases.insert(aliases.end(), {names[i], names[0]});
+  }
+  return {wanted, aliases};
+}
+
+std::string_view without_last_dot(std::string_view prefix) {
+  return prefix.substr(0, prefix.size() - (prefix.ends_with('.') ? 1 : 0));
+}
+
+// What follows the prefix and its dot, if the name begins with it.
+std::optional<std::string_view> after_prefix(std::string_view name, std::string_view prefix) {
+  prefix = without_last_dot(prefix);
+  if (prefix.empty()) return name;
+  if (name == prefix) return "";
+  if (!name.starts_with(prefix) || name[prefix.size()] != '.') return std::nullopt;
+  return name.substr(prefix.size() + 1);
+}
+
+void expect_prefix(const Weights& weights, std::string_view prefix, Origin origin) {
+  std::vector<std::string> prefixes;
+  for (const auto& [name, var] : weights) {
+    if (after_prefix(name, prefix)) return;
+    prefixes.push_back(name);
+    for (size_t dot = name.find('.'); dot != std::string::npos; dot = name.find('.', dot + 1)) {
+      prefixes.push_back(name.substr(0, dot));
+    }
+  }
+  refuse_at(origin, "no weight has the prefix " + quote(prefix) + suggest(prefix, prefixes));
+}
+
+Weights picked_by_prefix(const Weights& weights, std::string_view prefix, bool with,
+                         Origin origin) {
+  expect_prefix(weights, prefix, origin);
+  return weights.filter([&](const std::string& name, const Var& /*weight*/) {
+    return after_prefix(name, prefix).has_value() == with;
+  });
+}
+
+void set_frozen(const Weights& weights, bool frozen, Origin origin) {
+  for (const auto& [name, var] : weights) {
+    if (!var.has_value()) refuse_at(origin, kEmptyVar);
+    building::variable_of(var)->frozen = frozen;
+  }
+}
+
 }  // namespace
 
 Weights::operator std::vector<Var>() const {
@@ -128,13 +179,52 @@ void Weights::feed_if_given(std::string_view group, Origin origin) const {
 void Weights::save(const Var& path, Origin origin) const { sluice::save(path, *this, origin); }
 
 void Weights::load(const Var& path, Origin origin) const {
-  Weights wanted;
-  std::vector<std::string> aliases;
-  for (const auto& [var, names] : distinct_weights(*this, "")) {
-    wanted.emplace_back(names[0], var);
-    for (size_t i = 1; i < names.size(); ++i) aliases.insert(aliases.end(), {names[i], names[0]});
-  }
+  const auto [wanted, aliases] = names_and_aliases(*this);
   wanted.assign(load_with_aliases(path, wanted, aliases, origin), origin);
 }
+
+LoadReport Weights::load_matching(const Var& path, Origin origin) const {
+  const auto [wanted, aliases] = names_and_aliases(*this);
+  std::vector<Operand> args{path};
+  Attributes attributes;
+  if (!aliases.empty()) attributes["aliases"] = aliases;
+  for (const auto& [name, var] : wanted) {
+    args.emplace_back(var);
+    attributes["names"].strings.push_back(name);
+  }
+  const std::vector<Var> out = apply_all("load_matching", args, attributes, origin);
+  wanted.assign({out.begin() + 3, out.end()}, origin);
+  return {out[0], out[1], out[2]};
+}
+
+Weights Weights::with_prefix(std::string_view prefix, Origin origin) const {
+  return picked_by_prefix(*this, prefix, true, origin);
+}
+
+Weights Weights::except_prefix(std::string_view prefix, Origin origin) const {
+  return picked_by_prefix(*this, prefix, false, origin);
+}
+
+Weights Weights::filter(const std::function<bool(const std::string&, const Var&)>& keep) const {
+  Weights kept;
+  for (const auto& [name, var] : *this) {
+    if (keep(name, var)) kept.emplace_back(name, var);
+  }
+  return kept;
+}
+
+Weights Weights::renamed(std::string_view from, std::string_view to, Origin origin) const {
+  expect_prefix(*this, from, origin);
+  to = without_last_dot(to);
+  Weights all = *this;
+  for (auto& [name, var] : all) {
+    const std::optional<std::string_view> rest = after_prefix(name, from);
+    if (rest) name = rest->empty() ? std::string(to) : dotted(to, *rest);
+  }
+  return all;
+}
+
+void Weights::freeze(Origin origin) const { set_frozen(*this, true, origin); }
+void Weights::unfreeze(Origin origin) const { set_frozen(*this, false, origin); }
 
 }  // namespace sluice::nn

@@ -12,6 +12,7 @@ namespace {
 void check_integer_range(const Attrs& attrs, int64_t value, int64_t least,
                          std::optional<int64_t> most) {
   if (value >= least && value <= most.value_or(value)) return;
+  if (most == least) fail("{} is {}, but must be {}", attrs.text("what"), value, least);
   fail("{} is {}, but must be {}", attrs.text("what"), value,
        most ? fmt::format("from {} to {}", least, *most) : fmt::format("at least {}", least));
 }
