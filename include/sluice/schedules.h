@@ -1,7 +1,8 @@
 // Schedules for an optimizer's rates. Each count of steps is an integer from 1 up.
 //
 //     optim::AdamW adam(model, {.rate = 3e-4,
-//                               .schedule = optim::warm_up(100, optim::cosine_decay(steps - 100))});
+//                               .schedule = optim::warm_up(100, optim::cosine_decay(steps -
+//                               100))});
 #pragma once
 
 #include <functional>

@@ -73,8 +73,8 @@ std::string to_string(const Stats& stats) {
     if (totals.size() > kKernelsShown || stats.kernel_totals.size() == stats.kernels.size()) break;
     totals.push_back({cell(row.name), cell(row.calls), cell(row.time), ""});
   }
-  std::string text =
-      stats_table(blocks) + stats_table(channels) + stats_table(kernels) + stats_table(totals) + layer_table(stats.layers);
+  std::string text = stats_table(blocks) + stats_table(channels) + stats_table(kernels) +
+                     stats_table(totals) + layer_table(stats.layers);
   if (stats.contained_failures > 0) {
     text += fmt::format("scopes contained {}\n", counted(stats.contained_failures, "failure"));
   }

@@ -16,8 +16,8 @@
 #include "ir/numbering.h"
 #include "program/descs.h"
 #include "program/literal.h"
-#include "sluice/error.h"
 #include "program/op_origin.h"
+#include "sluice/error.h"
 
 namespace sluice::ir {
 namespace {

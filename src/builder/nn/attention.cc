@@ -181,14 +181,18 @@ MultiheadAttention::MultiheadAttention(Builder& builder, int64_t width, int64_t 
           in_proj_weight.has_value()
               ? Var()
               : parameter("q_proj_weight", xavier_uniform(builder, width, width, origin), origin)),
-      k_proj_weight(in_proj_weight.has_value()
-                        ? Var()
-                        : parameter("k_proj_weight",
-                                    xavier_uniform(builder, width, options.key_width.value_or(width), origin), origin)),
+      k_proj_weight(
+          in_proj_weight.has_value()
+              ? Var()
+              : parameter("k_proj_weight",
+                          xavier_uniform(builder, width, options.key_width.value_or(width), origin),
+                          origin)),
       v_proj_weight(in_proj_weight.has_value()
                         ? Var()
                         : parameter("v_proj_weight",
-                                    xavier_uniform(builder, width, options.value_width.value_or(width), origin), origin)),
+                                    xavier_uniform(builder, width,
+                                                   options.value_width.value_or(width), origin),
+                                    origin)),
       in_proj_bias(options.bias ? parameter("in_proj_bias",
                                             filled_weight(builder, 0, {3 * width}, origin), origin)
                                 : Var()),

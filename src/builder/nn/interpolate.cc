@@ -79,8 +79,9 @@ Var interpolate(const Operand& x, const std::vector<Operand>& sizes,
   const OriginScope scope(input.builder(), x.origin());
   expect_rank_from(input, kFirstResizedAxis + 1, "the input");
   if (std::ssize(sizes) != rank_of(input) - kFirstResizedAxis) {
-    refuse_for(input, fmt::format("{} needs {}, not {}", to_string(input.type()),
-                                  counted(rank_of(input) - kFirstResizedAxis, "size"), sizes.size()));
+    refuse_for(input,
+               fmt::format("{} needs {}, not {}", to_string(input.type()),
+                           counted(rank_of(input) - kFirstResizedAxis, "size"), sizes.size()));
   }
   for (const Operand& size : sizes) {
     if (size.is_number() && known_integer(size).value_or(0) < 1) {

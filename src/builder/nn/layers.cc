@@ -91,7 +91,8 @@ Conv2d::Conv2d(Builder& builder, int64_t inputs, int64_t outputs, Size2d kernel,
     : options(options),
       weight(parameter(
           "weight", conv_weight(builder, inputs, outputs, kernel, options.groups, origin), origin)),
-      bias(options.bias ? parameter("bias", filter_bias(weight, outputs, origin), origin) : Var()) {}
+      bias(options.bias ? parameter("bias", filter_bias(weight, outputs, origin), origin) : Var()) {
+}
 
 BatchNorm::BatchNorm(Builder& builder, int64_t channels, BatchNormOptions options, Origin origin)
     : options(options),
@@ -104,7 +105,8 @@ BatchNorm::BatchNorm(Builder& builder, int64_t channels, BatchNormOptions option
 LayerNorm::LayerNorm(Builder& builder, const Shape& shape, LayerNormOptions options, Origin origin)
     : options(options),
       weight(parameter("weight", filled_weight(builder, 1, shape, origin), origin)),
-      bias(options.bias ? parameter("bias", filled_weight(builder, 0, shape, origin), origin) : Var()) {}
+      bias(options.bias ? parameter("bias", filled_weight(builder, 0, shape, origin), origin)
+                        : Var()) {}
 
 Embedding::Embedding(Builder& builder, const Operand& rows, const Operand& width)
     : weight(parameter("weight", embedding_weight(builder, rows, width), rows.origin())) {}

@@ -34,7 +34,8 @@ Var soft_label_loss(const Var& scores, const Var& labels, const CrossEntropyOpti
   if (options.ignore_index) refuse_for(labels, "ignore_index needs integer labels");
   if (rank_of(labels) != rank_of(scores)) {
     refuse_for(labels, fmt::format("the labels are {}, but must be integers, or probabilities in "
-                                   "the shape of the scores", to_string(labels.type())));
+                                   "the shape of the scores",
+                                   to_string(labels.type())));
   }
   const Var shares = target_for(scores, labels);
   const Var logs = weighted_log_softmax(scores, options.weight);
@@ -59,14 +60,13 @@ Var hard_label_loss(const Var& scores, const Var& labels, const CrossEntropyOpti
 Var even_label_loss(const Var& scores, const Var& labels, const CrossEntropyOptions& options) {
   Var losses = -reduce_mean(weighted_log_softmax(scores, options.weight), {{1}});
   const Var classes = in_dtype(labels, DType::kInt64);
-  const Var counted = options.ignore_index ? classes != *options.ignore_index
-                                           : ones_like(cast<bool>(classes));
+  const Var counted =
+      options.ignore_index ? classes != *options.ignore_index : ones_like(cast<bool>(classes));
   if (options.ignore_index) losses = where(counted, losses, 0);
   if (options.reduction != "mean") return reduced_loss(losses, options.reduction);
-  const Var weights =
-      options.weight.has_value()
-          ? where(counted, gather(options.weight, where(counted, classes, 0)), 0)
-          : cast(counted, scores.type().dtype());
+  const Var weights = options.weight.has_value()
+                          ? where(counted, gather(options.weight, where(counted, classes, 0)), 0)
+                          : cast(counted, scores.type().dtype());
   const Var total = reduce_sum(weights);
   // With every label ignored, the other part of the loss is NaN, but its gradient is zero.
   const Var divisor = where(total == 0, 1, total);

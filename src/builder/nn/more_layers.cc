@@ -12,7 +12,8 @@ Conv1d::Conv1d(Builder& builder, int64_t inputs, int64_t outputs, int64_t kernel
       weight(parameter("weight",
                        filter_weight(builder, outputs, inputs, {kernel}, options.groups, origin),
                        origin)),
-      bias(options.bias ? parameter("bias", filter_bias(weight, outputs, origin), origin) : Var()) {}
+      bias(options.bias ? parameter("bias", filter_bias(weight, outputs, origin), origin) : Var()) {
+}
 
 Var Conv1d::forward_ops(const Var& x) const {
   expect_rank({x, caller_of_forward()}, 3, "sequences");
@@ -26,7 +27,8 @@ ConvTranspose2d::ConvTranspose2d(Builder& builder, int64_t inputs, int64_t outpu
                        filter_weight(builder, inputs, outputs, {kernel.height, kernel.width},
                                      options.groups, origin),
                        origin)),
-      bias(options.bias ? parameter("bias", filter_bias(weight, outputs, origin), origin) : Var()) {}
+      bias(options.bias ? parameter("bias", filter_bias(weight, outputs, origin), origin) : Var()) {
+}
 
 Var ConvTranspose2d::forward_ops(const Var& x) const {
   const OriginScope scope(x.builder(), caller_of_forward());

@@ -161,7 +161,8 @@ Var group_norm(const Operand& x, int64_t groups, const Var& weight, const Var& b
   Operand length = channels ? Operand(*channels / groups) : Operand(sizes[1] / groups);
   for (size_t axis = 2; axis < sizes.size(); ++axis) length = size_product(length, sizes[axis]);
   const Var ones = in_dtype(fill(b, 1.0, {length}), x.var().type().dtype());
-  Var y = reshape(layer_norm(reshape(x.var(), {sizes[0], groups, length}), ones, {}, epsilon), sizes);
+  Var y =
+      reshape(layer_norm(reshape(x.var(), {sizes[0], groups, length}), ones, {}, epsilon), sizes);
 
   const auto by_channel = [&](const Var& values, std::string_view what) {
     expect_sizes(values, {sizes[1]}, what);

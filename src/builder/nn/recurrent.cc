@@ -26,8 +26,9 @@ class Recurrent::Sweep {
     Builder& b = x.builder();
     // One large product for all the steps. A GRU's second bias goes through its reset gate.
     const bool joins_biases = layer_.is_lstm_ && layer_.options.bias;
-    const Var projected = linear(x, weights_.weight_ih,
-                                 joins_biases ? weights_.bias_ih + weights_.bias_hh : weights_.bias_ih);
+    const Var projected =
+        linear(x, weights_.weight_ih,
+               joins_biases ? weights_.bias_ih + weights_.bias_hh : weights_.bias_ih);
     const Operand steps = size_of(x, 0);
     Var outputs = empty_list(b, hidden_.type());
     b.repeat(steps, [&](const Var& turn) {
@@ -122,7 +123,8 @@ RecurrentResult Recurrent::run(const Var& x, const RecurrentStart& start, Origin
 
   std::vector<Var> hiddens, cells;
   for (int64_t depth = 0; depth < options.layers; ++depth) {
-    if (depth > 0 && training() && options.dropout > 0) sequence = dropout(sequence, options.dropout);
+    if (depth > 0 && training() && options.dropout > 0)
+      sequence = dropout(sequence, options.dropout);
     std::vector<Var> outputs;
     for (int direction = 0; direction < (options.bidirectional ? 2 : 1); ++direction) {
       Sweep sweep(*this, std::ssize(hiddens), start, rows);

@@ -16,8 +16,8 @@ Schedule over_steps(const Operand& steps, std::function<Var(const Var&, const Va
   }
   return [steps, factor = std::move(factor)](const Var& step) {
     const OriginScope scope(step.builder(), steps.origin());
-    const Var count =
-        step.builder().apply("check_range", {steps, 1}, {{"what", "the schedule's count of steps"}});
+    const Var count = step.builder().apply("check_range", {steps, 1},
+                                           {{"what", "the schedule's count of steps"}});
     return factor(step, count);
   };
 }

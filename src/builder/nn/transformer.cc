@@ -20,7 +20,9 @@ TransformerLayerOptions checked_transformer(Builder& b, TransformerLayerOptions 
 
 MultiheadAttention attention_part(Builder& b, int64_t width, int64_t heads,
                                   const TransformerLayerOptions& options, Origin origin) {
-  return {b, width, heads,
+  return {b,
+          width,
+          heads,
           {.dropout = options.dropout, .bias = options.bias, .batch_first = options.batch_first},
           origin};
 }

@@ -77,9 +77,9 @@ void compute_load_matching(KernelContext& context) {
   }
   // A model that starts from nothing trains on without an error, only badly.
   if (!weights.empty() && missing.size() == weights.size()) {
-    context.host().warn(fmt::format(
-        "{} has none of the weights, such as {}{}", quote(context.text(0)), quote(missing[0]),
-        unexpected.empty() ? "" : "; it has " + quote(unexpected[0])));
+    context.host().warn(fmt::format("{} has none of the weights, such as {}{}",
+                                    quote(context.text(0)), quote(missing[0]),
+                                    unexpected.empty() ? "" : "; it has " + quote(unexpected[0])));
   }
   context.set(0, text_vector(missing));
   context.set(1, text_vector(unexpected));
