@@ -2,8 +2,10 @@
 // scalar. The files are touched when the program runs, and a bad one fails the run.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "sluice/stream.h"
@@ -79,6 +81,51 @@ Var crop_image(const Var& image, const Operand& top, const Operand& left, const 
                const Operand& width);
 /// Left to right, if the BOOL scalar `when` is true.
 Var flip_image(const Var& image, const Operand& when = true);
+
+// Augmentations, with the parameters, defaults and results of torchvision's transforms.v2, but with
+// the channels last. `keys` are as for random_uniform(). All images of a batch get the same draw.
+
+struct ResizedCropOptions {
+  /// The least and the greatest share of the image's area.
+  std::pair<double, double> scale = {0.08, 1};
+  /// The least and the greatest width over height.
+  std::pair<double, double> ratio = {3.0 / 4, 4.0 / 3};
+  /// "linear", which is antialiased, or "nearest".
+  std::string mode = "linear";
+  std::vector<Operand> keys;
+};
+
+/// The first of ten random rectangles that fits, or else the image's middle, at a new size.
+Var random_resized_crop(const Var& image, const Operand& height, const Operand& width,
+                        const ResizedCropOptions& options = {});
+
+struct ColorJitterOptions {
+  /// Where a factor is drawn from: `{low, high}`, or one number for that far to either side of the
+  /// factor that changes nothing.
+  struct Range {
+    Range(double reach = 0) : reach(reach) {}
+    Range(double low, double high) : bounds({low, high}) {}
+
+    double reach = 0;
+    std::optional<std::pair<double, double>> bounds;
+  };
+
+  /// Factors of at least 0, around 1.
+  Range brightness;
+  Range contrast;
+  Range saturation;
+  /// A share of the colour circle from -0.5 to 0.5, around 0.
+  Range hue;
+  std::vector<Operand> keys;
+};
+
+/// Makes the changes in a random order. The image is gray or RGB, and UINT8 or floats in [0, 1].
+Var color_jitter(const Var& image, const ColorJitterOptions& options, Origin origin = {});
+
+/// (image - mean) / deviation, each with one number or one for each channel. A UINT8 image first
+/// becomes FLOAT32 in [0, 1].
+Var normalize_image(const Var& image, const std::vector<double>& mean,
+                    const std::vector<double>& deviation, Origin origin = {});
 
 /// The distinct STRING labels, sorted.
 Var label_classes(const Var& labels, Origin origin = {});

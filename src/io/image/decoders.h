@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "sluice/tensor.h"
+#include "io/image.h"
 
 namespace sluice::image {
 
@@ -47,7 +47,12 @@ Tensor look_up(const Tensor& indices, const Palette& palette, int64_t channels);
 
 // What precedes EXIF data in a JPEG, and in some files of the other formats.
 inline constexpr std::string_view kExifMark{"Exif\0\0", 6};
-// The pixels as a viewer shows them. Without a readable orientation they stay as they are.
-Tensor turned_upright(const Tensor& pixels, std::string_view exif);
+// From 1 to 8. It is 1, which is upright, if the data has no readable orientation.
+int orientation_in(std::string_view exif);
+// The pixels as a viewer shows them.
+Tensor turned_upright(const Tensor& pixels, int orientation);
+// Where a box of the stored pixels is shown, and the reverse. The sizes are the stored image's.
+ImageBox upright_box(const ImageBox& stored, int64_t height, int64_t width, int orientation);
+ImageBox stored_box(const ImageBox& upright, int64_t height, int64_t width, int orientation);
 
 }  // namespace sluice::image

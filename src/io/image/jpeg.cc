@@ -8,10 +8,12 @@
 #include <algorithm>
 #include <array>
 #include <csetjmp>
+#include <numeric>
 
 #include "base/fail.h"
 #include "base/limits.h"
 #include "io/image/decoders.h"
+#include "io/image/jpeg_scan.h"
 #include "tensor/body.h"
 
 namespace sluice::image {
@@ -27,6 +29,14 @@ Tensor cmyk_to_rgb(const Tensor& inks, bool inverted) {
     writable_elements<uint8_t>(image)[i] = (light(pixel + i % 3) * light(pixel + 3) + 127) / 255;
   }
   return image;
+}
+
+HuffmanTable copy_of(const JHUFF_TBL& stored) {
+  HuffmanTable table;
+  std::copy_n(stored.bits + 1, table.counts.size(), table.counts.begin());
+  table.symbols.assign(stored.huffval,
+                       stored.huffval + std::reduce(table.counts.begin(), table.counts.end(), 0));
+  return table;
 }
 
 // libjpeg reports a fault by a long jump, so whatever needs destroying lives here, outside the
@@ -50,8 +60,39 @@ class JpegDecoder {
             std::string(exif_)};
   }
 
+  std::optional<JpegLayout> read_layout(std::string_view bytes) {
+    if (setjmp(landing_) != 0) return {};
+    read_header(bytes);
+    if (jpeg_has_multiple_scans(&jpeg_) || jpeg_.arith_code || jpeg_.data_precision != 8) return {};
+    check_size(jpeg_.output_height, jpeg_.output_width);
+    // This checks the tables, and reads none of the scan.
+    jpeg_start_decompress(&jpeg_);
+    return layout_of_scan(bytes.size() - jpeg_.src->bytes_in_buffer);
+  }
+
  private:
-  void read_pixels(std::string_view bytes) {
+  JpegLayout layout_of_scan(size_t offset) const {
+    const bool interleaves = jpeg_.comps_in_scan > 1;
+    JpegLayout layout{.height = jpeg_.output_height,
+                      .width = jpeg_.output_width,
+                      .mcu_height = DCTSIZE * (interleaves ? jpeg_.max_v_samp_factor : 1),
+                      .mcu_width = DCTSIZE * (interleaves ? jpeg_.max_h_samp_factor : 1),
+                      .restart_interval = jpeg_.restart_interval,
+                      .scan_offset = offset,
+                      .exif = std::string(exif_)};
+    for (int i = 0; i < jpeg_.comps_in_scan; ++i) {
+      const jpeg_component_info& component = *jpeg_.cur_comp_info[i];
+      const int dc = component.dc_tbl_no, ac = component.ac_tbl_no;
+      layout.blocks.insert(layout.blocks.end(),
+                           interleaves ? component.h_samp_factor * component.v_samp_factor : 1,
+                           {i, dc, ac});
+      layout.dc_tables[dc] = copy_of(*jpeg_.dc_huff_tbl_ptrs[dc]);
+      layout.ac_tables[ac] = copy_of(*jpeg_.ac_huff_tbl_ptrs[ac]);
+    }
+    return layout;
+  }
+
+  void read_header(std::string_view bytes) {
     jpeg_create_decompress(&jpeg_);
     jpeg_.progress = &progress_;
     jpeg_mem_src(&jpeg_, reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size());
@@ -59,6 +100,10 @@ class JpegDecoder {
     jpeg_read_header(&jpeg_, TRUE);
     if (jpeg_.out_color_space == JCS_UNKNOWN) fail("the JPEG has an unknown colour space");
     jpeg_calc_output_dimensions(&jpeg_);
+  }
+
+  void read_pixels(std::string_view bytes) {
+    read_header(bytes);
     image_ = allocate(jpeg_.output_height, jpeg_.output_width, jpeg_.output_components);
     jpeg_start_decompress(&jpeg_);
     const int64_t row_bytes = image_.count() / jpeg_.output_height;
@@ -120,6 +165,10 @@ class JpegDecoder {
 
 Decoded decode_jpeg(std::string_view bytes, Request /*request*/) {
   return JpegDecoder().decode(bytes);
+}
+
+std::optional<JpegLayout> read_jpeg_layout(std::string_view bytes) {
+  return JpegDecoder().read_layout(bytes);
 }
 
 }  // namespace sluice::image

@@ -1,5 +1,6 @@
 #include <libexif/exif-data.h>
 
+#include <algorithm>
 #include <cstring>
 #include <memory>
 #include <new>
@@ -10,8 +11,46 @@
 namespace sluice::image {
 namespace {
 
-// 1 to 8, where 1 is upright.
+// For each orientation: whether the stored rows, and the stored columns, are taken last to first.
+constexpr bool kRowsReversed[] = {false, false, true, true, false, true, true, false};
+constexpr bool kColumnsReversed[] = {false, true, true, false, false, false, true, true};
+
+bool shows_rows_as_columns(int orientation) { return orientation >= 5; }
+
+ImageBox mirrored(ImageBox box, int64_t height, int64_t width, int orientation) {
+  if (kRowsReversed[orientation - 1]) box.top = height - box.top - box.height;
+  if (kColumnsReversed[orientation - 1]) box.left = width - box.left - box.width;
+  return box;
+}
+
+ImageBox with_axes_as_shown(const ImageBox& box, int orientation) {
+  return shows_rows_as_columns(orientation) ? ImageBox{box.left, box.top, box.width, box.height}
+                                            : box;
+}
+
+// Fills `result` with pixels that lie `down` and `across` pixels apart. It goes in strips, so that
+// the stored rows that a quarter turn reads stay in the cache.
+void gather_pixels(const std::byte* first, int64_t down, int64_t across, auto pixel_bytes,
+                   Tensor& result) {
+  constexpr int64_t kStrip = 64;
+  const int64_t height = result.shape()[0], width = result.shape()[1];
+  const int64_t strip = std::abs(across) == 1 ? width : kStrip;
+  std::byte* to = writable_elements(result);
+  for (int64_t left = 0; left < width; left += strip) {
+    const int64_t right = std::min(left + strip, width);
+    for (int64_t y = 0; y < height; ++y) {
+      for (int64_t x = left; x < right; ++x) {
+        std::memcpy(to + (y * width + x) * pixel_bytes,
+                    first + (y * down + x * across) * pixel_bytes, pixel_bytes);
+      }
+    }
+  }
+}
+
+}  // namespace
+
 int orientation_in(std::string_view exif) {
+  if (exif.empty()) return 1;
   const std::string marked = std::string(exif.starts_with(kExifMark) ? "" : kExifMark).append(exif);
   const std::unique_ptr<ExifData, void (*)(ExifData*)> data(exif_data_new(), exif_data_unref);
   if (!data) throw std::bad_alloc();
@@ -24,39 +63,33 @@ int orientation_in(std::string_view exif) {
   return orientation >= 1 && orientation <= 8 ? orientation : 1;
 }
 
-}  // namespace
-
-Tensor turned_upright(const Tensor& pixels, std::string_view exif) {
-  // Whether the stored rows, and the stored columns, are taken from last to first.
-  constexpr bool kRowsReversed[] = {false, false, true, true, false, true, true, false};
-  constexpr bool kColumnsReversed[] = {false, true, true, false, false, false, true, true};
-  const int orientation = exif.empty() ? 1 : orientation_in(exif);
+Tensor turned_upright(const Tensor& pixels, int orientation) {
   if (orientation == 1) return pixels;
-
   int64_t height = pixels.shape()[0], width = pixels.shape()[1];
   const int64_t pixel_bytes = static_cast<int64_t>(byte_count(pixels)) / height / width;
-  int64_t first = 0, down = width, across = 1;
-  if (kRowsReversed[orientation - 1]) {
-    first += (height - 1) * width;
-    down = -down;
-  }
-  if (kColumnsReversed[orientation - 1]) {
-    first += width - 1;
-    across = -across;
-  }
-  if (orientation >= 5) {
+  const ImageBox corner = mirrored({0, 0, 1, 1}, height, width, orientation);
+  const std::byte* first = elements(pixels) + (corner.top * width + corner.left) * pixel_bytes;
+  int64_t down = kRowsReversed[orientation - 1] ? -width : width;
+  int64_t across = kColumnsReversed[orientation - 1] ? -1 : 1;
+  if (shows_rows_as_columns(orientation)) {
     std::swap(height, width);
     std::swap(down, across);
   }
   Tensor result = allocate(height, width, pixels.shape()[2], pixels.dtype());
-  const std::byte* from = elements(pixels);
-  std::byte* to = writable_elements(result);
-  for (int64_t y = 0; y < height; ++y) {
-    for (int64_t x = 0; x < width; ++x, to += pixel_bytes) {
-      std::memcpy(to, from + (first + y * down + x * across) * pixel_bytes, pixel_bytes);
-    }
+  if (pixel_bytes == 3) {
+    gather_pixels(first, down, across, std::integral_constant<int64_t, 3>(), result);
+  } else {
+    gather_pixels(first, down, across, pixel_bytes, result);
   }
   return result;
+}
+
+ImageBox upright_box(const ImageBox& stored, int64_t height, int64_t width, int orientation) {
+  return with_axes_as_shown(mirrored(stored, height, width, orientation), orientation);
+}
+
+ImageBox stored_box(const ImageBox& upright, int64_t height, int64_t width, int orientation) {
+  return mirrored(with_axes_as_shown(upright, orientation), height, width, orientation);
 }
 
 }  // namespace sluice::image

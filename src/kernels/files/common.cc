@@ -94,6 +94,7 @@ void add_file_kernels(Registry& registry) {
   add_load_kernels(registry);
   add_reader_kernels(registry);
   add_image_kernels(registry);
+  registry.add_replaceable(add_adjust_kernel);
   add_label_kernels(registry);
 }
 

@@ -27,6 +27,10 @@ CsvOptions csv_options(const Attrs& attrs);
 std::vector<AttrSpec> stored_type_attrs();
 Type stored_type(const Attrs& attrs);
 
+// What the attributes of `load` and of `image_decoder` ask for.
+LoadOptions load_options(const Attrs& attrs);
+Type decoded_type(const Attrs& attrs);
+
 // For Kernel::infer, where the results are always the same.
 std::function<std::vector<Type>(const InferContext&)> always_gives(std::vector<Type> results);
 
@@ -35,6 +39,7 @@ Tensor text_vector(const std::vector<std::string>& texts);
 void add_load_kernels(Registry& registry);
 void add_reader_kernels(Registry& registry);
 void add_image_kernels(Registry& registry);
+void add_adjust_kernel(Registry& registry);
 void add_label_kernels(Registry& registry);
 
 }  // namespace sluice

@@ -1,38 +1,15 @@
 // Kernels on images: [height, width], [height, width, channels], or a batch of the latter.
 #include <algorithm>
-#include <cmath>
 #include <cstring>
 
 #include "base/text.h"
 #include "io/image.h"
 #include "kernels/files/common.h"
-#include "tensor/dtype.h"
+#include "kernels/files/lazy_image.h"
+#include "kernels/math/vectorize.h"
 
 namespace sluice {
 namespace {
-
-struct ImageSizes {
-  explicit ImageSizes(const Shape& shape) : shape(shape), axis(shape.rank() == 4 ? 1 : 0) {
-    if (shape.rank() < 2 || shape.rank() > 4) {
-      fail("an image is [height, width], [height, width, channels] or a batch of those, not {}",
-           to_string(shape));
-    }
-  }
-
-  int64_t images() const { return axis == 1 ? shape[0] : 1; }
-  int64_t height() const { return shape[axis]; }
-  int64_t width() const { return shape[axis + 1]; }
-  int64_t channels() const { return shape.rank() > 2 ? shape[axis + 2] : 1; }
-  Shape with(int64_t height, int64_t width) const {
-    Shape result = shape;
-    result[axis] = height;
-    result[axis + 1] = width;
-    return result;
-  }
-
-  Shape shape;
-  int axis;
-};
 
 // For kernels whose last two operands are the new height and width.
 std::vector<Type> infer_image_of_size(const InferContext& context) {
@@ -42,14 +19,6 @@ std::vector<Type> infer_image_of_size(const InferContext& context) {
   const ImageSizes image(context.args[0].shape());
   return {Type(context.args[0].dtype(),
                image.with(size(context.literals.end()[-2]), size(context.literals.back())))};
-}
-
-Type decoded_type(const Attrs& attrs) {
-  const std::string& format = attrs.text("pixel_format");
-  if (format != "RGB" && format != "BGR" && format != "Grayscale") {
-    fail("pixel_format is RGB, BGR or Grayscale, not {}", quote(format));
-  }
-  return {DType::kUint8, {-1, -1, format == "Grayscale" ? 1 : 3}};
 }
 
 void compute_image_decoder(KernelContext& context) {
@@ -63,128 +32,52 @@ void compute_image_decoder(KernelContext& context) {
   context.set(0, std::move(image));
 }
 
-// The run of old pixels that makes one new pixel along an axis.
-struct Taps {
-  int64_t first;
-  std::vector<float> weights;
-};
-
-// A triangle filter that widens when shrinking, so that every old pixel counts.
-std::vector<Taps> resampling_taps(int64_t from, int64_t to, bool nearest) {
-  const double scale = static_cast<double>(from) / static_cast<double>(to);
-  const double reach = std::max(scale, 1.0);
-  std::vector<Taps> all(to);
-  for (int64_t i = 0; i < to; ++i) {
-    const double centre = (static_cast<double>(i) + 0.5) * scale;
-    if (nearest) {
-      all[i] = {std::min(static_cast<int64_t>(centre), from - 1), {1}};
-      continue;
-    }
-    all[i].first = std::max<int64_t>(std::llround(centre - reach), 0);
-    float total = 0;
-    for (int64_t j = all[i].first; j < std::min<int64_t>(std::llround(centre + reach), from); ++j) {
-      const double distance = std::abs(static_cast<double>(j) + 0.5 - centre) / reach;
-      total += all[i].weights.emplace_back(std::max(1 - distance, 0.0));
-    }
-    for (float& weight : all[i].weights) weight /= total;
-  }
-  return all;
-}
-
-// Mixes whole rows first, which vectorizes, and then the pixels of the one row that results.
-template <class T>
-void resample(const T* in, const ImageSizes& sizes, std::span<const Taps> rows,
-              std::span<const Taps> columns, T* out) {
-  const int64_t channels = sizes.channels();
-  std::vector<float> mixed(sizes.width() * channels);
-  for (int64_t image = 0; image < sizes.images(); ++image, in += sizes.height() * mixed.size()) {
-    for (const Taps& row : rows) {
-      std::ranges::fill(mixed, 0.0F);
-      const T* source = in + row.first * mixed.size();
-      for (const float weight : row.weights) {
-        for (float& sum : mixed) sum += weight * *source++;
-      }
-      for (const Taps& column : columns) {
-        for (int64_t channel = 0; channel < channels; ++channel) {
-          float sum = std::integral<T> ? 0.5F : 0;
-          for (size_t j = 0; j < column.weights.size(); ++j) {
-            sum += column.weights[j] * mixed[(column.first + j) * channels + channel];
-          }
-          *out++ = static_cast<T>(std::integral<T> ? std::min(sum, 255.0F) : sum);
-        }
-      }
-    }
-  }
-}
-
 std::vector<Type> infer_image_resize(const InferContext& context) {
-  const DType dtype = context.args[0].dtype();
-  if (dtype != DType::kUint8 && computed_as(dtype) != DType::kFloat32) {
-    fail("the image must be UINT8, or floats of 16 or 32 bits, not {}", to_string(dtype));
-  }
+  check_pixel_dtype(context.args[0].dtype());
   const std::string& mode = context.attrs.text("mode");
   if (mode != "linear" && mode != "nearest") fail("mode is linear or nearest, not {}", quote(mode));
   return infer_image_of_size(context);
 }
 
 void compute_image_resize(KernelContext& context) {
-  const Tensor& image = context.arg(0);
-  const ImageSizes sizes(image.shape());
-  const int64_t height = context.integer(1);
-  const int64_t width = context.integer(2);
-  if (std::min({height, width, sizes.height(), sizes.width()}) < 1) {
-    fail("cannot resize {} to a height of {} and a width of {}", to_string(image.shape()), height,
-         width);
-  }
-  Tensor result = context.allocate(image.dtype(), sizes.with(height, width));
-  if (result.count() == 0) return context.set(0, std::move(result));
-  const bool nearest = context.attrs().text("mode") == "nearest";
-  const std::vector<Taps> rows = resampling_taps(sizes.height(), height, nearest);
-  const std::vector<Taps> columns = resampling_taps(sizes.width(), width, nearest);
-  if (image.dtype() == DType::kUint8) {
-    resample(elements<uint8_t>(image), sizes, rows, columns, writable_elements<uint8_t>(result));
-  } else {
-    resample(elements<float>(image), sizes, rows, columns, writable_elements<float>(result));
-  }
-  context.set(0, std::move(result));
+  context.set(0, resized_image(as_lazy_image(context.arg(0)), context)->whole(context));
 }
 
 void compute_image_crop(KernelContext& context) {
-  const Tensor& image = context.arg(0);
-  const ImageSizes sizes(image.shape());
-  const int64_t top = context.integer(1);
-  const int64_t left = context.integer(2);
-  const int64_t height = context.integer(3);
-  const int64_t width = context.integer(4);
-  if (std::min({top, left, height, width}) < 0 || height > sizes.height() - top ||
-      width > sizes.width() - left) {
-    fail("{} rows from row {} and {} columns from column {} do not lie within {}", height, top,
-         width, left, to_string(image.shape()));
-  }
-  Tensor result = context.allocate(image.dtype(), sizes.with(height, width));
-  const size_t pixel = sizes.channels() * element_bytes(image.dtype());
-  for (int64_t row = 0; row < sizes.images() * height && result.count() > 0; ++row) {
-    const int64_t source =
-        (row / height * sizes.height() + top + row % height) * sizes.width() + left;
-    std::memcpy(writable_elements(result) + row * width * pixel, elements(image) + source * pixel,
-                width * pixel);
-  }
-  context.set(0, std::move(result));
+  context.set(0, cropped_image(as_lazy_image(context.arg(0)), context)->whole(context));
 }
 
-// Reverses the order of the `count` items in each group, where an item is `size` elements.
-template <class T>
-void reverse_items(const Tensor& in, int64_t count, int64_t size, Tensor& out) {
-  for (int64_t group = 0; group < in.count(); group += count * size) {
-    const T* from = elements<T>(in) + group;
-    T* to = writable_elements<T>(out) + group;
-    if (size == 1) {
-      std::reverse_copy(from, from + count, to);
-      continue;
+// Reverses the order of the `count` items in each group. An item has kBytes, or if that is 0,
+// `bytes`.
+template <int64_t kBytes>
+void reverse_items(const std::byte* from, int64_t groups, int64_t count, int64_t bytes,
+                   std::byte* to) {
+  const int64_t size = kBytes > 0 ? kBytes : bytes;
+  for (; groups > 0; --groups, from += count * size, to += count * size) {
+    int64_t done = 0;
+    if constexpr (kBytes == 3) {
+      // Five pixels at a time. The byte to spare is overwritten by the next.
+      using Bytes = uint8_t __attribute__((vector_size(16)));
+      for (; done + 5 < count; done += 5) {
+        Bytes in;
+        std::memcpy(&in, from + (count - done) * size - sizeof in, sizeof in);
+        const Bytes out =
+            __builtin_shufflevector(in, in, 13, 14, 15, 10, 11, 12, 7, 8, 9, 4, 5, 6, 1, 2, 3, 0);
+        std::memcpy(to + done * size, &out, sizeof out);
+      }
     }
-    for (int64_t i = 0; i < count; ++i)
-      std::copy_n(from + (count - 1 - i) * size, size, to + i * size);
+#pragma omp simd
+    for (int64_t i = done; i < count; ++i) {
+      std::memcpy(to + i * size, from + (count - 1 - i) * size, size);
+    }
   }
+}
+
+auto item_reverser(int64_t bytes) {
+  if (bytes == 1) return vectorized<&reverse_items<1>>();
+  if (bytes == 3) return vectorized<&reverse_items<3>>();
+  if (bytes == 4) return vectorized<&reverse_items<4>>();
+  return bytes == 12 ? &reverse_items<12> : &reverse_items<0>;
 }
 
 std::vector<Type> infer_image_flip(const InferContext& context) {
@@ -199,14 +92,24 @@ void compute_image_flip(KernelContext& context) {
   const ImageSizes sizes(image.shape());
   const bool vertical = context.attrs().flag("vertical");
   Tensor result = context.allocate(image.dtype(), image.shape());
-  visit_number(image.dtype(), [&]<class T>() {
-    reverse_items<T>(image, vertical ? sizes.height() : sizes.width(),
-                     sizes.channels() * (vertical ? sizes.width() : 1), result);
-  });
+  const int64_t count = vertical ? sizes.height() : sizes.width();
+  const int64_t groups = sizes.images() * (vertical ? 1 : sizes.height());
+  if (image.count() > 0) {
+    const int64_t bytes = static_cast<int64_t>(byte_count(image)) / groups / count;
+    item_reverser(bytes)(elements(image), groups, count, bytes, writable_elements(result));
+  }
   context.set(0, std::move(result));
 }
 
 }  // namespace
+
+Type decoded_type(const Attrs& attrs) {
+  const std::string& format = attrs.text("pixel_format");
+  if (format != "RGB" && format != "BGR" && format != "Grayscale") {
+    fail("pixel_format is RGB, BGR or Grayscale, not {}", quote(format));
+  }
+  return {DType::kUint8, {-1, -1, format == "Grayscale" ? 1 : 3}};
+}
 
 void add_image_kernels(Registry& registry) {
   registry.add(

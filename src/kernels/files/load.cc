@@ -44,12 +44,8 @@ Kernel load_kernel() {
       },
       .compute =
           [](KernelContext& context) {
-            const Attrs& attrs = context.attrs();
-            context.set(
-                0, read_tensor(open_for_kernel(context, joined_path(context)),
-                               {stored_type(attrs), texts_attr(attrs, "names"), csv_options(attrs),
-                                attrs.flag("upright"), integers_attr(attrs, "positions"),
-                                integers_attr(attrs, "drop_positions")}));
+            context.set(0, read_tensor(open_for_kernel(context, joined_path(context)),
+                                       load_options(context.attrs())));
           },
       .blocking = true,
   };
@@ -199,6 +195,15 @@ Kernel folder_name_kernel() {
 }
 
 }  // namespace
+
+LoadOptions load_options(const Attrs& attrs) {
+  return {stored_type(attrs),
+          texts_attr(attrs, "names"),
+          csv_options(attrs),
+          attrs.flag("upright"),
+          integers_attr(attrs, "positions"),
+          integers_attr(attrs, "drop_positions")};
+}
 
 void add_load_kernels(Registry& registry) {
   for (auto* make : {load_kernel, load_group_kernel, save_kernel, read_file_kernel,

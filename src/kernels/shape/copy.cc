@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "kernels/math/vectorize.h"
 #include "kernels/shape/axes.h"
 #include "tensor/dtype.h"
 
@@ -47,11 +48,60 @@ void copy_row(const T* from, int64_t from_step, T* to, int64_t to_step, int64_t 
   }
 }
 
+// Between `count` pixels of kChannels each, and as many planes that lie `plane` apart.
+template <class T, int kChannels, bool kToPlanes>
+void transpose_channels(const T* from, T* to, int64_t count, int64_t plane) {
+#pragma omp simd
+  for (int64_t i = 0; i < count; ++i) {
+#pragma GCC unroll 4
+    for (int channel = 0; channel < kChannels; ++channel) {
+      const int64_t in_pixel = i * kChannels + channel, in_plane = channel * plane + i;
+      to[kToPlanes ? in_plane : in_pixel] = from[kToPlanes ? in_pixel : in_plane];
+    }
+  }
+}
+
+// Copies a box whose two inner axes turn an image's channels into planes, or the reverse, which
+// row by row would move one element at a time. False for any other.
+template <class T, int kChannels>
+bool copy_channels(KernelHost& host, const Walk& walk, const T* from, T* to) {
+  if (walk.rank() < 2 || walk.rank() > 3 || walk.steps(0)[1] != 1) return false;
+  const Walk::Offsets &inner = walk.steps(0), &outer = walk.steps(1);
+  const bool to_planes = walk.size(1) == kChannels && inner[0] == kChannels && outer[0] == 1;
+  const bool to_pixels = walk.size(0) == kChannels && outer[1] == kChannels && outer[0] == 1;
+  const int64_t pixels = walk.size(to_planes ? 0 : 1);
+  constexpr int64_t kFewestPixels = 64;
+  if ((!to_planes && !to_pixels) || pixels < kFewestPixels) return false;
+  const auto transpose = to_planes ? vectorized<&transpose_channels<T, kChannels, true>>()
+                                   : vectorized<&transpose_channels<T, kChannels, false>>();
+  const int64_t images = walk.rank() == 3 ? walk.size(2) : 1;
+  const Walk::Offsets per_image = walk.rank() == 3 ? walk.steps(2) : Walk::Offsets{};
+  const Walk::Offsets& per_pixel = to_planes ? inner : outer;
+  for_ranges(host, images * pixels, 1, [&](int64_t first, int64_t last) {
+    for (int64_t count = 0; first < last; first += count) {
+      const int64_t image = first / pixels, pixel = first % pixels;
+      count = std::min(last - first, pixels - pixel);
+      transpose(from + image * per_image[0] + pixel * per_pixel[0],
+                to + image * per_image[1] + pixel * per_pixel[1], count,
+                to_planes ? outer[1] : inner[0]);
+    }
+  });
+  return true;
+}
+
 }  // namespace
 
 void copy_box(KernelHost& host, const Shape& box, const Tensor& from, const Window& source,
               Tensor& to, const Window& target) {
   const Walk walk(box, std::array{source.strides, target.strides});
+  const auto copied_as_image = [&]<class T>(const T* in) {
+    T* out = writable_elements<T>(to) + target.first;
+    return copy_channels<T, 3>(host, walk, in + source.first, out) ||
+           copy_channels<T, 4>(host, walk, in + source.first, out);
+  };
+  if (box.count() == 0) return;
+  if (from.dtype() == DType::kFloat32 && copied_as_image(elements<float>(from))) return;
+  if (from.dtype() == DType::kUint8 && copied_as_image(elements<uint8_t>(from))) return;
   const Walk::Offsets& steps = walk.steps(0);
   for_ranges(host, box.count(), 1, [&](int64_t first, int64_t last) {
     visit_any(from.dtype(), [&]<class T>() {
