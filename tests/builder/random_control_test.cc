@@ -159,7 +159,7 @@ class RandomControl {
         list_.assign(apply("sequence_insert", {list_, from}));
         return list_.assign(apply("sequence_erase", {list_, -2 * row}));
       case Kind::kJoin:
-        return to.assign(reduce_mean(apply("concat_from_sequence", {list_}, {{"new_axis", 1}}), {0}));
+        return to.assign(reduce_mean(apply("concat_from_sequence", {list_}, {{"new_axis", 1}}), {{0}}));
       default:
         if (!unrolled_) return to.assign(b_.call("squash", {from, clock_ % 4})[0]);
         to.assign(from);

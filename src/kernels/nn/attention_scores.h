@@ -4,6 +4,7 @@
 #include "kernels/nn/attention.h"
 #include "kernels/nn/product.h"
 #include "kernels/nn/scratch.h"
+#include "kernels/shape/axes.h"
 
 namespace sluice::dense {
 
