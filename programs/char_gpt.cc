@@ -60,6 +60,12 @@ Var characters_of(const Var& text) {
   return apply_all("string_split", {text, text.builder().constant("")})[0];
 }
 
+Var distinct(const Var& characters) {
+  const Var sorted = sort(characters), none = unsqueeze(sorted.builder().constant(""), 0);
+  const Var before = concat({none, slice(sorted, 0, 0, -1)});
+  return gather(sorted, squeeze(non_zero(sorted != before), 0));
+}
+
 Var loss_on_random_passages(const Gpt& model, const Var& letters, const Var& rows) {
   Builder& b = letters.builder();
   const Var draws = random_uniform(b, {rows, 1}, {.high = 1e15, .dtype = DType::kInt64});
@@ -100,7 +106,7 @@ void train_and_write(Builder& b) {
   const Var characters = characters_of(apply("string_from_bytes", {apply("read_file", {path})}));
   const Var count = size(characters), cut = count - count / 10;
   b.if_else(count / 10 <= kContext, [&] { b.fail("the text needs 650 characters or more"); });
-  const Var alphabet = label_classes(characters), letters = encode_labels(characters, alphabet);
+  const Var alphabet = distinct(characters), letters = encode_labels(characters, alphabet);
   const Var start = encode_labels(characters_of(prompt), alphabet);
   b.if_else(size(start) == 0, [&] { b.fail("the prompt is empty"); });
 

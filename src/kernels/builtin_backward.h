@@ -1,5 +1,5 @@
-// What the gradients of built-in kernels may ask for, so that one which reads or writes a small part
-// of a tensor or a list takes time and memory for that part only.
+// What the gradients of built-in kernels may ask for, so that one which reads or writes a small
+// part of a tensor or a list takes time and memory for that part only.
 #pragma once
 
 #include <string_view>
@@ -11,7 +11,9 @@ namespace sluice {
 
 class BuiltinBackward : public Backward {
  public:
-  static BuiltinBackward& of(Backward& backward) { return dynamic_cast<BuiltinBackward&>(backward); }
+  static BuiltinBackward& of(Backward& backward) {
+    return dynamic_cast<BuiltinBackward&>(backward);
+  }
 
   // Whether later uses of the argument have given it a gradient.
   virtual bool has_sum(int arg) = 0;
@@ -20,7 +22,7 @@ class BuiltinBackward : public Backward {
   // What `kernel` gives for the first `args` arguments, and then the numbers. It is computed in the
   // forward pass, so the arguments are not kept.
   virtual Var derive(std::string_view kernel, int args, const std::vector<int64_t>& numbers,
- const Attributes& attributes) = 0;
+                     const Attributes& attributes) = 0;
 
  protected:
   ~BuiltinBackward() = default;

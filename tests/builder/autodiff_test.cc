@@ -143,11 +143,12 @@ TEST(Autodiff, NamesTheLineOfWhatItCannotPass) {
         }),
         AllOf(StartsWith(__FILE__), HasSubstr("cannot pass " + what), HasSubstr(line + " note")));
   };
-  expect_refused("a loop or branch that assigns the input", line_below(2), [](Builder& b, const Var& w) {
-    Var y = b.var(1.0);
-    b.repeat(2, [&] { y *= w, w.assign(y); });
-    return y;
-  });
+  expect_refused("a loop or branch that assigns the input", line_below(2),
+                 [](Builder& b, const Var& w) {
+                   Var y = b.var(1.0);
+                   b.repeat(2, [&] { y *= w, w.assign(y); });
+                   return y;
+                 });
   expect_refused("a channel", line_below(5), [](Builder& b, const Var& w) {
     const Var queue = b.channel({DType::kFloat32}, 1);
     Var y = b.var(1.0);
@@ -169,9 +170,8 @@ TEST(Autodiff, NamesTheLineOfWhatItCannotPass) {
     b.send(there, {w * w});
     return b.recv(back);
   });
-  expect_refused("the kernel \"clip_by_norm\"", line_below(1), [](Builder&, const Var& w) {
-    return apply("clip_by_norm", {1, w});
-  });
+  expect_refused("the kernel \"clip_by_norm\"", line_below(1),
+                 [](Builder&, const Var& w) { return apply("clip_by_norm", {1, w}); });
   expect_refused("from one turn", line_below(5), [](Builder& b, const Var& w) {
     Var h = w * 2;
     b.repeat(2, [&] {

@@ -55,7 +55,8 @@ RandomStatements random_statements(std::mt19937& random, int depth, bool in_loop
     for (int* variable : {&one.to, &one.from, &one.other}) *variable = below(kRandomVariables);
     one.number = below(12);
     const bool loops = one.kind == kRepeat || one.kind == kWhile || one.kind == kLoop;
-    if (one.kind >= kBreak) one.body = random_statements(random, nests ? depth + 1 : 3, loops || (in_loop && nests));
+    if (one.kind >= kBreak)
+      one.body = random_statements(random, nests ? depth + 1 : 3, loops || (in_loop && nests));
     if (one.kind == kBranch) one.otherwise = random_statements(random, depth + 1, in_loop);
   }
   return statements;
@@ -159,7 +160,8 @@ class RandomControl {
         list_.assign(apply("sequence_insert", {list_, from}));
         return list_.assign(apply("sequence_erase", {list_, -2 * row}));
       case Kind::kJoin:
-        return to.assign(reduce_mean(apply("concat_from_sequence", {list_}, {{"new_axis", 1}}), {{0}}));
+        return to.assign(
+            reduce_mean(apply("concat_from_sequence", {list_}, {{"new_axis", 1}}), {{0}}));
       default:
         if (!unrolled_) return to.assign(b_.call("squash", {from, clock_ % 4})[0]);
         to.assign(from);

@@ -151,7 +151,9 @@ std::vector<Var> BackwardPass::operator()(const std::vector<Var>& saved,
   args.insert(args.end(), saved.begin(), saved.end());
   const std::vector<Var> found = draft.builder().call(block_, args, origin);
   const std::vector<ir::Port>& results = draft.find_block(block_)->results;
-  const auto is_flag = [](const ir::Port& port) { return port.value->text().starts_with(kReached); };
+  const auto is_flag = [](const ir::Port& port) {
+    return port.value->text().starts_with(kReached);
+  };
   const auto count = std::ranges::find_if(results, is_flag) - results.begin();
   auto flag = found.begin() + count;
   for (int i = 0; i < count; ++i) {

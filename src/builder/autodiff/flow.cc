@@ -51,7 +51,8 @@ class FlowAnalysis {
       if (node.may_jump) include(live, loop->live_in), include(live, loop->live_out);
     } else {
       bool passes = false;
-      for_each_variable_written(op, [&](Variable* variable) { passes |= live.erase(variable) > 0; });
+      for_each_variable_written(op,
+                                [&](Variable* variable) { passes |= live.erase(variable) > 0; });
       if (!passes || op.stops_gradient || op.text == "stop_gradient") return;
       for_each_variable_read(op, [&](Variable* variable) {
         if (active_.contains(variable)) live.insert(variable);

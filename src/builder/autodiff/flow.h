@@ -51,7 +51,8 @@ inline bool is_loop_or_branch(const Op& op) {
   return ir::is_loop(op.kind) || op.kind == Kind::kIfElse;
 }
 
-// `active` are the variables that depend on an input, and `live_out` those with a gradient after it.
+// `active` are the variables that depend on an input, and `live_out` those with a gradient after
+// it.
 FlowOp flow_of(Ops& list, Ops::iterator op, const std::unordered_set<const Variable*>& active,
                const OrderedVariables& live_out);
 

@@ -76,7 +76,8 @@ Ops inlined_ops(Draft& draft, const Op& call, Body& body) {
   for (size_t i = 0; i < call.in.size(); ++i) {
     ops.push_back(passing_op(value_for(callee.params[i]), call.in[i], call.origin));
   }
-  ops.splice(ops.end(), without_returns(draft, draft.path.copy(callee.ops, own), body, call.origin));
+  ops.splice(ops.end(),
+             without_returns(draft, draft.path.copy(callee.ops, own), body, call.origin));
   for (size_t i = 0; i < call.out.size(); ++i) {
     ops.push_back(passing_op(call.out[i], value_for(callee.results[i]), call.origin));
   }
@@ -104,7 +105,9 @@ std::optional<CallObstacle> obstacle_to(Draft& draft, const Op& call) {
 bool inline_within(Draft& draft, Op& parent, Body& body,
                    const std::unordered_set<const Variable*>& active) {
   if (has_go_body(parent)) return false;
-  const auto is_active = [&](const ir::Value* value) { return active.contains(variable_of(value)); };
+  const auto is_active = [&](const ir::Value* value) {
+    return active.contains(variable_of(value));
+  };
   bool found = false;
   for (ir::Region& region : parent.regions) {
     for (auto next = region.ops.begin(); next != region.ops.end();) {

@@ -79,7 +79,8 @@ void LoopProduct::add_turn(const Var& x, const Var& gradient, Variable* reached_
 }
 
 Var LoopProduct::gradient_of(const Var& weight) {
-  const Var zero = draft_.wrap(draft_.emit_constant(Tensor::zeros(weight.type().dtype(), {}), origin_));
+  const Var zero =
+      draft_.wrap(draft_.emit_constant(Tensor::zeros(weight.type().dtype(), {}), origin_));
   std::vector<Operand> args;
   for (const int axis : {0, 1}) {
     // There may have been no turn, and an empty list cannot be joined.

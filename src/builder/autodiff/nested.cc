@@ -1,7 +1,8 @@
-// A turn that jumps skips the stretches after the jump, so the backward pass of each stretch but the
-// first is in a branch on whether it ran. Until the jump itself is reached, the adjoints then stand
-// either for the point that it led to or for the op after it. A variable that has a gradient at only
-// one of the two holds a placeholder for the other, which keep_only() drops once the point is known.
+// A turn that jumps skips the stretches after the jump, so the backward pass of each stretch but
+// the first is in a branch on whether it ran. Until the jump itself is reached, the adjoints then
+// stand either for the point that it led to or for the op after it. A variable that has a gradient
+// at only one of the two holds a placeholder for the other, which keep_only() drops once the point
+// is known.
 #include "builder/autodiff/nested.h"
 
 #include <algorithm>

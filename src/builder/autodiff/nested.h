@@ -61,8 +61,8 @@ class NestedSweep final : private Sweep {
   OrderedVariables changed_by(const OrderedVariables& used, bool may_jump) const;
   void keep_only(const OrderedVariables& live);
   Adjoints new_adjoints(const OrderedVariables& variables);
-  // Writes each variable's adjoint to its one in `to`. If it has no sum, that is made of zeros in the
-  // shape that it has at the place, or of a placeholder where there is none.
+  // Writes each variable's adjoint to its one in `to`. If it has no sum, that is made of zeros in
+  // the shape that it has at the place, or of a placeholder where there is none.
   void store_adjoints(const Adjoints& to, FunctionRef<std::optional<Place>(Variable*)> place_of);
   Var value_at(const Place& place, Variable* variable);
   Adjoint with_known_sizes(Adjoint adjoint, const Type& type);

@@ -87,8 +87,7 @@ Var ReverseSweep::gradient_of_input(size_t input, const std::vector<Sums>& withi
     const Var counts =
         draft_.is_unwritten(*forward_.loops[forward_.loops.size() - 1 - n], *variable);
     gradient = draft_.apply_one(
-        "where", {counts, gradient, within != nullptr ? draft_.wrap(within) : none()}, {},
-        origin_);
+        "where", {counts, gradient, within != nullptr ? draft_.wrap(within) : none()}, {}, origin_);
     if (within == nullptr) mark_absent(gradient, counts);
   }
   return gradient;

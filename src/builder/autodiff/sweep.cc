@@ -153,7 +153,7 @@ Var Sweep::take_sum(int arg) {
 }
 
 Var Sweep::derive(std::string_view kernel, int args, const std::vector<int64_t>& numbers,
- const Attributes& attributes) {
+                  const Attributes& attributes) {
   std::vector<ir::Value*> in(op().in.begin(), op().in.begin() + args);
   for (const int64_t number : numbers) in.push_back(draft_.path.literal(std::to_string(number)));
   return computed(kernel, std::move(in), attributes, false);
@@ -207,8 +207,7 @@ Var Sweep::zeros(const Type& type, Measure measure) {
   if (!type.is_tensor()) {
     const Type& item = type.elements()[0];
     const Var shapes = measure("sequence_shapes", {{"rank", item.shape().rank()}});
-    return draft_.apply_one("sequence_zeros", {shapes},
-                            {{"dtype", item.dtype()}}, origin_);
+    return draft_.apply_one("sequence_zeros", {shapes}, {{"dtype", item.dtype()}}, origin_);
   }
   std::vector<Operand> args{
       draft_.wrap(draft_.emit_constant(Tensor::zeros(type.dtype(), {}), origin_))};

@@ -98,7 +98,7 @@ class Sweep : protected BuiltinBackward {
   bool has_sum(int arg) override;
   Var take_sum(int arg) override;
   Var derive(std::string_view kernel, int args, const std::vector<int64_t>& numbers,
- const Attributes& attributes) override;
+             const Attributes& attributes) override;
 
   Value* argument(int index) const;
   Value* result_value(int index) const;

@@ -37,7 +37,8 @@ void add_to_item(KernelContext& context, Value& item, const Tensor& more) {
 }
 
 void add_at_position(KernelContext& context) {
-  const int64_t position = list_position(context.integer(2), context.value(0).items().size(), false);
+  const int64_t position =
+      list_position(context.integer(2), context.value(0).items().size(), false);
   Value list = context.take(0);
   add_to_item(context, writable_items(list)[position], context.arg(1));
   context.set(0, std::move(list));
@@ -113,7 +114,8 @@ void erase_gradient(Backward& b) {
   const Var zeros = zeros_shaped_as(forward.derive("sequence_at", 2, {}, {}));
   const Var given = position_argument(b, 1);
   const Var from_end = given + apply("sequence_length", {b.grad()}) + 1;
-  b.set(0, apply("sequence_insert", {b.grad(), zeros, apply("where", {given < 0, from_end, given})}));
+  b.set(0,
+        apply("sequence_insert", {b.grad(), zeros, apply("where", {given < 0, from_end, given})}));
 }
 
 void join_gradient(Backward& b) {
@@ -121,7 +123,8 @@ void join_gradient(Backward& b) {
   if (b.attrs().flag("new_axis")) {
     return b.set(0, apply("split_to_sequence", {b.grad()}, {{"axis", axis}, {"keepdims", 0}}));
   }
-  const Var shapes = BuiltinBackward::of(b).derive("sequence_shapes", 1, {}, {{"rank", b.grad().type().shape().rank()}});
+  const Var shapes = BuiltinBackward::of(b).derive("sequence_shapes", 1, {},
+                                                   {{"rank", b.grad().type().shape().rank()}});
   const Var sizes = apply("gather", {shapes, axis}, {{"axis", 1}});
   b.set(0, apply("split_to_sequence", {b.grad(), sizes}, {{"axis", axis}}));
 }
@@ -162,7 +165,8 @@ void add_list_gradient_kernels(Registry& registry) {
   });
   registry.add({
       .name = "sequence_shapes",
-      .doc = "The sizes of a list's tensors, which have this `rank`, as the rows of an INT64 matrix.",
+      .doc =
+          "The sizes of a list's tensors, which have this `rank`, as the rows of an INT64 matrix.",
       .args = {list},
       .attrs = {{.name = "rank", .kind = AttrKind::kInt, .required = true}},
       .infer = [](const InferContext& context) -> std::vector<Type> {

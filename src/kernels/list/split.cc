@@ -29,8 +29,8 @@ void split_into_list(KernelContext& context) {
   const std::span<const int64_t> given = sizes.values<int64_t>();
   const bool is_even = sizes.shape().rank() == 0;
   if (is_even && given[0] < 1) fail("the size of the parts must be above 0, not {}", given[0]);
-  const int64_t parts = is_even ? around.size / given[0] + (around.size % given[0] > 0 ? 1 : 0)
-                                : std::ssize(given);
+  const int64_t parts =
+      is_even ? around.size / given[0] + (around.size % given[0] > 0 ? 1 : 0) : std::ssize(given);
   Value list = Value::list({});
   std::vector<Value>& items = writable_items(list, parts);
   Window window{dense_strides(x.shape())};

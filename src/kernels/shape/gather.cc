@@ -197,7 +197,8 @@ void scatter_gradient(Backward& b, Picks picks) {
     const Var survived = read(write(positions_in(b.grad()), numbers)) == numbers;
     b.set(2, zero_unless(survived, picked));
   }
-  if (b.needs(0)) b.set(0, how == Scatter::kAdd ? b.grad() : write(b.grad(), zeros_shaped_as(picked)));
+  if (b.needs(0))
+    b.set(0, how == Scatter::kAdd ? b.grad() : write(b.grad(), zeros_shaped_as(picked)));
 }
 
 Kernel scatter_kernel(Picks picks) {

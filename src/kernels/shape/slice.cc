@@ -150,7 +150,8 @@ void slice_gradient(Backward& b) {
   if (!sums.has_sum(0)) {
     return b.set(0, sluice::apply("slice_grad", with_args({b.grad()}, b, 0), b.attrs().all()));
   }
-  b.set(0, sluice::apply("slice_add", with_args({sums.take_sum(0), b.grad()}, b, 1), b.attrs().all()));
+  b.set(0,
+        sluice::apply("slice_add", with_args({sums.take_sum(0), b.grad()}, b, 1), b.attrs().all()));
 }
 
 Arg slice_bounds() { return {"starts_then_ends", Role::kInteger, Count::kMany}; }

@@ -36,6 +36,7 @@ Stats stats_of_two_parts(bool trains) {
   Builder b;
   const TwoParts model(b);
   const optim::Sgd sgd(model);
+  b.result("loss", 0.0);
   b.repeat(3, [&] {
     const Var loss = reduce_sum(log(model(random_normal(b, {8, 8}))));
     b.result("loss", trains ? sgd.minimize(loss) : loss);
