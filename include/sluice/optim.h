@@ -163,8 +163,8 @@ class MovingAverage {
 
   /// Call it after each step. As in PyTorch's AveragedModel, the first update only copies.
   void update(Origin origin = {}) const;
-  /// Exchanges the averages with the weights: once to evaluate them, and again to train on.
-  void swap(Origin origin = {}) const;
+  /// Swaps the averages with the weights: once to evaluate them, and again to train on.
+  void exchange(Origin origin = {}) const;
 
   /// The averages, under the names of the weights.
   const nn::Weights& weights() const { return averages_; }

@@ -46,7 +46,7 @@ void MovingAverage::update(Origin origin) const {
   count_.assign(count_ + 1);
 }
 
-void MovingAverage::swap(Origin origin) const {
+void MovingAverage::exchange(Origin origin) const {
   Builder& b = count_.builder();
   const OriginScope scope(b, origin);
   for (size_t i = 0; i < distinct_averages_.size(); ++i) {

@@ -6,8 +6,20 @@
 #include "sluice/lists.h"
 #include "sluice/nn_ops.h"
 #include "sluice/ops.h"
+#include "tensor/dtype.h"
 
 namespace sluice::nn {
+namespace {
+
+void check_lengths(const Var& lengths, const Operand& rows, const Operand& steps) {
+  expect_sizes(lengths, {rows}, "the lengths");
+  if (!is_integer(lengths.type().dtype())) refuse_for(lengths, "the lengths must be integers");
+  apply("check_range", {reduce_min(lengths), 0}, {{"what", "the least of the lengths"}});
+  apply("check_range", {maximum(reduce_max(lengths), 0), 0, steps},
+        {{"what", "the greatest of the lengths"}});
+}
+
+}  // namespace
 
 // One layer's pass in one direction, over [steps, rows, width].
 class Recurrent::Sweep {
@@ -119,7 +131,7 @@ RecurrentResult Recurrent::run(const Var& x, const RecurrentStart& start, Origin
     if (!is_lstm_) refuse_for(x, "a Gru has no cell state");
     expect_sizes(start.cell, state, "the cell state");
   }
-  if (start.lengths.has_value()) expect_sizes(start.lengths, {rows}, "the lengths");
+  if (start.lengths.has_value()) check_lengths(start.lengths, rows, steps);
 
   std::vector<Var> hiddens, cells;
   for (int64_t depth = 0; depth < options.layers; ++depth) {

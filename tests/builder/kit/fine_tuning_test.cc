@@ -160,9 +160,9 @@ TEST(FineTuningTest, AnAverageSwapsATiedWeightOnceAndCopiesIntegers) {
     count.assign(count + 1);
     average.update();
   });
-  average.swap();
+  average.exchange();
   const Var swapped = b.var(w), counted = cast<float>(count);
-  average.swap();
+  average.exchange();
   EXPECT_TRUE(end_near({swapped, counted, w}, {6, 2, 9}));
 }
 

@@ -136,6 +136,10 @@ TEST(KitTest, WhatOnlyTheRunCanSeeFailsIt) {
        "the size of axis 0 of the target is 1, but must be 3"},
       {[&](Builder& b) { return binary_cross_entropy(open(b, 2) * 2, ones(b, {2, 1, 1})); },
        "probabilities outside [0, 1] is 2"},
+      {[&](Builder& b) {
+         return nn::Gru(b, 1, 1).run(open(b, 2), {.lengths = fill(b, 3, {1})}).hidden;
+       },
+       "greatest of the lengths is 3, but must be from 0 to 2"},
       {[&](Builder& b) { return nn::Gru(b, 1, 1)(open(b, 0)); }, "length of the sequences is 0"}};
   for (const auto& one : cases) {
     EXPECT_THAT([&] { outcome([&](Builder& b) { b.result("y", one.first(b)); }); },
