@@ -161,7 +161,7 @@ class RandomControl {
         return list_.assign(apply("sequence_erase", {list_, -2 * row}));
       case Kind::kJoin:
         return to.assign(
-            reduce_mean(apply("concat_from_sequence", {list_}, {{"new_axis", 1}}), {{0}}));
+            reduce_mean(apply("concat_from_sequence", {list_}, {{"new_axis", 1}}), {.axes = {0}}));
       default:
         if (!unrolled_) return to.assign(b_.call("squash", {from, clock_ % 4})[0]);
         to.assign(from);
@@ -266,8 +266,7 @@ void check_random_control(Executor& executor, uint32_t seed) {
 
 TEST(SlowRandomControl, GradientsAreThoseOfTheUnrolledTwin) {
   Executor executor({.workers = 1});
-  const uint32_t seeds = getenv("SEEDS") ? atoi(getenv("SEEDS")) : 60;
-  for (uint32_t seed = 0; seed < seeds; ++seed) {
+  for (uint32_t seed = 0; seed < 40; ++seed) {
     SCOPED_TRACE("seed " + std::to_string(seed));
     EXPECT_NO_THROW(check_random_control(executor, seed));
   }

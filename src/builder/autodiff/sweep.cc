@@ -211,6 +211,7 @@ Var Sweep::zeros(const Type& type, Measure measure) {
   }
   std::vector<Operand> args{
       draft_.wrap(draft_.emit_constant(Tensor::zeros(type.dtype(), {}), origin_))};
+  if (type.is_scalar()) return args[0].var();
   for (int axis = 0; axis < type.shape().rank(); ++axis) {
     const int64_t size = type.shape()[axis];
     args.push_back(size >= 0 ? Operand(size) : measure("size", {{"axis", axis}}));

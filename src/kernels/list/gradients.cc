@@ -55,6 +55,14 @@ void add_lists(KernelContext& context) {
   context.set(0, std::move(list));
 }
 
+void append_like(KernelContext& context) {
+  Value list = context.take(0);
+  std::vector<Value>& items = writable_items(list, 1);
+  const bool repeats = !items.empty() && items.back().tensor().shape() == context.arg(1).shape();
+  items.push_back(repeats ? items.back() : context.take(1));
+  context.set(0, std::move(list));
+}
+
 // The rank is an attribute because an empty list does not tell it.
 void list_shapes(KernelContext& context) {
   const std::span<const Value> items = context.value(0).items();
@@ -161,6 +169,21 @@ void add_list_gradient_kernels(Registry& registry) {
             b.set(1, apply("sequence_at", {b.grad(), b.arg(2)}));
             b.set(0, b.grad());
           },
+      .effects = Effects::kNone,
+  });
+  registry.add({
+      .name = "sequence_insert_like",
+      .doc =
+          "The list with a tensor of the shape of `item` appended: its last once more if that has "
+          "the shape, or else `item`.",
+      .args = {list, {"item", Role::kItem}},
+      .infer = [](const InferContext& context) -> std::vector<Type> {
+        if (!context.args[1].is_tensor()) fail("the items must be tensors");
+        return {widen(context.args[0], Type::list(context.args[1]))};
+      },
+      .compute = append_like,
+      // Its items are only there for their shapes.
+      .gradient = [](Backward& b) { b.set(0, apply("sequence_erase", {b.grad()})); },
       .effects = Effects::kNone,
   });
   registry.add({
