@@ -96,6 +96,8 @@ std::vector<GradientCase> gradient_cases() {
       {"pad", {any({2, 3}), any({}), 1, 3, 0, 2}, {{"mode", "reflect"}}},
       {"gather", {any({2, 3}), picks}, middle},
       {"gather_elements", {any({2, 3}), picks}, middle},
+      {"cumsum", {any({2, 3})}, middle},
+      {"cumsum", {any({3, 2})}, {{"exclusive", 1}, {"reverse", 1}}},
       {"sort", {any({2, 3})}},
       {"sort", {any({3, 2})}, {{"axis", 0}, {"descending", 1}}},
 
