@@ -108,6 +108,10 @@ Var adaptive_max_pool(const Operand& x, nn::Size2d size) {
   return emit_adaptive_pool("max_pool", x, size);
 }
 Var adaptive_average_pool(const Operand& x, nn::Size2d size) {
+  // A reduction is about three times as fast as a pool with one window.
+  if (size.height == 1 && size.width == 1 && rank_of(x) == 4) {
+    return reduce_mean(x.var(), {{2, 3}, true}, x.origin());
+  }
   return emit_adaptive_pool("average_pool", x, size);
 }
 

@@ -86,6 +86,7 @@ def layers() -> None:
     layer("plain_group_norm", nn.GroupNorm(2, 6, affine=False), 2, 6)
     layer("rms_norm", nn.RMSNorm([2, 3]), 2, 2, 3)
     layer("adaptive_avg", nn.AdaptiveAvgPool2d((2, 3)), 1, 2, 5, 4)
+    layer("global_avg", nn.AdaptiveAvgPool2d(1), 2, 2, 2, 3)
     layer("adaptive_max", nn.AdaptiveMaxPool2d((3, 2)), 1, 2, 5, 5)
     layer("upsample_nearest", nn.Upsample(scale_factor=1.5), 1, 2, 3, 5)
     layer("upsample_linear", nn.Upsample(scale_factor=1.5, mode="bilinear"), 1, 2, 3, 4)

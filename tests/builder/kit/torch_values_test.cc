@@ -74,6 +74,7 @@ TEST_P(LikeTorchTest, RmsNorm) { expect_layer("rms_norm", nn::RmsNorm(b, {2, 3})
 TEST_P(LikeTorchTest, AdaptiveAverage) {
   expect_layer("adaptive_avg", nn::AdaptiveAvgPool2d({2, 3}));
 }
+TEST_P(LikeTorchTest, GlobalAverage) { expect_layer("global_avg", nn::AdaptiveAvgPool2d(1)); }
 TEST_P(LikeTorchTest, AdaptiveMax) { expect_layer("adaptive_max", nn::AdaptiveMaxPool2d({3, 2})); }
 TEST_P(LikeTorchTest, UpsampleNearest) { expect_layer("upsample_nearest", nn::Upsample(1.5)); }
 TEST_P(LikeTorchTest, UpsampleLinear) {
