@@ -15,6 +15,8 @@ class BuiltinBackward : public Backward {
     return dynamic_cast<BuiltinBackward&>(backward);
   }
 
+  // False if a user's kernel has taken this name, which release 1.0 left free.
+  virtual bool is_builtin(std::string_view kernel) const = 0;
   // Whether later uses of the argument have given it a gradient.
   virtual bool has_sum(int arg) = 0;
   // That gradient, or zeros. Add to it in place, and set() the result.

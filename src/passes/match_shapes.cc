@@ -5,6 +5,7 @@
 #include <map>
 #include <unordered_map>
 
+#include "kernels/shape/axes.h"
 #include "passes/passes.h"
 #include "passes/rewriter.h"
 
@@ -40,17 +41,35 @@ class SizeSymbols {
   }
 
   void follow(const Op& op) {
-    if (!op.out[0]->type.is_tensor() || has_known_sizes(*op.out[0])) return;
     if (!is_copy(op) && op.kernel->is_users) return;
-    const Shape kept = kept_sizes(op);
-    Shape sizes = of(op.out[0]);
-    for (int axis = 0; axis < std::min(sizes.rank(), kept.rank()); ++axis) {
-      if (sizes[axis] < 0 && kept[axis] != -1) sizes[axis] = kept[axis];
+    if (op.text == "size" && op.checked.has("axis")) {
+      const Shape& sizes = of(op.in[0]);
+      scalars_[op.out[0]] = sizes[checked_axis(op.checked.integer("axis"), sizes.rank())];
     }
-    sizes_[op.out[0]] = sizes;
+    if (!op.out[0]->type.is_tensor() || has_known_sizes(*op.out[0])) return;
+    const Shape kept = kept_sizes(op);
+    for (const Value* out : std::span(op.out).first(op.text == "split" ? op.out.size() : 1)) {
+      Shape sizes = of(out);
+      for (int axis = 0; axis < std::min(sizes.rank(), kept.rank()); ++axis) {
+        if (sizes[axis] < 0 && kept[axis] != -1) sizes[axis] = kept[axis];
+      }
+      sizes_[out] = sizes;
+    }
   }
 
  private:
+  // Without "allowzero", a size of 0 would stand for another.
+  Shape reshaped_sizes(const Op& op) const {
+    if (!op.checked.flag("allowzero")) return {};
+    Shape sizes;
+    for (const Value* size : std::span(op.in).subspan(1)) {
+      if (!size->type.is_scalar()) return {};
+      const auto found = scalars_.find(size);
+      sizes.push_back(found != scalars_.end() ? found->second : -1);
+    }
+    return sizes;
+  }
+
   // Of the first result's leading axes; -1 for one that is not known.
   Shape kept_sizes(const Op& op) {
     if (op.in.empty() || !op.in[0]->type.is_tensor()) return {};
@@ -66,6 +85,11 @@ class SizeSymbols {
       Shape permuted;
       for (const int64_t axis : permutation_of(op)) permuted.push_back(x[static_cast<int>(axis)]);
       return permuted;
+    }
+    if (op.text == "reshape") return reshaped_sizes(op);
+    if (op.text == "split") {
+      const int axis = checked_axis(op.checked.integer("axis"), x.rank());
+      return splice(x, axis, axis + 1, {-1});
     }
     const bool by_matrix = op.text == "matmul" && op.in[1]->type.shape().rank() == 2;
     if (op.text == "linear" || by_matrix) return Shape(std::span(x.begin(), x.end() - 1));
@@ -96,6 +120,7 @@ class SizeSymbols {
   }
 
   std::unordered_map<const Value*, Shape> sizes_;
+  std::unordered_map<const Value*, int64_t> scalars_;  // Those that are the size of an axis.
   std::map<std::pair<int64_t, int64_t>, int64_t> broadcasts_;
   int64_t last_symbol_ = -1;
 };

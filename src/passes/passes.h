@@ -29,7 +29,7 @@ void pack_weights(ir::Block& block, const Registry& kernels);
 void hoist_invariants(ir::Block& block, const Registry& kernels);
 // Reads and writes an element of a matrix or the like without copying its row.
 void join_indices(ir::Block& block, const Registry& kernels);
-// Takes the products of a loop's turns together.
+// Multiplies each distinct row of an embedding look-up once.
 void batch_products(ir::Block& block, const Registry& kernels);
 // Decodes and converts only the part of an image that is used.
 void fuse_images(ir::Block& block, const Registry& kernels);

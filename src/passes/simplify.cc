@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "kernels/shape/axes.h"
 #include "passes/passes.h"
 #include "passes/rewriter.h"
 #include "tensor/arithmetic.h"
@@ -65,6 +66,14 @@ void simplify_shape(Rewriter& rewriter, const Op& op) {
   rewriter.replace(rewriter.call("gather", {sizes, rewriter.constant({{std::ssize(axes)}, axes})}));
 }
 
+void simplify_size(Rewriter& rewriter, const Op& op) {
+  const Op* inner = rewriter.maker_of(op.in[0]);
+  if (!calls(inner, "transpose") || !op.checked.has("axis")) return;
+  const std::vector<int64_t> axes = permutation_of(*inner);
+  const int axis = checked_axis(op.checked.integer("axis"), static_cast<int>(axes.size()));
+  rewriter.replace(rewriter.call("size", {inner->in[0]}, {{"axis", axes[axis]}}));
+}
+
 // Zero means +0.
 bool is_scalar_of(const Value& value, double number) {
   if (!value.constant.has_value() || !value.type.is_scalar()) return false;
@@ -99,6 +108,7 @@ void simplify(ir::Block& block, const Registry& kernels) {
     if (op.text == "cast") return simplify_cast(rewriter, op);
     if (op.text == "transpose") return simplify_transpose(rewriter, op);
     if (op.text == "shape") return simplify_shape(rewriter, op);
+    if (op.text == "size") return simplify_size(rewriter, op);
     if (op.text == "gather") return simplify_gather(rewriter, op);
     if (Value* same = unchanged_operand(op)) rewriter.replace_by(same);
   });

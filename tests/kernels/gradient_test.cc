@@ -101,6 +101,7 @@ std::vector<GradientCase> gradient_cases() {
       {"pad", {any({2, 3}), any({}), 1, 3, 0, 2}, {{"mode", "reflect"}}},
       {"gather", {any({2, 3}), picks}, middle},
       {"gather_elements", {any({2, 3}), picks}, middle},
+      {"row_view", {any({3, 2}), -1}},
       {"cumsum", {any({2, 3})}, middle},
       {"cumsum", {any({3, 2})}, {{"exclusive", 1}, {"reverse", 1}}},
       {"sort", {any({2, 3})}},
@@ -121,7 +122,15 @@ std::vector<GradientCase> gradient_cases() {
       {"linear", {any({2, 3}), any({4, 3})}},
       {"linear_grad", {any({2, 4}), any({2, 3}), any({4, 3})}, {{"of", Ints{0, 1, 2}}}, 3},
       {"matmul_grad", {any({2, 2, 2}), any({2, 2, 3}), any({3, 2})}, {{"of_b", 1}}},
+      {"matmul_grad", {any({2, 2}), any({3}), any({2, 3, 2})}},
+      {"linear_grad",
+       {any({2, 4}), any({2, 3}), any({4, 3}), any({2, 4}).values},
+       {{"of", Ints{1, 2}}},
+       2},
       {"softmax_cross_entropy_loss_grad", {any({}), any({3, 4}), labels}},
+      {"softmax_cross_entropy_loss_grad",
+       {any({3}), any({3, 4}), labels, positive({4}).values},
+       {{"reduction", "none"}, {"ignore_index", 0}}},
       {"layer_normalization_grad",
        {any({2, 3}), any({2, 3}), any({3})},
        {{"of", Ints{0, 1, 2}}},
@@ -197,6 +206,8 @@ std::vector<GradientCase> gradient_cases() {
                  {{"axis", -1}, {"new_axis", 1}});
   });
   for (const int place : {-2, -1, 0, 1}) {
+    with_lists("sequence_replace",
+               [=](Args x) { return apply("sequence_replace", {list_of(x), x[2], place}); });
     with_lists("sequence_at", [=](Args x) { return apply("sequence_at", {list_of(x), place}); });
     with_lists("sequence_erase",
                [=](Args x) { return apply("sequence_erase", {list_of(x), place}); });

@@ -95,6 +95,9 @@ class Sweep : protected BuiltinBackward {
   bool has_grad(int index) const override;
   bool needs(int arg) const override;
   void set(int arg, Var given) override;
+  bool is_builtin(std::string_view kernel) const override {
+    return !draft_.kernels->kernel(kernel).is_users;
+  }
   bool has_sum(int arg) override;
   Var take_sum(int arg) override;
   Var derive(std::string_view kernel, const std::vector<int>& args,

@@ -1,3 +1,4 @@
+#include "kernels/builtin_backward.h"
 #include "kernels/registry.h"
 #include "kernels/shape/axes.h"
 
@@ -29,6 +30,12 @@ void add_row_view_kernel(Registry& registry) {
         return {Type(context.args[0].dtype(), shape_of_row(context.args[0].shape()))};
       },
       .compute = view_row,
+      .gradient =
+          [](Backward& b) {
+            if (!b.needs(0)) return;
+            const Var sum = BuiltinBackward::of(b).take_sum(0);
+            b.set(0, apply("scatter_slices", {sum, b.arg(1), b.grad()}, {{"reduction", "add"}}));
+          },
       .effects = Effects::kNone,
   });
 }

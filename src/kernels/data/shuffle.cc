@@ -1,4 +1,5 @@
 // What a shuffle buffer needs to take constant time for each item.
+#include "kernels/list/lists.h"
 #include "kernels/random/generator.h"
 #include "kernels/registry.h"
 #include "kernels/shape/axes.h"
@@ -44,6 +45,7 @@ void add_shuffle_kernels(Registry& registry) {
         return {widen(context.args[0], Type::list(context.args[1]))};
       },
       .compute = replace_in_list,
+      .gradient = replace_gradient,
       .effects = Effects::kNone,
       .updates_all_or_nothing = true,
   });

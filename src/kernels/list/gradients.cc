@@ -126,6 +126,13 @@ void erase_gradient(Backward& b) {
         apply("sequence_insert", {b.grad(), zeros, apply("where", {given < 0, from_end, given})}));
 }
 
+void replace_gradient(Backward& b) {
+  b.set(1, apply("sequence_at", {b.grad(), b.arg(2)}));
+  if (!b.needs(0)) return;
+  const Var old = BuiltinBackward::of(b).derive("sequence_at", {0, 2}, {}, {});
+  b.set(0, apply("sequence_replace", {b.grad(), zeros_shaped_as(old), b.arg(2)}));
+}
+
 void join_gradient(Backward& b) {
   const int64_t axis = b.attrs().integer("axis");
   if (b.attrs().flag("new_axis")) {

@@ -20,6 +20,7 @@ void construct_gradient(Backward& b);
 void insert_gradient(Backward& b);
 void item_gradient(Backward& b);
 void erase_gradient(Backward& b);
+void replace_gradient(Backward& b);
 void join_gradient(Backward& b);
 
 void add_list_gradient_kernels(Registry& registry);

@@ -4,6 +4,7 @@
 
 #include "kernels/choice.h"
 #include "kernels/math/elementwise.h"
+#include "kernels/math/error_function.h"
 #include "kernels/math/fold.h"
 #include "kernels/math/gradients.h"
 #include "kernels/registry.h"
@@ -20,7 +21,6 @@ extern "C" {
 [[gnu::simd("notinbranch")]] float sinf(float) noexcept;
 [[gnu::simd("notinbranch")]] float cosf(float) noexcept;
 [[gnu::simd("notinbranch")]] float tanhf(float) noexcept;
-[[gnu::simd("notinbranch")]] float erff(float) noexcept;
 [[gnu::simd("notinbranch")]] float powf(float, float) noexcept;
 }
 #endif
@@ -87,7 +87,7 @@ void add_exponential_kernels(Registry& registry) {
       "cos", "The cosine of x radians.", [](auto x) noexcept { return std::cos(x); },
       [](Backward& b) { chain(b, -apply("sin", {b.arg()})); }));
   registry.add(unary_kernel<Role::kFloat>(
-      "erf", "The error function.", [](auto x) noexcept { return std::erf(x); },
+      "erf", "The error function.", [](auto x) noexcept { return error_function(x); },
       [](Backward& b) {
         chain(b, 2 * std::numbers::inv_sqrtpi * apply("exp", {-(b.arg() * b.arg())}));
       }));
@@ -208,15 +208,15 @@ void gelu_gradient(Backward& b) {
   const Var square = x * x;
   const bool approximate = approximates_gelu(b.attrs());
   const Var step = approximate ? apply("tanh", {(square * kGeluCubic + 1) * x * kGeluScale})
-                               : apply("erf", {x / std::numbers::sqrt2});
-  const Var bell = approximate ? 1 - step * step : apply("exp", {square / -2});
+                               : apply("erf", {x * (std::numbers::sqrt2 / 2)});
+  const Var bell = approximate ? 1 - step * step : apply("exp", {square * -0.5});
   const Var slope = approximate ? bell * (square * (3 * kGeluCubic) + 1) : bell;
-  chain(b, (slope * kGeluScale * x + step + 1) / 2);
+  chain(b, (slope * kGeluScale * x + step + 1) * 0.5);
 }
 
 Kernel gelu_kernel() {
   const RowLoops exact = row_loops<Role::kFloat, 1>([]<class T>(T x) noexcept {
-    return x / 2 * (1 + std::erf(x * static_cast<T>(std::numbers::sqrt2 / 2)));
+    return x / 2 * (1 + error_function(x * static_cast<T>(std::numbers::sqrt2 / 2)));
   });
   const RowLoops approximate = row_loops<Role::kFloat, 1>([]<class T>(T x) noexcept {
     const T cubic = x + static_cast<T>(kGeluCubic) * x * x * x;

@@ -90,7 +90,8 @@ void compute_layer_norm(KernelContext& c) {
   c.set(0, std::move(y));
 }
 
-// Adds to `sums`, which are the gradients of the scale and then of the bias. `dx` may be null.
+// Adds to `sums`, which are the gradients of the scale and then of the bias. Either `dx` or `sums`
+// may be null.
 template <class L, class T>
 void layer_norm_row_gradient(const LayerRows& rows, const T* grad, const T* x, const T* scale,
                              T* dx, T* sums) {
@@ -105,6 +106,7 @@ void layer_norm_row_gradient(const LayerRows& rows, const T* grad, const T* x, c
     load(i, count);
     totals += g * gain;
     moments += g * gain * unit;
+    if (sums == nullptr) return;
     L::load(sum, sums + i, count);
     sum += g * unit;
     L::store(sums + i, sum, count);
@@ -133,13 +135,14 @@ void compute_layer_norm_grad(KernelContext& c) {
   if (wanted[0]) dx = is_exclusive(c.arg(0)) ? c.arg(0) : c.allocate(kDTypeOf<T>, shapes[1]);
   T* out = wanted[0] ? writable_elements<T>(dx) : nullptr;
   // Each piece has sums of its own, which are a small part of what it reads.
-  const int64_t each = std::max<int64_t>(32, (32 << 10) / rows.width),
-                pieces = ceil_div(rows.count, each);
-  std::vector<T> sums(pieces * 2 * rows.width);
+  const bool of_weights = wanted[1] || wanted[2];
+  const int64_t each = std::max<int64_t>(of_weights ? 32 : 1, (32 << 10) / rows.width);
+  const int64_t pieces = ceil_div(rows.count, each);
+  std::vector<T> sums(of_weights ? pieces * 2 * rows.width : 0);
   run_pieces(
       c.host(), pieces, 4 * static_cast<double>(each * rows.width), [&](int64_t piece, Workspace&) {
         const FlushDenormals flush;
-        with_lanes<T>([=, own = &sums[piece * 2 * rows.width]]<class L>() {
+        with_lanes<T>([=, own = of_weights ? &sums[piece * 2 * rows.width] : nullptr]<class L>() {
           for (int64_t row = piece * each; row < std::min(rows.count, (piece + 1) * each); ++row) {
             const int64_t at = row * rows.width;
             layer_norm_row_gradient<L>(rows, grad + at, x + at, scale,
@@ -147,6 +150,7 @@ void compute_layer_norm_grad(KernelContext& c) {
           }
         });
       });
+  if (!of_weights) return wanted.set(c, {dx});
   std::vector<T> total(2 * rows.width);
   add_rows(sums.data(), pieces, 2 * rows.width, total.data());
   const auto weights = [&](int64_t first) {

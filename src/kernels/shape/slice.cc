@@ -147,7 +147,7 @@ void compute_slice_add(KernelContext& context) {
 
 void slice_gradient(Backward& b) {
   BuiltinBackward& sums = BuiltinBackward::of(b);
-  if (!sums.has_sum(0)) {
+  if (!sums.has_sum(0) || !sums.is_builtin("slice_add")) {
     return b.set(0, sluice::apply("slice_grad", with_args({b.grad()}, b, 0), b.attrs().all()));
   }
   b.set(0,
