@@ -3,6 +3,21 @@
 #include <algorithm>
 
 namespace sluice::image {
+namespace {
+
+// `count` is a power of two.
+void add_to_each(const uint16_t* from, uint16_t addend, int count, uint16_t* to) {
+  using Eight = uint16_t __attribute__((vector_size(16), aligned(2), may_alias));
+  if (count < 8) {
+    for (int i = 0; i < count; ++i) to[i] = from[i] + addend;
+    return;
+  }
+  for (int i = 0; i < count; i += 8) {
+    *reinterpret_cast<Eight*>(to + i) = *reinterpret_cast<const Eight*>(from + i) + addend;
+  }
+}
+
+}  // namespace
 
 std::vector<HuffmanCode> HuffmanTable::codes() const {
   std::vector<HuffmanCode> all;
@@ -48,17 +63,18 @@ void HuffmanDecoder::find_leaps(const std::vector<HuffmanCode>& codes) {
       const int spare = width - codes[i].length, rest = spare - (symbols_[i] & 15);
       uint16_t* leaps = &within[(1 << width) + (codes[i].bits << spare)];
       if (first >= kEndsBlock || rest <= 0) {
-        std::fill_n(leaps, 1 << spare, first);
+        add_to_each(leaps, first, 1 << spare, leaps);
         continue;
       }
-      const uint16_t* further = &within[1 << rest];
       for (int at = 0; at < 1 << spare; at += 1 << rest) {
-        for (int j = 0; j < 1 << rest; ++j) leaps[at + j] = first + further[j];
+        add_to_each(&within[1 << rest], first, 1 << rest, leaps + at);
       }
     }
   }
-  std::replace_copy(within.begin() + (1 << kLeapBits), within.end(), leaps_.begin(), uint16_t{0},
-                    uint16_t{kNoLeap});
+  for (size_t i = 0; i < leaps_.size(); ++i) {
+    const uint16_t leap = within[leaps_.size() + i];
+    leaps_[i] = leap == 0 ? kNoLeap : leap;
+  }
 }
 
 }  // namespace sluice::image

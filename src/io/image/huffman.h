@@ -31,28 +31,30 @@ inline uint64_t as_big_endian(uint64_t word) {
   return std::endian::native == std::endian::big ? word : __builtin_bswap64(word);
 }
 
+inline uint64_t big_endian_at(const uint8_t* bytes) {
+  uint64_t word = 0;
+  std::memcpy(&word, bytes, sizeof word);
+  return as_big_endian(word);
+}
+
 // It reads up to 16 bytes past its position.
 class BitReader {
  public:
   static constexpr int kFilled = 56;
 
-  BitReader(const uint8_t* data, int64_t position) : data_(data), next_(data + position / 8) {
-    fill();
-    skip(static_cast<int>(position % 8));
+  BitReader(const uint8_t* data, int64_t first_byte) : data_(data), next_(data + first_byte) {
     fill();
   }
 
   int64_t position() const { return (next_ - data_) * 8 - held_; }
   // Takes in bits until it holds at least kFilled. It starts so.
   void fill() {
-    uint64_t word = 0;
-    std::memcpy(&word, next_, sizeof word);
-    bits_ |= as_big_endian(word) >> held_;
+    bits_ |= big_endian_at(next_) >> held_;
     next_ += (63 - held_) >> 3;
     held_ |= kFilled;
   }
-  // Of the bits that it holds; none gives 0.
-  uint64_t peek(int count) const { return bits_ >> 1 >> (63 - count); }
+  // At least one of the bits that it holds.
+  uint64_t peek(int count) const { return bits_ >> (64 - count); }
   void skip(int count) {
     bits_ <<= count;
     held_ -= count;
@@ -65,7 +67,7 @@ class BitReader {
   int held_ = 0;
 };
 
-// Its readers must be filled, and are left so.
+// Its readers must be filled, and are left so. Inlining keeps them in registers.
 class HuffmanDecoder {
  public:
   // No block is longer.
@@ -74,20 +76,19 @@ class HuffmanDecoder {
   HuffmanDecoder(const HuffmanTable& table, bool is_ac);
 
   // Absent if the bits are no code.
-  std::optional<int> read_dc(BitReader& reader) const {
+  [[gnu::always_inline]] std::optional<int> read_dc(BitReader& reader) const {
     const Symbol symbol = next_symbol(reader.peek(HuffmanTable::kLongest));
     if (symbol.length == 0) return {};
-    reader.skip(symbol.length);
-    const int size = symbol.value, bits = static_cast<int>(reader.peek(size));
-    reader.skip(size);
+    const int size = symbol.value, all = (1 << size) - 1;
+    const int bits = static_cast<int>(reader.peek(symbol.length + size)) & all;
+    reader.skip(symbol.length + size);
     reader.fill();
     // Negative numbers are those that start with a zero.
-    const int all = (1 << size) - 1;
     return bits - (2 * bits <= all ? all : 0);
   }
 
   // Passes over the rest of a block. False if the bits are no code.
-  bool skip_ac(BitReader& reader) const {
+  [[gnu::always_inline]] bool skip_ac(BitReader& reader) const {
     for (int place = 1; place < kPlaces;) {
       unsigned leap = leaps_[reader.peek(kLeapBits)];
       while (place + (leap >> kPlacesShift) < kPlaces) {

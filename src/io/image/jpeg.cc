@@ -107,9 +107,13 @@ class JpegDecoder {
     image_ = allocate(jpeg_.output_height, jpeg_.output_width, jpeg_.output_components);
     jpeg_start_decompress(&jpeg_);
     const int64_t row_bytes = image_.count() / jpeg_.output_height;
-    while (jpeg_.output_scanline < jpeg_.output_height) {
-      JSAMPROW row = writable_elements<uint8_t>(image_) + jpeg_.output_scanline * row_bytes;
+    // libjpeg-turbo writes a row past the cache if it is aligned, so that the next kernel would
+    // have to fetch it from memory. Hence an odd address.
+    row_.resize(row_bytes + 1);
+    JSAMPROW row = &row_[1];
+    for (int64_t at = 0; at < image_.count(); at += row_bytes) {
       jpeg_read_scanlines(&jpeg_, &row, 1);
+      std::copy_n(row, row_bytes, writable_elements<uint8_t>(image_) + at);
     }
     jpeg_finish_decompress(&jpeg_);
   }
@@ -158,6 +162,7 @@ class JpegDecoder {
   std::jmp_buf landing_{};
   std::array<char, JMSG_LENGTH_MAX> cause_{};
   std::string_view exif_;
+  std::vector<uint8_t> row_;
   Tensor image_;
 };
 

@@ -1,6 +1,8 @@
 #include "io/image/jpeg_scan.h"
 
 #include <algorithm>
+#include <tuple>
+#include <utility>
 
 #include "tensor/body.h"
 
@@ -59,7 +61,7 @@ class JpegScan::Writer {
   void copy(const uint8_t* data, int64_t begin, int64_t end) {
     for (; begin < end; begin += BitReader::kFilled) {
       const auto count = static_cast<int>(std::min<int64_t>(end - begin, BitReader::kFilled));
-      put(BitReader(data, begin).peek(count), count);
+      put(big_endian_at(data + begin / 8) << begin % 8 >> (64 - count), count);
     }
   }
 
@@ -92,19 +94,9 @@ std::shared_ptr<const JpegScan> JpegScan::read(std::string_view bytes) {
   if (!layout) return nullptr;
   const size_t offset = layout->scan_offset;
   const auto scan = std::make_shared<JpegScan>(std::move(*layout));
-  scan->make_decoders();
-  const bool is_regular = scan->complete_dc_tables() &&
-                          scan->make_header(bytes.substr(0, offset)) &&
-                          scan->find_mcus(scan->take_codes(bytes.substr(offset)));
+  const bool is_regular = scan->find_blocks(scan->take_codes(bytes.substr(offset))) &&
+                          scan->complete_dc_tables() && scan->make_header(bytes.substr(0, offset));
   return is_regular ? scan : nullptr;
-}
-
-void JpegScan::make_decoders() {
-  for (const auto& [component, dc, ac] : layout_.blocks) {
-    decoders_.push_back({component,
-                         &dc_decoders_.try_emplace(dc, layout_.dc_tables[dc], false).first->second,
-                         &ac_decoders_.try_emplace(ac, layout_.ac_tables[ac], true).first->second});
-  }
 }
 
 // A cut has new neighbours, whose differences may need codes that the file did not. These go at the
@@ -155,7 +147,7 @@ bool JpegScan::make_header(std::string_view original) {
 // order and the image ends after them.
 std::vector<int64_t> JpegScan::take_codes(std::string_view scan) {
   // Damaged codes may lead a reader an MCU past the end before that is noticed.
-  const int64_t slack = (std::ssize(decoders_) + 1) * HuffmanDecoder::kBlockBytes;
+  const int64_t slack = (std::ssize(layout_.blocks) + 1) * HuffmanDecoder::kBlockBytes;
   codes_ = uninitialized(DType::kUint8, {std::ssize(scan) + slack});
   char* codes = writable_elements<char>(codes_);
   const int64_t intervals = (mcu_rows() * mcu_columns() - 1) / mcus_between_restarts() + 1;
@@ -179,31 +171,41 @@ std::vector<int64_t> JpegScan::take_codes(std::string_view scan) {
 }
 
 // False unless each interval holds just its MCUs.
-bool JpegScan::find_mcus(const std::vector<int64_t>& ends) {
-  const int64_t count = mcu_rows() * mcu_columns();
+bool JpegScan::find_blocks(const std::vector<int64_t>& ends) {
+  int64_t mcus_left = mcu_rows() * mcu_columns();
+  const int64_t count = mcus_left * std::ssize(layout_.blocks);
   // A header may claim far more than the file can hold.
   if (ends.empty() || count > 8 * ends.back()) return false;
-  mcus_ = uninitialized(DType::kUint8, {count * int64_t{sizeof(Mcu)}});
-  Mcu* mcu = writable_elements<Mcu>(mcus_);
-  const Mcu* const mcus_end = mcu + count;
-  int64_t position = 0;
+  blocks_ = uninitialized(DType::kUint8, {count * int64_t{sizeof(Block)}});
+  auto* block = writable_elements<Block>(blocks_);
+
+  std::map<int, HuffmanDecoder> dc_decoders, ac_decoders;
+  std::vector<std::tuple<int, const HuffmanDecoder&, const HuffmanDecoder&>> decoders;
+  decoders.reserve(layout_.blocks.size());
+  for (const auto& [component, dc, ac] : layout_.blocks) {
+    decoders.emplace_back(component,
+                          dc_decoders.try_emplace(dc, layout_.dc_tables[dc], false).first->second,
+                          ac_decoders.try_emplace(ac, layout_.ac_tables[ac], true).first->second);
+  }
+
+  int64_t begin = 0;
   for (const int64_t end : ends) {
-    BitReader reader(elements<uint8_t>(codes_), position);
-    DcValues last_dc{};
-    for (int64_t left = std::min(mcus_between_restarts(), mcus_end - mcu); left > 0; --left) {
-      for (const auto& [component, dc, ac] : decoders_) {
-        const std::optional<int> difference = dc->read_dc(reader);
-        if (!difference || !ac->skip_ac(reader)) return false;
-        const int value = last_dc[component] + *difference;
-        if (std::abs(value) >= kDcLimit) return false;
-        last_dc[component] = static_cast<int16_t>(value);
+    BitReader reader(elements<uint8_t>(codes_), std::exchange(begin, end));
+    DcValues values{};
+    for (int64_t i = std::min(mcus_between_restarts(), mcus_left); i > 0; --i, --mcus_left) {
+      for (const auto& [component, dc, ac] : decoders) {
+        const std::optional<int> difference = dc.read_dc(reader);
+        const int64_t ac_begin = reader.position();
+        if (!difference || !ac.skip_ac(reader)) return false;
+        values[component] += *difference;
+        if (std::abs(values[component]) >= kDcLimit) return false;
+        *block++ = {static_cast<uint32_t>(ac_begin),
+                    static_cast<uint16_t>(reader.position() - ac_begin),
+                    static_cast<int16_t>(values[component])};
       }
-      const int64_t begin = std::exchange(position, reader.position());
-      if (position > 8 * end) return false;
-      *mcu++ = {static_cast<uint32_t>(begin), static_cast<uint32_t>(position), last_dc};
+      if (reader.position() > 8 * end) return false;
     }
-    if (8 * end - position >= 8) return false;
-    position = 8 * end;
+    if (8 * end - reader.position() >= 8) return false;
   }
   return true;
 }
@@ -212,23 +214,20 @@ bool JpegScan::find_mcus(const std::vector<int64_t>& ends) {
 // counted from other ones than before: those last `written`.
 void JpegScan::write_run(int64_t first, int64_t last, DcValues& written, Writer& writer) const {
   const auto* codes = elements<uint8_t>(codes_);
-  const Mcu* mcus = elements<Mcu>(mcus_);
-  DcValues values = first % mcus_between_restarts() == 0 ? DcValues{} : mcus[first - 1].last_dc;
-  BitReader reader(codes, mcus[first].begin);
-  for (size_t i = 0; i < decoders_.size(); ++i) {
-    const auto& [component, dc, ac] = decoders_[i];
-    values[component] = static_cast<int16_t>(values[component] + *dc->read_dc(reader));
-    const int difference = values[component] - std::exchange(written[component], values[component]);
+  const int64_t count = std::ssize(layout_.blocks);
+  const Block* firsts = elements<Block>(blocks_) + first * count;
+  const Block* lasts = elements<Block>(blocks_) + last * count;
+  for (int64_t i = 0; i < count; ++i) {
+    const Block& block = firsts[i];
+    const int difference = block.dc - std::exchange(written[layout_.blocks[i].component], block.dc);
     const auto size = static_cast<int>(std::bit_width(static_cast<unsigned>(std::abs(difference))));
     const HuffmanCode code = dc_codes_.at(layout_.blocks[i].dc_table)[size];
     const unsigned bits = difference < 0 ? difference + (1 << size) - 1 : difference;
     writer.put(code.bits << size | bits, code.length + size);
-    const int64_t begin = reader.position();
-    ac->skip_ac(reader);
-    writer.copy(codes, begin, reader.position());
+    writer.copy(codes, block.ac_begin, block.end());
   }
-  writer.copy(codes, mcus[first].end, mcus[last].end);
-  written = mcus[last].last_dc;
+  writer.copy(codes, firsts[count - 1].end(), lasts[count - 1].end());
+  for (int64_t i = 0; i < count; ++i) written[layout_.blocks[i].component] = lasts[i].dc;
 }
 
 JpegScan::Cut JpegScan::cut(const ImageBox& wanted) const {
@@ -240,7 +239,7 @@ JpegScan::Cut JpegScan::cut(const ImageBox& wanted) const {
   Cut cut{.box = {top * tall, left * wide,
                   std::min((bottom + 1) * tall, layout_.height) - top * tall,
                   std::min((right + 1) * wide, layout_.width) - left * wide}};
-  cut.file.reserve(header_.size() + byte_count(codes_) + kFastBytes * decoders_.size());
+  cut.file.reserve(header_.size() + byte_count(codes_) + kFastBytes * layout_.blocks.size());
   cut.file = header_;
   cut.file.replace(sizes_offset_, 4, two_bytes(cut.box.height) + two_bytes(cut.box.width));
 
@@ -255,7 +254,7 @@ JpegScan::Cut JpegScan::cut(const ImageBox& wanted) const {
     }
   }
   writer.finish();
-  cut.file.append(marker_bytes(kEndOfImage)).append(kFastBytes * decoders_.size(), '\0');
+  cut.file.append(marker_bytes(kEndOfImage)).append(kFastBytes * layout_.blocks.size(), '\0');
   return cut;
 }
 

@@ -52,14 +52,13 @@ class JpegScan {
 
  private:
   // For each component.
-  using DcValues = std::array<int16_t, 4>;
-  struct Mcu {
-    uint32_t begin, end;  // In bits.
-    DcValues last_dc;
-  };
-  struct BlockDecoders {
-    int component;
-    const HuffmanDecoder *dc, *ac;
+  using DcValues = std::array<int, 4>;
+  struct Block {
+    int64_t end() const { return int64_t{ac_begin} + ac_bits; }
+
+    uint32_t ac_begin;
+    uint16_t ac_bits;
+    int16_t dc;
   };
   class Writer;
 
@@ -73,22 +72,19 @@ class JpegScan {
     return layout_.restart_interval > 0 ? layout_.restart_interval : mcu_rows() * mcu_columns();
   }
 
-  void make_decoders();
   bool complete_dc_tables();
   bool make_header(std::string_view original);
   std::vector<int64_t> take_codes(std::string_view scan);
-  bool find_mcus(const std::vector<int64_t>& ends);
+  bool find_blocks(const std::vector<int64_t>& ends);
   void write_run(int64_t first, int64_t last, DcValues& written, Writer& writer) const;
 
   JpegLayout layout_;
-  std::map<int, HuffmanDecoder> dc_decoders_, ac_decoders_;
-  std::vector<BlockDecoders> decoders_;  // For each block of an MCU.
   std::map<int, std::array<HuffmanCode, kDcSizes + 1>> dc_codes_;
   std::string header_;  // For a cut, but for its sizes.
   size_t sizes_offset_ = 0;
   // Tensors, so that they count towards the memory limit.
   Tensor codes_;  // The scan's bits alone, without markers and escapes.
-  Tensor mcus_;
+  Tensor blocks_;
 };
 
 }  // namespace sluice::image

@@ -206,7 +206,10 @@ void resample_in_fixed_point(const Band<uint8_t>* band) {
 Taps::Taps(int64_t from, int64_t to, bool nearest, int64_t first, int64_t count) {
   const double scale = static_cast<double>(from) / static_cast<double>(to);
   const double reach = std::max(scale, 1.0);
+  const auto most = count * (nearest ? 1 : static_cast<int64_t>(2 * reach) + 1);
   runs_.reserve(count);
+  weights_.reserve(most);
+  fixed_weights_.reserve(most);
   for (int64_t i = first; i < first + count; ++i) {
     const double centre = (static_cast<double>(i) + 0.5) * scale;
     const int64_t begin = nearest
