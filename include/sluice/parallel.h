@@ -121,5 +121,51 @@ struct ActorOptions {
 void act_and_learn(const nn::Module& model, const Environment& environment, const Function& policy,
                    const Function& learn, const ActorOptions& options = {}, Origin origin = {});
 
+struct RolloutOptions {
+  Operand actors = 8;
+  /// That each simulator takes in one rollout.
+  Operand steps = 32;
+  /// An episode is cut off after this many steps.
+  Operand max_steps = 1000;
+};
+
+/// What simulators met over some steps. All but `totals` are [steps, simulators, ...].
+struct Rollout {
+  Var observations;
+  /// The policy's: the actions, and whatever else it returns.
+  std::vector<Var> outputs;
+  /// FLOAT32.
+  Var rewards;
+  /// What each step led to, even if its episode then started anew.
+  Var next_observations;
+  /// Whether the environment ended the episode with this step.
+  Var terminated;
+  /// Whether it did, or the episode was cut off.
+  Var ended;
+  /// A vector: the total reward of each episode that ended, the earliest first.
+  Var totals;
+};
+
+/// Actors in go blocks, each with a copy of the model and a batch of simulators. They play only
+/// during play(), so every action is of the current weights, and one seed gives the same bits on
+/// any number of workers. Construct it outside the training loop. One block at a time may use it.
+class RolloutActors {
+ public:
+  /// Starts the actors. The functions of `environment` work on one actor's batch: each tensor has a
+  /// row for each simulator, though one reward may stand for all. `policy` is as for
+  /// act_and_learn().
+  RolloutActors(const nn::Module& model, const Environment& environment, const Function& policy,
+                const RolloutOptions& options = {}, Origin origin = {});
+
+  /// Episodes go on from where the last call left them.
+  Rollout play(Origin origin = {}) const;
+  /// Ends the actors. Otherwise a scope waits for them, and a run that goes on warns of them.
+  void stop(Origin origin = {}) const;
+
+ private:
+  class Wiring;
+  std::shared_ptr<const Wiring> wiring_;
+};
+
 }  // namespace sluice
 #pragma GCC visibility pop

@@ -38,5 +38,22 @@ TEST(CartPoleExample, IsNotSolvedWithoutLearning) {
   EXPECT_NEAR(results["mean_return"].item<float>(), 25, 15);
 }
 
+TEST(SlowConcurrentTraining, PpoSolvesCartPole) {
+  const Results results = Executor().run(saved_example("ppo"), {{"most_steps", 500'000}});
+  EXPECT_GE(results["mean_return"].item<float>(), 475);
+}
+
+TEST(PpoExample, LearnsInAFewRolloutsAndAlikeOnAnyNumberOfWorkers) {
+  const Program program = saved_example("ppo");
+  const auto mean_return = [&](int workers, double rate) {
+    const Feeds feeds = {{"rate", rate}, {"most_steps", 12'000}, {"actors", 2}, {"width", 16}};
+    return Executor({.workers = workers}).run(program, feeds)["mean_return"].item<float>();
+  };
+  const float learned = mean_return(1, 0.01);
+  EXPECT_GT(learned, 50);
+  EXPECT_EQ(mean_return(3, 0.01), learned);
+  EXPECT_NEAR(mean_return(1, 0), 22, 8);
+}
+
 }  // namespace
 }  // namespace sluice

@@ -19,6 +19,9 @@ target_link_libraries(onednn_matmul PRIVATE sluice_dnnl $<$<BOOL:${SLUICE_DNNL_O
 add_executable(loader loader.cc)
 target_link_libraries(loader PRIVATE sluice::sluice)
 
+add_executable(mixed mixed.cc)
+target_link_libraries(mixed PRIVATE sluice::sluice)
+
 if(TARGET sluice_mpi)
   add_executable(link link.cc)
   target_link_libraries(link PRIVATE sluice::mpi)

@@ -111,14 +111,19 @@ void Tuples::drop_last() const {
   for (const Var& list : lists_) apply_to({list}, "sequence_erase", {list}, {}, origin_);
 }
 
-std::vector<Var> Tuples::stack() const { return join(true); }
-std::vector<Var> Tuples::concat() const { return join(false); }
+std::vector<Var> Tuples::stack() const { return join({{"new_axis", true}}); }
 
-std::vector<Var> Tuples::join(bool new_axis) const {
+std::vector<Var> Tuples::concat(int axis) const {
+  Attributes attributes{{"new_axis", false}};
+  if (axis != 0) attributes["axis"] = axis;
+  return join(attributes);
+}
+
+std::vector<Var> Tuples::join(const Attributes& attributes) const {
   std::vector<Var> stacked;
   stacked.reserve(lists_.size());
   for (const Var& list : lists_) {
-    stacked.push_back(apply("concat_from_sequence", {list}, {{"new_axis", new_axis}}, origin_));
+    stacked.push_back(apply("concat_from_sequence", {list}, attributes, origin_));
   }
   return stacked;
 }

@@ -49,11 +49,11 @@ class Tuples {
   void drop_last() const;
   // Each column along a new first axis.
   std::vector<Var> stack() const;
-  // Each column along the first axis that it has.
-  std::vector<Var> concat() const;
+  // Each column along an axis that it has.
+  std::vector<Var> concat(int axis = 0) const;
 
  private:
-  std::vector<Var> join(bool new_axis) const;
+  std::vector<Var> join(const Attributes& attributes) const;
 
   Origin origin_;
   std::vector<Var> lists_;
