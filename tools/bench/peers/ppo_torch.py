@@ -50,7 +50,6 @@ class Trainer:
         self.totals = np.zeros(SIMULATORS, np.float32)
         self.recent = deque([0.0] * 100, 100)
 
-    @torch.no_grad()
     def play(self) -> list[Tensor]:
         """Each step's observation, action, log-probability, advantage and return."""
         seen, ended = self.seen, self.ended
@@ -101,7 +100,8 @@ def main() -> None:
     trainer, steps = Trainer(int(sys.argv[1])), 0
     start = time.perf_counter()
     while True:
-        rollout = trainer.play()
+        with torch.no_grad():
+            rollout = trainer.play()
         steps += len(rollout[0])
         if np.mean(trainer.recent) >= GOAL or steps >= MOST_STEPS:
             break
