@@ -1,5 +1,6 @@
 // Finds chains from an image's file through crops and resizes, where nothing else reads the pixels
-// on the way. Their kernels become lazy ones: see kernels/files/lazy_image.h.
+// on the way. Their kernels become lazy ones: see kernels/files/lazy_image.h. And an image that is
+// converted and then transposed is transposed first, while its samples are bytes.
 #include <algorithm>
 #include <unordered_map>
 
@@ -55,9 +56,60 @@ std::unordered_map<const Op*, bool> find_image_chains(ir::Ops& ops) {
   return members;
 }
 
+// The image that an elementwise op works on, if each other operand is a constant with one number,
+// or one for each channel.
+Value* converted_image(const Op& op) {
+  if (!op.kernel->elementwise || may_fail(op)) return nullptr;
+  Value* image = nullptr;
+  for (Value* value : op.in) {
+    const int rank = value->type.shape().rank();
+    if (value->is_literal() && rank <= 1) continue;
+    if (rank != 3 || std::exchange(image, value) != nullptr) return nullptr;
+  }
+  return image;
+}
+
+void transpose_bytes_instead(Rewriter& rewriter, Op& op) {
+  if (!calls(&op, "transpose") || op.in[0]->type.shape().rank() != 3) return;
+  std::vector<const Op*> conversion;
+  Value* image = op.in[0];
+  while (image->type.dtype() != DType::kUint8) {
+    const Op* maker = rewriter.absorbable(image);
+    image = maker != nullptr ? converted_image(*maker) : nullptr;
+    if (image == nullptr) return;
+    conversion.insert(conversion.begin(), maker);
+  }
+  if (conversion.empty()) return;
+
+  const auto in_place_of = [&](const Op& old, std::vector<Value*> in) {
+    Op made = rewriter.call(old.kernel, std::move(in), old.attributes);
+    made.site = old.site;
+    made.parts = parts_of(old);
+    return rewriter.insert(std::move(made)).out[0];
+  };
+  const std::vector<int64_t> order = permutation_of(op);
+  image = in_place_of(op, {image});
+  for (const Op* step : conversion) {
+    std::vector<Value*> in = step->in;
+    for (Value*& value : in) {
+      if (value->type.shape().rank() == 3) {
+        value = image;
+      } else if (!value->type.is_scalar()) {
+        Shape shape;
+        for (const int64_t axis : order) shape.push_back(axis == 2 ? value->constant.count() : 1);
+        value = rewriter.constant(value->constant.reshaped(shape));
+      }
+    }
+    image = in_place_of(*step, std::move(in));
+  }
+  rewriter.replace_by(image);
+}
+
 }  // namespace
 
 void fuse_images(ir::Block& block, const Registry& kernels) {
+  rewrite(block, kernels,
+          [](Rewriter& rewriter, Op& op) { transpose_bytes_instead(rewriter, op); });
   ir::for_each_list(block.ops, [&](ir::Ops& ops) {
     if (std::ranges::none_of(ops, gives_image_from_file)) return;
     Rewriter rewriter(block, kernels, ops);

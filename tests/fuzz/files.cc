@@ -6,6 +6,7 @@
 #include "io/array.h"
 #include "io/csv/reader.h"
 #include "io/formats.h"
+#include "io/image.h"
 #include "support/scratch.h"
 #include "tensor/body.h"
 #include "tensor/narrow.h"
@@ -60,6 +61,22 @@ void check_array(const std::string& file) {
   const std::string copy = data_folder() / "copy.npy";
   save_tensor(copy, *whole);
   require(identical(load_tensor(copy), *whole), "a saved array loads unchanged");
+}
+
+void check_last_pixel(const std::string& file, std::string_view bytes, bool loads) {
+  const Type gray(DType::kUint8, {-1, -1});
+  std::optional<CheckedImage> checked;
+  try {
+    checked = CheckedImage::check(bytes, gray, false);
+  } catch (const Error&) {
+    require(!loads, "checking refuses no image that loads");
+  }
+  if (!checked) return;
+  require(loads, "a checked image loads");
+  const Tensor whole = load_tensor(file, {gray});
+  const ImagePart part = checked->decode({whole.shape()[0] - 1, whole.shape()[1] - 1, 1, 1});
+  require(part.pixels.values<uint8_t>().back() == whole.values<uint8_t>().back(),
+          "a part has the pixels of the whole");
 }
 
 void check_group(const std::string& file) {
@@ -118,6 +135,7 @@ void fuzz_npz(std::string_view bytes) { check_group(data_folder().write("input.n
 void fuzz_image(std::string_view bytes) {
   const std::string file = data_folder().write("input.png", bytes);
   const std::optional<Tensor> picture = unless_refused(file, [&] { return load_tensor(file); });
+  check_last_pixel(file, bytes, picture.has_value());
   if (!picture) return;
   require(load_tensor(file) == *picture, "every pixel is set");
   const Shape sides{picture->shape()[0], picture->shape()[1]};

@@ -155,5 +155,20 @@ TEST_F(FuseImages, WorksInAMapThatSkipsDamagedFiles) {
   EXPECT_TRUE(runs_alike(program, {}));
 }
 
+TEST_F(FuseImages, TransposesBytesRatherThanTheFloatsMadeOfThem) {
+  const auto program = [](const std::vector<int64_t>& order, bool floats_are_read) {
+    return of_photo([&](Var image) {
+      const Var floats = normalize_image(image, {0.1, 0.2, 0.3}, {0.5});
+      if (floats_are_read) image.builder().result("floats", floats);
+      return transpose(floats, order);
+    });
+  };
+  EXPECT_EQ(optimized_calls(program({2, 0, 1}, false)), "load transpose cast+mul+sub+div");
+  EXPECT_EQ(optimized_calls(program({2, 0, 1}, true)), "load cast+mul+sub+div transpose");
+  for (const std::vector<int64_t>& order : {std::vector<int64_t>{2, 0, 1}, {0, 2, 1}, {}}) {
+    EXPECT_TRUE(runs_alike(program(order, false), fed(Photo().bytes()), 0));
+  }
+}
+
 }  // namespace
 }  // namespace sluice::passes

@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 #include <cstring>
+#include <memory>
 
 #include "kernels/math/vectorize.h"
 #include "kernels/shape/walk.h"
@@ -166,9 +167,10 @@ void resample_in_fixed_point(const Band<uint8_t>* band) {
   const int64_t height = std::ssize(band->runs), tall = in_whole_blocks(height);
   const int64_t old_wide = in_whole_blocks(band->old_samples());
   const int64_t new_wide = in_whole_blocks(band->new_samples());
-  std::vector<uint8_t> room(kBlockSide * std::max(old_wide, new_wide) +
-                            tall * (old_wide + new_wide));
-  uint8_t* old_columns = room.data();
+  // What pads the rows and columns to whole blocks is never set, and reaches no result.
+  const auto room = std::make_unique_for_overwrite<uint8_t[]>(
+      kBlockSide * std::max(old_wide, new_wide) + tall * (old_wide + new_wide));
+  uint8_t* old_columns = room.get();
   uint8_t* new_columns = old_columns + tall * old_wide;
   uint8_t* strip = new_columns + tall * new_wide;
 
