@@ -56,14 +56,14 @@ std::unordered_map<const Op*, bool> find_image_chains(ir::Ops& ops) {
   return members;
 }
 
-// The image that an elementwise op works on, if each other operand is a constant with one number,
-// or one for each channel.
+// The image that an elementwise op works on, if each other operand is one number, or one for each
+// channel.
 Value* converted_image(const Op& op) {
   if (!op.kernel->elementwise || may_fail(op)) return nullptr;
   Value* image = nullptr;
   for (Value* value : op.in) {
     const int rank = value->type.shape().rank();
-    if (value->is_literal() && rank <= 1) continue;
+    if (rank <= 1 && has_known_sizes(*value)) continue;
     if (rank != 3 || std::exchange(image, value) != nullptr) return nullptr;
   }
   return image;
@@ -95,9 +95,11 @@ void transpose_bytes_instead(Rewriter& rewriter, Op& op) {
       if (value->type.shape().rank() == 3) {
         value = image;
       } else if (!value->type.is_scalar()) {
-        Shape shape;
-        for (const int64_t axis : order) shape.push_back(axis == 2 ? value->constant.count() : 1);
-        value = rewriter.constant(value->constant.reshaped(shape));
+        std::vector<Value*> reshaping{value};
+        for (const int64_t axis : order) {
+          reshaping.push_back(rewriter.constant(Tensor(axis == 2 ? value->type.shape()[0] : 1)));
+        }
+        value = rewriter.emit("reshape", std::move(reshaping));
       }
     }
     image = in_place_of(*step, std::move(in));

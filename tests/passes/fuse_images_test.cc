@@ -170,5 +170,14 @@ TEST_F(FuseImages, TransposesBytesRatherThanTheFloatsMadeOfThem) {
   }
 }
 
+TEST_F(FuseImages, TransposesBytesWhateverTheChannelsAreScaledBy) {
+  const Program program = of_photo([](Var image) {
+    const Var scales = image.builder().param("scales", Tensor({3}, {1.0F, 2.0F, 3.0F}));
+    return transpose(cast<float>(image) * scales, {2, 0, 1});
+  });
+  EXPECT_TRUE(optimized_calls(program).ends_with("cast+mul")) << optimized_calls(program);
+  EXPECT_TRUE(runs_alike(program, fed(Photo().bytes()), 0));
+}
+
 }  // namespace
 }  // namespace sluice::passes

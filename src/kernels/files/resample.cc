@@ -214,11 +214,9 @@ Taps::Taps(int64_t from, int64_t to, bool nearest, int64_t first, int64_t count)
   fixed_weights_.reserve(most);
   for (int64_t i = first; i < first + count; ++i) {
     const double centre = (static_cast<double>(i) + 0.5) * scale;
-    const int64_t begin = nearest
-                              ? std::min(static_cast<int64_t>(centre), from - 1)
-                              : std::max<int64_t>(static_cast<int64_t>(centre - reach + 0.5), 0);
-    const int64_t end =
-        nearest ? begin + 1 : std::min(static_cast<int64_t>(centre + reach + 0.5), from);
+    const int64_t begin = nearest ? std::min(static_cast<int64_t>(centre), from - 1)
+                                  : std::max<int64_t>(std::llround(centre - reach), 0);
+    const int64_t end = nearest ? begin + 1 : std::min<int64_t>(std::llround(centre + reach), from);
     const Run& run = runs_.emplace_back(Run{begin, end - begin, weights_.size()});
     float total = 0;
     for (int64_t j = begin; j < end; ++j) {
