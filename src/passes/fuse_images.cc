@@ -13,6 +13,12 @@ namespace {
 
 using ImageReaders = std::unordered_map<const Value*, std::vector<Op*>>;
 
+struct LazyKernel {
+  std::shared_ptr<const Kernel> kernel;
+  bool hands_on;
+};
+using LazyKernels = std::unordered_map<const Op*, LazyKernel>;
+
 bool gives_image_from_file(const Op& op) {
   if (calls(&op, "image_decoder")) return op.checked.text("pixel_format") != "BGR";
   if (op.kind != ir::Kind::kKernel || op.text != "load" || op.ok != nullptr) return false;
@@ -37,13 +43,13 @@ Op* next_image_step(const Op& op, const ImageReaders& readers) {
   return step;
 }
 
-// For each op of a chain, whether it is the last.
-std::unordered_map<const Op*, bool> find_image_chains(ir::Ops& ops) {
+// For each op of a chain, the kernel that takes its place.
+LazyKernels find_image_chains(ir::Ops& ops) {
   ImageReaders readers;
   for (Op& op : ops) {
     for (const Value* value : op.in) readers[value].push_back(&op);
   }
-  std::unordered_map<const Op*, bool> members;
+  LazyKernels lazy;
   for (const Op& source : ops) {
     if (!gives_image_from_file(source)) continue;
     std::vector<const Op*> chain{&source};
@@ -51,9 +57,13 @@ std::unordered_map<const Op*, bool> find_image_chains(ir::Ops& ops) {
     // Without a crop, every pixel is needed.
     if (std::ranges::none_of(chain, [](const Op* op) { return op->text == "image_crop"; }))
       continue;
-    for (const Op* op : chain) members[op] = op == chain.back();
+    lazy[&source] = {lazy_source_kernel(*source.kernel), true};
+    for (const Op* step : std::span(chain).subspan(1)) {
+      const bool is_last = step == chain.back();
+      lazy[step] = {lazy_step_kernel(*step->kernel, *source.kernel, is_last), !is_last};
+    }
   }
-  return members;
+  return lazy;
 }
 
 // The image that an elementwise op works on, if each other operand is one number, or one for each
@@ -116,20 +126,18 @@ void fuse_images(ir::Block& block, const Registry& kernels) {
     if (std::ranges::none_of(ops, gives_image_from_file)) return;
     Rewriter rewriter(block, kernels, ops);
     rewriter.visit([](Op&) {});
-    const std::unordered_map<const Op*, bool> members = find_image_chains(ops);
+    const LazyKernels members = find_image_chains(ops);
     std::unordered_map<const Value*, Value*> lazy_forms;
     rewriter.visit([&](Op& op) {
       const auto member = members.find(&op);
       if (member == members.end()) return;
-      const bool is_source = gives_image_from_file(op), is_last = member->second;
       // Unlike Rewriter::call(), this cannot throw, which would leave a reader with a blank.
       Op lazy = op;
-      lazy.kernel =
-          is_source ? lazy_source_kernel(*op.kernel) : lazy_step_kernel(*op.kernel, is_last);
+      lazy.kernel = member->second.kernel;
       lazy.text = lazy.kernel->name;
       lazy.rewritten = true;
-      if (!is_source) lazy.in.push_back(lazy_forms.at(op.in[0]));
-      if (!is_last) {
+      if (!gives_image_from_file(op)) lazy.in.push_back(lazy_forms.at(op.in[0]));
+      if (member->second.hands_on) {
         lazy.out.push_back(block.add_temporary(Type::resource(kLazyImageKind)));
         lazy_forms[op.out[0]] = lazy.out.back();
       }

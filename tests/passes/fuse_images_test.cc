@@ -2,6 +2,7 @@
 #include "sluice/file_ops.h"
 #include "sluice/ops.h"
 #include "support/photos.h"
+#include "support/resume.h"
 #include "support/scratch.h"
 
 namespace sluice::passes {
@@ -23,6 +24,16 @@ class FuseImages : public testing::Test {
       names += (names.empty() ? "" : " ") + at->str(1);
     }
     return names;
+  }
+
+  // Long enough to be decoded in parts.
+  static std::string jpeg(Photo photo = {}) {
+    photo.height = 117;
+    photo.width = 131;
+    photo.quality = 98;
+    std::string file = photo.bytes();
+    EXPECT_GT(file.size(), 9000U);
+    return file;
   }
 
   Feeds fed(const std::string& bytes, const std::string& name = "photo.jpg") const {
@@ -70,17 +81,18 @@ TEST_F(FuseImages, EndsAChainAtAnImageThatIsReadAgain) {
     return resize_image(half, 4, 4) + reduce_max(half);
   });
   EXPECT_EQ(lazy_kernels(program), "load image_crop");
-  EXPECT_TRUE(runs_alike(program, fed(Photo().bytes())));
+  EXPECT_TRUE(runs_alike(program, fed(jpeg())));
 }
 
 TEST_F(FuseImages, GivesTheSamePixelsOfEveryKindOfFile) {
   std::vector<uint8_t> ramp(40 * 30);
   for (size_t i = 0; i < ramp.size(); ++i) ramp[i] = i * 7;
-  const std::vector<std::string> files = {Photo().bytes(),
-                                          with_orientation(Photo().bytes(), 6),
-                                          Photo{.channels = 1}.bytes(),
-                                          Photo{.channels = 4}.bytes(),
-                                          Photo{.progressive = true}.bytes(),
+  const std::vector<std::string> files = {jpeg(),
+                                          with_orientation(jpeg(), 6),
+                                          jpeg({.channels = 1}),
+                                          jpeg({.channels = 4}),
+                                          jpeg({.progressive = true}),
+                                          Photo().bytes(),
                                           png_bytes(40, 30, PNG_FORMAT_GRAY, ramp.data())};
   for (const auto body : {lower_half, middle, random_part}) {
     const Program program = of_photo(body, {.upright = true});
@@ -96,14 +108,14 @@ TEST_F(FuseImages, TakesBytesInMemoryAndFilesThatAreNoImages) {
     return middle(apply("image_decoder", {apply("read_file", {b.param("path", DType::kString)})}));
   });
   EXPECT_EQ(lazy_kernels(decoding), "image_decoder image_resize image_crop");
-  EXPECT_TRUE(runs_alike(decoding, fed(Photo().bytes())));
+  EXPECT_TRUE(runs_alike(decoding, fed(jpeg())));
 
   const Program table = computing([](Builder& b) {
     return crop_image(load(b.param("path", DType::kString), {DType::kUint8, {-1, 3}}), 1, 1, 1, 2);
   });
   EXPECT_EQ(to_string(ending_of(table, fed("1,2,3\n4,5,6\n", "t.csv"), true).results["y"]),
             "[[5, 6]]");
-  EXPECT_TRUE(runs_alike(table, fed(Photo().bytes()))) << "it is too wide";
+  EXPECT_TRUE(runs_alike(table, fed(jpeg()))) << "it is too wide";
 }
 
 TEST_F(FuseImages, FailsAtTheLoadForDamageFarFromTheCrop) {
@@ -112,7 +124,7 @@ TEST_F(FuseImages, FailsAtTheLoadForDamageFarFromTheCrop) {
     return corner(image);
   });
   ASSERT_EQ(lazy_kernels(program), "load image_crop");
-  const std::string sound = Photo().bytes();
+  const std::string sound = jpeg();
   const size_t late = sound.size() - 100;
   for (const std::string& file : {sound.substr(0, late), sound.substr(0, late) + "\xFF\xD9",
                                   sound.substr(0, sound.size() - 2),
@@ -131,7 +143,7 @@ TEST_F(FuseImages, FailsAtTheStepWhoseSizesAreWrong) {
   });
   for (const auto& [name, value, fails] :
        {std::tuple{"side", 0, true}, {"rows", 8, true}, {"rows", 0, false}}) {
-    Feeds feeds = fed(Photo().bytes());
+    Feeds feeds = fed(jpeg());
     feeds[name] = Tensor(int64_t{value});
     EXPECT_EQ(!ending_of(program, feeds, true).failure.empty(), fails) << name;
     EXPECT_TRUE(runs_alike(program, feeds)) << name;
@@ -139,10 +151,10 @@ TEST_F(FuseImages, FailsAtTheStepWhoseSizesAreWrong) {
 }
 
 TEST_F(FuseImages, WorksInAMapThatSkipsDamagedFiles) {
-  const std::string sound = Photo().bytes();
+  const std::string sound = jpeg();
   scratch_.write("1.jpg", sound);
   scratch_.write("2.jpg", sound.substr(0, sound.size() - 50));
-  scratch_.write("3.jpg", Photo{.restart_interval = 2}.bytes());
+  scratch_.write("3.jpg", jpeg({.restart_interval = 2}));
   const Program program = computing([&](Builder& b) {
     const Var skipped = b.var(0);
     const auto prepare = [](Var path) { return random_part(load_image(path)); };
@@ -153,6 +165,18 @@ TEST_F(FuseImages, WorksInAMapThatSkipsDamagedFiles) {
   });
   EXPECT_EQ(to_string(ending_of(program, {}, true).results["y"]), "1");
   EXPECT_TRUE(runs_alike(program, {}));
+}
+
+TEST_F(FuseImages, ResumesFromEverySnapshot) {
+  const std::string path = scratch_.write("photo.jpg", jpeg());
+  const Program program = computing([&](Builder& b) {
+    Var total = b.var(0);
+    b.for_each(
+        rows({range(b, 0, 2)}).map([&](Var) { return random_part(load_image(b.constant(path))); }),
+        [&](Var image) { total += reduce_sum(cast<int64_t>(image)); });
+    return total;
+  });
+  EXPECT_GT(expect_same_when_resumed_from_every_step(program), 3);
 }
 
 TEST_F(FuseImages, TransposesBytesRatherThanTheFloatsMadeOfThem) {
@@ -166,7 +190,7 @@ TEST_F(FuseImages, TransposesBytesRatherThanTheFloatsMadeOfThem) {
   EXPECT_EQ(optimized_calls(program({2, 0, 1}, false)), "load transpose cast+mul+sub+div");
   EXPECT_EQ(optimized_calls(program({2, 0, 1}, true)), "load cast+mul+sub+div transpose");
   for (const std::vector<int64_t>& order : {std::vector<int64_t>{2, 0, 1}, {0, 2, 1}, {}}) {
-    EXPECT_TRUE(runs_alike(program(order, false), fed(Photo().bytes()), 0));
+    EXPECT_TRUE(runs_alike(program(order, false), fed(jpeg()), 0));
   }
 }
 
@@ -176,7 +200,7 @@ TEST_F(FuseImages, TransposesBytesWhateverTheChannelsAreScaledBy) {
     return transpose(cast<float>(image) * scales, {2, 0, 1});
   });
   EXPECT_TRUE(optimized_calls(program).ends_with("cast+mul")) << optimized_calls(program);
-  EXPECT_TRUE(runs_alike(program, fed(Photo().bytes()), 0));
+  EXPECT_TRUE(runs_alike(program, fed(jpeg()), 0));
 }
 
 }  // namespace

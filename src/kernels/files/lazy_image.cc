@@ -91,8 +91,12 @@ void hand_on(KernelContext& context, LazyImagePointer image) {
 }
 
 LazyImagePointer open_image(std::string_view bytes, const Type& type, bool upright) {
-  std::optional<CheckedImage> checked = CheckedImage::check(bytes, type, upright);
-  if (checked) return std::make_shared<EncodedImage>(std::move(*checked));
+  // A shorter file is decoded whole in less time than it takes to check and cut it.
+  constexpr size_t kFewestBytes = 8 << 10;
+  if (bytes.size() >= kFewestBytes) {
+    std::optional<CheckedImage> checked = CheckedImage::check(bytes, type, upright);
+    if (checked) return std::make_shared<EncodedImage>(std::move(*checked));
+  }
   return as_lazy_image(decode_image(bytes, type, upright));
 }
 
@@ -188,10 +192,13 @@ std::shared_ptr<const Kernel> lazy_source_kernel(const Kernel& plain) {
   return kernel;
 }
 
-std::shared_ptr<const Kernel> lazy_step_kernel(const Kernel& plain, bool is_last) {
+std::shared_ptr<const Kernel> lazy_step_kernel(const Kernel& plain, const Kernel& source,
+                                               bool is_last) {
   auto kernel = std::make_shared<Kernel>(lazy_signature(plain, !is_last));
   kernel->args.push_back({.name = "source", .role = Role::kResource, .resource = kLazyImageKind});
-  kernel->unpredictable = is_last;
+  // The last step decodes, and so runs where the source would have: off the workers, for a load.
+  kernel->blocking = is_last && source.blocking;
+  kernel->unpredictable = is_last && source.unpredictable;
   kernel->compute = [step = plain.name == "image_crop" ? cropped_image : resized_image,
                      is_last](KernelContext& context) {
     context.take(0);
