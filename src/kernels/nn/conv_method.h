@@ -86,12 +86,16 @@ std::unique_ptr<ConvBackward<double>> loop_backward(const ConvSize& size, const 
 std::unique_ptr<ConvForward<float>> onednn_forward(KernelHost& host, const ConvSize& size,
                                                    const Tensor& weights);
 std::unique_ptr<ConvBackward<float>> onednn_backward(KernelHost& host, const ConvSize& size,
-                                                     const Tensor& weights, bool with_dx);
+                                                     const Tensor& weights, bool with_dx,
+                                                     bool with_dw);
 
 // These give null for sizes at which they would not beat oneDNN.
 // For pointwise and narrow layers, as in networks for phones. It keeps `bias`.
 std::unique_ptr<ConvForward<float>> tiled_forward(KernelHost& host, const ConvSize& size,
                                                   const Tensor& weights, const float* bias);
+// For 3 x 3 windows that move by one pixel.
+std::unique_ptr<ConvForward<float>> winograd_forward(KernelHost& host, const ConvSize& size,
+                                                     const Tensor& weights);
 // For few input channels, as in a first layer. It gives no dx.
 std::unique_ptr<ConvForward<float>> thin_forward(KernelHost& host, const ConvSize& size,
                                                  const float* weights);
