@@ -1,5 +1,6 @@
 // Finds chains from an image's file through crops and resizes, where nothing else reads the pixels
-// on the way. Their kernels become lazy ones: see kernels/files/lazy_image.h.
+// on the way. Their kernels become lazy ones: see kernels/files/lazy_image.h. And an image that is
+// converted and then transposed is transposed first, while its samples are bytes.
 #include <algorithm>
 #include <unordered_map>
 
@@ -11,6 +12,12 @@ namespace sluice::passes {
 namespace {
 
 using ImageReaders = std::unordered_map<const Value*, std::vector<Op*>>;
+
+struct LazyKernel {
+  std::shared_ptr<const Kernel> kernel;
+  bool hands_on;
+};
+using LazyKernels = std::unordered_map<const Op*, LazyKernel>;
 
 bool gives_image_from_file(const Op& op) {
   if (calls(&op, "image_decoder")) return op.checked.text("pixel_format") != "BGR";
@@ -36,13 +43,13 @@ Op* next_image_step(const Op& op, const ImageReaders& readers) {
   return step;
 }
 
-// For each op of a chain, whether it is the last.
-std::unordered_map<const Op*, bool> find_image_chains(ir::Ops& ops) {
+// For each op of a chain, the kernel that takes its place.
+LazyKernels find_image_chains(ir::Ops& ops) {
   ImageReaders readers;
   for (Op& op : ops) {
     for (const Value* value : op.in) readers[value].push_back(&op);
   }
-  std::unordered_map<const Op*, bool> members;
+  LazyKernels lazy;
   for (const Op& source : ops) {
     if (!gives_image_from_file(source)) continue;
     std::vector<const Op*> chain{&source};
@@ -50,32 +57,87 @@ std::unordered_map<const Op*, bool> find_image_chains(ir::Ops& ops) {
     // Without a crop, every pixel is needed.
     if (std::ranges::none_of(chain, [](const Op* op) { return op->text == "image_crop"; }))
       continue;
-    for (const Op* op : chain) members[op] = op == chain.back();
+    lazy[&source] = {lazy_source_kernel(*source.kernel), true};
+    for (const Op* step : std::span(chain).subspan(1)) {
+      const bool is_last = step == chain.back();
+      lazy[step] = {lazy_step_kernel(*step->kernel, *source.kernel, is_last), !is_last};
+    }
   }
-  return members;
+  return lazy;
+}
+
+// The image that an elementwise op works on, if each other operand is one number, or one for each
+// channel.
+Value* converted_image(const Op& op) {
+  if (!op.kernel->elementwise || may_fail(op)) return nullptr;
+  Value* image = nullptr;
+  for (Value* value : op.in) {
+    const int rank = value->type.shape().rank();
+    if (rank <= 1 && has_known_sizes(*value)) continue;
+    if (rank != 3 || std::exchange(image, value) != nullptr) return nullptr;
+  }
+  return image;
+}
+
+void transpose_bytes_instead(Rewriter& rewriter, Op& op) {
+  if (!calls(&op, "transpose") || op.in[0]->type.shape().rank() != 3) return;
+  std::vector<const Op*> conversion;
+  Value* image = op.in[0];
+  while (image->type.dtype() != DType::kUint8) {
+    const Op* maker = rewriter.absorbable(image);
+    image = maker != nullptr ? converted_image(*maker) : nullptr;
+    if (image == nullptr) return;
+    conversion.insert(conversion.begin(), maker);
+  }
+  if (conversion.empty()) return;
+
+  const auto in_place_of = [&](const Op& old, std::vector<Value*> in) {
+    Op made = rewriter.call(old.kernel, std::move(in), old.attributes);
+    made.site = old.site;
+    made.parts = parts_of(old);
+    return rewriter.insert(std::move(made)).out[0];
+  };
+  const std::vector<int64_t> order = permutation_of(op);
+  image = in_place_of(op, {image});
+  for (const Op* step : conversion) {
+    std::vector<Value*> in = step->in;
+    for (Value*& value : in) {
+      if (value->type.shape().rank() == 3) {
+        value = image;
+      } else if (!value->type.is_scalar()) {
+        std::vector<Value*> reshaping{value};
+        for (const int64_t axis : order) {
+          reshaping.push_back(rewriter.constant(Tensor(axis == 2 ? value->type.shape()[0] : 1)));
+        }
+        value = rewriter.emit("reshape", std::move(reshaping));
+      }
+    }
+    image = in_place_of(*step, std::move(in));
+  }
+  rewriter.replace_by(image);
 }
 
 }  // namespace
 
 void fuse_images(ir::Block& block, const Registry& kernels) {
+  rewrite(block, kernels,
+          [](Rewriter& rewriter, Op& op) { transpose_bytes_instead(rewriter, op); });
   ir::for_each_list(block.ops, [&](ir::Ops& ops) {
     if (std::ranges::none_of(ops, gives_image_from_file)) return;
     Rewriter rewriter(block, kernels, ops);
     rewriter.visit([](Op&) {});
-    const std::unordered_map<const Op*, bool> members = find_image_chains(ops);
+    const LazyKernels members = find_image_chains(ops);
     std::unordered_map<const Value*, Value*> lazy_forms;
     rewriter.visit([&](Op& op) {
       const auto member = members.find(&op);
       if (member == members.end()) return;
-      const bool is_source = gives_image_from_file(op), is_last = member->second;
       // Unlike Rewriter::call(), this cannot throw, which would leave a reader with a blank.
       Op lazy = op;
-      lazy.kernel =
-          is_source ? lazy_source_kernel(*op.kernel) : lazy_step_kernel(*op.kernel, is_last);
+      lazy.kernel = member->second.kernel;
       lazy.text = lazy.kernel->name;
       lazy.rewritten = true;
-      if (!is_source) lazy.in.push_back(lazy_forms.at(op.in[0]));
-      if (!is_last) {
+      if (!gives_image_from_file(op)) lazy.in.push_back(lazy_forms.at(op.in[0]));
+      if (member->second.hands_on) {
         lazy.out.push_back(block.add_temporary(Type::resource(kLazyImageKind)));
         lazy_forms[op.out[0]] = lazy.out.back();
       }

@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 #include <cstring>
+#include <memory>
 
 #include "kernels/math/vectorize.h"
 #include "kernels/shape/walk.h"
@@ -166,9 +167,10 @@ void resample_in_fixed_point(const Band<uint8_t>* band) {
   const int64_t height = std::ssize(band->runs), tall = in_whole_blocks(height);
   const int64_t old_wide = in_whole_blocks(band->old_samples());
   const int64_t new_wide = in_whole_blocks(band->new_samples());
-  std::vector<uint8_t> room(kBlockSide * std::max(old_wide, new_wide) +
-                            tall * (old_wide + new_wide));
-  uint8_t* old_columns = room.data();
+  // What pads the rows and columns to whole blocks is never set, and reaches no result.
+  const auto room = std::make_unique_for_overwrite<uint8_t[]>(
+      kBlockSide * std::max(old_wide, new_wide) + tall * (old_wide + new_wide));
+  uint8_t* old_columns = room.get();
   uint8_t* new_columns = old_columns + tall * old_wide;
   uint8_t* strip = new_columns + tall * new_wide;
 
@@ -206,14 +208,15 @@ void resample_in_fixed_point(const Band<uint8_t>* band) {
 Taps::Taps(int64_t from, int64_t to, bool nearest, int64_t first, int64_t count) {
   const double scale = static_cast<double>(from) / static_cast<double>(to);
   const double reach = std::max(scale, 1.0);
+  const auto most = count * (nearest ? 1 : static_cast<int64_t>(2 * reach) + 1);
   runs_.reserve(count);
+  weights_.reserve(most);
+  fixed_weights_.reserve(most);
   for (int64_t i = first; i < first + count; ++i) {
     const double centre = (static_cast<double>(i) + 0.5) * scale;
-    const int64_t begin = nearest
-                              ? std::min(static_cast<int64_t>(centre), from - 1)
-                              : std::max<int64_t>(static_cast<int64_t>(centre - reach + 0.5), 0);
-    const int64_t end =
-        nearest ? begin + 1 : std::min(static_cast<int64_t>(centre + reach + 0.5), from);
+    const int64_t begin = nearest ? std::min(static_cast<int64_t>(centre), from - 1)
+                                  : std::max<int64_t>(std::llround(centre - reach), 0);
+    const int64_t end = nearest ? begin + 1 : std::min<int64_t>(std::llround(centre + reach), from);
     const Run& run = runs_.emplace_back(Run{begin, end - begin, weights_.size()});
     float total = 0;
     for (int64_t j = begin; j < end; ++j) {
