@@ -211,8 +211,12 @@ class SharedInputs {
 
 void run_pass(KernelHost& host, const TileGrid& grid, const float* x, const Tensor& w,
               bool backward, const float* bias, float* y, Finish finish) {
-  has_few_weights(grid) ? SharedWeights(host, grid, w, backward).share_out(host, x, bias, y, finish)
-                        : SharedInputs(host, grid, w, backward).share_out(host, x, bias, y, finish);
+  // With few tiles, the workers share panels of filters better than blocks.
+  const bool has_panels = grid.out.channels > widest_tile(common_lanes(grid)) * common_lanes(grid);
+  const bool shares_weights =
+      has_few_weights(grid) && !(has_panels && grid.count() <= 4 * kTileStep);
+  shares_weights ? SharedWeights(host, grid, w, backward).share_out(host, x, bias, y, finish)
+                 : SharedInputs(host, grid, w, backward).share_out(host, x, bias, y, finish);
 }
 
 // A piece has a panel of channels, a panel of filters and a share of the tiles. The shares' sums

@@ -19,6 +19,15 @@ struct NormCoefficients {
   const float *mean, *factor, *gain, *bias;
 };
 
+// A row's loops each read one tensor, and most read none. Asking for a later row of all of them
+// lets memory work meanwhile.
+void fetch_later_row(const Tensor& tensor, int64_t first, int64_t count) {
+  constexpr int64_t kLine = 16;
+  if (tensor.dtype() != DType::kFloat32 || first + 3 * count > tensor.count()) return;
+  const float* next = elements<float>(tensor) + first + 2 * count;
+  for (int64_t i = 0; i < count; i += kLine) __builtin_prefetch(next + i, 0, 2);
+}
+
 class RowNormalizer {
  public:
   RowNormalizer(const Tensor& x, const Tensor& coefficients)
@@ -83,13 +92,16 @@ class PrologueRun {
     for (const Tensor& constant : program_.constants) at[place++] = elements(constant);
     for (int slot = 1; slot <= program_.slots; ++slot)
       at[place++] = room + slot * slot_rows() * round_up(normalizer_.rows.width(), 16);
+    size_t fetched = 0;
     for (const ElementProgram::Step& step : program_.steps) {
+      if (fetched < args_.size()) fetch_later_row(*args_[fetched++], row.first, row.count);
       step.loop({const_cast<void*>(at[step.out]),
                  {at[step.in[0]], at[step.in[1]], at[step.in[2]]},
                  step.repeated,
                  step.is_single ? 1 : row.count,
                  step.coefficients});
     }
+    while (fetched < args_.size()) fetch_later_row(*args_[fetched++], row.first, row.count);
   }
 
   Tensor result;
@@ -144,6 +156,7 @@ void compute_fused_norm_grad(KernelContext& c, const NormPrologue& prologue) {
       c.host(),
       [&](const WideRows::Row& row) {
         run.run(row);
+        fetch_later_row(x, row.first, row.count);
         with_vectors<float>([g = g + row.first, x = from + row.first,
                              mean = normalizer.means.data(), count = row.count, a = row.a,
                              b = row.b] {
