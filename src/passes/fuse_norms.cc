@@ -151,7 +151,7 @@ class NormJoining {
       };
       return value->uses == std::ssize(readers) && std::ranges::all_of(readers, allows);
     };
-    consider(grad.in[0]);
+    if (grad.in[0] != grad.in[1]) consider(grad.in[0]);
     uint32_t hazards = 0;
     while (!candidates.empty() && links.size() < kMostLinks) {
       Op* op = candidates.extract(candidates.begin()).mapped();

@@ -89,6 +89,17 @@ TEST(FuseNormsTest, SizesThatBroadcastOrClashEndAsWritten) {
   EXPECT_TRUE(runs_alike(trained_norm({3, 4}, product, {4})));
 }
 
+TEST(FuseNormsTest, XMayBeItsOwnIncomingGradient) {
+  EXPECT_TRUE(runs_alike(computing([](Builder& b) {
+    const Var x = tanh(floats(b, "x", {5, 3})), each = floats(b, "each", {3});
+    const Var z =
+        apply_all("batch_normalization", {x, each, each, each, each}, {{"training_mode", 1}})[0];
+    return apply("batch_normalization_grad", {x, x, each, each, each},
+                 {{"training_mode", 1}, {"of", 0}}) +
+           z;
+  })));
+}
+
 TEST(FuseNormsTest, ResidualBlocksTrainAsWrittenAndAlikeOnAnyNumberOfWorkers) {
   Builder b;
   const Var x = floats(b, "x", {6, 8, 14, 14}), w = floats(b, "w", {8, 8, 3, 3}) / 8;

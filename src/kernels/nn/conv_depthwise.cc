@@ -348,9 +348,11 @@ void convolve_depthwise_backward(KernelHost& host, const Convolution& conv, cons
     std::fill_n(sums + piece * stride, stride, 0);
     for (int64_t i = images * piece / pieces; i < images * (piece + 1) / pieces; ++i) {
       const float* g = grad + i * conv.y.image_size();
-      backward.add_to_sums({g, grad + images * conv.y.image_size()},
-                           {x + i * conv.x.image_size(), x + images * conv.x.image_size()},
-                           sums + piece * stride);
+      if (out.w.has_value() || out.bias.has_value()) {
+        backward.add_to_sums({g, grad + images * conv.y.image_size()},
+                             {x + i * conv.x.image_size(), x + images * conv.x.image_size()},
+                             sums + piece * stride);
+      }
       if (dx != nullptr) backward.write_dx(g, dx + i * conv.x.image_size());
     }
   });

@@ -54,9 +54,13 @@ struct Filters {
   double work(int64_t tiles, int64_t vectors) const {
     return static_cast<double>(tiles * kPoints * depth()) * static_cast<double>(vectors);
   }
-  void transform_row(const VectorRange& panel, int row, Points to) const {
-    const float* taps = elements<float>(packed) + panel.first * packed.shape()[1];
-    transform_filters(taps, inputs, panel, backward, row, to);
+  // Those of one panel.
+  std::span<const float> taps(const VectorRange& panel) const {
+    return packed.values<float>().subspan(panel.first * packed.shape()[1],
+                                          panel.count * packed.shape()[1]);
+  }
+  void transform_row(const VectorRange& part, const VectorRange& panel, int row, Points to) const {
+    transform_filters(taps(panel).data(), part, panel, backward, row, to);
   }
 
   Panels inputs, outputs;
@@ -84,7 +88,8 @@ class SharedWeights final : public ConvForward<float> {
                [&](int64_t begin, int64_t end) {
                  const FlushDenormals flush;
                  for (int64_t i = begin; i < end; ++i) {
-                   filters_.transform_row(VectorRange::panel(filters_.outputs, i / kSpan),
+                   filters_.transform_row(VectorRange::whole(filters_.inputs),
+                                          VectorRange::panel(filters_.outputs, i / kSpan),
                                           static_cast<int>(i % kSpan),
                                           {weights_ + i * kSpan * gap_, gap_});
                  }
@@ -117,12 +122,11 @@ class SharedWeights final : public ConvForward<float> {
 
   void run_block(TileRange tiles, const float* x, const float* bias, float* y, Ahead ahead,
                  Workspace& workspace) const {
-    const Panels& inputs = filters_.inputs;
+    const VectorRange inputs = VectorRange::whole(filters_.inputs);
     const Points input = scratch_points<InputPoints>(workspace, kTileStep * filters_.depth());
     const Points result =
         scratch_points<ResultPoints>(workspace, kTileStep * filters_.panel_floats());
-    transform_input(grid_, tiles, {inputs, 0, inputs.vectors}, x, filters_.zeros.data(), kTileStep,
-                    input);
+    transform_input(grid_, tiles, inputs, x, filters_.zeros.data(), kTileStep, input);
     for (int64_t panel = 0; panel < filters_.outputs.count; ++panel) {
       const VectorRange own = VectorRange::panel(filters_.outputs, panel);
       multiply_points(kPoints, input, kTileStep, tiles.count, inputs,
@@ -184,6 +188,9 @@ class SharedInputs {
   }
 
  private:
+  // So many inputs' taps stay in the cache for all six rows of points.
+  static constexpr int64_t kDepth = 64;
+
   TileRange block(int64_t i) const {
     return {i * capacity_, std::min(capacity_, grid_.count() - i * capacity_)};
   }
@@ -192,13 +199,25 @@ class SharedInputs {
                       Workspace& workspace) const {
     const FlushDenormals flush;
     const VectorRange own = VectorRange::panel(filters_.outputs, panel);
-    const Points weights =
-        scratch_points<FilterPoints>(workspace, filters_.depth() * own.floats(), kSpan);
+    const Points weights = scratch_points<FilterPoints>(workspace, kDepth * own.floats(), kSpan);
     const Points result = scratch_points<ResultPoints>(workspace, capacity_ * own.floats());
-    for (int row = 0; row < kSpan; ++row) {
-      filters_.transform_row(own, row, weights);
-      multiply_points(kSpan, {input.at(row * kSpan), input.gap}, capacity_, tiles.count,
-                      filters_.inputs, weights, own, {result.at(row * kSpan), result.gap}, {});
+    const Panels& inputs = filters_.inputs;
+    std::span<const float> later = filters_.taps(own);
+    const auto take = [&](int64_t count) {
+      const std::span<const float> taken = later.first(std::min(count, std::ssize(later)));
+      later = later.subspan(taken.size());
+      return taken;
+    };
+    take(kDepth * 9 * own.floats());
+    for (int64_t first = 0; first < inputs.vectors; first += kDepth / inputs.lanes) {
+      const VectorRange part{inputs, first,
+                             std::min(kDepth / inputs.lanes, inputs.vectors - first)};
+      for (int row = 0; row < kSpan; ++row) {
+        filters_.transform_row(part, own, row, weights);
+        multiply_points(kSpan, {input.at(row * kSpan), input.gap}, capacity_, tiles.count, part,
+                        weights, own, {result.at(row * kSpan), result.gap},
+                        {take(kDepth * 9 / kSpan * own.floats())});
+      }
     }
     transform_output(grid_, tiles, own, result, bias, y);
   }

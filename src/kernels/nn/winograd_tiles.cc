@@ -256,9 +256,9 @@ struct FilterRow {
     const float upper = kFilterRows[row][0], middle = kFilterRows[row][1],
                 lower = kFilterRows[row][2];
     float* out = to.data;
-    for (int64_t input = 0; input < inputs.vectors * kLanes; ++input) {
+    for (int64_t input = 0; input < inputs.floats(); ++input) {
       const int64_t channel = inputs.first_channel(input / kLanes) + input % kLanes;
-      const bool is_repeated = channel < input / kLanes * kLanes;
+      const bool is_repeated = channel < (inputs.first + input / kLanes) * kLanes;
       const float* taps = panel + (channel * 9 + (flipped ? 8 : 0)) * width;
       for (const float* end = taps + width; taps != end; taps += kLanes, out += kLanes) {
         typename F::Vector line[3] = {}, points[kSpan];
@@ -277,7 +277,7 @@ struct FilterRow {
   }
 
   const float* panel;
-  Panels inputs;
+  VectorRange inputs;
   int64_t width;
   bool flipped;
   int row;
@@ -323,23 +323,25 @@ struct PointProducts {
       for (int64_t first = 0; first < tiles; first += kRows) {
         fetching.step();
         RegisterTile<kLanes, kRows, kVectors> tile;
-        tile.clear();
+        float* const out = to.at(point) + first * kWidth;
+        inputs.first > 0 ? tile.load(out) : tile.clear();
         const float* factors = weights.at(point);
-        for (int64_t vector = 0; vector < depth; ++vector) {
+        for (int64_t vector = inputs.first; vector < inputs.first + inputs.count; ++vector) {
           const float* from = input.at(point) + (vector * capacity + first) * kLanes;
 #pragma GCC unroll 2
           for (int lane = 0; lane < kLanes; ++lane, factors += kWidth) {
             tile.add(from + lane, kLanes, factors);
           }
         }
-        tile.store(to.at(point) + first * kWidth);
+        tile.store(out);
       }
     }
   }
 
   int points;
   Points input, weights, to;
-  int64_t capacity, tiles, depth, width;
+  VectorRange inputs;
+  int64_t capacity, tiles, width;
   const Ahead& ahead;
 };
 
@@ -395,17 +397,17 @@ void transform_input(const TileGrid& grid, TileRange tiles, const VectorRange& c
   run_natively(IntoPoints<true>{grid, tiles, channels, x, zeros, capacity, to}, channels.all.lanes);
 }
 
-void transform_filters(const float* panel, const Panels& inputs, const VectorRange& filters,
+void transform_filters(const float* panel, const VectorRange& inputs, const VectorRange& filters,
                        bool flipped, int row, Points to) {
-  run_natively(FilterRow{panel, inputs, filters.floats(), flipped, row, to}, inputs.lanes);
+  run_natively(FilterRow{panel, inputs, filters.floats(), flipped, row, to}, inputs.all.lanes);
 }
 
 void multiply_points(int points, Points input, int64_t capacity, int64_t tiles,
-                     const Panels& inputs, Points weights, const VectorRange& filters, Points to,
-                     const Ahead& ahead) {
-  run_natively(PointProducts{points, input, weights, to, capacity, tiles, inputs.vectors,
-                             filters.count, ahead},
-               inputs.lanes);
+                     const VectorRange& inputs, Points weights, const VectorRange& filters,
+                     Points to, const Ahead& ahead) {
+  run_natively(
+      PointProducts{points, input, weights, to, inputs, capacity, tiles, filters.count, ahead},
+      inputs.all.lanes);
 }
 
 void transform_output(const TileGrid& grid, TileRange tiles, const VectorRange& filters,

@@ -51,6 +51,7 @@ struct Points {
 
 // Some vectors of a tensor's channels.
 struct VectorRange {
+  static VectorRange whole(const Panels& all) { return {all, 0, all.vectors}; }
   static VectorRange panel(const Panels& all, int64_t panel) {
     return {all, all.first_vector(panel), all.width(panel)};
   }
@@ -72,13 +73,14 @@ void transform_input(const TileGrid& grid, TileRange tiles, const VectorRange& c
 
 // Writes one row of six points as [input, vector, lane], from a panel of pack_filters(). Inputs
 // are counted in whole vectors, and those that the last one repeats get zeros.
-void transform_filters(const float* panel, const Panels& inputs, const VectorRange& filters,
+void transform_filters(const float* panel, const VectorRange& inputs, const VectorRange& filters,
                        bool flipped, int row, Points to);
 
-// Multiplies the first `points` matrices of those two, which gives [tile, vector, lane].
+// Multiplies the first `points` matrices of those two, which gives [tile, vector, lane]. It adds to
+// that unless these are the first inputs.
 void multiply_points(int points, Points input, int64_t capacity, int64_t tiles,
-                     const Panels& inputs, Points weights, const VectorRange& filters, Points to,
-                     const Ahead& ahead);
+                     const VectorRange& inputs, Points weights, const VectorRange& filters,
+                     Points to, const Ahead& ahead);
 
 // `bias` may be null.
 void transform_output(const TileGrid& grid, TileRange tiles, const VectorRange& filters,

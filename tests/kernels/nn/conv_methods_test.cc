@@ -199,13 +199,14 @@ TEST_F(ConvMethodsTest, TransposedConvolutionsOfABatchAgree) {
       {3, {{"output_shape", Shape{11, 12}}}},
       {1, {{"output_padding", Shape{1, 0}}}}};
   for (auto [taps, attributes] : cases) {
-    for (const char* layout : {"NHWC", "NCHW"}) {
+    for (const int turn : {0, 1, 2}) {
+      const int64_t channels = turn < 2 ? 9 : 1, filters = turn < 2 ? 8 : 1;
       attributes.erase("of");
-      attributes["layout"] = layout;
-      const Tensor x = any(layout[1] == 'H' ? Shape{3, 6, 7, 9} : Shape{3, 9, 6, 7});
-      const Tensor w = any({9, 8, taps, taps});
+      attributes["layout"] = turn == 0 ? "NCHW" : "NHWC";
+      const Tensor x = any(turn == 0 ? Shape{3, channels, 6, 7} : Shape{3, 6, 7, channels});
+      const Tensor w = any({channels, filters, taps, taps});
       const Tensor y =
-          expect_as_in_float64(host_, "conv_transpose", {x, w, any({8})}, attributes, 5e-6);
+          expect_as_in_float64(host_, "conv_transpose", {x, w, any({filters})}, attributes, 5e-6);
       attributes["of"] = Shape{0, 1, 2};
       expect_as_in_float64(host_, "conv_transpose_grad", {any(y.shape()), x, w}, attributes, 5e-6);
     }
