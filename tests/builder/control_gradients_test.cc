@@ -1,5 +1,7 @@
 // Gradients through loops and branches, of gradients, and by recompute(). random_control_test.cc
 // has the nestings.
+#include "sluice/kernels.h"
+#include "sluice/lists.h"
 #include "support/resume.h"
 #include "support/training.h"
 
@@ -8,16 +10,22 @@ namespace {
 
 using testing::HasSubstr;
 
-Var empty_list_of(const Var& item) {
-  Builder& b = item.builder();
-  return b.var(b.apply("sequence_empty", {},
-                       {{"dtype", item.type().dtype()}, {"shape", item.type().shape()}}));
-}
+Var empty_list_of(const Var& item) { return empty_list(item.builder(), item.type()); }
 
 Var power_by_loop(const Var& x, const Operand& exponent) {
   Var y = x.builder().var(1.0);
   x.builder().repeat(exponent, [&] { y *= x; });
   return y;
+}
+
+TEST(SliceGradients, DoNotCallAUsersKernelThatHasANewerName) {
+  Kernels kernels;
+  kernels.add("slice_add", [](float x) { return x; });
+  Builder b(kernels);
+  const Var x = b.var(b.constant(Tensor({3}, {1.F, 2.F, 3.F})));
+  const Var first = slice(x, 0, 0, 2);
+  b.result("slope", gradients(reduce_sum(first * slice(x, 0, 1, 3)), {x})[0]);
+  EXPECT_EQ(Executor().run(b.build())["slope"].tensor(), Tensor({3}, {2.F, 4.F, 2.F}));
 }
 
 TEST(LoopGradients, FollowTheNumberOfTurnsInEachStepOfAnOpenLoop) {

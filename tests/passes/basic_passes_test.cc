@@ -81,6 +81,26 @@ TEST(MatchShapes, RemovesASumOnlyWhereNoSizeCanHaveBeenBroadcast) {
   EXPECT_THAT(gradient_plan(false), HasSubstr("sum_like"));
 }
 
+TEST(MatchShapes, FollowsSizesThroughAReshapeAndASplit) {
+  const auto gradient_plan = [](int first_axis) {
+    return after({match_shapes}, computing([&](Builder& b) {
+                   const Var x = floats(b, "x", {-1, -1, 4}), w = floats(b, "w", {-1});
+                   const Var rows = size(x, first_axis), steps = size(x, 1 - first_axis);
+                   const Var part = split(reshape(w, {rows, steps, 8}), {4, 4}, 2)[1];
+                   return gradients(reduce_sum(part + x), {w})[0];
+                 }));
+  };
+  EXPECT_THAT(gradient_plan(0), Not(HasSubstr("sum_like")));
+  EXPECT_THAT(gradient_plan(1), HasSubstr("sum_like"));
+}
+
+TEST(Simplify, ReadsASizeWithoutTransposing) {
+  const Program program =
+      computing([](Builder& b) { return size(transpose(floats(b, "x", {-1, -1})), -1); });
+  EXPECT_THAT(after({simplify}, program),
+              testing::AllOf(HasSubstr("size(x, axis: 0)"), Not(HasSubstr("transpose"))));
+}
+
 TEST(CommonSubexpressions, AreSharedWithinASpanAlone) {
   const std::string first = kVector + let("a", "exp", {"x"});
   const std::string second = let("b", "exp", {"x"}) + let("y", "add", {"a", "b"});
