@@ -175,6 +175,8 @@ class MovingAverage {
   nn::Weights averages_;
   nn::Weights distinct_followed_;
   nn::Weights distinct_averages_;
+  // For each 16-bit weight, what it could not hold of its average in the last exchange.
+  std::vector<Var> remainders_;
   Var count_;
   double decay_;
 };

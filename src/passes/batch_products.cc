@@ -46,6 +46,10 @@ void multiply_distinct_rows(Rewriter& rewriter, const Op& linear) {
 
 // The gradient of x is only added up by `indices`, so each sum may stand in its first row.
 void differentiate_distinct_rows(Rewriter& rewriter, const Op& gradient, Value* indices) {
+  Op check = rewriter.call(check_rows_kernel(), gradient.in);
+  check.unfused = std::make_shared<const ir::Unfused>(
+      ir::Unfused{check.in, {gradient}, {rewriter.constant(true)}});
+  rewriter.insert(std::move(check));
   Value* x = gradient.in[1];
   const Op& distinct = rewriter.insert(rewriter.call(distinct_indices_kernel(), {indices}));
   Value *firsts = distinct.out[0], *groups = distinct.out[1];

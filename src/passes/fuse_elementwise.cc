@@ -4,7 +4,7 @@
 
 #include "kernels/math/element_run.h"
 #include "kernels/nn/fused.h"
-#include "passes/element_groups.h"
+#include "passes/element_terms.h"
 #include "passes/passes.h"
 #include "tensor/dtype.h"
 
@@ -26,46 +26,29 @@ class GroupProgram {
     if (made != nullptr) defined.push_back(made);
     for (const Op* op : links) {
       for (Value* value : op->in) {
-        if (is_scalar_literal(*value) || terms_.contains(value)) continue;
+        if (is_scalar_literal(*value) || terms_.knows(value)) continue;
         if (std::ranges::count(defined, value) > 0) continue;
         arguments.push_back(value);
-        terms_.emplace(value, builder_.argument(value->type));
+        terms_.add_argument(value);
       }
       defined.push_back(op->out[0]);
     }
-    if (made != nullptr) terms_.emplace(made, builder_.argument(made->type));
-    for (const Op* op : links) terms_.emplace(op->out[0], translate(*op));
+    if (made != nullptr) terms_.add_argument(made);
+    for (const Op* op : links) terms_.add_op(*op);
     for (Value* value : defined) {
       if (!value->pinned && value->uses == reads_of(links, value)) continue;
       results.push_back(value);
-      builder_.add_result(terms_.at(value), value->type);
+      terms_.add_result(value);
     }
   }
 
-  ElementProgram build() { return std::move(builder_).build(); }
+  ElementProgram build() { return std::move(terms_).build(); }
 
   std::vector<Value*> arguments;  // Without `made`.
   std::vector<Value*> results;
 
  private:
-  using Term = ElementProgramBuilder::Term;
-
-  Term translate(const Op& op) {
-    std::vector<Term> in;
-    in.reserve(op.in.size());
-    for (const Value* value : op.in) {
-      in.push_back(is_scalar_literal(*value) ? builder_.constant(value->constant)
-                                             : terms_.at(value));
-    }
-    if (op.kernel->elementwise) {
-      return builder_.call(*op.kernel, op.checked, in, op.out[0]->type.dtype());
-    }
-    return op.text == "sum_like" ? builder_.sum_like(in[0], in[1])
-                                 : builder_.expand_like(in[0], in[1]);
-  }
-
-  ElementProgramBuilder builder_;
-  std::unordered_map<const Value*, Term> terms_;
+  ElementTerms terms_;
 };
 
 // Alone, such an op passes over memory once for each cast.

@@ -9,7 +9,7 @@
 #include "kernels/math/element_loop.h"
 #include "kernels/nn/fused_norms.h"
 #include "kernels/nn/window.h"
-#include "passes/element_groups.h"
+#include "passes/element_terms.h"
 #include "passes/passes.h"
 #include "tensor/dtype.h"
 
@@ -61,41 +61,24 @@ class PrologueProgram {
     const auto read = [&](Value* value) {
       if (is_scalar_literal(*value) || !defined.insert(value).second) return;
       arguments.push_back(value);
-      terms_.emplace(value, builder_.argument(value->type));
+      terms_.add_argument(value);
     };
     for (const Op* op : links) {
       std::ranges::for_each(op->in, read);
       defined.insert(op->out[0]);
     }
     read(result);
-    terms_.emplace(normalized, builder_.argument(normalized->type));
-    for (const Op* op : links) terms_.emplace(op->out[0], translate(*op));
-    builder_.add_result(terms_.at(result), result->type);
+    terms_.add_argument(normalized);
+    for (const Op* op : links) terms_.add_op(*op);
+    terms_.add_result(result);
   }
 
-  ElementProgram build() { return std::move(builder_).build(); }
+  ElementProgram build() { return std::move(terms_).build(); }
 
   std::vector<Value*> arguments;  // Without `normalized`.
 
  private:
-  using Term = ElementProgramBuilder::Term;
-
-  Term translate(const Op& op) {
-    std::vector<Term> in;
-    in.reserve(op.in.size());
-    for (const Value* value : op.in) {
-      in.push_back(is_scalar_literal(*value) ? builder_.constant(value->constant)
-                                             : terms_.at(value));
-    }
-    if (op.kernel->elementwise) {
-      return builder_.call(*op.kernel, op.checked, in, op.out[0]->type.dtype());
-    }
-    return op.text == "sum_like" ? builder_.sum_like(in[0], in[1])
-                                 : builder_.expand_like(in[0], in[1]);
-  }
-
-  ElementProgramBuilder builder_;
-  std::unordered_map<const Value*, Term> terms_;
+  ElementTerms terms_;
 };
 
 class NormJoining {

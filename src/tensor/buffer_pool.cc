@@ -15,6 +15,8 @@
 namespace sluice {
 namespace {
 
+constexpr size_t kSmallestRecurring = size_t{256} << 10;
+constexpr size_t kLargestRecurring = size_t{1} << 30;
 constexpr size_t kLargestKept = size_t{32} << 20;
 constexpr size_t kMostKept = size_t{128} << 20;
 constexpr size_t kHugePage = size_t{2} << 20;
@@ -31,42 +33,52 @@ Rounded round_to_class(size_t bytes) {
   return {4 * shift + quarters - 4, (quarters + 1) << shift};
 }
 
-void* allocate_buffer(size_t bytes) {
+// `room` is `bytes`, or that rounded up.
+void* allocate_buffer(size_t bytes, size_t room) {
   // The system would grant it, and then end the process once it is written.
   constexpr size_t kLeastDoubted = size_t{64} << 20;
   if (bytes >= kLeastDoubted && std::cmp_greater(bytes, usable_memory())) {
     fail<OutOfMemory>("out of memory: a tensor of {} is more than the {} that this process may use",
                       byte_size(static_cast<int64_t>(bytes)), byte_size(usable_memory()));
   }
-  const bool huge = bytes >= 2 * kHugePage;
+  const bool huge = room >= 2 * kHugePage;
   void* buffer = nullptr;
-  if (posix_memalign(&buffer, huge ? kHugePage : BufferPool::kAlignment, bytes) != 0) {
+  if (posix_memalign(&buffer, huge ? kHugePage : BufferPool::kAlignment, room) != 0) {
     fail<OutOfMemory>("out of memory for a tensor of {}", byte_size(static_cast<int64_t>(bytes)));
   }
   // Saves 511 page faults in 512 when the buffer is first written.
-  if (huge) madvise(buffer, bytes, MADV_HUGEPAGE);
+  if (huge) madvise(buffer, room, MADV_HUGEPAGE);
   return buffer;
 }
 
 }  // namespace
 
 void* BufferPool::take(BufferPool* pool, size_t bytes) {
-  if (pool == nullptr || bytes > kLargestKept) return allocate_buffer(bytes);
+  if (pool == nullptr || bytes > kLargestRecurring) return allocate_buffer(bytes, bytes);
   const Rounded rounded = round_to_class(bytes);
-  SizeClass& size_class = pool->classes_[rounded.index];
+  const bool is_large = rounded.bytes >= kSmallestRecurring;
+  void* buffer = nullptr;
   {
+    SizeClass& size_class = pool->classes_[rounded.index];
     const std::lock_guard lock(size_class.lock);
     if (size_class.free != nullptr) {
       pool->kept_bytes_.fetch_sub(rounded.bytes, std::memory_order_relaxed);
-      return std::exchange(size_class.free, size_class.free->next);
+      buffer = std::exchange(size_class.free, size_class.free->next);
     }
   }
-  return allocate_buffer(rounded.bytes);
+  if (buffer == nullptr && is_large) buffer = pool->recurring_.take(rounded.index, rounded.bytes);
+  if (buffer == nullptr) buffer = allocate_buffer(bytes, rounded.bytes);
+  if (is_large) pool->recurring_.count_taken(rounded.bytes);
+  return buffer;
 }
 
 void BufferPool::give_back(BufferPool* pool, void* buffer, size_t bytes) {
-  if (pool != nullptr && bytes <= kLargestKept && pool->process_.is_this_one()) {
-    const Rounded rounded = round_to_class(bytes);
+  if (pool == nullptr || bytes > kLargestRecurring || !pool->process_.is_this_one())
+    return std::free(buffer);
+  const Rounded rounded = round_to_class(bytes);
+  const bool is_large = rounded.bytes >= kSmallestRecurring;
+  if (is_large) pool->recurring_.count_returned(rounded.bytes);
+  if (bytes <= kLargestKept) {
     SizeClass& size_class = pool->classes_[rounded.index];
     const std::lock_guard lock(size_class.lock);
     if (!pool->closed_ && pool->kept_bytes_ + rounded.bytes <= kMostKept) {
@@ -75,12 +87,13 @@ void BufferPool::give_back(BufferPool* pool, void* buffer, size_t bytes) {
       return;
     }
   }
-  std::free(buffer);
+  is_large ? pool->recurring_.give_back(buffer, rounded.index) : std::free(buffer);
 }
 
 void BufferPool::close() {
   if (!process_.is_this_one()) return;
   closed_ = true;
+  recurring_.close();
   for (SizeClass& size_class : classes_) {
     const std::lock_guard lock(size_class.lock);
     while (size_class.free != nullptr) {

@@ -6,6 +6,7 @@
 #include "base/fork.h"
 #include "base/spin_lock.h"
 #include "sluice/detail/object.h"
+#include "tensor/recurring_buffers.h"
 
 namespace sluice {
 
@@ -37,7 +38,8 @@ class BufferPool final : public Object {
   };
 
   // Four classes for each power of two.
-  std::array<SizeClass, size_t{4} * 32> classes_;
+  std::array<SizeClass, RecurringBuffers::kSizeClasses> classes_;
+  RecurringBuffers recurring_;
   std::atomic<size_t> kept_bytes_{0};
   std::atomic<bool> closed_{false};
   // A child of fork() may drop tensors, but must not wait for a lock that a worker held.

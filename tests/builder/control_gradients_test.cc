@@ -2,6 +2,7 @@
 // has the nestings.
 #include "sluice/kernels.h"
 #include "sluice/lists.h"
+#include "sluice/recurrent.h"
 #include "support/resume.h"
 #include "support/training.h"
 
@@ -26,6 +27,25 @@ TEST(SliceGradients, DoNotCallAUsersKernelThatHasANewerName) {
   const Var first = slice(x, 0, 0, 2);
   b.result("slope", gradients(reduce_sum(first * slice(x, 0, 1, 3)), {x})[0]);
   EXPECT_EQ(Executor().run(b.build())["slope"].tensor(), Tensor({3}, {2.F, 4.F, 2.F}));
+}
+
+TEST(LoopGradients, TellAnEarlierTransposeFromTheWeightThatItWasTakenOf) {
+  Builder b;
+  const Var w = b.var(2.0), m = b.var(fill(b, 1.0, {2, 2}));
+  const Var earlier = transpose(m);
+  m.assign(m * w);
+  Var h = b.var(fill(b, 1.0, {1, 2}));
+  b.repeat(1, [&] { h = matmul(matmul(h, m), earlier); });
+  EXPECT_TRUE(end_near({gradients(reduce_sum(h), {w})[0]}, {8}));
+}
+
+TEST(LoopGradients, AreNotReachedByTheNansThatPadASequence) {
+  Builder b;
+  const nn::Gru gru(b, 1, 2);
+  const Var x = b.constant(Tensor({2, 2, 1}, {1.F, 2.F, 3.F, NAN}));
+  const Var loss = reduce_sum(gru.run(x, {.lengths = b.constant(Tensor({2}, {2, 1}))}).output);
+  const Var slopes = gradients(loss, gru.parameters())[0];
+  EXPECT_TRUE(end_near({reduce_sum(cast<float>(is_nan(slopes)))}, {0}));
 }
 
 TEST(LoopGradients, FollowTheNumberOfTurnsInEachStepOfAnOpenLoop) {

@@ -52,6 +52,18 @@ TEST(BatchProductsTest, EachRowKeepsItsOwnGradientIfThatIsAskedFor) {
   EXPECT_TRUE(runs_alike(program, with_ids(program, 12, 5)));
 }
 
+TEST(BatchProductsTest, AGradientOfAnotherShapeFailsAsWritten) {
+  Builder b;
+  const Var table = floats(b, "table", {80, 64}), w = floats(b, "w", {64, 64});
+  const Var y = apply("linear", {gather(table, b.param("ids", {DType::kInt64, {-1, 2}})), w});
+  b.results("d", gradients({y}, {floats(b, "dy", {-1, 2, 64})}, {table, w}));
+  const Program program = b.build();
+  EXPECT_THAT(optimized(program), HasSubstr("sum_rows("));
+  EXPECT_THAT(ending_of(program, with_ids(program, 12, 5), true).failure,
+              HasSubstr("grad has the shape"));
+  for (const int64_t pairs : {3, 12}) EXPECT_TRUE(runs_alike(program, with_ids(program, pairs, 2)));
+}
+
 TEST(BatchProductsTest, SmallLayersAreLeftAlone) {
   EXPECT_THAT(after({batch_products}, embedding_then_linear(8)), Not(HasSubstr("_rows(")));
 }

@@ -158,6 +158,9 @@ void NestedSweep::reverse_simple(const FlowOp& node) {
       return active_.contains(weight) && !loop.forward->written.contains(weight);
     });
     if (!product || visit.gradients[0].sum == nullptr) continue;
+    // A transpose from before the loop may be that of an older value of the weight.
+    Variable* factor = variable_of(op.in[product->weight_arg]);
+    if (factor != product->weight && !loop.forward->written.contains(factor)) continue;
     std::vector<bool> is_wanted(op.in.size(), true);
     is_wanted[product->weight_arg] = false;
     Variable* reached_if = visit.gradients[0].reached_if;

@@ -28,13 +28,28 @@ Var additive_mask(const Var& mask, bool visible, DType dtype) {
   return in_dtype(visible ? where(mask, 0.0, kHiddenScore) : where(mask, kHiddenScore, 0.0), dtype);
 }
 
-Var causal_mask(const Var& query, const Var& key, const Operand& first_position) {
+Var causally_visible(const Var& query, const Var& key, const Operand& first_position) {
   Builder& b = query.builder();
   Var own = unsqueeze(positions_below(b, size_of(query, -2)), 1);
   if (known_integer(first_position) != 0) {
     own = own + b.apply("check_range", {first_position, 0}, {{"what", "first_position"}});
   }
-  return additive_mask(own >= positions_below(b, size_of(key, -2)), true, query.type().dtype());
+  return own >= positions_below(b, size_of(key, -2));
+}
+
+// As far as they are known.
+void check_mask_sizes(const Var& mask, const Var& query, const Var& key) {
+  const auto known = [](const Var& x, int back) {
+    return back <= rank_of(x) ? x.type().shape()[rank_of(x) - back] : 1;
+  };
+  for (int back = 1; back <= rank_of(mask); ++back) {
+    const int64_t own = known(mask, back), wanted = back == 1 ? known(key, 2) : known(query, back);
+    if (own < 0 || own == 1 || wanted < 0 || own == wanted || (back > 2 && wanted == 1)) continue;
+    refuse_for(query,
+               fmt::format("the mask is {}, which does not broadcast to [..., queries, keys] for "
+                           "the query {} and the key {}",
+                           to_string(mask.type()), to_string(query.type()), to_string(key.type())));
+  }
 }
 
 Var scaled_scores(const Var& query, const Var& key, std::optional<double> scale) {
@@ -59,15 +74,17 @@ Var scaled_dot_product_attention(const Operand& query, const Var& key, const Var
   expect_rank_from(value, 2, "the value");
   nn::check_dropout_ratio(queries.builder(), options.dropout, {});
 
-  Var mask = options.causal ? causal_mask(queries, key, options.first_position) : Var();
-  Var is_blind;
+  const Var visible =
+      options.causal ? causally_visible(queries, key, options.first_position) : Var();
+  Var mask, is_blind;
   if (options.mask.has_value()) {
     expect_rank_from(options.mask, 1, "the mask");
     if (rank_of(options.mask) > std::max(rank_of(queries), rank_of(key))) {
       refuse_for(queries, "the mask has more axes than the scores");
     }
+    check_mask_sizes(options.mask, queries, key);
     const Var given = additive_mask(options.mask, true, queries.type().dtype());
-    mask = options.causal ? given + mask : given;
+    mask = options.causal ? where(visible, given, kHiddenScore) : given;
     // The softmax of a row that is all hidden is NaN, which would spread to every gradient. So such
     // a query sees everything, and its result is dropped. The mask is smaller than the scores.
     is_blind = reduce_min(mask == kHiddenScore, {{-1}, true});
@@ -75,7 +92,9 @@ Var scaled_dot_product_attention(const Operand& query, const Var& key, const Var
   }
 
   const Var scores = scaled_scores(queries, key, options.scale);
-  Var weights = softmax(mask.has_value() ? scores + mask : scores);
+  Var weights = softmax(mask.has_value() ? scores + mask
+                        : options.causal ? where(visible, scores, kHiddenScore)
+                                         : scores);
   if (options.dropout > 0) weights = dropout(weights, options.dropout);
   const Var result = matmul(weights, value);
   return is_blind.has_value() ? where(is_blind, 0, result) : result;

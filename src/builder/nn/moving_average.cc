@@ -26,6 +26,8 @@ MovingAverage::MovingAverage(const Trainable& followed, double decay, Origin ori
       average = b.var(stop_gradient(widened(weight, origin))).named("average");
       distinct_followed_.emplace_back(name, weight);
       distinct_averages_.emplace_back(name, average);
+      const bool rounds = average.type().dtype() != weight.type().dtype();
+      remainders_.push_back(rounds ? b.var(zeros_like(average)).named("remainder") : Var());
     }
     averages_.emplace_back(name, average);
   }
@@ -38,10 +40,10 @@ void MovingAverage::update(Origin origin) const {
   for (size_t i = 0; i < distinct_averages_.size(); ++i) {
     const Var& average = distinct_averages_[i].second;
     const Var weight = widened(distinct_followed_[i].second, origin);
-    draft.overwrite(average,
-                    is_float(weight.type().dtype())
-                        ? where(is_first, weight, average + (weight - average) * (1 - decay_))
-                        : weight);
+    draft.overwrite(average, is_float(weight.type().dtype())
+                                 ? where(is_first || weight == average, weight,
+                                         average + (weight - average) * (1 - decay_))
+                                 : weight);
   }
   count_.assign(count_ + 1);
 }
@@ -53,7 +55,15 @@ void MovingAverage::exchange(Origin origin) const {
     const Var &average = distinct_averages_[i].second, &weight = distinct_followed_[i].second;
     const Var kept = b.var(widened(weight, origin));
     Draft::of(b).overwrite(weight, in_dtype(average, weight.type().dtype()));
-    Draft::of(b).overwrite(average, kept);
+    const Var& remainder = remainders_[i];
+    if (!remainder.has_value()) {
+      Draft::of(b).overwrite(average, kept);
+      continue;
+    }
+    const Var rounded = widened(weight, origin);
+    const Var lost = where(is_inf(rounded), 0, average - rounded);
+    Draft::of(b).overwrite(average, kept + remainder);
+    Draft::of(b).overwrite(remainder, lost);
   }
 }
 

@@ -39,7 +39,7 @@ class Recurrent::Sweep {
     // One large product for all the steps. A GRU's second bias goes through its reset gate.
     const bool joins_biases = layer_.is_lstm_ && layer_.options.bias;
     const Var projected =
-        linear(x, weights_.weight_ih,
+        linear(without_padding(x), weights_.weight_ih,
                joins_biases ? weights_.bias_ih + weights_.bias_hh : weights_.bias_ih);
     const Operand steps = size_of(x, 0);
     Var outputs = empty_list(b, hidden_.type());
@@ -63,6 +63,13 @@ class Recurrent::Sweep {
     Builder& b = weights_.weight_hh.builder();
     if (!given.has_value()) return b.var(fill(b, 0.0, {rows, layer_.hidden}));
     return b.var(reshape(gather(given, cell), {rows, layer_.hidden}));
+  }
+
+  // Padding that is not finite would reach the weights' gradients, as 0 times itself.
+  Var without_padding(const Var& x) const {
+    if (!lengths_.has_value()) return x;
+    const Var steps = reshape(positions_below(x.builder(), size_of(x, 0)), {size_of(x, 0), 1, 1});
+    return where(steps < lengths_, x, 0);
   }
 
   std::vector<Var> gates(const Var& sums, size_t count) const {

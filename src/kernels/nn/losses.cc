@@ -61,6 +61,7 @@ class Targets {
 
   int64_t count() const { return std::ssize(labels_); }
   int64_t label(int64_t row) const { return labels_[row]; }
+  const int64_t* labels() const { return labels_.data(); }
   T weight(int64_t label) const { return weights_ == nullptr ? 1 : weights_[label]; }
   double divisor() const { return divisor_; }
 
@@ -102,29 +103,37 @@ void compute_cross_entropy_grad(KernelContext& c) {
   const AroundAxis around(shapes[1], 1);
   const T* grad = elements<T>(c.arg(0));
   T* out = writable_elements<T>(result);
-  const int64_t grad_step = shapes[0].rank() == 0 ? 0 : 1;
-  run_ranges(
-      c.host(), targets.count(), static_cast<double>(around.size), [&](int64_t begin, int64_t end) {
-        const FlushDenormals flush;
-        with_vectors<T>([=, &targets] {
-          for (int64_t row = begin; row < end; ++row) {
-            const int64_t label = targets.label(row), step = around.inner;
-            T* scores = out + score_place(around, row, 0);
-            if (label == Targets<T>::kIgnored) {
-              for (int64_t i = 0; i < around.size; ++i) scores[i * step] = 0;
-              continue;
-            }
-            scores[label * step] -= 1;
-            const T scale = grad[row * grad_step] * targets.weight(label) / targets.divisor();
-            if (step == 1) {
+  std::vector<T> scales(targets.count());
+  for (int64_t row = 0; row < targets.count(); ++row) {
+    const int64_t label = targets.label(row);
+    if (label == Targets<T>::kIgnored) continue;
+    out[score_place(around, row, label)] -= 1;
+    scales[row] = grad[shapes[0].rank() == 0 ? 0 : row] * targets.weight(label) / targets.divisor();
+  }
+  // A line is a row's classes, or one class at all the places of the trailing axes.
+  const bool by_rows = around.inner == 1;
+  const int64_t length = by_rows ? around.size : around.inner;
+  const int64_t lines = by_rows ? around.outer : around.outer * around.size;
+  run_ranges(c.host(), lines, static_cast<double>(length), [&](int64_t begin, int64_t end) {
+    const FlushDenormals flush;
+    with_vectors<T>([=, all_scales = scales.data(), labels = targets.labels()] {
+      const auto scale_line = [&](int64_t line, const auto& row_of) {
+        T* values = out + line * length;
 #pragma omp simd
-              for (int64_t i = 0; i < around.size; ++i) scores[i] *= scale;
-            } else {
-              for (int64_t i = 0; i < around.size; ++i) scores[i * step] *= scale;
-            }
-          }
-        });
-      });
+        for (int64_t i = 0; i < length; ++i) {
+          values[i] = choose<T>(labels[row_of(i)] == Targets<T>::kIgnored, 0,
+                                values[i] * all_scales[row_of(i)]);
+        }
+      };
+      for (int64_t line = begin; line < end; ++line) {
+        if (by_rows) {
+          scale_line(line, [line](int64_t) { return line; });
+        } else {
+          scale_line(line, [first = line / around.size * length](int64_t i) { return first + i; });
+        }
+      }
+    });
+  });
   c.set(0, std::move(result));
 }
 

@@ -12,40 +12,52 @@ namespace {
 
 constexpr double kWorkOfSoftmax = 4;  // For each element.
 
-// Along an axis that is not the last: each lane has a softmax of its own, over `size` elements that
-// are `step` apart.
+// Wide enough that rows which are far apart, and compete for the cache, are still read quickly.
+constexpr int64_t kSoftmaxColumns = 256;
+
+// Along an axis that is not the last: each of `width` columns has a softmax of its own, over `size`
+// elements that are `step` apart.
 template <class L, class T>
-void softmax_columns(const T* x, int64_t size, int64_t step, int64_t count, bool log, T* out) {
-  typename L::Vector top, sum{}, v;
-  L::load(top, x, count);
-  for (int64_t i = 1; i < size; ++i) {
-    L::load(v, x + i * step, count);
-    top = v > top ? v : top;
-  }
-  for (int64_t i = 0; i < size; ++i) {
-    L::load(v, x + i * step, count);
-    v -= top;
-    if (log) L::store(out + i * step, v, count);
+void softmax_columns(const T* x, int64_t size, int64_t step, int64_t width, bool log, T* out) {
+  typename L::Vector tops[kSoftmaxColumns / L::kLanes], sums[kSoftmaxColumns / L::kLanes], v;
+  const auto for_all = [&](const auto& body) {
+    for (int64_t row = 0; row < size * step; row += step) {
+      for_vectors<L>(width, [&](int64_t i, int64_t count) { body(row + i, count, i / L::kLanes); });
+    }
+  };
+  for_vectors<L>(width, [&](int64_t i, int64_t count) {
+    L::load(tops[i / L::kLanes], x + i, count);
+    sums[i / L::kLanes] = typename L::Vector{};
+  });
+  for_all([&](int64_t at, int64_t count, int64_t n) {
+    L::load(v, x + at, count);
+    tops[n] = v > tops[n] ? v : tops[n];
+  });
+  for_all([&](int64_t at, int64_t count, int64_t n) {
+    L::load(v, x + at, count);
+    v -= tops[n];
+    if (log) L::store(out + at, v, count);
     L::exp_of_negative(v);
-    if (!log) L::store(out + i * step, v, count);
-    sum += v;
-  }
-  T sums[L::kLanes];
-  L::store(sums, sum, L::kLanes);
-  for (T& each : sums) each = log ? std::log(each) : 1 / each;
-  L::load(sum, sums, L::kLanes);
-  for (int64_t i = 0; i < size; ++i) {
-    L::load(v, out + i * step, count);
-    v = log ? v - sum : v * sum;
-    L::store(out + i * step, v, count);
-  }
+    if (!log) L::store(out + at, v, count);
+    sums[n] += v;
+  });
+  for_vectors<L>(width, [&](int64_t i, int64_t count) {
+    T own[L::kLanes];
+    L::store(own, sums[i / L::kLanes], L::kLanes);
+    for (int64_t j = 0; j < count; ++j) own[j] = log ? std::log(own[j]) : 1 / own[j];
+    L::load(sums[i / L::kLanes], own, L::kLanes);
+  });
+  for_all([&](int64_t at, int64_t count, int64_t n) {
+    L::load(v, out + at, count);
+    v = log ? v - sums[n] : v * sums[n];
+    L::store(out + at, v, count);
+  });
 }
 
 template <class T>
 void softmax_along(KernelHost& host, const AroundAxis& around, const T* x, bool log, T* out) {
-  constexpr int64_t kGroup = 16;
-  const int64_t size = around.size, inner = around.inner, groups = ceil_div(inner, kGroup);
-  const double work = kWorkOfSoftmax * static_cast<double>(size * std::min(inner, kGroup));
+  const int64_t size = around.size, inner = around.inner, groups = ceil_div(inner, kSoftmaxColumns);
+  const double work = kWorkOfSoftmax * static_cast<double>(size * std::min(inner, kSoftmaxColumns));
   run_ranges(host, around.outer * groups, work, [&](int64_t begin, int64_t end) {
     const FlushDenormals flush;
     with_lanes<T>([=]<class L>() {
@@ -54,10 +66,10 @@ void softmax_along(KernelHost& host, const AroundAxis& around, const T* x, bool 
           softmax_row<L>(x + n * size, size, log, out + n * size);
           continue;
         }
-        const int64_t column = n % groups * kGroup, first = n / groups * size * inner + column;
-        for_vectors<L>(std::min(kGroup, inner - column), [&](int64_t i, int64_t count) {
-          softmax_columns<L>(x + first + i, size, inner, count, log, out + first + i);
-        });
+        const int64_t column = n % groups * kSoftmaxColumns,
+                      first = n / groups * size * inner + column;
+        softmax_columns<L>(x + first, size, inner, std::min(kSoftmaxColumns, inner - column), log,
+                           out + first);
       }
     });
   });

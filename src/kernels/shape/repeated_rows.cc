@@ -120,6 +120,20 @@ std::shared_ptr<const Kernel> distinct_indices_kernel() {
   });
 }
 
+std::shared_ptr<const Kernel> check_rows_kernel() {
+  return std::make_shared<const Kernel>(Kernel{
+      .name = "check_rows",
+      .args = {{"grad", Role::kFloat}, {"x", Role::kFloat}, {"w", Role::kFloat}},
+      .infer = [](const InferContext&) { return std::vector{Type(DType::kBool)}; },
+      .compute =
+          [](KernelContext& context) {
+            const Shape fitting = with_row_width(context.arg(1).shape(), context.arg(2).shape()[0]);
+            if (context.arg(0).shape() == fitting) context.set(0, true);
+          },
+      .effects = Effects::kNone,
+  });
+}
+
 std::shared_ptr<const Kernel> first_rows_kernel() {
   return rows_kernel("first_rows", one_row_for_each, pick_rows);
 }

@@ -20,5 +20,7 @@ std::shared_ptr<const Kernel> repeat_rows_kernel();
 std::shared_ptr<const Kernel> sum_rows_kernel();
 // (rows, firsts, like): zeros in the shape of `like`, with the rows at those places.
 std::shared_ptr<const Kernel> place_rows_kernel();
+// Of linear_grad's (grad, x, w): true if grad has a row for each of x. Otherwise it declines.
+std::shared_ptr<const Kernel> check_rows_kernel();
 
 }  // namespace sluice

@@ -148,6 +148,21 @@ TEST(FineTuningTest, GroupsThatMakeNoSenseAreRefused) {
               HasSubstr("every parameter of the optimizer is frozen"));
 }
 
+TEST(FineTuningTest, AnAverageKeepsInfinitiesAndWhatSixteenBitsCannotHold) {
+  Builder b;
+  const Var w = b.var(cast(b.constant(1.0), DType::kBFloat16)), mask = b.var(-INFINITY);
+  const optim::MovingAverage average({w, mask}, 0.999);
+  b.repeat(2, [&] {
+    average.update();
+    w.assign(w + 1);
+  });
+  average.exchange();
+  average.exchange();
+  const std::vector<Var> averages = average.weights();
+  EXPECT_TRUE(
+      end_near({averages[0], cast<float>(is_inf(averages[1])), cast<float>(w)}, {1.001, 1, 3}));
+}
+
 TEST(FineTuningTest, AnAverageSwapsATiedWeightOnceAndCopiesIntegers) {
   Builder b;
   nn::Weights weights = scalars_named(b, {"w"});
