@@ -130,7 +130,16 @@ void for_each_index(KernelHost& host, int64_t count, double work, const Body& bo
 template <class T>
 void add_rows(const T* from, int64_t rows, int64_t width, T* sums) {
   with_vectors<T>([=] {
-    for (int64_t row = 0; row < rows; ++row) {
+    int64_t row = 0;
+    // Four at a time, since a short row would wait for the sums that the one before it stored.
+    for (; row + 4 <= rows; row += 4) {
+      const T* four = from + row * width;
+#pragma omp simd
+      for (int64_t i = 0; i < width; ++i) {
+        sums[i] += (four[i] + four[width + i]) + (four[2 * width + i] + four[3 * width + i]);
+      }
+    }
+    for (; row < rows; ++row) {
 #pragma omp simd
       for (int64_t i = 0; i < width; ++i) sums[i] += from[row * width + i];
     }

@@ -54,6 +54,25 @@ void softmax_columns(const T* x, int64_t size, int64_t step, int64_t width, bool
   });
 }
 
+constexpr int64_t kShortRow = 12;
+
+// Rows that would leave most of a vector empty are made columns for the while.
+template <class L, class T>
+void softmax_short_rows(const T* x, int64_t rows, int64_t size, bool log, T* out) {
+  constexpr int64_t kRows = 64;
+  T turned[kShortRow * kRows];
+  for (int64_t first = 0; first < rows; first += kRows) {
+    const int64_t count = std::min(kRows, rows - first);
+    for (int64_t j = 0; j < size; ++j) {
+      for (int64_t i = 0; i < count; ++i) turned[j * kRows + i] = x[(first + i) * size + j];
+    }
+    softmax_columns<L>(turned, size, kRows, count, log, turned);
+    for (int64_t j = 0; j < size; ++j) {
+      for (int64_t i = 0; i < count; ++i) out[(first + i) * size + j] = turned[j * kRows + i];
+    }
+  }
+}
+
 template <class T>
 void softmax_along(KernelHost& host, const AroundAxis& around, const T* x, bool log, T* out) {
   const int64_t size = around.size, inner = around.inner, groups = ceil_div(inner, kSoftmaxColumns);
@@ -61,6 +80,9 @@ void softmax_along(KernelHost& host, const AroundAxis& around, const T* x, bool 
   run_ranges(host, around.outer * groups, work, [&](int64_t begin, int64_t end) {
     const FlushDenormals flush;
     with_lanes<T>([=]<class L>() {
+      if (inner == 1 && size <= kShortRow) {
+        return softmax_short_rows<L>(x + begin * size, end - begin, size, log, out + begin * size);
+      }
       for (int64_t n = begin; n < end; ++n) {
         if (inner == 1) {
           softmax_row<L>(x + n * size, size, log, out + n * size);

@@ -44,6 +44,20 @@ TEST(PrecisionTest, SoftmaxKeepsSmallProbabilitiesAlongEitherAxis) {
   }
 }
 
+TEST(PrecisionTest, SoftmaxOfALongRowKeepsSmallProbabilities) {
+  std::vector<float> x(803);
+  double sum = 0;
+  for (size_t i = 0; i < x.size(); ++i) {
+    x[i] = static_cast<float>(i) / -10;
+    sum += std::exp(double{x[i]});
+  }
+  const std::vector<float> y = computed_by("softmax", {std::ssize(x)}, x);
+  for (size_t i = 0; i < x.size(); ++i) {
+    const double expected = std::exp(double{x[i]}) / sum;
+    ASSERT_NEAR(y[i], expected, 1e-6 * expected) << x[i];
+  }
+}
+
 TEST(PrecisionTest, SoftmaxGivesZeroForMinusInfinityAndSpreadsNan) {
   EXPECT_EQ(computed_by("softmax", {3}, {-kInfinite, 1e30F, -1e30F}),
             (std::vector<float>{0, 1, 0}));
