@@ -130,6 +130,7 @@ void add_image_kernels(Registry& registry) {
        .attrs = {{"mode", AttrKind::kString, "linear"}},
        .infer = infer_image_resize,
        .compute = compute_image_resize,
+       .gradient = differentiate_image_resize,
        .effects = Effects::kNone});
   registry.add({.name = "image_crop",
                 .doc = "A rectangle of an image, which must lie within it.",
@@ -140,6 +141,7 @@ void add_image_kernels(Registry& registry) {
                          {"width", Role::kInteger}},
                 .infer = infer_image_of_size,
                 .compute = compute_image_crop,
+                .gradient = differentiate_image_crop,
                 .effects = Effects::kNone});
   registry.add({.name = "image_flip",
                 .doc = "An image mirrored left to right, or top to bottom, unless `when` is false.",
@@ -147,6 +149,7 @@ void add_image_kernels(Registry& registry) {
                 .attrs = {{"vertical", AttrKind::kInt, 0}},
                 .infer = infer_image_flip,
                 .compute = compute_image_flip,
+                .gradient = differentiate_image_flip,
                 .effects = Effects::kNone});
 }
 
