@@ -43,6 +43,7 @@ constexpr auto kLayoutRules = std::to_array<LayoutRule>({
     {"reduce_min", Naming::kAxes},
     {"slice", Naming::kBoundedAxes},
     {"slice_grad", Naming::kBoundedAxes, 2},
+    {"pad", Naming::kBoundedAxes, 2},
     {"resize", Naming::kBoundedAxes, 1, 1},
 });
 
@@ -61,6 +62,25 @@ std::vector<int64_t> moved_axes(std::span<const int64_t> axes) {
   std::vector<int64_t> moved(axes.size());
   std::ranges::transform(axes, moved.begin(), moved_axis);
   return moved;
+}
+
+int64_t widened_axis(int64_t axis) { return std::array{0, 1, 3}[(axis + 3) % 3]; }
+
+Attributes with_moved_axes(const Op& op, const LayoutRule& rule, int64_t (*move)(int64_t)) {
+  Attributes attributes = op.attributes;
+  if (rule.naming == Naming::kAxis && op.checked.has("axis")) {
+    attributes["axis"] = move(op.checked.integer("axis"));
+  }
+  if (rule.naming != Naming::kAxes && rule.naming != Naming::kBoundedAxes) return attributes;
+  const std::span<const int64_t> given = op.checked.integers("axes");
+  std::vector<int64_t> axes(given.begin(), given.end());
+  if (axes.empty() && rule.naming == Naming::kBoundedAxes) {
+    axes.resize((op.in.size() - rule.images) / rule.operands_for_each_axis);
+    std::iota(axes.begin(), axes.end(), 0);
+  }
+  std::ranges::transform(axes, axes.begin(), move);
+  if (!axes.empty()) attributes["axes"] = axes;
+  return attributes;
 }
 
 // Whether the axes that a reduction leaves are in the same order in both layouts.
@@ -128,19 +148,25 @@ Attributes attributes_for(const Op& op, Form::Choice last) {
     return attributes;
   }
   const LayoutRule& rule = *layout_rule(op);
+  attributes = with_moved_axes(op, rule, moved_axis);
   if (rule.naming == Naming::kLayout) attributes["layout"] = "NHWC";
-  if (rule.naming == Naming::kAxis && op.checked.has("axis")) {
-    attributes["axis"] = moved_axis(op.checked.integer("axis"));
-  }
-  if (rule.naming != Naming::kAxes && rule.naming != Naming::kBoundedAxes) return attributes;
-  const std::span<const int64_t> given = op.checked.integers("axes");
-  std::vector<int64_t> axes(given.begin(), given.end());
-  if (axes.empty() && rule.naming == Naming::kBoundedAxes) {
-    axes.resize((op.in.size() - rule.images) / rule.operands_for_each_axis);
-    std::iota(axes.begin(), axes.end(), 0);
-  }
-  if (!axes.empty()) attributes["axes"] = moved_axes(axes);
   return attributes;
+}
+
+std::optional<OneRowForm> one_row_form(const Op& op) {
+  const LayoutRule* rule = layout_rule(op);
+  if (rule == nullptr || rule->naming == Naming::kAxes ||
+      (op.checked.has("layout") && op.checked.text("layout") != "NCHW")) {
+    return std::nullopt;
+  }
+  const auto images = std::span(op.in).first(std::min(rule->images, op.in.size()));
+  if (rank_of(std::ranges::max(images, {}, rank_of)) != 3) return std::nullopt;
+  const int least_axes = rule->naming == Naming::kNone ? 2 : 3;
+  OneRowForm form{std::vector<bool>(op.in.size()), std::vector<bool>(op.out.size()),
+                  with_moved_axes(op, *rule, widened_axis)};
+  for (size_t i = 0; i < images.size(); ++i) form.in[i] = rank_of(op.in[i]) >= least_axes;
+  for (size_t i = 0; i < op.out.size(); ++i) form.out[i] = rank_of(op.out[i]) >= least_axes;
+  return form;
 }
 
 }  // namespace sluice::passes

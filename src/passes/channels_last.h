@@ -29,4 +29,13 @@ std::optional<ChannelsLastForm> channels_last_form(const ir::Op& op);
 // The attributes of such an op, for these layouts.
 Attributes attributes_for(const ir::Op& op, ChannelsLastForm::Choice last);
 
+// How an op on sequences, [rows, channels, length], works on them as images of one row.
+struct OneRowForm {
+  std::vector<bool> in, out;  // Whether each gets an axis before its last.
+  Attributes attributes;
+};
+
+// Of a pure op. Nothing unless it would then have a ChannelsLastForm.
+std::optional<OneRowForm> one_row_form(const ir::Op& op);
+
 }  // namespace sluice::passes

@@ -52,10 +52,24 @@ class WindowedInput {
   bool is_sequence_;
 };
 
+// The kernel would say the same, but of images.
+void expect_sequence_fits(bool transposed, const Operand& x, const Var& weight,
+                          const ConvWindow& window) {
+  const int64_t channels = x.var().type().shape()[1];
+  const int64_t each = weight.type().shape()[transposed ? 0 : 1];
+  const int64_t groups = transposed ? 1 : window.groups;
+  if (channels < 0 || each < 0 || groups < 1) return;
+  if (channels % groups == 0 && channels / groups == each) return;
+  refuse_for(x, fmt::format("the input {} has {} channels, but the weight {} takes {}{}",
+                            to_string(x.var().type()), channels, to_string(weight.type()), each,
+                            groups > 1 ? fmt::format(" for each of {} groups", groups) : ""));
+}
+
 Var emit_convolution(bool transposed, const Operand& x, const Var& weight, const Var& bias,
                      const ConvWindow& window) {
   const WindowedInput input(x);
   expect_rank({weight, x.origin()}, rank_of(x), "the weight");
+  if (rank_of(x) == 3) expect_sequence_fits(transposed, x, weight, window);
   Attributes attributes = input.steps(window.stride, window.padding);
   attributes["dilations"] = input.pair(window.dilation, 1);
   attributes["group"] = window.groups;
@@ -169,7 +183,13 @@ Var group_norm(const Operand& x, int64_t groups, const Var& weight, const Var& b
       reshape(layer_norm(reshape(x.var(), {sizes[0], groups, length}), ones, {}, epsilon), sizes);
 
   const auto by_channel = [&](const Var& values, std::string_view what) {
-    expect_sizes(values, {sizes[1]}, what);
+    expect_rank(values, 1, what);
+    const int64_t own = values.type().shape()[0];
+    if (channels && own >= 0 && own != *channels) {
+      refuse_for(x, fmt::format("the input {} has {} channels, but {} is for {}",
+                                to_string(x.var().type()), *channels, what, own));
+    }
+    expect_size(values, 0, sizes[1], what);
     std::vector<Operand> spread(sizes.size() - 1, 1);
     spread[0] = sizes[1];
     return reshape(values, spread);

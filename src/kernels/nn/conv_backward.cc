@@ -15,6 +15,7 @@ std::unique_ptr<ConvBackward<T>> choose_backward(KernelHost& host, const ConvSiz
   } else {
     if (auto thin = with_dx ? nullptr : thin_backward(size)) return thin;
     if (auto sparse = pooled ? sparse_backward(host, size, elements<T>(w)) : nullptr) return sparse;
+    if (auto few = few_filters_backward(size, elements<T>(w))) return few;
     return onednn_backward(host, size, w, with_dx, with_dw);
   }
 }
@@ -112,10 +113,12 @@ void backward_in_chunks(KernelHost& host, const Convolution& conv, const ConvOpe
 void convolve_backward(KernelHost& host, const Convolution& conv, const ConvOperands& in,
                        ConvGradients& out) {
   if (in.x.dtype() == DType::kFloat64) return backward_in_chunks<double>(host, conv, in, out);
-  if (in.corners == nullptr) {
+  if (in.corners == nullptr && !has_few_filters(conv.x.channels, conv.y.channels, conv.groups)) {
     if (is_depthwise_square(conv)) return depthwise_square_backward(host, conv, in, out);
     if (is_depthwise(conv)) return convolve_depthwise_backward(host, conv, in, out);
     if (suits_winograd(conv)) return winograd_backward(host, conv, in, out);
+    const bool rounds = host.mixed_precision() && suits_products(conv);
+    if (!rounds && backward_gains_by_restaging(conv)) return restaged_backward(host, conv, in, out);
     const bool is_first_layer = conv.x.channels <= 4 && !out.x.has_value();
     if (suits_products(conv) && !is_first_layer) return backward_by_products(host, conv, in, out);
   }

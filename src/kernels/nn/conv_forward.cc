@@ -46,10 +46,12 @@ decltype(&convolve_winograd) whole_method(const KernelHost& host, const Convolut
   if (is_depthwise_square(conv)) return convolve_depthwise_square;
   if (is_depthwise(conv)) return convolve_depthwise;
   if (suits_winograd(conv)) return convolve_winograd;
-  // In FLOAT32 the other ways are as fast, unless the filters cannot fill the narrowest vector.
-  const bool gains =
-      host.mixed_precision() ? conv.x.channels >= 8 : conv.y.channels < 4 && conv.x.channels >= 8;
-  return gains && suits_products(conv) ? convolve_by_products : nullptr;
+  if (has_few_filters(conv.x.channels, conv.y.channels, conv.groups)) return nullptr;
+  // In FLOAT32 the other ways are as fast.
+  if (host.mixed_precision() && conv.x.channels >= 8 && suits_products(conv)) {
+    return convolve_by_products;
+  }
+  return gains_by_restaging(conv) ? convolve_restaged : nullptr;
 }
 
 // `addend` is null, or laid out as the result is.
@@ -71,6 +73,7 @@ void convolve_plainly(KernelHost& host, const Convolution& conv, const Tensor& x
       });
     }
     method = winograd_forward(host, chunks.size, w);
+    if (method == nullptr) method = few_filters_forward(chunks.size, elements<T>(w), bias);
     if (method == nullptr) method = tiled_forward(host, chunks.size, w, bias);
   }
   if (method == nullptr) method = choose_forward<T>(host, chunks.size, w);

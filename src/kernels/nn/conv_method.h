@@ -93,6 +93,12 @@ std::unique_ptr<ConvBackward<float>> onednn_backward(KernelHost& host, const Con
 // For pointwise and narrow layers, as in networks for phones. It keeps `bias`.
 std::unique_ptr<ConvForward<float>> tiled_forward(KernelHost& host, const ConvSize& size,
                                                   const Tensor& weights, const float* bias);
+// For filters that cannot fill a vector, and channels that can. It keeps `bias`.
+bool has_few_filters(int64_t channels, int64_t filters, int64_t groups);
+std::unique_ptr<ConvForward<float>> few_filters_forward(const ConvSize& size, const float* weights,
+                                                        const float* bias);
+std::unique_ptr<ConvBackward<float>> few_filters_backward(const ConvSize& size,
+                                                          const float* weights);
 // For 3 x 3 windows that move by one pixel.
 std::unique_ptr<ConvForward<float>> winograd_forward(KernelHost& host, const ConvSize& size,
                                                      const Tensor& weights);

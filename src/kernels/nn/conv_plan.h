@@ -235,6 +235,15 @@ void convolve_by_products(KernelHost& host, const Convolution& conv, const float
 void backward_by_products(KernelHost& host, const Convolution& conv, const ConvOperands& in,
                           ConvGradients& out);
 
+// Those methods for other layouts and for dilated windows, on copies of the tensors.
+bool gains_by_restaging(const Convolution& conv);
+bool backward_gains_by_restaging(const Convolution& conv);
+// It applies no activation.
+void convolve_restaged(KernelHost& host, const Convolution& conv, const float* x, const Tensor& w,
+                       const float* bias, float* y, Finish finish);
+void restaged_backward(KernelHost& host, const Convolution& conv, const ConvOperands& in,
+                       ConvGradients& out);
+
 // For a filter on each channel, with the channels last in x and y. Neither pass needs a padded
 // copy.
 inline bool is_depthwise(const Convolution& conv) {

@@ -51,6 +51,13 @@ struct Spreading {
     };
     return groups == 1 && abut(slides[0], x.height) && abut(slides[1], x.width);
   }
+  // A batch, whose images the workers can share, or a filter on each channel. Products of single
+  // rows would be small.
+  bool suits_gradient() const {
+    const bool is_depthwise = groups > 1 && groups == x.channels && groups == y.channels &&
+                              slides[0].pad_before >= 0 && slides[1].pad_before >= 0;
+    return is_depthwise || (groups == 1 && x.count > 1);
+  }
 
   // The convolution that this is the transpose of, from y to x.
   Convolution adjoint() const {
@@ -78,7 +85,7 @@ Tensor by_tap_rows(KernelContext& c, const Tensor& w) {
 // All its images have the channels last.
 template <class T>
 struct SpreadingJob {
-  void compute_row(int64_t image, int64_t row, T* products, T* out) const {
+  void compute_row(int64_t image, int64_t row, T* products, T* out, Workspace& workspace) const {
     const Slide& down = size.slides[0];
     const int64_t channels = size.x.channels, depth = channels / size.groups;
     const int64_t filters = size.y.channels / size.groups, columns = size.slides[1].taps * filters;
@@ -90,8 +97,12 @@ struct SpreadingJob {
       if (reached < 0 || reached % down.stride != 0 || source >= size.x.height) continue;
       for (int64_t group = 0; group < size.groups; ++group) {
         const T* pixels = x + (image * size.x.height + source) * width * channels + group * depth;
-        multiply<T>({width, columns, depth}, {0, 0, width, columns}, {pixels, channels},
-                    {w + (tap * channels + group * depth) * columns, columns}, products);
+        const Product<T> product{.size = {width, columns, depth},
+                                 .a = {pixels, channels},
+                                 .b = {w + (tap * channels + group * depth) * columns, columns},
+                                 .out = products,
+                                 .out_stride = columns};
+        multiply(product, workspace);
         add_products(products, filters, out + group * filters);
       }
     }
@@ -121,14 +132,15 @@ void spread_and_add(KernelContext& c, const Spreading& size, const T* x, T* y) {
   const Tensor w = by_tap_rows(c, c.arg(1));
   const SpreadingJob<T> job{size, x, elements<T>(w), optional_elements<T>(c, 2)};
   const int64_t height = size.y.height;
-  run_ranges(c.host(), size.y.count * height, size.row_work(w), [&](int64_t begin, int64_t end) {
+  const auto rows = [&](int64_t begin, int64_t end, Workspace& workspace) {
     const FlushDenormals flush;
     Tensor products = uninitialized(kDTypeOf<T>, {size.x.width, w.shape()[2], w.shape()[3]});
     for (int64_t row = begin; row < end; ++row) {
       job.compute_row(row / height, row % height, writable_elements<T>(products),
-                      y + row * size.row_size());
+                      y + row * size.row_size(), workspace);
     }
-  });
+  };
+  run_ranges(c.host(), size.y.count * height, size.row_work(w), rows);
 }
 
 // Where the windows only abut, as in upsampling, each row of the result is a pointwise convolution
@@ -167,7 +179,6 @@ void spread_side_by_side(KernelContext& c, const Spreading& size, const float* x
   });
 }
 
-// For a batch, whose images the workers can share. Products of single rows would be small.
 void spread_as_gradient(KernelContext& c, const Spreading& size, const Tensor& x, Tensor& y) {
   Convolution conv = size.adjoint();
   conv.x.channels_last = conv.result.channels_last = true;
@@ -192,7 +203,7 @@ void convolve_transposed(KernelContext& c) {
   if (y.count() == 0) return c.set(0, y.reshaped(size.y.shape()));
   if (x.dtype() == DType::kFloat32 && size.windows_abut()) {
     spread_side_by_side(c, size, elements<float>(x), writable_elements<float>(y));
-  } else if (x.dtype() == DType::kFloat32 && size.groups == 1 && size.x.count > 1) {
+  } else if (x.dtype() == DType::kFloat32 && size.suits_gradient()) {
     spread_as_gradient(c, size, x, y);
   } else {
     visit_float(x.dtype(), [&]<class T>() {

@@ -62,6 +62,11 @@ struct Filters {
   void transform_row(const VectorRange& part, const VectorRange& panel, int row, Points to) const {
     transform_filters(taps(panel).data(), part, panel, backward, row, to);
   }
+  void write_results(const TileGrid& grid, TileRange tiles, const VectorRange& panel, Points from,
+                     const float* x, const float* bias, float* y) const {
+    if (transform_output(grid, tiles, panel, from, bias, y)) return;
+    redo_non_finite(grid, tiles, panel, taps(panel).data(), backward, x, bias, y);
+  }
 
   Panels inputs, outputs;
   Tensor packed;
@@ -132,7 +137,7 @@ class SharedWeights final : public ConvForward<float> {
       multiply_points(kPoints, input, kTileStep, tiles.count, inputs,
                       {weights_ + panel * kPoints * gap_, gap_}, own, result,
                       std::exchange(ahead, {}));
-      transform_output(grid_, tiles, own, result, bias, y);
+      filters_.write_results(grid_, tiles, own, result, x, bias, y);
     }
   }
 
@@ -173,7 +178,7 @@ class SharedInputs {
       };
       const auto multiply = [&](int64_t i, Workspace& workspace) {
         multiply_panel({shared + i % count * kPoints * gap_, gap_}, block(first + i % count),
-                       i / count, bias, y, workspace);
+                       i / count, x, bias, y, workspace);
       };
       const auto complete = [&](int64_t i, Workspace&) {
         const FlushDenormals flush;
@@ -195,8 +200,8 @@ class SharedInputs {
     return {i * capacity_, std::min(capacity_, grid_.count() - i * capacity_)};
   }
 
-  void multiply_panel(Points input, TileRange tiles, int64_t panel, const float* bias, float* y,
-                      Workspace& workspace) const {
+  void multiply_panel(Points input, TileRange tiles, int64_t panel, const float* x,
+                      const float* bias, float* y, Workspace& workspace) const {
     const FlushDenormals flush;
     const VectorRange own = VectorRange::panel(filters_.outputs, panel);
     const Points weights = scratch_points<FilterPoints>(workspace, kDepth * own.floats(), kSpan);
@@ -219,7 +224,7 @@ class SharedInputs {
                         {take(kDepth * 9 / kSpan * own.floats())});
       }
     }
-    transform_output(grid_, tiles, own, result, bias, y);
+    filters_.write_results(grid_, tiles, own, result, x, bias, y);
   }
 
   TileGrid grid_;
@@ -283,13 +288,15 @@ TileGrid grid_of(const Convolution& conv) {
 // With fewer channels or tiles, or tiles that lie mostly outside y, the transforms cost more than
 // they save.
 bool suits(const TileGrid& grid, const std::array<Slide, 2>& slides, int64_t groups) {
-  constexpr int64_t kLeastChannels = 8, kLeastTiles = 12, kLeastPixelsPerTile = 6;
+  constexpr int64_t kLeastChannels = 8, kLeastTiles = 12, kLeastPixels = 96,
+                    kLeastPixelsPerTile = 6;
+  const int64_t pixels = grid.out.count * grid.out.height * grid.out.width;
   const auto is_plain = [](const Slide& s) {
     return s.taps == 3 && s.stride == 1 && s.dilation == 1;
   };
   return groups == 1 && std::ranges::all_of(slides, is_plain) &&
          std::min(grid.in.channels, grid.out.channels) >= kLeastChannels &&
-         grid.count() >= kLeastTiles &&
+         (grid.count() >= kLeastTiles || pixels >= kLeastPixels) &&
          grid.out.height * grid.out.width >= kLeastPixelsPerTile * grid.down * grid.across;
 }
 

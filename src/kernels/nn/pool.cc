@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "kernels/nn/common.h"
+#include "kernels/nn/conv_stages.h"
 #include "kernels/nn/window.h"
 
 namespace sluice::dense {
@@ -81,6 +82,15 @@ struct Pooling {
   }
 
   int64_t lanes() const { return in.channels_last ? in.channels : 1; }
+
+  // With one lane, each comparison waits for the last. Transposing the images costs less.
+  Pooling for_maxima() const {
+    Pooling turned = *this;
+    if (in.channels >= 8 && slides[0].taps * slides[1].taps >= 4) {
+      turned.in.channels_last = turned.out.channels_last = true;
+    }
+    return turned;
+  }
 
   Images in, out;
   std::array<Slide, 2> slides;
@@ -208,13 +218,13 @@ void pick_at_maxima(KernelHost& host, const Pooling& p, const T* values, const T
 }
 
 void compute_pool(KernelContext& c, bool max) {
-  const Tensor& x = c.arg(0);
-  const Pooling p(x.shape(), c.attrs());
+  const Pooling given(c.arg(0).shape(), c.attrs()), p = max ? given.for_maxima() : given;
+  const Tensor x = in_layout(c, c.arg(0), given.in, p.in.channels_last);
   Tensor y = c.allocate(x.dtype(), p.out.shape());
   visit_float(x.dtype(), [&]<class T>() {
     (max ? max_pool<T> : average_pool<T>)(c.host(), p, elements<T>(x), writable_elements<T>(y));
   });
-  c.set(0, std::move(y));
+  c.set(0, in_layout(c, y, p.out, given.out.channels_last));
 }
 
 // Of grad, x and, for the maximum, y.
@@ -226,19 +236,22 @@ Pooling checked_pool_grad(Shapes args, const Attrs& attrs) {
 }
 
 void compute_pool_grad(KernelContext& c) {
-  const Pooling p = checked_pool_grad(shapes_of(c), c.attrs());
-  const Tensor& x = c.arg(1);
+  const bool max = c.arg_count() > 2;
+  const Pooling given = checked_pool_grad(shapes_of(c), c.attrs());
+  const Pooling p = max ? given.for_maxima() : given;
+  const bool last = p.in.channels_last;
+  const Tensor x = in_layout(c, c.arg(1), given.in, last);
   Tensor gradient = c.allocate(x.dtype(), x.shape());
   visit_float(x.dtype(), [&]<class T>() {
     T* dx = writable_elements<T>(gradient);
     run_ranges(c.host(), x.count(), 1,
                [&](int64_t begin, int64_t end) { std::fill(dx + begin, dx + end, T{}); });
-    if (c.arg_count() == 2) return average_pool_grad(c.host(), p, elements<T>(c.arg(0)), dx);
-    Tensor grad = c.take_writable(0);
-    max_pool_grad(c.host(), p, writable_elements<T>(grad), elements<T>(x), elements<T>(c.arg(2)),
-                  dx);
+    if (!max) return average_pool_grad(c.host(), p, elements<T>(c.arg(0)), dx);
+    Tensor grad = in_layout(c, c.take_writable(0), given.out, last);
+    const Tensor y = in_layout(c, c.arg(2), given.out, last);
+    max_pool_grad(c.host(), p, writable_elements<T>(grad), elements<T>(x), elements<T>(y), dx);
   });
-  c.set(0, std::move(gradient));
+  c.set(0, in_layout(c, gradient, p.in, given.in.channels_last));
 }
 
 // Of grad, x and y.

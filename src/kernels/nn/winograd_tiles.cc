@@ -1,6 +1,9 @@
 #include "kernels/nn/winograd_tiles.h"
 
+#include <cmath>
 #include <numbers>
+
+#include "kernels/nn/vector_math.h"
 
 namespace sluice::dense::winograd {
 namespace {
@@ -73,24 +76,6 @@ constexpr float kFilterRows[kSpan][3] = {{1, 0, 0},
                                          {kFarShare, kFarShare* kFar, kFarShare * 2},
                                          {kFarShare, -kFarShare* kFar, kFarShare * 2},
                                          {0, 0, 1}};
-
-// The first result of a tile.
-struct TileCorner {
-  TileCorner(const TileGrid& grid, int64_t tile)
-      : image(tile / grid.across / grid.down),
-        row(tile / grid.across % grid.down * kSide),
-        column(tile % grid.across * kSide) {}
-
-  void advance(const TileGrid& grid) {
-    if ((column += kSide) < grid.out.width) return;
-    column = 0;
-    if ((row += kSide) < grid.out.height) return;
-    row = 0;
-    ++image;
-  }
-
-  int64_t image, row, column;
-};
 
 // From squares of pixels to their points: those that tiles read, or else those that they write.
 template <bool kOfInput>
@@ -190,6 +175,8 @@ struct IntoResults {
     using F = Floats<kLanes>;
     const Images size = grid.out;
     const int64_t row_size = size.width * size.channels;
+    // Each pixel that a tile reads reaches one of its corners.
+    typename F::Vector corners{};
     TileCorner corner(grid, tiles.first);
     for (int64_t tile = 0; tile < tiles.count; ++tile, corner.advance(grid)) {
       const int64_t rows = size.height - corner.row, columns = size.width - corner.column;
@@ -205,6 +192,7 @@ struct IntoResults {
         for (int j = 0; j < kSide; ++j) {
           if (j >= columns) break;
           square.column(j, line);
+          if (j == 0 || j == kSide - 1) corners += line[0] + line[kSide - 1];
 #pragma GCC unroll 4
           for (int i = 0; i < kSide; ++i) {
             if (i < rows)
@@ -213,6 +201,7 @@ struct IntoResults {
         }
       }
     }
+    is_finite = std::isfinite(Lanes<kLanes>::sum(corners));
   }
 
   const TileGrid& grid;
@@ -221,6 +210,7 @@ struct IntoResults {
   Points from;
   const float* bias;
   float* y;
+  bool& is_finite;
 };
 
 struct IntoTaps {
@@ -410,9 +400,11 @@ void multiply_points(int points, Points input, int64_t capacity, int64_t tiles,
       inputs.all.lanes);
 }
 
-void transform_output(const TileGrid& grid, TileRange tiles, const VectorRange& filters,
+bool transform_output(const TileGrid& grid, TileRange tiles, const VectorRange& filters,
                       Points from, const float* bias, float* y) {
-  run_natively(IntoResults{grid, tiles, filters, from, bias, y}, filters.all.lanes);
+  bool is_finite = true;
+  run_natively(IntoResults{grid, tiles, filters, from, bias, y, is_finite}, filters.all.lanes);
+  return is_finite;
 }
 
 void transform_gradient(const TileGrid& grid, TileRange tiles, const VectorRange& filters,

@@ -38,6 +38,24 @@ struct TileRange {
   int64_t first, count;
 };
 
+// The first result of a tile.
+struct TileCorner {
+  TileCorner(const TileGrid& grid, int64_t tile)
+      : image(tile / grid.across / grid.down),
+        row(tile / grid.across % grid.down * kSide),
+        column(tile % grid.across * kSide) {}
+
+  void advance(const TileGrid& grid) {
+    if ((column += kSide) < grid.out.width) return;
+    column = 0;
+    if ((row += kSide) < grid.out.height) return;
+    row = 0;
+    ++image;
+  }
+
+  int64_t image, row, column;
+};
+
 // A matrix for each point.
 struct Points {
   // An odd number of cache lines apart, so that one tile's points fall into different sets.
@@ -82,9 +100,14 @@ void multiply_points(int points, Points input, int64_t capacity, int64_t tiles,
                      const VectorRange& inputs, Points weights, const VectorRange& filters,
                      Points to, const Ahead& ahead);
 
-// `bias` may be null.
-void transform_output(const TileGrid& grid, TileRange tiles, const VectorRange& filters,
+// `bias` may be null. Returns false if a NaN or an infinity may have reached the results.
+bool transform_output(const TileGrid& grid, TileRange tiles, const VectorRange& filters,
                       Points from, const float* bias, float* y);
+
+// The transforms spread a NaN or an infinity over a whole tile. This computes the pixels that have
+// one again by the definition, from a panel of pack_filters().
+void redo_non_finite(const TileGrid& grid, TileRange tiles, const VectorRange& filters,
+                     const float* panel, bool flipped, const float* x, const float* bias, float* y);
 
 // The rest are the transposes of those steps, which give the weights' gradient.
 
