@@ -105,7 +105,7 @@ struct RestagedConvolution {
 
   // With phases if Winograd's method then gains enough.
   static RestagedConvolution of(const Convolution& given) {
-    constexpr int64_t kLeastPixelsPerTile = 9, kLeastChannels = 32;
+    constexpr int64_t kLeastPixelsPerTile = 7, kLeastChannels = 32;
     const auto& [down, across] = given.slides;
     const auto divides = [](const Slide& s, int64_t size) {
       return s.pad_before % s.dilation == 0 && s.dilation <= size;

@@ -10,15 +10,6 @@
 
 namespace sluice::dense {
 
-// A whole tensor of these images, with the channels last or not.
-inline Tensor in_layout(KernelContext& c, const Tensor& x, Images images, bool channels_last) {
-  if (std::exchange(images.channels_last, channels_last) == channels_last) return x;
-  const Strides s = dense_strides(x.shape());
-  const Strides from =
-      channels_last ? Strides{s[0], s[2], s[3], s[1]} : Strides{s[0], s[3], s[1], s[2]};
-  return copy_window(c, x, {from}, images.shape());
-}
-
 // Images in a tensor, and their channels-last copy, in which they lie `top` rows down and `left`
 // columns across. What does not fit in the copy is left out, as are the first rows or
 // columns if `top` or `left` is negative.
@@ -92,6 +83,29 @@ struct Staging {
   int64_t top = 0;
   int64_t left = 0;
 };
+
+// A whole tensor of these images, with the channels last or not.
+inline Tensor in_layout(KernelContext& c, const Tensor& x, Images images, bool channels_last) {
+  if (std::exchange(images.channels_last, channels_last) == channels_last) return x;
+  const Strides s = dense_strides(x.shape());
+  if (x.dtype() != DType::kFloat32 || images.count < 2 || images.channels < 8) {
+    const Strides from =
+        channels_last ? Strides{s[0], s[2], s[3], s[1]} : Strides{s[0], s[3], s[1], s[2]};
+    return copy_window(c, x, {from}, images.shape());
+  }
+  Tensor turned = c.allocate(x.dtype(), images.shape());
+  const float* const from = elements<float>(x);
+  float* const to = writable_elements<float>(turned);
+  run_ranges(c.host(), images.count, static_cast<double>(s[0]), [&](int64_t begin, int64_t end) {
+    Staging some{images, images};
+    some.given.channels_last = false;
+    some.staged.count = end - begin;
+    const int64_t first = begin * s[0];
+    channels_last ? some.copy<true>(from + first, to + first)
+                  : some.copy<false>(from + first, to + first);
+  });
+  return turned;
+}
 
 // Calls square(offset in y, offset in the pooled result) for each 2 x 2 square of y.
 template <class Square>

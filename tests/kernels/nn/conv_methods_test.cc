@@ -117,6 +117,104 @@ TEST_F(ConvMethodsTest, WinogradServesPooledAndChannelsFirstBatches) {
   EXPECT_EQ(call("conv_max_pool", {x, w, bias}, attributes), call("max_pool", {y}, squares));
 }
 
+TEST_F(ConvMethodsTest, WinogradKeepsAnInfinityWithinItsWindows) {
+  // As numbers, since a NaN equals nothing.
+  const auto kinds = [](const Tensor& t) {
+    std::vector<double> all = as_doubles(t);
+    for (double& v : all) v = std::isnan(v) ? 1e9 : std::round(v * 64);
+    return all;
+  };
+  const auto wide = [](const Tensor& t) { return convert_exactly(t, DType::kFloat64); };
+  for (int turn = 0; turn < 12; ++turn) {
+    SCOPED_TRACE(turn);
+    const int64_t channels = pick({8, 19}), filters = turn == 0 ? 70 : pick({8, 21});
+    Tensor x = any({2, 10, 7, channels}), grad = any({2, 10, 7, filters});
+    for (Tensor* t : {&x, &grad}) {
+      t->mutable_values<float>()[random_() % t->count()] = turn % 3 > 0 ? INFINITY : NAN;
+    }
+    const Tensor w = any({filters, channels, 3, 3}), bias = any({filters});
+    Attributes attributes{{"layout", "NHWC"}, {"pads", Shape{1, 1, 1, 1}}};
+    EXPECT_EQ(kinds(call("conv", {x, w, bias}, attributes)),
+              kinds(call("conv", {wide(x), wide(w), wide(bias)}, attributes)));
+    attributes["of"] = 0;
+    EXPECT_EQ(kinds(call("conv_grad", {grad, x, w}, attributes)),
+              kinds(call("conv_grad", {wide(grad), wide(x), wide(w)}, attributes)));
+  }
+}
+
+TEST_F(ConvMethodsTest, RestagedImagesAgreeInEveryLayout) {
+  for (int turn = 0; turn < 4; ++turn) {
+    SCOPED_TRACE(turn);
+    const auto images = [&](int64_t count, int64_t channels, int64_t height, int64_t width) {
+      return any(turn % 2 == 0 ? Shape{count, channels, height, width}
+                               : Shape{count, height, width, channels});
+    };
+    Attributes attributes{{"layout", turn % 2 == 0 ? "NCHW" : "NHWC"},
+                          {"out_layout", turn < 2 ? "NCHW" : "NHWC"},
+                          {"pads", Shape{1, 0, 1, 2}}};
+    expect_all_passes(host_, images(2, 16, 7, 8), any({17, 16, 3, 3}), attributes, 5e-6);
+    // The padding is much of what the windows cover.
+    attributes["pads"] = Shape{3, 2, 1, 2};
+    expect_all_passes(host_, images(2, 16, 3, 4), any({9, 16, 2, 3}), attributes, 0);
+    attributes["dilations"] = Shape{2, 3};
+    attributes["pads"] = Shape{2, turn < 2 ? 3 : 0, 2, turn < 2 ? 4 : 6};
+    const Tensor x = images(1, 32, 11, 10), w = any({33, 32, 3, 3});
+    expect_all_passes(host_, x, w, attributes, 5e-6);
+    // Only Winograd's method is inexact.
+    const Tensor scaled = call("mul", {call("conv", {x, w}, attributes), Tensor(64.0F)});
+    EXPECT_NE(scaled, call("round", {scaled}));
+  }
+}
+
+TEST_F(SlowConvMethodsTest, SmallChannelsFirstImagesWithManyWeightsAgree) {
+  expect_all_passes(host_, any({6, 130, 4, 4}), any({133, 130, 3, 3}),
+                    {{"pads", Shape{1, 1, 1, 1}}}, 5e-6);
+}
+
+TEST_F(ConvMethodsTest, FewFiltersOfRandomGeometryAgree) {
+  for (int turn = 0; turn < 32; ++turn) {
+    SCOPED_TRACE(turn);
+    const int64_t count = pick({0, 1, 4}), channels = pick({8, 13, 16, 35}), width = pick({5, 8});
+    const bool last = turn % 8 < 4;
+    const Tensor x =
+        any(last ? Shape{count, 7, width, channels} : Shape{count, channels, 7, width});
+    const Tensor w = any({turn % 4 + 1, channels, pick({1, 3}), pick({1, 2, 3})});
+    const Attributes attributes{
+        {"layout", last ? "NHWC" : "NCHW"},
+        {"strides", Shape{pick({1, 2}), pick({1, 3})}},
+        {"dilations", Shape{pick({1, 2}), pick({1, 2})}},
+        {"pads", Shape{pick({0, 3}), pick({0, 1}), pick({0, 1}), pick({0, 5})}}};
+    expect_all_passes(host_, x, w, attributes, 0);
+  }
+}
+
+TEST_F(ConvMethodsTest, DepthwiseTransposedConvolutionsOfRandomGeometryAgree) {
+  for (int turn = 0; turn < 40; ++turn) {
+    SCOPED_TRACE(turn);
+    const int64_t channels = pick({2, 8, 21}), taps = pick({2, 3, 4, 5}), stride = pick({1, 2, 3});
+    const Tensor x = any({pick({1, 3}), channels, 5, 6}), w = any({channels, 1, taps, taps});
+    const Attributes attributes{
+        {"group", channels},
+        {"strides", Shape{stride, stride}},
+        {"dilations", Shape{1, pick({1, 1, 2})}},
+        {"output_padding", Shape{pick({0, stride - 1}), pick({0, stride - 1})}},
+        {"pads", Shape{pick({0, 1}), pick({0, 3}), pick({0, 2}), pick({0, 1})}}};
+    expect_as_in_float64(host_, "conv_transpose", {x, w, any({channels})}, attributes, 0);
+  }
+}
+
+TEST_F(ConvMethodsTest, MaximaOfManyChannelsAreThoseOfEachAlone) {
+  const Attributes attributes{
+      {"kernel_shape", Shape{3, 3}}, {"strides", Shape{2, 2}}, {"pads", Shape{1, 1, 1, 1}}};
+  const auto planes = [](const Tensor& t) {
+    return t.reshaped({38, 1, t.shape()[2], t.shape()[3]});
+  };
+  const Tensor x = any({2, 19, 6, 9}), y = call("max_pool", {x}, attributes), grad = any(y.shape());
+  EXPECT_EQ(planes(y), call("max_pool", {planes(x)}, attributes));
+  EXPECT_EQ(planes(call("max_pool_grad", {grad, x, y}, attributes)),
+            call("max_pool_grad", {planes(grad), planes(x), planes(y)}, attributes));
+}
+
 TEST_F(ConvMethodsTest, PooledGradientsReachXFromAnyNumberOfFilters) {
   for (const int64_t filters : {5, 64, 70}) {
     const Tensor x = any({2, 32, 5, 7}), w = any({filters, 32, 2, 3});
