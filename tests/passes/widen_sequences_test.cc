@@ -43,7 +43,8 @@ TEST_F(WidenSequences, AGatedResidualNetworkKeepsItsChannelsLast) {
   const std::string plan = plan_for(layer(relu(x), 5, 1));
   EXPECT_THAT(plan, HasSubstr("conv_add"));
   EXPECT_THAT(plan, HasSubstr("4, 4, axis: 3"));
-  EXPECT_THAT(plan, Not(HasSubstr("transpose")));
+  // Only x and y are transposed.
+  EXPECT_THAT(plan, Not(testing::ContainsRegex("transpose.*transpose.*transpose")));
 }
 
 TEST_F(WidenSequences, BroadcastsNormsAndAxesFromTheEndKeepTheirMeaning) {

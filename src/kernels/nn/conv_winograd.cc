@@ -286,7 +286,7 @@ TileGrid grid_of(const Convolution& conv) {
 }
 
 // With fewer channels or tiles, or tiles that lie mostly outside y, the transforms cost more than
-// they save.
+// they save. Any method has to rearrange many weights, so with those, fewer tiles are enough.
 bool suits(const TileGrid& grid, const std::array<Slide, 2>& slides, int64_t groups) {
   constexpr int64_t kLeastChannels = 8, kLeastTiles = 12, kLeastPixels = 96,
                     kLeastPixelsPerTile = 6;
@@ -296,7 +296,7 @@ bool suits(const TileGrid& grid, const std::array<Slide, 2>& slides, int64_t gro
   };
   return groups == 1 && std::ranges::all_of(slides, is_plain) &&
          std::min(grid.in.channels, grid.out.channels) >= kLeastChannels &&
-         (grid.count() >= kLeastTiles || pixels >= kLeastPixels) &&
+         (grid.count() >= kLeastTiles || (pixels >= kLeastPixels && !has_few_weights(grid))) &&
          grid.out.height * grid.out.width >= kLeastPixelsPerTile * grid.down * grid.across;
 }
 
