@@ -9,7 +9,6 @@
 #include "kernels/nn/window.h"
 #include "passes/passes.h"
 #include "passes/rewriter.h"
-#include "passes/widen_sequences.h"
 #include "tensor/dtype.h"
 #include "tensor/type_rules.h"
 
@@ -172,9 +171,6 @@ void fuse_convolutions(ir::Block& block, const Registry& kernels) {
   bool has_any = false;
   ir::walk(block.ops, [&](const Op& op) { has_any = has_any || is_convolution(&op); });
   if (!has_any) return;
-  const uint64_t edits = block.edits;
-  widen_sequences(block, kernels);
-  if (block.edits != edits) drop_dead_code(block, kernels);
   const auto fuse_followers = [](Rewriter& rewriter, Op& op) {
     if (calls(&op, "add")) fuse_addition(rewriter, op);
     if (calls(&op, "relu") || calls(&op, "hard_swish")) fuse_activation(rewriter, op);

@@ -22,6 +22,9 @@ void share_common_subexpressions(ir::Block& block, const Registry& kernels);
 // Also removes the copies that nothing needs.
 void drop_dead_code(ir::Block& block, const Registry& kernels);
 void fold_into_weights(ir::Block& block, const Registry& kernels);
+// A sequence goes through a convolution or a pool as an image of one row. This keeps it so through
+// the ops in between, where their sizes are known, so that the passes for images apply to them.
+void widen_sequences(ir::Block& block, const Registry& kernels);
 void fuse_convolutions(ir::Block& block, const Registry& kernels);
 void choose_layouts(ir::Block& block, const Registry& kernels);
 void pack_weights(ir::Block& block, const Registry& kernels);

@@ -1,9 +1,8 @@
-#include "passes/widen_sequences.h"
-
 #include <algorithm>
 #include <unordered_map>
 
 #include "passes/channels_last.h"
+#include "passes/passes.h"
 #include "passes/rewriter.h"
 
 namespace sluice::passes {
@@ -107,6 +106,7 @@ class Widening {
 
 void widen_sequences(ir::Block& block, const Registry& kernels) {
   ir::for_each_list(block.ops, [&](ir::Ops& ops) {
+    if (std::ranges::none_of(ops, [](const Op& op) { return op.checked.has("layout"); })) return;
     Rewriter rewriter(block, kernels, ops);
     Widening widening(rewriter);
     rewriter.visit([&](Op& op) { widening.visit(op); });

@@ -123,8 +123,7 @@ std::vector<GradientCase> gradient_cases() {
       {"linear_grad", {any({2, 4}), any({2, 3}), any({4, 3})}, {{"of", Ints{0, 1, 2}}}, 3},
       {"matmul_grad", {any({2, 2, 2}), any({2, 2, 3}), any({3, 2})}, {{"of_b", 1}}},
       {"matmul_grad", {any({2, 2}), any({3}), any({2, 3, 2})}},
-      {"image_resize", {any({5, 2, 2}), 2, 3}},
-      {"image_resize", {any({2, 2, 3, 1}), 3, 2}, {{"mode", "nearest"}}},
+      {"image_crop", {any({3, 4}), 0, 1, 2, 2}},
       {"image_crop", {any({3, 4, 1}), 1, 2, 2, 1}},
       {"image_flip", {any({2, 3, 1}), Tensor(true)}},
       {"linear_grad",
@@ -348,11 +347,29 @@ TEST(SlowGradientTest, GradientsInNarrowFloatsAgreeWithThoseInFloat32) {
   }
 }
 
+// The loss is linear in x, so along any direction its slope is its value there.
+TEST(ImageGradientTest, ResizingsIsItsTranspose) {
+  for (const Shape& shape : {Shape{7, 3}, Shape{7, 3, 2}, Shape{2, 7, 3, 1}}) {
+    for (const char* mode : {"linear", "nearest"}) {
+      Builder b;
+      const std::vector<Operand> sizes(shape.begin(), shape.end());
+      const Var x = random_normal(b, sizes);
+      const Var y = apply("image_resize", {x, 3, 5}, {{"mode", mode}});
+      const Var loss = reduce_sum(y * stop_gradient(sin(9 * y)));
+      b.result("loss", loss);
+      b.result("slope", reduce_sum(gradients(loss, {x})[0] * x));
+      const Results results = Executor().run(b.build());
+      EXPECT_NEAR(results["slope"].item<float>(), results["loss"].item<float>(), 1e-4) << mode;
+    }
+  }
+}
+
 TEST(SlowGradientTest, EveryGradientInTheRegistryAgreesWithFiniteDifferences) {
   Executor executor({.workers = 1});
   // These take results of the forward kernel, so only second derivatives can reach them.
   std::set<std::string> checked{"batch_normalization_grad", "conv_max_pool_grad", "max_pool_grad",
                                 "max_pool_grad_grad"};
+  checked.insert("image_resize");  // It takes no FLOAT64, and has the test above.
   for (const GradientCase& test : gradient_cases()) {
     SCOPED_TRACE(test.kernel);
     EXPECT_NO_THROW(expect_true_gradients(executor, test));

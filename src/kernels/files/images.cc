@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "io/image.h"
 #include "kernels/files/common.h"
+#include "kernels/files/image_gradients.h"
 #include "kernels/files/lazy_image.h"
 #include "kernels/math/vectorize.h"
 

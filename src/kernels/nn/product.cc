@@ -5,7 +5,6 @@
 #include "kernels/nn/common.h"
 #include "kernels/nn/fused.h"
 #include "kernels/nn/pieces.h"
-#include "kernels/nn/use_onednn.h"
 #include "tensor/arithmetic.h"
 
 namespace sluice::dense {
@@ -88,36 +87,5 @@ template void multiply(const Product<uint8_t>&, Workspace&, TileDone);
 template void multiply(const Product<int32_t>&, Workspace&, TileDone);
 template void multiply(const Product<int64_t>&, Workspace&, TileDone);
 template void multiply(const Product<double>&, Workspace&, TileDone);
-
-template <class T>
-void multiply(const ProductSize& size, const Tile& tile, Matrix<T> a, Matrix<T> b, T* out,
-              bool add) {
-  out += tile.row * size.columns + tile.column;
-  if constexpr (std::same_as<T, float>) {
-    if (size.depth > 0) {
-      return use_onednn([&](const Onednn& onednn) {
-        onednn.multiply({tile.rows, tile.columns, size.depth, a.at(tile.row, 0), a.stride,
-                         a.transposed, b.at(0, tile.column), b.stride, b.transposed, out,
-                         size.columns, add});
-      });
-    }
-  }
-  for (int64_t i = 0; i < tile.rows && !add; ++i) {
-    std::fill_n(out + i * size.columns, tile.columns, T{});
-  }
-  if (size.depth == 0) return;
-  multiply_by_loops({tile.rows, tile.columns, size.depth}, a.from(tile.row, 0),
-                    b.from(0, tile.column), out, size.columns);
-}
-
-template void multiply(const ProductSize&, const Tile&, Matrix<uint8_t>, Matrix<uint8_t>, uint8_t*,
-                       bool);
-template void multiply(const ProductSize&, const Tile&, Matrix<int32_t>, Matrix<int32_t>, int32_t*,
-                       bool);
-template void multiply(const ProductSize&, const Tile&, Matrix<int64_t>, Matrix<int64_t>, int64_t*,
-                       bool);
-template void multiply(const ProductSize&, const Tile&, Matrix<float>, Matrix<float>, float*, bool);
-template void multiply(const ProductSize&, const Tile&, Matrix<double>, Matrix<double>, double*,
-                       bool);
 
 }  // namespace sluice::dense

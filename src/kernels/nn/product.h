@@ -73,12 +73,6 @@ void multiply(const Product<T>& product, const Tile& tile, Workspace& workspace,
   });
 }
 
-// Sets one tile of `out` to that of a × b, or adds it, on the calling thread. `out` is the whole
-// result, with `size.columns` elements to a row. For every numeric T; integers wrap.
-template <class T>
-void multiply(const ProductSize& size, const Tile& tile, Matrix<T> a, Matrix<T> b, T* out,
-              bool add = false);
-
 // Whether the attribute is there and set: see transposing_kernel() in fused.h.
 inline bool is_transposed(const Attrs& attrs, std::string_view name) {
   return attrs.has(name) && attrs.flag(name);
