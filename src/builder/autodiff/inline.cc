@@ -46,7 +46,7 @@ bool break_for_returns(Path& path, Ops& ops, Variable* returned) {
   return found;
 }
 
-const Type& tensor_within(const Type& type) {
+Type tensor_within(const Type& type) {
   return type.kind() == Type::Kind::kList ? type.elements()[0] : type;
 }
 

@@ -82,7 +82,7 @@ void resample_part_back(Resampling<T> how, const T* from, T* to) {
 }
 
 template <bool kBack>
-Tensor resample_floats(KernelContext& context, const Tensor& x, int axis, const Taps& taps) {
+Tensor resample_floats(KernelContext& context, const Tensor& x, int axis, const AxisTaps& taps) {
   const AroundAxis around(x.shape(), axis);
   const int64_t made = kBack ? taps.source_size : taps.sources.count();
   Tensor result = context.allocate(x.dtype(), splice(x.shape(), axis, axis + 1, {made}));
@@ -108,13 +108,13 @@ Tensor resample_floats(KernelContext& context, const Tensor& x, int axis, const 
 
 }  // namespace
 
-Tensor resample(KernelContext& context, const Tensor& x, int axis, const Taps& taps) {
+Tensor resample(KernelContext& context, const Tensor& x, int axis, const AxisTaps& taps) {
   const bool computes = is_float(x.dtype()) && !is_narrow(x.dtype());
   return computes ? resample_floats<false>(context, x, axis, taps)
                   : gather_slices(context, x, taps.sources, axis);
 }
 
-Tensor resample_back(KernelContext& context, const Tensor& grad, int axis, const Taps& taps) {
+Tensor resample_back(KernelContext& context, const Tensor& grad, int axis, const AxisTaps& taps) {
   return resample_floats<true>(context, grad, axis, taps);
 }
 

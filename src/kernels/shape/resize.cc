@@ -51,9 +51,9 @@ class Resizing {
     return static_cast<int64_t>(scaled);
   }
 
-  Taps taps(KernelContext& context, int64_t size, double target) const {
+  AxisTaps taps(KernelContext& context, int64_t size, double target) const {
     const int64_t count = resized(size, target);
-    Taps taps{size, context.allocate(DType::kInt64, {count})};
+    AxisTaps taps{size, context.allocate(DType::kInt64, {count})};
     int64_t* sources = writable_elements<int64_t>(taps.sources);
     if (!is_linear_) {
       for_positions<float>(size, count, target, [&](int64_t i, double position) {
