@@ -99,6 +99,8 @@ std::vector<GradientCase> gradient_cases() {
       {"resize_grad", {any({3, 5}), any({2, 3}), 3, 5}, {{"mode", "linear"}}},
       {"pad", {any({2, 3}), any({}), 1, -1, 0, 2}},
       {"pad", {any({2, 3}), any({}), 1, 3, 0, 2}, {{"mode", "reflect"}}},
+      {"pad", {any({2, 3, 4}), any({}), 2, -1, 5, 2}, {{"mode", "wrap"}, {"axes", Shape{-1, 1}}}},
+      {"pad", {any({2, 3}), any({}), 2, 1}, {{"mode", "edge"}, {"axes", 1}}},
       {"gather", {any({2, 3}), picks}, middle},
       {"gather_elements", {any({2, 3}), picks}, middle},
       {"row_view", {any({3, 2}), -1}},

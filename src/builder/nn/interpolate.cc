@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "builder/sizes.h"
 #include "sluice/nn_ops.h"
+#include "sluice/ops.h"
 
 namespace sluice {
 namespace {
@@ -39,6 +40,19 @@ Var emit_resize(const Operand& x, const std::vector<Operand>& targets, const cha
   return apply("resize", args, attributes, x.origin());
 }
 
+// 1 for an axis whose size the scale would not change. `resize` finds sizes in FLOAT32.
+Operand scale_or_one(const Operand& x, int axis, double scale) {
+  if (!(scale > 1 && scale < 2)) return scale;
+  const Operand size = size_of(x, axis);
+  if (const std::optional<int64_t> known = known_integer(size)) {
+    const auto before = static_cast<float>(*known);
+    return before * static_cast<float>(scale) < before + 1 ? 1.0 : scale;
+  }
+  const Var before = cast<float>(size.var());
+  const Var after = floor(before * scale);
+  return where(after == before, 1, x.var().builder().constant(scale));
+}
+
 }  // namespace
 
 Var interpolate(const Operand& x, const std::vector<Operand>& sizes,
@@ -51,7 +65,14 @@ Var interpolate(const Operand& x, const std::vector<Operand>& sizes,
 }
 
 Var upsample(const Operand& x, double scale, const InterpolateOptions& options) {
-  return emit_resize(x, std::vector<Operand>(resized_axes(x), scale), "scales", options);
+  std::vector<Operand> scales(resized_axes(x), scale);
+  const OriginScope scope(x.var().builder(), x.origin());
+  // PyTorch does not mix along such an axis. Its nearest mode has no one rule to follow: what it
+  // does there depends on the rank and on the other sizes.
+  for (int i = 0; i < std::ssize(scales) && options.mode != "nearest"; ++i) {
+    scales[i] = scale_or_one(x, kFirstResizedAxis + i, scale);
+  }
+  return emit_resize(x, scales, "scales", options);
 }
 
 }  // namespace sluice

@@ -3,8 +3,10 @@
 #include "base/fail.h"
 #include "base/text.h"
 #include "builder/sizes.h"
+#include "kernels/shape/axes.h"
 #include "sluice/ops.h"
 #include "tensor/dtype.h"
+#include "tensor/type_rules.h"
 
 namespace sluice {
 namespace {
@@ -56,9 +58,8 @@ Var hard_label_loss(const Var& scores, const Var& labels, const CrossEntropyOpti
   return apply("softmax_cross_entropy_loss", args, attributes);
 }
 
-// The loss against labels that are spread evenly, reduced as that of the labels themselves is.
-Var even_label_loss(const Var& scores, const Var& labels, const CrossEntropyOptions& options) {
-  Var losses = -reduce_mean(weighted_log_softmax(scores, options.weight), {{1}});
+// Reduces the rows' losses as softmax_cross_entropy_loss does its own.
+Var reduced_as_labels(Var losses, const Var& labels, const CrossEntropyOptions& options) {
   const Var classes = in_dtype(labels, DType::kInt64);
   const Var counted =
       options.ignore_index ? classes != *options.ignore_index : ones_like(cast<bool>(classes));
@@ -66,11 +67,41 @@ Var even_label_loss(const Var& scores, const Var& labels, const CrossEntropyOpti
   if (options.reduction != "mean") return reduced_loss(losses, options.reduction);
   const Var weights = options.weight.has_value()
                           ? where(counted, gather(options.weight, where(counted, classes, 0)), 0)
-                          : cast(counted, scores.type().dtype());
+                          : cast(counted, losses.type().dtype());
   const Var total = reduce_sum(weights);
   // With every label ignored, the other part of the loss is NaN, but its gradient is zero.
   const Var divisor = where(total == 0, 1, total);
   return reduce_sum(losses) / divisor;
+}
+
+// For each row, how much greater the loss is against evenly spread labels than against its own.
+// Both hold the same log-sum-exp, which cancels, so no second softmax is needed.
+Var even_label_excess(const Var& scores, const Var& labels) {
+  // Labels out of range are ignored or refused by the loss itself.
+  const Var last = apply("size", {scores}, {{"axis", 1}}) - 1;
+  const Var classes = clip(in_dtype(labels, DType::kInt64), 0, last);
+  const Var own = squeeze(gather_elements(scores, unsqueeze(classes, 1), 1), 1);
+  return own - reduce_mean(scores, {{1}});
+}
+
+Var smoothed_label_loss(const Var& scores, const Var& labels, const CrossEntropyOptions& options) {
+  const double smoothing = options.label_smoothing;
+  if (options.weight.has_value()) {
+    const Var hard = hard_label_loss(scores, labels, options) * (1 - smoothing);
+    const Var even = -reduce_mean(weighted_log_softmax(scores, options.weight), {{1}});
+    return hard + reduced_as_labels(even, labels, options) * smoothing;
+  }
+  // Emitted first, its gradient comes last, and is added to that of the loss in place.
+  const Var excess =
+      reduced_as_labels(even_label_excess(scores, labels), labels, options) * smoothing;
+  return hard_label_loss(scores, labels, options) + excess;
+}
+
+bool has_label_for_each_row(const Var& scores, const Var& labels) {
+  if (!labels.has_value() || !is_integer(labels.type().dtype()) || rank_of(scores) < 2)
+    return false;
+  const Shape rows = splice(scores.type().shape(), 1, 2, {});
+  return compatible(labels.type(), Type(labels.type().dtype(), rows));
 }
 
 // From the losses that a target of 1 and a target of 0 would have.
@@ -107,10 +138,10 @@ Var cross_entropy(const Operand& scores, const Var& labels, const CrossEntropyOp
     expect_rank_from(x, 2, "the scores");
     return soft_label_loss(x, labels, options);
   }
-  Var loss = hard_label_loss(x, labels, options);
-  if (smoothing == 0) return loss;
-  loss = loss * (1 - smoothing);
-  return loss + even_label_loss(x, labels, options) * smoothing;
+  // The plain loss has the best message for labels that do not fit.
+  if (smoothing == 0 || !has_label_for_each_row(x, labels))
+    return hard_label_loss(x, labels, options);
+  return smoothed_label_loss(x, labels, options);
 }
 
 Var binary_cross_entropy(const Operand& probabilities, const Var& targets,

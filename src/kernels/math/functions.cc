@@ -7,6 +7,7 @@
 #include "kernels/math/error_function.h"
 #include "kernels/math/fold.h"
 #include "kernels/math/gradients.h"
+#include "kernels/math/power.h"
 #include "kernels/registry.h"
 #include "tensor/arithmetic.h"
 
@@ -60,6 +61,27 @@ void pow_gradient(Backward& b) {
   });
 }
 
+struct Power {
+  template <class T>
+  T operator()(T base, T exponent) const noexcept(std::floating_point<T>) {
+    return power(base, exponent);
+  }
+};
+
+template <class T>
+void pow_row(const ElementRow& row) {
+  if (!raise_to_small_power<T>(row)) elementwise::loop<Power, 0, T, T>(row);
+}
+
+Kernel pow_kernel() {
+  RowLoops loops = row_loops<Role::kNumber, 2>(Power());
+  loops[DType::kFloat32].run = vectorized<&pow_row<float>>();
+  loops[DType::kFloat64].run = pow_row<double>;
+  return elementwise_kernel(
+      "pow", "a to the power b. Integers wrap, and a negative integer exponent fails.",
+      Role::kNumber, 2, loops, false, pow_gradient);
+}
+
 void add_exponential_kernels(Registry& registry) {
   registry.add(unary_kernel<Role::kFloat>(
       "exp", "e to the power x.", [](auto x) noexcept { return std::exp(x); },
@@ -76,10 +98,7 @@ void add_exponential_kernels(Registry& registry) {
                             unary_kernel<Role::kFloat>(
                                 "reciprocal", "1 / x.", [](auto x) noexcept { return 1 / x; },
                                 [](Backward& b) { chain(b, -(b.output() * b.output())); })));
-  registry.add(binary_kernel<Role::kNumber>(
-      "pow", "a to the power b. Integers wrap, and a negative integer exponent fails.",
-      []<class T>(T a, T b) noexcept(std::floating_point<T>) { return power(a, b); },
-      pow_gradient));
+  registry.add(pow_kernel());
   registry.add(unary_kernel<Role::kFloat>(
       "sin", "The sine of x radians.", [](auto x) noexcept { return std::sin(x); },
       [](Backward& b) { chain(b, apply("cos", {b.arg()})); }));

@@ -4,6 +4,7 @@
 
 #include "kernels/nn/common.h"
 #include "kernels/nn/product.h"
+#include "kernels/nn/tiny_product.h"
 
 namespace sluice::dense {
 namespace {
@@ -57,6 +58,10 @@ class StackAxes {
   std::pair<int64_t, int64_t> matrices(int64_t index) const {
     std::pair<int64_t, int64_t> found;
     for (const Axis& axis : axes_) {
+      // Spares the last division, which takes as long as a tiny product.
+      if (index < axis.size) {
+        return {found.first + index * axis.a_step, found.second + index * axis.b_step};
+      }
       found.first += index % axis.size * axis.a_step;
       found.second += index % axis.size * axis.b_step;
       index /= axis.size;
@@ -108,31 +113,42 @@ void multiply_stacks(KernelHost& host, ProductSize size, const Factor& a, const 
   const int64_t each = size.rows * size.columns;
   const bool bfloat16 = host.mixed_precision();
   visit_number(out.dtype(), [&]<class T>() {
-    run_ranges(
-        host, kept.count() * tiling.count(), 4 * work,
-        [&](int64_t begin, int64_t end, Workspace& workspace) {
-          for (int64_t piece = begin; piece < end; ++piece) {
-            const int64_t matrix = piece / tiling.count();
-            const auto [a_first, b_first] = kept.matrices(matrix);
-            const Tile tile = tiling[piece % tiling.count()];
-            for (int64_t term = 0; term < summed.count(); ++term) {
-              const auto [a_more, b_more] = summed.matrices(term);
-              const Product<T> product{
-                  .size = size,
-                  .a = {elements<T>(a.tensor) + (a_first + a_more) * size.rows * size.depth,
-                        a.transposed ? size.rows : size.depth, a.transposed},
-                  .b = {elements<T>(b.tensor) + (b_first + b_more) * size.depth * size.columns,
-                        b.transposed ? size.depth : size.columns, b.transposed},
-                  .out = writable_elements<T>(out) + matrix * each,
-                  .out_stride = size.columns,
-                  .add = term > 0,
-                  .bfloat16 = bfloat16};
-              multiply(product.part(tile), workspace);
-            }
-            if (tiling.count() > 1) finish(tile.stretches(size.columns, matrix * each));
-          }
-          if (tiling.count() == 1) finish({begin * each, (end - begin) * each});
-        });
+    const T *a_data = elements<T>(a.tensor), *b_data = elements<T>(b.tensor);
+    T* out_data = writable_elements<T>(out);
+    const auto for_terms = [&](int64_t matrix, const auto& visit) {
+      const auto [a_first, b_first] = kept.matrices(matrix);
+      for (int64_t term = 0; term < summed.count(); ++term) {
+        const auto [a_more, b_more] = summed.matrices(term);
+        visit(Product<T>{.size = size,
+                         .a = {a_data + (a_first + a_more) * size.rows * size.depth,
+                               a.transposed ? size.rows : size.depth, a.transposed},
+                         .b = {b_data + (b_first + b_more) * size.depth * size.columns,
+                               b.transposed ? size.depth : size.columns, b.transposed},
+                         .out = out_data + matrix * each,
+                         .out_stride = size.columns,
+                         .add = term > 0,
+                         .bfloat16 = bfloat16});
+      }
+    };
+    const TinyProduct<T> tiny = tiny_product<T>(size);
+    if (tiny != nullptr && kept.count() * summed.count() > 1) {
+      return run_ranges(host, kept.count(), work, [&](int64_t begin, int64_t end) {
+        for (int64_t matrix = begin; matrix < end; ++matrix) for_terms(matrix, tiny);
+        finish({begin * each, (end - begin) * each});
+      });
+    }
+    run_ranges(host, kept.count() * tiling.count(), 4 * work,
+               [&](int64_t begin, int64_t end, Workspace& workspace) {
+                 for (int64_t piece = begin; piece < end; ++piece) {
+                   const int64_t matrix = piece / tiling.count();
+                   const Tile tile = tiling[piece % tiling.count()];
+                   for_terms(matrix, [&](const Product<T>& product) {
+                     multiply(product.part(tile), workspace);
+                   });
+                   if (tiling.count() > 1) finish(tile.stretches(size.columns, matrix * each));
+                 }
+                 if (tiling.count() == 1) finish({begin * each, (end - begin) * each});
+               });
   });
 }
 

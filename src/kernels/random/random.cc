@@ -6,6 +6,7 @@
 #include "base/hash.h"
 #include "kernels/math/gradients.h"
 #include "kernels/math/vectorize.h"
+#include "kernels/random/batch.h"
 #include "kernels/random/generator.h"
 #include "kernels/registry.h"
 #include "kernels/shape/axes.h"
@@ -39,13 +40,22 @@ Type infer_drawn(const InferContext& context) {
           drawn_shape(context.attrs, operands, [](int) { return -1; })};
 }
 
+Shape shape_to_draw(const KernelContext& context) {
+  return drawn_shape(context.attrs(), context.arg_count(),
+                     [&](int arg) { return context.integer(arg); });
+}
+
+// The keys follow the sizes.
+RandomKey key_to_draw(const KernelContext& context) {
+  const auto sizes = std::ranges::count(context.attrs().integers("shape"), -1);
+  return random_key(context, static_cast<int>(sizes));
+}
+
 // Each element has `draws` draws of its own, so any piece can be made without those before it.
 template <class T>
 void draw_elements(KernelContext& context, int draws, const auto& draw) {
-  const Shape shape = drawn_shape(context.attrs(), context.arg_count(),
-                                  [&](int arg) { return context.integer(arg); });
-  const auto sizes = std::ranges::count(context.attrs().integers("shape"), -1);
-  const RandomKey key = random_key(context, static_cast<int>(sizes));
+  const Shape shape = shape_to_draw(context);
+  const RandomKey key = key_to_draw(context);
   Tensor result = context.allocate(kDTypeOf<T>, shape);
   T* out = writable_elements<T>(result);
   for_ranges(context.host(), result.count(), kDrawCost * draws, [&](int64_t first, int64_t last) {
@@ -136,6 +146,38 @@ void compute_drawn(KernelContext& context) {
   });
 }
 
+template <class T>
+void draw_normal_batches(RandomKey key, double mean, double scale, T* out, int64_t first,
+                         int64_t last) {
+  RandomBatch batch;
+  std::array<double, RandomBatch::kBlocks> normal;
+  for (int64_t at = first; at < last; at += RandomBatch::kBlocks) {
+    batch.fill(key, at);
+    batch.to_normal(normal);
+    const int64_t count = std::min(RandomBatch::kBlocks, last - at);
+#pragma omp simd
+    for (int64_t i = 0; i < count; ++i) out[at + i] = static_cast<T>(mean + scale * normal[i]);
+  }
+}
+
+void compute_normal(KernelContext& context) {
+  const Shape shape = shape_to_draw(context);
+  const DType dtype = context.attrs().dtype("dtype");
+  // A batch's last bits would show in FLOAT64, and small tensors must equal the shortcut's.
+  if (dtype == DType::kFloat64 || small_count(shape) >= 0) return compute_drawn<Normal>(context);
+  const RandomKey key = key_to_draw(context);
+  const double mean = context.attrs().real("mean");
+  const double scale = context.attrs().real("scale");
+  Tensor result = context.allocate(dtype, shape);
+  visit_if<is_float>(dtype, [&]<class T>() {
+    const auto draw = vectorized_if<std::same_as<T, float>, &draw_normal_batches<T>>();
+    T* out = writable_elements<T>(result);
+    for_ranges(context.host(), result.count(), kDrawCost,
+               [&](int64_t first, int64_t last) { draw(key, mean, scale, out, first, last); });
+  });
+  context.set(0, std::move(result));
+}
+
 template <class Distribution>
 void offer_drawn(const ShortcutUse& use, Shortcut& out) {
   const Shape shape(use.attrs.integers("shape"));
@@ -208,27 +250,27 @@ void compute_permutation(KernelContext& context) {
   context.set(0, std::move(result));
 }
 
-// A group of elements takes its 32-bit words from this many blocks, which are computed side by
-// side.
+// A group of elements takes the first 32-bit word of this many blocks, then the second, and so on.
 constexpr int64_t kDropoutLanes = 16;
 constexpr int64_t kDropoutGroup = 4 * kDropoutLanes;
+constexpr int64_t kDropoutBatch = 4 * RandomBatch::kBlocks;
 
+// Of at most kDropoutBatch elements.
 template <class T>
-void drop_group(RandomKey key, int64_t group, uint32_t threshold, T scale, const T* in, T* out,
+void drop_batch(const RandomBatch* batch, uint32_t threshold, T scale, const T* in, T* out,
                 int64_t count) {
-  std::array<uint32_t, kDropoutGroup> words;
-  for (int64_t lane = 0; lane < kDropoutLanes; ++lane) {
-    const auto [a, b, c, d] = key.block(group * kDropoutLanes + lane);
-    words[lane] = a;
-    words[lane + kDropoutLanes] = b;
-    words[lane + 2 * kDropoutLanes] = c;
-    words[lane + 3 * kDropoutLanes] = d;
-  }
+  const auto drop = [=](int64_t at, int64_t lanes) {
+    const uint32_t* words =
+        &batch->words[at / kDropoutLanes % 4][at / kDropoutGroup * kDropoutLanes];
 #pragma omp simd
-  for (int64_t i = 0; i < count; ++i) {
-    const T kept = in[i] * scale;
-    out[i] = words[i] < threshold ? 0 : kept;
-  }
+    for (int64_t i = 0; i < lanes; ++i) {
+      const T kept = in[at + i] * scale;
+      out[at + i] = words[i] < threshold ? 0 : kept;
+    }
+  };
+  int64_t at = 0;
+  for (; at + kDropoutLanes <= count; at += kDropoutLanes) drop(at, kDropoutLanes);
+  if (at < count) drop(at, count - at);
 }
 
 void compute_dropout(KernelContext& context) {
@@ -238,15 +280,19 @@ void compute_dropout(KernelContext& context) {
   const Tensor& x = context.arg(0);
   Tensor result = context.reuse_or_allocate(x.dtype(), x.shape());
   const RandomKey key = random_key(context, 3);
-  const int64_t groups = (x.count() + kDropoutGroup - 1) / kDropoutGroup;
+  const int64_t count = x.count(), batches = (count + kDropoutBatch - 1) / kDropoutBatch;
+  const auto threshold = static_cast<uint32_t>(ratio * 0x1p32);
   visit_float(x.dtype(), [&]<class T>() {
-    const auto drop = vectorized_if<std::same_as<T, float>, &drop_group<T>>();
-    for_ranges(context.host(), groups, 4 * kDropoutGroup, [&](int64_t first, int64_t last) {
-      for (int64_t group = first; group < last; ++group) {
-        const int64_t at = group * kDropoutGroup;
-        drop(key, group, static_cast<uint32_t>(ratio * 0x1p32), static_cast<T>(1 / (1 - ratio)),
-             elements<T>(x) + at, writable_elements<T>(result) + at,
-             std::min(kDropoutGroup, x.count() - at));
+    const auto drop = vectorized_if<std::same_as<T, float>, &drop_batch<T>>();
+    const auto scale = static_cast<T>(1 / (1 - ratio));
+    const T* in = elements<T>(x);
+    T* out = writable_elements<T>(result);
+    for_ranges(context.host(), batches, 2 * kDropoutBatch, [&](int64_t first, int64_t last) {
+      RandomBatch batch;
+      for (int64_t index = first; index < last; ++index) {
+        batch.fill(key, index * RandomBatch::kBlocks);
+        const int64_t at = index * kDropoutBatch;
+        drop(&batch, threshold, scale, in + at, out + at, std::min(kDropoutBatch, count - at));
       }
     });
   });
@@ -318,7 +364,7 @@ void add_random_kernels(Registry& registry) {
       .args = {sizes_and_keys},
       .attrs = {shape, dtype, {"mean", AttrKind::kFloat, 0}, {"scale", AttrKind::kFloat, 1}},
       .infer = infer_normal,
-      .compute = compute_drawn<Normal>,
+      .compute = compute_normal,
       .effects = Effects::kReadsRun,
       .shortcut = offer_drawn<Normal>,
   });

@@ -1,6 +1,7 @@
 // Kernels that read or write a tensor at given indices.
 #include <algorithm>
 #include <utility>
+#include <vector>
 
 #include "kernels/builtin_backward.h"
 #include "kernels/math/factors.h"
@@ -60,6 +61,65 @@ void for_picked(Picks picks, const Shape& data, const Tensor& indices, int axis,
   });
 }
 
+// Where the same slices are picked from each of several [size, inner] parts of the data, the
+// indices are checked once, and neighbours are joined into one stretch.
+class RepeatedPicks {
+ public:
+  static bool suits(Picks picks, const AroundAxis& around) {
+    return picks == Picks::kSlices && around.outer > 1 && around.inner > 0;
+  }
+
+  RepeatedPicks(const AroundAxis& around, const Tensor& indices)
+      : data_count_(around.size * around.inner), picked_count_(indices.count() * around.inner) {
+    for (const int64_t index : indices.values<int64_t>()) {
+      const int64_t first = checked_index(index, around.size) * around.inner;
+      if (!stretches_.empty() && stretches_.back().first + stretches_.back().count == first) {
+        stretches_.back().count += around.inner;
+      } else {
+        stretches_.push_back({first, around.inner});
+      }
+    }
+  }
+
+  // Of one part.
+  int64_t picked_count() const { return picked_count_; }
+
+  // As for_picked(), for the parts from `first` up to `last`.
+  void for_parts(int64_t first, int64_t last, const auto& visit) const {
+    int64_t picked = first * picked_count_;
+    for (int64_t part = first; part < last; ++part) {
+      for (const Stretch& stretch : stretches_) {
+        visit(picked, part * data_count_ + stretch.first, stretch.count);
+        picked += stretch.count;
+      }
+    }
+  }
+
+ private:
+  struct Stretch {
+    int64_t first, count;
+  };
+
+  int64_t data_count_;
+  int64_t picked_count_;
+  std::vector<Stretch> stretches_;
+};
+
+template <class T>
+void gather_repeated(KernelHost& host, const AroundAxis& around, const Tensor& indices, const T* in,
+                     T* out) {
+  const RepeatedPicks repeated(around, indices);
+  for_ranges(host, around.outer, repeated.picked_count(), [&](int64_t first, int64_t last) {
+    repeated.for_parts(first, last, [=](int64_t to, int64_t from, int64_t count) {
+      if (count == 1) {
+        out[to] = in[from];
+      } else {
+        std::copy_n(in + from, count, out + to);
+      }
+    });
+  });
+}
+
 // Asks for the start of a stretch that will soon be read. The hardware follows the rest by itself.
 void prefetch_start(const void* data, size_t bytes) {
   constexpr size_t kCacheLine = 64;
@@ -72,9 +132,13 @@ void prefetch_start(const void* data, size_t bytes) {
 Tensor gather_picked(KernelContext& context, Picks picks, const Tensor& data, const Tensor& indices,
                      int axis, const Shape& shape) {
   Tensor result = context.allocate(data.dtype(), shape);
+  const AroundAxis around(data.shape(), axis);
   visit_any(data.dtype(), [&]<class T>() {
     const T* in = elements<T>(data);
     T* out = writable_elements<T>(result);
+    if (result.count() > 0 && RepeatedPicks::suits(picks, around)) {
+      return gather_repeated(context.host(), around, indices, in, out);
+    }
     // Slices lie far apart, so each is copied one turn late, while the next is on its way.
     const T* waiting = in;
     int64_t length = 0;
@@ -168,10 +232,18 @@ void compute_scatter(KernelContext& context, Picks picks) {
     checked_index(elements<int64_t>(indices)[i], shape[axis]);
   }
   Tensor data = context.take_writable(0);
+  const AroundAxis around(data.shape(), axis);
   visit_any(data.dtype(), [&]<class T>() {
-    for_picked(picks, data.shape(), indices, axis, [&](int64_t from, int64_t to, int64_t count) {
-      scatter_stretch(how, elements<T>(updates) + from, count, writable_elements<T>(data) + to);
-    });
+    const T* in = elements<T>(updates);
+    T* out = writable_elements<T>(data);
+    const auto write = [=](int64_t from, int64_t to, int64_t count) {
+      scatter_stretch(how, in + from, count, out + to);
+    };
+    if (updates.count() > 0 && RepeatedPicks::suits(picks, around)) {
+      RepeatedPicks(around, indices).for_parts(0, around.outer, write);
+    } else {
+      for_picked(picks, data.shape(), indices, axis, write);
+    }
   });
   context.set(0, std::move(data));
 }

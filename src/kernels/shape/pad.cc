@@ -43,6 +43,7 @@ std::vector<Type> infer_pad(const InferContext& context) {
 
 // The index within an axis whose element stands at `index`, which may lie outside it.
 int64_t padding_source(PadMode mode, int64_t index, int64_t size) {
+  if (index >= 0 && index < size) return index;
   if (mode == PadMode::kEdge || size == 1) return std::clamp<int64_t>(index, 0, size - 1);
   const int64_t period = mode == PadMode::kWrap ? size : 2 * (size - 1);
   const int64_t phase = (index % period + period) % period;
@@ -104,16 +105,31 @@ void compute_pad(KernelContext& context) {
   context.set(0, (is_constant ? pad_with_constant : pad_from_itself)(context, shape, before));
 }
 
+// Undoes one axis at a time. Padding its indices shows where each slice of the result came from.
+Var gradient_of_copies(Backward& b) {
+  const Shape axes = bounded_axes(b.attrs(), b.arg().type().shape().rank(), b.arg_count() - 2);
+  const auto pad_as = [&](int i, const Var& x, const Attributes& attributes) {
+    return apply("pad", {x, 0, b.arg(2 + i), b.arg(2 + axes.rank() + i)}, attributes);
+  };
+  std::vector<Var> zeros{zeros_shaped_as(b.arg())};
+  for (int i = 0; i + 1 < axes.rank(); ++i) {
+    zeros.push_back(pad_as(i, zeros.back(), {{"axes", axes[i]}}));
+  }
+  Var sums = b.grad();
+  for (int i = axes.rank() - 1; i >= 0; --i) {
+    const Var indices = apply("range", {0, apply("size", {b.arg()}, {{"axis", axes[i]}})});
+    const Var sources = pad_as(i, indices, {{"mode", b.attrs().text("mode")}});
+    sums = apply("scatter_slices", {zeros[i], sources, sums},
+                 {{"axis", axes[i]}, {"reduction", "add"}});
+  }
+  return sums;
+}
+
 void pad_gradient(Backward& b) {
   const Attributes& attributes = b.attrs().all();
   if (pad_mode(b.attrs()) != PadMode::kConstant) {
-    if (!b.needs(0)) return;
-    // Padding the elements' positions shows where each element of the result came from.
-    const Var sources =
-        sluice::apply("pad", with_args({positions_in(b.arg()), 0}, b, 2), attributes);
-    const Var flat = apply("reshape", {zeros_shaped_as(b.arg()), -1});
-    const Var sums = apply("scatter_slices", {flat, sources, b.grad()}, {{"reduction", "add"}});
-    return b.set(0, apply("reshape_like", {sums, b.arg()}));
+    if (b.needs(0)) b.set(0, gradient_of_copies(b));
+    return;
   }
   if (b.needs(0)) {
     std::vector<Operand> args{b.grad(), 0};
