@@ -46,9 +46,11 @@ struct TileCorner {
         column(tile % grid.across * kSide) {}
 
   void advance(const TileGrid& grid) {
-    if ((column += kSide) < grid.out.width) return;
+    column += kSide;
+    if (column < grid.out.width) return;
     column = 0;
-    if ((row += kSide) < grid.out.height) return;
+    row += kSide;
+    if (row < grid.out.height) return;
     row = 0;
     ++image;
   }
