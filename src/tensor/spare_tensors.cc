@@ -12,8 +12,11 @@ SpareTensors::~SpareTensors() {
   }
 }
 
-TensorBody* SpareTensors::make_new(DType dtype, const Shape& shape, BufferPool* pool) {
-  return static_cast<TensorBody*>(TensorBody::make(dtype, shape, pool).leak());
+TensorBody* SpareTensors::make_new(DType dtype, const Shape& shape, int64_t count,
+                                   BufferPool* pool) {
+  auto* body = static_cast<TensorBody*>(TensorBody::make(dtype, {count}, pool).leak());
+  body->shape = shape;
+  return body;
 }
 
 }  // namespace sluice

@@ -16,13 +16,13 @@ class alignas(64) SpareTensors {
   SpareTensors& operator=(const SpareTensors&) = delete;
   ~SpareTensors();
 
-  // With indeterminate elements, and one reference for the caller. `bytes` is its checked_bytes(),
-  // and the dtype is not STRING.
+  // With indeterminate elements, and one reference for the caller. `bytes` is what `count` of them
+  // take, and the dtype is not STRING. The caller sets any size that `shape` leaves unknown.
   detail::TensorBody* make(DType dtype, const Shape& shape, int64_t count, size_t bytes,
                            BufferPool* pool) {
-    if (bytes > detail::TensorBody::kMostInline) return make_new(dtype, shape, pool);
+    if (bytes > detail::TensorBody::kMostInline) return make_new(dtype, shape, count, pool);
     Stack& stack = stacks_[detail::TensorBody::size_class_of(bytes)];
-    if (stack.top == nullptr) return make_new(dtype, shape, pool);
+    if (stack.top == nullptr) return make_new(dtype, shape, count, pool);
     detail::TensorBody* body = stack.top;
     stack.top = static_cast<detail::TensorBody*>(body->data);
     --stack.count;
@@ -66,7 +66,8 @@ class alignas(64) SpareTensors {
     int count = 0;
   };
 
-  static detail::TensorBody* make_new(DType dtype, const Shape& shape, BufferPool* pool);
+  static detail::TensorBody* make_new(DType dtype, const Shape& shape, int64_t count,
+                                      BufferPool* pool);
 
   std::array<Stack, detail::TensorBody::size_class_of(detail::TensorBody::kMostInline) + 1> stacks_;
 };
