@@ -14,6 +14,11 @@ struct RandomBatch {
   // Afterwards words[w][i] is key.block(first + i)[w].
   void fill(RandomKey key, uint64_t first);
 
+  // What Random::bits() gives. Each block holds two draws.
+  uint64_t bits(size_t draw) const {
+    return uint64_t{words[draw % 2 * 2 + 1][draw / 2]} << 32 | words[draw % 2 * 2][draw / 2];
+  }
+
   // A standard normal number from each block: Box and Muller's transform of its two draws, to
   // within 1e-14.
   void to_normal(std::array<double, kBlocks>& out) const;

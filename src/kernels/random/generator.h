@@ -4,8 +4,6 @@
 
 #include <array>
 #include <cstdint>
-#include <span>
-#include <utility>
 
 namespace sluice {
 
@@ -81,14 +79,10 @@ class Random {
   double uniform() { return static_cast<double>(bits() >> 11) * 0x1p-53; }
 
   // In [0, bound). It takes one draw, for a bias of at most bound / 2^64.
-  uint64_t below(uint64_t bound) {
-    return static_cast<uint64_t>(static_cast<__uint128_t>(bits()) * bound >> 64);
-  }
+  uint64_t below(uint64_t bound) { return scaled(bits(), bound); }
 
-  template <class T>
-  void shuffle(std::span<T> items) {
-    for (size_t left = items.size(); left > 1; --left)
-      std::swap(items[left - 1], items[below(left)]);
+  static uint64_t scaled(uint64_t draw, uint64_t bound) {
+    return static_cast<uint64_t>(static_cast<__uint128_t>(draw) * bound >> 64);
   }
 
  private:

@@ -246,7 +246,14 @@ void compute_permutation(KernelContext& context) {
   Tensor result = context.allocate(DType::kInt64, {context.integer(0)});
   const std::span<int64_t> order = result.mutable_values<int64_t>();
   std::iota(order.begin(), order.end(), 0);
-  Random(random_key(context, 1)).shuffle(order);
+  // Fisher and Yates's shuffle, with the draws that Random::below() would make.
+  constexpr size_t kDraws = 2 * RandomBatch::kBlocks;
+  const RandomKey key = random_key(context, 1);
+  RandomBatch batch;
+  for (size_t draw = 0, left = order.size(); left > 1; ++draw, --left) {
+    if (draw % kDraws == 0) batch.fill(key, draw / 2);
+    std::swap(order[left - 1], order[Random::scaled(batch.bits(draw % kDraws), left)]);
+  }
   context.set(0, std::move(result));
 }
 

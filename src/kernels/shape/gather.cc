@@ -120,12 +120,29 @@ void gather_repeated(KernelHost& host, const AroundAxis& around, const Tensor& i
   });
 }
 
+constexpr size_t kCacheLine = 64;
+
 // Asks for the start of a stretch that will soon be read. The hardware follows the rest by itself.
 void prefetch_start(const void* data, size_t bytes) {
-  constexpr size_t kCacheLine = 64;
   constexpr size_t kMostBytes = 1024;
   for (size_t at = 0; at < std::min(bytes, kMostBytes); at += kCacheLine) {
     __builtin_prefetch(static_cast<const std::byte*>(data) + at);
+  }
+}
+
+// Rows within a cache line, such as labels: a call or a prefetch would take longer than the copy.
+template <class T>
+void gather_short_rows(const AroundAxis& around, const Tensor& indices, const T* in, T* out) {
+  const int64_t size = around.size, inner = around.inner;
+  if (inner == 1) {
+    for (const int64_t index : indices.values<int64_t>()) *out++ = in[checked_index(index, size)];
+    return;
+  }
+  for (const int64_t index : indices.values<int64_t>()) {
+    const T* row = in + checked_index(index, size) * inner;
+#pragma omp simd
+    for (int64_t i = 0; i < inner; ++i) out[i] = row[i];
+    out += inner;
   }
 }
 
@@ -138,6 +155,9 @@ Tensor gather_picked(KernelContext& context, Picks picks, const Tensor& data, co
     T* out = writable_elements<T>(result);
     if (result.count() > 0 && RepeatedPicks::suits(picks, around)) {
       return gather_repeated(context.host(), around, indices, in, out);
+    }
+    if (result.count() > 0 && picks == Picks::kSlices && around.inner * sizeof(T) <= kCacheLine) {
+      return gather_short_rows(around, indices, in, out);
     }
     // Slices lie far apart, so each is copied one turn late, while the next is on its way.
     const T* waiting = in;

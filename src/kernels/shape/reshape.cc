@@ -1,5 +1,6 @@
 // Kernels that give the same elements another shape or order.
 #include <algorithm>
+#include <cstring>
 
 #include "kernels/math/gradients.h"
 #include "kernels/registry.h"
@@ -31,7 +32,7 @@ void set_reshaped(KernelContext& context, const Shape& shape) {
 }
 
 // Between a scalar and a tensor of one element, as in stacking scalars.
-void offer_reshaping(const ShortcutUse& use, Shortcut& out) {
+void offer_scalar_reshaping(const ShortcutUse& use, Shortcut& out) {
   const DType dtype = use.args[0].dtype();
   if (!is_plain(dtype) || use.args[0].is_scalar() == use.results[0].is_scalar()) return;
   if (use.args[0].is_scalar()) {
@@ -48,9 +49,25 @@ void offer_reshaping(const ShortcutUse& use, Shortcut& out) {
   };
 }
 
+// `shape` has as many elements as the argument. Copying a few is quicker than making a view.
+bool give_reshaped(ShortCall& call, const Shape& shape) {
+  if (call.owns(0)) {
+    auto* body = static_cast<TensorBody*>(call.keep(0));
+    body->shape = shape;
+    call.give({.object = body});
+    return true;
+  }
+  const TensorBody& x = call.tensor(0);
+  const size_t bytes = x.count * element_bytes(x.dtype);
+  if (bytes == 0 || bytes > TensorBody::kMostInline) return false;
+  std::memcpy(call.give_new(x.dtype, shape, x.count).data, x.data, bytes);
+  return true;
+}
+
 // A kernel whose result's shape follows from its argument's shape and its attributes.
 Kernel reshaping_kernel(const char* name, const char* doc, const AttrSpec& attr,
-                        Shape (*rule)(const Shape&, const Attrs&)) {
+                        Shape (*rule)(const Shape&, const Attrs&),
+                        void (*offer)(const ShortcutUse&, Shortcut&)) {
   return {
       .name = name,
       .doc = doc,
@@ -66,7 +83,7 @@ Kernel reshaping_kernel(const char* name, const char* doc, const AttrSpec& attr,
       .gradient = reshape_gradient,
       .effects = Effects::kNone,
       .fails_only_on_sizes = true,
-      .shortcut = offer_reshaping,
+      .shortcut = offer,
   };
 }
 
@@ -76,8 +93,7 @@ Shape flattened(const Shape& shape, const Attrs& attrs) {
   return {sub_shape(shape, 0, axis).count(), sub_shape(shape, axis, shape.rank()).count()};
 }
 
-Shape squeezed(const Shape& shape, const Attrs& attrs) {
-  const AxisSet axes = checked_axes(attrs.integers("axes"), shape.rank());
+Shape without_ones(const Shape& shape, AxisSet axes) {
   Shape result;
   for (int axis = 0; axis < shape.rank(); ++axis) {
     if (!axes[axis]) {
@@ -89,13 +105,33 @@ Shape squeezed(const Shape& shape, const Attrs& attrs) {
   return result;
 }
 
-Shape unsqueezed(const Shape& shape, const Attrs& attrs) {
-  const int rank = shape.rank() + static_cast<int>(attrs.integers("axes").size());
-  const AxisSet axes = checked_axes(attrs.integers("axes"), rank);
+Shape with_ones(const Shape& shape, AxisSet axes) {
+  const int rank = shape.rank() + static_cast<int>(axes.count());
   Shape result;
   const int64_t* next = shape.begin();
   for (int axis = 0; axis < rank; ++axis) result.push_back(axes[axis] ? 1 : *next++);
   return result;
+}
+
+Shape squeezed(const Shape& shape, const Attrs& attrs) {
+  return without_ones(shape, checked_axes(attrs.integers("axes"), shape.rank()));
+}
+
+Shape unsqueezed(const Shape& shape, const Attrs& attrs) {
+  const int rank = shape.rank() + static_cast<int>(attrs.integers("axes").size());
+  return with_ones(shape, checked_axes(attrs.integers("axes"), rank));
+}
+
+// For squeeze and unsqueeze, whose `axes` count in the longer of the two shapes.
+template <Shape (*kRule)(const Shape&, AxisSet)>
+void offer_ones(const ShortcutUse& use, Shortcut& out) {
+  const Type &x = use.args[0], &y = use.results[0];
+  if (!is_plain(x.dtype()) || x.is_scalar() || y.is_scalar())
+    return offer_scalar_reshaping(use, out);
+  const int rank = std::max(x.shape().rank(), y.shape().rank());
+  out.run = [axes = checked_axes(use.attrs.integers("axes"), rank)](ShortCall& call) {
+    return give_reshaped(call, kRule(call.tensor(0).shape, axes));
+  };
 }
 
 // Replaces the 0s and the -1 among `sizes`. Only those in `known` have their values yet.
@@ -205,11 +241,11 @@ void add_view_kernels(Registry& registry) {
   const AttrSpec axes{.name = "axes", .kind = AttrKind::kInts, .required = true};
   registry.add(reshaping_kernel(
       "flatten", "A matrix whose rows are the axes before `axis`, and whose columns are the rest.",
-      {"axis", AttrKind::kInt, 1}, flattened));
-  registry.add(
-      reshaping_kernel("squeeze", "Drops `axes`, which must have a size of 1.", axes, squeezed));
+      {"axis", AttrKind::kInt, 1}, flattened, offer_scalar_reshaping));
+  registry.add(reshaping_kernel("squeeze", "Drops `axes`, which must have a size of 1.", axes,
+                                squeezed, offer_ones<without_ones>));
   registry.add(reshaping_kernel("unsqueeze", "Adds axes of size 1, at the result's `axes`.", axes,
-                                unsqueezed));
+                                unsqueezed, offer_ones<with_ones>));
 }
 
 }  // namespace

@@ -251,23 +251,55 @@ void compute_concat(KernelContext& context) {
   context.set(0, concatenate(context, parts, axis, false));
 }
 
-void offer_concat(const ShortcutUse& use, Shortcut& out) {
-  const DType dtype = use.results[0].dtype();
-  if (!is_plain(dtype) || use.results[0].shape().rank() != 1) return;
-  out.run = [dtype, bytes = element_bytes(dtype), like = use.results[0].shape()](ShortCall& call) {
-    int64_t count = 0;
-    for (int arg = 0; arg < call.arg_count(); ++arg) count += call.tensor(arg).count;
-    if (count > ShortCall::kMostElements) return false;
-    TensorBody& result = call.give_new(dtype, like, count);
-    result.shape[0] = count;
-    auto* next = static_cast<std::byte*>(result.data);
-    for (int arg = 0; arg < call.arg_count(); ++arg) {
-      const TensorBody& part = call.tensor(arg);
-      next = std::copy_n(static_cast<const std::byte*>(part.data), part.count * bytes, next);
+// Of the parts joined along `axis`; -1 if they differ on another, or the result is not small.
+int64_t small_joined_size(const ShortCall& call, int axis) {
+  const Shape& first = call.tensor(0).shape;
+  int64_t size = 0, count = 0;
+  for (int arg = 0; arg < call.arg_count(); ++arg) {
+    const TensorBody& part = call.tensor(arg);
+    for (int other = 0; other < first.rank(); ++other) {
+      if (other != axis && part.shape[other] != first[other]) return -1;
     }
-    call.charge(count);
-    return true;
-  };
+    size += part.shape[axis];
+    count += part.count;
+  }
+  return count > 0 && count <= ShortCall::kMostElements ? size : -1;
+}
+
+template <class T>
+bool concat_small(ShortCall& call, int axis) {
+  const int64_t size = small_joined_size(call, axis);
+  if (size < 0) return false;
+  const Shape& like = call.tensor(0).shape;
+  int64_t outer = 1, inner = 1;
+  for (int other = 0; other < like.rank(); ++other) {
+    if (other != axis) (other < axis ? outer : inner) *= like[other];
+  }
+  const int64_t row = size * inner;
+  TensorBody& result = call.give_new(kDTypeOf<T>, like, outer * row);
+  result.shape[axis] = size;
+  T* out = static_cast<T*>(result.data);
+  for (int arg = 0; arg < call.arg_count(); ++arg) {
+    const T* in = static_cast<const T*>(call.tensor(arg).data);
+    const int64_t stretch = call.tensor(arg).shape[axis] * inner;
+    if (stretch == 1) {
+      for (int64_t i = 0; i < outer; ++i) out[i * row] = in[i];
+    } else {
+      for (int64_t i = 0; i < outer; ++i) std::copy_n(in + i * stretch, stretch, out + i * row);
+    }
+    out += stretch;
+  }
+  call.charge(result.count);
+  return true;
+}
+
+void offer_concat(const ShortcutUse& use, Shortcut& out) {
+  const Type& joined = use.results[0];
+  if (!is_plain(joined.dtype()) || is_surely_large(joined)) return;
+  const int axis = checked_axis(use.attrs.integer("axis"), joined.shape().rank());
+  visit_plain(joined.dtype(), [&]<class T>() {
+    out.run = [axis](ShortCall& call) { return concat_small<T>(call, axis); };
+  });
 }
 
 void concat_gradient(Backward& b) {

@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <map>
+#include <numeric>
 
 #include "kernels/random/generator.h"
 #include "support/kernel_call.h"
@@ -42,6 +43,16 @@ TEST(RandomKernelTest, ASeedAndKeysGiveTheSameNumbersInEveryRelease) {
   EXPECT_EQ(drawn_with_seed(42, "multinomial", {Tensor::zeros(DType::kFloat32, {10}), 1L, -2L},
                             {{"sample_size", 5}}),
             Tensor({5}, {0, 5, 8, 7, 2}));
+}
+
+TEST(RandomKernelTest, ALongPermutationTakesTheKeysDrawsInOrder) {
+  constexpr int64_t kCount = 300;
+  std::vector<int64_t> order(kCount);
+  std::iota(order.begin(), order.end(), 0);
+  Random random(RandomKey(42).with(7));
+  for (int64_t left = kCount; left > 1; --left)
+    std::swap(order[left - 1], order[random.below(left)]);
+  EXPECT_EQ(drawn_with_seed(42, "random_permutation", {kCount, 7L}), Tensor({kCount}, order));
 }
 
 TEST(RandomKernelTest, TheSeedAndEachKeyAndTheirOrderMatter) {
