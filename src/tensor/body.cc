@@ -43,7 +43,9 @@ Ref<TensorBody> TensorBody::make(DType dtype, const Shape& shape, BufferPool* po
       body->size_class = size_class_of(bytes);
   } else {
     pool = pool_for(bytes, pool);
-    body->data = BufferPool::take(pool, bytes);
+    const BufferPool::Buffer buffer = BufferPool::take(pool, bytes);
+    body->data = buffer.data;
+    body->classes_up = buffer.classes_up;
     body->storage = Storage::kBuffer;
     if (pool != nullptr) body->owner = Ref<Object>::share(pool);
   }
@@ -70,7 +72,7 @@ TensorBody::~TensorBody() {
     std::destroy_n(static_cast<std::string*>(data), count);
   }
   if (storage == Storage::kBuffer) {
-    BufferPool::give_back(static_cast<BufferPool*>(owner.get()), data,
+    BufferPool::give_back(static_cast<BufferPool*>(owner.get()), {data, classes_up},
                           count * element_bytes(dtype));
   }
 }

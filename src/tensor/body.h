@@ -45,6 +45,7 @@ class TensorBody final : public Object {
   }
 
   Storage storage = Storage::kInline;
+  uint8_t classes_up = 0;                   // Of a pool's buffer.
   std::atomic<bool> shared_by_send{false};  // Set only in a run that collects statistics.
   DType dtype;
   int64_t count;

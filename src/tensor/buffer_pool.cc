@@ -20,18 +20,16 @@ constexpr size_t kLargestRecurring = size_t{1} << 30;
 constexpr size_t kLargestKept = size_t{32} << 20;
 constexpr size_t kMostKept = size_t{128} << 20;
 constexpr size_t kHugePage = size_t{2} << 20;
+constexpr int kMostClassesUp = 4;  // Twice the size.
 
-struct Rounded {
-  size_t index;
-  size_t bytes;
-};
-
-Rounded round_to_class(size_t bytes) {
+size_t class_of(size_t bytes) {
   const size_t last = std::max(bytes, 4 * BufferPool::kAlignment + 1) - 1;
   const size_t shift = std::bit_width(last) - 3;
   const size_t quarters = last >> shift;  // From 4 to 7.
-  return {4 * shift + quarters - 4, (quarters + 1) << shift};
+  return 4 * shift + quarters - 4;
 }
+
+size_t room_of(size_t index) { return (index % 4 + 5) << (index / 4); }
 
 // `room` is `bytes`, or that rounded up.
 void* allocate_buffer(size_t bytes, size_t room) {
@@ -53,41 +51,50 @@ void* allocate_buffer(size_t bytes, size_t room) {
 
 }  // namespace
 
-void* BufferPool::take(BufferPool* pool, size_t bytes) {
-  if (pool == nullptr || bytes > kLargestRecurring) return allocate_buffer(bytes, bytes);
-  const Rounded rounded = round_to_class(bytes);
-  const bool is_large = rounded.bytes >= kSmallestRecurring;
-  void* buffer = nullptr;
-  {
-    SizeClass& size_class = pool->classes_[rounded.index];
-    const std::lock_guard lock(size_class.lock);
-    if (size_class.free != nullptr) {
-      pool->kept_bytes_.fetch_sub(rounded.bytes, std::memory_order_relaxed);
-      buffer = std::exchange(size_class.free, size_class.free->next);
-    }
+BufferPool::Buffer BufferPool::take(BufferPool* pool, size_t bytes) {
+  if (pool == nullptr || bytes > kLargestRecurring) return {allocate_buffer(bytes, bytes)};
+  const size_t own = class_of(bytes), room = room_of(own);
+  Buffer buffer{pool->take_kept(own)};
+  if (room < kSmallestRecurring) {
+    return buffer.data != nullptr ? buffer : Buffer{allocate_buffer(bytes, room)};
   }
-  if (buffer == nullptr && is_large) buffer = pool->recurring_.take(rounded.index, rounded.bytes);
-  if (buffer == nullptr) buffer = allocate_buffer(bytes, rounded.bytes);
-  if (is_large) pool->recurring_.count_taken(rounded.bytes);
+  if (buffer.data == nullptr) buffer.data = pool->recurring_.take(own, room);
+  // Batches of many lengths would otherwise each touch, and keep, a set of buffers of their own.
+  for (uint8_t up = 1; buffer.data == nullptr && up <= kMostClassesUp; ++up) {
+    buffer = {pool->take_kept(own + up), up};
+  }
+  if (buffer.data == nullptr) {
+    pool->recurring_.make_room(room);
+    buffer = {allocate_buffer(bytes, room)};
+  }
+  pool->recurring_.count_taken(room_of(own + buffer.classes_up));
   return buffer;
 }
 
-void BufferPool::give_back(BufferPool* pool, void* buffer, size_t bytes) {
+void* BufferPool::take_kept(size_t index) {
+  SizeClass& size_class = classes_[index];
+  const std::lock_guard lock(size_class.lock);
+  if (size_class.free == nullptr) return nullptr;
+  kept_bytes_.fetch_sub(room_of(index), std::memory_order_relaxed);
+  return std::exchange(size_class.free, size_class.free->next);
+}
+
+void BufferPool::give_back(BufferPool* pool, Buffer buffer, size_t bytes) {
   if (pool == nullptr || bytes > kLargestRecurring || !pool->process_.is_this_one())
-    return std::free(buffer);
-  const Rounded rounded = round_to_class(bytes);
-  const bool is_large = rounded.bytes >= kSmallestRecurring;
-  if (is_large) pool->recurring_.count_returned(rounded.bytes);
-  if (bytes <= kLargestKept) {
-    SizeClass& size_class = pool->classes_[rounded.index];
+    return std::free(buffer.data);
+  const size_t index = class_of(bytes) + buffer.classes_up, room = room_of(index);
+  const bool is_large = room >= kSmallestRecurring;
+  if (is_large) pool->recurring_.count_returned(room);
+  if (room <= kLargestKept) {
+    SizeClass& size_class = pool->classes_[index];
     const std::lock_guard lock(size_class.lock);
-    if (!pool->closed_ && pool->kept_bytes_ + rounded.bytes <= kMostKept) {
-      pool->kept_bytes_.fetch_add(rounded.bytes, std::memory_order_relaxed);
-      size_class.free = new (buffer) FreeBuffer{size_class.free};
+    if (!pool->closed_ && pool->kept_bytes_ + room <= kMostKept) {
+      pool->kept_bytes_.fetch_add(room, std::memory_order_relaxed);
+      size_class.free = new (buffer.data) FreeBuffer{size_class.free};
       return;
     }
   }
-  is_large ? pool->recurring_.give_back(buffer, rounded.index) : std::free(buffer);
+  is_large ? pool->recurring_.give_back(buffer.data, index) : std::free(buffer.data);
 }
 
 void BufferPool::close() {

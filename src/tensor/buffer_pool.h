@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstddef>
+#include <cstdint>
 
 #include "base/fork.h"
 #include "base/spin_lock.h"
@@ -19,11 +20,16 @@ class BufferPool final : public Object {
  public:
   static constexpr size_t kAlignment = 64;
 
+  struct Buffer {
+    void* data;
+    uint8_t classes_up = 0;  // By which its size class exceeds that of the bytes asked for.
+  };
+
   ~BufferPool() override { close(); }
 
   // Both work without a pool too: pass null.
-  static void* take(BufferPool* pool, size_t bytes);
-  static void give_back(BufferPool* pool, void* buffer, size_t bytes);
+  static Buffer take(BufferPool* pool, size_t bytes);
+  static void give_back(BufferPool* pool, Buffer buffer, size_t bytes);
 
   // Frees what is kept, and keeps nothing from now on.
   void close();
@@ -36,6 +42,8 @@ class BufferPool final : public Object {
     SpinLock lock;
     FreeBuffer* free = nullptr;
   };
+
+  void* take_kept(size_t index);
 
   // Four classes for each power of two.
   std::array<SizeClass, RecurringBuffers::kSizeClasses> classes_;

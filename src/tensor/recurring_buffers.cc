@@ -19,16 +19,16 @@ void RecurringBuffers::count_returned(size_t bytes) {
 }
 
 void* RecurringBuffers::take(size_t size_class, size_t bytes) {
-  {
-    const std::lock_guard lock(lock_);
-    OfOneSize& own = sizes_[size_class];
-    own.bytes = bytes;
-    own.last_taken = ++clock_;
-    own.recurs = own.was_freed;
-    if (own.kept != nullptr) return pop(own);
-  }
+  const std::lock_guard lock(lock_);
+  OfOneSize& own = sizes_[size_class];
+  own.bytes = bytes;
+  own.last_taken = ++clock_;
+  own.recurs = own.was_freed;
+  return own.kept != nullptr ? pop(own) : nullptr;
+}
+
+void RecurringBuffers::make_room(size_t bytes) {
   while (void* excess = take_excess(bytes)) std::free(excess);
-  return nullptr;
 }
 
 void* RecurringBuffers::pop(OfOneSize& size) {
@@ -64,7 +64,7 @@ void RecurringBuffers::close() {
     const std::lock_guard lock(lock_);
     closed_ = true;
   }
-  while (void* buffer = take_excess(0)) std::free(buffer);
+  make_room(0);
 }
 
 }  // namespace sluice

@@ -19,8 +19,10 @@ class RecurringBuffers {
   void count_taken(size_t bytes);
   void count_returned(size_t bytes);
 
-  // If it gives null, it has made room for the caller to allocate one.
+  // Null if none is kept.
   void* take(size_t size_class, size_t bytes);
+  // Frees what would be too much, before the caller allocates a new one.
+  void make_room(size_t bytes);
   // Keeps it or frees it.
   void give_back(void* buffer, size_t size_class);
   // Frees them all, and keeps no more.

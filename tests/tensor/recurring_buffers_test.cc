@@ -10,6 +10,7 @@ namespace {
 // Takes a buffer and gives it back, as a pool does. Returns whether it was a kept one.
 bool reuses(RecurringBuffers& buffers, size_t size_class, size_t bytes) {
   void* kept = buffers.take(size_class, bytes);
+  if (kept == nullptr) buffers.make_room(bytes);
   buffers.count_taken(bytes);
   buffers.count_returned(bytes);
   buffers.give_back(kept != nullptr ? kept : std::malloc(bytes), size_class);

@@ -75,6 +75,18 @@ TEST(TensorTest, APooledBufferIsReusedAndMayOutliveItsPool) {
   EXPECT_EQ(kept.values<float>()[989], 1);
 }
 
+TEST(TensorTest, ALargeBufferServesTensorsOfHalfItsSizeAndStaysLarge) {
+  constexpr int64_t kWhole = 1 << 20;
+  const auto pool = Ref<BufferPool>::make();
+  const auto place_of = [&](int64_t count) -> const void* {
+    return elements(uninitialized(DType::kUint8, {count}, pool.get()));
+  };
+  const void* first = place_of(kWhole);
+  EXPECT_EQ(place_of(kWhole / 2), first);
+  EXPECT_NE(place_of(kWhole / 4), first);
+  EXPECT_EQ(place_of(kWhole), first);
+}
+
 TEST(TensorTest, ASmallBufferReturnsToItsThreadAndMayOutliveIt) {
   const auto pool = Ref<BufferPool>::make();
   Tensor kept;
