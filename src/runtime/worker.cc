@@ -215,6 +215,8 @@ Task* Worker::find_work() {
 Task* Worker::search() {
   // Waking a thread takes tens of microseconds, so it pays to look for about as long first.
   constexpr Time kSpinTime = 100'000;
+  // A task that split one kernel mostly splits another soon, and this core's cache holds its part.
+  constexpr Time kSpinTimeAfterHelping = 1'000'000;
   constexpr int kPausesPerRound = 4;
   Time give_up = 0;
   for (;;) {
@@ -223,7 +225,11 @@ Task* Worker::search() {
     const int count = scheduler_.workers();
     for (int i = 1; i < count && queue_.size() == 0 && next_ == nullptr; ++i) {
       Worker& other = scheduler_.worker((index_ + i) % count);
-      if (steal_from(other) || help(other)) give_up = 0;
+      if (steal_from(other)) {
+        give_up = 0;
+      } else if (help(other)) {
+        give_up = steady_time() + kSpinTimeAfterHelping;
+      }
     }
     if (next_ != nullptr) continue;
     if (Task* task = queue_.size() > 0 ? pop() : nullptr) return task;
