@@ -16,6 +16,8 @@ constexpr size_t kTileBytes = 4096;
 constexpr size_t kScratchBytes = 24 << 10;
 // From this length on, it pays to end tiles where runs of equal elements end.
 constexpr int64_t kLongRun = 256;
+// The processor fetches ahead by itself in so many tensors.
+constexpr int kFewStreams = 4;
 
 std::byte* data_of(const Tensor& tensor) {
   return static_cast<std::byte*>(Access::body(tensor).data);
@@ -162,6 +164,14 @@ Tensor ElementRun::buffer_for(const ElementProgram::Result& result) const {
   return context_.allocate(result.type.dtype(), *shape_);
 }
 
+void ElementRun::Stream::prefetch(int64_t first, int64_t count) const {
+  constexpr size_t kCacheLine = 64;
+  constexpr int kToSecondLevel = 2;
+  for (size_t at = first * bytes; at < (first + count) * bytes; at += kCacheLine) {
+    __builtin_prefetch(data + at, 0, kToSecondLevel);
+  }
+}
+
 void ElementRun::run(const Stretches& part) const {
   alignas(64) std::array<std::byte, kScratchBytes> scratch;
   const size_t stretched_count = stretched_.any() ? stretched_.count() : 0;
@@ -190,7 +200,15 @@ void ElementRun::run(const Stretches& part) const {
       for (const Stream& stream : std::span(streams_).first(stream_count_)) {
         at[stream.place] = stream.data + first * stream.bytes;
       }
+      const int64_t ahead = stream_count_ > kFewStreams ? std::min(tile, end - first - count) : 0;
+      int64_t steps_begun = 0;
+      int fetched = 0;
       for (const ElementProgram::Step& step : stretched.steps()) {
+        // The next tile is fetched in shares, so that the steps compute meanwhile.
+        const int64_t due = ahead > 0 ? ++steps_begun * stream_count_ : 0;
+        for (; fetched * std::ssize(program_.steps) < due; ++fetched) {
+          streams_[fetched].prefetch(first + count, ahead);
+        }
         step.loop({const_cast<std::byte*>(at[step.out]),
                    {at[step.in[0]], at[step.in[1]], at[step.in[2]]},
                    step.repeated,

@@ -44,6 +44,8 @@ class ElementRun {
 
   // The arguments and results that have an element for each position.
   struct Stream {
+    void prefetch(int64_t first, int64_t count) const;
+
     ElementProgram::Place place;
     std::byte* data;
     size_t bytes;
