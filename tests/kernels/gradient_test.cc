@@ -349,6 +349,15 @@ TEST(SlowGradientTest, GradientsInNarrowFloatsAgreeWithThoseInFloat32) {
   }
 }
 
+TEST(PadGradientTest, AnEmptyBatchOfEmptySequencesHasAnEmptyGradient) {
+  Builder b;
+  const Var x = b.param("x", Type(DType::kFloat32, {-1, 3, -1}));
+  const Var y = apply("pad", {x, 0, 2, 2}, {{"axes", 2}, {"mode", "reflect"}});
+  b.result("dx", gradients(reduce_sum(y), {x})[0]);
+  const Tensor empty = Tensor::zeros(DType::kFloat32, {0, 3, 0});
+  EXPECT_EQ(Executor().run(b.build(), {{"x", empty}})["dx"].tensor(), empty);
+}
+
 // The loss is linear in x, so along any direction its slope is its value there.
 TEST(ImageGradientTest, ResizingsIsItsTranspose) {
   for (const Shape& shape : {Shape{7, 3}, Shape{7, 3, 2}, Shape{2, 7, 3, 1}}) {

@@ -115,10 +115,14 @@ Var gradient_of_copies(Backward& b) {
   for (int i = 0; i + 1 < axes.rank(); ++i) {
     zeros.push_back(pad_as(i, zeros.back(), {{"axes", axes[i]}}));
   }
+  // The indices have no row if the result is empty, since only then may an empty axis be padded.
+  const Var rows = apply("min", {apply("size", {b.grad()}), 1});
   Var sums = b.grad();
   for (int i = axes.rank() - 1; i >= 0; --i) {
     const Var indices = apply("range", {0, apply("size", {b.arg()}, {{"axis", axes[i]}})});
-    const Var sources = pad_as(i, indices, {{"mode", b.attrs().text("mode")}});
+    const Var padded = pad_as(i, apply("expand", {indices, rows, 1}),
+                              {{"axes", 1}, {"mode", b.attrs().text("mode")}});
+    const Var sources = apply("reduce_sum", {padded}, {{"axes", 0}});
     sums = apply("scatter_slices", {zeros[i], sources, sums},
                  {{"axis", axes[i]}, {"reduction", "add"}});
   }
