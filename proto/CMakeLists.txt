@@ -1,7 +1,7 @@
 # The schemas are installed, so a host may compile them too, and protobuf aborts a process that
 # registers a file or a message twice. The library's copies therefore have other names.
 set(schemas "")
-foreach(name IN ITEMS program snapshot fluid)
+foreach(name IN ITEMS program snapshot fluid onnx)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS sluice/${name}.proto)
   file(READ sluice/${name}.proto schema)
   string(REPLACE "package sluice.proto;" "package sluice.own;" schema "${schema}")

@@ -18,7 +18,8 @@ sluice_layer(native sluice_compiler)
 sluice_layer(executor sluice_native)
 sluice_layer(builder sluice_compiler)
 sluice_layer(fluid sluice_builder)
-sluice_layer(language sluice_fluid)
+sluice_layer(onnx sluice_builder)
+sluice_layer(language sluice_fluid sluice_onnx)
 
 target_include_directories(sluice_io SYSTEM PRIVATE ${SLUICE_ZIP_INCLUDE_DIR})
 target_include_directories(sluice_io SYSTEM PRIVATE ${SLUICE_DLPACK_INCLUDE_DIR}
@@ -43,6 +44,7 @@ target_compile_options(sluice_kernels PRIVATE -fopenmp-simd -fno-math-errno -fno
 if(NOT SLUICE_SANITIZE)
   target_compile_options(sluice_builder PRIVATE $<$<CONFIG:Release>:-Og>)
   target_compile_options(sluice_fluid PRIVATE $<$<CONFIG:Release>:-Og>)
+  target_compile_options(sluice_onnx PRIVATE $<$<CONFIG:Release>:-Og>)
   target_compile_options(sluice_language PRIVATE $<$<CONFIG:Release>:-Og>)
 endif()
 

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <tuple>
@@ -24,6 +25,12 @@ class Program {
  public:
   /// Protobuf's three encodings, and the language of docs/language.md.
   enum class Format { kText, kJson, kBinary, kSource };
+
+  struct SaveOptions {
+    /// Whether large tensors go in a second file, "FILE.weights", which load() maps instead of
+    /// reading. By default they do if the program was loaded that way, or is a large model.
+    std::optional<bool> weights_beside;
+  };
 
   /// A param or result of a block.
   struct Variable {
@@ -57,7 +64,9 @@ class Program {
 
   /// Replaces `file` atomically, in the format that its name asks for. Throws Error.
   void save(const std::filesystem::path& file) const;
-  /// Equal programs give equal bytes. Source that uses a user's kernels needs with_kernels() first.
+  void save(const std::filesystem::path& file, const SaveOptions& options) const;
+  /// Equal programs give equal bytes, with all weights inside. Source that uses a user's kernels
+  /// needs with_kernels() first.
   std::string serialize(Format format = Format::kText) const;
 
   /// The same program, able to call the user's `kernels` too.

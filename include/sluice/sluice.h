@@ -30,6 +30,7 @@
 #include "sluice/losses.h"
 #include "sluice/nn.h"
 #include "sluice/nn_ops.h"
+#include "sluice/onnx.h"
 #include "sluice/ops.h"
 #include "sluice/optim.h"
 #include "sluice/parallel.h"

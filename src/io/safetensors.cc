@@ -199,7 +199,21 @@ std::vector<Tensor> SafetensorsReader::read_distinct(std::span<const std::string
   return tensors;
 }
 
-void write_safetensors(OutputFile& output, const NamedTensors& tensors) {
+std::map<std::string, Tensor> SafetensorsReader::map_numbers(const MappedFile& file) const {
+  std::map<std::string, Tensor> tensors;
+  for (const auto& [name, entry] : entries_) {
+    const auto type = safetensors_types().find(entry.dtype);
+    if (type == safetensors_types().end()) continue;
+    const std::optional<DType> dtype = type->second.dtype();
+    if (dtype && is_number(*dtype) && StoredType::of(*dtype) == type->second &&
+        stored_bytes(input_, type->second, entry.shape) == entry.end - entry.begin) {
+      tensors[name] = file.tensor(data_offset_ + entry.begin, {*dtype, entry.shape});
+    }
+  }
+  return tensors;
+}
+
+void write_safetensors(OutputFile& output, const NamedTensors& tensors, size_t alignment) {
   // The widest elements go first, which aligns every tensor for readers that map the file.
   NamedTensors sorted = tensors;
   std::ranges::stable_sort(sorted, std::greater(),
@@ -223,7 +237,7 @@ void write_safetensors(OutputFile& output, const NamedTensors& tensors) {
         {"dtype", type->first}, {"shape", sizes_of(tensor)}, {"data_offsets", {begin, offset}}};
   }
   std::string text = header.dump();
-  text.append(-text.size() % kLengthBytes, ' ');
+  text.append(-(kLengthBytes + text.size()) % alignment, ' ');
   const uint64_t length = text.size();
   if (length > limits::kFileHeaderBytes) fail("the names and strings are too long for safetensors");
   output.write({reinterpret_cast<const char*>(&length), kLengthBytes});

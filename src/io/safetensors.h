@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "io/group.h"
+#include "io/mapped_file.h"
 #include "io/output.h"
 #include "io/stored.h"
 #include "sluice/tensor_files.h"
@@ -21,6 +22,9 @@ class SafetensorsReader final : public GroupReader {
   std::vector<std::string> names() const override;
   std::string stored_name(const std::string& name) const override;
   std::vector<Tensor> read_distinct(std::span<const std::string> names) override;
+
+  // All tensors of numbers in sluice's own dtypes, over a mapping of the same file.
+  std::map<std::string, Tensor> map_numbers(const MappedFile& file) const;
 
   struct Entry {
     std::string dtype;
@@ -41,6 +45,7 @@ class SafetensorsReader final : public GroupReader {
   int64_t data_bytes_ = 0;
 };
 
-void write_safetensors(OutputFile& output, const NamedTensors& tensors);
+// The data begins at a multiple of `alignment`.
+void write_safetensors(OutputFile& output, const NamedTensors& tensors, size_t alignment = 8);
 
 }  // namespace sluice

@@ -99,7 +99,8 @@ void note_fault(std::string& fault, FunctionRef<void()> read) {
   }
 }
 
-StoredTensor read_tensor(const proto::TensorDesc& desc) {
+StoredTensor read_tensor(const proto::TensorDesc& desc, const Source& source) {
+  if (!desc.weights().empty()) return held_tensor(desc, source.weights);
   const Shape shape = checked_type(desc).shape();
   if (shape.rank() == 0 || desc.ints_size() + desc.floats_size() + desc.strings_size() != 1) {
     return from_desc(desc);
@@ -109,7 +110,8 @@ StoredTensor read_tensor(const proto::TensorDesc& desc) {
   return {from_desc(one), shape};
 }
 
-proto::TensorDesc write_tensor(const StoredTensor& tensor) {
+proto::TensorDesc write_tensor(const StoredTensor& tensor, HeldWeights* weights) {
+  if (weights != nullptr && is_worth_holding(tensor.values)) return hold(tensor.values, *weights);
   proto::TensorDesc desc = to_desc(tensor.values);
   if (!tensor.fills) return desc;
   if (!desc.raw().empty()) return to_desc(tensor.whole());
@@ -157,7 +159,7 @@ class BlockReader {
                                          .optional = desc.optional()});
       note_fault(port.fault, [&] {
         port.type = from_desc(desc.type());
-        if (desc.has_initial()) port.initial = read_tensor(desc.initial());
+        if (desc.has_initial()) port.initial = read_tensor(desc.initial(), sites_.source());
       });
     }
     return all;
@@ -245,7 +247,8 @@ class BlockReader {
     }
     if (part == Part::kTensor) {
       op.value =
-          read_tensor(static_cast<const proto::TensorDesc&>(fields.GetMessage(message, field)));
+          read_tensor(static_cast<const proto::TensorDesc&>(fields.GetMessage(message, field)),
+                      sites_.source());
     }
     if (part == Part::kElements) {
       // As one type, so that the limits on a channel's type hold for it.
@@ -271,12 +274,12 @@ class BlockReader {
   std::unordered_map<std::string, Value*> reads_;  // Stand-ins, until the values are numbered.
 };
 
-void write_op(const Op& op, proto::OpDesc& desc);
+void write_op(const Op& op, proto::OpDesc& desc, HeldWeights* weights);
 
 class FieldWriter {
  public:
-  FieldWriter(const Op& op, Message& message)
-      : op_(op), message_(message), fields_(*message.GetReflection()) {}
+  FieldWriter(const Op& op, Message& message, HeldWeights* weights)
+      : op_(op), message_(message), fields_(*message.GetReflection()), weights_(weights) {}
 
   void run() {
     for_each_field(message_, op_.kind, [&](const FieldDesc* field, Part part) {
@@ -315,14 +318,14 @@ class FieldWriter {
     }
     if (part == Part::kTensor) {
       *static_cast<proto::TensorDesc*>(fields_.MutableMessage(&message_, field)) =
-          write_tensor(op_.value);
+          write_tensor(op_.value, weights_);
     }
     if (part == Part::kElements) {
       for (const Type& type : op_.elements) add<proto::Type>(field) = to_desc(type);
     }
     if (part != Part::kRegion) return;
     for (const Op& inner : op_.regions.at(regions_++).ops)
-      write_op(inner, add<proto::OpDesc>(field));
+      write_op(inner, add<proto::OpDesc>(field), weights_);
   }
 
   template <class Desc>
@@ -333,23 +336,26 @@ class FieldWriter {
   const Op& op_;
   Message& message_;
   const google::protobuf::Reflection& fields_;
+  HeldWeights* weights_;
   size_t operands_ = 0;
   size_t regions_ = 0;
 };
 
-void write_case(const Ops& ops, proto::SelectCase& desc) {
+void write_case(const Ops& ops, proto::SelectCase& desc, HeldWeights* weights) {
   const Op& action = ops.front();
   for (const ActionRow& row : kActions) {
     if (row.kind != action.kind || row.over_list != action.over_list) continue;
-    FieldWriter(action, *proto::SelectCase::GetReflection()->MutableMessage(&desc, row.field()))
+    FieldWriter(action, *proto::SelectCase::GetReflection()->MutableMessage(&desc, row.field()),
+                weights)
         .run();
   }
   if (action.when != nullptr) desc.set_when(action.when->text());
   desc.set_is_copy(action.flag);
-  for (auto op = std::next(ops.begin()); op != ops.end(); ++op) write_op(*op, *desc.add_ops());
+  for (auto op = std::next(ops.begin()); op != ops.end(); ++op)
+    write_op(*op, *desc.add_ops(), weights);
 }
 
-void write_op(const Op& op, proto::OpDesc& desc) {
+void write_op(const Op& op, proto::OpDesc& desc, HeldWeights* weights) {
   desc.set_origin(std::string(place_in_origin(op.origin)));
   desc.set_layer(std::string(layer_in_origin(op.origin)));
   for (const auto& [jump, kind] : kJumps) {
@@ -358,19 +364,20 @@ void write_op(const Op& op, proto::OpDesc& desc) {
   const FieldDesc* field =
       proto::OpDesc::descriptor()->FindFieldByName(std::string(row_of(op.kind).name));
   if (field == nullptr) throw Error("the format has no op " + std::string(row_of(op.kind).name));
-  FieldWriter(op, *proto::OpDesc::GetReflection()->MutableMessage(&desc, field)).run();
+  FieldWriter(op, *proto::OpDesc::GetReflection()->MutableMessage(&desc, field), weights).run();
   if (op.kind == Kind::kKernel) {
     auto& attributes = *desc.mutable_kernel()->mutable_attrs();
     for (const auto& [name, value] : op.attributes) attributes[name] = to_desc(value);
   } else if (op.kind == Kind::kSelect) {
-    for (const Region& one : op.regions) write_case(one.ops, *desc.mutable_select()->add_cases());
+    for (const Region& one : op.regions)
+      write_case(one.ops, *desc.mutable_select()->add_cases(), weights);
   }
 }
 
-void write_port(const Port& port, proto::VarDesc& desc) {
+void write_port(const Port& port, proto::VarDesc& desc, HeldWeights* weights) {
   desc.set_name(port.value->text());
   *desc.mutable_type() = to_desc(port.type);
-  if (port.initial.has_value()) *desc.mutable_initial() = write_tensor(port.initial);
+  if (port.initial.has_value()) *desc.mutable_initial() = write_tensor(port.initial, weights);
   desc.set_tied_to(port.tied_to);
   desc.set_optional(port.optional);
 }
@@ -388,12 +395,12 @@ Module from_protobuf(Sites& sites) {
   return module;
 }
 
-proto::BlockDesc to_protobuf(const Block& block) {
+proto::BlockDesc to_protobuf(const Block& block, HeldWeights* weights) {
   proto::BlockDesc desc;
   desc.set_name(block.name);
-  for (const Port& param : block.params) write_port(param, *desc.add_params());
-  for (const Port& result : block.results) write_port(result, *desc.add_results());
-  for (const Op& op : block.ops) write_op(op, *desc.add_ops());
+  for (const Port& param : block.params) write_port(param, *desc.add_params(), weights);
+  for (const Port& result : block.results) write_port(result, *desc.add_results(), weights);
+  for (const Op& op : block.ops) write_op(op, *desc.add_ops(), weights);
   return desc;
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ir/ir.h"
+#include "program/weights.h"
 
 namespace sluice::ir {
 
@@ -11,7 +12,7 @@ namespace sluice::ir {
 Module from_protobuf(Sites& sites);
 
 // Variables are known by their names, so those of one block must differ. The block has none of the
-// ops and constants that only passes make.
-proto::BlockDesc to_protobuf(const Block& block);
+// ops and constants that only passes make. Large tensors go to `weights`, if that is given.
+proto::BlockDesc to_protobuf(const Block& block, HeldWeights* weights = nullptr);
 
 }  // namespace sluice::ir

@@ -92,7 +92,8 @@ class Expansion {
       set_kernel(added(insertions, *leaf.first_reader), "assign", {leaf.value->text()},
                  {block.params[i].value->text()});
     }
-    proto::BlockDesc desc = ir::to_protobuf(block);
+    HeldWeights& held = unit_.source->weights;
+    proto::BlockDesc desc = ir::to_protobuf(block, held.empty() ? nullptr : &held);
     for (proto::OpDesc& op : *desc.mutable_ops()) added(insertions, request_) = std::move(op);
     for_each_op(insertions[sites_[request_.site].op],
                 [&](proto::OpDesc& op) { unit_.source->positions.emplace(&op, position_); });
@@ -259,7 +260,7 @@ class Expansion {
     *loss.mutable_type() = to_desc(request_.in[0]->type);
     for (const uint32_t index : callees_)
       add_callee(static_cast<int>(index), *program.add_blocks());
-    return ProgramBody::make(std::move(program), unit_.kernels);
+    return ProgramBody::make(std::move(program), unit_.kernels, unit_.source->weights);
   }
 
   Program differentiated() {

@@ -12,6 +12,7 @@
 #include "language/translate.h"
 #include "program/spelling.h"
 #include "sluice/fluid.h"
+#include "sluice/onnx.h"
 
 namespace sluice::language {
 namespace {
@@ -32,6 +33,9 @@ std::shared_ptr<Source> read_imported(const fs::path& path, const Unit& unit,
   }
   if (is_fluid_model(path)) {
     return std::make_shared<Source>(*ProgramBody::of(import_fluid(path)).source);
+  }
+  if (lower_extension(path) == ".onnx") {
+    return std::make_shared<Source>(*ProgramBody::of(import_onnx(path)).source);
   }
   const auto is_same = [&](const fs::path& open) {
     std::error_code ignored;
@@ -70,6 +74,7 @@ void add_blocks(Source& imported, const std::string& as, Position position, Sour
     });
     into.positions[&(*into.desc.add_blocks() = std::move(block))] = position;
   }
+  into.weights.merge(imported.weights);
   into.fingerprint = hash128(fmt::format("{} {}", imported.fingerprint[0], imported.fingerprint[1]),
                              into.fingerprint[0]);
   into.errors += (into.errors.empty() || imported.errors.empty() ? "" : "\n") + imported.errors;

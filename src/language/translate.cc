@@ -53,6 +53,10 @@ std::shared_ptr<Source> read_program(std::string_view bytes, Program::Format for
   auto source = std::make_shared<Source>();
   source->name = std::move(name);
   decode(bytes, format, *source);
+  if (!source->desc.weights_file().empty() && importing.is_allowed) {
+    source->weights = map_weights(source->desc, source->name);
+  }
+  source->desc.clear_weights_file();
   source->fingerprint = fingerprint_of(bytes, format, source->name);
   return source;
 }

@@ -4,32 +4,13 @@
 #include <unordered_set>
 
 #include "ir/kernel_calls.h"
+#include "kernels/offline_host.h"
 #include "passes/passes.h"
 #include "passes/rewriter.h"
 #include "tensor/dtype.h"
 
 namespace sluice::passes {
 namespace {
-
-// For kernels without effects, on the calling thread.
-class FoldingHost final : public KernelHost {
- public:
-  uint64_t seed() const override { return 0; }
-  double now_ms() const override { return 0; }
-  int workers() const override { return 1; }
-  void progress(std::string_view /*line*/) override {}
-  void warn(std::string_view /*message*/) override {}
-  bool stopping() const override { return false; }
-  BufferPool* pool() override { return nullptr; }
-  Workspace& workspace() override { return workspace_; }
-  void charge(int64_t /*work*/) override {}
-  void parallel_for(int64_t pieces, Piece piece) override {
-    for (int64_t i = 0; i < pieces; ++i) piece(i, workspace_);
-  }
-
- private:
-  Workspace workspace_;
-};
 
 // What `size` or `shape` gives, if its operand's type says.
 Tensor known_sizes(const Op& op) {
@@ -120,7 +101,7 @@ class Folding {
     rewriter.replace_by(constants);
   }
 
-  FoldingHost host_;
+  OfflineHost host_;
   int64_t room_ = 64 * kSmall;
 };
 

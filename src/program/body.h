@@ -9,6 +9,7 @@
 #include <unordered_map>
 
 #include "program/schema.h"
+#include "program/weights.h"
 #include "sluice/program.h"
 
 namespace sluice {
@@ -26,7 +27,8 @@ struct Source {
     int length = 0;
   };
 
-  proto::ProgramDesc desc;
+  proto::ProgramDesc desc;  // Its `weights_file` is cleared once that is mapped.
+  HeldWeights weights;
   // The file, or what stands for it in messages; empty for a program from a builder.
   std::string name;
   // For text, each BlockDesc, VarDesc, OpDesc and SelectCase that has a position of its own.
@@ -46,7 +48,8 @@ struct Source {
 namespace detail {
 
 struct ProgramBody {
-  static Program make(proto::ProgramDesc desc, std::shared_ptr<const Registry> kernels = nullptr);
+  static Program make(proto::ProgramDesc desc, std::shared_ptr<const Registry> kernels = nullptr,
+                      HeldWeights weights = {});
   static Program wrap(ProgramBody body) {
     return Program(std::make_shared<const ProgramBody>(std::move(body)));
   }

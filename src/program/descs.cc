@@ -130,6 +130,10 @@ Type checked_type(const proto::TensorDesc& desc) {
   Type type(dtype_from_desc(desc.dtype()), shape_from_desc(desc.shape()));
   checked_bytes(type.dtype(), type.shape());
   const int listed = desc.ints_size() + desc.floats_size() + desc.strings_size();
+  if (!desc.weights().empty()) {
+    if (listed > 0 || !desc.raw().empty()) fail("a tensor that has `weights` has no other values");
+    return type;
+  }
   if (!desc.raw().empty()) {
     if (listed > 0) fail("a tensor's values go in one field, but both `raw` and a list are set");
     check_raw(desc.raw(), type);
@@ -151,6 +155,7 @@ Type checked_type(const proto::TensorDesc& desc) {
 
 Tensor from_desc(const proto::TensorDesc& desc) {
   const Type type = checked_type(desc);
+  if (!desc.weights().empty()) fail("a tensor here cannot have `weights`");
   Tensor tensor = uninitialized(type.dtype(), type.shape());
   if (!desc.raw().empty()) {
     std::memcpy(writable_elements(tensor), desc.raw().data(), desc.raw().size());

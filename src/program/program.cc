@@ -42,14 +42,15 @@ std::array<uint64_t, 2> fingerprint_of(std::string_view bytes, Program::Format f
   return hash128(bytes, hash128(name, static_cast<int>(format))[0]);
 }
 
-Program detail::ProgramBody::make(proto::ProgramDesc desc,
-                                  std::shared_ptr<const Registry> kernels) {
+Program detail::ProgramBody::make(proto::ProgramDesc desc, std::shared_ptr<const Registry> kernels,
+                                  HeldWeights weights) {
   if (desc.ByteSizeLong() > limits::kProgramBytes) {
     fail<InvalidProgram>("error: the program is larger than the limit of {} MiB",
                          limits::kProgramBytes >> 20);
   }
   auto source = std::make_shared<Source>();
   source->desc = std::move(desc);
+  source->weights = std::move(weights);
   // Text that is not UTF-8 runs well enough; it is refused when the program is saved.
   const QuietProtobuf quiet;
   source->fingerprint =

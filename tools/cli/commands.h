@@ -40,6 +40,7 @@ struct ConvertFlags {
   ProgramFlags program;
   std::string output;
   std::optional<Program::Format> format;
+  Program::SaveOptions saving;
 };
 
 struct FmtFlags {

@@ -53,6 +53,17 @@ inline int64_t bytes_in(const std::string& text) {
   return static_cast<int64_t>(bytes);
 }
 
+// As "1,3,-1,-1"; nothing is a scalar.
+inline std::vector<int64_t> sizes_in(const std::string& text, const std::string& wanted) {
+  std::vector<int64_t> sizes;
+  for (size_t start = 0; !text.empty() && start <= text.size();) {
+    const size_t end = std::min(text.find(',', start), text.size());
+    sizes.push_back(number_in<int64_t>(text.substr(start, end - start), -1, wanted));
+    start = end + 1;
+  }
+  return sizes;
+}
+
 // An unset shell variable must not quietly turn the flag off.
 inline std::string not_empty(const std::string& text, const std::string& wanted) {
   if (text.empty()) bad_value(wanted);

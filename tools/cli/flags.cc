@@ -9,6 +9,7 @@
 #include "flag_values.h"
 #include "sluice/fluid.h"
 #include "sluice/inspect.h"
+#include "sluice/onnx.h"
 #include "sluice/version.h"
 
 namespace sluice::cli {
@@ -269,6 +270,14 @@ void add_check(Parsing& parsing) {
   add_program_flags(app, *flags);
 }
 
+void add_weights_place(CLI::App& app, Program::SaveOptions& options) {
+  add_value(app, "--weights", "inside|beside",
+            "Keep large tensors in OUT, or in OUT.weights, which is mapped when it is loaded",
+            [&options](const std::string& text) {
+              options.weights_beside = one_of<bool>(text, {{"inside", false}, {"beside", true}});
+            });
+}
+
 void add_convert(Parsing& parsing) {
   auto flags = std::make_shared<ConvertFlags>();
   CLI::App& app = parsing.add(
@@ -278,6 +287,7 @@ void add_convert(Parsing& parsing) {
   add_program_flags(app, flags->program, "IN");
   add_file(app, "OUT", std::string(kEncodings) + "; - is standard output", flags->output);
   add_format(app, "--to", "The encoding for - (default: source)", flags->format);
+  add_weights_place(app, flags->saving);
 }
 
 void add_fmt(Parsing& parsing) {
@@ -305,6 +315,36 @@ void add_import_fluid(Parsing& parsing) {
       });
   add_file(app, "MODEL", "A folder, a __model__ file or a .pdmodel file", files->first);
   add_file(app, "OUT", "The program, in the format that its name asks for", files->second);
+}
+
+void add_import_onnx(Parsing& parsing) {
+  struct Flags {
+    std::string model, output;
+    OnnxOptions options;
+    Program::SaveOptions saving;
+  };
+  auto flags = std::make_shared<Flags>();
+  CLI::App& app = parsing.add("import-onnx", "Make a program of an ONNX model", [&parsing, flags] {
+    parsing.chosen = [flags](Watchdog&) {
+      import_onnx(flags->model, flags->options).save(flags->output, flags->saving);
+      return kDone;
+    };
+  });
+  add_file(app, "MODEL", "An .onnx file", flags->model);
+  add_file(app, "OUT", "The program, in the format that its name asks for", flags->output);
+  add_value(app, "--shape", "INPUT=SIZES", "An input's shape, such as 1,3,-1,-1; -1 is any size",
+            [flags](const std::string& text) {
+              const std::string wanted = "a name and its sizes, such as x=1,3,-1,-1";
+              const size_t equals = text.rfind('=');
+              if (equals == std::string::npos) bad_value(wanted);
+              const std::vector<int64_t> sizes = sizes_in(text.substr(equals + 1), wanted);
+              if (sizes.size() > Shape::kMaxRank) bad_value(wanted);
+              flags->options.shapes[text.substr(0, equals)] = Shape(sizes);
+            })
+      ->take_all();
+  add_value(app, "--state", "FILE", "A safetensors file of weights to use instead of the model's",
+            [flags](const std::string& text) { flags->options.state = not_empty(text, "a file"); });
+  add_weights_place(app, flags->saving);
 }
 
 // The flags that were given, but for the subcommand's own, as words for another command.
@@ -424,9 +464,16 @@ Command parse_command_line(int argc, const char* const* argv) {
   Parsing parsing{app};
   add_log_level(app, parsing.log_level);
   const std::vector<std::pair<std::string_view, void (*)(Parsing&)>> commands{
-      {"run", add_run},         {"check", add_check}, {"convert", add_convert},
-      {"explore", add_explore}, {"graph", add_graph}, {"import-fluid", add_import_fluid},
-      {"show", add_show},       {"fmt", add_fmt},     {"kernels", add_kernels}};
+      {"run", add_run},
+      {"check", add_check},
+      {"convert", add_convert},
+      {"explore", add_explore},
+      {"graph", add_graph},
+      {"import-fluid", add_import_fluid},
+      {"import-onnx", add_import_onnx},
+      {"show", add_show},
+      {"fmt", add_fmt},
+      {"kernels", add_kernels}};
   // "#!/usr/bin/env sluice" gives the script's name where a command would be.
   std::vector<const char*> words(argv, argv + argc);
   const auto name_of = [](const auto& command) { return command.first; };

@@ -80,11 +80,14 @@ int convert_command(const ConvertFlags& flags) {
   if (flags.format && flags.output != kStandardStream) {
     throw InvalidInput("--to is for standard output; a file's name gives its encoding");
   }
+  if (flags.saving.weights_beside == true && flags.output == kStandardStream) {
+    throw InvalidInput("standard output cannot have weights beside it");
+  }
   const Program program = load_program(flags.program);
   if (flags.output == kStandardStream) {
     write_output(program.serialize(flags.format.value_or(Program::Format::kSource)));
   } else {
-    program.save(flags.output);
+    program.save(flags.output, flags.saving);
   }
   return kDone;
 }

@@ -9,6 +9,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "base/limits.h"
 #include "builder/core/path.h"
 #include "kernels/registry.h"
 #include "kernels/signature.h"
@@ -171,6 +172,8 @@ class detail::Draft final : public Emitter, public std::enable_shared_from_this<
   std::string layer;  // That of the innermost nn::LayerScope.
   int models = 0;     // How many outermost modules have been named.
   int64_t next_key = 0;
+  // In bytes. If the constants take more, the program keeps the large ones beside its message.
+  int64_t most_weights_inside = limits::kProgramBytes;
   // Not counted by next_key, or a helper's placement would change what later random ops draw.
   int helpers_across_ranks = 0;
   int backward_passes = 0;

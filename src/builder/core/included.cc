@@ -216,6 +216,7 @@ void Builder::include(std::string_view name, const Program& program, Origin orig
     draft_->refuse(origin, fmt::format("there is a block {} already", quote(block.name)));
   }
   draft_->kernels = body.kernels;
+  if (!body.source->weights.empty()) draft_->most_weights_inside = 0;
   for (ir::Block& block : module.blocks) add_included(*draft_, std::move(block));
 }
 

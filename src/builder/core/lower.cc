@@ -12,6 +12,7 @@
 #include "builder/core/simplify.h"
 #include "ir/protobuf.h"
 #include "program/body.h"
+#include "tensor/body.h"
 
 namespace sluice::building {
 namespace {
@@ -41,7 +42,7 @@ class BlockLowering {
  public:
   explicit BlockLowering(ProgramNames& program) : program_(program) {}
 
-  void lower(const Block& block, proto::ProgramDesc& desc) {
+  void lower(const Block& block, proto::ProgramDesc& desc, HeldWeights* weights) {
     Ops ops = block.ops;
     simplify(ops, block.results);
     settle_element_flags(ops);
@@ -55,7 +56,7 @@ class BlockLowering {
     });
     lower(ops);
     lowered.ops.splice(lowered.ops.end(), ops);
-    for (const ir::Block& one : module_.blocks) *desc.add_blocks() = ir::to_protobuf(one);
+    for (const ir::Block& one : module_.blocks) *desc.add_blocks() = ir::to_protobuf(one, weights);
   }
 
  private:
@@ -143,6 +144,19 @@ class BlockLowering {
   std::unordered_map<const Variable*, ir::Value*> values_;
 };
 
+int64_t constant_bytes(const Draft& draft) {
+  int64_t bytes = 0;
+  const auto add = [&](const ir::StoredTensor& stored) {
+    if (stored.has_value()) bytes += static_cast<int64_t>(byte_count(stored.values));
+  };
+  for (const Block& block : draft.blocks()) {
+    const ir::Block& stored = block.included ? *block.included : block;
+    for (const ir::Port& param : stored.params) add(param.initial);
+    ir::walk(stored.ops, [&](const Op& op) { add(op.value); });
+  }
+  return bytes;
+}
+
 }  // namespace
 }  // namespace sluice::building
 
@@ -151,19 +165,23 @@ namespace sluice {
 Program lower_draft(const Draft& draft) {
   proto::ProgramDesc desc;
   desc.set_version(limits::kFormatVersion);
+  HeldWeights held;
+  HeldWeights* const weights =
+      building::constant_bytes(draft) > draft.most_weights_inside ? &held : nullptr;
   building::ProgramNames names;
   for (const building::Block& block : draft.blocks()) names.blocks.reserve(block.name);
   for (const auto& function : draft.kernels->blocks()) names.blocks.reserve(function.first);
   for (const building::Block& block : draft.blocks()) {
     if (block.is_cpp) continue;
     if (block.included) {
-      *desc.add_blocks() = ir::to_protobuf(*block.included);
+      *desc.add_blocks() = ir::to_protobuf(*block.included, weights);
     } else if (!block.name.empty()) {
-      building::BlockLowering(names).lower(block, desc);
+      building::BlockLowering(names).lower(block, desc, weights);
     }
   }
   return ProgramBody::make(std::move(desc),
-                           draft.kernels == Registry::builtin() ? nullptr : draft.kernels);
+                           draft.kernels == Registry::builtin() ? nullptr : draft.kernels,
+                           std::move(held));
 }
 
 }  // namespace sluice

@@ -1,0 +1,35 @@
+// Branches and loops whose bodies give terms.
+#pragma once
+
+#include "onnx/term.h"
+
+namespace sluice::onnx {
+
+using Arm = FunctionRef<Terms()>;
+
+// Only the arm that a known condition takes is translated. A variable has one rank, so if the arms
+// give different ones, `on_mismatch` is called and taking `otherwise` fails the run.
+Terms branch(const Term& condition, Arm then, Arm otherwise, FunctionRef<void()> on_mismatch);
+Terms branch(const Term& condition, Arm then, Arm otherwise);
+
+// Fails the run unless the BOOL scalar is true. Throws Error if it is known to be false.
+void require(const Term& condition, std::string_view message);
+inline constexpr std::string_view kOtherRankMessage =
+    "the branches of this If give tensors of different ranks, and only the other was imported";
+
+// What `apply` gives for the axis of x that a scalar names, which only a run may know.
+Term on_axis(const Term& x, const Term& axis, FunctionRef<Term(int)> apply);
+
+struct Turn {
+  Terms state;
+  Terms scanned;  // Each is stacked over the turns.
+  Term goes_on;   // If it is not given, the condition stays as it is.
+};
+using LoopBody = FunctionRef<Turn(const Term& turn, const Terms& state, const Term& goes_on)>;
+
+// At most `count` turns, while the condition holds; either may be absent. The body is translated
+// again until the types of the state are settled. Gives the last state and then the stacks.
+Terms loop(Writer& writer, const Term& count, const Term& condition, const Terms& state,
+           LoopBody body);
+
+}  // namespace sluice::onnx
