@@ -17,6 +17,7 @@ inline constexpr int64_t kOnnxFileBytes = INT32_MAX;  // Protobuf's own.
 inline constexpr int kOnnxNesting = 64;
 inline constexpr int64_t kOnnxSteps = 2'000'000;
 inline constexpr int64_t kImportedWeightsInside = 64 << 20;  // More go in a file of their own.
+inline constexpr int64_t kPackedWeightsBytes = 512 << 20;    // Of a file; more are read in place.
 inline constexpr int64_t kSourceTokens = 10'000'000;
 inline constexpr int kSourceNesting = 200;
 inline constexpr int kImports = 1000;

@@ -11,6 +11,7 @@
 #include "base/text.h"
 #include "io/file.h"
 #include "tensor/body.h"
+#include "tensor/constant.h"
 #include "tensor/dtype.h"
 
 namespace sluice {
@@ -40,15 +41,19 @@ Tensor MappedFile::tensor(int64_t offset, const Type& type) const {
     fail<InvalidInput>("{}: cut short: it has {}, but {} are needed at offset {}", name_,
                        counted(std::ssize(bytes_), "byte"), length, offset);
   }
-  return tensor_over(bytes_.substr(offset, length), type, mapping_);
+  return tensor_over(
+      bytes_.substr(offset, length), type,
+      detail::Ref<detail::Object>::adopt(new MappedStorage(mapping_, std::ssize(bytes_))));
 }
 
-Tensor tensor_over(std::string_view bytes, const Type& type, std::shared_ptr<const void> owner) {
+Tensor tensor_over(std::string_view bytes, const Type& type, detail::Ref<detail::Object> owner) {
   constexpr size_t kMostCopied = 4096;
   const DType dtype = type.dtype();
   if (bytes.size() > kMostCopied && dtype != DType::kBool &&
       reinterpret_cast<uintptr_t>(bytes.data()) % element_bytes(dtype) == 0) {
-    return Tensor::borrow(dtype, type.shape(), bytes.data(), [owner = std::move(owner)] {});
+    return Access::tensor(
+        detail::TensorBody::over(dtype, type.shape(), const_cast<char*>(bytes.data()),
+                                 detail::TensorBody::Storage::kBorrowed, std::move(owner)));
   }
   Tensor copy = uninitialized(dtype, type.shape());
   if (dtype == DType::kBool) {

@@ -27,7 +27,7 @@ class MappedFile {
 };
 
 // Borrows bytes that `owner` keeps, or copies them if they are few, misaligned or BOOLs.
-Tensor tensor_over(std::string_view bytes, const Type& type, std::shared_ptr<const void> owner);
+Tensor tensor_over(std::string_view bytes, const Type& type, detail::Ref<detail::Object> owner);
 
 // The file that a name within `file` means. Throws InvalidInput if that lies outside the folder of
 // `file`, by "..", from the root or through a link. If `file` is itself a link, as in a model hub's

@@ -17,6 +17,12 @@ namespace {
 
 namespace fs = std::filesystem;
 
+struct ModelOwner final : detail::Object {
+  explicit ModelOwner(std::shared_ptr<const wire::Model> model) : model(std::move(model)) {}
+
+  std::shared_ptr<const wire::Model> model;
+};
+
 struct ElementType {
   std::string_view name;
   std::optional<DType> dtype;
@@ -174,7 +180,8 @@ Tensor Model::read(const wire::Tensor& stored) const {
   if (stored.raw_data().size() != bytes) {
     fail("{} needs {}, not {}", to_string(type), counted(bytes, "byte"), stored.raw_data().size());
   }
-  return tensor_over(stored.raw_data(), type, proto_);
+  return tensor_over(stored.raw_data(), type,
+                     detail::Ref<detail::Object>::adopt(new ModelOwner(proto_)));
 }
 
 Tensor Model::read_external(const wire::Tensor& stored, const Type& type) const {

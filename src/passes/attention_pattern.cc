@@ -29,7 +29,7 @@ class AttentionSearch {
 
   std::optional<AttentionOps> run() {
     if (!follow_forward()) return std::nullopt;
-    follow_backward();
+    if (!found_.clears_nan) follow_backward();
     return is_closed() ? std::optional(found_) : std::nullopt;
   }
 
@@ -60,6 +60,21 @@ class AttentionSearch {
     return {};
   }
 
+  // PyTorch's exporters write this after the softmax.
+  void follow_nan_guard() {
+    const Value* probabilities = latest();
+    Op* test = reader(probabilities, [](const Op& op) { return op.text == "is_nan"; });
+    Op* choice = test == nullptr ? nullptr : reader(probabilities, [&](const Op& op) {
+      if (op.text != "where" || op.in[0] != test->out[0] || op.in[2] != probabilities) return false;
+      const Value& other = *op.in[1];
+      return other.type.is_scalar() && other.constant.has_value() &&
+             other.constant.item<float>() == 0;
+    });
+    if (choice == nullptr) return;
+    found_.forward.insert(found_.forward.end(), {test, choice});
+    found_.clears_nan = true;
+  }
+
   bool follow_forward() {
     const Op& scores = *found_.forward[0];
     const int rank = latest()->type.shape().rank();
@@ -80,7 +95,9 @@ class AttentionSearch {
       return op.text == "softmax" && is_last_axis(op.checked.integer("axis"), op.in[0]);
     });
     if (softmax == nullptr) return false;
-    const Value* probabilities = found_.forward.emplace_back(softmax)->out[0];
+    found_.forward.push_back(softmax);
+    follow_nan_guard();
+    const Value* probabilities = latest();
     Op* product = reader(probabilities, [&](const Op& op) {
       return op.text == "matmul" && op.in[0] == probabilities && is_stack(op.in[1]);
     });
@@ -172,7 +189,8 @@ class AttentionSearch {
     return std::ranges::all_of(members, [&](const Op* op) {
       if (op == found_.forward.back() || std::ranges::count(found_.gradients, op) > 0) return true;
       const Value* value = op->out[0];
-      if (is_scores(value) && reads_of(value, found_.forward) != 1) return false;
+      const int readers = found_.clears_nan && op->text == "softmax" ? 2 : 1;
+      if (is_scores(value) && reads_of(value, found_.forward) != readers) return false;
       return !value->pinned && value != found_.grad && value->uses > 0 &&
              value->uses == reads_of(value, members);
     });

@@ -23,6 +23,7 @@ struct AttentionOps {
 
   std::vector<Op*> forward;  // From matmul(q, k) to matmul(probabilities, v).
   Edit scale, add, fill;     // In this order, if they are there.
+  bool clears_nan = false;   // The softmax is followed by where(is_nan(p), 0, p).
   std::vector<Op*> backward;
   Value* grad = nullptr;           // Of the result, if there is a backward pass.
   std::array<Op*, 3> gradients{};  // The ops that give those of q, k and v, where there are any.

@@ -7,6 +7,7 @@
 #include "kernels/offline_host.h"
 #include "passes/passes.h"
 #include "passes/rewriter.h"
+#include "tensor/constant.h"
 #include "tensor/dtype.h"
 
 namespace sluice::passes {
@@ -27,6 +28,11 @@ Tensor known_sizes(const Op& op) {
       shape.begin() + std::clamp<int64_t>(from_start(op.checked.integer("start")), 0, shape.rank());
   if (count < 0 || std::count(first, first + count, -1) > 0) return {};
   return {{count}, std::vector(first, first + count)};
+}
+
+// Its result shares its operand's elements.
+bool is_reshaping(const Op& op) {
+  return op.text == "reshape" || op.text == "squeeze" || op.text == "unsqueeze";
 }
 
 class Folding {
@@ -69,12 +75,15 @@ class Folding {
     int large_operands = 0;
     for (const Value* value : op.in) {
       if (!value->constant.has_value() || value->type.dtype() == DType::kString) return false;
-      largest = std::max(largest, value->constant.count());
+      // A product reads such a matrix transposed where it lies.
+      if (op.text == "transpose" && stays_in_file(value->constant)) return false;
+      largest = op.text == "concat" ? largest + value->constant.count()
+                                    : std::max(largest, value->constant.count());
       touched += value->constant.count();
       large_operands += value->constant.count() > kSmall ? 1 : 0;
     }
     // Products take more than linear time.
-    if (large_operands > 0 && op.kernel->elementwise == nullptr &&
+    if (large_operands > 0 && op.kernel->elementwise == nullptr && op.text != "concat" &&
         std::ranges::count_if(op.in, [](const Value* v) { return !v->type.is_scalar(); }) > 1) {
       return false;
     }
@@ -82,6 +91,7 @@ class Folding {
       if (!has_known_sizes(*out) || out->type.shape().count() > largest) return false;
       touched += out->type.shape().count();
     }
+    if (is_reshaping(op)) touched = 0;
     if (touched > room_) return false;
     room_ -= touched;
     return true;
@@ -93,6 +103,7 @@ class Folding {
     for (const Value* value : op.in) args.emplace_back(value->constant);
     std::vector<sluice::Value> results(op.out.size());
     ir::BoundKernel(op).run(host_, args, results);
+    for (const Value* value : op.in) release_pages(value->constant);
     std::vector<Value*> constants;
     constants.reserve(results.size());
     for (const sluice::Value& result : results) {

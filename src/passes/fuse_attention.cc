@@ -39,12 +39,14 @@ class AttentionFusion {
     const std::span<Op* const> forward = ops_.forward;
     take_factor(AttentionForm::kQ, forward[0]->in[0]);
     take_factor(AttentionForm::kK, forward[0]->in[1]);
-    for (size_t i = 0; i + 2 < forward.size(); ++i) {
+    form_.clears_nan = ops_.clears_nan;
+    const size_t softmax = forward.size() - (ops_.clears_nan ? 4 : 2);
+    for (size_t i = 0; i < softmax; ++i) {
       take_edit(*forward[i]);
       take_member(*forward[i]);
       if (forward[i]->is_hazard && !runs_on_alone(forward.subspan(i))) plan_check(*forward[i]);
     }
-    take_member(*forward[forward.size() - 2]);
+    for (size_t i = softmax; i + 1 < forward.size(); ++i) take_member(*forward[i]);
     take_factor(AttentionForm::kV, forward.back()->in[1]);
     plan_forward();
     if (first_backward != nullptr) plan_backward(*first_backward);

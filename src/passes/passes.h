@@ -23,7 +23,7 @@ void share_common_subexpressions(ir::Block& block, const Registry& kernels);
 void drop_dead_code(ir::Block& block, const Registry& kernels);
 void fold_into_weights(ir::Block& block, const Registry& kernels);
 // A sequence goes through a convolution or a pool as an image of one row. This keeps it so through
-// the ops in between, where their sizes are known, so that the passes for images apply to them.
+// the ops in between, so that the passes for images apply to them.
 void widen_sequences(ir::Block& block, const Registry& kernels);
 void fuse_convolutions(ir::Block& block, const Registry& kernels);
 void choose_layouts(ir::Block& block, const Registry& kernels);
@@ -38,6 +38,8 @@ void batch_products(ir::Block& block, const Registry& kernels);
 void fuse_images(ir::Block& block, const Registry& kernels);
 // Joins a batch norm in training, and its gradient, with the ops around them.
 void fuse_norms(ir::Block& block, const Registry& kernels);
+// Moves an op on single elements ahead of reshapes and transposes, to where it can be fused.
+void lift_elementwise(ir::Block& block, const Registry& kernels);
 // Makes attention that is written out, and its gradient, one kernel each.
 void fuse_attention(ir::Block& block, const Registry& kernels);
 // Folds transposes into matrix products, and relu_grad into linear_grad.

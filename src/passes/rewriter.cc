@@ -33,8 +33,14 @@ bool always_broadcast(const Op& op) {
 }
 
 bool takes_any_sizes(const Op& op) {
-  constexpr std::array<std::string_view, 5> kKernels{"assign", "stop_gradient", "transpose", "size",
-                                                     "shape"};
+  constexpr auto kKernels = std::to_array<std::string_view>(
+      {"assign", "stop_gradient", "transpose", "size", "shape", "unsqueeze"});
+  if (op.text == "squeeze") {
+    const Shape& shape = op.in[0]->type.shape();
+    return std::ranges::all_of(op.checked.integers("axes"), [&](int64_t axis) {
+      return shape[checked_axis(axis, shape.rank())] == 1;
+    });
+  }
   return std::ranges::count(kKernels, op.text) > 0;
 }
 

@@ -95,6 +95,24 @@ Value* unchanged_operand(const Op& op) {
   return nullptr;
 }
 
+// A constant of one element, beside an operand with as many axes, is a scalar to the other passes.
+void simplify_single_elements(Rewriter& rewriter, Op& op) {
+  const auto is_single = [](const Value* value) {
+    return value->constant.has_value() && value->constant.count() == 1 &&
+           is_plain(value->type.dtype());
+  };
+  const bool has_full_rank = std::ranges::any_of(op.in, [&](const Value* value) {
+    return !is_single(value) && value->type.shape().rank() == op.out[0]->type.shape().rank();
+  });
+  std::vector<Value*> in = op.in;
+  for (Value*& value : in) {
+    if (has_full_rank && is_single(value) && !value->type.is_scalar()) {
+      value = rewriter.constant(value->constant.reshaped({}));
+    }
+  }
+  if (in != op.in) rewriter.set_operands(op, std::move(in));
+}
+
 }  // namespace
 
 void simplify(ir::Block& block, const Registry& kernels) {
@@ -105,6 +123,8 @@ void simplify(ir::Block& block, const Registry& kernels) {
       return;
     }
     if (!is_pure(op)) return;
+    if (!is_copy(op) && op.kernel->elementwise && !op.unfused)
+      simplify_single_elements(rewriter, op);
     if (op.text == "cast") return simplify_cast(rewriter, op);
     if (op.text == "transpose") return simplify_transpose(rewriter, op);
     if (op.text == "shape") return simplify_shape(rewriter, op);

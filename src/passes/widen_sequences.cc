@@ -13,6 +13,13 @@ bool is_row_of(const Value& image, const Value& sequence) {
   return s.rank() == 3 && image.type.shape() == Shape{s[0], s[1], 1, s[2]};
 }
 
+// With unknown sizes, the shapes alone do not say which axis comes or goes.
+bool names_row_axis(const Op& op) {
+  if (op.text == "reshape_like") return false;
+  const std::span<const int64_t> axes = op.checked.integers("axes");
+  return axes.size() == 1 && (axes[0] == 2 || axes[0] == -2);
+}
+
 // Not the gradient of some weights, which has four axes too.
 bool is_windowed_image(const Value* value) {
   const Op* op = value->maker;
@@ -26,13 +33,11 @@ class Widening {
 
   void visit(Op& op) {
     if (std::exchange(span_, op.span) != op.span) images_ = {};
-    const auto is_known = [](const Value* value) { return has_known_sizes(*value); };
-    if (!is_pure(op) || is_copy(op) || op.kernel->is_users || op.in.empty() ||
-        !std::ranges::all_of(op.in, is_known) || !std::ranges::all_of(op.out, is_known)) {
-      return;
-    }
+    if (!is_pure(op) || is_copy(op) || op.kernel->is_users || op.in.empty()) return;
     if (op.text == "squeeze" || op.text == "unsqueeze" || op.text == "reshape_like") {
-      return visit_reshaping(op);
+      const auto is_known = [](const Value* value) { return has_known_sizes(*value); };
+      if (std::ranges::all_of(op.in, is_known) || names_row_axis(op)) visit_reshaping(op);
+      return;
     }
     if (std::ranges::none_of(op.in, [&](const Value* value) { return images_.contains(value); }))
       return;

@@ -11,6 +11,7 @@
 #include "program/codec.h"
 #include "program/descs.h"
 #include "tensor/body.h"
+#include "tensor/constant.h"
 #include "tensor/dtype.h"
 
 namespace sluice {
@@ -42,6 +43,7 @@ bool is_worth_holding(const Tensor& tensor) {
 proto::TensorDesc hold(const Tensor& tensor, HeldWeights& weights) {
   const uint64_t of_type = xxh64(to_string(Type(tensor.dtype(), tensor.shape())));
   const auto [high, low] = hash128({elements<char>(tensor), byte_count(tensor)}, of_type);
+  release_pages(tensor);
   proto::TensorDesc desc;
   desc.set_dtype(static_cast<proto::DType>(tensor.dtype()));
   desc.mutable_shape()->Add(tensor.shape().begin(), tensor.shape().end());

@@ -1,9 +1,13 @@
 #include "tensor/constant.h"
 
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include <map>
 #include <mutex>
 #include <string>
 
+#include "base/limits.h"
 #include "tensor/body.h"
 #include "tensor/dtype.h"
 
@@ -22,11 +26,25 @@ ConstantOwner* constant_owner(const Tensor& tensor) {
   return dynamic_cast<ConstantOwner*>(Access::body(tensor).owner.get());
 }
 
+const MappedStorage* mapped_storage(const Tensor& tensor) {
+  for (const detail::Object* owner = &Access::body(tensor); owner != nullptr;) {
+    if (const auto* constant = dynamic_cast<const ConstantOwner*>(owner)) {
+      owner = &Access::body(constant->elements);
+    } else if (const auto* body = dynamic_cast<const detail::TensorBody*>(owner)) {
+      owner = body->owner.get();
+    } else {
+      return dynamic_cast<const MappedStorage*>(owner);
+    }
+  }
+  return nullptr;
+}
+
 }  // namespace
 
 // Borrowed storage is never exclusive, so a form cannot go stale even after the plan is gone.
 Tensor as_constant(Tensor tensor) {
-  if (!is_float(tensor.dtype())) return tensor;
+  const bool is_quantized = is_integer(tensor.dtype()) && element_bytes(tensor.dtype()) == 1;
+  if (!is_float(tensor.dtype()) && !(is_quantized && tensor.shape().rank() == 2)) return tensor;
   const detail::TensorBody& body = Access::body(tensor);
   auto owner = detail::Ref<detail::Object>::adopt(new ConstantOwner(std::move(tensor)));
   return Access::tensor(detail::TensorBody::over(
@@ -34,6 +52,18 @@ Tensor as_constant(Tensor tensor) {
 }
 
 bool is_constant(const Tensor& tensor) { return constant_owner(tensor) != nullptr; }
+
+bool stays_in_file(const Tensor& tensor) {
+  const MappedStorage* storage = mapped_storage(tensor);
+  return storage != nullptr && storage->file_bytes > limits::kPackedWeightsBytes;
+}
+
+void release_pages(const Tensor& tensor) {
+  if (mapped_storage(tensor) == nullptr) return;
+  const size_t within_page = reinterpret_cast<uintptr_t>(elements(tensor)) % sysconf(_SC_PAGESIZE);
+  madvise(const_cast<std::byte*>(elements(tensor)) - within_page, within_page + byte_count(tensor),
+          MADV_DONTNEED);
+}
 
 Tensor prepared(const Tensor& tensor, std::string_view form, FunctionRef<Tensor()> make) {
   ConstantOwner* owner = constant_owner(tensor);
@@ -46,6 +76,7 @@ Tensor prepared(const Tensor& tensor, std::string_view form, FunctionRef<Tensor(
   }
   // Without the lock, since a kernel that shares out its work may go on in another thread.
   Tensor made = make();
+  release_pages(tensor);
   const std::lock_guard lock(owner->mutex);
   return owner->forms.emplace(form, std::move(made)).first->second;
 }

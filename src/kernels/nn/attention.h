@@ -28,6 +28,9 @@ struct AttentionForm {
   Scaling scaling = Scaling::kNone;
   bool adds = false;
   std::optional<Filling> filling;
+  // Probabilities that are NaN, as in a row that is masked wholly, become 0. Only for a forward
+  // pass.
+  bool clears_nan = false;
 };
 
 // Takes no v. Gives true if the scores can be computed without failing.

@@ -59,7 +59,8 @@ AttentionScores::Mask<T> AttentionScores::next_mask(const KernelContext& context
 AttentionScores::AttentionScores(const AttentionForm& form, const KernelContext& context)
     : q(context.arg(0).shape(), form.orders[AttentionForm::kQ]),
       k(context.arg(1).shape(), form.orders[AttentionForm::kK]),
-      shape_(q.shape()) {
+      shape_(q.shape()),
+      clears_nan_(form.clears_nan) {
   shape_[shape_.rank() - 1] = keys();
   fit_ = q.columns() == k.rows() && k.broadcasts_to(shape_) && context.arg(0).count() > 0 &&
          context.arg(1).count() > 0;
@@ -108,7 +109,7 @@ AttentionScores::Rows AttentionScores::rows(int64_t head, int64_t first, int64_t
 void AttentionScores::to_probabilities(const Rows& rows, float* scores, int64_t stride) const {
   const Matrix<float> addend = addend_.of(shape_, rows.head, rows.first);
   const Matrix<uint8_t> condition = condition_.of(shape_, rows.head, rows.first);
-  with_lanes<float>([=, scale = scale_, filling = filling_]<class L>() {
+  with_lanes<float>([=, scale = scale_, filling = filling_, clears_nan = clears_nan_]<class L>() {
     for (int64_t row = 0; row < rows.count; ++row) {
       float* own = scores + row * stride;
       for_vectors<L>(rows.reach, [&](int64_t i, int64_t count) {
@@ -121,6 +122,8 @@ void AttentionScores::to_probabilities(const Rows& rows, float* scores, int64_t 
         L::store(own + i, v, count);
       });
       softmax_row<L>(own, rows.reach, false, own);
+      // One NaN makes the sum NaN, and so all the others.
+      if (clears_nan && std::isnan(own[0])) std::fill_n(own, rows.reach, 0.F);
     }
   });
 }

@@ -82,6 +82,7 @@ class AttentionScores {
   bool fit_ = false;
   int next_arg_ = 2;
   float scale_ = 1;
+  bool clears_nan_;
   Mask<float> addend_;
   Mask<uint8_t> condition_;
   AttentionForm::Filling filling_{};

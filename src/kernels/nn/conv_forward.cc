@@ -42,7 +42,8 @@ void convolve_and_pool(KernelContext& c, const Convolution& conv, const T* bias,
 }
 
 // One that takes the tensors as they are and shares out its own work, or null.
-decltype(&convolve_winograd) whole_method(const KernelHost& host, const Convolution& conv) {
+decltype(&convolve_winograd) whole_method(const KernelHost& host, const Convolution& conv,
+                                          const Tensor& w) {
   if (is_depthwise_square(conv)) return convolve_depthwise_square;
   if (is_depthwise(conv)) return convolve_depthwise;
   if (suits_winograd(conv)) return convolve_winograd;
@@ -51,7 +52,11 @@ decltype(&convolve_winograd) whole_method(const KernelHost& host, const Convolut
   if (host.mixed_precision() && conv.x.channels >= 8 && suits_products(conv)) {
     return convolve_by_products;
   }
-  return gains_by_restaging(conv) ? convolve_restaged : nullptr;
+  if (gains_by_restaging(conv)) return convolve_restaged;
+  // With fewer channels, the sums are too short to pay for a call of the product's inner loop.
+  const bool is_deep = conv.x.channels >= 32;
+  return is_deep && suits_products(conv) && is_worth_packing(host, w) ? convolve_by_products
+                                                                      : nullptr;
 }
 
 // `addend` is null, or laid out as the result is.
@@ -62,8 +67,9 @@ void convolve_plainly(KernelHost& host, const Convolution& conv, const Tensor& x
   chunks.cut_into_bands();
   const int64_t filters = conv.y.channels;
   std::unique_ptr<ConvForward<T>> method;
+  const bool relu_at_once = conv.activation == Activation::kRelu && addend == nullptr;
   if constexpr (std::same_as<T, float>) {
-    if (const auto whole = whole_method(host, conv)) {
+    if (const auto whole = whole_method(host, conv, w)) {
       return whole(host, conv, elements<T>(x), w, bias, result, [&](const Stretches& part) {
         for (int64_t row = 0, at = part.first; row < part.rows; ++row, at += part.stride) {
           if (addend != nullptr) add_rows(addend + at, 1, part.count, result + at);
@@ -74,7 +80,7 @@ void convolve_plainly(KernelHost& host, const Convolution& conv, const Tensor& x
     }
     method = winograd_forward(host, chunks.size, w);
     if (method == nullptr) method = few_filters_forward(chunks.size, elements<T>(w), bias);
-    if (method == nullptr) method = tiled_forward(host, chunks.size, w, bias);
+    if (method == nullptr) method = tiled_forward(host, chunks.size, w, bias, relu_at_once);
   }
   if (method == nullptr) method = choose_forward<T>(host, chunks.size, w);
   const bool in_place = chunks.writes_in_place && method->finishes();
@@ -96,7 +102,7 @@ void convolve_plainly(KernelHost& host, const Convolution& conv, const Tensor& x
         band.copy<true>(addend + images, staged);
         add_rows(staged, 1, chunks.y_count, y);
       }
-      activate(y, chunks.y_count, conv.activation);
+      if (!method->activates()) activate(y, chunks.y_count, conv.activation);
       if (!in_place) band.copy<false>(y, result + images);
       finish(chunks.in_result(chunk));
     }

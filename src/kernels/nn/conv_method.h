@@ -57,6 +57,7 @@ class ConvForward {
   virtual ~ConvForward() = default;
   // Whether it adds the bias itself, and writes nothing past the end of y.
   virtual bool finishes() const { return false; }
+  virtual bool activates() const { return false; }
   virtual void run(const T* x, T* y, Workspace& workspace) const = 0;
 };
 
@@ -92,7 +93,8 @@ std::unique_ptr<ConvBackward<float>> onednn_backward(KernelHost& host, const Con
 // These give null for sizes at which they would not beat oneDNN.
 // For pointwise and narrow layers, as in networks for phones. It keeps `bias`.
 std::unique_ptr<ConvForward<float>> tiled_forward(KernelHost& host, const ConvSize& size,
-                                                  const Tensor& weights, const float* bias);
+                                                  const Tensor& weights, const float* bias,
+                                                  bool relu);
 // For filters that cannot fill a vector, and channels that can. It keeps `bias`.
 bool has_few_filters(int64_t channels, int64_t filters, int64_t groups);
 std::unique_ptr<ConvForward<float>> few_filters_forward(const ConvSize& size, const float* weights,

@@ -150,6 +150,39 @@ class WindowMatrix {
         });
   }
 
+  void forward_packed(const float* x, const Tensor& w, const float* bias, float* y,
+                      Finish finish) const {
+    Tensor turned;
+    const float* panels = packed_panels(w, "panels by taps", depth_, filters_, [&] {
+      turned = turn_taps(w);
+      return Matrix<float>{elements<float>(turned), depth_, true};
+    });
+    const ProductLoops& loops = product_loops(false);
+    const Tiling tiling({pixels_, filters_, depth_}, host_.workers());
+    run_pieces(host_, tiling.count(), tiling.work(), [&](int64_t piece, Workspace& workspace) {
+      const FlushDenormals flush;
+      const Tile tile = tiling[piece];
+      for_each_chunk({tile.row, tile.rows}, [&](PixelRange own) {
+        for (const WindowSlice& slice : slices_) {
+          const Product<float> product{
+              .size = {own.count, tile.columns, slice.columns},
+              .a = windows(x, own, slice, workspace),
+              .out = y + own.first * filters_ + tile.column,
+              .out_stride = filters_,
+              .add = slice.first > 0,
+              .bias = slice.first > 0 ? nullptr : bias + tile.column,
+              .panels = panels + tile.column * depth_ + slice.first * loops.lanes * loops.vectors,
+              .panel_depth = depth_};
+          multiply(product, workspace, [&](const Tile& done) {
+            if (&slice != &slices_.back()) return;
+            finish(Tile{own.first + done.row, tile.column + done.column, done.rows, done.columns}
+                       .stretches(filters_));
+          });
+        }
+      });
+    });
+  }
+
   // Windows overlap, so a piece has whole images.
   void input_gradient(const float* grad, const Tensor& w, float* dx) const {
     const Tensor weights = by_taps(w);
@@ -265,14 +298,16 @@ class WindowMatrix {
   }
 
   // As [filter, tap, channel].
-  Tensor by_taps(const Tensor& w) const {
+  Tensor turn_taps(const Tensor& w) const {
     if (taps_ == 1) return w;
-    return prepared(w, "by taps", [&] {
-      Tensor turned = uninitialized(DType::kFloat32, {w.count()}, host_.pool());
-      transpose_each(host_, elements<float>(w), filters_, conv_.x.channels, taps_,
-                     writable_elements<float>(turned));
-      return turned;
-    });
+    Tensor turned = uninitialized(DType::kFloat32, {w.count()}, host_.pool());
+    transpose_each(host_, elements<float>(w), filters_, conv_.x.channels, taps_,
+                   writable_elements<float>(turned));
+    return turned;
+  }
+
+  Tensor by_taps(const Tensor& w) const {
+    return taps_ == 1 ? w : prepared(w, "by taps", [&] { return turn_taps(w); });
   }
 
   KernelHost& host_;
@@ -292,7 +327,9 @@ bool suits_products(const Convolution& conv) {
 
 void convolve_by_products(KernelHost& host, const Convolution& conv, const float* x,
                           const Tensor& w, const float* bias, float* y, Finish finish) {
-  WindowMatrix(host, conv).forward(x, w, bias, y, finish);
+  const WindowMatrix matrix(host, conv);
+  is_worth_packing(host, w) ? matrix.forward_packed(x, w, bias, y, finish)
+                            : matrix.forward(x, w, bias, y, finish);
 }
 
 void backward_by_products(KernelHost& host, const Convolution& conv, const ConvOperands& in,

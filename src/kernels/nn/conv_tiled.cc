@@ -52,6 +52,10 @@ struct TiledProduct {
         }
       }
     }
+    if (relu) {
+#pragma GCC unroll 16
+      for (typename F::Vector& sum : sums) sum = sum < 0 ? typename F::Vector{} : sum;
+    }
     float* const out = y + pixel * filters;
 #pragma GCC unroll 16
     for (int i = 0; i < kPixels * kVectors; ++i) {
@@ -65,14 +69,17 @@ struct TiledProduct {
   int64_t stretch;
   const float *packed, *bias, *x;
   float* y;
+  bool relu;
 };
 
 class TiledForward final : public ConvForward<float> {
  public:
-  TiledForward(KernelHost& host, const ConvSize& size, const Tensor& weights, const float* bias)
+  TiledForward(KernelHost& host, const ConvSize& size, const Tensor& weights, const float* bias,
+               bool relu)
       : vectors_(size.filters(), 2),
         packed_(vectors_.pack(host, weights)),
         bias_(bias),
+        relu_(relu),
         windows_(size.window_offsets(size.in.count, 1)) {
     const int64_t joined = size.across.dilation == 1 ? size.across.taps : 1;
     stretch_ = joined * size.in.channels;
@@ -82,15 +89,17 @@ class TiledForward final : public ConvForward<float> {
   }
 
   bool finishes() const override { return true; }
+  bool activates() const override { return relu_; }
   void run(const float* x, float* y, Workspace& /*workspace*/) const override {
     vectors_.run(TiledProduct{vectors_, windows_, stretches_, stretch_, elements<float>(packed_),
-                              bias_, x, y});
+                              bias_, x, y, relu_});
   }
 
  private:
   FilterVectors vectors_;
   Tensor packed_;
   const float* bias_;
+  bool relu_;
   std::vector<int64_t> windows_, stretches_;
   int64_t stretch_;
 };
@@ -98,11 +107,12 @@ class TiledForward final : public ConvForward<float> {
 }  // namespace
 
 std::unique_ptr<ConvForward<float>> tiled_forward(KernelHost& host, const ConvSize& size,
-                                                  const Tensor& weights, const float* bias) {
+                                                  const Tensor& weights, const float* bias,
+                                                  bool relu) {
   constexpr int64_t kWide = 32;
   const bool is_wide = size.taps() > 1 && std::min(size.in.channels, size.filters()) >= kWide;
   if (size.groups > 1 || is_wide) return nullptr;
-  return std::make_unique<TiledForward>(host, size, weights, bias);
+  return std::make_unique<TiledForward>(host, size, weights, bias, relu);
 }
 
 }  // namespace sluice::dense

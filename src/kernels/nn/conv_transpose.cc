@@ -165,7 +165,7 @@ void spread_side_by_side(KernelContext& c, const Spreading& size, const float* x
                                      {size.slides[1].taps, size.y.channels, size.x.channels});
       return as_constant(row.reshaped({filters, size.x.channels, 1, 1}));
     });
-    methods[tap] = tiled_forward(c.host(), line, weights, bias.data());
+    methods[tap] = tiled_forward(c.host(), line, weights, bias.data(), false);
   }
   const double work = size.row_work(w) * static_cast<double>(taps);
   run_ranges(c.host(), size.x.count * size.x.height, work, [&](int64_t begin, int64_t end) {

@@ -4,6 +4,7 @@ namespace sluice {
 namespace dense {
 
 void add_matmul_kernels(Registry& registry);
+void add_matmul_integer_kernel(Registry& registry);
 void add_linear_kernels(Registry& registry);
 void add_softmax_kernels(Registry& registry);
 void add_loss_kernels(Registry& registry);
@@ -18,6 +19,7 @@ void add_optimizer_kernels(Registry& registry);
 
 void add_nn_kernels(Registry& registry) {
   dense::add_matmul_kernels(registry);
+  registry.add_replaceable(dense::add_matmul_integer_kernel);
   dense::add_linear_kernels(registry);
   dense::add_softmax_kernels(registry);
   dense::add_loss_kernels(registry);

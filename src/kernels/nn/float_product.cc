@@ -9,6 +9,7 @@
 #include "kernels/nn/product_loops.h"
 #include "kernels/nn/scratch.h"
 #include "kernels/nn/use_onednn.h"
+#include "tensor/constant.h"
 
 namespace sluice::dense {
 namespace {
@@ -46,7 +47,13 @@ class BlockedProduct {
         patch_.depth = ceil_div(steps, loops_.item_depth);
         patch_.add = p_.add || k > 0;
         patch_.relu = p_.relu && is_last;
-        place_b(p_.b.from(k, column), steps, band.columns);
+        if (p_.panels == nullptr) {
+          place_b(p_.b.from(k, column), steps, band.columns);
+        } else {
+          take_panels(k, column);
+          next_block_ =
+              is_last ? p_.panels + (column + wide) * p_.panel_depth : b_ + steps * panel_;
+        }
         for (; band.row < rows; band.row += band.rows) {
           band.rows = std::min(kBandRows, rows - band.row);
           multiply_band(band, place_a(p_.a.from(band.row, k), band, steps), k == 0);
@@ -58,6 +65,12 @@ class BlockedProduct {
 
  private:
   bool rounds() const { return loops_.item_depth > 1; }
+
+  void take_panels(int64_t k, int64_t column) {
+    b_ = p_.panels + column * p_.panel_depth + k * panel_;
+    patch_.b_stride = panel_;
+    panel_step_ = p_.panel_depth;
+  }
 
   // Rows that are far apart compete for a few sets of the cache, so they are packed if reused.
   void place_b(const Matrix<float>& b, int64_t steps, int64_t columns) {
@@ -110,6 +123,11 @@ class BlockedProduct {
       patch.bias = is_first && p_.bias != nullptr ? p_.bias + band.column + j : nullptr;
       const int64_t vectors =
           patch.columns == panel_ ? loops_.vectors : ceil_div(patch.columns, loops_.lanes);
+      // Packed weights come from memory, so the first band fetches each panel ahead of its use.
+      if (p_.panels != nullptr && band.row == 0) {
+        patch.later = j + panel_ < band.columns ? patch.b + panel_ * panel_step_ : next_block_;
+        patch.later_lines = ceil_div(panel_, strips);
+      }
       for (int strip = 0, row = 0; strip < strips; ++strip) {
         const int height = least + (strip < taller ? 1 : 0);
         patch.a = a + row * patch.a_down;
@@ -118,6 +136,7 @@ class BlockedProduct {
             is_cold && band.row + row + 2 * height <= p_.size.rows ? height * patch.a_down : 0;
         patch.out = p_.out + (band.row + row) * p_.out_stride + band.column + j;
         loops_.patch[height - 1][vectors - 1](&patch);
+        if (patch.later_lines > 0) patch.later += patch.later_lines * patch.depth;
         row += height;
       }
     }
@@ -129,6 +148,7 @@ class BlockedProduct {
   const int64_t panel_;  // The columns of a whole patch.
   Patch patch_{};        // What the patches of one band share.
   const float* b_ = nullptr;
+  const float* next_block_ = nullptr;
   int64_t panel_step_ = 0;  // Column j's panel starts at b_ + j * panel_step_.
 };
 
@@ -188,12 +208,39 @@ bool suits_onednn(const FloatProduct& p) {
 
 }  // namespace
 
+bool is_worth_packing(const KernelHost& host, const Tensor& factor) {
+  return !host.mixed_precision() && is_constant(factor) && !stays_in_file(factor);
+}
+
+// As [panel, depth, the panel's columns].
+const float* packed_panels(const Tensor& factor, std::string_view form, int64_t depth,
+                           int64_t columns, FunctionRef<Matrix<float>()> b) {
+  return elements<float>(prepared(factor, form, [&] {
+    const ProductLoops& loops = product_loops(false);
+    const int64_t panel = loops.lanes * loops.vectors;
+    const Matrix<float> from = b();
+    Tensor packed = uninitialized(DType::kFloat32, {round_up(columns, panel), depth});
+    for (int64_t j = 0; j < columns; j += panel) {
+      Packing packing{from.at(0, j),
+                      from.stride,
+                      depth,
+                      std::min(panel, columns - j),
+                      writable_elements<float>(packed) + j * depth,
+                      panel};
+      if (from.transposed) std::swap(packing.rows, packing.columns);
+      (from.transposed ? loops.pack_turned : loops.pack_across)(&packing);
+    }
+    return packed;
+  }));
+}
+
 template <>
 void multiply(const FloatProduct& p, Workspace& workspace, TileDone done) {
   const auto [rows, columns, depth] = p.size;
   if (rows == 0 || columns == 0) return;
   // Rounding pays only where each factor is used several times.
   const ProductLoops& loops = product_loops(p.bfloat16 && std::min({rows, columns, depth}) >= 16);
+  if (p.panels != nullptr) return BlockedProduct(p, loops, workspace.get<ProductSpace>()).run(done);
   if (depth == 0) {
     for (int64_t i = 0; i < rows && !p.add; ++i)
       std::fill_n(p.out + i * p.out_stride, columns, 0.F);

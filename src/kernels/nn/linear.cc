@@ -32,18 +32,18 @@ void compute_linear(KernelContext& c, Tensor& y, Finish finish) {
              flip_w = is_transposed(c.attrs(), "transB");
   const ProductSize size =
       linear_size(transposed_if(flip_x, x.shape()), transposed_if(flip_w, w.shape()));
-  const Tiling tiling(size);
   visit_float(x.dtype(), [&]<class T>() {
     const Matrix<T> left{elements<T>(x), flip_x ? size.rows : size.depth, flip_x};
     const Matrix<T> right{elements<T>(w), w.shape()[1], !flip_w};
-    const Product<T> product{.size = size,
-                             .a = left,
-                             .b = right,
-                             .out = writable_elements<T>(y),
-                             .out_stride = size.columns,
-                             .bias = optional_elements<T>(c, 2),
-                             .relu = relu,
-                             .bfloat16 = c.host().mixed_precision()};
+    Product<T> product{.size = size,
+                       .a = left,
+                       .b = right,
+                       .out = writable_elements<T>(y),
+                       .out_stride = size.columns,
+                       .bias = optional_elements<T>(c, 2),
+                       .relu = relu,
+                       .bfloat16 = c.host().mixed_precision()};
+    const Tiling tiling = prepare_product(c.host(), w, product);
     run_pieces(c.host(), tiling.count(), tiling.work(), [&](int64_t piece, Workspace& workspace) {
       const FlushDenormals flush;
       multiply(product, tiling[piece], workspace,
@@ -198,17 +198,17 @@ void compute_gemm(KernelContext& c, Tensor& y, Finish finish) {
   const Tensor &a = c.arg(0), &b = c.arg(1);
   const bool flip_a = c.attrs().flag("transA");
   const ProductSize size{y.shape()[0], y.shape()[1], a.shape()[flip_a ? 0 : 1]};
-  const Tiling tiling(size);
   visit_float(a.dtype(), [&]<class T>() {
     const Matrix<T> left{elements<T>(a), a.shape()[1], flip_a};
     const Matrix<T> right{elements<T>(b), b.shape()[1], c.attrs().flag("transB")};
     const ScaleAndAdd<T> scale_and_add(c);
-    const Product<T> product{.size = size,
-                             .a = left,
-                             .b = right,
-                             .out = writable_elements<T>(y),
-                             .out_stride = size.columns,
-                             .bfloat16 = c.host().mixed_precision()};
+    Product<T> product{.size = size,
+                       .a = left,
+                       .b = right,
+                       .out = writable_elements<T>(y),
+                       .out_stride = size.columns,
+                       .bfloat16 = c.host().mixed_precision()};
+    const Tiling tiling = prepare_product(c.host(), b, product);
     run_pieces(c.host(), tiling.count(), tiling.work(), [&](int64_t piece, Workspace& workspace) {
       multiply(product, tiling[piece], workspace, [&](const Tile& done) {
         scale_and_add(done, size.columns, product.out);

@@ -85,6 +85,21 @@ struct Factor {
   bool transposed = false;
 };
 
+void multiply_by_weights(KernelHost& host, const ProductSize& size, const Factor& a,
+                         const Factor& b, Tensor& out, Finish finish) {
+  Product<float> product{
+      .size = size,
+      .a = {elements<float>(a.tensor), a.transposed ? size.rows : size.depth, a.transposed},
+      .b = {elements<float>(b.tensor), b.transposed ? size.depth : size.columns, b.transposed},
+      .out = writable_elements<float>(out),
+      .out_stride = size.columns};
+  const Tiling tiling = prepare_product(host, b.tensor, product);
+  run_pieces(host, tiling.count(), tiling.work(), [&](int64_t piece, Workspace& workspace) {
+    multiply(product, tiling[piece], workspace,
+             [&](const Tile& done) { finish(done.stretches(size.columns)); });
+  });
+}
+
 // Products are summed along the axes that the factors have and `out` lacks, as gradients need.
 void multiply_stacks(KernelHost& host, ProductSize size, const Factor& a, const Factor& b,
                      Tensor& out, const Shape& out_stack, Finish finish) {
@@ -107,6 +122,10 @@ void multiply_stacks(KernelHost& host, ProductSize size, const Factor& a, const 
     size.rows *= std::exchange(kept, {}).count();
   } else if (a_count == b_count && a_count == summed.count() && a.transposed && !b.transposed) {
     size.depth *= std::exchange(summed, {}).count();
+  }
+  if (b_count == 1 && kept.count() * summed.count() == 1 && out.dtype() == DType::kFloat32 &&
+      is_worth_packing(host, b.tensor)) {
+    return multiply_by_weights(host, size, a, b, out, finish);
   }
   const Tiling tiling(size);
   const double work = (tiling.work() + 100) * static_cast<double>(summed.count());

@@ -117,60 +117,94 @@ struct PoolWindow {
   int64_t plane, width, lanes;
 };
 
-// Calls body(window, offset of its result, lanes), with a plane's windows on one thread.
+// A gradient's windows write to places that overlap, so it must keep each plane on one thread.
+enum class PoolSharing : uint8_t { kPlanes, kRows };
+
+// Calls body(window, offset of its result, lanes).
 template <class T, class Body>
-void for_each_window(KernelHost& host, const Pooling& p, const Body& body) {
+void for_each_window(KernelHost& host, const Pooling& p, const Body& body,
+                     PoolSharing sharing = PoolSharing::kPlanes) {
   if (p.in.count == 0 || p.in.channels == 0) return;
   const std::vector<Reach> downs = p.reaches(0), acrosses = p.reaches(1);
   const int64_t in_plane = p.in.height * p.in.width * p.lanes();
-  const int64_t out_plane = p.out.height * p.out.width * p.lanes();
+  const int64_t row_size = p.out.width * p.lanes(), height = p.out.height;
+  const int64_t rows = sharing == PoolSharing::kRows ? 1 : height;  // Of one unit of work.
   const auto walk = [&](int64_t begin, int64_t end, auto lanes) {
-    int64_t result = begin * out_plane;
-    for (int64_t plane = begin; plane < end; ++plane) {
-      for (const Reach& down : downs) {
-        for (const Reach& across : acrosses) {
-          body(PoolWindow{down, across, plane * in_plane, p.in.width, lanes}, result, lanes);
-          result += lanes;
-        }
+    int64_t plane = begin * rows / height, row = begin * rows % height;
+    for (int64_t result = begin * rows * row_size; result < end * rows * row_size;) {
+      for (const Reach& across : acrosses) {
+        body(PoolWindow{downs[row], across, plane * in_plane, p.in.width, lanes}, result, lanes);
+        result += lanes;
       }
+      if (++row < height) continue;
+      row = 0;
+      ++plane;
     }
   };
   const double taps = static_cast<double>(p.slides[0].taps * p.slides[1].taps);
-  run_ranges(host, p.in.count * p.in.channels / p.lanes(), taps * static_cast<double>(out_plane),
-             [&](int64_t begin, int64_t end) {
+  run_ranges(host, p.in.count * p.in.channels / p.lanes() * height / rows,
+             taps * static_cast<double>(rows * row_size), [&](int64_t begin, int64_t end) {
                if (p.lanes() == 1) return walk(begin, end, std::integral_constant<int64_t, 1>());
                with_vectors<T>([&] { walk(begin, end, p.lanes()); });
              });
 }
 
+constexpr int64_t kPooledLanes = 8;
+
+// In registers, a vector of channels at a time. The last vector is moved back to end at the edge.
+template <class T>
+void store_maxima(const PoolWindow& window, const T* x, T* y) {
+  // NOLINTNEXTLINE(modernize-use-using): GCC drops the attribute from a dependent alias.
+  typedef T Vector
+      __attribute__((vector_size(kPooledLanes * sizeof(T)), aligned(sizeof(T)), may_alias));
+  for (int64_t first = 0; first < window.lanes; first += kPooledLanes) {
+    const int64_t lane = std::min(first, window.lanes - kPooledLanes);
+    Vector best = Vector{} - std::numeric_limits<T>::infinity();
+    decltype(best != best) is_nan{};
+    window.for_each_tap([&](int64_t at) {
+      const Vector value = *reinterpret_cast<const Vector*>(x + at + lane);
+      best = value > best ? value : best;
+      is_nan |= value != value;
+    });
+    *reinterpret_cast<Vector*>(y + lane) = is_nan ? std::numeric_limits<T>::quiet_NaN() : best;
+  }
+}
+
 template <class T>
 void max_pool(KernelHost& host, const Pooling& p, const T* x, T* y) {
-  for_each_window<T>(host, p, [=](const PoolWindow& window, int64_t result, int64_t lanes) {
-    T* best = y + result;
-    using Limits = std::numeric_limits<T>;
-    const bool is_empty = window.down.taps == 0 || window.across.taps == 0;
-    std::fill_n(best, lanes, is_empty ? Limits::lowest() : -Limits::infinity());
-    window.for_each_tap([&](int64_t at) {
+  for_each_window<T>(
+      host, p,
+      [=](const PoolWindow& window, int64_t result, int64_t lanes) {
+        T* best = y + result;
+        using Limits = std::numeric_limits<T>;
+        const bool is_empty = window.down.taps == 0 || window.across.taps == 0;
+        if (!is_empty && lanes >= kPooledLanes) return store_maxima(window, x, best);
+        std::fill_n(best, lanes, is_empty ? Limits::lowest() : -Limits::infinity());
+        window.for_each_tap([&](int64_t at) {
 #pragma omp simd
-      for (int64_t i = 0; i < lanes; ++i) {
-        const T value = x[at + i], so_far = best[i];
-        best[i] = choose(exceeds(value, so_far), value, so_far);
-      }
-    });
-  });
+          for (int64_t i = 0; i < lanes; ++i) {
+            const T value = x[at + i], so_far = best[i];
+            best[i] = choose(exceeds(value, so_far), value, so_far);
+          }
+        });
+      },
+      PoolSharing::kRows);
 }
 
 template <class T>
 void average_pool(KernelHost& host, const Pooling& p, const T* x, T* y) {
-  for_each_window<T>(host, p, [&, x, y](const PoolWindow& window, int64_t result, int64_t lanes) {
-    T* mean = y + result;
-    const T share = window.share(p.counts_padding);
-    std::fill_n(mean, lanes, T{});
-    window.for_each_tap([&](int64_t at) {
+  for_each_window<T>(
+      host, p,
+      [&, x, y](const PoolWindow& window, int64_t result, int64_t lanes) {
+        T* mean = y + result;
+        const T share = window.share(p.counts_padding);
+        std::fill_n(mean, lanes, T{});
+        window.for_each_tap([&](int64_t at) {
 #pragma omp simd
-      for (int64_t i = 0; i < lanes; ++i) mean[i] += share * x[at + i];
-    });
-  });
+          for (int64_t i = 0; i < lanes; ++i) mean[i] += share * x[at + i];
+        });
+      },
+      PoolSharing::kRows);
 }
 
 // The first tap that equals the maximum takes its gradient, and leaves zero for the later ones.

@@ -52,6 +52,26 @@ Tiling::Tiling(const ProductSize& size) : size_(size), rows_(size.rows), columns
   across_ = ceil_div(size.columns, columns_);
 }
 
+// A worker reads the whole of one factor, so the larger one is cut.
+Tiling::Tiling(const ProductSize& size, int workers)
+    : size_(size), rows_(size.rows), columns_(size.columns) {
+  constexpr double kLeastWork = 1 << 13, kMostWork = 1 << 24;
+  constexpr int64_t kRowUnit = 6;
+  const double whole = work() * static_cast<double>(rows_ + 4) / static_cast<double>(rows_);
+  const double shares = workers > 1 ? std::min(4.0 * workers, whole / kLeastWork) : 1;
+  auto tiles = static_cast<int64_t>(std::max({shares, whole / kMostWork, 1.0}));
+  if (tiles > workers) tiles -= tiles % workers;
+  const int64_t units = ceil_div(columns_, kPanelUnit);
+  int64_t across = columns_ > 2 * rows_ ? std::min(tiles, units) : 1;
+  if (across > workers) across -= across % workers;
+  columns_ = std::min(columns_, ceil_div(units, across) * kPanelUnit);
+  across_ = ceil_div(size.columns, columns_);
+  const int64_t down =
+      std::clamp<int64_t>(tiles / across_, 1, std::max<int64_t>(rows_ / 24, workers));
+  rows_ = std::min(rows_, round_up(ceil_div(rows_, down), kRowUnit));
+  down_ = ceil_div(size.rows, rows_);
+}
+
 double Tiling::work() const {
   return static_cast<double>(rows_) * static_cast<double>(columns_) *
          static_cast<double>(size_.depth) / 16;

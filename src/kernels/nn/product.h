@@ -13,6 +13,8 @@ namespace sluice::dense {
 class Tiling {
  public:
   explicit Tiling(const ProductSize& size);
+  // For a factor b that is packed already. No cut changes a bit of such a product.
+  Tiling(const ProductSize& size, int workers);
 
   int64_t count() const { return down_ * across_; }
   // Of one tile, in vector operations.
@@ -36,6 +38,7 @@ struct Product {
     own.b = b.from(0, tile.column);
     own.out += tile.row * out_stride + tile.column;
     if (bias != nullptr) own.bias += tile.column;
+    if (panels != nullptr) own.panels += tile.column * panel_depth;
     return own;
   }
 
@@ -49,7 +52,36 @@ struct Product {
   bool relu = false;
   bool bfloat16 =
       false;  // Lets FLOAT32 factors be rounded. Only for KernelHost::mixed_precision().
+  // If set, b is read from here: see packed_panels(). A part begins at a multiple of kPanelUnit.
+  const T* panels = nullptr;
+  int64_t panel_depth = 0;
 };
+
+inline constexpr int64_t kPanelUnit = 64;
+
+// Whether products with this factor should read it from packed_panels().
+bool is_worth_packing(const KernelHost& host, const Tensor& factor);
+// The matrix `b`, which follows from the constant `factor` and `form`, in the order in which a
+// product reads it. The constant keeps it.
+const float* packed_panels(const Tensor& factor, std::string_view form, int64_t depth,
+                           int64_t columns, FunctionRef<Matrix<float>()> b);
+
+// For a product whose b is the whole of `factor`. It uses that packed, if it is a constant.
+template <class T>
+Tiling prepare_product(const KernelHost& host, const Tensor& factor, Product<T>& product) {
+  if constexpr (std::same_as<T, float>) {
+    const auto [rows, columns, depth] = product.size;
+    // A few rows are faster as dot products with stored rows.
+    const bool suits_dots = product.b.transposed && rows <= 3;
+    if (rows > 0 && columns >= 8 && depth > 0 && !suits_dots && is_worth_packing(host, factor)) {
+      product.panels = packed_panels(factor, product.b.transposed ? "turned panels" : "panels",
+                                     depth, columns, [&] { return product.b; });
+      product.panel_depth = depth;
+      return {product.size, host.workers()};
+    }
+  }
+  return Tiling(product.size);
+}
 
 // Told of each rectangle of the result as it is complete, while that is still in the cache.
 using TileDone = FunctionRef<void(const Tile&)>;

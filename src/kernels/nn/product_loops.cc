@@ -85,9 +85,11 @@ void multiply_patch(const Patch* job) {
 #pragma GCC unroll 6
   for (int i = 0; i < kRows; ++i) rows[i] = p.a + i * p.a_down;
   const int64_t along = p.a_along, stride = p.b_stride, ahead = p.a_ahead, end = p.depth * along;
-  const float* b = p.b;
+  const float *b = p.b, *later = p.later;
+  const int64_t lines = p.later_lines;
   for (int64_t k = 0, place = 0; k != end;) {
-    const int64_t line_end = ahead == 0 ? end : std::min(end, k + kLineItems);
+    const int64_t line_end = ahead == 0 && lines == 0 ? end : std::min(end, k + kLineItems * along);
+    for (int64_t i = 0; i < lines; ++i, later += kLineItems) __builtin_prefetch(later, 0, 2);
     if (ahead != 0) {
 #pragma GCC unroll 6
       for (int i = 0; i < kRows; ++i) __builtin_prefetch(rows[i] + k + ahead);

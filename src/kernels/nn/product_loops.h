@@ -18,6 +18,9 @@ struct Patch {
   int64_t a_ahead;
   const float* b;  // Whole vectors of it are read.
   int64_t b_stride;
+  // So many cache lines from here on are fetched with each 16 items of the depth.
+  const float* later;
+  int64_t later_lines;
   int64_t depth;  // In items.
   float* out;
   int64_t out_stride;

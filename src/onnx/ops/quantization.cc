@@ -53,14 +53,17 @@ Terms translate_dynamic_quantize(const Node& n) {
 
 // For the left factor, a vector has a number for each row.
 Term for_factor(const Term& parameter, bool is_left) {
-  if (!parameter.is_given()) return parameter;
   if (parameter.shape().count() == 1) return scalar(parameter);
   return is_left && parameter.rank() == 1 ? unsqueeze(parameter, {1}) : parameter;
 }
 
 Term integer_product(const Term& a, const Term& a_zero, const Term& b, const Term& b_zero) {
-  return call("matmul", {centred(a, for_factor(a_zero, true), DType::kInt32),
-                         centred(b, for_factor(b_zero, false), DType::kInt32)});
+  const Term left = a_zero.is_given() ? for_factor(a_zero, true) : zero_like(a);
+  const Term right = b_zero.is_given() ? for_factor(b_zero, false) : zero_like(b);
+  if (b.rank() == 2 && left.rank() == 0 && right.rank() <= 1) {
+    return call("matmul_integer", {a, b, left, right});
+  }
+  return call("matmul", {centred(a, left, DType::kInt32), centred(b, right, DType::kInt32)});
 }
 
 // In FLOAT32, whose kernels are the fast ones. Their error is far below one step of any scale.
