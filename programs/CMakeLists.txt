@@ -19,6 +19,9 @@ foreach(source IN LISTS sources)
   endif()
 endforeach()
 
+# This one loops over pixels itself.
+target_compile_options(ocr PRIVATE -O2)
+
 add_library(text_plugin MODULE plugin/text_plugin.cc)
 target_link_libraries(text_plugin PRIVATE sluice::sluice)
 add_dependencies(examples text_plugin)

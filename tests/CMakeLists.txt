@@ -45,6 +45,7 @@ target_sources(executor_test PRIVATE runtime/tsan_suppressions.cc support/folder
 sluice_tests(allocation sluice_language sluice_executor)
 sluice_tests(builder sluice_language sluice_executor)
 sluice_tests(fluid sluice_language sluice_executor)
+sluice_tests(onnx sluice_language sluice_executor)
 sluice_tests(language sluice_language sluice_executor)
 target_sources(language_test PRIVATE fuzz/round_trip.cc)
 

@@ -41,7 +41,8 @@ INSTANTIATE_TEST_SUITE_P(All, FuzzTarget,
                                          Target{"verifier", fuzz_verifier, mutate_verifier},
                                          Target{"source", fuzz_source, mutate_source},
                                          Target{"snapshot", fuzz_snapshot, mutate_snapshot},
-                                         Target{"fluid", fuzz_fluid, mutate_fluid}),
+                                         Target{"fluid", fuzz_fluid, mutate_fluid},
+                                         Target{"onnx", fuzz_onnx, mutate_onnx}),
                          [](const auto& info) { return info.param.name; });
 
 }  // namespace

@@ -20,12 +20,14 @@ void fuzz_verifier(std::string_view bytes);
 void fuzz_source(std::string_view bytes);
 void fuzz_snapshot(std::string_view bytes);
 void fuzz_fluid(std::string_view bytes);
+void fuzz_onnx(std::string_view bytes);
 
 // An input with its structure changed; or nothing, which leaves it to libFuzzer to change bytes.
 std::optional<std::string> mutate_verifier(std::string_view bytes, uint64_t seed);
 std::optional<std::string> mutate_source(std::string_view bytes, uint64_t seed);
 std::optional<std::string> mutate_snapshot(std::string_view bytes, uint64_t seed);
 std::optional<std::string> mutate_fluid(std::string_view bytes, uint64_t seed);
+std::optional<std::string> mutate_onnx(std::string_view bytes, uint64_t seed);
 
 // Not an Error, which would pass for a refusal.
 inline void require(bool holds, const char* promise) {

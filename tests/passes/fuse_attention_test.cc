@@ -74,6 +74,18 @@ TEST(FuseAttentionTest, EachKindOfMaskAndScaleIsFusedWithItsGradients) {
   }
 }
 
+TEST(FuseAttentionTest, AGuardAgainstNanMakesAWhollyMaskedRowZero) {
+  Builder b;
+  const Var q = floats(b, "q", {2, 2, 20, 5}), k = floats(b, "k", {2, 2, 17, 5});
+  const Var v = floats(b, "v", {2, 2, 17, 3}), mask = where(is_earlier(b, 20, 17), 0.0, -INFINITY);
+  const Var p = softmax(matmul(q, transpose(k, {0, 1, 3, 2})) + mask);
+  b.result("y", matmul(where(is_nan(p), 0.0, p), v));
+  const Program program = b.build();
+  EXPECT_TRUE(is_fused_and_right(program));
+  EXPECT_EQ(
+      ending_of(program, random_feeds(program), true).results["y"].tensor().values<float>()[0], 0);
+}
+
 TEST(FuseAttentionTest, HeadsAreSplitAndJoinedWithoutTransposing) {
   Builder b;
   const Var x = floats(b, "x", {-1, 200, 2, 4}), y = floats(b, "memory", {-1, 20, 2, 4});

@@ -47,6 +47,14 @@ TEST_F(WidenSequences, AGatedResidualNetworkKeepsItsChannelsLast) {
   EXPECT_THAT(plan, Not(testing::ContainsRegex("transpose.*transpose.*transpose")));
 }
 
+TEST_F(WidenSequences, SizesNeedNotBeKnown) {
+  const Var x = layer(floats(b_, "x", {-1, 3, -1}), 4, 2);
+  b_.result("y", layer(tanh(layer(relu(x), 4, 1)), 2, 1));
+  EXPECT_TRUE(runs_alike(b_.build()));
+  EXPECT_THAT(optimized(b_.build()),
+              Not(testing::ContainsRegex("unsqueeze\\(x.*squeeze.*squeeze.*squeeze.*squeeze")));
+}
+
 TEST_F(WidenSequences, BroadcastsNormsAndAxesFromTheEndKeepTheirMeaning) {
   const Var first = layer(floats(b_, "x", {4, 3, 6}), 4, 3);
   const Var by_channel = floats(b_, "by_channel", {4, 1}), by_place = floats(b_, "by_place", {4});

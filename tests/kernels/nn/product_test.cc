@@ -7,6 +7,7 @@
 #include "kernels/math/vectorize.h"
 #include "sluice/builder.h"
 #include "sluice/executor.h"
+#include "support/kernel_call.h"
 
 namespace sluice::dense {
 namespace {
@@ -77,6 +78,73 @@ TEST(ProductTest, SlowLargeProductsAreExactToo) {
   std::mt19937 random(4);
   expect_exact_product(random, {200, 210, 220}, true, false);
   expect_exact_product(random, {200, 210, 220}, false, false);
+}
+
+// A constant is packed once, and a param is not.
+TEST(ProductTest, AConstantFactorGivesWhatAFedOneDoesOnAnyWorkers) {
+  std::mt19937 random(5);
+  const std::vector<ProductSize> sizes{
+      {1, 8, 130}, {2, 200, 33}, {7, 65, 64}, {50, 129, 20}, {13, 300, 530}};
+  for (const auto [rows, columns, depth] : sizes) {
+    Builder b;
+    Feeds feeds;
+    const auto fed = [&](const std::string& name, const Tensor& value) {
+      feeds[name] = value;
+      return b.param(name, Type(DType::kFloat32, {-1, value.shape()[1]}));
+    };
+    const Tensor w({depth, columns}, small_integers(random, depth * columns));
+    const Tensor turned({columns, depth}, small_integers(random, depth * columns));
+    const Var x = fed("x", {{rows, depth}, small_integers(random, rows * depth)});
+    const Var bias = b.constant(Tensor({columns}, small_integers(random, columns)));
+    const auto products = [&](const Var& plain, const Var& other) {
+      return std::vector{apply("matmul", {x, plain}),
+                         apply("relu", {apply("linear", {x, other, bias})}),
+                         apply("gemm", {x, other, bias}, {{"transB", 1}})};
+    };
+    b.results("constant", products(b.constant(w), b.constant(turned)));
+    b.results("fed", products(fed("w", w), fed("turned", turned)));
+    for (const int workers : {1, 3}) {
+      const Results results = Executor({.workers = workers}).run(b.build(), feeds);
+      for (const std::string i : {"0", "1", "2"}) {
+        EXPECT_TRUE(results["constant." + i].tensor() == results["fed." + i].tensor())
+            << rows << " x " << columns << " x " << depth << ", product " << i;
+      }
+    }
+  }
+}
+
+template <class T>
+Tensor random_bytes(std::mt19937& random, const Shape& shape) {
+  Tensor bytes = Tensor::zeros(kDTypeOf<T>, shape);
+  for (T& value : bytes.mutable_values<T>()) value = static_cast<T>(random());
+  return bytes;
+}
+
+template <class A, class B>
+void expect_exact_integer_product(std::mt19937& random, const ProductSize& size) {
+  const auto [rows, columns, depth] = size;
+  const Tensor a = random_bytes<A>(random, {rows, depth}), a_zero = random_bytes<A>(random, {});
+  const Tensor b = random_bytes<B>(random, {depth, columns});
+  const Tensor b_zero = random_bytes<B>(random, random() % 2 == 0 ? Shape{} : Shape{columns});
+  std::vector<int32_t> expected(rows * columns);
+  for (int64_t place = 0; place < rows * columns; ++place) {
+    const int64_t i = place / columns, j = place % columns;
+    for (int64_t k = 0; k < depth; ++k) {
+      expected[place] += (a.values<A>()[i * depth + k] - a_zero.item<A>()) *
+                         (b.values<B>()[k * columns + j] - b_zero.values<B>()[j % b_zero.count()]);
+    }
+  }
+  EXPECT_TRUE(call("matmul_integer", {a, b, a_zero, b_zero}) == Tensor({rows, columns}, expected))
+      << rows << " x " << columns << " x " << depth;
+}
+
+TEST(ProductTest, ProductsOfBytesAreExactWithEitherSign) {
+  std::mt19937 random(6);
+  const std::vector<ProductSize> sizes{{1, 1, 1}, {3, 5, 0}, {9, 33, 7}, {55, 70, 6}, {2, 130, 41}};
+  for (const ProductSize& size : sizes) {
+    expect_exact_integer_product<uint8_t, int8_t>(random, size);
+    expect_exact_integer_product<int8_t, uint8_t>(random, size);
+  }
 }
 
 TEST(ProductTest, MixedPrecisionRoundsTheFactorsOrSaysThatItCannot) {
