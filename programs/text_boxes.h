@@ -151,31 +151,35 @@ inline sluice::Tensor find_boxes(const sluice::Tensor& map, int64_t height, int6
   return {{std::ssize(boxes), 6}, numbers};
 }
 
-// The box, level and kLineHeight high, by linear interpolation.
+// The box, level and kLineHeight high. It interpolates linearly at 32nds of a pixel, as OpenCV did
+// when the models were trained.
 inline sluice::Tensor crop_box(const sluice::Tensor& image, const sluice::Tensor& row) {
   const std::span<const double> n = row.values<double>();
   const Box box{{n[0], n[1]}, {n[2], n[3]}, {n[4], n[5]}};
   const double columns = std::ceil(kLineHeight * abs(box.along) / abs(box.down));
-  const auto width = static_cast<int64_t>(columns);
-  const int64_t last_y = image.shape()[0] - 1, last_x = image.shape()[1] - 1;
-  const Point across = box.along / columns, down = box.down / double{kLineHeight};
-  sluice::Tensor line = sluice::Tensor::zeros(sluice::DType::kUint8, {kLineHeight, width, 3});
+  const auto in_1024ths = [](Point p) {
+    return std::pair(std::lrint(1024 * p.real()), std::lrint(1024 * p.imag()));
+  };
+  std::vector<std::pair<int64_t, int64_t>> steps(static_cast<size_t>(columns));
+  for (int j = 0; j < std::ssize(steps); ++j)
+    steps[j] = in_1024ths(box.along / columns * (1.0 * j));
+
+  const int64_t height = image.shape()[0], width = image.shape()[1];
+  auto line = sluice::Tensor::zeros(sluice::DType::kUint8, {kLineHeight, std::ssize(steps), 3});
   const uint8_t* pixels = image.values<uint8_t>().data();
   uint8_t* out = line.mutable_values<uint8_t>().data();
-  for (int64_t i = 0; i < kLineHeight; ++i) {
-    Point at = box.corner + static_cast<double>(i) * down;
-    for (int64_t j = 0; j < width; ++j, at += across) {
-      const double x = std::clamp(at.real(), 0.0, static_cast<double>(last_x));
-      const double y = std::clamp(at.imag(), 0.0, static_cast<double>(last_y));
-      const auto left = static_cast<int64_t>(x), top = static_cast<int64_t>(y);
-      const double right_share = x - static_cast<double>(left);
-      const double lower_share = y - static_cast<double>(top);
-      const int64_t right = left < last_x ? 3 : 0, below = top < last_y ? 3 * (last_x + 1) : 0;
-      const uint8_t* p = pixels + 3 * (top * (last_x + 1) + left);
+  for (int i = 0; i < kLineHeight; ++i) {
+    const auto [start_x, start_y] =
+        in_1024ths(box.corner + box.down / (1.0 * kLineHeight) * (1.0 * i));
+    for (const auto& [step_x, step_y] : steps) {
+      const int64_t x = std::clamp<int64_t>((start_x + step_x + 16) >> 5, 0, 32 * (width - 1));
+      const int64_t y = std::clamp<int64_t>((start_y + step_y + 16) >> 5, 0, 32 * (height - 1));
+      const int64_t right = x % 32 > 0 ? 3 : 0, below = y % 32 > 0 ? 3 * width : 0;
+      const uint8_t* p = pixels + 3 * (y / 32 * width + x / 32);
       for (const uint8_t* end = p + 3; p < end; ++p) {
-        const double upper = p[0] + right_share * (p[right] - p[0]);
-        const double lower = p[below] + right_share * (p[below + right] - p[below]);
-        *out++ = static_cast<uint8_t>(std::lrint(upper + lower_share * (lower - upper)));
+        const int64_t upper = p[0] * (32 - x % 32) + p[right] * (x % 32);
+        const int64_t lower = p[below] * (32 - x % 32) + p[below + right] * (x % 32);
+        *out++ = static_cast<uint8_t>((upper * (32 - y % 32) + lower * (y % 32) + 512) >> 10);
       }
     }
   }

@@ -57,8 +57,8 @@ class Program {
   /// is binary, unless it begins with "#!", which makes it source.
   /// Throws InvalidInput if the file cannot be read, or InvalidProgram if it does not parse.
   static Program load(const std::filesystem::path& file);
-  /// `name` stands for the program in messages. Source reads the files that it imports, which are
-  /// relative to the folder of `name`. Throws InvalidProgram.
+  /// `name` stands for the program in messages. Its weights file, and the files that source
+  /// imports, are relative to the folder of `name`. Throws InvalidProgram.
   static Program parse(std::string_view bytes, Format format = Format::kText,
                        std::string name = "<program>");
 

@@ -38,6 +38,8 @@ void batch_products(ir::Block& block, const Registry& kernels);
 void fuse_images(ir::Block& block, const Registry& kernels);
 // Joins a batch norm in training, and its gradient, with the ops around them.
 void fuse_norms(ir::Block& block, const Registry& kernels);
+// Makes one op of an activation that is written out.
+void name_activations(ir::Block& block, const Registry& kernels);
 // Moves an op on single elements ahead of reshapes and transposes, to where it can be fused.
 void lift_elementwise(ir::Block& block, const Registry& kernels);
 // Makes attention that is written out, and its gradient, one kernel each.

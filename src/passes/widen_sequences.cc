@@ -20,9 +20,13 @@ bool names_row_axis(const Op& op) {
   return axes.size() == 1 && (axes[0] == 2 || axes[0] == -2);
 }
 
-// Not the gradient of some weights, which has four axes too.
+// Not the gradient of some weights, which has four axes too. An activation may have been lifted.
 bool is_windowed_image(const Value* value) {
   const Op* op = value->maker;
+  while (op != nullptr && is_pure(*op) && op->kernel->elementwise) {
+    value = std::ranges::max(op->in, {}, [](const Value* in) { return in->type.shape().rank(); });
+    op = value->maker;
+  }
   return op != nullptr && op->checked.has("layout") && value == op->out[0] &&
          (!op->checked.has("of") || op->checked.integers("of")[0] == 0);
 }

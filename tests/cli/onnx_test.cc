@@ -7,9 +7,11 @@ namespace {
 class ImportOnnxTest : public CommandTest {
  protected:
   ImportOnnxTest() {
+    std::vector<float> w(5000, 1);
+    w[0] = 5001;
     scratch_.write("m.onnx", onnx_file::Graph()
                                  .input("x", Type(DType::kFloat32, {1}))
-                                 .weight("w", Tensor({5000, 1}, std::vector<float>(5000, 2)))
+                                 .weight("w", Tensor({5000, 1}, w))
                                  .op("Mul", {"x", "w"}, {"all"})
                                  .op("ReduceSum", {"all"}, {"y"}, {{"keepdims", 0}})
                                  .output("y")

@@ -80,9 +80,8 @@ TEST_F(WeightsFileTest, AProgramThatIncludesOthersHasTheWeightsOfEach) {
 TEST_F(WeightsFileTest, WeightsThatAreMissingCutOrAnotherProgramsAreRefused) {
   const std::string file = saved("p.pb"), weights = file + ".weights";
   const auto loading = [&] { return outcome_of<InvalidInput>([&] { Program::load(file); }); };
-  EXPECT_TRUE(
-      says(outcome_of([&] { Program::parse(file_bytes(file), Program::Format::kBinary).check(); }),
-           "must be loaded from its own file"));
+  EXPECT_TRUE(y(Program::parse(file_bytes(file), Program::Format::kBinary, file)) ==
+              y(with_weights(1)));
   fs::resize_file(weights, fs::file_size(weights) - 1);
   EXPECT_TRUE(says(loading(), "p.pb.weights"));
   fs::rename(saved("other.pb", 2) + ".weights", weights);

@@ -47,12 +47,11 @@ TEST_F(WidenSequences, AGatedResidualNetworkKeepsItsChannelsLast) {
   EXPECT_THAT(plan, Not(testing::ContainsRegex("transpose.*transpose.*transpose")));
 }
 
-TEST_F(WidenSequences, SizesNeedNotBeKnown) {
+TEST_F(WidenSequences, SizesNeedNotBeKnownAndAnActivationMayBeLifted) {
   const Var x = layer(floats(b_, "x", {-1, 3, -1}), 4, 2);
   b_.result("y", layer(tanh(layer(relu(x), 4, 1)), 2, 1));
   EXPECT_TRUE(runs_alike(b_.build()));
-  EXPECT_THAT(optimized(b_.build()),
-              Not(testing::ContainsRegex("unsqueeze\\(x.*squeeze.*squeeze.*squeeze.*squeeze")));
+  EXPECT_THAT(optimized(b_.build()), Not(testing::ContainsRegex("= squeeze.*= squeeze")));
 }
 
 TEST_F(WidenSequences, BroadcastsNormsAndAxesFromTheEndKeepTheirMeaning) {

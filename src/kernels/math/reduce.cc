@@ -6,6 +6,7 @@
 #include "kernels/math/factors.h"
 #include "kernels/math/fold.h"
 #include "kernels/math/gradients.h"
+#include "kernels/math/vectorize.h"
 #include "kernels/registry.h"
 #include "kernels/shape/walk.h"
 #include "tensor/dtype.h"
@@ -160,6 +161,16 @@ Shape arg_extreme_shape(const Shape& shape, const Attrs& attrs) {
   return reduced_shape(shape, AxisSet().set(axis), attrs.flag("keepdims"));
 }
 
+constexpr int64_t kSearchBlock = 128;
+
+// Whether each of a block's floats, times `sign`, is sure not to pass the leader's.
+bool is_block_behind(const float* block, float leader, float sign) {
+  int ahead = 0;
+#pragma omp simd reduction(| : ahead)
+  for (int64_t i = 0; i < kSearchBlock; ++i) ahead |= block[i] * sign <= leader * sign ? 0 : 1;
+  return ahead == 0;
+}
+
 struct ExtremeSearch {
   template <class T>
   int64_t index_in(const T* line, int64_t count, int64_t step) const {
@@ -168,9 +179,17 @@ struct ExtremeSearch {
       return !std::isnan(b) && (std::isnan(a) || (greatest ? a > b : a < b));
     };
     int64_t best = 0;
-    for (int64_t i = 1; i < count; ++i) {
-      const T leader = line[best * step], next = line[i * step];
-      if (last ? !beats(leader, next) : beats(next, leader)) best = i;
+    for (int64_t first = 0; first < count; first += kSearchBlock) {
+      if constexpr (std::same_as<T, float>) {
+        if (step == 1 && !last && first + kSearchBlock <= count &&
+            vectorized<is_block_behind>()(line + first, line[best], greatest ? 1 : -1)) {
+          continue;
+        }
+      }
+      for (int64_t i = first; i < std::min(first + kSearchBlock, count); ++i) {
+        const T leader = line[best * step], next = line[i * step];
+        if (last ? !beats(leader, next) : beats(next, leader)) best = i;
+      }
     }
     return best;
   }

@@ -49,4 +49,12 @@ bool has_bfloat16_products() {
 #endif
 }
 
+bool has_byte_products() {
+#if defined(__x86_64__)
+  return vector_width().instruction_bits == 512 && __builtin_cpu_supports("avx512vnni");
+#else
+  return false;
+#endif
+}
+
 }  // namespace sluice

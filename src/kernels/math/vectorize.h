@@ -17,6 +17,8 @@ const VectorWidth& vector_width();
 
 // Whether vectors are 512 bits wide, and the CPU multiplies pairs of BFLOAT16 in them.
 bool has_bfloat16_products();
+// Likewise for fours of bytes.
+bool has_byte_products();
 
 #if defined(__x86_64__)
 

@@ -1,5 +1,9 @@
-// The product of 8-bit matrices, exact in INT32. Both factors are widened to pairs of 16 bits that
-// are neighbours in depth, which one instruction multiplies and adds.
+// The product of 8-bit matrices, exact in INT32. A word of 32 bits holds a factor's neighbours in
+// depth, which one instruction multiplies and adds: four bytes, or else two halves.
+//
+// The bytes of a must be unsigned and those of b signed, so a factor of the other kind is moved by
+// 128, as its zero point is. Zero points are taken out at the end:
+//   sum((a - az) (b - bz)) = sum(a b) - az sum(b) - bz sum(a - az)
 #if defined(__x86_64__)
 #include <immintrin.h>
 #endif
@@ -18,39 +22,51 @@ namespace {
 
 constexpr int kIntegerRows = 6;
 
+// Sums wrap, so they are unsigned here.
 template <int kLanes>
-struct PairSums {
+struct Words {
   // NOLINTNEXTLINE(modernize-use-using): GCC drops the attribute from a dependent alias.
   typedef uint32_t Vector __attribute__((vector_size(kLanes * 4), aligned(4), may_alias));
 };
 
 #if defined(__x86_64__)
-[[gnu::target("avx512f,avx512bw")]] inline void add_pairs(PairSums<16>::Vector& sum, uint32_t a,
-                                                          const PairSums<16>::Vector& b) {
-  sum += reinterpret_cast<PairSums<16>::Vector>(
-      _mm512_madd_epi16(_mm512_set1_epi32(static_cast<int>(a)), reinterpret_cast<__m512i>(b)));
+// As an intrinsic, it could not be inlined into code for every processor with AVX-512.
+[[gnu::target("avx512f")]] inline void add_fours(Words<16>::Vector& sum, uint32_t a,
+                                                 const Words<16>::Vector& b) {
+  auto total = reinterpret_cast<__m512i>(sum);
+  asm("vpdpbusd %2, %1, %0"
+      : "+v"(total)
+      : "v"(_mm512_set1_epi32(static_cast<int>(a))), "v"(reinterpret_cast<__m512i>(b)));
+  sum = reinterpret_cast<Words<16>::Vector>(total);
 }
 
-[[gnu::target("avx2")]] inline void add_pairs(PairSums<8>::Vector& sum, uint32_t a,
-                                              const PairSums<8>::Vector& b) {
-  sum += reinterpret_cast<PairSums<8>::Vector>(
+[[gnu::target("avx2")]] inline void add_pairs(Words<8>::Vector& sum, uint32_t a,
+                                              const Words<8>::Vector& b) {
+  sum += reinterpret_cast<Words<8>::Vector>(
       _mm256_madd_epi16(_mm256_set1_epi32(static_cast<int>(a)), reinterpret_cast<__m256i>(b)));
 }
 #endif
 
-inline void add_pairs(PairSums<4>::Vector& sum, uint32_t a, const PairSums<4>::Vector& b) {
+inline void add_pairs(Words<4>::Vector& sum, uint32_t a, const Words<4>::Vector& b) {
   for (int i = 0; i < 4; ++i) {
     sum[i] += static_cast<int16_t>(a) * static_cast<int16_t>(b[i]) +
               static_cast<int16_t>(a >> 16) * static_cast<int16_t>(b[i] >> 16);
   }
 }
 
-// Sums wrap, so they are unsigned here.
+struct IntegerForm {
+  constexpr int per_word() const { return lanes == 16 ? 4 : 2; }
+  constexpr int vectors() const { return lanes == 16 ? 4 : 2; }
+  constexpr int64_t panel() const { return lanes * vectors(); }
+
+  int64_t lanes;
+};
+
 struct IntegerTile {
   template <int kLanes>
   void run() const {
     for (int64_t column = tile.column; column < tile.column + tile.columns;
-         column += int64_t{2} * kLanes) {
+         column += IntegerForm{kLanes}.panel()) {
       int64_t row = 0;
       for (; row + kIntegerRows <= tile.rows; row += kIntegerRows)
         run_patch<kLanes, kIntegerRows>(row, column);
@@ -61,88 +77,104 @@ struct IntegerTile {
 
   template <int kLanes, int kRows>
   void run_patch(int64_t row, int64_t column) const {
-    using Vector = typename PairSums<kLanes>::Vector;
-    Vector sums[kRows][2] = {};
-    const auto* panel = reinterpret_cast<const Vector*>(b + column * pairs);
-    const int16_t* left = a + 2 * row * pairs;
-    for (int64_t k = 0; k < pairs; ++k) {
-      const Vector first = panel[2 * k], second = panel[2 * k + 1];
+    using Vector = typename Words<kLanes>::Vector;
+    constexpr int kVectors = IntegerForm{kLanes}.vectors();
+    Vector sums[kRows][kVectors] = {};
+    const auto* panel = reinterpret_cast<const Vector*>(b + column * (words + 1));
+    const uint32_t* left = a + row * words;
+    for (int64_t k = 0; k < words; ++k, panel += kVectors) {
 #pragma GCC unroll 6
       for (int i = 0; i < kRows; ++i) {
-        uint32_t pair = 0;
-        std::memcpy(&pair, left + 2 * (i * pairs + k), sizeof(pair));
-        add_pairs(sums[i][0], pair, first);
-        add_pairs(sums[i][1], pair, second);
+#pragma GCC unroll 4
+        for (int j = 0; j < kVectors; ++j) {
+          if constexpr (kLanes == 16) {
+            add_fours(sums[i][j], left[i * words + k], panel[j]);
+          } else {
+            add_pairs(sums[i][j], left[i * words + k], panel[j]);
+          }
+        }
       }
     }
     const auto* zeros = reinterpret_cast<const Vector*>(b_zeros + column);
-    const int64_t count = std::min<int64_t>(int64_t{2} * kLanes, columns - column);
+    const int64_t count = std::min(IntegerForm{kLanes}.panel(), columns - column);
 #pragma GCC unroll 6
     for (int i = 0; i < kRows; ++i) {
-      const Vector both[] = {sums[i][0] - zeros[0] * a_sums[row + i],
-                             sums[i][1] - zeros[1] * a_sums[row + i]};
+      Vector exact[kVectors];
+#pragma GCC unroll 4
+      for (int j = 0; j < kVectors; ++j) {
+        exact[j] = sums[i][j] - panel[j] * a_zero - zeros[j] * a_sums[row + i];
+      }
       int32_t* to = out + (tile.row + row + i) * columns + column;
-      count == int64_t{2} * kLanes ? std::memcpy(to, both, sizeof(both))
-                                   : std::memcpy(to, both, count * sizeof(int32_t));
+      count == IntegerForm{kLanes}.panel() ? std::memcpy(to, exact, sizeof(exact))
+                                           : std::memcpy(to, exact, count * sizeof(int32_t));
     }
   }
 
   Tile tile;
-  int64_t pairs, columns;
-  const int16_t* a;  // The tile's rows.
-  const uint32_t *a_sums, *b, *b_zeros;
+  int64_t words, columns;
+  uint32_t a_zero;
+  const uint32_t *a, *a_sums;  // Of the tile's rows.
+  const uint32_t *b, *b_zeros;
   int32_t* out;
 };
 
-template <class Visit>
-void visit_bytes(const Tensor& bytes, const Visit& visit) {
-  bytes.dtype() == DType::kInt8 ? visit(elements<int8_t>(bytes)) : visit(elements<uint8_t>(bytes));
-}
+// A tensor's bytes as numbers of the type T, moved by 128 if they have the other sign.
+template <class T>
+struct BytesAs {
+  explicit BytesAs(const Tensor& tensor)
+      : bytes(elements<uint8_t>(tensor)), flip(tensor.dtype() == kDTypeOf<T> ? 0 : 128) {}
+  int operator[](int64_t i) const { return static_cast<T>(bytes[i] ^ flip); }
 
-// As [panel, pair, the panel's columns].
-Tensor packed_pairs(const Tensor& b, int64_t panel) {
-  const int64_t depth = b.shape()[0], columns = b.shape()[1], pairs = ceil_div(depth, 2);
-  Tensor packed = Tensor::zeros(DType::kInt32, {round_up(columns, panel), pairs});
-  uint32_t* const to = writable_elements<uint32_t>(packed);
-  visit_bytes(b, [&](const auto* from) {
-    for (int64_t first = 0; first < columns; first += panel) {
-      for (int64_t k = 0; k < depth; ++k) {
-        for (int64_t j = 0; j < std::min(panel, columns - first); ++j) {
-          const auto half =
-              static_cast<uint16_t>(static_cast<int16_t>(from[k * columns + first + j]));
-          to[first * pairs + k / 2 * panel + j] |= uint32_t{half} << (k % 2 * 16);
-        }
+  const uint8_t* bytes;
+  uint8_t flip;
+};
+
+// As [panel, word, the panel's columns], with each column's sum as one more word.
+Tensor packed_words(const Tensor& b, IntegerForm form) {
+  const int64_t depth = b.shape()[0], columns = b.shape()[1], panel = form.panel();
+  const int64_t words = ceil_div(depth, form.per_word()), bits = 32 / form.per_word();
+  Tensor packed = Tensor::zeros(DType::kInt32, {round_up(columns, panel), words + 1});
+  const BytesAs<int8_t> from(b);
+  for (int64_t first = 0; first < columns; first += panel) {
+    uint32_t* const to = writable_elements<uint32_t>(packed) + first * (words + 1);
+    for (int64_t k = 0; k < depth; ++k) {
+      uint32_t* const word = to + k / form.per_word() * panel;
+      const int64_t shift = k % form.per_word() * bits;
+      for (int64_t j = 0; j < std::min(panel, columns - first); ++j) {
+        const auto number = static_cast<uint32_t>(from[k * columns + first + j]);
+        word[j] |= (number & ((1U << bits) - 1)) << shift;
+        to[words * panel + j] += number;
       }
     }
-  });
+  }
   return packed;
 }
 
-// Some rows of a without their zero point, and the sum of each.
-struct CentredRows {
-  void load(const Tensor& a, int zero, const Tile& tile, int64_t depth) {
-    halves.resize(tile.rows * round_up(depth, 2));
+// Some rows of a in words, and the sum of each without the zero point.
+struct WordRows {
+  template <class Part>
+  void load(const BytesAs<uint8_t>& a, int zero, const Tile& tile, int64_t depth) {
+    const int64_t count = ceil_div(depth * sizeof(Part), 4);
+    words.assign(tile.rows * count, 0);
     sums.resize(tile.rows);
-    visit_bytes(a, [&](const auto* from) {
-      with_vectors<float>([&] {
-        for (int64_t row = 0; row < tile.rows; ++row) {
-          const auto* own = from + (tile.row + row) * depth;
-          int16_t* to = halves.data() + row * round_up(depth, 2);
-          uint32_t sum = 0;
+    with_vectors<float>([&] {
+      for (int64_t row = 0; row < tile.rows; ++row) {
+        const uint8_t *from = a.bytes + (tile.row + row) * depth, flip = a.flip;
+        auto* to = reinterpret_cast<std::byte*>(words.data() + row * count);
+        const int64_t length = depth;
+        uint32_t sum = 0;
 #pragma omp simd reduction(+ : sum)
-          for (int64_t k = 0; k < depth; ++k) {
-            to[k] = static_cast<int16_t>(own[k] - zero);
-            sum += own[k] - zero;
-          }
-          if (depth % 2 == 1) to[depth] = 0;
-          sums[row] = sum;
+        for (int64_t k = 0; k < length; ++k) {
+          const auto part = static_cast<Part>(from[k] ^ flip);
+          std::memcpy(to + k * sizeof(Part), &part, sizeof(Part));
+          sum += part;
         }
-      });
+        sums[row] = sum - static_cast<uint32_t>(zero * depth);
+      }
     });
   }
 
-  std::vector<int16_t> halves;
-  std::vector<uint32_t> sums;
+  std::vector<uint32_t> words, sums;
 };
 
 Shape integer_product_shape(std::span<const Type> args) {
@@ -162,31 +194,35 @@ Shape integer_product_shape(std::span<const Type> args) {
 }
 
 void compute_matmul_integer(KernelContext& c) {
-  constexpr int64_t kBandRows = 8 * kIntegerRows;
+  constexpr int64_t kBandRows = int64_t{8} * kIntegerRows;
   std::vector<Type> types;
   types.reserve(c.arg_count());
   for (int i = 0; i < c.arg_count(); ++i) types.emplace_back(c.arg(i).dtype(), c.arg(i).shape());
   Tensor y = c.allocate(DType::kInt32, integer_product_shape(types));
   if (y.count() == 0) return c.set(0, std::move(y));
-  const Tensor &a = c.arg(0), &b = c.arg(1);
-  const int64_t depth = b.shape()[0], columns = b.shape()[1], lanes = lanes_for(16);
-  const Tensor packed = prepared(b, "pairs", [&] { return packed_pairs(b, 2 * lanes); });
-  std::vector<uint32_t> b_zeros(round_up(columns, 2 * lanes));
-  visit_bytes(c.arg(3), [&](const auto* zeros) {
-    for (int64_t j = 0; j < columns; ++j) b_zeros[j] = int{zeros[types[3].is_scalar() ? 0 : j]};
-  });
-  const auto a_zero = static_cast<int>(c.integer(2));
+  const BytesAs<uint8_t> a(c.arg(0));
+  const Tensor& b = c.arg(1);
+  const int64_t depth = b.shape()[0], columns = b.shape()[1];
+  const IntegerForm form{lanes_for(has_byte_products() ? 16 : 8)};
+  const Tensor packed = prepared(b, "words", [&] { return packed_words(b, form); });
+  const int a_zero = BytesAs<uint8_t>(c.arg(2))[0];
+  const BytesAs<int8_t> b_zero(c.arg(3));
+  const bool has_one_zero = types[3].is_scalar();
+  std::vector<uint32_t> b_zeros(round_up(columns, form.panel()));
+  for (int64_t j = 0; j < columns; ++j) b_zeros[j] = b_zero[has_one_zero ? 0 : j];
   int32_t* const out = writable_elements<int32_t>(y);
   const Tiling tiling({y.count() / columns, columns, depth}, c.host().workers());
   run_pieces(c.host(), tiling.count(), tiling.work(), [&](int64_t piece, Workspace& workspace) {
-    auto& rows = workspace.get<CentredRows>();
+    auto& rows = workspace.get<WordRows>();
     const Tile whole = tiling[piece];
     for (Tile band = whole; band.row < whole.row + whole.rows; band.row += kBandRows) {
       band.rows = std::min(kBandRows, whole.row + whole.rows - band.row);
-      rows.load(a, a_zero, band, depth);
-      run_natively(IntegerTile{band, ceil_div(depth, 2), columns, rows.halves.data(),
-                               rows.sums.data(), elements<uint32_t>(packed), b_zeros.data(), out},
-                   lanes);
+      form.per_word() == 4 ? rows.load<uint8_t>(a, a_zero, band, depth)
+                           : rows.load<uint16_t>(a, a_zero, band, depth);
+      run_natively(IntegerTile{band, ceil_div(depth, form.per_word()), columns,
+                               static_cast<uint32_t>(a_zero), rows.words.data(), rows.sums.data(),
+                               elements<uint32_t>(packed), b_zeros.data(), out},
+                   form.lanes);
     }
   });
   c.set(0, std::move(y));

@@ -134,5 +134,16 @@ TEST(SpecialCasesTest, StacksOfTinyMatricesAndTheirGradientsAreSumsOfProducts) {
   }
 }
 
+TEST(SpecialCasesTest, ASearchOfALongRowFindsTheFirstExtremeOrNanWhereverItIs) {
+  for (const int64_t place : {0, 1, 127, 128, 300, 383, 384, 399}) {
+    for (const float odd : {2.F, -2.F, NAN}) {
+      std::vector<float> row(400, 1);
+      row[place] = row.back() = odd;
+      const Tensor found = call(odd < 0 ? "arg_min" : "arg_max", {Tensor({400}, row)});
+      EXPECT_EQ(found.values<int64_t>()[0], place) << odd;
+    }
+  }
+}
+
 }  // namespace
 }  // namespace sluice
