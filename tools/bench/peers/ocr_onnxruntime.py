@@ -32,7 +32,9 @@ class Box(NamedTuple):
 def planes(image: Array, width: int) -> Array:
     padded = np.zeros((3, image.shape[0], width), np.float32)
     part = image[:, :width]
-    padded[:, :, : part.shape[1]] = cv2.dnn.blobFromImage(part, 2 / 255, mean=[127.5] * 3, swapRB=True)[0]
+    padded[:, :, : part.shape[1]] = cv2.dnn.blobFromImage(
+        part, 2 / 255, mean=[127.5] * 3, swapRB=True
+    )[0]
     return padded
 
 
