@@ -84,7 +84,7 @@ std::shared_ptr<runtime::Readiness> RunEnding::readiness() {
   if (readiness_) return readiness_;
   readiness_ = std::make_shared<runtime::Readiness>();
   if (is_announcing_) {
-    announced_.wait_until(runtime::kNever, false);
+    announced_.wait_until(runtime::kNever);
     std::ignore = readiness_->set(true);  // It has no callback yet.
   }
   return readiness_;
@@ -95,7 +95,7 @@ void RunEnding::wait_for_callback() {
 }
 
 bool RunEnding::wait_until(runtime::Time deadline) {
-  return announced_.wait_until(deadline, run_.scheduler->has_spare_core());
+  return run_.scheduler->wait_for_workers(announced_, deadline);
 }
 
 Results RunEnding::results() const {

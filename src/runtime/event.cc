@@ -1,6 +1,5 @@
 #include "runtime/event.h"
 
-#include <algorithm>
 #include <chrono>
 
 namespace sluice::runtime {
@@ -12,10 +11,7 @@ void Event::set() {
   set_ = true;
 }
 
-bool Event::wait_until(Time deadline, bool spin) {
-  constexpr Time kSpinTime = 30'000;
-  const Time give_up = spin ? std::min(deadline, steady_time() + kSpinTime) : 0;
-  while (!set_ && steady_time() < give_up) relax_cpu();
+bool Event::wait_until(Time deadline) {
   std::unique_lock lock(mutex_);
   return changed_.wait_until(lock, as_time_point(deadline), [&] { return set_.load(); });
 }

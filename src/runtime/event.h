@@ -14,9 +14,8 @@ class Event {
   void set();
   // Unlike wait_until(), this does not entitle the caller to destroy it.
   bool is_set() const { return set_; }
-  // Returns false at the deadline, which is on the steady clock. With `spin` it looks for some tens
-  // of microseconds before it sleeps, which is about what being woken would take.
-  bool wait_until(Time deadline, bool spin);
+  // Returns false at the deadline, which is on the steady clock.
+  bool wait_until(Time deadline);
 
  private:
   std::mutex mutex_;

@@ -108,7 +108,8 @@ bool Scheduler::worth_spinning(Time now) const {
   const int searching = searching_.load(std::memory_order_relaxed);
   const int busy = awake_.load(std::memory_order_relaxed) - searching;
   // Whoever would provide the work needs a core, and so does each worker that spins.
-  if (searching + std::max(busy, 1) > cores_) return false;
+  const int hosts = spinning_hosts_.load(std::memory_order_relaxed);
+  if (searching + std::max(busy + hosts, 1) > cores_) return false;
   return busy > 0 || now < injection_expected_until_.load(std::memory_order_relaxed) ||
          expecting_injections_.load(std::memory_order_relaxed) > 0;
 }
@@ -187,7 +188,26 @@ void Scheduler::wake_one() {
 
 void Scheduler::recruit_helper() {
   // A helper without a core of its own would only hold its piece back.
-  if (awake_ < cores_) wake_one();
+  if (awake_ + spinning_hosts_.load(std::memory_order_relaxed) < cores_) wake_one();
+}
+
+bool Scheduler::wait_for_workers(Event& event, Time deadline) {
+  // Being woken takes about the first. A run under the second would gain less from a helper on the
+  // host's core than it costs to hand that core over and back.
+  constexpr Time kWakingTime = 30'000, kShortRun = 150'000;
+  const Time start = steady_time();
+  const auto spin_for = [&](Time most) {
+    while (!event.is_set() && steady_time() < std::min(deadline, start + most)) relax_cpu();
+  };
+  if (last_wait_was_short_.load(std::memory_order_relaxed)) {
+    if (++spinning_hosts_ < cores_) spin_for(kShortRun);
+    --spinning_hosts_;
+  }
+  if (cores_ > 1) spin_for(kWakingTime);
+  const bool is_set = event.wait_until(deadline);
+  last_wait_was_short_.store(is_set && steady_time() - start < kShortRun,
+                             std::memory_order_relaxed);
+  return is_set;
 }
 
 bool Scheduler::stop_world(Worker& caller, FunctionRef<void()> inspect) {

@@ -10,6 +10,7 @@
 
 #include "base/cores.h"
 #include "base/memory.h"
+#include "runtime/event.h"
 #include "runtime/fibers.h"
 #include "runtime/lookout.h"
 #include "runtime/timers.h"
@@ -36,8 +37,8 @@ class Scheduler {
   ~Scheduler();
 
   int workers() const { return static_cast<int>(workers_.size()); }
-  // Whether a thread can spin without taking the only core from the one that it waits for.
-  bool has_spare_core() const { return cores_ > 1; }
+  // As Event::wait_until(), for a host that waits for its run. It spins at first, if it can.
+  bool wait_for_workers(Event& event, Time deadline);
   const Cores& cores() const { return cores_allowed_; }
   bool simulated() const { return simulated_; }
   Time now() const { return simulated_ ? virtual_now() : steady_time(); }
@@ -98,7 +99,11 @@ class Scheduler {
   bool stop_world_as(const Worker* caller, FunctionRef<void()> inspect);
   void stop();
 
-  const Cores cores_allowed_ = Cores::of_process();
+  // Hosts that expect their runs to end at once, and keep their cores meanwhile.
+  alignas(64) std::atomic<int> spinning_hosts_{0};
+  std::atomic<bool> last_wait_was_short_{false};
+
+  alignas(64) const Cores cores_allowed_ = Cores::of_process();
   const int cores_;
   const bool simulated_;
   const detail::Ref<MemoryBudget> memory_;

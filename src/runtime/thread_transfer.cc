@@ -15,12 +15,12 @@ class ThreadTask final : public Task {
   // For a task that has parked. Sets its outcome.
   void wait(std::optional<double> timeout_ms) {
     const Time deadline = timeout_ms ? after_ms(steady_time(), *timeout_ms) : kNever;
-    if (!woken_.wait_until(deadline, false) && claim()) {
+    if (!woken_.wait_until(deadline) && claim()) {
       outcome = Outcome::kTimedOut;
       return;
     }
     // Someone has claimed the task, if only at the last moment, and the transfer counts.
-    woken_.wait_until(kNever, false);
+    woken_.wait_until(kNever);
   }
 
  private:

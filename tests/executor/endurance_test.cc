@@ -35,7 +35,7 @@ class EnduranceSlow : public testing::Test {
     runtime::Event printed;
     options.on_print = [&](std::string_view) { printed.set(); };
     sluice::Run running = executor_.start(sleeping_, {}, std::move(options));
-    printed.wait_until(runtime::kNever, false);
+    printed.wait_until(runtime::kNever);
     then(running);
   }
 

@@ -52,7 +52,7 @@ TEST(SliceTest, ALoopOfKernelsPausesForASnapshotAtItsNextTurn) {
                 [&] {
                   if (++calls < 3) return;
                   begun.set();
-                  asked.wait_until(runtime::kNever, false);
+                  asked.wait_until(runtime::kNever);
                 },
                 {.blocking = blocking});
     const Scratch folder;
@@ -60,7 +60,7 @@ TEST(SliceTest, ALoopOfKernelsPausesForASnapshotAtItsNextTurn) {
     sluice::Run running =
         executor.start(program(forever(op("kernel", R"(type: "step")"))).with_kernels(kernels), {},
                        {.checkpoint = {folder.folder()}});
-    begun.wait_until(runtime::kNever, false);
+    begun.wait_until(runtime::kNever);
     running.save_and_stop();
     asked.set();
     EXPECT_TRUE(throws<Cancelled>([&] { running.wait(); }, {"is saved in"}));

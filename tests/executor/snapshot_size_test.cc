@@ -20,7 +20,7 @@ class SnapshotSizeTest : public testing::Test {
     Kernels kernels;
     kernels.add("pause", [&] {
       paused.set();
-      asked.wait_until(runtime::kNever, false);
+      asked.wait_until(runtime::kNever);
     });
     program_ =
         program(result("out") + before + op("kernel", R"(type: "pause")") + sleep("0") + after,
@@ -28,7 +28,7 @@ class SnapshotSizeTest : public testing::Test {
             .with_kernels(kernels);
     Executor executor({.workers = 2});
     sluice::Run running = executor.start(*program_, {}, {.checkpoint = {folder_.folder()}});
-    paused.wait_until(runtime::kNever, false);
+    paused.wait_until(runtime::kNever);
     running.save_and_stop();
     asked.set();
     EXPECT_TRUE(throws<Cancelled>([&] { running.wait(); }, {"is saved in"}));

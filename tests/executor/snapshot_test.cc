@@ -178,7 +178,7 @@ class SnapshotFolderTest : public testing::Test {
                           {.seed = seed,
                            .on_print = [&](std::string_view) { printed.set(); },
                            .checkpoint = {.folder = folder_.folder(), .resume = resume}});
-      if (afresh) printed.wait_until(runtime::kNever, false);
+      if (afresh) printed.wait_until(runtime::kNever);
       running.save_and_stop();
       running.wait();
     } catch (const Error& error) {
@@ -209,7 +209,7 @@ TEST(SnapshotTest, ASleepThatEndsWhileTheLastOneIsWrittenRepeatsNothing) {
     };
     sluice::Run running = executor.start(
         ticking, {}, {.on_print = note, .checkpoint = {.folder = folder.folder(), .resume = true}});
-    while (!printed.wait_until(0, false) && !running.wait_for(Seconds(0.001))) continue;
+    while (!printed.wait_until(0) && !running.wait_for(Seconds(0.001))) continue;
     running.save_and_stop();
     ended = outcome_of<Cancelled>([&] { running.wait(); }) == "ok";
   }

@@ -28,7 +28,7 @@ TEST_P(SchedulerTest, AFineWorkerStillRunsWhatIsInjected) {
     yield_after_fine_slice(worker, self);
     return false;
   });
-  fine.wait_until(kNever, false);
+  fine.wait_until(kNever);
   launch([&](Worker&, StepTask&) { return arrived = true; }).join();
   busy.join();
   EXPECT_TRUE(arrived);
@@ -83,7 +83,7 @@ TEST_P(TwoWorkersTest, ABusyWorkerFiresTheTimerOfOneInLongWork) {
 }
 
 TEST_P(TwoWorkersTest, FineTasksThatNeverMeetSpreadOverTheWorkers) {
-  if (!scheduler_.has_spare_core()) GTEST_SKIP() << "a split needs a second core";
+  if (usable_cores() < 2) GTEST_SKIP() << "a split needs a second core";
   std::array<std::atomic<int>, 2> worker_of{-1, -1};
   std::atomic<bool> apart{false};
   for (std::atomic<int>& place : worker_of) {

@@ -170,9 +170,9 @@ TEST_P(StressTest, EveryMessageArrivesExactlyOnceAndInItsSendersOrder) {
     const bool with_thread = seed % 2 == 1;
     Event started;
     StepTask& director = direct(world, agents, started);
-    started.wait_until(kNever, false);
+    started.wait_until(kNever);
     Outcome outcome{};
-    for (uint32_t turn = 0; with_thread && !director.ended.wait_until(0, false); ++turn) {
+    for (uint32_t turn = 0; with_thread && !director.ended.wait_until(0); ++turn) {
       receive_on_thread(world, turn % kChannels, 0.02, outcome);
     }
     director.join();

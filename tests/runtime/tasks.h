@@ -21,7 +21,7 @@ class StepTask final : public Task {
   void run(Worker& worker) noexcept override {
     if (step_(worker, *this)) ended.set();
   }
-  void join() { ended.wait_until(kNever, false); }
+  void join() { ended.wait_until(kNever); }
 
   Event ended;
 
