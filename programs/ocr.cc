@@ -26,9 +26,9 @@ namespace {
 namespace fs = std::filesystem;
 using text_boxes::kLineHeight;
 
-constexpr int kLongestSide = 960;  // Of what the detector sees.
-constexpr int kWidthStep = 32;     // The models take sizes that are multiples of this.
-constexpr int kAngleWidth = 192;   // The classifier sees this much of a line.
+constexpr double kMostPixels = 800'000;  // That the detector sees.
+constexpr int kWidthStep = 32;           // The models take sizes that are multiples of this.
+constexpr int kAngleWidth = 192;         // The classifier sees this much of a line.
 constexpr int kBatch = 6;
 
 fs::path only_file(const fs::path& folder, const std::string& what, const std::string& pattern) {
@@ -60,14 +60,28 @@ Var load_letters(Builder& b, const fs::path& file) {
   return concat({letters, fill(b, b.constant(" "), {1})});
 }
 
+// What is transparent becomes white.
+Var load_page(const Var& path) {
+  Builder& b = path.builder();
+  Var page = b.var(fill(b, b.constant(Tensor(uint8_t{0})), {0, 0, 3}));
+  const auto load_over_white = [&] {
+    const Var image = cast<int32_t>(load_image(path, {.channels = 4, .upright = true}));
+    page.assign(cast<uint8_t>(255 - (255 - slice(image, 2, 0, 3)) * slice(image, 2, 3, 4) / 255));
+  };
+  b.if_else(
+      apply("regex_match", {path, b.constant(R"((?i)\.jpe?g$)")}),
+      [&] { page.assign(load_image(path, {.upright = true})); }, load_over_white);
+  return page;
+}
+
 // As all three models take it: blue, green and red planes, from -1 to 1.
 Var planes(const Var& image) { return normalize_image(flip(image, 2), {0.5}, {0.5}); }
 
 Var detect(const Var& image) {
   const Var height = size(image, 0), width = size(image, 1);
-  const Var scale = minimum(kLongestSide / cast<double>(maximum(height, width)), 1.0);
+  const Var scale = minimum(sqrt(kMostPixels / cast<double>(height * width)), 1.0);
   const auto fitted = [&](const Var& side) {
-    return maximum(cast<int64_t>(round(cast<double>(side) * scale / kWidthStep)), 1) * kWidthStep;
+    return cast<int64_t>(ceil(cast<double>(side) * scale / kWidthStep)) * kWidthStep;
   };
   const Var seen = planes(resize_image(image, fitted(height), fitted(width)));
   const Var map = image.builder().call("detector", {unsqueeze(transpose(seen, {2, 0, 1}), 0)})[0];
@@ -157,7 +171,7 @@ Program ocr(const fs::path& models) {
 
   const Stream pages =
       rows({paths})
-          .map([](Var path) { return std::tuple{path, load_image(path, {.upright = true})}; },
+          .map([](Var path) { return std::tuple{path, load_page(path)}; },
                {.skipped = skipped, .name = "decode"})
           .map([](Var path, Var image) { return std::tuple{path, crop(image, detect(image))}; },
                {.workers = workers, .name = "detect"})

@@ -26,7 +26,7 @@ void add_shuffle_kernels(Registry& registry);
 void add_row_view_kernel(Registry& registry);
 void add_sort_kernels(Registry& registry);
 void add_cumsum_kernel(Registry& registry);
-void add_box_kernels(Registry& registry);
+void add_detection_kernels(Registry& registry);
 void add_load_matching_kernel(Registry& registry);
 void add_text_kernels(Registry& registry);
 void add_line_reader_kernels(Registry& registry);
@@ -59,7 +59,7 @@ const std::shared_ptr<const Registry>& Registry::builtin() {
     add_row_view_kernel(*registry);
     registry->add_replaceable(add_sort_kernels);
     registry->add_replaceable(add_cumsum_kernel);
-    registry->add_replaceable(add_box_kernels);
+    registry->add_replaceable(add_detection_kernels);
     registry->add_replaceable(add_load_matching_kernel);
     registry->add_replaceable(add_text_kernels);
     registry->add_replaceable(add_line_reader_kernels);

@@ -15,7 +15,8 @@ Terms branch(const Term& condition, Arm then, Arm otherwise);
 // Fails the run unless the BOOL scalar is true. Throws Error if it is known to be false.
 void require(const Term& condition, std::string_view message);
 inline constexpr std::string_view kOtherRankMessage =
-    "the branches of this If give tensors of different ranks, and only the other was imported";
+    "the branches of this If give tensors of different ranks, and only the other was imported; "
+    "fixed shapes for the inputs may settle which is needed";
 
 // What `apply` gives for the axis of x that a scalar names, which only a run may know.
 Term on_axis(const Term& x, const Term& axis, FunctionRef<Term(int)> apply);

@@ -75,7 +75,7 @@ class Import {
   // Absent if it is not supported.
   std::optional<Type> input_type(const wire::ValueInfo& input) {
     try {
-      const Type type = type_of(input.type());
+      Type type = type_of(input.type());
       if (const auto given = options_.shapes.find(input.name()); given != options_.shapes.end()) {
         return type.is_tensor() ? Type(type.dtype(), given->second)
                                 : Type::list({type.elements()[0].dtype(), given->second});

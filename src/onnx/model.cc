@@ -90,7 +90,7 @@ Tensor from_list(const wire::Tensor& stored, const Shape& shape) {
   return tensor;
 }
 
-int64_t byte_number(const wire::Tensor::Entry& entry) {
+int64_t byte_number(const wire::Entry& entry) {
   const std::string& text = entry.value();
   int64_t number = -1;
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
@@ -188,7 +188,7 @@ Tensor Model::read_external(const wire::Tensor& stored, const Type& type) const 
   const auto bytes = static_cast<int64_t>(checked_bytes(type.dtype(), type.shape()));
   std::string location;
   int64_t offset = 0, length = bytes;
-  for (const wire::Tensor::Entry& entry : stored.external_data()) {
+  for (const wire::Entry& entry : stored.external_data()) {
     if (entry.key() == "location") location = entry.value();
     if (entry.key() == "offset") offset = byte_number(entry);
     if (entry.key() == "length") length = byte_number(entry);

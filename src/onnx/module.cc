@@ -1,6 +1,7 @@
 // A model as a module: its graph is translated anew for each call, over variables for its weights.
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <unordered_map>
 
 #include "base/limits.h"
@@ -30,6 +31,7 @@ constexpr auto kInputUses = std::to_array<InputUse>({
     {"Clip", 1, 2, ConstantUse::kSetting},
     {"Conv", 1, 2, ConstantUse::kWeight},
     {"ConvTranspose", 1, 2, ConstantUse::kWeight},
+    {"Div", 1, 1, ConstantUse::kStatistic},
     {"GRU", 1, 3, ConstantUse::kWeight},
     {"Gather", 0, 0, ConstantUse::kWeight},
     {"Gemm", 1, 2, ConstantUse::kWeight},
@@ -41,6 +43,7 @@ constexpr auto kInputUses = std::to_array<InputUse>({
     {"RNN", 1, 3, ConstantUse::kWeight},
     {"Resize", 1, 3, ConstantUse::kSetting},
     {"RotaryEmbedding", 1, 2, ConstantUse::kSetting},
+    {"Sub", 1, 1, ConstantUse::kStatistic},
     {"Upsample", 1, 1, ConstantUse::kSetting},
     {"Where", 1, 2, ConstantUse::kSetting},
 });
@@ -64,6 +67,27 @@ std::unordered_map<std::string_view, ConstantUse> uses_in(const Schedule& schedu
     }
   }
   return uses;
+}
+
+// PyTorch's newer exporter says which tensors were the module's parameters, and which its buffers.
+std::unordered_map<std::string_view, ConstantUse> declared_uses(const wire::Graph& graph) {
+  std::unordered_map<std::string_view, ConstantUse> uses;
+  for (const wire::ValueInfo& value : graph.value_info()) {
+    for (const wire::Entry& entry : value.metadata_props()) {
+      if (entry.key() != "pkg.torch.export.graph_signature.InputSpec.kind") continue;
+      if (entry.value() == "PARAMETER") uses[value.name()] = ConstantUse::kWeight;
+      if (entry.value() == "BUFFER") uses[value.name()] = ConstantUse::kStatistic;
+    }
+  }
+  return uses;
+}
+
+// A mask, with minus infinity or the lowest number.
+bool has_extremes(const Tensor& tensor) {
+  return visit_if<is_float>(tensor.dtype(), [&]<class T>() {
+    return std::ranges::any_of(tensor.values<T>(),
+                               [](T x) { return !(std::abs(static_cast<double>(x)) < 1e4); });
+  });
 }
 
 }  // namespace
@@ -103,14 +127,20 @@ nn::OnnxModel::OnnxModel(Builder& builder, const std::filesystem::path& model, O
     const onnx::wire::Graph& graph = state_->model->graph();
     const onnx::Schedule& schedule = schedules.of(graph);
     auto uses = onnx::uses_in(schedule);
+    const auto declared = onnx::declared_uses(graph);
     int place = 0;
     for (const auto& [name, stored] : onnx::constants_of(graph)) {
       const bool is_initializer = place++ < graph.initializer_size();
       if (!schedule.read.contains(name)) continue;
       const Tensor tensor = state_->model->tensor(*stored);
-      const onnx::ConstantUse use = uses[name];
+      const bool is_declared = declared.contains(name);
+      const onnx::ConstantUse use = is_declared ? declared.at(name) : uses[name];
       if (!is_float(tensor.dtype()) || use == kSetting) continue;
-      if (use == kOperand && (!is_initializer || tensor.count() <= 1)) continue;
+      if (use == kStatistic && !is_declared && tensor.shape().rank() == 0) continue;
+      if (use == kOperand && (!is_initializer || !declared.empty() || tensor.count() <= 1 ||
+                              onnx::has_extremes(tensor))) {
+        continue;
+      }
       const std::string own_name = (is_literal(name) ? "_" : "") + std::string(name);
       const Var initial = builder.constant(tensor, origin);
       state_->weights.emplace_back(name, use == kStatistic ? buffer(own_name, initial, origin)

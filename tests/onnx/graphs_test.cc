@@ -117,6 +117,32 @@ TEST_F(OnnxGraphsTest, ALoopEndsOnItsCountOrItsConditionAndStacksEachTurn) {
   EXPECT_EQ(turns(0, 10), "FLOAT32[0] []");
 }
 
+TEST_F(OnnxGraphsTest, AShortLoopMayChangeRanksOrStopEarly) {
+  const auto looping = [&](Graph body) {
+    body.input("turn", DType::kInt64).input("going", DType::kBool).input_without_shape("v", 1);
+    return imported(Graph()
+                        .input("x", floats({}))
+                        .weight("three", Tensor(int64_t{3}))
+                        .weight("yes", Tensor(true))
+                        .weight("ten", Tensor(10.F))
+                        .integers("first", {0})
+                        .op("Loop", {"three", "yes", "x"}, {"y"},
+                            {{"body", body.output("more").output("next")}})
+                        .output("y")
+                        .model());
+  };
+  const Program growing = looping(
+      Graph().op("Unsqueeze", {"v", "first"}, {"next"}).op("Identity", {"going"}, {"more"}));
+  EXPECT_EQ(y_text(growing, {{"x", Tensor(1.F)}}), "FLOAT32[1, 1, 1] [[[1]]]");
+  const Program adding = looping(Graph()
+                                     .op("CastLike", {"turn", "v"}, {"t"})
+                                     .op("Sum", {"v", "v", "t"}, {"next"})
+                                     .op("Less", {"next", "ten"}, {"more"}));
+  EXPECT_EQ(y(adding, {{"x", Tensor(1.F)}}), Tensor(12.F));
+  EXPECT_EQ(y(adding, {{"x", Tensor(3.F)}}), Tensor(13.F));
+  EXPECT_EQ(y(adding, {{"x", Tensor(5.F)}}), Tensor(10.F));
+}
+
 TEST_F(OnnxGraphsTest, FunctionsNestAndPassAttributesOn) {
   const std::string model =
       Graph()

@@ -82,7 +82,7 @@ TEST_P(OnnxStandardTest, NoneIsWrongAndMostAreSupported) {
 }
 
 INSTANTIATE_TEST_SUITE_P(All, OnnxStandardTest,
-                         testing::Values(Suite{"node", 833}, Suite{"pytorch-converted", 69},
+                         testing::Values(Suite{"node", 834}, Suite{"pytorch-converted", 69},
                                          Suite{"pytorch-operator", 28}, Suite{"simple", 15}),
                          [](const auto& info) {
                            return std::regex_replace(info.param.folder, std::regex("-"), "_");

@@ -50,6 +50,26 @@ TEST_F(OnnxTrainingTest, WeightsAreParametersAndStatisticsAreBuffers) {
   EXPECT_TRUE(is_near(y(b.build(), {}), y(imported(graph_.model()), {{"x", x_}})));
 }
 
+TEST_F(OnnxTrainingTest, MasksAndNormalizersAreNotTrainedAndAnExportersMarksCount) {
+  const Tensor pair({2}, {1.F, 2.F});
+  Graph graph;
+  graph.input("x", floats({2}))
+      .weight("mean", pair)
+      .weight("table", pair)
+      .weight("gain", pair)
+      .weight("mask", Tensor({2}, {0.F, -INFINITY}))
+      .op("Sub", {"x", "mean"}, {"a"})
+      .op("Mul", {"a", "gain"}, {"b"})
+      .op("Sum", {"b", "table", "mask"}, {"y"})
+      .output("y");
+  Builder b;
+  EXPECT_EQ(names_of(nn::OnnxModel(b, file(graph.model())).parameters()), (Names{"table", "gain"}));
+  const std::string mark = bytes_field(1, "pkg.torch.export.graph_signature.InputSpec.kind") +
+                           bytes_field(2, "PARAMETER");
+  graph.add(13, bytes_field(1, "gain") + bytes_field(4, mark));
+  EXPECT_EQ(names_of(nn::OnnxModel(b, file(graph.model())).parameters()), Names{"gain"});
+}
+
 TEST_F(OnnxTrainingTest, ItLearnsAndItsSavedStateGoesBackIntoTheModel) {
   Builder b;
   const nn::OnnxModel model(b, file(graph_.model()));

@@ -4,6 +4,7 @@
 #include <random>
 #include <thread>
 
+#include "base/machine.h"
 #include "runtime/blocking_pool.h"
 #include "runtime/select.h"
 #include "runtime/tasks.h"

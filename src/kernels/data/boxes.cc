@@ -76,7 +76,7 @@ void suppress_boxes(KernelContext& context) {
 
 }  // namespace
 
-void add_box_kernels(Registry& registry) {
+void add_detection_kernels(Registry& registry) {
   registry.add({
       .name = "non_max_suppression",
       .doc = "For each image and class, the best boxes that overlap no better one by more than "

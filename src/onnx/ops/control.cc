@@ -27,19 +27,35 @@ Term as_declared(const Term& value, const wire::Graph& body, int input) {
 
 Terms translate_loop(const Node& n) {
   const wire::Graph& body = n.graph("body");
-  const Terms initial = n.inputs.size() > 2 ? Terms(n.inputs.begin() + 2, n.inputs.end()) : Terms();
+  Terms initial = n.inputs.size() > 2 ? Terms(n.inputs.begin() + 2, n.inputs.end()) : Terms();
   for (size_t i = 0; i < initial.size(); ++i) n.in(i + 2);
   const auto first_scanned = 1 + std::ssize(initial);
   if (body.output_size() < first_scanned) fail("its body has too few outputs");
-  return loop(
-      n.writer, n.has(0) ? scalar(n.in(0)) : Term(), n.has(1) ? scalar(n.in(1)) : Term(), initial,
-      [&](const Term& turn, const Terms& state, const Term& goes_on) {
-        const Terms given =
-            n.run(body, joined({as_declared(turn, body, 0), as_declared(goes_on, body, 1)}, state));
-        return Turn{{given.begin() + 1, given.begin() + first_scanned},
-                    {given.begin() + first_scanned, given.end()},
-                    scalar(given[0])};
-      });
+  const auto run_turn = [&](const Term& turn, const Terms& state, const Term& goes_on) {
+    const Terms given =
+        n.run(body, joined({as_declared(turn, body, 0), as_declared(goes_on, body, 1)}, state));
+    return Turn{{given.begin() + 1, given.begin() + first_scanned},
+                {given.begin() + first_scanned, given.end()},
+                scalar(given[0])};
+  };
+  const Term count = n.has(0) ? scalar(n.in(0)) : Term();
+  Term condition = n.has(1) ? scalar(n.in(1)) : Term();
+  const int64_t turns = count.is_given() ? count.integer().value_or(0) : 0;
+  if (turns < 1 || turns > Shape::kMaxRank || body.output_size() > first_scanned) {
+    return loop(n.writer, count, condition, initial, run_turn);
+  }
+  // Exporters loop over a tensor's axes, with a state whose rank grows. Such a loop is written out.
+  int64_t done = 0;
+  for (; done < turns && (!condition.is_given() || condition.integer() == 1); ++done) {
+    Turn next = run_turn(n.writer.constant(done), initial, n.writer.constant(true));
+    initial = std::move(next.state);
+    condition = next.goes_on;
+  }
+  if (done == turns) return initial;
+  return loop(n.writer, n.writer.constant(turns - done), condition, initial,
+              [&](const Term& turn, const Terms& state, const Term& goes_on) {
+                return run_turn(turn + done, state, goes_on);
+              });
 }
 
 Term reversed_if(bool reverses, const Term& x) {

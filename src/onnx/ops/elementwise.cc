@@ -73,7 +73,7 @@ Term translate_pow(const Node& n) {
 }
 
 Term translate_mod(const Node& n) {
-  const Term remainder = n.in(0) % n.in(1);
+  Term remainder = n.in(0) % n.in(1);
   if (n.flag("fmod")) return remainder;
   return where(remainder != 0 && (remainder < 0) != (n.in(1) < 0), remainder + n.in(1), remainder);
 }
@@ -91,7 +91,7 @@ Term translate_clip(const Node& n) {
 }
 
 Term translate_is_inf(const Node& n) {
-  const Term infinite = fn("is_inf", n.in(0));
+  Term infinite = fn("is_inf", n.in(0));
   const bool negative = n.flag("detect_negative", true), positive = n.flag("detect_positive", true);
   if (negative && positive) return infinite;
   if (!negative && !positive) return infinite && false;

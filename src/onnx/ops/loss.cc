@@ -13,7 +13,7 @@ Term negative_log_likelihood(const Node& n, const Term& scores) {
       where(counts, n.has(2) ? gather(n.in(2), labels) : number_like(scores, 1), 0);
   const Term picked =
       squeeze(call("gather_elements", {scores, unsqueeze(labels, {1})}, {{"axis", 1}}), {1});
-  const Term losses = where(counts, -picked * weights, 0);
+  Term losses = where(counts, -picked * weights, 0);
   const std::string how = n.choice("reduction", {"mean", "sum", "none"});
   if (how == "none") return losses;
   const Term sum = call("reduce_sum", {losses});

@@ -102,7 +102,7 @@ Labelled contracted(Labelled a, Labelled b, const std::string& needed) {
   const auto as_matrices = [&](const Labelled& x, const std::string& first,
                                const std::string& second) {
     Writer& writer = x.term.writer();
-    const Term arranged = x.arranged(batch + first + second);
+    Term arranged = x.arranged(batch + first + second);
     if (first.size() == 1 && second.size() == 1) return arranged;
     return reshape(arranged, joined(x.sizes_of(batch), {product(writer, x.sizes_of(first)),
                                                         product(writer, x.sizes_of(second))}));

@@ -1,6 +1,7 @@
 // Resize. The kernel does the usual modes, and the others are written out axis by axis.
 #include "onnx/node.h"
 #include "onnx/ops/filters.h"
+#include "onnx/translation.h"
 #include "tensor/dtype.h"
 
 namespace sluice::onnx {
@@ -144,8 +145,10 @@ Term resized_by_kernel(const ResizeRequest& request, const Term& x) {
 
 Term translate_resize(const Node& n) {
   const ResizeRequest request(n);
+  // PyTorch means what ONNX Runtime does: the last corner is the result's last element.
+  const bool is_settled = n.translation.model().proto().producer_name() == "pytorch";
   for (size_t i = 0; i < request.axes.size(); ++i) {
-    if (request.mapping != "align_corners" || request.by_sizes) break;
+    if (request.mapping != "align_corners" || request.by_sizes || is_settled) break;
     const auto [scale, count] = request.scale_and_count(i);
     if ((call("floor", {scale}) == scale).integer() == 1) continue;
     require(scale * request.length(i) - count < 1e-3,

@@ -30,7 +30,7 @@ struct Window {
     const size_t rank = taps.size();
     if (rank < 1 || rank > 3) unsupported("a window over {} axes", rank);
     const auto list = [&](std::string_view name, size_t count, int64_t least) {
-      const Integers given = n.integers(name);
+      Integers given = n.integers(name);
       if (given.empty()) return Integers(count, least);
       if (given.size() != count)
         fail("{} must hold {} integers, not {}", name, count, given.size());
@@ -111,23 +111,56 @@ Window pool_window(const Node& n) {
   return {n, taps};
 }
 
-Term translate_conv_transpose(const Node& n) {
-  const Window window(n, taps_of(n.in(0), n.in(1)));
-  if (window.slides.size() == 3) unsupported("a window over 3 axes");
-  const bool is_sequence = window.slides.size() == 1;
-  const Integers row = is_sequence ? Integers{2} : Integers();
-  Attributes attributes = window.image_attributes();
-  attributes["group"] = n.integer("group", 1);
-  for (const auto& [name, for_row] :
-       {std::pair("output_padding", 0), std::pair("output_shape", 1)}) {
+// Two of the window's axes, as an image's. An axis of -1 stands for one that is left as it is.
+Attributes transposed_attributes(const Node& n, const Window& window, int down, int across,
+                                 int64_t groups) {
+  const auto slide = [&](int axis) { return axis < 0 ? Slide() : window.slides[axis]; };
+  Attributes all = Window::attributes_of(slide(down), slide(across), window.padding);
+  all["group"] = groups;
+  for (const auto& [name, idle] : {std::pair("output_padding", 0), std::pair("output_shape", 1)}) {
     Integers given = n.integers(name);
     if (given.empty()) continue;
     if (given.size() == window.slides.size() + 2) given.erase(given.begin(), given.begin() + 2);
-    if (is_sequence) given.insert(given.begin(), for_row);
-    attributes[name] = given;
+    if (given.size() != window.slides.size()) fail("{} does not fit the window", name);
+    all[name] = Integers{down < 0 ? idle : given[down], across < 0 ? idle : given[across]};
   }
+  return all;
+}
+
+// Each plane of a volume gives one for each tap in depth. Those are then added up along the depth,
+// by weights that only pick a tap.
+Term transposed_volume(const Node& n, const Window& window) {
+  const Term &x = n.in(0), &w = n.in(1);
+  const int64_t groups = n.integer("group", 1), taps = w.shape()[2];
+  if (n.has("output_shape")) unsupported("an output_shape for a volume");
+  if (taps < 1 || w.shape()[1] < 1) unsupported("weights whose sizes only a run can tell");
+  if (groups < 1 || groups > limits::kWindowSize) fail("group cannot be {}", groups);
+  const int64_t filters = groups * w.shape()[1];
+  const Terms s = sizes(x), k = sizes(w);
+  const Term planes = call("conv_transpose",
+                           {reshape(transpose(x, {0, 2, 1, 3, 4}), {s[0] * s[2], s[1], s[3], s[4]}),
+                            reshape(w, {k[0], k[1] * k[2], k[3], k[4]})},
+                           transposed_attributes(n, window, 1, 2, groups));
+  const Terms plane = sizes(planes, 2);
+  const Term tap = call("mod", {positions(n.writer, filters * taps), taps});
+  const Term picks = cast(unsqueeze(tap, {1}) == positions(n.writer, taps), x.dtype());
+  Terms args{
+      transpose(reshape(planes, {s[0], s[2], filters * taps, plane[0] * plane[1]}), {0, 2, 1, 3}),
+      reshape(picks, {filters * taps, 1, taps, 1})};
+  if (n.has(2)) args.push_back(n.in(2));
+  const Term deep = call("conv_transpose", args, transposed_attributes(n, window, 0, -1, filters));
+  return reshape(deep, joined(sizes(deep, 0, 3), plane));
+}
+
+Term translate_conv_transpose(const Node& n) {
+  const Window window(n, taps_of(n.in(0), n.in(1)));
+  const int last = static_cast<int>(window.slides.size()) - 1;
+  if (last == 2) return transposed_volume(n, window);
+  const Integers row = last == 0 ? Integers{2} : Integers();
   Terms args{unsqueeze(n.in(0), row), unsqueeze(n.in(1), row)};
   if (n.has(2)) args.push_back(n.in(2));
+  const Attributes attributes =
+      transposed_attributes(n, window, last - 1, last, n.integer("group", 1));
   return squeeze(call("conv_transpose", args, attributes), row);
 }
 

@@ -16,7 +16,7 @@ import numpy as np
 import onnxruntime
 from PIL import Image
 
-LINE_HEIGHT, LONGEST_SIDE, WIDTH_STEP, ANGLE_WIDTH, BATCH = 48, 960, 32, 192, 6
+LINE_HEIGHT, MOST_PIXELS, WIDTH_STEP, ANGLE_WIDTH, BATCH = 48, 800_000, 32, 192, 6
 Array = Any
 
 
@@ -101,8 +101,8 @@ class Reader:
         return session.run(None, {session.get_inputs()[0].name: batch})[0]
 
     def detect(self, page: Image.Image) -> list[Box]:
-        scale = min(LONGEST_SIDE / max(page.size), 1)
-        size = [max(round(side * scale / WIDTH_STEP), 1) * WIDTH_STEP for side in page.size]
+        scale = min(math.sqrt(MOST_PIXELS / (page.width * page.height)), 1)
+        size = [math.ceil(side * scale / WIDTH_STEP) * WIDTH_STEP for side in page.size]
         seen = np.asarray(page.resize(size, Image.Resampling.BILINEAR))
         return find_boxes(self.run("det", [seen], size[0])[0, 0], page.height, page.width)
 
