@@ -256,6 +256,22 @@ Term Writer::follow_elementwise(const Kernel& kernel, const Terms& args,
   return followed(result, std::move(elements));
 }
 
+// A short list that is only appended to keeps its items, so that joining them gives known sizes.
+Terms Writer::follow_list(const Kernel& kernel, const Terms& args, const Attributes& attributes) {
+  Terms items = args.empty() || args[0].type().is_tensor() ? args : args[0].body_->items;
+  if (kernel.name == "concat_from_sequence" && !items.empty() &&
+      attributes.at("new_axis").ints == Integers{0}) {
+    return {call("concat", items, {{"axis", attributes.at("axis")}})};
+  }
+  const bool appends = kernel.name == "sequence_insert" && args.size() == 2 && !items.empty();
+  if (appends) items.push_back(args[1]);
+  Terms results = emit(kernel, args, attributes);
+  if ((appends || kernel.name == "sequence_construct") && std::ssize(items) <= kMostFollowed) {
+    results[0].body_->items = std::move(items);
+  }
+  return results;
+}
+
 // A known scalar is written as a literal, where that is sure to get its dtype back.
 Terms Writer::emit(const Kernel& kernel, const Terms& args, const Attributes& attributes) {
   const auto is_literal = [](const Term& arg) {
@@ -317,7 +333,9 @@ Terms Writer::call_all(std::string_view kernel_name, const Terms& args,
     const Term result = follow_elementwise(kernel, typed, attributes, resolved.results[0]);
     if (result.is_given()) results = {result};
   }
-  return results.empty() ? emit(kernel, typed, attributes) : results;
+  if (!results.empty()) return results;
+  return kernel.name.find("sequence") != std::string::npos ? follow_list(kernel, typed, attributes)
+                                                           : emit(kernel, typed, attributes);
 }
 
 Terms Writer::random_keys() {

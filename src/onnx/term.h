@@ -58,6 +58,7 @@ class Term {
     Tensor known;
     bool is_number = false;
     Terms elements;  // Scalars, for a small tensor that is followed.
+    Terms items;     // Of a list, if they are followed.
     bool is_new_list = false;
     // Constants and followed tensors get theirs when an op reads them, and again once the region
     // that it was made in has ended.
@@ -106,6 +107,7 @@ class Writer {
   Terms follow_moves(const Kernel& kernel, const Terms& args, const Attributes& attributes);
   Term follow_elementwise(const Kernel& kernel, const Terms& args, const Attributes& attributes,
                           const Type& result);
+  Terms follow_list(const Kernel& kernel, const Terms& args, const Attributes& attributes);
   Terms emit(const Kernel& kernel, const Terms& args, const Attributes& attributes);
   Var assemble(const Term& term);
 

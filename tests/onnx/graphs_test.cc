@@ -49,6 +49,21 @@ TEST_F(OnnxGraphsTest, ShapesThatAreComputedFromFreeSizesWorkForEachFeed) {
   }
 }
 
+TEST_F(OnnxGraphsTest, AShapeMayBeCollectedInAList) {
+  const Program program =
+      imported(Graph()
+                   .input("x", floats({-1}))
+                   .integers("one", {1})
+                   .op("Shape", {"x"}, {"size"})
+                   .op("SequenceConstruct", {"one"}, {"first"})
+                   .op("SequenceInsert", {"first", "size"}, {"both"})
+                   .op("ConcatFromSequence", {"both"}, {"wanted"}, {{"axis", 0}})
+                   .op("Reshape", {"x", "wanted"}, {"y"})
+                   .output("y")
+                   .model());
+  EXPECT_EQ(y_text(program, {{"x", Tensor({2}, {1.F, 2.F})}}), "FLOAT32[1, 2] [[1, 2]]");
+}
+
 TEST_F(OnnxGraphsTest, AGivenShapeReplacesTheDeclaredOne) {
   const std::string model =
       Graph().input_without_shape("x", 1).op("Neg", {"x"}, {"y"}).output("y").model();
