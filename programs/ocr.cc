@@ -83,7 +83,7 @@ Var detect(const Var& image) {
   const auto fitted = [&](const Var& side) {
     return cast<int64_t>(ceil(cast<double>(side) * scale / kWidthStep)) * kWidthStep;
   };
-  const Var seen = planes(resize_image(image, fitted(height), fitted(width)));
+  const Var seen = planes(apply("fit_image", {image, fitted(height), fitted(width)}));
   const Var map = image.builder().call("detector", {unsqueeze(transpose(seen, {2, 0, 1}), 0)})[0];
   return apply("find_boxes", {squeeze(squeeze(map, 0), 0), height, width});
 }

@@ -1,4 +1,4 @@
-// The geometry of ocr.cc, as two kernels: boxes from a detector's map, and the pixels in a box.
+// The geometry of ocr.cc, as kernels: boxes from a detector's map, and the pixels in a box.
 #pragma once
 
 #include <sluice/kernels.h>
@@ -151,26 +151,24 @@ inline sluice::Tensor find_boxes(const sluice::Tensor& map, int64_t height, int6
   return {{std::ssize(boxes), 6}, numbers};
 }
 
-// The box, level and kLineHeight high. It interpolates linearly at 32nds of a pixel, as OpenCV did
-// when the models were trained.
-inline sluice::Tensor crop_box(const sluice::Tensor& image, const sluice::Tensor& row) {
-  const std::span<const double> n = row.values<double>();
-  const Box box{{n[0], n[1]}, {n[2], n[3]}, {n[4], n[5]}};
-  const double columns = std::ceil(kLineHeight * abs(box.along) / abs(box.down));
+// The pixels in a box, level and at a new size. It interpolates linearly at 32nds of a pixel, as
+// OpenCV did when the models were trained.
+inline sluice::Tensor sampled(const sluice::Tensor& image, const Box& box, int64_t rows,
+                              int64_t columns) {
+  const Point across = box.along / static_cast<double>(columns);
+  const Point down = box.down / static_cast<double>(rows);
   const auto in_1024ths = [](Point p) {
     return std::pair(std::lrint(1024 * p.real()), std::lrint(1024 * p.imag()));
   };
-  std::vector<std::pair<int64_t, int64_t>> steps(static_cast<size_t>(columns));
-  for (int j = 0; j < std::ssize(steps); ++j)
-    steps[j] = in_1024ths(box.along / columns * (1.0 * j));
+  std::vector<std::pair<int64_t, int64_t>> steps(columns);
+  for (int j = 0; j < std::ssize(steps); ++j) steps[j] = in_1024ths(across * (1.0 * j));
 
   const int64_t height = image.shape()[0], width = image.shape()[1];
-  auto line = sluice::Tensor::zeros(sluice::DType::kUint8, {kLineHeight, std::ssize(steps), 3});
+  auto result = sluice::Tensor::zeros(sluice::DType::kUint8, {rows, columns, 3});
   const uint8_t* pixels = image.values<uint8_t>().data();
-  uint8_t* out = line.mutable_values<uint8_t>().data();
-  for (int i = 0; i < kLineHeight; ++i) {
-    const auto [start_x, start_y] =
-        in_1024ths(box.corner + box.down / (1.0 * kLineHeight) * (1.0 * i));
+  uint8_t* out = result.mutable_values<uint8_t>().data();
+  for (int i = 0; i < rows; ++i) {
+    const auto [start_x, start_y] = in_1024ths(box.corner + down * (1.0 * i));
     for (const auto& [step_x, step_y] : steps) {
       const int64_t x = std::clamp<int64_t>((start_x + step_x + 16) >> 5, 0, 32 * (width - 1));
       const int64_t y = std::clamp<int64_t>((start_y + step_y + 16) >> 5, 0, 32 * (height - 1));
@@ -183,7 +181,22 @@ inline sluice::Tensor crop_box(const sluice::Tensor& image, const sluice::Tensor
       }
     }
   }
-  return line;
+  return result;
+}
+
+inline sluice::Tensor fit_image(const sluice::Tensor& image, int64_t rows, int64_t columns) {
+  const Point whole(image.shape()[1], image.shape()[0]);
+  const Point pixel(whole.real() / static_cast<double>(columns),
+                    whole.imag() / static_cast<double>(rows));
+  return sampled(image, {(pixel - Point(1, 1)) / 2.0, whole.real(), Point(0, whole.imag())}, rows,
+                 columns);
+}
+
+inline sluice::Tensor crop_box(const sluice::Tensor& image, const sluice::Tensor& row) {
+  const std::span<const double> n = row.values<double>();
+  const Box box{{n[0], n[1]}, {n[2], n[3]}, {n[4], n[5]}};
+  const double columns = std::ceil(kLineHeight * abs(box.along) / abs(box.down));
+  return sampled(image, box, kLineHeight, static_cast<int64_t>(columns));
 }
 
 inline sluice::Kernels kernels() {
@@ -193,6 +206,7 @@ inline sluice::Kernels kernels() {
   all.add(
       "find_boxes", find_boxes,
       {.args = {sluice::Type(kFloat32, {-1, -1})}, .results = {sluice::Type(kFloat64, {-1, 6})}});
+  all.add("fit_image", fit_image, {.args = {image}, .results = {image}});
   all.add("crop_box", crop_box, {.args = {image, sluice::Type(kFloat64, {6})}, .results = {line}});
   return all;
 }

@@ -205,7 +205,8 @@ Var Writer::var_of(const Term& term) {
 
 Var Writer::var_of(const Term& term, const Type& type) {
   if (!term.is_new_list()) return var_of(term);
-  const Type& item = type.elements().at(0);
+  if (type.kind() != Type::Kind::kList) fail("an empty sequence cannot be {}", to_string(type));
+  const Type& item = type.elements()[0];
   return builder_.apply("sequence_empty", {}, {{"dtype", item.dtype()}, {"shape", item.shape()}},
                         origin);
 }

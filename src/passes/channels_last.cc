@@ -34,6 +34,7 @@ constexpr auto kLayoutRules = std::to_array<LayoutRule>({
     {"batch_normalization_grad", Naming::kLayout, 2},
     {"concat", Naming::kAxis, kAllOperands},
     {"split", Naming::kAxis},
+    {"gather", Naming::kAxis},
     {"size", Naming::kAxis},
     {"softmax", Naming::kAxis},
     {"log_softmax", Naming::kAxis},
@@ -50,6 +51,8 @@ constexpr auto kLayoutRules = std::to_array<LayoutRule>({
 const LayoutRule* layout_rule(const Op& op) {
   static constexpr LayoutRule kElementwise{"", Naming::kNone, kAllOperands};
   if (op.kernel->elementwise) return &kElementwise;
+  // Other indices would change the rank.
+  if (op.text == "gather" && op.in[1]->type.shape().rank() != 1) return nullptr;
   const auto* rule = std::ranges::find(kLayoutRules, op.text, &LayoutRule::kernel);
   return rule == kLayoutRules.end() ? nullptr : rule;
 }

@@ -9,12 +9,12 @@ namespace sluice::passes {
 namespace {
 
 constexpr auto kPipeline = std::to_array<Pass>({
-    fold_constants,   simplify,          match_shapes,     share_common_subexpressions,
-    fuse_images,      name_activations,  lift_elementwise, fuse_attention,
-    batch_products,   fold_into_weights, widen_sequences,  fuse_convolutions,
-    choose_layouts,   fold_constants,    simplify,         fuse_norms,
-    pack_weights,     join_indices,      hoist_invariants, fuse_products,
-    fuse_elementwise,
+    fold_constants,    simplify,         match_shapes,      share_common_subexpressions,
+    fuse_images,       name_activations, lift_elementwise,  name_shuffles,
+    fuse_attention,    batch_products,   fold_into_weights, widen_sequences,
+    fuse_convolutions, choose_layouts,   fold_constants,    simplify,
+    fuse_norms,        pack_weights,     join_indices,      hoist_invariants,
+    fuse_products,     fuse_elementwise,
 });
 
 // The others look only at tensors.

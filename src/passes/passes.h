@@ -40,6 +40,8 @@ void fuse_images(ir::Block& block, const Registry& kernels);
 void fuse_norms(ir::Block& block, const Registry& kernels);
 // Makes one op of an activation that is written out.
 void name_activations(ir::Block& block, const Registry& kernels);
+// Makes a gather of reshapes and a transpose that only shuffle the channels of an image.
+void name_shuffles(ir::Block& block, const Registry& kernels);
 // Moves an op on single elements ahead of reshapes and transposes, to where it can be fused.
 void lift_elementwise(ir::Block& block, const Registry& kernels);
 // Makes attention that is written out, and its gradient, one kernel each.

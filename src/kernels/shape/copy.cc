@@ -154,7 +154,9 @@ Tensor concatenate(KernelContext& context, std::span<const Value> parts, int axi
   const auto stretch = [&](int64_t part) { return length(parts[part]) * around.inner; };
   visit_any(model.dtype(), [&]<class T>() {
     T* const data = writable_elements<T>(result);
-    const int64_t cost = std::max<int64_t>(result.count() / items, 1);
+    const bool joins_channels = shape.rank() == 4 && axis == 3;
+    const int64_t cost =
+        std::max<int64_t>(result.count() / items, 1) * (joins_channels ? kChannelsCost : 1);
     for_ranges(context.host(), items, cost, [&](int64_t first, int64_t last) {
       int64_t outer = first / each, part = first % each;
       T* out = data + outer * around.size * around.inner;

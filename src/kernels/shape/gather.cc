@@ -106,16 +106,27 @@ class RepeatedPicks {
 };
 
 template <class T>
-void gather_repeated(KernelHost& host, const AroundAxis& around, const Tensor& indices, const T* in,
-                     T* out) {
+void gather_repeated(KernelHost& host, const AroundAxis& around, const Tensor& indices,
+                     bool is_image, const T* in, T* out) {
+  if (around.inner == 1) {
+    std::vector<int64_t> places(indices.count());
+    std::ranges::transform(indices.values<int64_t>(), places.begin(),
+                           [&](int64_t index) { return checked_index(index, around.size); });
+    const int64_t cost = indices.count() * (is_image ? kChannelsCost : 1);
+    return for_ranges(host, around.outer, cost, [&](int64_t first, int64_t last) {
+      const int64_t *at = places.data(), count = indices.count(), size = around.size;
+      for (int64_t row = first; row < last; ++row) {
+        const T* from = in + row * size;
+        T* to = out + row * count;
+#pragma GCC unroll 4
+        for (int64_t i = 0; i < count; ++i) to[i] = from[at[i]];
+      }
+    });
+  }
   const RepeatedPicks repeated(around, indices);
   for_ranges(host, around.outer, repeated.picked_count(), [&](int64_t first, int64_t last) {
     repeated.for_parts(first, last, [=](int64_t to, int64_t from, int64_t count) {
-      if (count == 1) {
-        out[to] = in[from];
-      } else {
-        std::copy_n(in + from, count, out + to);
-      }
+      std::copy_n(in + from, count, out + to);
     });
   });
 }
@@ -154,7 +165,7 @@ Tensor gather_picked(KernelContext& context, Picks picks, const Tensor& data, co
     const T* in = elements<T>(data);
     T* out = writable_elements<T>(result);
     if (result.count() > 0 && RepeatedPicks::suits(picks, around)) {
-      return gather_repeated(context.host(), around, indices, in, out);
+      return gather_repeated(context.host(), around, indices, shape.rank() == 4, in, out);
     }
     if (result.count() > 0 && picks == Picks::kSlices && around.inner * sizeof(T) <= kCacheLine) {
       return gather_short_rows(around, indices, in, out);

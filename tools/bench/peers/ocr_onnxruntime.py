@@ -14,7 +14,6 @@ from typing import Any, NamedTuple
 import cv2
 import numpy as np
 import onnxruntime
-from PIL import Image
 
 LINE_HEIGHT, MOST_PIXELS, WIDTH_STEP, ANGLE_WIDTH, BATCH = 48, 800_000, 32, 192, 6
 Array = Any
@@ -73,16 +72,19 @@ def find_boxes(chances: Array, height: int, width: int) -> list[Box]:
     return ordered
 
 
-def crop_box(image: Array, box: Box) -> Array:
-    width = math.ceil(LINE_HEIGHT * abs(box.along) / abs(box.down))
-    steps = np.array([box.along / width, box.down / LINE_HEIGHT, box.corner])
+def sampled(image: Array, box: Box, rows: int, columns: int) -> Array:
+    steps = np.array([box.along / columns, box.down / rows, box.corner])
     return cv2.warpAffine(
         image,
         np.stack([steps.real, steps.imag]),
-        (width, LINE_HEIGHT),
+        (columns, rows),
         flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
         borderMode=cv2.BORDER_REPLICATE,
     )
+
+
+def crop_box(image: Array, box: Box) -> Array:
+    return sampled(image, box, LINE_HEIGHT, math.ceil(LINE_HEIGHT * abs(box.along) / abs(box.down)))
 
 
 class Reader:
@@ -100,11 +102,13 @@ class Reader:
         session, batch = self.sessions[model], np.stack([planes(one, width) for one in images])
         return session.run(None, {session.get_inputs()[0].name: batch})[0]
 
-    def detect(self, page: Image.Image) -> list[Box]:
-        scale = min(math.sqrt(MOST_PIXELS / (page.width * page.height)), 1)
-        size = [math.ceil(side * scale / WIDTH_STEP) * WIDTH_STEP for side in page.size]
-        seen = np.asarray(page.resize(size, Image.Resampling.BILINEAR))
-        return find_boxes(self.run("det", [seen], size[0])[0, 0], page.height, page.width)
+    def detect(self, page: Array) -> list[Box]:
+        height, width = page.shape[:2]
+        scale = min(math.sqrt(MOST_PIXELS / (height * width)), 1)
+        rows, columns = (math.ceil(n * scale / WIDTH_STEP) * WIDTH_STEP for n in (height, width))
+        whole = Box(complex(width / columns - 1, height / rows - 1) / 2, width, height * 1j)
+        chances = self.run("det", [sampled(page, whole, rows, columns)], columns)
+        return find_boxes(chances[0, 0], height, width)
 
     def turn_upright(self, lines: list[Array]) -> None:
         for first in range(0, len(lines), BATCH):
@@ -131,9 +135,8 @@ class Reader:
         return [text for text in texts if text]
 
     def read(self, path: Path) -> str:
-        page = Image.open(path).convert("RGB")
-        pixels = np.asarray(page)
-        lines = [crop_box(pixels, box) for box in self.detect(page)]
+        page = cv2.imread(str(path), cv2.IMREAD_COLOR_RGB)
+        lines = [crop_box(page, box) for box in self.detect(page)]
         self.turn_upright(lines)
         return "\n".join([f"==> {path} <==", *self.recognise(lines)])
 
