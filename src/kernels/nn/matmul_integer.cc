@@ -26,7 +26,7 @@ constexpr int kIntegerRows = 6;
 template <int kLanes>
 struct Words {
   // NOLINTNEXTLINE(modernize-use-using): GCC drops the attribute from a dependent alias.
-  typedef uint32_t Vector __attribute__((vector_size(kLanes * 4), aligned(4), may_alias));
+  typedef uint32_t Vector __attribute__((vector_size(kLanes * 4)));
 };
 
 #if defined(__x86_64__)
@@ -80,29 +80,36 @@ struct IntegerTile {
     using Vector = typename Words<kLanes>::Vector;
     constexpr int kVectors = IntegerForm{kLanes}.vectors();
     Vector sums[kRows][kVectors] = {};
-    const auto* panel = reinterpret_cast<const Vector*>(b + column * (words + 1));
+    const auto load = [](Vector(&to)[kVectors], const uint32_t* from) {
+#pragma GCC unroll 4
+      for (int j = 0; j < kVectors; ++j) std::memcpy(&to[j], from + j * kLanes, sizeof(Vector));
+    };
+    Vector right[kVectors], zeros[kVectors];
+    const uint32_t* panel = b + column * (words + 1);
     const uint32_t* left = a + row * words;
-    for (int64_t k = 0; k < words; ++k, panel += kVectors) {
+    for (int64_t k = 0; k < words; ++k, panel += IntegerForm{kLanes}.panel()) {
+      load(right, panel);
 #pragma GCC unroll 6
       for (int i = 0; i < kRows; ++i) {
 #pragma GCC unroll 4
         for (int j = 0; j < kVectors; ++j) {
           if constexpr (kLanes == 16) {
-            add_fours(sums[i][j], left[i * words + k], panel[j]);
+            add_fours(sums[i][j], left[i * words + k], right[j]);
           } else {
-            add_pairs(sums[i][j], left[i * words + k], panel[j]);
+            add_pairs(sums[i][j], left[i * words + k], right[j]);
           }
         }
       }
     }
-    const auto* zeros = reinterpret_cast<const Vector*>(b_zeros + column);
+    load(right, panel);
+    load(zeros, b_zeros + column);
     const int64_t count = std::min(IntegerForm{kLanes}.panel(), columns - column);
 #pragma GCC unroll 6
     for (int i = 0; i < kRows; ++i) {
       Vector exact[kVectors];
 #pragma GCC unroll 4
       for (int j = 0; j < kVectors; ++j) {
-        exact[j] = sums[i][j] - panel[j] * a_zero - zeros[j] * a_sums[row + i];
+        exact[j] = sums[i][j] - right[j] * a_zero - zeros[j] * a_sums[row + i];
       }
       int32_t* to = out + (tile.row + row + i) * columns + column;
       count == IntegerForm{kLanes}.panel() ? std::memcpy(to, exact, sizeof(exact))
