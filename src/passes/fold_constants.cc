@@ -30,11 +30,6 @@ Tensor known_sizes(const Op& op) {
   return {{count}, std::vector(first, first + count)};
 }
 
-// Its result shares its operand's elements.
-bool is_reshaping(const Op& op) {
-  return op.text == "reshape" || op.text == "squeeze" || op.text == "unsqueeze";
-}
-
 class Folding {
  public:
   explicit Folding(const ir::Block& block) {
@@ -91,7 +86,7 @@ class Folding {
       if (!has_known_sizes(*out) || out->type.shape().count() > largest) return false;
       touched += out->type.shape().count();
     }
-    if (is_reshaping(op)) touched = 0;
+    if (is_reshaping(&op)) touched = 0;
     if (touched > room_) return false;
     room_ -= touched;
     return true;

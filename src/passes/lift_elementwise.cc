@@ -11,10 +11,7 @@
 namespace sluice::passes {
 namespace {
 
-bool only_rearranges(const Op* op) {
-  return calls(op, "reshape") || calls(op, "squeeze") || calls(op, "unsqueeze") ||
-         calls(op, "transpose");
-}
+bool only_rearranges(const Op* op) { return is_reshaping(op) || calls(op, "transpose"); }
 
 // The place of its one operand that is no scalar constant, or -1 if it cannot be moved.
 int liftable_operand(const Op& op) {

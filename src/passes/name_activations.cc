@@ -8,11 +8,6 @@
 namespace sluice::passes {
 namespace {
 
-bool is_float_of(const Value* value, float number) {
-  return value->type == Type(DType::kFloat32) && value->constant.has_value() &&
-         value->constant.item<float>() == number;
-}
-
 // The ops before the product, if `gate` is hard_sigmoid(x) with hard_swish's slope.
 std::vector<Op*> as_hard_sigmoid(const Rewriter& rewriter, const Value* x, const Value* gate) {
   Op* sigmoid = rewriter.absorbable(gate);
@@ -25,16 +20,16 @@ std::vector<Op*> as_hard_sigmoid(const Rewriter& rewriter, const Value* x, const
 // Likewise if it is clip(x + 3, 0, 6).
 std::vector<Op*> as_clip(const Rewriter& rewriter, const Value* x, const Value* gate) {
   Op* clip = rewriter.absorbable(gate);
-  if (!calls(clip, "clip") || !is_float_of(clip->in[1], 0) || !is_float_of(clip->in[2], 6))
+  if (!calls(clip, "clip") || !is_scalar_of(*clip->in[1], 0) || !is_scalar_of(*clip->in[2], 6))
     return {};
   Op* add = rewriter.absorbable(clip->in[0]);
-  if (!calls(add, "add") || add->in[0] != x || !is_float_of(add->in[1], 3)) return {};
+  if (!calls(add, "add") || add->in[0] != x || !is_scalar_of(*add->in[1], 3)) return {};
   return {add, clip};
 }
 
 void name_hard_swish(Rewriter& rewriter, Op& op) {
-  const bool takes_a_sixth = (calls(&op, "div") && is_float_of(op.in[1], 6)) ||
-                             (calls(&op, "mul") && is_float_of(op.in[1], 1.F / 6));
+  const bool takes_a_sixth = (calls(&op, "div") && is_scalar_of(*op.in[1], 6)) ||
+                             (calls(&op, "mul") && is_scalar_of(*op.in[1], 1.F / 6));
   Op* product = takes_a_sixth ? rewriter.absorbable(op.in[0]) : &op;
   if (!calls(product, "mul") || op.out[0]->type.dtype() != DType::kFloat32) return;
   for (const int side : {0, 1}) {

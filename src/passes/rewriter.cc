@@ -1,6 +1,7 @@
 #include "passes/rewriter.h"
 
 #include <algorithm>
+#include <cmath>
 #include <functional>
 #include <unordered_set>
 
@@ -9,6 +10,7 @@
 #include "kernels/nn/fused.h"
 #include "kernels/shape/axes.h"
 #include "passes/spans.h"
+#include "tensor/arithmetic.h"
 #include "tensor/constant.h"
 #include "tensor/type_rules.h"
 
@@ -88,6 +90,18 @@ bool is_pure(const Op& op) {
 
 bool calls(const Op* op, std::string_view kernel) {
   return op != nullptr && op->text == kernel && is_pure(*op);
+}
+
+bool is_scalar_of(const Value& value, double number) {
+  if (!value.constant.has_value() || !value.type.is_scalar()) return false;
+  const double held = visit_plain(value.type.dtype(), [&]<class T>() {
+    return arithmetic::cast<double>(value.constant.item<T>());
+  });
+  return held == number && !std::signbit(held);
+}
+
+bool is_reshaping(const Op* op) {
+  return calls(op, "reshape") || calls(op, "squeeze") || calls(op, "unsqueeze");
 }
 
 bool has_known_sizes(const Value& value) {

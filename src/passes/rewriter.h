@@ -19,6 +19,10 @@ bool calls(const Op* op, std::string_view kernel);
 // Of a pure op: false only if no run can fail in it, other than for memory.
 bool may_fail(const Op& op);
 bool has_known_sizes(const Value& value);
+// Whether it is a scalar constant with that value. Zero means +0.
+bool is_scalar_of(const Value& value, double number);
+// Whether it is a pure call whose result shares its operand's elements, in their order.
+bool is_reshaping(const Op* op);
 // Takes the sizes that are known now that more operands are. Throws Error if the op must fail.
 void refine_sizes(Op& op);
 // Whether no op between the two, which are in this order in one span, may fail or has effects.

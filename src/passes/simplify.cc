@@ -5,7 +5,6 @@
 #include "kernels/shape/axes.h"
 #include "passes/passes.h"
 #include "passes/rewriter.h"
-#include "tensor/arithmetic.h"
 #include "tensor/dtype.h"
 #include "tensor/type_rules.h"
 
@@ -72,15 +71,6 @@ void simplify_size(Rewriter& rewriter, const Op& op) {
   const std::vector<int64_t> axes = permutation_of(*inner);
   const int axis = checked_axis(op.checked.integer("axis"), static_cast<int>(axes.size()));
   rewriter.replace(rewriter.call("size", {inner->in[0]}, {{"axis", axes[axis]}}));
-}
-
-// Zero means +0.
-bool is_scalar_of(const Value& value, double number) {
-  if (!value.constant.has_value() || !value.type.is_scalar()) return false;
-  const double held = visit_plain(value.type.dtype(), [&]<class T>() {
-    return arithmetic::cast<double>(value.constant.item<T>());
-  });
-  return held == number && !std::signbit(held);
 }
 
 // The operand that the op gives back as it is, if there is one.

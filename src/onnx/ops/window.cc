@@ -142,7 +142,7 @@ Term transposed_volume(const Node& n, const Window& window) {
                             reshape(w, {k[0], k[1] * k[2], k[3], k[4]})},
                            transposed_attributes(n, window, 1, 2, groups));
   const Terms plane = sizes(planes, 2);
-  const Term tap = call("mod", {positions(n.writer, filters * taps), taps});
+  const Term tap = positions(n.writer, filters * taps) % taps;
   const Term picks = cast(unsqueeze(tap, {1}) == positions(n.writer, taps), x.dtype());
   Terms args{
       transpose(reshape(planes, {s[0], s[2], filters * taps, plane[0] * plane[1]}), {0, 2, 1, 3}),
