@@ -104,6 +104,7 @@ class Case {
 
  private:
   friend class Builder;
+  friend class detail::Draft;
   enum class Kind { kRecv, kSend, kTimeout, kDefault };
   Case() = default;
   Case over_list() &&;

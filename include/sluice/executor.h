@@ -155,6 +155,9 @@ class Run {
   Results wait();
   /// Returns whether the run ended within `limit`.
   bool wait_for(Seconds limit);
+  /// Whether wait() will throw, as far as is known now. Once a fed channel is found closed, this
+  /// tells without waiting whether the data really ended.
+  bool has_failed();
   /// For poll() or epoll: readable once the run has ended. It belongs to the run: never read or
   /// close it. Throws Error if the process has none left.
   int descriptor();

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <exception>
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -27,6 +28,8 @@ struct ExploreOptions {
   /// Lets a sleep or a timeout of any length end while blocks could run, as on an overloaded
   /// machine. Otherwise only those within 20 ms may.
   bool early_timeouts = false;
+  /// Called before each schedule, on the calling thread. What it throws ends the search.
+  std::function<void()> on_schedule;
 };
 
 struct Exploration {

@@ -1,5 +1,7 @@
 #include "builder/core/draft.h"
 #include "builder/load_group.h"
+#include "builder/stages/body.h"
+#include "builder/stages/loader_kernels.h"
 #include "sluice/file_ops.h"
 #include "sluice/ops.h"
 
@@ -48,16 +50,29 @@ std::vector<Var> apply_to_group(std::string_view kernel, const Var& path, const 
 Stream reader_batches(Builder& builder, const std::string& name, const std::function<Var()>& open,
                       const std::function<std::vector<Var>(const Var&)>& read, Origin origin) {
   const std::vector<Type> types = builder.result_types([&] { return read(open()); }, {}, origin);
-  auto body = [&builder, open, read, origin](const Stream::Yield& yield) {
+  auto body = [&builder, open, read, origin](const Pass& pass, const Stream::Yield& yield) {
     const OriginScope scope(builder, origin);
-    const Var reader = open();
+    Var reader = open();
+    const std::string kind = reader.type().resource_kind();
+    const auto tell_trail = [&](const char* kernel) {
+      return apply_all(kernel + kind, {pass.loader->pass, *pass.trail, reader});
+    };
+    // A reader learns a file's header by reading its first rows.
+    if (pass.trail)
+      builder.if_else(gather(pass.ask(ReaderTrail::kMayJump), 0) != 0, [&] { read(reader); });
     builder.loop([&] {
+      if (pass.trail) {
+        const Var place = tell_trail(kLeadReader)[0];
+        builder.if_else(size(place, 0) > 0,
+                        [&] { reader = apply(kMoveReader + kind, {reader, place}); });
+      }
       const std::vector<Var> batch = read(reader);
       builder.if_else(size(batch[0], 0) == 0, [&] { builder.break_loop(); });
+      if (pass.trail) tell_trail(kReaderHasRead);
       yield({batch.begin(), batch.end()});
     });
   };
-  return Stream::generate(builder, types, body, name, origin);
+  return generated(builder, types, TrailKind::kReader, body, name, origin);
 }
 
 }  // namespace

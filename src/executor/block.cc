@@ -147,6 +147,7 @@ void Block::end() {
     for (const Slot slot : block.object_slots) runtime::drop(frame[slot]);
   });
   if (Recorder* recorder = run_.recorder()) recorder->ends(*this);
+  run_.items_in_hand().put_down(*this);
   run_.live_blocks.add(worker_->index(), -1);
   if (MemoryBudget* budget = scheduler->memory()) {
     budget->give_back(block_bytes(plan_.blocks[root_block_]));

@@ -162,6 +162,8 @@ bool Run::wait_for(Seconds limit) {
   return state_->in_this_process().run.ending().wait_until(deadline);
 }
 
+bool Run::has_failed() { return state_->in_this_process().run.aborted(); }
+
 int Run::descriptor() { return state_->in_this_process().run.ending().readiness()->descriptor(); }
 
 void Run::on_end(std::function<void()> callback) {

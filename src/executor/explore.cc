@@ -35,6 +35,7 @@ class Search {
 
   Exploration run() && {
     while (found_.schedules < options_.schedules && !found_.failure) {
+      if (options_.on_schedule) options_.on_schedule();
       Replay replay{static_cast<uint64_t>(found_.schedules++), options_.max_steps, false,
                     options_.leaks, options_.early_timeouts};
       replay.own_seed = options_.vary_seed && depends_on_seed();

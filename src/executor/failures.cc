@@ -25,7 +25,9 @@ void Block::note_failure(const std::exception& error) {
   worker_->end_long_work();
   if (gave_up(error)) return;
   const SiteId site = site_of_failure(error);
-  if (!contain(site, error)) run_.ending().block_failed(*worker_, site, error);
+  if (contain(site, error)) return;
+  run_.ending().block_failed(*worker_, site, error,
+                             [&] { return run_.items_in_hand().note_for(*this); });
 }
 
 bool Block::contain(SiteId site, const std::exception& error) {

@@ -83,6 +83,11 @@ class BlockHost final : public KernelHost {
     if (run_.holding()) run_.checkpointer()->give_up(reason());
   }
 
+  void works_on(std::span<const Value> item) override {
+    if (item.empty()) return run_.items_in_hand().put_down(block_);
+    run_.items_in_hand().take_up(block_, {item.begin(), item.end()});
+  }
+
   void print(std::string_view line) override { run_.output().print(line); }
 
   Fill fill_of(const Value& value) override {

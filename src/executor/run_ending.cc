@@ -1,5 +1,6 @@
 #include "executor/run_ending.h"
 
+#include "base/host_error.h"
 #include "executor/reports.h"
 
 namespace sluice {
@@ -37,9 +38,10 @@ void RunEnding::abort(runtime::Worker* worker, std::exception_ptr reason) {
   abort_with(worker, std::move(reason), true);
 }
 
-void RunEnding::block_failed(runtime::Worker& worker, SiteId site, const std::exception& error) {
+void RunEnding::block_failed(runtime::Worker& worker, SiteId site, const std::exception& error,
+                             FunctionRef<std::string()> notes) {
   try {
-    abort(&worker, failure_at(site, error));
+    abort(&worker, failure_at(site, error, notes()));
   } catch (const std::bad_alloc&) {
     // There is memory for a message only once the blocks have ended.
     if (!abort_with(&worker, std::current_exception(), true)) return;
@@ -122,9 +124,18 @@ bool RunEnding::abort_with(runtime::Worker* worker, std::exception_ptr reason,
   return true;
 }
 
-std::exception_ptr RunEnding::failure_at(SiteId site, const std::exception& error) const {
-  const RunError failure(plan_.sites.message(site, "error", describe_failure(plan_, site, error)));
-  return std::make_exception_ptr(failure);
+std::exception_ptr RunEnding::failure_at(SiteId site, const std::exception& error,
+                                         const std::string& notes) const {
+  struct Nesting : RunError, std::nested_exception {
+    using RunError::RunError;
+  };
+  const std::string message =
+      plan_.sites.message(site, "error", describe_failure(plan_, site, error)) + notes;
+  // Only what a user's code threw is of use to the host.
+  if (dynamic_cast<const detail::HostError*>(&error) == nullptr) {
+    return std::make_exception_ptr(RunError(message));
+  }
+  return std::make_exception_ptr(Nesting(message));
 }
 
 }  // namespace sluice

@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 
+#include "base/function_ref.h"
 #include "executor/block.h"
 #include "executor/recording.h"
 #include "runtime/event.h"
@@ -35,7 +36,9 @@ class RunEnding {
   void stop(runtime::Worker* worker, std::exception_ptr reason);
   // These two count even then.
   void abort(runtime::Worker* worker, std::exception_ptr reason);
-  void block_failed(runtime::Worker& worker, SiteId site, const std::exception& error);
+  // Called while `error` is being handled. What `notes` gives follows the message.
+  void block_failed(runtime::Worker& worker, SiteId site, const std::exception& error,
+                    FunctionRef<std::string()> notes);
   // Whether it has ended badly, so that nothing that a block still does matters.
   bool aborted() const { return aborted_.load(std::memory_order_relaxed); }
 
@@ -62,7 +65,8 @@ class RunEnding {
  private:
   // Returns whether this is the reason that stands.
   bool abort_with(runtime::Worker* worker, std::exception_ptr reason, bool overrides_results);
-  std::exception_ptr failure_at(SiteId site, const std::exception& error) const;
+  std::exception_ptr failure_at(SiteId site, const std::exception& error,
+                                const std::string& notes = "") const;
 
   runtime::Task& run_;
   const Plan& plan_;

@@ -106,7 +106,9 @@ void RunState::nudge(runtime::Worker& worker) {
   if (claim()) runtime::wake(&worker, *this, runtime::Outcome::kTimedOut);
 }
 
-std::string RunState::describe_stopped_world() { return describe_blocks(*plan_, blocks()); }
+std::string RunState::describe_stopped_world() {
+  return describe_blocks(*plan_, blocks()) + items_in_hand_.notes_for_all();
+}
 
 void RunState::enlist(runtime::Worker& worker, Block& block, runtime::Scope& scope) {
   if (recorder() != nullptr) recorder()->starts(block);
@@ -162,7 +164,7 @@ void RunState::begin(runtime::Worker& worker) {
     if (first.empty()) first.push_back(&make_entry_block(worker));
   } catch (const std::exception& error) {
     // Those that were made must still run, in order to end.
-    ending_.block_failed(worker, plan_->blocks[entry_].site, error);
+    ending_.block_failed(worker, plan_->blocks[entry_].site, error, [] { return std::string(); });
   }
   arguments_.clear();
   if (!first.empty()) ending_.entry_started(*first[0]);

@@ -8,6 +8,7 @@
 #include "executor/engine.h"
 #include "executor/host/abandoned.h"
 #include "executor/host/host_channels.h"
+#include "executor/items_in_hand.h"
 #include "executor/local_origins.h"
 #include "executor/ranks/own_links.h"
 #include "executor/recording.h"
@@ -59,6 +60,7 @@ class RunState final : public runtime::Task {
   Tickers& tickers() { return tickers_; }
   DeadlockWatch& deadlock_watch() { return deadlock_watch_; }
   LocalOrigins& origins() { return origins_; }
+  ItemsInHand& items_in_hand() { return items_in_hand_; }
   OwnLinks& own_links() { return own_links_; }
   Checkpointer* checkpointer() const { return checkpointer_.get(); }
   Exchange* exchange() const { return exchange_.get(); }
@@ -113,6 +115,7 @@ class RunState final : public runtime::Task {
   AbandonedWatch abandoned_watch_{*this};
   Tickers tickers_{*this};
   OwnLinks own_links_;
+  ItemsInHand items_in_hand_;
   LocalOrigins origins_{plan_->channels, scheduler->workers()};
   Recording recording_;
   RunEnding ending_{*this, *plan_, recording_};

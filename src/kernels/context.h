@@ -61,6 +61,8 @@ class detail::KernelHost {
   // For a kernel that waits with something that cannot be saved: a snapshot that is being taken is
   // given up at once.
   virtual void prevents_snapshot(FunctionRef<std::string()> /*reason*/) {}
+  // Tells failures and reports which item of a stream the block has in hand; empty for none.
+  virtual void works_on(std::span<const Value> /*item*/) {}
   // As the op `print`.
   virtual void print(std::string_view /*line*/) { throw Error("only a run has an output"); }
 

@@ -166,9 +166,7 @@ std::vector<Type> Builder::result_types(const Function& function, const std::vec
     for (const Var& var : function(std::move(vars)))
       types.push_back(draft_->use(var, origin)->type);
   });
-  for (; block.params.size() > param_count; block.params.pop_back()) {
-    block.param_places.erase(block.params.back().value->text());
-  }
+  block.drop_params_from(param_count);
   draft_->drop_blocks_from(block_count);
   draft_->backward_passes = backward_passes;
   return types;

@@ -261,45 +261,51 @@ void Builder::for_each_indexed(const Var& channel, const Function& body, Origin 
   emit_for_each(*draft_, channel, body, true, origin);
 }
 
+ir::Op Draft::action_of(const Case& one) {
+  ir::Op action;
+  if (one.kind_ == Case::Kind::kDefault) {
+    action = {.kind = ir::Kind::kDefault, .origin = place(one.origin_)};
+  } else if (one.kind_ == Case::Kind::kTimeout) {
+    action = sleep_op(one.operands_[0]);
+  } else if (one.kind_ == Case::Kind::kRecv) {
+    action =
+        channel_op(*this, ir::Kind::kRecv, one.operands_[0].var(), one.origin_, one.over_list_);
+  } else {
+    action = send_op(*this, one.operands_[0].var(), std::span(one.operands_).subspan(1),
+                     one.is_copy_, one.origin_, one.over_list_);
+  }
+  if (one.when_) action.when = input(*one.when_, DType::kBool, "the guard", one.origin_);
+  return action;
+}
+
+void Draft::emit_case(building::Step& select, size_t region, const Case& one, ir::Op action) {
+  enter(Role::kBranch, select, region, [&] {
+    if (one.over_list_) action.index = new_result(DType::kInt64, "position");
+    if (one.has_ok_) action = with_ok(*this, std::move(action));
+    if (one.kind_ == Case::Kind::kRecv && takes_message(one.body_, one.over_list_, one.has_ok_)) {
+      add_received(*this, action);
+    }
+    const ir::Op& op = path.append(std::move(action));
+    std::vector<Var> args;
+    if (one.over_list_) args.push_back(wrap(op.index));
+    if (one.has_ok_) args.push_back(wrap(op.ok));
+    call_with_message(*this, op, std::move(args), one.body_);
+  });
+}
+
 void Builder::select(const std::vector<Case>& cases, SelectOptions options, Origin origin) {
   Draft& draft = *draft_;
   if (std::ranges::count(cases, Case::Kind::kDefault, &Case::kind_) > 1) {
-    draft.refuse(origin, "a select may have only one default case");
+    draft.refuse(origin, kOneDefaultCase);
   }
-  const auto action_of = [&](const Case& c) -> ir::Op {
-    if (c.kind_ == Case::Kind::kDefault) {
-      return {.kind = ir::Kind::kDefault, .origin = draft.place(c.origin_)};
-    }
-    if (c.kind_ == Case::Kind::kTimeout) return draft.sleep_op(c.operands_[0]);
-    const Var& channel = c.operands_[0].var();
-    if (c.kind_ == Case::Kind::kRecv)
-      return channel_op(draft, ir::Kind::kRecv, channel, c.origin_, c.over_list_);
-    return send_op(draft, channel, std::span(c.operands_).subspan(1), c.is_copy_, c.origin_,
-                   c.over_list_);
-  };
   std::vector<ir::Op> actions;
   actions.reserve(cases.size());
-  for (const Case& c : cases) {
-    ir::Op& action = actions.emplace_back(action_of(c));
-    if (c.when_) action.when = draft.input(*c.when_, DType::kBool, "the guard", c.origin_);
-  }
+  for (const Case& one : cases) actions.push_back(draft.action_of(one));
   ir::Op select{
       .kind = ir::Kind::kSelect, .origin = draft.place(origin), .flag = options.prioritized};
-  const auto emit_case = [&](const Case& c, ir::Op action) {
-    if (c.over_list_) action.index = draft.new_result(DType::kInt64, "position");
-    if (c.has_ok_) action = with_ok(draft, std::move(action));
-    if (c.kind_ == Case::Kind::kRecv && takes_message(c.body_, c.over_list_, c.has_ok_))
-      add_received(draft, action);
-    const ir::Op& op = draft.path.append(std::move(action));
-    std::vector<Var> args;
-    if (c.over_list_) args.push_back(draft.wrap(op.index));
-    if (c.has_ok_) args.push_back(draft.wrap(op.ok));
-    call_with_message(draft, op, std::move(args), c.body_);
-  };
   draft.emit_compound(std::move(select), cases.size(), [&](building::Step& owner) {
     for (size_t i = 0; i < cases.size(); ++i) {
-      draft.enter(Draft::Role::kBranch, owner, i,
-                  [&] { emit_case(cases[i], std::move(actions[i])); });
+      draft.emit_case(owner, i, cases[i], std::move(actions[i]));
     }
   });
 }

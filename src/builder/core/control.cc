@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "builder/core/draft.h"
+#include "builder/for_bindings.h"
 #include "tensor/dtype.h"
 
 namespace sluice {
@@ -132,10 +133,15 @@ void Builder::print(std::string_view label, const std::vector<Operand>& values, 
   emit_line(*draft_, ir::Kind::kPrint, label, values, origin);
 }
 
+void detail::emit_fail(Builder& builder, std::string_view message,
+                       const std::vector<Operand>& values, Origin origin) {
+  emit_line(Draft::of(builder), ir::Kind::kFail, message, values, origin);
+}
+
 void Builder::fail(std::string_view message, Origin origin) { fail(message, {}, origin); }
 
 void Builder::fail(std::string_view message, std::initializer_list<Operand> values, Origin origin) {
-  emit_line(*draft_, ir::Kind::kFail, message, values, origin);
+  detail::emit_fail(*this, message, values, origin);
 }
 
 }  // namespace sluice

@@ -68,6 +68,10 @@ ir::Port& building::Block::add_param(const std::string& port_name, ir::Value* va
   return params.emplace_back(ir::Port{value, variable_of(value)->type});
 }
 
+void building::Block::drop_params_from(size_t first) {
+  for (; params.size() > first; params.pop_back()) param_places.erase(params.back().value->text());
+}
+
 ir::Port& building::Block::add_result(const std::string& port_name, ir::Value* value) {
   value->variable->name = port_name;
   result_places.emplace(port_name, results.size());

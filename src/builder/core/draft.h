@@ -2,6 +2,7 @@
 #pragma once
 
 #include <deque>
+#include <map>
 #include <memory>
 #include <optional>
 #include <span>
@@ -24,6 +25,7 @@ struct Block : ir::Block {
   // These give the name to the value's variable.
   ir::Port& add_param(const std::string& port_name, ir::Value* value);
   ir::Port& add_result(const std::string& port_name, ir::Value* value);
+  void drop_params_from(size_t first);
 
   std::unordered_map<std::string, size_t> param_places;
   std::unordered_map<std::string, size_t> result_places;
@@ -128,6 +130,9 @@ class detail::Draft final : public Emitter, public std::enable_shared_from_this<
   // Checks the op against the kernel, and types its literals and attributes. Throws Error.
   ResolvedCall resolve(const Kernel& kernel, ir::Op& op, std::vector<std::optional<Type>> assigned);
   ir::Op sleep_op(const Operand& ms);
+  // The first op of a select's case, with its operands as they are now; and the case as a region.
+  ir::Op action_of(const Case& one);
+  void emit_case(building::Step& select, size_t region, const Case& one, ir::Op action);
   // Gives the op that makes a channel or a link its capacity, as its last operand or an attribute.
   void add_capacity(ir::Op& op, ir::Value* capacity);
   // Writes to an existing variable, and keeps the promise of its sizes.
@@ -169,6 +174,7 @@ class detail::Draft final : public Emitter, public std::enable_shared_from_this<
 
   building::Path path;
   std::shared_ptr<const Registry> kernels;
+  std::map<std::shared_ptr<const Kernel>, std::string> added_kernels;  // By add_kernel().
   std::string layer;  // That of the innermost nn::LayerScope.
   int models = 0;     // How many outermost modules have been named.
   int64_t next_key = 0;
@@ -215,6 +221,8 @@ class detail::Draft final : public Emitter, public std::enable_shared_from_this<
 };
 
 using detail::Draft;
+
+inline constexpr std::string_view kOneDefaultCase = "a select may have only one default case";
 
 // Throws InvalidProgram. Places are as Draft::place() gives them.
 [[noreturn]] void refuse_at(std::string_view place, std::string_view cause);

@@ -229,6 +229,40 @@ void Path::append_compound(Op op, FunctionRef<void(Step&)> fill) {
     throw;
   }
   if (!is_plain_scope(*step.op)) complete(step);
+  body_->last_compound = &step;
+}
+
+void Path::move_to_end(Step& step) {
+  step.list->splice(step.list->end(), *step.list, step.op);
+  step.position = {tick(), 0};
+}
+
+Step* Path::last_compound() const {
+  Step* step = body_->last_compound;
+  const bool is_last =
+      step != nullptr && step->list != nullptr && std::next(step->op) == step->list->end();
+  return is_last ? step : nullptr;
+}
+
+void Path::reopen(Step& step, FunctionRef<void()> fill) {
+  for (const ir::Value* merged : std::exchange(step.op->merged, {})) {
+    variable_of(merged)->values.pop_back();
+  }
+  step.captured.clear();
+  walk_with(*step.op, [&](const Op& part) {
+    for_each_variable_read(part, [&](Variable* variable) {
+      for (std::vector<Step*>* steps : {&variable->moves, &variable->senders, &variable->relays}) {
+        if (!steps->empty() && steps->back() == &step) steps->pop_back();
+      }
+    });
+  });
+  try {
+    fill();
+  } catch (...) {
+    complete(step);
+    throw;
+  }
+  complete(step);
 }
 
 Body& Path::enter(Body::Role role, Step* owner, Ops& ops, Block* block, FunctionRef<void()> fill) {

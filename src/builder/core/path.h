@@ -74,6 +74,7 @@ struct Body {
   Ops* ops;
   int64_t opened_at;
   bool open = true;
+  Step* last_compound = nullptr;
   std::vector<Variable*> touched;  // Those that remember one of its steps.
 
   // Vars that were empty and were assigned here, each with the copy that it gets if it outlives
@@ -144,6 +145,13 @@ class Path {
 
   // Appends an op whose regions `fill` builds, and takes it back if that throws.
   void append_compound(Op op, FunctionRef<void(Step&)> fill);
+  // For the op that append_compound() is building, between its regions: puts it after the ops that
+  // have been appended meanwhile.
+  void move_to_end(Step& step);
+  // The last op of the innermost body, if it has regions.
+  Step* last_compound() const;
+  // Lets `fill` build more of that op's regions.
+  void reopen(Step& step, FunctionRef<void()> fill);
   // Runs `fill` with `ops` as the place where ops go. `block` is given for Role::kBlock.
   Body& enter(Body::Role role, Step* owner, Ops& ops, Block* block, FunctionRef<void()> fill);
 

@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "builder/stages/emit.h"
+#include "builder/stages/loader_kernels.h"
+#include "sluice/ops.h"
 
 namespace sluice {
 
@@ -10,6 +12,30 @@ std::vector<Operand> Pass::keys(int64_t stage) const {
   std::vector<Operand> all = epoch;
   all.emplace_back(stage);
   return all;
+}
+
+Pass Pass::through(TrailKind kind) const {
+  Pass own = *this;
+  if (!trail) return own;
+  own.trail = std::ssize(loader->stages);
+  loader->stages.push_back({kind, *trail});
+  return own;
+}
+
+Pass Pass::unresumable(std::string_view stage) const {
+  Pass own = *this;
+  if (loader != nullptr) loader->obstacle = stage;
+  own.trail.reset();
+  return own;
+}
+
+// Line 0 stands for that of the op before.
+Var Pass::ask(const Operand& a, const Operand& b) const {
+  return apply(kAskTrail, {loader->pass, *trail, a, b}, {}, Origin("", 0));
+}
+
+void note_verdict(const Pass& pass, const Var& is_kept) {
+  if (pass.trail) pass.ask(cast<int64_t>(is_kept, Origin("", 0)));
 }
 
 Var StreamBody::start(std::string_view name, const Operand& capacity, Origin origin,
@@ -77,12 +103,14 @@ Stream with_lineage(const Stream& stream, Lineage lineage) {
   return StreamBody::wrap(std::move(body));
 }
 
-Stream add_stage(const Stream& source, std::string name, std::vector<Type> types, int slack,
-                 Origin origin, StreamBody::Work work) {
+Stream add_stage(const Stream& source, std::string name, TrailKind kind, std::vector<Type> types,
+                 int slack, Origin origin, StreamBody::Work work) {
   StreamBody stage = StreamBody::of(source).with_types(std::move(types));
   stage.slack = slack;
-  stage.open = [source, stage, name = std::move(name), origin,
-                work = std::move(work)](const Pass& pass) {
+  stage.is_of_rows &= kind != TrailKind::kBatch && kind != TrailKind::kUnbatch;
+  stage.open = [source, stage, name = std::move(name), kind, origin,
+                work = std::move(work)](const Pass& reader) {
+    const Pass pass = reader.through(kind);
     const Var input = StreamBody::of(source).open(pass);
     return stage.start(name, stage.slack, origin,
                        [&](const Var& output) { work(pass, input, output); });

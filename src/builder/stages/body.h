@@ -10,17 +10,38 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <set>
 #include <string_view>
 #include <vector>
 
 #include "base/function_ref.h"
+#include "builder/stages/loader.h"
+#include "builder/stages/trail.h"
 #include "sluice/stream.h"
 
 namespace sluice {
 
 // Stages know a variable that they share by its address.
 using SharedVar = std::shared_ptr<const Var>;
+
+// What a loader's loop gives its stages, and learns of them.
+struct LoaderPlan {
+  static constexpr int kHost = -1;
+  struct Stage {
+    TrailKind kind;
+    int reader;  // The next stage with a trail, or kHost.
+  };
+
+  Var pass;
+  Var workers;
+  std::vector<Stage> stages;
+  std::string obstacle;
+};
+
+struct RowArrangement : detail::Arrangement {
+  std::vector<Operand> epoch;  // The loader's, whatever an at_epoch() on the way says.
+};
 
 // One loop over a stream.
 struct Pass {
@@ -32,8 +53,21 @@ struct Pass {
   // loop.
   bool is_split = false;
 
+  // The rest is set only in a loader's loop.
+  LoaderPlan* loader = nullptr;
+  // The nearest stage from here on that has a trail, unless the loop cannot be resumed.
+  std::optional<int> trail;
+  std::optional<RowArrangement> arrangement;  // For the source.
+  bool map_takes_workers = false;             // For the nearest map.
+
   // For the stage with this Builder::unique_key().
   std::vector<Operand> keys(int64_t stage) const;
+  // The pass for a stage with a trail, and for those before it.
+  Pass through(TrailKind kind) const;
+  // Likewise for a stage whose order depends on the schedule or the host.
+  Pass unresumable(std::string_view stage) const;
+  // Emits a question to the stage's trail. Requires `trail`.
+  Var ask(const Operand& a = 0, const Operand& b = 0) const;
 };
 
 // What is the same in every loop over a stream. Each promises more than the one before.
@@ -83,7 +117,7 @@ struct StreamBody {
   void run(Origin origin, FunctionRef<void(const Pass&)> work) const;
   // For a stage that reads this stream alone; it has yet to be given its `open`.
   StreamBody with_types(std::vector<Type> item_types) const {
-    return {builder, std::move(item_types), slack, nullptr, tallies, taps, lineage};
+    return {builder, std::move(item_types), slack, nullptr, tallies, taps, lineage, is_of_rows};
   }
   // Takes on the duties of a stream that this one reads.
   void inherit(const StreamBody& source);
@@ -98,6 +132,8 @@ struct StreamBody {
   // Channels from a broadcast, to be closed when their reader stops.
   std::vector<SharedVar> taps;
   Lineage lineage;
+  // Each item comes from one row of a rows(), whatever their order.
+  bool is_of_rows = false;
 };
 
 }  // namespace detail
@@ -105,8 +141,16 @@ struct StreamBody {
 using detail::StreamBody;
 
 // The stream that one block makes of `source` by running `work`.
-Stream add_stage(const Stream& source, std::string name, std::vector<Type> types, int slack,
-                 Origin origin, StreamBody::Work work);
+Stream add_stage(const Stream& source, std::string name, TrailKind kind, std::vector<Type> types,
+                 int slack, Origin origin, StreamBody::Work work);
+
+// As Stream::generate(). `kind` is kGenerator or kReader.
+Stream generated(Builder& builder, std::vector<Type> types, TrailKind kind,
+                 std::function<void(const Pass&, const Stream::Yield&)> body, std::string name,
+                 Origin origin);
+
+// Tells a filter's trail, if it has one, whether an item is kept.
+void note_verdict(const Pass& pass, const Var& is_kept);
 
 Stream with_lineage(const Stream& stream, Lineage lineage);
 

@@ -118,7 +118,8 @@ Stream merge(const std::vector<Stream>& streams, Origin origin) {
   }
   joint.open = [=](const Pass& pass) {
     return joint.start("merge", joint.slack, origin, [&](const Var& output) {
-      joint.builder->scope([&] { merge_items(streams, pass, output, origin); }, {}, origin);
+      joint.builder->scope(
+          [&] { merge_items(streams, pass.unresumable("a merge"), output, origin); }, {}, origin);
     });
   };
   return StreamBody::wrap(std::move(joint));

@@ -4,16 +4,27 @@
 #include "builder/stages/attempt.h"
 #include "builder/stages/body.h"
 #include "builder/stages/emit.h"
+#include "builder/stages/loader_kernels.h"
 #include "program/emitter.h"
 
 namespace sluice {
 namespace {
 
-std::vector<Var> call_for_item(const Function& function, std::vector<Operand> keys, const Var& id,
-                               const std::vector<Var>& values) {
+std::vector<Var> call_for_item(const Function& function, const Pass& pass, int64_t stage,
+                               const Var& id, const std::vector<Var>& values, Origin origin) {
+  Builder& b = id.builder();
+  if (pass.loader != nullptr) {
+    std::vector<Operand> item{id};
+    for (const Var& value : values) {
+      if (value.type().is_scalar()) item.emplace_back(value);
+    }
+    b.apply_all(kWorkOnItem, item, {}, {}, origin);
+  }
+  std::vector<Operand> keys = pass.keys(stage);
   keys.emplace_back(id);
   std::optional<std::vector<Var>> results;
-  Draft::of(id.builder()).with_random_keys(keys, [&] { results.emplace(function(values)); });
+  Draft::of(b).with_random_keys(keys, [&] { results.emplace(function(values)); });
+  if (pass.loader != nullptr) b.apply_all(kWorkOnItem, {}, {}, {}, origin);
   return std::move(*results);
 }
 
@@ -27,13 +38,13 @@ class MapStage {
         origin_(origin) {}
 
   Var start(const Pass& pass, const Var& input) const {
-    const bool alone =
-        options_.workers.is_number() && options_.workers.number() == Operand::Number(int64_t{1});
+    const Operand asked = pass.map_takes_workers ? pass.loader->workers : options_.workers;
+    const bool alone = asked.is_number() && asked.number() == Operand::Number(int64_t{1});
     const std::string name = alone ? options_.name : options_.name + "_pool";
     return stream_.start(name, stream_.slack, origin_, [&](const Var& output) {
       if (alone) return work(pass, input, output);
-      const Var workers = checked_range(*stream_.builder, options_.workers, "the number of workers",
-                                        1, limits::kStageWorkers, origin_);
+      const Var workers = checked_range(*stream_.builder, asked, "the number of workers", 1,
+                                        limits::kStageWorkers, origin_);
       if (options_.ordered) return run_in_turns(pass, workers, input, output);
       run_as_ready(pass, workers, input, output);
     });
@@ -42,7 +53,7 @@ class MapStage {
  private:
   void work(const Pass& pass, const Var& input, const Var& output) const {
     for_each_item(input, origin_, [&](const Var& id, const std::vector<Var>& values) {
-      send_item(output, id, call_for_item(function_, pass.keys(key_), id, values), origin_);
+      send_item(output, id, call_for_item(function_, pass, key_, id, values, origin_), origin_);
     });
   }
 
@@ -95,8 +106,11 @@ Stream mapped(const Stream& source, const Function& function, std::vector<Type> 
               const MapOptions& options, Origin origin) {
   StreamBody stream = StreamBody::of(source).with_types(std::move(types));
   if (!options.ordered) stream.lineage = stream.lineage.unordered();
-  stream.open = [source, stage = MapStage(stream, function, options, origin)](const Pass& pass) {
-    return stage.start(pass, StreamBody::of(source).open(pass));
+  stream.open = [source, stage = MapStage(stream, function, options, origin),
+                 is_ordered = options.ordered](const Pass& pass) {
+    Pass before = is_ordered ? pass : pass.unresumable("an unordered map");
+    before.map_takes_workers = false;
+    return stage.start(pass, StreamBody::of(source).open(before));
   };
   return StreamBody::wrap(std::move(stream));
 }
@@ -125,12 +139,14 @@ Stream mapped_skipping(const Stream& source, const Function& function,
   const auto drop_failed = [&b, tally, origin](const Pass& pass, const Var& in, const Var& out) {
     const OriginScope at_caller(b, origin);
     for_each_item(in, origin, [&](const Var& id, const std::vector<Var>& values) {
+      note_verdict(pass, values.back());
       b.if_else(
           values.back(), [&] { send_item(out, id, {values.begin(), values.end() - 1}, origin); },
           [&] { b.send(pass.skips.at(tally)); });
     });
   };
-  return add_stage(StreamBody::wrap(std::move(all)), "skip", types, slack, origin, drop_failed);
+  return add_stage(StreamBody::wrap(std::move(all)), "skip", TrailKind::kFilter, types, slack,
+                   origin, drop_failed);
 }
 
 }  // namespace
@@ -163,12 +179,14 @@ Stream Stream::filter(const Function& keep, Origin origin) const {
   const auto work = [&b, keep, origin, stage = b.unique_key()](const Pass& pass, const Var& input,
                                                                const Var& output) {
     for_each_item(input, origin, [&](const Var& id, const std::vector<Var>& values) {
-      b.if_else({call_for_item(keep, pass.keys(stage), id, values)[0], origin},
-                [&] { send_item(output, id, values, origin); });
+      const Var is_kept = call_for_item(keep, pass, stage, id, values, origin)[0];
+      note_verdict(pass, is_kept);
+      b.if_else({is_kept, origin}, [&] { send_item(output, id, values, origin); });
     });
   };
-  return with_lineage(add_stage(*this, "filter", types(), body_->slack, origin, work),
-                      body_->lineage.unordered());
+  return with_lineage(
+      add_stage(*this, "filter", TrailKind::kFilter, types(), body_->slack, origin, work),
+      body_->lineage.unordered());
 }
 
 }  // namespace sluice

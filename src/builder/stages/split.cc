@@ -20,7 +20,7 @@ int64_t multiplier_after(int earlier_splits) {
 Stream part_of(const Stream& source, const Operand& share, bool held_out, Origin origin) {
   const StreamBody& whole = StreamBody::of(source);
   const auto work = [share, held_out, origin, multiplier = multiplier_after(whole.lineage.splits)](
-                        const Pass&, const Var& input, const Var& output) {
+                        const Pass& pass, const Var& input, const Var& output) {
     Builder& b = input.builder();
     const OriginScope at_caller(b, origin);
     const Var bound = share.is_number() ? b.var(share, DType::kFloat64) : cast<double>(share.var());
@@ -29,12 +29,13 @@ Stream part_of(const Stream& source, const Operand& share, bool held_out, Origin
     for_each_item(input, origin, [&](const Var& id, const std::vector<Var>& values) {
       // The product wraps around. Its top 53 bits give a place in [0, 1) without rounding.
       const Var place = cast<double>(id * multiplier / 2048) * 0x1p-53 + 0.5;
-      b.if_else(held_out ? place < bound : place >= bound,
-                [&] { send_item(output, id, values, origin); });
+      const Var is_kept = held_out ? place < bound : place >= bound;
+      note_verdict(pass, is_kept);
+      b.if_else(is_kept, [&] { send_item(output, id, values, origin); });
     });
   };
-  StreamBody part =
-      StreamBody::of(add_stage(source, "split", whole.types, whole.slack, origin, work));
+  StreamBody part = StreamBody::of(
+      add_stage(source, "split", TrailKind::kFilter, whole.types, whole.slack, origin, work));
   ++part.lineage.splits;
   part.open = [open = part.open](Pass pass) {
     pass.is_split = true;

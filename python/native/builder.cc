@@ -1,0 +1,243 @@
+// The builder's methods that take no body.
+#include "builder/for_bindings.h"
+#include "building.h"
+#include "errors.h"
+#include "kernel.h"
+#include "sluice/kernels.h"
+#include "values.h"
+
+namespace sluice::python {
+namespace {
+
+Attribute attribute_of(nb::handle value) {
+  using One = std::variant<bool, int64_t, double, std::string, DType, std::vector<int64_t>,
+                           std::vector<double>, std::vector<std::string>>;
+  return std::visit(
+      [](const auto& given) { return Attribute(given); },
+      arguments_as<One>(nb::make_tuple(value), "numbers, strings or a dtype as an attribute")[0]);
+}
+
+Attributes attributes_of(const nb::kwargs& given) {
+  Attributes attributes;
+  for (const auto& [name, value] : given)
+    attributes.emplace(nb::str(name).c_str(), attribute_of(value));
+  return attributes;
+}
+
+using KernelArg = std::variant<std::string, PyKernel*>;
+
+std::string name_in(Builder& b, const KernelArg& kernel) {
+  return kernel.index() == 0 ? std::get<0>(kernel)
+                             : detail::add_kernel(b, std::get<1>(kernel)->kernel);
+}
+
+nb::any flattened(const Attempt& attempt) {
+  std::vector<Var> all{attempt.ok};
+  for (const Var& value : attempt.values) all.push_back(value);
+  return unpacked(all);
+}
+
+Var declare_param(Builder& b, std::string_view name, const std::optional<Type>& type,
+                  nb::handle initial) {
+  if (!type && initial.is_none()) refuse_here("a param needs a type or a default");
+  if (!type) return b.param(name, constant_of(initial), here());
+  if (initial.is_none()) return b.param(name, *type, here());
+  return b.param(name, *type, to_value(initial, &*type, Taking::kCopy).tensor(), here());
+}
+
+void set_results(Builder& b, std::string_view group, nb::handle values) {
+  if (!nb::hasattr(values, "items"))
+    return b.results(group, arguments_as<Var>(values, "a Var"), here());
+  NamedVars named;
+  for (const nb::handle item : values.attr("items")())
+    named.emplace_back(nb::str(item[0]).c_str(), variable(b, item[1]));
+  b.results(group, named, here());
+}
+
+void bind_values(nb::class_<Builder>& builder) {
+  builder
+      .def("param", declare_param, "name"_a, "type"_a = nb::none(), nb::kw_only(),
+           "default"_a = nb::none(),
+           "A value that is fed by name. Without a type, it has that of its default.")
+      .def(
+          "result",
+          [](Builder& b, std::string_view name, nb::handle value) {
+            b.result(name, operand(b, value));
+          },
+          "name"_a, "value"_a, "Gives a result the value that `value` has here.")
+      .def("results", set_results, "group"_a, "values"_a,
+           "Results called \"group.name\" for a dict or Weights, or \"group.0\" and so on for a "
+           "list.")
+      .def(
+          "constant",
+          [](Builder& b, nb::handle value, std::optional<DType> dtype) {
+            return b.constant(dtype ? detail::converted(to_tensor(value, Taking::kCopy), *dtype)
+                                    : constant_of(value),
+                              here());
+          },
+          "value"_a, "dtype"_a = nb::none(),
+          "Copies a number, string, path or array into the program. Python's integers are INT64 "
+          "and its\nfloats FLOAT32. Feed large arrays to a param instead.")
+      .def(
+          "var",
+          [](Builder& b, nb::handle initial, const std::optional<Type>& type) {
+            return type ? b.var(operand(b, initial), *type) : b.var(operand(b, initial));
+          },
+          "initial"_a, "type"_a = nb::none(),
+          "A variable that starts as a copy of `initial`, for assign() and `+=`. Sizes that are -1 "
+          "in\n`type` may change.")
+      .def(
+          "apply",
+          [](Builder& b, const KernelArg& kernel, const nb::args& args,
+             const nb::kwargs& attributes) {
+            return unpacked(b.apply_all(name_in(b, kernel), operands(b, args),
+                                        attributes_of(attributes), {}, here()));
+          },
+          "kernel"_a, "args"_a, "attributes"_a,
+          "Emits any kernel, as `sluice kernels` lists them. It gives None, a Var or a tuple.")
+      .def(
+          "try_apply",
+          [](Builder& b, const KernelArg& kernel, const nb::args& args,
+             const nb::kwargs& attributes) {
+            return flattened(b.try_apply(name_in(b, kernel), operands(b, args),
+                                         attributes_of(attributes), here()));
+          },
+          "kernel"_a, "args"_a, "attributes"_a,
+          "As apply(), with `ok` before the results. A failure logs a warning and clears it.");
+}
+
+void bind_channel_ops(nb::class_<Builder>& builder) {
+  builder
+      .def(
+          "channel",
+          [](Builder& b, const nb::args& elements, const Operand& capacity) {
+            return b.channel(arguments_as<Type>(elements, "a type"), capacity, here());
+          },
+          "elements"_a, "capacity"_a = 0,
+          nb::sig("def channel(self, *elements: Type, capacity: Var | int = 0) -> Var"),
+          "A channel whose messages hold a value of each type. With capacity 0, a send waits for "
+          "its receiver.")
+      .def(
+          "send",
+          [](Builder& b, const Var& channel, const nb::args& values, bool is_copy) {
+            b.send(channel, operands(b, values), {is_copy}, here());
+          },
+          "channel"_a, "values"_a, "is_copy"_a = false,
+          "Moves the values, unless `is_copy`. On a closed channel it fails the run.")
+      .def(
+          "try_send",
+          [](Builder& b, const Var& channel, const nb::args& values, bool is_copy) {
+            return b.try_send(channel, operands(b, values), {is_copy}, here());
+          },
+          "channel"_a, "values"_a, "is_copy"_a = false,
+          "As send(), but gives false on a closed channel.")
+      .def(
+          "recv",
+          [](Builder& b, const Var& channel) { return unpacked(b.recv_all(channel, here())); },
+          "channel"_a,
+          "A message: None, a Var or a tuple. On a closed and empty channel it fails the run.")
+      .def(
+          "try_recv",
+          [](Builder& b, const Var& channel) { return flattened(b.try_recv(channel, here())); },
+          "channel"_a,
+          "`ok` and then the message's values, which are zeros if the channel is closed and empty.")
+      .def(
+          "close", [](Builder& b, const Var& channel) { b.close(channel, here()); }, "channel"_a,
+          "Closing it twice fails the run.")
+      .def(
+          "try_close", [](Builder& b, const Var& channel) { return b.try_close(channel, here()); },
+          "channel"_a, "Gives false if it was closed already.")
+      .def(
+          "channel_length",
+          [](Builder& b, const Var& channel) { return b.channel_length(channel, here()); },
+          "channel"_a, "How many messages it holds just now.")
+      .def(
+          "channel_capacity",
+          [](Builder& b, const Var& channel) { return b.channel_capacity(channel, here()); },
+          "channel"_a, "How many it can hold.")
+      .def("ticker", &Builder::ticker, "period_ms"_a,
+           "A channel that is sent k when k periods have passed.");
+}
+
+void bind_control(nb::class_<Builder>& builder) {
+  builder
+      .def(
+          "break_loop", [](Builder& b) { b.break_loop(here()); },
+          "Leaves the innermost loop of the program.")
+      .def(
+          "continue_loop", [](Builder& b) { b.continue_loop(here()); },
+          "Goes on with its next turn.")
+      .def(
+          "return_now", [](Builder& b) { b.return_now(here()); }, "Ends the block, or the go body.")
+      .def("sleep", &Builder::sleep, "ms"_a, "Pauses the block.")
+      .def(
+          "print",
+          [](Builder& b, std::string_view label, const nb::args& values) {
+            b.print(label, operands(b, values), here());
+          },
+          "label"_a, "values"_a, "Prints a line when the program gets here.")
+      .def(
+          "fail",
+          [](Builder& b, std::string_view message, const nb::args& values) {
+            detail::emit_fail(b, message, operands(b, values), here());
+          },
+          "message"_a, "values"_a, "Fails the run. The values follow the message.")
+      .def(
+          "keep_private",
+          [](Builder& b, const std::vector<Var>& vars) { b.keep_private(vars, here()); }, "vars"_a,
+          "Says that this go body writes to its copies of these for its own use.")
+      .def(
+          "start",
+          [](Builder& b, std::string_view block, const nb::args& args) {
+            b.start(block, operands(b, args), here());
+          },
+          "block"_a, "args"_a, "Runs a block concurrently.")
+      .def(
+          "call",
+          [](Builder& b, std::string_view block, const nb::args& args, const nb::kwargs& by_name) {
+            if (by_name.size() == 0) return unpacked(b.call(block, operands(b, args), here()));
+            if (args.size() > 0)
+              refuse_here("give a block's arguments all by position or all by name");
+            NamedVars named;
+            for (const auto& [name, value] : by_name)
+              named.emplace_back(nb::str(name).c_str(), variable(b, value));
+            return unpacked(b.call_named(block, named, here()));
+          },
+          "block"_a, "args"_a, "by_name"_a,
+          "Runs a block, and gives its results: None, a Var or a tuple.")
+      .def(
+          "include",
+          [](Builder& b, std::string_view name, const Program& program) {
+            b.include(name, program, here());
+          },
+          "name"_a, "program"_a,
+          "Adds another program's blocks. Its \"main\" is called `name` here.");
+}
+
+}  // namespace
+
+void bind_builder(nb::module_& module) {
+  nb::class_<Builder> builder(
+      module, "Builder", nb::is_weak_referenceable(),
+      "Writes a program, op by op. Misuse raises InvalidProgram with the Python file and line. "
+      "One\nthread at a time may use a builder and its Vars.");
+  builder
+      .def(
+          "__init__",
+          [](Builder* self, const std::vector<std::filesystem::path>& plugins) {
+            Kernels kernels;
+            for (const std::filesystem::path& plugin : plugins) kernels.load_plugin(plugin);
+            new (self) Builder(kernels);
+          },
+          nb::kw_only(), "plugins"_a = nb::tuple(),
+          "The program may use the kernels of these C++ plugins.")
+      .def(
+          "build", [](const Builder& b) { return b.build(here()); },
+          "Verifies and returns the program so far.");
+  bind_values(builder);
+  bind_channel_ops(builder);
+  bind_control(builder);
+  bind_bodies(module, builder);
+}
+
+}  // namespace sluice::python

@@ -1,0 +1,38 @@
+// What the bindings of the builder, its ops and its streams share. All of it needs the GIL.
+#pragma once
+
+#include "bindings.h"
+#include "sluice/stream.h"
+
+namespace sluice::python {
+
+struct PyStream {
+  PyStream(const Stream& stream, Builder& builder) : builder(nb::find(builder)), stream(stream) {}
+  PyStream with(const Stream& next) const { return {next, nb::cast<Builder&>(builder)}; }
+
+  nb::object builder;  // It keeps the builder alive.
+  Stream stream;
+};
+
+// A constant's value. As in the format, a Python float is FLOAT32, also in a list.
+Tensor constant_of(nb::handle object);
+// A Var or a number as it is, and anything else as a constant.
+Operand operand(Builder& builder, nb::handle object);
+std::vector<Operand> operands(Builder& builder, nb::handle objects);
+// Likewise, but a number becomes a constant too.
+Var variable(Builder& builder, nb::handle object);
+
+// That of the first Var, or null.
+Builder* builder_among(nb::handle objects);
+
+using MaybeVar = const std::optional<Var>&;
+inline Var or_nothing(MaybeVar var) { return var ? *var : Var(); }
+inline nb::any unpacked(const std::vector<Var>& vars) { return unpacked(nb::list(nb::cast(vars))); }
+
+// The callable takes Vars, and returns None, a value, or a tuple or list of them.
+Function function_of(const nb::callable& callable);
+
+// For a callback of the builder's, which may be on the stack of an open body.
+void on_python_stack(FunctionRef<void()> work);
+
+}  // namespace sluice::python

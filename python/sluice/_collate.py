@@ -1,0 +1,58 @@
+"""Making one batch of a list of items."""
+
+import copy
+import sys
+from collections.abc import Mapping, MutableMapping, Sequence
+from typing import Any
+
+import numpy as np
+
+
+def collate(items: Sequence[Any]) -> Any:
+    """Stacks items as PyTorch's default_collate does, into NumPy arrays.
+
+    Mappings and sequences are collated field by field, texts stay a list, and PyTorch's tensors
+    stay PyTorch's. torch.as_tensor() takes any of the arrays without a copy.
+    """
+    return _collated(items, "")
+
+
+def _collated(items: Sequence[Any], field: str) -> Any:
+    first = items[0]
+    torch = sys.modules.get("torch")
+    if torch is not None and isinstance(first, torch.Tensor):
+        _check_alike(items, field, "shape", lambda item: tuple(item.shape))
+        return torch.stack(list(items))
+    if isinstance(first, str | bytes):
+        return list(items)
+    if isinstance(first, np.ndarray | np.generic | float | int):
+        if isinstance(first, np.ndarray):
+            _check_alike(items, field, "shape", np.shape)
+        batch = np.array(items)
+        if batch.dtype.kind in "OUS":
+            raise TypeError(f"cannot collate item{field}, which is not numbers in every item")
+        return batch
+    if isinstance(first, Mapping):
+        _check_alike(items, field, "keys", lambda item: item.keys())
+        fields = {key: _collated([item[key] for item in items], f"{field}[{key!r}]") for key in first}
+        if not isinstance(first, MutableMapping):
+            return fields
+        same_kind = copy.copy(first)
+        same_kind.update(fields)
+        return same_kind
+    if isinstance(first, Sequence):
+        _check_alike(items, field, "length", len)
+        columns = enumerate(zip(*items, strict=True))
+        parts = [_collated(column, f"{field}[{index}]") for index, column in columns]
+        return type(first)(*parts) if hasattr(first, "_fields") else parts
+    raise TypeError(f"cannot collate item{field}, a {type(first).__name__}; give a collate_fn")
+
+
+def _check_alike(items: Sequence[Any], field: str, what: str, measure: Any) -> None:
+    expected = measure(items[0])
+    for place, item in enumerate(items):
+        if (found := measure(item)) != expected:
+            raise ValueError(
+                f"cannot collate item{field}: it has the {what} {expected} in the batch's first "
+                f"item, but {found} in its item {place}"
+            )

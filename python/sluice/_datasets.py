@@ -1,0 +1,125 @@
+"""A Python dataset as a stream.
+
+Python objects cannot pass through channels. So the stream is of row numbers, its last stage leaves
+each finished batch on a shelf, and only the batch's ticket goes on.
+"""
+
+import hashlib
+import itertools
+import sys
+import threading
+import time
+import traceback
+import weakref
+from collections.abc import Callable
+from typing import Any, Protocol
+
+from . import _dtypes as dtypes
+from ._errors import Error, noted
+from ._native import Builder, Kernel, Stream, Var, rows
+from ._native.ops import range as range_of
+
+
+class Dataset(Protocol):
+    def __len__(self) -> int: ...
+    def __getitem__(self, index: int, /) -> Any: ...
+
+
+_loading = threading.local()
+
+
+def item_seed() -> int:
+    """Inside a dataset's __getitem__ or a collate_fn, a seed for that call's own random numbers.
+
+    It has 32 bits, and follows from the loader's seed, the epoch and the item's index alone. Global
+    generators are shared among the workers, so use `numpy.random.default_rng(sluice.item_seed())`.
+    """
+    key = getattr(_loading, "key", None)
+    if key is None:
+        raise Error("item_seed() has a value only while a Loader is calling its dataset")
+    return int.from_bytes(hashlib.blake2b(repr(key).encode(), digest_size=4).digest())
+
+
+class Shelf:
+    """Loads the batches of one pass, and holds them until they are taken."""
+
+    def __init__(
+        self, dataset: Dataset, collate: Callable[[list[Any]], Any], seed: int, epoch: int
+    ) -> None:
+        self._dataset = dataset
+        self._collate = collate
+        self._key = (seed, epoch)
+        self._tickets = itertools.count()
+        self._finished: dict[int, tuple[Any, BaseException | None]] = {}
+        self._at_work: dict[int, tuple[float, str]] = {}
+        self.is_abandoned = False
+
+    def load(self, indices: list[int]) -> int:
+        ticket = next(self._tickets)
+        thread = threading.get_ident()
+        # A failure waits for its turn, so that the batches before it are not lost.
+        try:
+            items = []
+            for index in indices:
+                if self.is_abandoned:
+                    return ticket
+                _loading.key = (*self._key, index)
+                self._at_work[thread] = (time.monotonic(), f"loading item {index}")
+                items.append(self._dataset[index])
+            _loading.key = (*self._key, indices[0], "batch")
+            self._at_work[thread] = (time.monotonic(), f"collating items {indices}")
+            self._finished[ticket] = (self._collate(items), None)
+        except BaseException as error:
+            self._finished[ticket] = (None, noted(error, f"while {self._at_work[thread][1]}"))
+        finally:
+            _loading.key = None
+            self._at_work.pop(thread, None)
+        return ticket
+
+    def take(self, ticket: int) -> Any:
+        batch, error = self._finished.pop(ticket)
+        if error is not None:
+            raise error
+        return batch
+
+    def describe(self) -> str:
+        """What each worker is doing, and where the slowest one is."""
+        at_work = sorted((work, thread) for thread, work in self._at_work.copy().items())
+        now = time.monotonic()
+        lines = [f"a worker has been {what} for {now - since:.1f} s" for (since, what), _ in at_work]
+        if at_work and (frame := sys._current_frames().get(at_work[0][1])):
+            lines[0] += ", and is at\n" + "".join(traceback.format_stack(frame)[2:]).rstrip()
+        return "\n".join(lines)
+
+
+class DatasetStream:
+    """The stages for a Python dataset. Its program is fed the dataset's length and a shelf."""
+
+    def __init__(self) -> None:
+        self._builder = Builder()
+        self._shelves: weakref.WeakValueDictionary[int, Shelf] = weakref.WeakValueDictionary()
+        length = self._builder.param("length", dtypes.int64)
+        self._shelf = self._builder.param("shelf", dtypes.int64)
+        self.indices = rows(range_of(self._builder, 0, length))
+
+    def loaded(self, batches: Stream) -> Stream:
+        shelves = self._shelves
+
+        def load(number: int, indices: Any) -> int:
+            shelf = shelves.get(int(number))
+            return -1 if shelf is None else shelf.load(indices.reshape(-1).tolist())
+
+        kernel = Kernel(load, "load", [dtypes.int64], None, True)
+
+        def emit(indices: Var) -> Any:
+            return kernel(self._shelf, indices)
+
+        return batches.map(emit, name="load")
+
+    def feeds(self, shelf: Shelf, length: int) -> dict[str, int]:
+        number = next(_shelf_numbers)
+        self._shelves[number] = shelf
+        return {"length": length, "shelf": number}
+
+
+_shelf_numbers = itertools.count()

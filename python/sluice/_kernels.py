@@ -1,0 +1,65 @@
+"""Python functions as kernels."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, overload
+
+from ._native import Kernel, Type
+
+Function = Callable[..., Any]
+Results = Type | Sequence[Type] | None
+
+
+@overload
+def kernel(
+    function: Function,
+    *,
+    results: Results = None,
+    gradient: Function | None = None,
+    name: str | None = None,
+    read_only: bool = False,
+) -> Kernel: ...
+
+
+@overload
+def kernel(
+    *,
+    results: Results = None,
+    gradient: Function | None = None,
+    name: str | None = None,
+    read_only: bool = False,
+) -> Callable[[Function], Kernel]: ...
+
+
+def kernel(
+    function: Function | None = None,
+    *,
+    results: Results = None,
+    gradient: Function | None = None,
+    name: str | None = None,
+    read_only: bool = False,
+) -> Kernel | Callable[[Function], Kernel]:
+    """Makes a function one that programs call as they run. It also serves as a decorator.
+
+    Call the kernel with Vars to emit an op, or give it to a stream's map() or filter(). The
+    function gets NumPy arrays and scalars, and str for STRING. Several threads may call it at once.
+    What it raises fails the run, which raises that again.
+
+    Args:
+        results: The type of its result, a list of types for a tuple, or [] for none. By default
+            the result is like the first argument.
+        gradient: Takes Vars, the gradient of the result and then the arguments, and returns the
+            gradient of each argument or None. For several results, the first is a tuple.
+        name: Programs call it "python.NAME". By default it is the function's name.
+        read_only: The arrays that it gets are read-only and never copied. Otherwise one that the
+            program also needs is copied first.
+    """
+
+    def make(function: Function) -> Kernel:
+        own_name = name or getattr(function, "__name__", type(function).__name__).strip("<>")
+        types = [results] if isinstance(results, Type) else results
+        made = Kernel(function, own_name, types, gradient, read_only)
+        functools.update_wrapper(made, function, updated=())
+        return made
+
+    return make if function is None else make(function)

@@ -1,0 +1,265 @@
+"""Batches for a training loop, made on threads, that can be resumed exactly."""
+
+import logging
+import operator
+import os
+import time
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from ._collate import collate
+from ._datasets import Dataset, DatasetStream, Shelf
+from ._errors import ChannelClosed, Error, InvalidInput, TimedOut
+from ._native import Channel, Executor, LoaderPass, LoaderProgram, Run, Stream, arranged
+
+_STATE_VERSION = 1
+_SECONDS_BEFORE_WARNING = 60.0
+# What the stages note of each item is freed this often.
+_BATCHES_BETWEEN_TIDYING = 4096
+
+
+def _whole(name: str, value: Any, least: int, most: int = 2**63 - 1) -> int:
+    number = operator.index(value)
+    if not least <= number <= most:
+        raise InvalidInput(f"{name} must be from {least} to {most}, not {number}")
+    return number
+
+
+class _Position:
+    """How far an epoch has been taken."""
+
+    def __init__(self, epoch: int, batches: int = 0, items: int = 0, stages: Any = ()) -> None:
+        self.epoch = epoch
+        self.batches = batches
+        self.items = items  # Of the stream, which may be the batches themselves.
+        self.stages = stages
+        self.trails: LoaderPass | None = None  # Once a pass has begun here.
+
+
+class Loader:
+    """Gives a dataset in batches. Each pass over it is the next epoch.
+
+    The order, and sluice's random numbers, follow from the seed and the epoch alone: not from the
+    number of workers, nor from whether the pass was resumed.
+
+    Args:
+        dataset: Anything with __len__ and __getitem__, which several threads may call at once. Or
+            a Stream, whose native stages take no GIL.
+        batch_size: None gives the items as they are.
+        shuffle: In a new order for each epoch.
+        workers: Threads that make items. By default there is one for each core, and 0 counts as 1.
+        drop_last: Leaves out a short last batch, and makes all shards of rows equally long.
+        collate_fn: Makes a batch of a list of items. The default is `sluice.collate`.
+        shard: (rank, ranks), for rows rank, rank + ranks and so on.
+        timeout: Seconds to wait for a batch before raising TimedOut, which names the item. Without
+            it, a warning does so after a minute.
+        feeds: Values for the params of a stream's builder. Arrays are used in place.
+    """
+
+    def __init__(
+        self,
+        dataset: Dataset | Stream,
+        batch_size: int | None = 1,
+        shuffle: bool = False,
+        *,
+        seed: int = 0,
+        workers: int | None = None,
+        drop_last: bool = False,
+        collate_fn: Callable[[Any], Any] | None = None,
+        shard: tuple[int, int] = (0, 1),
+        timeout: float | None = None,
+        feeds: Mapping[str, Any] | None = None,
+    ) -> None:
+        self.dataset = dataset
+        self._batch_size = None if batch_size is None else _whole("batch_size", batch_size, 1)
+        self._shuffle = bool(shuffle)
+        self._seed = _whole("seed", seed, 0, 2**64 - 1)
+        self._cores = len(os.sched_getaffinity(0))
+        self._workers = self._cores if workers is None else _whole("workers", workers, 0, 1024) or 1
+        self._drop_last = bool(drop_last)
+        self._collate_fn = collate_fn
+        self._shards = _whole("the number of shards", shard[1], 1)
+        self._shard = _whole("the shard", shard[0], 0, self._shards - 1)
+        if timeout is not None and not timeout > 0:
+            raise InvalidInput(f"timeout must be None or above 0, not {timeout}")
+        self._timeout = timeout
+        self._feeds = dict(feeds or {})
+        self._position = _Position(0)
+        self._executor: tuple[int, Executor] | None = None
+        self._rows = None if isinstance(dataset, Stream) else DatasetStream()
+        self._stream = self._make_stream()
+        self._program = LoaderProgram(self._stream)
+
+    def _make_stream(self) -> Stream:
+        if self._rows is not None and not (
+            hasattr(self.dataset, "__len__") and hasattr(self.dataset, "__getitem__")
+        ):
+            kind = type(self.dataset).__name__
+            raise TypeError(f"a dataset is a Stream or has __len__ and __getitem__, unlike {kind}")
+        source: Any = self.dataset if self._rows is None else self._rows.indices
+        stream = arranged(source, self._shuffle, self._shard, self._shards, self._drop_last)
+        if self._batch_size is not None and not self._collates_here:
+            stream = stream.batch(self._batch_size, drop_last=self._drop_last)
+        return stream if self._rows is None else self._rows.loaded(stream)
+
+    @property
+    def _collates_here(self) -> bool:
+        return self._rows is None and self._collate_fn is not None
+
+    @property
+    def batch_size(self) -> int | None:
+        """As it was given."""
+        return self._batch_size
+
+    @property
+    def epoch(self) -> int:
+        """That of the last batch taken, until its pass has ended; and then the next. From 0."""
+        return self._position.epoch
+
+    def set_epoch(self, epoch: int) -> None:
+        """Makes the next pass this epoch. A state that was loaded in this epoch still holds."""
+        if epoch != self.epoch or self._position.trails is not None:
+            self._position = _Position(_whole("the epoch", epoch, 0))
+
+    def __len__(self) -> int:
+        """The batches in a whole epoch."""
+        if isinstance(self.dataset, Stream):
+            raise TypeError("the length of a stream is not known until it has been read")
+        length, size = len(self.dataset), self._batch_size or 1
+        if self._drop_last:
+            return length // self._shards // size
+        return -(-len(range(self._shard, length, self._shards)) // size)
+
+    def __bool__(self) -> bool:
+        return True
+
+    def _settings(self) -> dict[str, Any]:
+        return {
+            "length": None if isinstance(self.dataset, Stream) else len(self.dataset),
+            "batch_size": self._batch_size,
+            "shuffle": self._shuffle,
+            "seed": self._seed,
+            "drop_last": self._drop_last,
+            "shard": [self._shard, self._shards],
+        }
+
+    def state_dict(self) -> dict[str, Any]:
+        """Where the loader is, after the last batch that was taken. It is plain numbers and lists."""
+        if obstacle := self._program.obstacle:
+            raise Error(f"a stream with {obstacle} cannot be resumed, since its order is not fixed")
+        at = self._position
+        stages = at.stages if at.trails is None else at.trails.state_after(at.items)
+        return {
+            "version": _STATE_VERSION,
+            "settings": self._settings(),
+            "epoch": at.epoch,
+            "batches": at.batches,
+            "items": at.items,
+            "stages": [[kind, [list(part) for part in parts]] for kind, parts in stages],
+        }
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Makes the next pass go on from there. Only `workers` and `timeout` may have changed."""
+        try:
+            if state["version"] != _STATE_VERSION:
+                raise InvalidInput(f"the state has version {state['version']}, from a later sluice")
+            for name, own in self._settings().items():
+                if (saved := state["settings"][name]) != own:
+                    raise InvalidInput(f"the state was saved with {name} {saved}, but it is {own}")
+            counts = (_whole(name, state[name], 0) for name in ("epoch", "batches", "items"))
+            position = _Position(*counts)
+            if state["stages"]:
+                position.stages = self._program.begin(state["stages"]).state_after(position.items)
+        except (KeyError, TypeError) as error:
+            raise InvalidInput("this is not from a Loader's state_dict()") from error
+        self._position = position
+
+    def __iter__(self) -> Iterator[Any]:
+        if self._position.trails is not None:
+            self._position = _Position(self.epoch + 1)
+        at = self._position
+        at.trails = self._program.begin(at.stages)
+        return self._pass(at, at.trails)
+
+    def _own_executor(self) -> Executor:
+        # A child of fork() has none of its parent's threads.
+        if self._executor is None or self._executor[0] != os.getpid():
+            # Threads that an abandoned pass has left stuck must not hold up the next.
+            executor = Executor(min(self._workers, self._cores), blocking_threads=self._workers + 32)
+            self._executor = (os.getpid(), executor)
+        return self._executor[1]
+
+    def _pass(self, at: _Position, trails: LoaderPass) -> Iterator[Any]:
+        channel = Channel(*self._stream.types)
+        feeds = self._feeds | trails.feeds(channel, at.epoch, self._workers)
+        shelf = None
+        if self._rows is not None and not isinstance(self.dataset, Stream):
+            shelf = Shelf(self.dataset, self._collator(), self._seed, at.epoch)
+            feeds |= self._rows.feeds(shelf, len(self.dataset))
+        run = self._own_executor().start(self._program.program, feeds, seed=self._seed)
+        size = self._batch_size or 1 if self._collates_here else 1
+        try:
+            while items := self._receive(channel, size, run, shelf):
+                if len(items) < size and self._drop_last:
+                    break
+                # Not through a variable, which would hold the batch while the next is made.
+                count, items = len(items), [self._batch_of(items, shelf)]
+                at.batches += 1
+                at.items += count
+                if at.batches % _BATCHES_BETWEEN_TIDYING == 0:
+                    trails.state_after(at.items)
+                yield items.pop()
+            run.wait()
+        finally:
+            run.cancel()
+            if shelf is not None:
+                shelf.is_abandoned = True
+        if self._position is at:
+            self._position = _Position(at.epoch + 1)
+
+    def _collator(self) -> Callable[[list[Any]], Any]:
+        own = self._collate_fn
+        if self._batch_size is not None:
+            return own or collate
+        return lambda items: items[0] if own is None else own(items[0])
+
+    def _batch_of(self, items: list[Any], shelf: Shelf | None) -> Any:
+        if shelf is not None:
+            return shelf.take(int(items[0]))
+        if self._collates_here:
+            return self._collator()(items)
+        values = items[0] if isinstance(items[0], tuple) else items
+        batch = [_texts_as_list(value) for value in values]
+        return batch if isinstance(items[0], tuple) else batch[0]
+
+    def _receive(self, channel: Channel, count: int, run: Run, shelf: Shelf | None) -> list[Any]:
+        """Fewer once the epoch has ended."""
+
+        def workers_doings() -> str:
+            return run.describe() if shelf is None else shelf.describe()
+
+        items: list[Any] = []
+        began = time.monotonic()
+        patience = self._timeout or _SECONDS_BEFORE_WARNING
+        try:
+            while len(items) < count:
+                if (received := channel._try_recv(patience)) is not None:
+                    items.append(received[0])
+                    continue
+                report = f"no batch has come for {time.monotonic() - began:.1f} s\n{workers_doings()}"
+                if self._timeout is not None:
+                    raise TimedOut(report)
+                logging.getLogger("sluice").warning("%s", report)
+                patience *= 2
+        except ChannelClosed:
+            pass
+        except KeyboardInterrupt as interrupt:
+            interrupt.add_note(workers_doings())
+            raise
+        return items
+
+
+def _texts_as_list(value: Any) -> Any:
+    return value.tolist() if isinstance(value, np.ndarray) and value.dtype == object else value

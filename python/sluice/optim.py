@@ -1,0 +1,3 @@
+"""Optimizers and schedules, with PyTorch's update rules and defaults."""
+
+from ._native.optim import *

@@ -1,0 +1,69 @@
+// A stream that the host reads, and can resume from a small state. The library exports this for its
+// bindings, as it does builder/for_bindings.h. builder/stages/trail.h says how resuming works.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "sluice/executor.h"
+#include "sluice/stream.h"
+
+#pragma GCC visibility push(default)
+namespace sluice::detail {
+
+struct Arrangement {
+  bool shuffle = false;
+  int64_t shard = 0;
+  int64_t shards = 1;
+  // Leaves out a row of the larger shards, so that all have as many.
+  bool equal_shards = false;
+};
+
+// For a LoaderProgram: the stream's rows in another order, or a share of its items. If it is made
+// of rows() item by item, its source does this. Otherwise a shuffle is refused, and a shard picks
+// among the finished items.
+Stream arranged(const Stream& stream, const Arrangement& arrangement, Origin origin);
+
+// `mapped` has just been made by map(). In a LoaderProgram, that map takes the loader's workers.
+Stream on_loaders_workers(const Stream& mapped);
+
+// The kind and the numbers of each stage that has any.
+using LoaderState = std::vector<std::pair<std::string, std::vector<std::vector<int64_t>>>>;
+
+// One run of a LoaderProgram. Thread-safe.
+class LoaderPass {
+ public:
+  // With these, the run sends the items on `items` and then closes it.
+  Feeds feeds(const Value& items, int64_t epoch, int64_t workers) const;
+  // For going on after this many items of the epoch. Calling it now and then also
+  // frees what has been noted of them.
+  LoaderState state_after(int64_t taken) const;
+
+ private:
+  friend class LoaderProgram;
+  struct State;
+  std::shared_ptr<State> state_;
+};
+
+class LoaderProgram {
+ public:
+  // The builder's program so far, followed by a loop over the stream. The builder is left as it
+  // was. Throws InvalidProgram.
+  LoaderProgram(const Stream& stream, Origin origin);
+
+  const Program& program() const;
+  // What keeps a pass from being resumed, such as "a merge"; or nothing.
+  const std::string& obstacle() const;
+  // An empty state is the start of an epoch. Throws InvalidInput for that of another stream.
+  LoaderPass begin(const LoaderState& state) const;
+
+ private:
+  struct State;
+  std::shared_ptr<State> state_;
+};
+
+}  // namespace sluice::detail
+#pragma GCC visibility pop
