@@ -44,6 +44,7 @@ bool Printer::deliver() {
 }
 
 void Printer::flush() {
+  if (getpid() != process_) return;
   while (!deliver()) {
     wait_in_slices(0.001, [](Seconds slice) {
       std::this_thread::sleep_for(slice);
@@ -55,6 +56,7 @@ void Printer::flush() {
 }
 
 void Printer::stop_waiting() {
+  if (getpid() != process_) return;
   const std::lock_guard lock(mutex_);
   waits_ = false;
   has_room_.notify_all();

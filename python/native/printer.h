@@ -1,5 +1,7 @@
 #pragma once
 
+#include <unistd.h>
+
 #include <condition_variable>
 #include <deque>
 #include <mutex>
@@ -24,6 +26,7 @@ class Printer : public std::enable_shared_from_this<Printer> {
   // False if another thread is doing so.
   bool deliver();
 
+  const pid_t process_ = getpid();  // A child of fork() may find the mutex held.
   const Held function_;
   bool is_delivering_ = false;  // The GIL guards it.
 

@@ -8,6 +8,8 @@ Builder writes programs, Executor runs them, and Loader feeds a training loop.
 from . import _native
 from . import nn as nn
 from . import optim as optim
+from ._collate import collate as collate
+from ._datasets import item_seed as item_seed
 from ._dtypes import *
 from ._errors import Cancelled as Cancelled
 from ._errors import ChannelClosed as ChannelClosed
@@ -17,8 +19,6 @@ from ._errors import InvalidInput as InvalidInput
 from ._errors import InvalidProgram as InvalidProgram
 from ._errors import RunError as RunError
 from ._errors import TimedOut as TimedOut
-from ._collate import collate as collate
-from ._datasets import item_seed as item_seed
 from ._explore import Exploration as Exploration
 from ._explore import explore as explore
 from ._kernels import kernel as kernel

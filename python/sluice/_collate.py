@@ -2,7 +2,7 @@
 
 import copy
 import sys
-from collections.abc import Mapping, MutableMapping, Sequence
+from collections.abc import Callable, Mapping, MutableMapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -21,20 +21,19 @@ def _collated(items: Sequence[Any], field: str) -> Any:
     first = items[0]
     torch = sys.modules.get("torch")
     if torch is not None and isinstance(first, torch.Tensor):
-        _check_alike(items, field, "shape", lambda item: tuple(item.shape))
-        return torch.stack(list(items))
+        return _stacked(torch.stack, items, field)
     if isinstance(first, str | bytes):
         return list(items)
     if isinstance(first, np.ndarray | np.generic | float | int):
-        if isinstance(first, np.ndarray):
-            _check_alike(items, field, "shape", np.shape)
-        batch = np.array(items)
+        batch = _stacked(np.array, items, field)
         if batch.dtype.kind in "OUS":
             raise TypeError(f"cannot collate item{field}, which is not numbers in every item")
         return batch
     if isinstance(first, Mapping):
         _check_alike(items, field, "keys", lambda item: item.keys())
-        fields = {key: _collated([item[key] for item in items], f"{field}[{key!r}]") for key in first}
+        fields = {
+            key: _collated([item[key] for item in items], f"{field}[{key!r}]") for key in first
+        }
         if not isinstance(first, MutableMapping):
             return fields
         same_kind = copy.copy(first)
@@ -48,11 +47,21 @@ def _collated(items: Sequence[Any], field: str) -> Any:
     raise TypeError(f"cannot collate item{field}, a {type(first).__name__}; give a collate_fn")
 
 
-def _check_alike(items: Sequence[Any], field: str, what: str, measure: Any) -> None:
+def _stacked(stack: Callable[[list[Any]], Any], items: Sequence[Any], field: str) -> Any:
+    try:
+        return stack(list(items))
+    except (ValueError, RuntimeError):
+        _check_alike(items, field, "shape", lambda item: tuple(np.shape(item)))
+        raise
+
+
+def _check_alike(
+    items: Sequence[Any], field: str, what: str, measure: Callable[[Any], object]
+) -> None:
     expected = measure(items[0])
     for place, item in enumerate(items):
         if (found := measure(item)) != expected:
             raise ValueError(
                 f"cannot collate item{field}: it has the {what} {expected} in the batch's first "
                 f"item, but {found} in its item {place}"
-            )
+            ) from None

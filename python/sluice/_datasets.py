@@ -25,7 +25,23 @@ class Dataset(Protocol):
     def __getitem__(self, index: int, /) -> Any: ...
 
 
-_loading = threading.local()
+class _Work:
+    """What one worker is doing for one batch."""
+
+    def __init__(self, seed: int, epoch: int, indices: list[int]) -> None:
+        self.key = (seed, epoch)
+        self.indices = indices
+        self.index: int | None = indices[0]  # None while it collates.
+        self.since = time.monotonic()
+        self.thread = threading.get_ident()
+
+    def __str__(self) -> str:
+        index = self.index
+        return f"collating items {self.indices}" if index is None else f"loading item {index}"
+
+
+_own = threading.local()
+_shelf_numbers = itertools.count()
 
 
 def item_seed() -> int:
@@ -34,10 +50,12 @@ def item_seed() -> int:
     It has 32 bits, and follows from the loader's seed, the epoch and the item's index alone. Global
     generators are shared among the workers, so use `numpy.random.default_rng(sluice.item_seed())`.
     """
-    key = getattr(_loading, "key", None)
-    if key is None:
+    work: _Work | None = getattr(_own, "work", None)
+    if work is None:
         raise Error("item_seed() has a value only while a Loader is calling its dataset")
-    return int.from_bytes(hashlib.blake2b(repr(key).encode(), digest_size=4).digest())
+    # Resumed runs rely on these bits: do not change them.
+    key = f"{work.key} {work.indices[:1] if work.index is None else work.index}"
+    return int.from_bytes(hashlib.blake2b(key.encode(), digest_size=4).digest())
 
 
 class Shelf:
@@ -48,32 +66,31 @@ class Shelf:
     ) -> None:
         self._dataset = dataset
         self._collate = collate
-        self._key = (seed, epoch)
+        self._seed = seed
+        self._epoch = epoch
         self._tickets = itertools.count()
+        self._at_work: dict[int, _Work] = {}
         self._finished: dict[int, tuple[Any, BaseException | None]] = {}
-        self._at_work: dict[int, tuple[float, str]] = {}
         self.is_abandoned = False
 
     def load(self, indices: list[int]) -> int:
         ticket = next(self._tickets)
-        thread = threading.get_ident()
-        # A failure waits for its turn, so that the batches before it are not lost.
+        work = _own.work = self._at_work[ticket] = _Work(self._seed, self._epoch, indices)
         try:
             items = []
             for index in indices:
                 if self.is_abandoned:
                     return ticket
-                _loading.key = (*self._key, index)
-                self._at_work[thread] = (time.monotonic(), f"loading item {index}")
+                work.index, work.since = index, time.monotonic()
                 items.append(self._dataset[index])
-            _loading.key = (*self._key, indices[0], "batch")
-            self._at_work[thread] = (time.monotonic(), f"collating items {indices}")
+            work.index, work.since = None, time.monotonic()
             self._finished[ticket] = (self._collate(items), None)
         except BaseException as error:
-            self._finished[ticket] = (None, noted(error, f"while {self._at_work[thread][1]}"))
+            # It waits for its turn, so that the batches before it are not lost.
+            self._finished[ticket] = (None, noted(error, f"while {work}"))
         finally:
-            _loading.key = None
-            self._at_work.pop(thread, None)
+            _own.work = None
+            del self._at_work[ticket]
         return ticket
 
     def take(self, ticket: int) -> Any:
@@ -84,11 +101,14 @@ class Shelf:
 
     def describe(self) -> str:
         """What each worker is doing, and where the slowest one is."""
-        at_work = sorted((work, thread) for thread, work in self._at_work.copy().items())
+        at_work = sorted(self._at_work.copy().values(), key=lambda work: work.since)
         now = time.monotonic()
-        lines = [f"a worker has been {what} for {now - since:.1f} s" for (since, what), _ in at_work]
-        if at_work and (frame := sys._current_frames().get(at_work[0][1])):
-            lines[0] += ", and is at\n" + "".join(traceback.format_stack(frame)[2:]).rstrip()
+        lines = [f"a worker has been {work} for {now - work.since:.1f} s" for work in at_work]
+        if at_work and (frame := sys._current_frames().get(at_work[0].thread)):
+            stack = [
+                entry for entry in traceback.extract_stack(frame) if entry.filename != __file__
+            ]
+            lines[0] += ", and is at\n" + "".join(traceback.format_list(stack)).rstrip()
         return "\n".join(lines)
 
 
@@ -120,6 +140,3 @@ class DatasetStream:
         number = next(_shelf_numbers)
         self._shelves[number] = shelf
         return {"length": length, "shelf": number}
-
-
-_shelf_numbers = itertools.count()

@@ -1,9 +1,11 @@
 """Batches for a training loop, made on threads, that can be resumed exactly."""
 
+import json
 import logging
 import operator
 import os
 import time
+import zlib
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -15,6 +17,7 @@ from ._errors import ChannelClosed, Error, InvalidInput, TimedOut
 from ._native import Channel, Executor, LoaderPass, LoaderProgram, Run, Stream, arranged
 
 _STATE_VERSION = 1
+_MOST_THREADS = 1024
 _SECONDS_BEFORE_WARNING = 60.0
 # What the stages note of each item is freed this often.
 _BATCHES_BETWEEN_TIDYING = 4096
@@ -25,6 +28,11 @@ def _whole(name: str, value: Any, least: int, most: int = 2**63 - 1) -> int:
     if not least <= number <= most:
         raise InvalidInput(f"{name} must be from {least} to {most}, not {number}")
     return number
+
+
+def _checksum(state: Mapping[str, Any]) -> int:
+    position = [state[name] for name in ("epoch", "batches", "items", "stages")]
+    return zlib.crc32(json.dumps(position).encode())
 
 
 class _Position:
@@ -76,8 +84,9 @@ class Loader:
         self._batch_size = None if batch_size is None else _whole("batch_size", batch_size, 1)
         self._shuffle = bool(shuffle)
         self._seed = _whole("seed", seed, 0, 2**64 - 1)
-        self._cores = len(os.sched_getaffinity(0))
-        self._workers = self._cores if workers is None else _whole("workers", workers, 0, 1024) or 1
+        self._workers = (
+            None if workers is None else _whole("workers", workers, 0, _MOST_THREADS) or 1
+        )
         self._drop_last = bool(drop_last)
         self._collate_fn = collate_fn
         self._shards = _whole("the number of shards", shard[1], 1)
@@ -151,7 +160,7 @@ class Loader:
             raise Error(f"a stream with {obstacle} cannot be resumed, since its order is not fixed")
         at = self._position
         stages = at.stages if at.trails is None else at.trails.state_after(at.items)
-        return {
+        state = {
             "version": _STATE_VERSION,
             "settings": self._settings(),
             "epoch": at.epoch,
@@ -159,6 +168,7 @@ class Loader:
             "items": at.items,
             "stages": [[kind, [list(part) for part in parts]] for kind, parts in stages],
         }
+        return state | {"checksum": _checksum(state)}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Makes the next pass go on from there. Only `workers` and `timeout` may have changed."""
@@ -168,8 +178,9 @@ class Loader:
             for name, own in self._settings().items():
                 if (saved := state["settings"][name]) != own:
                     raise InvalidInput(f"the state was saved with {name} {saved}, but it is {own}")
-            counts = (_whole(name, state[name], 0) for name in ("epoch", "batches", "items"))
-            position = _Position(*counts)
+            if state["checksum"] != _checksum(state):
+                raise InvalidInput("the state has been changed or damaged; see set_epoch()")
+            position = _Position(state["epoch"], state["batches"], state["items"])
             if state["stages"]:
                 position.stages = self._program.begin(state["stages"]).state_after(position.items)
         except (KeyError, TypeError) as error:
@@ -186,20 +197,23 @@ class Loader:
     def _own_executor(self) -> Executor:
         # A child of fork() has none of its parent's threads.
         if self._executor is None or self._executor[0] != os.getpid():
-            # Threads that an abandoned pass has left stuck must not hold up the next.
-            executor = Executor(min(self._workers, self._cores), blocking_threads=self._workers + 32)
-            self._executor = (os.getpid(), executor)
+            cores = len(os.sched_getaffinity(0))
+            threads = min(self._workers, cores) if self._workers else 0
+            # With room for several Python stages, and for what an abandoned pass has left stuck.
+            blocking_threads = min(2 * (self._workers or cores) + 32, _MOST_THREADS)
+            self._executor = (os.getpid(), Executor(threads, blocking_threads=blocking_threads))
         return self._executor[1]
 
     def _pass(self, at: _Position, trails: LoaderPass) -> Iterator[Any]:
         channel = Channel(*self._stream.types)
-        feeds = self._feeds | trails.feeds(channel, at.epoch, self._workers)
+        executor = self._own_executor()
+        feeds = self._feeds | trails.feeds(channel, at.epoch, self._workers or executor.workers)
         shelf = None
         if self._rows is not None and not isinstance(self.dataset, Stream):
             shelf = Shelf(self.dataset, self._collator(), self._seed, at.epoch)
             feeds |= self._rows.feeds(shelf, len(self.dataset))
-        run = self._own_executor().start(self._program.program, feeds, seed=self._seed)
-        size = self._batch_size or 1 if self._collates_here else 1
+        run = executor.start(self._program.program, feeds, seed=self._seed)
+        size = (self._batch_size or 1) if self._collates_here else 1
         try:
             while items := self._receive(channel, size, run, shelf):
                 if len(items) < size and self._drop_last:
@@ -248,7 +262,9 @@ class Loader:
                 if (received := channel._try_recv(patience)) is not None:
                     items.append(received[0])
                     continue
-                report = f"no batch has come for {time.monotonic() - began:.1f} s\n{workers_doings()}"
+                report = (
+                    f"no batch has come for {time.monotonic() - began:.1f} s\n{workers_doings()}"
+                )
                 if self._timeout is not None:
                     raise TimedOut(report)
                 logging.getLogger("sluice").warning("%s", report)

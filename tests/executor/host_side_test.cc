@@ -207,6 +207,7 @@ TEST_P(HostSideTest, AFailedRunClosesTheRepliesThatItHeldOrHadYetToTakeButNotTho
   sluice::Run run = serve(answer_);
   EXPECT_EQ(failing.recv().status, Status::kClosed);
   EXPECT_EQ(queued.recv().status, Status::kClosed);
+  EXPECT_TRUE(run.has_failed());
   EXPECT_THROW(run.wait(), RunError);
   EXPECT_EQ(answered.recv().values.at(0).item<int64_t>(), 4);
   EXPECT_TRUE(is_open(answered));
@@ -248,6 +249,7 @@ TEST_P(HostSideTest, AContainedFailureClosesOnlyTheReplyThatNoBlockCanServeAnyMo
   }
   EXPECT_EQ(waiting.recv().values.at(0).item<int64_t>(), 6);
   EXPECT_FALSE(run.wait_for(kAtOnce));
+  EXPECT_FALSE(run.has_failed());
 }
 
 TEST_P(HostSideTest, AReplyThatIsStillHeldOutsideTheFailedScopeStaysOpen) {

@@ -57,7 +57,8 @@ class LoaderProgram {
   const Program& program() const;
   // What keeps a pass from being resumed, such as "a merge"; or nothing.
   const std::string& obstacle() const;
-  // An empty state is the start of an epoch. Throws InvalidInput for that of another stream.
+  // An empty state is the start of an epoch. Any other is as state_after() gave it: the caller
+  // checks that it is undamaged. Throws InvalidInput for that of a stream with other stages.
   LoaderPass begin(const LoaderState& state) const;
 
  private:

@@ -1,6 +1,7 @@
 #include "builder/stages/loader_kernels.h"
 
 #include "base/fail.h"
+#include "base/fork.h"
 #include "kernels/context.h"
 #include "kernels/files/common.h"
 
@@ -8,6 +9,8 @@ namespace sluice {
 namespace {
 
 void with_trail(OpenPasses& passes, const KernelContext& context, FunctionRef<void(Trail&)> use) {
+  // A child of fork() may use the loader, and must not find its locks held.
+  const ForkDelay delay;
   const std::shared_ptr<PassTrails> trails = passes.find(context.integer(0));
   const std::lock_guard lock(trails->mutex);
   use(*trails->stages.at(context.integer(1)));

@@ -13,10 +13,6 @@ namespace {
 
 using Parts = std::span<const Numbers>;
 
-void check_saved(bool is_sound) {
-  if (!is_sound) fail<InvalidInput>("the saved state is damaged");
-}
-
 // A number that the stream reports in each loop, and that must not have changed.
 class Remembered {
  public:
@@ -106,7 +102,7 @@ class BatchTrail final : public Trail {
 };
 
 // For a stage whose items come from places in its input that only running it can tell. A place is
-// `width` numbers, of which the first is a position.
+// a list of numbers, all of one length.
 class PlacesTrail : public Trail {
  public:
   void advance(const Wanted& next) override {
@@ -128,13 +124,12 @@ class PlacesTrail : public Trail {
   Wanted input() const override { return input_of(places_); }
 
  protected:
-  PlacesTrail(const Wanted& start, Parts parts, size_t least_width) : start(start) {
+  PlacesTrail(const Wanted& start, Parts parts, size_t first_width) : start(start) {
     if (parts.empty()) {
-      places_.emplace_back(least_width);
+      places_.emplace_back(first_width);
     } else {
       const Numbers& all = parts[0];
       const size_t width = all.size() / (start.picks.size() + 1);
-      check_saved(width >= least_width && all.size() == width * (start.picks.size() + 1));
       for (auto place = all.begin(); place != all.end(); place += static_cast<int64_t>(width)) {
         places_.emplace_back(place, place + static_cast<int64_t>(width));
       }
@@ -264,7 +259,6 @@ class FileTrail final : public PlacesTrail, public ReaderTrail {
 class ShuffleTrail final : public PlacesTrail {
  public:
   ShuffleTrail(const Wanted& start, Parts parts) : PlacesTrail(start, parts, 1) {
-    check_saved(parts.empty() || parts.size() == 2);
     if (!parts.empty()) slots_ = start_slots_ = parts[1];
     next_input_ = start_places.back()[0];
     start_input_ = input().picks;
@@ -356,8 +350,6 @@ std::string_view name_of(TrailKind kind) {
 std::unique_ptr<Trail> Trail::make(TrailKind kind, const std::vector<Numbers>& saved) {
   Wanted start;
   if (!saved.empty()) {
-    check_saved(!saved[0].empty() && saved[0][0] >= 0 &&
-                std::ranges::adjacent_find(saved[0], std::greater_equal()) == saved[0].end());
     start = {{saved[0].begin(), saved[0].end() - 1}, saved[0].back()};
   }
   std::unique_ptr<Trail> trail =
