@@ -29,7 +29,7 @@ inline nb::module_ package_module(const std::string& name) {
 // Nothing is None, one is itself, and several are a tuple.
 inline nb::any unpacked(const nb::list& items) {
   if (items.size() > 1) return nb::borrow<nb::any>(nb::tuple(items));
-  return nb::borrow<nb::any>(items.size() == 0 ? nb::none() : nb::object(items[0]));
+  return nb::borrow<nb::any>(items.empty() ? nb::none() : nb::object(items[0]));
 }
 
 // Throws TypeError, which says that each must be `what`.
@@ -48,7 +48,7 @@ std::vector<T> arguments_as(nb::handle arguments, const char* what) {
 
 using Sizes = nb::typed<nb::tuple, int, nb::ellipsis>;
 // Both throw AttributeError unless the type is a tensor's.
-const Type& tensor_type(const Type& type);
+DType dtype_of(const Type& type);
 Sizes shape_of(const Type& type);
 
 // Raises the Python exception for a C++ one of sluice's. Any other is thrown again.

@@ -195,8 +195,8 @@ void bind_control(nb::class_<Builder>& builder) {
       .def(
           "call",
           [](Builder& b, std::string_view block, const nb::args& args, const nb::kwargs& by_name) {
-            if (by_name.size() == 0) return unpacked(b.call(block, operands(b, args), here()));
-            if (args.size() > 0)
+            if (by_name.empty()) return unpacked(b.call(block, operands(b, args), here()));
+            if (!args.empty())
               refuse_here("give a block's arguments all by position or all by name");
             NamedVars named;
             for (const auto& [name, value] : by_name)

@@ -2,14 +2,15 @@
 
 namespace sluice::python {
 
-const Type& tensor_type(const Type& type) {
-  if (type.is_tensor()) return type;
+DType dtype_of(const Type& type) {
+  if (type.is_tensor()) return type.dtype();
   throw nb::attribute_error(
       (to_string(type) + " is no tensor, so it has no dtype or shape").c_str());
 }
 
 Sizes shape_of(const Type& type) {
-  return nb::tuple(nb::cast(std::vector(tensor_type(type).shape().begin(), type.shape().end())));
+  dtype_of(type);
+  return nb::tuple(nb::cast(std::vector(type.shape().begin(), type.shape().end())));
 }
 
 void bind_types(nb::module_& module) {
@@ -35,8 +36,7 @@ void bind_types(nb::module_& module) {
           "A channel whose messages hold one value for each element.")
       .def_static("list", Type::list, "item"_a,
                   "Any number of tensors, or of channels, of one type.")
-      .def_prop_ro(
-          "dtype", [](const Type& self) { return tensor_type(self).dtype(); }, "Of a tensor.")
+      .def_prop_ro("dtype", dtype_of, "Of a tensor.")
       .def_prop_ro("shape", shape_of, "Of a tensor. A size that is known only at run time is -1.")
       .def_prop_ro(
           "elements",

@@ -77,7 +77,8 @@ Var indexed(const Var& self, nb::handle key) {
       nb::isinstance<nb::tuple>(key) ? nb::borrow<nb::tuple>(key) : nb::make_tuple(key);
   const auto axes_taken = static_cast<int>(std::ranges::count_if(
       indices, [](nb::handle index) { return !index.is_none() && !index.is(nb::ellipsis()); }));
-  const int rank = tensor_type(self.type()).shape().rank();
+  if (!self.type().is_tensor()) refuse_here(to_string(self.type()) + " cannot be indexed");
+  const int rank = self.type().shape().rank();
   if (axes_taken > rank) refuse_here("there are too many indices for " + to_string(self.type()));
   // Assigning to a Var would emit ops.
   std::optional<Var> x(self);
@@ -186,7 +187,7 @@ void bind_var(nb::module_& module) {
       .def_prop_ro(
           "type", [](const PyVar& self) { return Type(self.held.var().type()); }, "What it holds.")
       .def_prop_ro(
-          "dtype", [](const PyVar& self) { return tensor_type(self.held.var().type()).dtype(); },
+          "dtype", [](const PyVar& self) { return dtype_of(self.held.var().type()); },
           "Of a tensor.")
       .def_prop_ro(
           "shape", [](const PyVar& self) { return shape_of(self.held.var().type()); },

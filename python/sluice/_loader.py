@@ -155,7 +155,7 @@ class Loader:
         }
 
     def state_dict(self) -> dict[str, Any]:
-        """Where the loader is, after the last batch that was taken. It is plain numbers and lists."""
+        """Where the loader is, after the last batch that was taken, as plain numbers and lists."""
         if obstacle := self._program.obstacle:
             raise Error(f"a stream with {obstacle} cannot be resumed, since its order is not fixed")
         at = self._position

@@ -58,7 +58,7 @@ def _slots(kind: type) -> list[MemberDescriptorType]:
 
 def _parts(value: Any) -> list[tuple[str, object]]:
     """Its items or attributes, found without running any code of its own."""
-    kind = type(value)
+    kind: type = type(value)
     if issubclass(kind, list | tuple | deque):
         return [
             (f"[{index}]", item) for index, item in enumerate(list(islice(value, _ITEMS_OF_ONE)))

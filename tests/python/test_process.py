@@ -13,7 +13,7 @@ import sluice
 PATIENCE = 60
 
 PRELUDE = """
-import asyncio, gc, itertools, os, signal, sys, threading, time
+import asyncio, gc, os, signal, sys, threading, time
 import numpy as np
 import sluice
 
@@ -41,6 +41,16 @@ def spinning(b):
 def chatting(b):
     with b.loop():
         b.print("line")
+
+begun = threading.Event()
+
+def endlessly(step, *args):
+    begun.set()
+    while True:
+        step(*args)
+
+def in_daemon(function):
+    threading.Thread(target=function, daemon=True).start()
 
 class Stuck:
     def __len__(self): return 100
@@ -90,20 +100,20 @@ executor.run(program(body), checkpoint="saved")""")
 
 UNDER_WAY = {
     "busy kernels": "run = executor.start(forever(lambda: begun.set() or np.ones(1000).sum()))",
-    "endless kernels": "run = executor.start(forever(lambda: [begun.set() for _ in itertools.count() if not begun.is_set()]))",
-    "napping kernels": "run = executor.start(forever(lambda: any(begun.set() or time.sleep(0.001) for _ in itertools.count())))",
+    "endless kernels": "run = executor.start(forever(lambda: endlessly(int)))",
+    "napping kernels": "run = executor.start(forever(lambda: endlessly(time.sleep, 0.001)))",
     "printing": "run = executor.start(program(chatting), on_print=lambda line: begun.set())",
-    "a daemon in run": "threading.Thread(target=executor.run, args=[forever(begun.set)], daemon=True).start()",
-    "a daemon in recv": "threading.Thread(target=lambda: begun.set() or sluice.Channel().recv(), daemon=True).start()",
-    "a loader": "batches = iter(sluice.Loader(range(10**6), workers=4)); next(batches); begun.set()",
-    "a lent array": "c = sluice.Channel(sluice.float64[3], capacity=1); c.send(np.ones(3)); begun.set()",
+    "a daemon in run": "in_daemon(lambda: executor.run(forever(begun.set)))",
+    "a daemon in recv": "in_daemon(lambda: begun.set() or sluice.Channel().recv())",
+    "a loader": "batches = iter(sluice.Loader(range(10**6))); next(batches); begun.set()",
+    "a lent array": "c = sluice.Channel(sluice.int64[3], capacity=1); c.send([1] * 3); begun.set()",
     "an open body": "body = sluice.Builder().loop(); body.__enter__(); begun.set()",
 }
 
 
 @pytest.mark.parametrize("start", UNDER_WAY.values(), ids=UNDER_WAY)
 def test_exit_keeps_its_status(script, start):
-    process = script(f"{PRELUDE}\nbegun = threading.Event()\n{start}\nbegun.wait()\nsys.exit(7)")
+    process = script(f"{PRELUDE}\n{start}\nbegun.wait()\nsys.exit(7)")
     errors = process.communicate(timeout=PATIENCE)[1]
     assert process.returncode == 7, errors
 

@@ -12,7 +12,9 @@ def address(values):
     return values.__array_interface__["data"][0]
 
 
-@pytest.mark.parametrize("name", ["bool", "uint8", "int8", "int32", "int64", "float16", "float32", "float64"])
+@pytest.mark.parametrize(
+    "name", ["bool", "uint8", "int8", "int32", "int64", "float16", "float32", "float64"]
+)
 def test_each_dtype_crosses_both_ways_without_a_copy(b, run, name):
     x = np.arange(6).reshape(2, 3).astype(name)
     y = run(b.param("x", getattr(sluice, name)[2, 3]), x=x)

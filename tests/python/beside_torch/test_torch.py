@@ -149,16 +149,18 @@ USES = {
     "sluice": """
 import sluice
 b = sluice.Builder()
-b.result("y", sluice.reduce_sum(sluice.conv(b.param("x", sluice.float32[-1, -1, -1, -1]), sluice.fill(b, 1.0, [16, 16, 3, 3]))))
+x, weight = b.param("x", sluice.float32[-1, -1, -1, -1]), sluice.fill(b, 1.0, [16, 16, 3, 3])
+b.result("y", sluice.reduce_sum(sluice.conv(x, weight)))
 program = b.build()
 checks.append(lambda: sluice.Executor().run(program, {"x": ones})["y"])""",
     "torch": """
 import torch
-checks.append(lambda: torch.nn.functional.conv2d(torch.as_tensor(ones), torch.ones(16, 16, 3, 3)).sum())""",
+checks.append(lambda: torch.conv2d(torch.as_tensor(ones), torch.ones(16, 16, 3, 3)).sum())""",
     "onnxruntime": """
 import onnxruntime, onnxruntime.datasets
 session = onnxruntime.InferenceSession(onnxruntime.datasets.get_example("mul_1.onnx"))
-checks.append(lambda: session.run(None, {"X": numpy.ones((3, 2), "f")})[0].sum() / 21 * 16 * 144 * 64)""",
+feeds = {"X": numpy.ones((3, 2), "f")}  # The model multiplies by 1 to 6.
+checks.append(lambda: session.run(None, feeds)[0].sum() / 21 * 16 * 144 * 64)""",
 }
 
 
