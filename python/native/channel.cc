@@ -10,8 +10,8 @@ using Status = Channel::Status;
 
 // A close that a failure caused must not pass for the end of the data.
 void check_run_of(const PyChannel& self) {
-  const std::shared_ptr<RunHandle> run = self.run;
-  if (run && run->has_failed()) run->results();
+  const nb::object run = self.run;
+  if (run && nb::inst_ptr<RunHandle>(run)->has_failed()) nb::inst_ptr<RunHandle>(run)->results();
 }
 
 // Returns whether the op was done in time. Raises if the channel is closed.
@@ -60,7 +60,7 @@ void bind_channel(nb::module_& module) {
     };
   };
   nb::class_<PyChannel>(
-      module, "Channel",
+      module, "Channel", collected_through<PyChannel, &PyChannel::run>(),
       "Python's end of a channel. Feed it to a run, or send it in a message. Any thread may use "
       "it.\n\n"
       "A message of one value is that value, one of several is a tuple, and one of none is None.\n"

@@ -30,6 +30,12 @@ PythonError::PythonError(const nb::python_error& error)
     : HostError(nb::str(call_errors("summary", nb::make_tuple(error.value()))).c_str()),
       exception_(hold(error.value())) {}
 
+nb::object as_exception(const std::exception_ptr& failure) {
+  if (!failure) return nb::none();
+  translate_exception(failure);
+  return nb::borrow(nb::python_error().value());
+}
+
 void raise_error(const char* name, std::string_view message) {
   set_error(name, message);
   throw nb::python_error();

@@ -17,6 +17,9 @@ class PythonError : public detail::HostError {
   Held exception_;
 };
 
+// The Python exception for one of sluice's, or None for null.
+nb::object as_exception(const std::exception_ptr& failure);
+
 // Throws the package's exception of that name.
 [[noreturn]] void raise_error(const char* name, std::string_view message);
 

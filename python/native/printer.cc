@@ -43,8 +43,8 @@ bool Printer::deliver() {
   return true;
 }
 
-void Printer::flush() {
-  if (getpid() != process_) return;
+std::exception_ptr Printer::flush() {
+  if (getpid() != process_) return nullptr;
   while (!deliver()) {
     wait_in_slices(0.001, [](Seconds slice) {
       std::this_thread::sleep_for(slice);
@@ -52,7 +52,7 @@ void Printer::flush() {
     });
     if (PyErr_CheckSignals() != 0) throw nb::python_error();
   }
-  if (failure_) std::rethrow_exception(failure_);
+  return failure_;
 }
 
 void Printer::stop_waiting() {

@@ -17,8 +17,8 @@ class Printer : public std::enable_shared_from_this<Printer> {
 
   // For a worker. It waits while Python is far behind, and throws what the function last raised.
   void add(std::string_view line);
-  // With the GIL: returns once the function has had every line, or throws what it raised.
-  void flush();
+  // With the GIL: returns once the function has had every line. Gives what it raised, if anything.
+  std::exception_ptr flush();
   // Makes add() wait no more, and drop what does not fit.
   void stop_waiting();
 

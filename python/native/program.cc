@@ -45,12 +45,6 @@ Program with_python_kernels(const Program& self, const nb::args& kernels,
   return self.with_kernels(all);
 }
 
-nb::object as_exception(const std::exception_ptr& failure) {
-  if (!failure) return nb::none();
-  translate_exception(failure);
-  return nb::borrow(nb::python_error().value());
-}
-
 nb::any search_schedules(const Program& program, nb::handle feeds, int64_t schedules,
                          const std::string& entry, std::optional<uint64_t> seed, int64_t max_steps,
                          int64_t memory_limit, bool leaks, bool early_timeouts) {

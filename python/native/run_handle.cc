@@ -1,5 +1,6 @@
 #include <thread>
 
+#include "errors.h"
 #include "running.h"
 #include "values.h"
 
@@ -58,8 +59,9 @@ void RunHandle::settle() {
   std::string stats;
   bool was_saved = false;
   without_gil([&] {
+    // This throws in a kernel that the run is waiting for.
+    was_saved = run->was_saved();
     try {
-      was_saved = run->was_saved();
       if (has_stats_) stats = to_string(run->stats());
       results = run->wait();
     } catch (const std::exception&) {
@@ -80,13 +82,21 @@ nb::object RunHandle::results() {
   // Only Run::wait() can tell a kernel that it would wait for itself.
   if (!InKernel::is_now()) wait_for(std::nullopt);
   settle();
-  printer_->flush();
-  if (failure_) std::rethrow_exception(failure_);
+  if (const std::shared_ptr<Printer> printer = printer_) {
+    if (std::exception_ptr failure = printer->flush()) failure_ = std::move(failure);
+    printer_.reset();
+  }
+  if (failure_ && !exception_) exception_ = as_exception(failure_);
+  failure_ = nullptr;
+  if (exception_) {
+    PyErr_SetObject(exception_.type().ptr(), exception_.ptr());
+    throw nb::python_error();
+  }
   if (!converted_results_) converted_results_ = from_results(std::move(results_));
   return converted_results_;
 }
 
-bool RunHandle::has_failed() { return run_ ? run_->has_failed() : failure_ != nullptr; }
+bool RunHandle::has_failed() { return run_ ? run_->has_failed() : failure_ || exception_; }
 
 void RunHandle::cancel() {
   if (!run_) return;

@@ -14,13 +14,15 @@ using ResultsDict = nb::typed<nb::dict, nb::str, nb::any>;
 
 // Dropping it cancels the run, even if a channel still holds the handle.
 struct PyRun {
-  explicit PyRun(std::shared_ptr<RunHandle> handle) : handle(std::move(handle)) {}
+  explicit PyRun(RunHandle started)
+      : object(nb::cast(std::move(started))), handle(nb::inst_ptr<RunHandle>(object)) {}
   PyRun(PyRun&&) = default;
   ~PyRun() {
-    if (handle) handle->cancel();
+    if (object) handle->cancel();
   }
 
-  std::shared_ptr<RunHandle> handle;
+  nb::object object;
+  RunHandle* handle;
 };
 
 struct PyExecutor {
@@ -63,10 +65,10 @@ PyRun start_run(PyExecutor& self, const Program& program, const FeedsArg& feeds,
   const bool has_stats = options.stats;
   std::optional<Run> run;
   without_gil([&] { run = self.executor->start(program, std::move(values), std::move(options)); });
-  PyRun started(std::make_shared<RunHandle>(std::move(*run), printer, has_stats));
+  PyRun started(RunHandle(std::move(*run), printer, has_stats));
   if (feeds) {
     for (const nb::handle value : given.attr("values")()) {
-      if (nb::isinstance<PyChannel>(value)) nb::inst_ptr<PyChannel>(value)->run = started.handle;
+      if (nb::isinstance<PyChannel>(value)) nb::inst_ptr<PyChannel>(value)->run = started.object;
     }
   }
   return started;
@@ -125,8 +127,10 @@ void def_starter(nb::class_<PyExecutor>& executor, const char* name, Taking taki
 }
 
 void bind_run(nb::module_& module) {
+  const nb::class_<RunHandle> handle(module, "_RunHandle",
+                                     collected_through<RunHandle, &RunHandle::exception>());
   nb::class_<PyRun>(
-      module, "Run", nb::is_weak_referenceable(),
+      module, "Run", collected_through<PyRun, &PyRun::object>(), nb::is_weak_referenceable(),
       "A run in progress. It can be awaited. Dropping it, or leaving its `with`, cancels it.")
       .def(
           "wait",

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+
 #include "bindings.h"
 #include "printer.h"
 #include "sluice/channel.h"
@@ -8,6 +10,9 @@
 namespace sluice::python {
 
 // A run, and afterwards how it ended. Every function needs the GIL.
+//
+// It is a Python object, which its Run and its channels show to the garbage collector: the
+// exception that it keeps has a traceback, whose frames often lead back to those.
 class RunHandle {
  public:
   RunHandle(Run run, std::shared_ptr<Printer> printer, bool has_stats);
@@ -23,6 +28,9 @@ class RunHandle {
   std::string stats();
   bool was_saved() const { return was_saved_; }
 
+  // Null unless results() has raised.
+  nb::object& exception() { return exception_; }
+
   // As Python exits: cancels every run, and waits for up to `grace` for them to stop.
   static void stop_all(Seconds grace);
 
@@ -30,20 +38,42 @@ class RunHandle {
   void settle();
 
   std::shared_ptr<Run> run_;
-  const std::shared_ptr<Printer> printer_;
+  std::shared_ptr<Printer> printer_;  // Null once it has given every line.
   const bool has_stats_;
 
   std::exception_ptr failure_;
   Results results_;
   nb::object converted_results_;
+  nb::object exception_;
   std::string stats_;
   bool was_saved_ = false;
 };
 
 struct PyChannel {
   Channel channel;
-  // The last run that it was fed to, which may be why it is closed.
-  std::shared_ptr<RunHandle> run;
+  // The RunHandle of the last run that it was fed to, which may be why it is closed.
+  nb::object run;
 };
+
+// For a class with one reference that the garbage collector must see. `kReference` is a member or
+// a member function.
+template <class T, auto kReference>
+nb::type_slots collected_through() {
+  const traverseproc traverse = [](PyObject* self, visitproc visit, void* arg) {
+    Py_VISIT(Py_TYPE(self));
+    if (nb::inst_ready(self)) Py_VISIT(std::invoke(kReference, nb::inst_ptr<T>(self)).ptr());
+    return 0;
+  };
+  // Only an exception can close a cycle, so the others are whole until they are destroyed.
+  const inquiry clear = []([[maybe_unused]] PyObject* self) {
+    if constexpr (std::same_as<T, RunHandle>) nb::inst_ptr<T>(self)->exception().reset();
+    return 0;
+  };
+  static const std::array<PyType_Slot, 3> kSlots{
+      {{Py_tp_traverse, reinterpret_cast<void*>(traverse)},
+       {Py_tp_clear, reinterpret_cast<void*>(clear)},
+       {0, nullptr}}};
+  return nb::type_slots(kSlots.data());
+}
 
 }  // namespace sluice::python

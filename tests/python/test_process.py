@@ -161,7 +161,7 @@ def test_a_run_may_be_collected_in_its_own_kernel():
     assert has_collected.wait(PATIENCE) and alive() is None
 
 
-def test_dropped_loaders_leave_no_thread_or_dataset_behind():
+def test_dropped_and_failed_loaders_leave_no_thread_or_dataset_behind():
     class Numbers(list):
         pass
 
@@ -171,6 +171,9 @@ def test_dropped_loaders_leave_no_thread_or_dataset_behind():
     def start_and_drop():
         dataset = Numbers(range(10_000))
         next(iter(sluice.Loader(dataset, 4, workers=3)))
+        failing = sluice.rows(sluice.Builder().constant([0])).map(sluice.kernel(lambda x: [][x]))
+        with pytest.raises(IndexError):
+            list(sluice.Loader(failing))
         return weakref.ref(dataset)
 
     before = threads()
