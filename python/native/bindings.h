@@ -15,6 +15,7 @@
 #include <nanobind/typing.h>
 
 #include "casters.h"
+#include "collected.h"
 #include "interpreter.h"
 
 namespace sluice::python {

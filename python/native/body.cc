@@ -183,9 +183,8 @@ void bind_loops_and_branches(nb::class_<Builder>& builder) {
           "while_loop",
           [](Builder& b, const nb::callable& condition) {
             return Body(b, Runs::kRepeatedly,
-                        [&b, test = function_of(condition), origin = here()](Body& body) {
-                          b.while_loop(test, body.function(), origin);
-                        });
+                        [&b, test = function_of(kept_in(b, condition)), origin = here()](
+                            Body& body) { b.while_loop(test, body.function(), origin); });
           },
           "condition"_a,
           "The condition is a function, such as `lambda: n > 0`, since it is computed before each "

@@ -28,7 +28,7 @@ using KernelArg = std::variant<std::string, PyKernel*>;
 
 std::string name_in(Builder& b, const KernelArg& kernel) {
   return kernel.index() == 0 ? std::get<0>(kernel)
-                             : detail::add_kernel(b, std::get<1>(kernel)->kernel);
+                             : add_python_kernel(b, nb::find(std::get<1>(kernel)));
 }
 
 nb::any flattened(const Attempt& attempt) {
@@ -209,6 +209,7 @@ void bind_control(nb::class_<Builder>& builder) {
           "include",
           [](Builder& b, std::string_view name, const Program& program) {
             b.include(name, program, here());
+            for (const nb::handle kernel : kept_by(nb::find(program))) kept_in(b, kernel);
           },
           "name"_a, "program"_a,
           "Adds another program's blocks. Its \"main\" is called `name` here.");
@@ -218,7 +219,7 @@ void bind_control(nb::class_<Builder>& builder) {
 
 void bind_builder(nb::module_& module) {
   nb::class_<Builder> builder(
-      module, "Builder", nb::is_weak_referenceable(),
+      module, "Builder", nb::is_weak_referenceable(), nb::dynamic_attr(),
       "Writes a program, op by op. Misuse raises InvalidProgram with the Python file and line. "
       "One\nthread at a time may use a builder and its Vars.");
   builder
@@ -232,7 +233,8 @@ void bind_builder(nb::module_& module) {
           nb::kw_only(), "plugins"_a = nb::tuple(),
           "The program may use the kernels of these C++ plugins.")
       .def(
-          "build", [](const Builder& b) { return b.build(here()); },
+          "build",
+          [](const Builder& b) { return program_keeping(b.build(here()), kept_by(nb::find(b))); },
           "Verifies and returns the program so far.");
   bind_values(builder);
   bind_channel_ops(builder);

@@ -24,7 +24,8 @@ std::string_view file_of(PyFrameObject* frame) {
 
 bool is_in_package(std::string_view file) {
   static const std::string kFolder =
-      std::string(nb::str(nb::module_::import_("sluice").attr("__path__")[0]).c_str()) + '/';
+      std::filesystem::path(nb::str(nb::module_::import_("sluice").attr("__file__")).c_str())
+          .replace_filename("");
   return file.starts_with(kFolder);
 }
 
@@ -104,11 +105,11 @@ Builder* builder_among(nb::handle objects) {
   return nullptr;
 }
 
-Function function_of(const nb::callable& callable) {
-  const auto emit = [function = hold(callable)](const std::vector<Var>& args) {
+Function function_of(nb::handle callable) {
+  const auto emit = [callable](const std::vector<Var>& args) {
     std::vector<Var> results;
     on_python_stack([&] {
-      const nb::object returned = nb::handle(function.get())(*nb::cast(args));
+      const nb::object returned = callable(*nb::cast(args));
       if (returned.is_none()) return;
       const bool is_several =
           nb::isinstance<nb::tuple>(returned) || nb::isinstance<nb::list>(returned);

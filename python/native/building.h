@@ -29,8 +29,14 @@ using MaybeVar = const std::optional<Var>&;
 inline Var or_nothing(MaybeVar var) { return var ? *var : Var(); }
 inline nb::any unpacked(const std::vector<Var>& vars) { return unpacked(nb::list(nb::cast(vars))); }
 
-// The callable takes Vars, and returns None, a value, or a tuple or list of them.
-Function function_of(const nb::callable& callable);
+// The callable takes Vars, and returns None, a value, or a tuple or list of them. It is borrowed.
+Function function_of(nb::handle callable);
+// The builder owns the object from now on.
+inline nb::handle kept_in(Builder& builder, nb::handle object) {
+  // One that Python did not make lasts for a single call.
+  if (const nb::object owner = nb::find(builder)) kept_by(owner).append(object);
+  return object;
+}
 
 // For a callback of the builder's, which may be on the stack of an open body.
 void on_python_stack(FunctionRef<void()> work);

@@ -82,10 +82,18 @@ void differentiate_in_python(Gradient& use, nb::handle function, size_t results)
   }
 }
 
-void make_kernel(PyKernel* self, const nb::callable& function, const std::string& name,
-                 const ResultTypes& results, const std::optional<nb::callable>& gradient,
-                 bool read_only) {
-  const Held held = hold(function);
+nb::object function_in(const Held& weak_kernel, const char* attribute) {
+  const nb::object kernel = call(weak_kernel.get(), nb::tuple());
+  if (kernel.is_none()) throw Cancelled("its Python function is gone");
+  return kernel.attr(attribute);
+}
+
+void make_kernel(nb::pointer_and_handle<PyKernel> self, const nb::callable& function,
+                 const std::string& name, const ResultTypes& results,
+                 const std::optional<nb::callable>& gradient, bool read_only) {
+  self.h.attr("_function") = function;
+  self.h.attr("_gradient") = gradient;
+  const Held weak = hold(nb::weakref(self.h));
   Kernel kernel{
       .name = "python." + name,
       .args = {{"args", Role::kValue, Arg::Count::kMany}},
@@ -99,38 +107,60 @@ void make_kernel(PyKernel* self, const nb::callable& function, const std::string
       .compute =
           [=](KernelContext& context) {
             with_gil([&] {
-              compute_in_python(context, held.get(), results,
+              compute_in_python(context, function_in(weak, "_function"), results,
                                 read_only ? Giving::kReadOnly : Giving::kWritable);
             });
           },
       .blocking = true,
   };
   if (gradient) {
-    kernel.gradient = [rule = hold(*gradient),
-                       count = results ? results->size() : 1](Gradient& use) {
-      on_python_stack([&] { with_gil([&] { differentiate_in_python(use, rule.get(), count); }); });
+    kernel.gradient = [weak, count = results ? results->size() : 1](Gradient& use) {
+      on_python_stack([&] {
+        with_gil([&] { differentiate_in_python(use, function_in(weak, "_gradient"), count); });
+      });
     };
   }
-  new (self) PyKernel{std::make_shared<const Kernel>(std::move(kernel)), held};
+  new (self.p) PyKernel{std::make_shared<const Kernel>(std::move(kernel))};
 }
 
 }  // namespace
 
+std::string add_python_kernel(Builder& builder, nb::handle kernel) {
+  return detail::add_kernel(builder, nb::cast<const PyKernel&>(kept_in(builder, kernel)).kernel);
+}
+
+ProgramObject program_keeping(Program program, nb::handle objects) {
+  const nb::object kept = nb::cast(std::move(program));
+  nb::list kernels = kept_by(kept);
+  for (const nb::handle object : objects) {
+    if (nb::isinstance<PyKernel>(object)) kernels.append(object);
+  }
+  return kept;
+}
+
 void bind_kernel(nb::module_& module) {
-  nb::class_<PyKernel>(module, "Kernel", nb::dynamic_attr(),
+  nb::class_<PyKernel>(module, "Kernel", nb::dynamic_attr(), nb::is_weak_referenceable(),
                        "A Python function that a program can call. `sluice.kernel` makes one.")
       .def("__init__", make_kernel, "function"_a, "name"_a, "results"_a.none(), "gradient"_a.none(),
            "read_only"_a)
       .def(
           "__call__",
-          [](const PyKernel& self, const nb::args& args) {
+          [](nb::handle self, const nb::args& args) {
             Builder* builder = builder_among(args);
-            if (builder == nullptr) return nb::borrow<nb::any>(call(self.function.get(), args));
-            return unpacked(builder->apply_all(detail::add_kernel(*builder, self.kernel),
+            if (builder == nullptr)
+              return nb::borrow<nb::any>(call(nb::getattr(self, "_function"), args));
+            return unpacked(builder->apply_all(add_python_kernel(*builder, self),
                                                operands(*builder, args), {}, {}, here()));
           },
           "args"_a,
           "With a Var among the arguments, it emits an op. Otherwise it calls the function now.")
+      .def(
+          "__get__",
+          [](nb::handle self, nb::handle instance, nb::handle /*owner*/) {
+            return nb::typed<nb::object, PyKernel>(
+                package_module("_kernels").attr("as_method")(self, instance));
+          },
+          "instance"_a.none(), "owner"_a = nb::none())
       .def_prop_ro(
           "name", [](const PyKernel& self) { return self.kernel->name; }, "What programs call it.");
 }

@@ -191,6 +191,7 @@ void bind_modules(nb::module_& module) {
       .def("eval", &Module::eval, "train(False).")
       .def_prop_ro("training", &Module::training, "It starts as True.");
   nb::class_<PySequential, Module>(module, "Sequential",
+                                   collected_through<PySequential, &PySequential::given>(),
                                    "Modules or functions in a row, named \"0\", \"1\" and so on.")
       .def("__init__", make_sequential, "layers"_a,
            nb::sig("def __init__(self, *layers: collections.abc.Callable[[sluice._native.Var], "

@@ -36,13 +36,13 @@ nb::typed<nb::dict, nb::str, Type> types_by_name(const std::vector<Program::Vari
   return types;
 }
 
-Program with_python_kernels(const Program& self, const nb::args& kernels,
-                            const std::vector<Path>& plugins) {
+ProgramObject with_python_kernels(const Program& self, const nb::args& kernels,
+                                  const std::vector<Path>& plugins) {
   Kernels all;
   for (const PyKernel& one : arguments_as<PyKernel>(kernels, "a function made with sluice.kernel"))
     all.add(*one.kernel);
   for (const Path& plugin : plugins) all.load_plugin(plugin);
-  return self.with_kernels(all);
+  return program_keeping(self.with_kernels(all), kernels);
 }
 
 nb::any search_schedules(const Program& program, nb::handle feeds, int64_t schedules,
@@ -76,7 +76,7 @@ nb::any search_schedules(const Program& program, nb::handle feeds, int64_t sched
 }  // namespace
 
 void bind_program(nb::module_& module) {
-  nb::class_<Program>(module, "Program",
+  nb::class_<Program>(module, "Program", nb::dynamic_attr(),
                       "An immutable program. In a notebook it draws its blocks and channels.")
       .def_static(
           "load",

@@ -37,8 +37,11 @@ void dispose(Run* run) {
 
 }  // namespace
 
-RunHandle::RunHandle(Run run, std::shared_ptr<Printer> printer, bool has_stats)
-    : run_(new Run(std::move(run)), dispose), printer_(std::move(printer)), has_stats_(has_stats) {
+RunHandle::RunHandle(Run run, nb::object program, std::shared_ptr<Printer> printer, bool has_stats)
+    : program(std::move(program)),
+      run_(new Run(std::move(run)), dispose),
+      printer_(std::move(printer)),
+      has_stats_(has_stats) {
   live_runs().emplace(run_.get(), printer_);
 }
 
@@ -86,17 +89,17 @@ nb::object RunHandle::results() {
     if (std::exception_ptr failure = printer->flush()) failure_ = std::move(failure);
     printer_.reset();
   }
-  if (failure_ && !exception_) exception_ = as_exception(failure_);
+  if (failure_ && !exception) exception = as_exception(failure_);
   failure_ = nullptr;
-  if (exception_) {
-    PyErr_SetObject(exception_.type().ptr(), exception_.ptr());
+  if (exception) {
+    PyErr_SetObject(exception.type().ptr(), exception.ptr());
     throw nb::python_error();
   }
   if (!converted_results_) converted_results_ = from_results(std::move(results_));
   return converted_results_;
 }
 
-bool RunHandle::has_failed() { return run_ ? run_->has_failed() : failure_ || exception_; }
+bool RunHandle::has_failed() { return run_ ? run_->has_failed() : failure_ || exception; }
 
 void RunHandle::cancel() {
   if (!run_) return;

@@ -65,7 +65,7 @@ PyRun start_run(PyExecutor& self, const Program& program, const FeedsArg& feeds,
   const bool has_stats = options.stats;
   std::optional<Run> run;
   without_gil([&] { run = self.executor->start(program, std::move(values), std::move(options)); });
-  PyRun started(RunHandle(std::move(*run), printer, has_stats));
+  PyRun started(RunHandle(std::move(*run), nb::find(program), printer, has_stats));
   if (feeds) {
     for (const nb::handle value : given.attr("values")()) {
       if (nb::isinstance<PyChannel>(value)) nb::inst_ptr<PyChannel>(value)->run = started.object;
@@ -127,8 +127,9 @@ void def_starter(nb::class_<PyExecutor>& executor, const char* name, Taking taki
 }
 
 void bind_run(nb::module_& module) {
-  const nb::class_<RunHandle> handle(module, "_RunHandle",
-                                     collected_through<RunHandle, &RunHandle::exception>());
+  const nb::class_<RunHandle> handle(
+      module, "_RunHandle",
+      collected_through<RunHandle, &RunHandle::exception, &RunHandle::program>());
   nb::class_<PyRun>(
       module, "Run", collected_through<PyRun, &PyRun::object>(), nb::is_weak_referenceable(),
       "A run in progress. It can be awaited. Dropping it, or leaving its `with`, cancels it.")

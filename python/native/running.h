@@ -1,7 +1,5 @@
 #pragma once
 
-#include <array>
-
 #include "bindings.h"
 #include "printer.h"
 #include "sluice/channel.h"
@@ -15,7 +13,7 @@ namespace sluice::python {
 // exception that it keeps has a traceback, whose frames often lead back to those.
 class RunHandle {
  public:
-  RunHandle(Run run, std::shared_ptr<Printer> printer, bool has_stats);
+  RunHandle(Run run, nb::object program, std::shared_ptr<Printer> printer, bool has_stats);
 
   // Returns whether the run ended in time.
   bool wait_for(std::optional<double> timeout);
@@ -29,7 +27,8 @@ class RunHandle {
   bool was_saved() const { return was_saved_; }
 
   // Null unless results() has raised.
-  nb::object& exception() { return exception_; }
+  nb::object exception;
+  nb::object program;  // It keeps the Python kernels alive.
 
   // As Python exits: cancels every run, and waits for up to `grace` for them to stop.
   static void stop_all(Seconds grace);
@@ -44,7 +43,6 @@ class RunHandle {
   std::exception_ptr failure_;
   Results results_;
   nb::object converted_results_;
-  nb::object exception_;
   std::string stats_;
   bool was_saved_ = false;
 };
@@ -54,26 +52,5 @@ struct PyChannel {
   // The RunHandle of the last run that it was fed to, which may be why it is closed.
   nb::object run;
 };
-
-// For a class with one reference that the garbage collector must see. `kReference` is a member or
-// a member function.
-template <class T, auto kReference>
-nb::type_slots collected_through() {
-  const traverseproc traverse = [](PyObject* self, visitproc visit, void* arg) {
-    Py_VISIT(Py_TYPE(self));
-    if (nb::inst_ready(self)) Py_VISIT(std::invoke(kReference, nb::inst_ptr<T>(self)).ptr());
-    return 0;
-  };
-  // Only an exception can close a cycle, so the others are whole until they are destroyed.
-  const inquiry clear = []([[maybe_unused]] PyObject* self) {
-    if constexpr (std::same_as<T, RunHandle>) nb::inst_ptr<T>(self)->exception().reset();
-    return 0;
-  };
-  static const std::array<PyType_Slot, 3> kSlots{
-      {{Py_tp_traverse, reinterpret_cast<void*>(traverse)},
-       {Py_tp_clear, reinterpret_cast<void*>(clear)},
-       {0, nullptr}}};
-  return nb::type_slots(kSlots.data());
-}
 
 }  // namespace sluice::python

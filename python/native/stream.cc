@@ -1,7 +1,9 @@
 // Streams, the batcher, and the C++ half of the loader.
 #include "body.h"
+#include "builder/for_bindings.h"
 #include "builder/stages/loader.h"
 #include "errors.h"
+#include "kernel.h"
 #include "running.h"
 #include "sluice/batcher.h"
 #include "values.h"
@@ -23,26 +25,31 @@ std::vector<Var> tensors_of(const nb::args& given) {
   return tensors;
 }
 
+Function stage_function(const PyStream& stream, nb::handle function) {
+  auto& builder = nb::cast<Builder&>(stream.builder);
+  return detail::unchanging(builder, function_of(kept_in(builder, function)));
+}
+
 PyStream mapped_stream(const PyStream& self, const nb::callable& function,
                        const std::optional<Operand>& workers, bool ordered,
                        const std::optional<Var>& skipped, const std::string& name) {
-  const Stream mapped = self.stream.map(
-      function_of(function), {workers.value_or(1), ordered, or_nothing(skipped), name}, here());
+  const Stream mapped =
+      self.stream.map(stage_function(self, function),
+                      {workers.value_or(1), ordered, or_nothing(skipped), name}, here());
   return self.with(workers ? mapped : detail::on_loaders_workers(mapped));
 }
 
 PyStream generated_stream(Builder& b, const std::vector<Type>& types, const nb::callable& body,
                           const std::string& name) {
-  const auto emit_body = [&b, function = hold(body)](const Stream::Yield& yield) {
+  const auto emit_body = [&b, function = kept_in(b, body)](const Stream::Yield& yield) {
     const auto current = std::make_shared<const Stream::Yield*>(&yield);
     const auto end = [](const Stream::Yield** place) { *place = nullptr; };
     const std::unique_ptr<const Stream::Yield*, decltype(end)> ending(current.get(), end);
     on_python_stack([&] {
-      const nb::object returned =
-          nb::handle(function.get())(nb::cpp_function([&b, current](const nb::args& values) {
-            if (*current == nullptr) refuse_here("this generator's function has returned");
-            (**current)(operands(b, values));
-          }));
+      const nb::object returned = function(nb::cpp_function([&b, current](const nb::args& values) {
+        if (*current == nullptr) refuse_here("this generator's function has returned");
+        (**current)(operands(b, values));
+      }));
       if (!returned.is_none())
         refuse_here(
             "a generator's function gives its items by calling its argument, not by `yield` or "
@@ -77,7 +84,7 @@ auto joining(Stream (*join)(const std::vector<Stream>&, Origin)) {
 
 void bind_stages(nb::module_& module) {
   nb::class_<PyStream>(
-      module, "Stream",
+      module, "Stream", collected_through<PyStream, &PyStream::builder>(),
       "A recipe for a sequence of items, each of one or more values. Loop over it with\n"
       "`with b.for_each(stream) as item`, or from Python with a Loader. The functions that stages "
       "take\n"
@@ -104,7 +111,7 @@ void bind_stages(nb::module_& module) {
       .def(
           "filter",
           [](const PyStream& self, const nb::callable& keep) {
-            return self.with(self.stream.filter(function_of(keep), here()));
+            return self.with(self.stream.filter(stage_function(self, keep), here()));
           },
           "keep"_a, "The items for which `keep` gives true.")
       .def(
@@ -249,7 +256,10 @@ void bind_loader(nb::module_& module) {
            [](LoaderProgram* self, const PyStream& source) {
              new (self) LoaderProgram(source.stream, here());
            })
-      .def_prop_ro("program", &LoaderProgram::program, nb::rv_policy::copy)
+      .def("program_for",
+           [](const LoaderProgram& self, const PyStream& source) {
+             return program_keeping(self.program(), kept_by(source.builder));
+           })
       .def_prop_ro("obstacle", &LoaderProgram::obstacle)
       .def("begin", &LoaderProgram::begin);
 }

@@ -36,15 +36,23 @@ constexpr std::array kNumberKinds{
     number_kind<double>(Code::Float),
 };
 
-// The buffers of Python's that sluice has borrowed, from start to end. The GIL guards it.
-std::multimap<const void*, const void*, std::greater<>>& lent_buffers() {
-  static auto* buffers = new std::multimap<const void*, const void*, std::greater<>>;
-  return *buffers;
+struct Loan {
+  const void* end;
+  nb::object lender;
+  Array array;
+};
+
+// The buffers of Python's that sluice has borrowed, by their starts. The GIL guards it.
+std::multimap<const void*, Loan, std::greater<>>& loans() {
+  static auto* all = new std::multimap<const void*, Loan, std::greater<>>;
+  return *all;
 }
 
-bool is_lent(const void* data) {
-  const auto nearest = lent_buffers().lower_bound(data);
-  return nearest != lent_buffers().end() && std::less<>()(data, nearest->second);
+// Null unless the buffer is Python's.
+nb::object lender_of(const void* data) {
+  const auto nearest = loans().lower_bound(data);
+  const bool is_inside = nearest != loans().end() && std::less<>()(data, nearest->second.end);
+  return is_inside ? nearest->second.lender : nb::object();
 }
 
 nb::object call_arrays(const char* function, nb::handle argument) {
@@ -72,25 +80,32 @@ bool is_only_way_to_its_memory(nb::handle object) {
   return Py_REFCNT(base.ptr()) == 2 && is_only_way_to_its_memory(base);
 }
 
+// Holds how to undo it, and does so when it is dropped. Null if the array cannot be locked.
+std::shared_ptr<void> lock_array(nb::handle array) {
+  const nb::object unlock = call_arrays("lock", array);
+  if (unlock.is_none()) return nullptr;
+  return {unlock.ptr(), [held = hold(unlock)](void* /*unlock*/) {
+            later([held] { call(held.get(), nb::tuple()); });
+          }};
+}
+
 Tensor take_array(nb::handle object, Array array, const NumberKind& kind, Taking taking) {
   const Shape shape(std::span(array.shape_ptr(), array.ndim()));
   if (array.size() == 0) return Tensor::zeros(kind.dtype, shape);
   void* data = const_cast<void*>(array.data());
-  if (taking == Taking::kCopy || array.ndim() == 0) {
+  if (taking == Taking::kOwn)
+    return Tensor::adopt(kind.dtype, shape, data, [held = hold(object)] {});
+  const std::shared_ptr<void> lock = taking == Taking::kLock ? lock_array(object) : nullptr;
+  if (taking == Taking::kCopy || array.ndim() == 0 || (taking == Taking::kLock && !lock)) {
     Tensor copy = Tensor::borrow(kind.dtype, shape, data);
     kind.write(copy);
     return copy;
   }
-  if (taking == Taking::kOwn)
-    return Tensor::adopt(kind.dtype, shape, data, [held = hold(object)] {});
-  const Held unlock = hold(taking == Taking::kLock ? call_arrays("lock", object) : nb::none());
-  const auto loan = lent_buffers().emplace(data, static_cast<std::byte*>(data) + array.nbytes());
-  const auto give_back = [loan, unlock, kept = new Array(std::move(array))] {
-    lent_buffers().erase(loan);
-    delete kept;
-    if (unlock.get() != Py_None) call(unlock.get(), nb::tuple());
-  };
-  return Tensor::borrow(kind.dtype, shape, data, [give_back] { later(give_back); });
+  const void* end = static_cast<std::byte*>(data) + array.nbytes();
+  const auto loan = loans().emplace(data, Loan{end, nb::borrow(object), std::move(array)});
+  // Dropping the lender runs Python code, which must find the map whole.
+  return Tensor::borrow(kind.dtype, shape, data,
+                        [loan, lock] { later([loan] { loans().extract(loan); }); });
 }
 
 std::string to_text(nb::handle object) {
@@ -137,8 +152,14 @@ nb::object from_tensor(Tensor tensor, Giving giving) {
   }
   const bool is_scalar = tensor.shape().rank() == 0;
   const void* data = kind.read(tensor);
-  if (is_scalar || giving == Giving::kReadOnly ||
-      (giving == Giving::kViewIfLent && is_lent(data))) {
+  const nb::object lender =
+      giving == Giving::kViewIfLent && !is_scalar ? lender_of(data) : nb::object();
+  // A write to the lender would change the view.
+  if (const std::shared_ptr<void> lock = lender ? lock_array(lender) : nullptr) {
+    tensor = Tensor::borrow(kind.dtype, tensor.shape(), data, [tensor, lock] {});
+    giving = Giving::kReadOnly;
+  }
+  if (is_scalar || giving == Giving::kReadOnly) {
     const nb::object view = exported<nb::numpy, nb::ro>(std::move(tensor), kind, data);
     return is_scalar ? nb::object(view[nb::tuple()]) : view;
   }
@@ -169,8 +190,11 @@ Tensor to_tensor(nb::handle object, Taking taking) {
     return take_array(object, std::move(array), *kind, taking);
   }
   const nb::object plain = call_arrays("plain", object);
+  const bool is_new = Py_REFCNT(plain.ptr()) == 1 && is_only_way_to_its_memory(plain);
   const NumberKind* kind = view_as_array(plain, array);
-  return kind != nullptr ? take_array(plain, std::move(array), *kind, taking) : to_texts(plain);
+  if (kind == nullptr) return to_texts(plain);
+  if (is_new) return take_array(plain, std::move(array), *kind, Taking::kOwn);
+  return take_array(object, std::move(array), *kind, taking);
 }
 
 Value to_value(nb::handle object, const Type* type, Taking taking) {

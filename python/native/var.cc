@@ -30,23 +30,27 @@ Var true_quotient(const Operand& a, const Operand& b) {
   return as_float(a, b) / as_float(b, a);
 }
 
-// The kernel's remainder has the sign of a, and Python's has that of b.
+// The kernels round a quotient towards zero, and Python rounds it down. This is where they differ.
+Var is_rounded_up(const Operand& rest, const Operand& divisor) {
+  if (!divisor.is_number()) {
+    return at_caller(rest != 0) && at_caller(at_caller(rest < 0) != at_caller(divisor < 0));
+  }
+  const bool is_negative =
+      std::visit([](auto number) { return static_cast<double>(number) < 0; }, divisor.number());
+  return is_negative ? rest > 0 : rest < 0;
+}
+
 Var floored_remainder(const Operand& a, const Operand& b) {
   const Operand rest = at_caller(a % b);
-  const Operand sign_of_b =
-      b.is_number() ? Operand(std::visit(
-                          [](auto number) { return static_cast<double>(number) < 0; }, b.number()))
-                    : at_caller(b < 0);
-  const Var differs = !sign_of_b.is_number()
-                          ? at_caller(rest != 0) && at_caller(at_caller(rest < 0) != sign_of_b)
-                      : std::get<bool>(sign_of_b.number()) ? rest > 0
-                                                           : rest < 0;
-  return apply("where", {differs, rest + b, rest}, {}, here());
+  return apply("where", {is_rounded_up(rest, b), rest + b, rest}, {}, here());
 }
 
 Var floored_quotient(const Operand& a, const Operand& b) {
-  if (!is_of_integers(a) && !is_of_integers(b)) return floor(a / b, here());
-  return at_caller(a - at_caller(floored_remainder(a, b))) / b;
+  const Operand rest = at_caller(a % b);
+  // Of floats, floor(a / b) would be one too many where the quotient has been rounded up.
+  const Operand truncated =
+      at_caller(is_of_integers(rest) ? a / b : round(at_caller(a - rest) / b, here()));
+  return apply("where", {is_rounded_up(rest, b), truncated - 1, truncated}, {}, here());
 }
 
 Var power(const Operand& a, const Operand& b) { return apply("pow", {a, b}, {}, here()); }
@@ -104,6 +108,17 @@ Var indexed(const Var& self, nb::handle key) {
   return axes_taken == 0 ? apply("assign", {*x}, {}, here()) : *x;
 }
 
+void set_item(PyVar& self, nb::handle key, nb::handle value) {
+  const Var& whole = self.use();
+  if (nb::isinstance<nb::tuple>(key) || nb::isinstance<nb::slice>(key)) {
+    refuse_here("only the first axis can be written to by index; see sluice.scatter()");
+  }
+  const Operand place = operand(whole.builder(), key), part = operand(whole.builder(), value);
+  const bool is_list = whole.type().kind() == Type::Kind::kList;
+  update_in_place(
+      self, is_list ? list_replace(at_caller(whole), place, part) : scatter(whole, place, part));
+}
+
 void bind_operators(nb::class_<PyVar>& var) {
   const auto forward = [&](const std::string& name, Binary op) {
     var.def(("__" + name + "__").c_str(), [op](const Var& self, nb::handle other) {
@@ -143,6 +158,7 @@ void bind_operators(nb::class_<PyVar>& var) {
       .def("__invert__", [](const Var& self) { return !at_caller(self); })
       .def("__abs__", [](const Var& self) { return abs(self, here()); })
       .def("__getitem__", indexed, "index"_a.none())
+      .def("__setitem__", set_item, "index"_a, "value"_a)
       .def("__hash__", [](nb::handle self) { return reinterpret_cast<intptr_t>(self.ptr()); });
   // Makes `array * var` come here.
   var.attr("__array_ufunc__") = nb::none();
@@ -168,9 +184,9 @@ void refuse_conversions(nb::class_<PyVar>& var) {
 
 void bind_var(nb::module_& module) {
   nb::class_<PyVar> var(
-      module, "Var",
+      module, "Var", collected_through<PyVar, &PyVar::builder>(),
       "A variable of the program that is being built. Operators and indexing emit ops, with "
-      "NumPy's\n"
+      "PyTorch's\n"
       "meanings. As with an array, `x += 1` changes it in place, while `x = x + 1` only gives the\n"
       "name to another; in a loop or a branch, that is refused where it would be wrong.");
   var.def(

@@ -1,6 +1,7 @@
 """The slow ways for a Python value to become a tensor. The extension takes plain arrays itself."""
 
 import os
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -53,32 +54,48 @@ class _Lock:
 
 
 _locks: dict[int, _Lock] = {}
+_guard = threading.RLock()
+os.register_at_fork(
+    before=_guard.acquire, after_in_parent=_guard.release, after_in_child=_guard.release
+)
+
+
+def _can_be_made_writable(array: NDArray[Any]) -> bool:
+    try:
+        array.flags.writeable = True
+    except ValueError:
+        return False
+    return True
 
 
 def lock(value: object) -> Callable[[], None] | None:
-    """Makes a NumPy array, and those that it is a view of, read-only. Returns how to undo that."""
+    """Makes a NumPy array, and those that it is a view of, read-only. Returns how to undo that.
+
+    Other buffers, and arrays that are read-only anyway, are left as they are. Returns None for an
+    array that NumPy would not make writable again, which must be copied instead.
+    """
     chain: list[NDArray[Any]] = []
     while isinstance(value, np.ndarray):
         chain.insert(0, value)
         value = value.base
-    # NumPy may refuse to make foreign memory writable again.
-    if not chain or not chain[0].flags.owndata:
-        return None
-    owner = id(chain[0])
-    if owner not in _locks and not chain[0].flags.writeable:
-        return None
-    held = _locks.setdefault(owner, _Lock())
-    held.loans += 1
-    for array in chain:
-        if array.flags.writeable:
-            array.flags.writeable = False
-            held.arrays.append(array)
+    with _guard:
+        if not chain or not (id(chain[0]) in _locks or chain[0].flags.writeable):
+            return lambda: None
+        if id(chain[0]) not in _locks and not _can_be_made_writable(chain[0]):
+            return None
+        held = _locks.setdefault(id(chain[0]), _Lock())
+        held.loans += 1
+        for array in chain:
+            if array.flags.writeable:
+                array.flags.writeable = False
+                held.arrays.append(array)
 
     def unlock() -> None:
-        held.loans -= 1
-        if held.loans == 0:
-            del _locks[owner]
-            for array in held.arrays:
-                array.flags.writeable = True
+        with _guard:
+            held.loans -= 1
+            if held.loans == 0:
+                del _locks[id(chain[0])]
+                for array in held.arrays:
+                    array.flags.writeable = True
 
     return unlock

@@ -52,7 +52,10 @@ def item_seed() -> int:
     """
     work: _Work | None = getattr(_own, "work", None)
     if work is None:
-        raise Error("item_seed() has a value only while a Loader is calling its dataset")
+        raise Error(
+            "item_seed() has a value only while a Loader is calling a Python dataset; give a "
+            "stream's kernel a number from sluice.random_uniform() instead"
+        )
     # Resumed runs rely on these bits: do not change them.
     key = f"{work.key} {work.indices[:1] if work.index is None else work.index}"
     return int.from_bytes(hashlib.blake2b(key.encode(), digest_size=4).digest())

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Sequence
+from types import MethodType
 from typing import Any, overload
 
 from ._native import Kernel, Type
@@ -60,6 +61,17 @@ def kernel(
         types = [results] if isinstance(results, Type) else results
         made = Kernel(function, own_name, types, gradient, read_only)
         functools.update_wrapper(made, function, updated=())
+        vars(made)["_make"] = make
         return made
 
     return make if function is None else make(function)
+
+
+def as_method(made: Kernel, instance: object) -> Kernel:
+    """A kernel in a class gets the instance as its first argument, as a function there would."""
+    if instance is None:
+        return made
+    bound: dict[int, Kernel] = vars(instance).setdefault("_sluice_kernels", {})
+    if id(made) not in bound:
+        bound[id(made)] = vars(made)["_make"](MethodType(vars(made)["_function"], instance))
+    return bound[id(made)]

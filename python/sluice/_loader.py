@@ -44,6 +44,7 @@ class _Position:
         self.items = items  # Of the stream, which may be the batches themselves.
         self.stages = stages
         self.trails: LoaderPass | None = None  # Once a pass has begun here.
+        self.is_under_way = False  # Once that has given a batch.
 
 
 class Loader:
@@ -100,6 +101,7 @@ class Loader:
         self._rows = None if isinstance(dataset, Stream) else DatasetStream()
         self._stream = self._make_stream()
         self._program = LoaderProgram(self._stream)
+        self._runnable = self._program.program_for(self._stream)
 
     def _make_stream(self) -> Stream:
         if self._rows is not None and not (
@@ -129,7 +131,7 @@ class Loader:
 
     def set_epoch(self, epoch: int) -> None:
         """Makes the next pass this epoch. A state that was loaded in this epoch still holds."""
-        if epoch != self.epoch or self._position.trails is not None:
+        if epoch != self.epoch or self._position.is_under_way:
             self._position = _Position(_whole("the epoch", epoch, 0))
 
     def __len__(self) -> int:
@@ -157,7 +159,7 @@ class Loader:
     def state_dict(self) -> dict[str, Any]:
         """Where the loader is, after the last batch that was taken, as plain numbers and lists."""
         if obstacle := self._program.obstacle:
-            raise Error(f"a stream with {obstacle} cannot be resumed, since its order is not fixed")
+            raise Error(f"a stream with {obstacle} cannot be resumed")
         at = self._position
         stages = at.stages if at.trails is None else at.trails.state_after(at.items)
         state = {
@@ -188,9 +190,12 @@ class Loader:
         self._position = position
 
     def __iter__(self) -> Iterator[Any]:
-        if self._position.trails is not None:
-            self._position = _Position(self.epoch + 1)
-        at = self._position
+        last = self._position
+        if last.is_under_way:
+            at = _Position(last.epoch + 1)
+        else:
+            at = _Position(last.epoch, last.batches, last.items, last.stages)
+        self._position = at
         at.trails = self._program.begin(at.stages)
         return self._pass(at, at.trails)
 
@@ -212,7 +217,7 @@ class Loader:
         if self._rows is not None and not isinstance(self.dataset, Stream):
             shelf = Shelf(self.dataset, self._collator(), self._seed, at.epoch)
             feeds |= self._rows.feeds(shelf, len(self.dataset))
-        run = executor.start(self._program.program, feeds, seed=self._seed)
+        run = executor.start(self._runnable, feeds, seed=self._seed)
         size = (self._batch_size or 1) if self._collates_here else 1
         try:
             while items := self._receive(channel, size, run, shelf):
@@ -220,6 +225,7 @@ class Loader:
                     break
                 # Not through a variable, which would hold the batch while the next is made.
                 count, items = len(items), [self._batch_of(items, shelf)]
+                at.is_under_way = True
                 at.batches += 1
                 at.items += count
                 if at.batches % _BATCHES_BETWEEN_TIDYING == 0:

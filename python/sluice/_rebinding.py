@@ -6,92 +6,17 @@ this compares what the names hold before and after the body, and reads the bytec
 the change matters. A name that is only reused, as loop variables are, is left alone.
 """
 
-import bisect
-import contextlib
-import dis
-import functools
 import inspect
-import re
 import sys
 from collections import deque
-from itertools import islice
 from numbers import Real
-from types import CodeType, FrameType, FunctionType, MemberDescriptorType, ModuleType
-from typing import Any
+from types import FrameType, FunctionType
+from typing import NoReturn
 
 from ._errors import InvalidProgram
 from ._native import Var, tick
-
-# How far the search goes into lists, dicts and objects.
-_DEPTH = 4
-_ITEMS_OF_ONE = 200
-_ITEMS_IN_ALL = 5000
-_WITHOUT_PARTS = frozenset((Var, int, float, bool, str, type(None)))
-
-_ACCESS = re.compile("(LOAD|STORE|DELETE)_(?:FAST|NAME|GLOBAL|DEREF|CLOSURE)(_AND_CLEAR)?")
-
-# A name, and the way from there, as ("model", ".states", "[0]").
-Place = tuple[str, ...]
-
-
-@functools.lru_cache(maxsize=64)
-def _accesses(code: CodeType) -> dict[str, list[tuple[int, bool]]]:
-    """For each name, the offset of each use and whether it is a read."""
-    uses: dict[str, list[tuple[int, bool]]] = {}
-    for instruction in dis.get_instructions(code):
-        # One instruction may do two things, as STORE_FAST_LOAD_FAST does.
-        names = (
-            instruction.argval if isinstance(instruction.argval, tuple) else [instruction.argval]
-        )
-        for (verb, saves), name in zip(_ACCESS.findall(instruction.opname), names, strict=False):
-            if not saves:
-                uses.setdefault(name, []).append((instruction.offset, verb == "LOAD"))
-    return uses
-
-
-@functools.lru_cache(maxsize=1024)
-def _slots(kind: type) -> list[MemberDescriptorType]:
-    members = (member for base in kind.__mro__ for member in vars(base).values())
-    has_slots = any("__slots__" in vars(base) for base in kind.__mro__)
-    return [member for member in members if has_slots and type(member) is MemberDescriptorType]
-
-
-def _parts(value: Any) -> list[tuple[str, object]]:
-    """Its items or attributes, found without running any code of its own."""
-    kind: type = type(value)
-    if issubclass(kind, list | tuple | deque):
-        return [
-            (f"[{index}]", item) for index, item in enumerate(list(islice(value, _ITEMS_OF_ONE)))
-        ]
-    if issubclass(kind, dict):
-        items = list(islice(dict.items(value), _ITEMS_OF_ONE))
-        return [(f"[{key!r}]", item) for key, item in items if type(key) in (str, int)]
-    if issubclass(kind, type | ModuleType | FunctionType):
-        return []
-    own = dict(object.__getattribute__(value, "__dict__")) if kind.__dictoffset__ else {}
-    for slot in _slots(kind):
-        with contextlib.suppress(AttributeError):
-            own[slot.__name__] = slot.__get__(value)
-    return [(f".{name}", item) for name, item in own.items()]
-
-
-def _reachable(frame: FrameType) -> dict[Place, object]:
-    """What the frame's code can name, the nearest first."""
-    used = _accesses(frame.f_code)
-    names = {name: frame.f_globals[name] for name in used if name in frame.f_globals}
-    names.update((name, value) for name, value in frame.f_locals.items() if name in used)
-    found: dict[Place, object] = {(name,): value for name, value in names.items()}
-    waiting = deque(found.items())
-    opened: set[int] = set()
-    while waiting and len(found) < len(names) + _ITEMS_IN_ALL:
-        place, value = waiting.popleft()
-        if len(place) > _DEPTH or type(value) in _WITHOUT_PARTS or id(value) in opened:
-            continue
-        opened.add(id(value))
-        parts = [((*place, step), part) for step, part in _parts(value)]
-        found.update(parts)
-        waiting.extend(parts)
-    return found
+from ._reachable import Place, reachable
+from ._user_code import Use, jump_under_with, next_use, updates
 
 
 def _holders_of_vars(found: dict[Place, object]) -> set[Place]:
@@ -99,72 +24,120 @@ def _holders_of_vars(found: dict[Place, object]) -> set[Place]:
     return {place[:length] for place in places for length in range(1, len(place) + 1)}
 
 
+def _is_other_data(old: object, new: object) -> bool:
+    """Whether `new` is a value that could become a constant, and differs from `old`."""
+    if isinstance(new, Real | str):
+        return type(old) is not type(new) or old != new
+    is_numbers = isinstance(new, list) and bool(new) and isinstance(new[0], Real)
+    return is_numbers or (hasattr(type(new), "__array__") and not isinstance(new, Var))
+
+
+def _has_method_that_updates(owner: object, attribute: str) -> bool:
+    members = (member for kind in type(owner).__mro__ for member in vars(kind).values())
+    return any(type(each) is FunctionType and updates(each.__code__, attribute) for each in members)
+
+
 class _FrameWatch:
-    def __init__(self, frame: FrameType, began: int) -> None:
+    def __init__(self, frame: FrameType, began: int, repeats: bool) -> None:
         self._frame = frame
         self._began = began
+        self._repeats = repeats
         self._line = frame.f_lineno
         self._start = frame.f_lasti
-        self._before = _reachable(frame)
+        self._before = reachable(frame)
+        if not repeats and (jump := jump_under_with(frame)):
+            self._line = jump.lineno
+            self._refuse(
+                f"Python's `{type(jump).__name__.lower()}` acts now, whether or not the program "
+                "takes this branch; assign to a b.var(...) here, or use b.break_loop(), "
+                "b.continue_loop() or b.return_now()"
+            )
 
-    def _next_use(self, name: str, offset: int) -> tuple[int, bool]:
-        uses = _accesses(self._frame.f_code).get(name, [])
-        index = bisect.bisect(uses, (offset, True))
-        return uses[index] if index < len(uses) else (sys.maxsize, False)
+    def _first_use_inside(self, step: str) -> Use | None:
+        use = next_use(self._frame.f_code, step, self._start)
+        return use if use and use.offset < self._frame.f_lasti else None
 
-    def _is_read_inside(self, place: Place, old: object, has_other_name: bool) -> bool:
-        offset, is_read = self._next_use(place[0], self._start)
-        is_overwritten_first = offset < self._frame.f_lasti and not is_read
-        if not isinstance(old, Var):
-            return not is_overwritten_first
-        # Only the bytecode can tell which of two names for one Var was read.
-        return old._used_at > self._began and not (has_other_name and is_overwritten_first)
-
-    def _is_read_after(self, place: Place, old: object, new: object) -> bool:
-        offset, is_read = self._next_use(place[0], self._frame.f_lasti)
-        if is_read and len(place) == 1:
-            return True
-        # The verifier refuses a later use of a Var that was made inside.
-        if not (new._made_at < self._began if isinstance(new, Var) else isinstance(old, Var)):
+    def _is_read_inside(self, place: Place, has_var: bool, has_other_name: bool) -> bool:
+        old = self._before.get(place)
+        root, last = self._first_use_inside(place[0]), self._first_use_inside(place[-1])
+        is_written_first = any(use and not use.is_read for use in (root, last))
+        if isinstance(old, Var):
+            # Only the bytecode can tell which of two names for one Var was read.
+            return old._used_at > self._began and not (has_other_name and is_written_first)
+        if is_written_first:
             return False
-        # A caller, or a later cell of a notebook, may read it.
-        outlives_code = len(place) > 1 or self._frame.f_locals is self._frame.f_globals
-        return is_read or (offset == sys.maxsize and outlives_code)
+        if last or len(place) == 1:
+            return True
+        # Objects may count things, or keep their last results, for themselves.
+        owner, step = self._before.get(place[:-1]), place[-1]
+        is_plain_attribute = step.startswith(".") and type(owner) is not FunctionType
+        return has_var and (not is_plain_attribute or _has_method_that_updates(owner, step))
 
-    def check(self, repeats: bool) -> None:
-        after = _reachable(self._frame)
-        changed = [place for place, old in self._before.items() if after.get(place, old) is not old]
+    def _is_read_after(self, place: Place, new: object) -> bool:
+        code, end = self._frame.f_code, self._frame.f_lasti
+        root, last = next_use(code, place[0], end), next_use(code, place[-1], end)
+        if root and not root.is_read:
+            return False
+        if root and len(place) == 1:
+            return True
+        if isinstance(new, Var):
+            # The verifier refuses a later use of a Var that was made inside.
+            if new._made_at > self._began:
+                return False
+        elif not isinstance(self._before[place], Var):
+            is_set_here = self._first_use_inside(place[-1]) is not None
+            return bool(root and last and last.is_read and is_set_here)
+        # A caller, or a later cell of a notebook, may read it.
+        return bool(root) or len(place) > 1 or self._frame.f_locals is self._frame.f_globals
+
+    def check(self) -> None:
+        before, after = self._before, reachable(self._frame)
+        changed = [place for place, new in after.items() if before.get(place, self) is not new]
         if not changed:
             return
-        kept = {id(value) for place, value in after.items() if self._before.get(place) is value}
-        had_vars, has_vars = _holders_of_vars(self._before), _holders_of_vars(after)
+        kept = {id(value) for place, value in after.items() if before.get(place) is value}
+        had_vars, has_vars = _holders_of_vars(before), _holders_of_vars(after)
         for place in changed:
-            old, new = self._before[place], after[place]
-            # A container of Vars is judged by its items. Objects may count things for themselves.
-            gets_vars = place in has_vars and place not in had_vars
-            is_counted = len(place) == 1 and isinstance(old, Real) and isinstance(new, Real)
-            if not (isinstance(old, Var) or gets_vars or (is_counted and old != new)):
-                continue
-            if repeats and self._is_read_inside(place, old, id(old) in kept):
-                self._refuse(place, "loop", "the next turn would still see its old value")
-            if self._is_read_after(place, old, new):
-                body = "loop" if repeats else "branch"
-                self._refuse(place, body, "it would not follow what the program does there")
+            old, new = before.get(place), after[place]
+            # A container of Vars is judged by its items.
+            has_var = isinstance(old, Var) or (place in has_vars and place not in had_vars)
+            if place not in before:
+                if has_var:
+                    self._check_added(place, after, kept)
+            elif has_var or _is_other_data(old, new):
+                if self._repeats and self._is_read_inside(place, has_var, id(old) in kept):
+                    self._refuse_rebinding(place, "the next turn would still see its old value")
+                if self._is_read_after(place, new):
+                    self._refuse_rebinding(place, "it would not follow what the program does there")
 
-    def _refuse(self, place: Place, body: str, consequence: str) -> None:
-        name = "".join(place)
-        raise InvalidProgram(
-            f'{self._frame.f_code.co_filename}:{self._line}: error: "{name}" is rebound in this '
-            f"{body}, whose Python code runs once, so {consequence}; make it with b.var(...) "
-            f"before the {body}, and write to it with {name}.assign(...) or +="
+    def _check_added(self, place: Place, after: dict[Place, object], kept: set[int]) -> None:
+        container = after.get(place[:-1])
+        if not self._repeats or id(container) not in kept:
+            return
+        if isinstance(container, list | deque):
+            self._refuse(
+                f'"{"".join(place[:-1])}" gets one item from this loop, whose Python code runs '
+                "once; for an item from each turn, use sluice.empty_list() and list_append()"
+            )
+        if isinstance(container, dict) and self._is_read_inside(place, True, False):
+            self._refuse_rebinding(place, "the next turn would not see its value")
+
+    def _refuse_rebinding(self, place: Place, consequence: str) -> NoReturn:
+        name, body = "".join(place), "loop" if self._repeats else "branch"
+        self._refuse(
+            f'"{name}" is rebound in this {body}, whose Python code runs once, so {consequence}; '
+            f"make it with b.var(...) before the {body}, and write to it with {name}.assign(...) "
+            "or +="
         )
+
+    def _refuse(self, cause: str) -> NoReturn:
+        raise InvalidProgram(f"{self._frame.f_code.co_filename}:{self._line}: error: {cause}")
 
 
 class Watch:
     """Made as a body begins, by the code that its `with` calls."""
 
     def __init__(self, repeats: bool) -> None:
-        self._repeats = repeats
         began = tick()
         self._frames: list[_FrameWatch] = []
         frame: FrameType | None = sys._getframe(1)
@@ -172,10 +145,10 @@ class Watch:
         while frame is not None:
             is_helper = frame.f_globals.get("__name__") == "contextlib"
             if not is_helper:
-                self._frames.append(_FrameWatch(frame, began))
+                self._frames.append(_FrameWatch(frame, began, repeats))
             goes_on = is_helper or frame.f_code.co_flags & inspect.CO_GENERATOR
             frame = frame.f_back if goes_on else None
 
     def check(self) -> None:
         for frame in self._frames:
-            frame.check(self._repeats)
+            frame.check()

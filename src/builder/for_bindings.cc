@@ -1,7 +1,7 @@
 #include "builder/for_bindings.h"
 
 #include "base/fail.h"
-#include "builder/core/draft.h"
+#include "builder/core/emitted.h"
 #include "kernels/user/guard.h"
 #include "tensor/type_rules.h"
 
@@ -55,6 +55,25 @@ void detail::select_case_by_case(Builder& builder,
     });
     draft.path.move_to_end(owner);
   });
+}
+
+Function detail::unchanging(Builder& builder, const Function& function) {
+  const auto first = std::make_shared<std::optional<std::string>>();
+  const auto checked = [&builder, function, first](const std::vector<Var>& args) {
+    Draft& draft = Draft::of(builder);
+    const building::EmittedOps emitted(draft);
+    std::vector<Var> results = function(args);
+    std::string outline = emitted.outline(args, results);
+    if (first->value_or(outline) != outline) {
+      draft.refuse(
+          function.origin(),
+          "a stage's function is called again for each loop, and this one now emits other "
+          "ops; bind what it uses as it is made, as in `lambda x, scale=scale: x * scale`");
+    }
+    *first = std::move(outline);
+    return results;
+  };
+  return {checked, function.origin()};
 }
 
 std::string detail::add_kernel(Builder& builder, const std::shared_ptr<const Kernel>& kernel) {

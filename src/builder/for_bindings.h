@@ -24,6 +24,11 @@ using AddCase = std::function<void(const Case&)>;
 void select_case_by_case(Builder& builder, const std::function<void(const AddCase&)>& add_all,
                          SelectOptions options, Origin origin);
 
+// The same function, for a stage. A stream calls it again for each loop, and a later call is
+// refused if it emits other ops than the first, as when a name that it uses has been given another
+// value.
+Function unchanging(Builder& builder, const Function& function);
+
 // Builder::fail(), for any number of values.
 void emit_fail(Builder& builder, std::string_view message, const std::vector<Operand>& values,
                Origin origin);

@@ -245,3 +245,44 @@ def test_the_batcher_answers_each_client(b, run):
     with b.go():
         sluice.serve(requests, lambda x: x * x)
     assert run(sluice.ask(requests, 3), sluice.ask(requests, 4)) == [9, 16]
+
+
+def test_floor_division_holds_at_the_ends_of_a_dtype_and_for_inexact_floats(b, run):
+    small, floats = np.int8([-128, -125, 127]), np.array([1.0, 6.0])
+    quotients = run(
+        b.constant(small) // 10,
+        b.constant(small) // -10,
+        b.constant(floats) // np.array([0.1, 0.2]),
+    )
+    assert [each.tolist() for each in quotients] == [[-13, -13, 12], [12, 12, -13], [9, 29]]
+
+
+def test_an_item_can_be_written_in_a_loop(b, run):
+    counts = b.var([0, 0])
+    with b.repeat(5) as i:
+        counts[i % 2] += 1
+    assert run(counts).tolist() == [3, 2]
+
+
+def test_a_stage_whose_names_have_changed_is_refused_at_its_line(b):
+    scale = 2
+    place = next_line()
+    stream = sluice.rows(b.constant([1, 2])).map(lambda x: x * scale)
+    scale = 100
+    with pytest.raises(sluice.InvalidProgram, match=f"{place}.*other ops"), b.for_each(stream):
+        pass
+
+
+def test_a_stage_with_randomness_bodies_and_gradients_is_not(b, run):
+    layer = sluice.nn.Sequential(sluice.nn.Linear(b, 3, 3), sluice.nn.Dropout())
+
+    def prepare(image):
+        x = b.var(sluice.color_jitter(sluice.random_resized_crop(image, 2, 2), hue=0.1))
+        with b.repeat(2), b.if_(sluice.random_uniform(b) < 0.5):
+            x *= b.constant(0.5)
+        return sluice.gradients(sluice.reduce_sum(layer(x)), [layer[0].bias])
+
+    count = b.var(0)
+    with b.repeat(2), b.for_each(sluice.rows(sluice.fill(b, 0.5, [2, 4, 4, 3])).map(prepare)):
+        count += 1
+    assert run(count) == 4

@@ -1,3 +1,4 @@
+import gc
 import threading
 import traceback
 
@@ -149,3 +150,23 @@ def test_a_kernel_that_waits_on_a_channel_stops_with_its_run(b, executor):
     b.apply(sluice.kernel(never.recv, results=[], name="wait"))
     with pytest.raises(sluice.TimedOut):
         executor.run(b.build(), timeout=0.05)
+
+
+def test_a_method_gets_its_instance_and_the_program_keeps_that_alive(executor):
+    class Adder:
+        def __init__(self, amount):
+            self.amount = amount
+
+        @sluice.kernel
+        def add(self, x):
+            return x + self.amount
+
+    b = sluice.Builder()
+    b.result("sum", Adder(1).add(Adder(20).add(b.constant(300))))
+    outer = sluice.Builder()
+    outer.include("inner", b.build())
+    outer.result("sum", outer.call("inner"))
+    program = outer.build()
+    del b, outer
+    gc.collect()
+    assert executor.run(program) == {"sum": 321}

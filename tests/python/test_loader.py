@@ -69,6 +69,7 @@ def test_a_resumed_loader_goes_on_without_reading_what_was_taken(taken):
     resumed.load_state_dict(pickle.loads(pickle.dumps(stopped.state_dict())))
     assert resumed.state_dict() == stopped.state_dict() and resumed.epoch == 1
     resumed.set_epoch(1)
+    iter(resumed)
     assert listed(resumed) == expected[1][taken:]
     assert not set(dataset.read) & set(indices(before))
     assert listed(resumed) == expected[2]

@@ -183,3 +183,22 @@ def test_dropped_and_failed_loaders_leave_no_thread_or_dataset_behind():
     while threads() > before + 1 or any(dataset() is not None for dataset in datasets):
         assert time.monotonic() < deadline
         gc.collect()
+
+
+def test_an_object_that_gave_sluice_its_own_methods_is_collected():
+    class Trainer:
+        def __init__(self):
+            b = sluice.Builder()
+            self.model = sluice.nn.Sequential(self.same)
+            self.data = b.constant([1, 2])
+            stream = sluice.rows(self.data).map(self.same).map(sluice.kernel(self.same))
+            self.loader = sluice.Loader(stream)
+            self.batches = list(self.loader)
+            self.program = b.build()
+
+        def same(self, x):
+            return x
+
+    alive = weakref.ref(Trainer())
+    gc.collect()
+    assert alive() is None

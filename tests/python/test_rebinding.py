@@ -123,3 +123,73 @@ def test_updates_in_place_carry_whatever_made_the_var(b, run):
         for weight in weights.values():
             weight -= 1
     assert run(product, weights["w"]) == [11, -3]
+
+
+def test_containers_that_grow_in_a_loop_are_refused(b):
+    states = [b.constant(0)]
+    with pytest.raises(sluice.InvalidProgram, match='"states" gets one item'), b.repeat(3):
+        states.append(states[-1] + 1)
+    sums = {}
+    with refused(r"sums\['h'\]"), b.repeat(3) as i:
+        sums["h"] = sums.get("h", 0) + i
+
+
+def test_state_behind_a_bound_method_or_in_a_closure_is_refused(b):
+    def counter(count):
+        def step():
+            nonlocal count
+            count = count + 1
+
+        return step
+
+    def bound(state):
+        cell = Cell()
+        cell.state = state
+        return cell.step
+
+    for step in (counter(b.var(0)), bound(b.var(0))):
+        with refused(r"step\..*"), b.repeat(3):
+            step()
+
+
+def test_python_data_that_a_body_changes_is_refused(b):
+    settings, weights, word = types.SimpleNamespace(rate=1.0), np.ones(2), "a"
+    with refused("settings.rate"), b.repeat(3):
+        settings.rate *= 0.5
+    with refused("weights"), b.repeat(3):
+        weights = weights * 2
+    with refused("word"), b.if_(False):
+        word = "b"
+    b.result("word", word)
+
+
+class Layer:
+    def __init__(self):
+        self.last = self.memory = None
+        self.calls = 0
+
+    def note(self, x):
+        self.calls += 1
+        self.last = x + 1
+        return self.last
+
+    def remember(self, x):
+        self.memory = x if self.memory is None else self.memory + x
+
+
+def test_a_placeholder_may_be_written_unless_it_is_read_first(b):
+    layer, shown = Layer(), {"loss": 0.0}
+    with b.repeat(3) as i:
+        shown["loss"] = shown["more"] = layer.note(i)
+    with refused("layer.memory"), b.repeat(3) as i:
+        layer.remember(i)
+
+
+def test_pythons_own_jump_out_of_a_branch_is_refused(b):
+    def clamp(x):
+        with b.if_(x < 0):
+            return 0
+        return x
+
+    with pytest.raises(sluice.InvalidProgram, match="Python's `return` acts now"):
+        clamp(b.constant(5))

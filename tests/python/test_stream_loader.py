@@ -208,3 +208,12 @@ def test_a_stuck_item_is_named(b):
     with pytest.raises(sluice.TimedOut, match=r"working on item 1 \(6\) for"):
         list(sluice.Loader(stream, timeout=2))
     release.set()
+
+
+def test_a_stage_that_keeps_state_in_a_variable_has_none_to_save(b):
+    seen = b.var(0)
+    stream = sluice.rows(b.constant([5, 5])).map(lambda x: seen.assign(seen + x) or seen, workers=1)
+    loader = sluice.Loader(stream, None)
+    assert list(loader) == [5, 10]
+    with pytest.raises(sluice.Error, match="writes to an outer variable"):
+        loader.state_dict()

@@ -1,5 +1,7 @@
 import array
+import contextlib
 import gc
+import pickle
 import weakref
 from pathlib import Path
 
@@ -19,7 +21,7 @@ def test_each_dtype_crosses_both_ways_without_a_copy(b, run, name):
     x = np.arange(6).reshape(2, 3).astype(name)
     y = run(b.param("x", getattr(sluice, name)[2, 3]), x=x)
     assert y.dtype == x.dtype and address(y) == address(x)
-    assert not y.flags.writeable and x.flags.writeable
+    assert not y.flags.writeable and not x.flags.writeable
 
 
 class OnlyDlpack:
@@ -150,3 +152,21 @@ def test_texts_and_paths_cross_whole(b, run):
 def test_a_list_may_hold_arrays_of_different_sizes(b, run):
     items = run(b.param("x", sluice.Type.list(sluice.float32[-1])), x=[[1], [2, 3], []])
     assert [item.tolist() for item in items] == [[1], [2, 3], []]
+
+
+def test_no_numpy_array_changes_after_it_is_sent(b, run):
+    channel = sluice.Channel(sluice.float64[-1], capacity=1)
+    ones = np.ones(1000)
+    for sent in (
+        run(b.constant(ones) * 1.0),
+        pickle.loads(pickle.dumps(ones)),
+        np.frombuffer(bytearray(ones)),
+    ):
+        channel.send(sent)
+        with contextlib.suppress(ValueError):
+            sent[:] = 0
+        assert channel.recv().min() == 1
+
+
+def test_a_python_list_comes_back_as_a_writable_array(b, run):
+    assert run(b.param("x", sluice.int64[2]), x=[1, 2]).flags.writeable

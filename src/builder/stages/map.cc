@@ -1,6 +1,6 @@
 // The stages that run the user's function on each item.
 #include "base/limits.h"
-#include "builder/core/draft.h"
+#include "builder/core/emitted.h"
 #include "builder/stages/attempt.h"
 #include "builder/stages/body.h"
 #include "builder/stages/emit.h"
@@ -23,8 +23,13 @@ std::vector<Var> call_for_item(const Function& function, const Pass& pass, int64
   std::vector<Operand> keys = pass.keys(stage);
   keys.emplace_back(id);
   std::optional<std::vector<Var>> results;
+  const building::EmittedOps emitted(Draft::of(b));
   Draft::of(b).with_random_keys(keys, [&] { results.emplace(function(values)); });
-  if (pass.loader != nullptr) b.apply_all(kWorkOnItem, {}, {}, {}, origin);
+  if (pass.loader != nullptr) {
+    if (emitted.keep_state(values))
+      pass.loader->obstacle = "a stage that writes to an outer variable";
+    b.apply_all(kWorkOnItem, {}, {}, {}, origin);
+  }
   return std::move(*results);
 }
 

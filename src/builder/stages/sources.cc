@@ -47,6 +47,12 @@ Var row_order(const std::vector<Var>& tensors, const RowOptions& options, const 
   return (options.shuffle ? permuted(order, shard, keys) : order).named("order");
 }
 
+// Of a vector with an element for each of a source's items, those that are still to be given.
+Var still_wanted(const Var& all, const Var& rows, const Pass& pass) {
+  const Var count = size(all, 0), wanted = pass.ask(count, rows);
+  return concat({gather(all, slice(wanted, 0, 0, -1)), slice(all, 0, gather(wanted, -1), count)});
+}
+
 void send_batches(const std::vector<Var>& tensors, const Var& order, const BatchOptions& options,
                   const Pass& pass, const Var& output, Origin origin) {
   Builder& b = order.builder();
@@ -60,7 +66,7 @@ void send_batches(const std::vector<Var>& tensors, const Var& order, const Batch
   };
   if (pass.trail) {
     const Var batches = (options.last == LastBatch::kDrop ? left : left + size - 1) / size;
-    const Var firsts = pass.ask(batches, left) * size;
+    const Var firsts = still_wanted(range(b, 0, batches), left, pass) * size;
     return b.repeat(apply("row_count", {firsts}), [&](Var i) {
       const Var first = gather(firsts, i);
       send_from(first, minimum(size, left - first));
@@ -117,10 +123,7 @@ Stream rows(const std::vector<Var>& tensors, const RowOptions& options, Origin o
     const OriginScope at_caller(b, origin);
     return stream.start("rows", stream.slack, origin, [&](const Var& output) {
       Var order = row_order(tensors, options, pass, stage, origin);
-      if (pass.trail) {
-        const Var count = size(order, 0);
-        order = gather(order, pass.through(TrailKind::kRows).ask(count, count));
-      }
+      if (pass.trail) order = still_wanted(order, size(order, 0), pass.through(TrailKind::kRows));
       b.repeat(apply("row_count", {order}), [&](Var position) {
         const Var row = apply("row_view", {order, position}).named("row");
         send_item(output, row, view_rows(tensors, row, origin), origin);

@@ -39,8 +39,7 @@ class RowsTrail final : public Trail {
   Numbers answer(int64_t items, int64_t rows) override {
     rows_.report(rows);
     Numbers positions(start_.picks.begin(), std::ranges::lower_bound(start_.picks, items));
-    for (int64_t position = start_.from; position < items; ++position)
-      positions.push_back(position);
+    positions.push_back(start_.from);
     return positions;
   }
   std::vector<Numbers> own_parts() const override { return {rows_.value()}; }

@@ -29,7 +29,7 @@ struct Wanted {
 
 // What each kind of stage asks with `a` and `b`, and the answer.
 enum class TrailKind {
-  kRows,       // Once: its items and its rows. The positions to give.
+  kRows,       // Once: its items and its rows. The picks, and then the position to go on from.
   kGenerator,  // For each item. Its position, or -1 to drop it.
   kReader,     // As kGenerator, for the items that its reader has been led to; see ReaderTrail.
   kFilter,     // For each item: whether it is kept.
