@@ -8,10 +8,16 @@ option(SLUICE_INSTALL "Add the rules for cmake --install" ${PROJECT_IS_TOP_LEVEL
 option(SLUICE_WERROR "Treat warnings as errors" OFF)
 option(SLUICE_WITH_MPI "Build the MPI component, if MPI is found" ON)
 option(SLUICE_BUILD_PYTHON "Build the Python package; it needs nanobind and NumPy" OFF)
+option(SLUICE_FOR_BUNDLING "Build for a wheel that will carry renamed copies of its libraries" OFF)
 set(SLUICE_SANITIZE "" CACHE STRING "Sanitizers to build with, as for -fsanitize=")
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+
+# MPI must be the one that the cluster's launcher belongs to, and it loads plugins of its own.
+if(SLUICE_FOR_BUNDLING)
+  set(SLUICE_WITH_MPI OFF)
 endif()
 
 include(cmake/dependencies.cmake)

@@ -25,6 +25,11 @@ constexpr std::array kClashingFunctions{
 
 bool host_has_another_version(const char* function) {
   const void* hosts = dlsym(dlopen(nullptr, RTLD_LAZY), function);
+#ifdef SLUICE_BUNDLED
+  // The core loads its renamed copy even if the host has the same version, and the two would then
+  // initialize one set of variables twice.
+  if (hosts != nullptr) return true;
+#endif
   const auto defines_it = [&](const char* dependency) {
     void* library = dlopen(dependency, RTLD_LAZY | RTLD_NOLOAD);
     return library != nullptr && dlsym(library, function) == hosts;

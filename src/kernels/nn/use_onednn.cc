@@ -47,7 +47,9 @@ void watch_other_threads() {
 }
 
 Binding binding_for_onednn() {
-  const bool is_loaded = dlopen(SLUICE_DNNL_SONAME, RTLD_LAZY | RTLD_NOLOAD) != nullptr;
+  const char* shared_name = SLUICE_DNNL_SONAME;
+  const bool is_loaded =
+      *shared_name != '\0' && dlopen(shared_name, RTLD_LAZY | RTLD_NOLOAD) != nullptr;
   const bool can_be_apart = !host_exports_cxx_library();
   exit_destroys_onednn = is_loaded || !can_be_apart;
   if (can_be_apart) return Binding::kOwnFirst;
