@@ -68,6 +68,10 @@ if(TARGET sluice_mpi AND MPIEXEC_EXECUTABLE)
                                               SLUICE_MPIRUN="${MPIEXEC_EXECUTABLE}")
 endif()
 
+if(SLUICE_BUILD_PYTHON)
+  add_subdirectory(python)
+endif()
+
 if(SLUICE_INSTALL)
   add_subdirectory(install)
 endif()
