@@ -27,6 +27,16 @@ inline nb::module_ package_module(const std::string& name) {
   return nb::module_::import_(("sluice." + name).c_str());
 }
 
+// Set as the extension is imported. A function's own static would not do: an import may give up the
+// GIL, and a second thread would then hold that while it waits for the static.
+struct Imported {
+  nb::handle arrays;
+  nb::handle numpy_array;
+  nb::handle numpy_scalar;
+  std::string package_folder;  // With its last slash.
+};
+inline Imported& imported = *new Imported;
+
 // Nothing is None, one is itself, and several are a tuple.
 inline nb::any unpacked(const nb::list& items) {
   if (items.size() > 1) return nb::borrow<nb::any>(nb::tuple(items));

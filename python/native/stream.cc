@@ -237,6 +237,10 @@ void bind_loader(nb::module_& module) {
     return source.with(
         detail::arranged(source.stream, {shuffle, shard, shards, equal_shards}, here()));
   });
+  module.def("length_of", [](const PyStream& source) {
+    const std::optional<Stream> length = detail::length_of(source.stream, here());
+    return length ? std::optional(source.with(*length)) : std::nullopt;
+  });
   nb::class_<LoaderPass>(module, "LoaderPass")
       .def("feeds",
            [](const LoaderPass& self, nb::handle_t<PyChannel> items, int64_t epoch,

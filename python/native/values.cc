@@ -56,8 +56,7 @@ nb::object lender_of(const void* data) {
 }
 
 nb::object call_arrays(const char* function, nb::handle argument) {
-  static const nb::handle kModule = package_module("_arrays").release();
-  return call(nb::getattr(kModule, function), nb::make_tuple(argument));
+  return call(nb::getattr(imported.arrays, function), nb::make_tuple(argument));
 }
 
 // Null unless the object is an array that a Tensor can use as it is.
@@ -70,9 +69,7 @@ const NumberKind* view_as_array(nb::handle object, Array& array) {
 
 // For an object that has one reference, the caller's.
 bool is_only_way_to_its_memory(nb::handle object) {
-  static const nb::handle kNumpyArray =
-      nb::object(nb::module_::import_("numpy").attr("ndarray")).release();
-  if (!object.type().is(kNumpyArray)) return false;
+  if (!object.type().is(imported.numpy_array)) return false;
   const nb::object flags = object.attr("flags");
   if (!nb::cast<bool>(flags.attr("writeable"))) return false;
   const nb::object base = object.attr("base");

@@ -74,6 +74,16 @@ Var sliced(const Var& x, int axis, nb::handle range) {
                bound("stop", by > 0 ? INT64_MAX : INT64_MIN), by);
 }
 
+// A mask stands for the places where it is true.
+Operand places_of(const Operand& index, int64_t size) {
+  if (index.is_number() || !index.var().type().is_tensor() || index.var().type().dtype() != DType::kBool) return index;
+  const Shape& shape = index.var().type().shape();
+  if (shape.rank() != 1 || (shape[0] != size && std::min(shape[0], size) >= 0)) {
+    refuse_here("a mask must be a vector as long as its axis, but is " + to_string(index.var().type()));
+  }
+  return at_caller(gather(non_zero(index.var(), here()), Operand(0, here())));
+}
+
 Var indexed(const Var& self, nb::handle key) {
   Builder& b = self.builder();
   if (self.type().kind() == Type::Kind::kList) return list_at(at_caller(self), operand(b, key));
@@ -96,7 +106,7 @@ Var indexed(const Var& self, nb::handle key) {
     } else if (nb::isinstance<nb::slice>(index)) {
       x.emplace(sliced(*x, axis++, index));
     } else {
-      const Operand places = operand(b, index);
+      const Operand places = places_of(operand(b, index), x->type().shape()[axis]);
       const int added = places.is_number() ? 0 : places.var().type().shape().rank();
       if (added > 0 && std::exchange(has_array, true))
         refuse_here("only one index may be an array; see gather_elements()");

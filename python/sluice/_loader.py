@@ -1,5 +1,6 @@
 """Batches for a training loop, made on threads, that can be resumed exactly."""
 
+import functools
 import json
 import logging
 import operator
@@ -14,7 +15,7 @@ import numpy as np
 from ._collate import collate
 from ._datasets import Dataset, DatasetStream, Shelf
 from ._errors import ChannelClosed, Error, InvalidInput, TimedOut
-from ._native import Channel, Executor, LoaderPass, LoaderProgram, Run, Stream, arranged
+from ._native import Channel, Executor, LoaderPass, LoaderProgram, Run, Stream, arranged, length_of
 
 _STATE_VERSION = 1
 _MOST_THREADS = 1024
@@ -136,12 +137,20 @@ class Loader:
 
     def __len__(self) -> int:
         """The batches in a whole epoch."""
+        size = self._batch_size or 1
         if isinstance(self.dataset, Stream):
-            raise TypeError("the length of a stream is not known until it has been read")
-        length, size = len(self.dataset), self._batch_size or 1
+            items, size = self._stream_length, size if self._collates_here else 1
+            return items // size if self._drop_last else -(-items // size)
+        length = len(self.dataset)
         if self._drop_last:
             return length // self._shards // size
         return -(-len(range(self._shard, length, self._shards)) // size)
+
+    @functools.cached_property
+    def _stream_length(self) -> int:
+        if (length := length_of(self._stream)) is None:
+            raise TypeError("only reading this stream can tell its length")
+        return int(next(iter(Loader(length, None, seed=self._seed, workers=1, feeds=self._feeds))))
 
     def __bool__(self) -> bool:
         return True

@@ -27,7 +27,7 @@ def _slots(kind: type) -> list[MemberDescriptorType]:
 
 
 def _attributes(value: Any) -> dict[str, object]:
-    kind: type = type(value)
+    kind: Any = type(value)
     if kind is MethodType:
         return {"__self__": value.__self__}
     found: dict[str, object] = {}

@@ -24,7 +24,8 @@ class ModuleList(Module):
         return self._count
 
     def __getitem__(self, index: int) -> Module:
-        return getattr(self, str(range(self._count)[index]))
+        module: Module = getattr(self, str(range(self._count)[index]))
+        return module
 
     def __iter__(self) -> Iterator[Module]:
         return (self[index] for index in range(self._count))

@@ -205,6 +205,7 @@ def test_operators_mean_what_they_do_in_numpy(b, run, name, dtype):
         np.s_[None, 0, :2, None],
         np.s_[:, [2, 0]],
         np.s_[...],
+        np.s_[:, [True, False, True]],
     ],
 )
 def test_indexing_means_what_it_does_in_numpy(b, run, index):

@@ -202,3 +202,20 @@ def test_an_object_that_gave_sluice_its_own_methods_is_collected():
     alive = weakref.ref(Trainer())
     gc.collect()
     assert alive() is None
+
+
+def test_threads_may_all_send_the_first_array_of_a_process(script):
+    process = script(f"""{PRELUDE}
+sys.setswitchinterval(1e-6)
+channel = sluice.Channel(sluice.float64[2], capacity=8)
+barrier, same = threading.Barrier(8), np.zeros(2)
+def send():
+    barrier.wait()
+    for _ in range(100):
+        channel.send(same)
+        channel.recv()
+threads = [threading.Thread(target=send) for _ in range(8)]
+for thread in threads: thread.start()
+for thread in threads: thread.join()
+while not same.flags.writeable: time.sleep(0.001)""")
+    assert process.communicate(timeout=PATIENCE) == ("", "")

@@ -1,6 +1,7 @@
 import gzip
 import itertools
 import json
+import operator
 import random
 import threading
 
@@ -81,7 +82,9 @@ def test_a_random_pipeline_resumes_exactly_again_and_again(b, tmp_path, caplog, 
         "seed": seed,
     }
     loaders = [sluice.Loader(stream, workers=count, **settings) for count in (1, 3)]
-    expected = listed(loaders[0]) + listed(loaders[0])
+    expected = listed(loaders[0])
+    assert operator.length_hint(loaders[0], len(expected)) == len(expected)
+    expected += listed(loaders[0])
 
     seen, state = [], loaders[1].state_dict()
     while state["epoch"] < 2:
@@ -217,3 +220,11 @@ def test_a_stage_that_keeps_state_in_a_variable_has_none_to_save(b):
     assert list(loader) == [5, 10]
     with pytest.raises(sluice.Error, match="writes to an outer variable"):
         loader.state_dict()
+
+
+def test_the_length_is_known_without_making_items_unless_a_stage_drops_some(b):
+    stream = sluice.rows(sluice.range(b, 0, 21)).map(sluice.kernel(lambda x: 1 / 0))
+    assert len(sluice.Loader(stream, 4)) == len(sluice.Loader(stream, 4, collate_fn=list)) == 6
+    assert len(sluice.Loader(stream, 1, shard=(0, 2), drop_last=True)) == 10
+    with pytest.raises(TypeError, match="only reading"):
+        len(sluice.Loader(stream.filter(lambda x: x > 0)))

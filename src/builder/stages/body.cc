@@ -97,6 +97,11 @@ void StreamBody::inherit(const StreamBody& source) {
   lineage.gaps.insert(source.lineage.gaps.begin(), source.lineage.gaps.end());
 }
 
+Var batch_count(const Var& items, const Operand& size, LastBatch last) {
+  const Var checked = checked_range(items.builder(), size, "the batch size", 1, {}, size.origin());
+  return (last == LastBatch::kDrop ? items : items + checked - 1) / checked;
+}
+
 Stream with_lineage(const Stream& stream, Lineage lineage) {
   StreamBody body = StreamBody::of(stream);
   body.lineage = std::move(lineage);
@@ -107,6 +112,7 @@ Stream add_stage(const Stream& source, std::string name, TrailKind kind, std::ve
                  int slack, Origin origin, StreamBody::Work work) {
   StreamBody stage = StreamBody::of(source).with_types(std::move(types));
   stage.slack = slack;
+  if (kind != TrailKind::kShuffle) stage.length = nullptr;
   stage.is_of_rows &= kind != TrailKind::kBatch && kind != TrailKind::kUnbatch;
   stage.open = [source, stage, name = std::move(name), kind, origin,
                 work = std::move(work)](const Pass& reader) {

@@ -117,7 +117,7 @@ struct StreamBody {
   void run(Origin origin, FunctionRef<void(const Pass&)> work) const;
   // For a stage that reads this stream alone; it has yet to be given its `open`.
   StreamBody with_types(std::vector<Type> item_types) const {
-    return {builder, std::move(item_types), slack, nullptr, tallies, taps, lineage, is_of_rows};
+    return {builder, std::move(item_types), slack, nullptr, tallies, taps, lineage, is_of_rows, length};
   }
   // Takes on the duties of a stream that this one reads.
   void inherit(const StreamBody& source);
@@ -134,6 +134,8 @@ struct StreamBody {
   Lineage lineage;
   // Each item comes from one row of a rows(), whatever their order.
   bool is_of_rows = false;
+  // Emits the number of items, if that is known without making them.
+  std::function<Var()> length;
 };
 
 }  // namespace detail
@@ -151,6 +153,9 @@ Stream generated(Builder& builder, std::vector<Type> types, TrailKind kind,
 
 // Tells a filter's trail, if it has one, whether an item is kept.
 void note_verdict(const Pass& pass, const Var& is_kept);
+
+// The number of batches that this many items make.
+Var batch_count(const Var& items, const Operand& size, LastBatch last);
 
 Stream with_lineage(const Stream& stream, Lineage lineage);
 

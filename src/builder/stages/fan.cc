@@ -4,6 +4,7 @@
 #include "builder/stages/body.h"
 #include "builder/stages/emit.h"
 #include "program/emitter.h"
+#include "sluice/ops.h"
 #include "tensor/type_rules.h"
 
 namespace sluice {
@@ -95,6 +96,15 @@ Stream zip(const std::vector<Stream>& streams, Origin origin) {
                 "a map may skip items of one of these streams, after which the pairs would slip; "
                 "zip first and map the pairs, or if any pairing will do, shuffle() after the map");
     }
+  }
+  const auto has_length = [](const Stream& stream) { return StreamBody::of(stream).length != nullptr; };
+  if (std::ranges::all_of(streams, has_length)) {
+    joint.length = [streams] {
+      std::vector<Var> lengths;
+      lengths.reserve(streams.size());
+      for (const Stream& stream : streams) lengths.push_back(StreamBody::of(stream).length());
+      return reduce_min(stack(lengths));
+    };
   }
   if (streams.size() > 1) joint.lineage = joint.lineage.grouped();
   joint.open = [=](const Pass& pass) {

@@ -82,17 +82,30 @@ std::string describe_stages(const auto& stages, const auto& name) {
 }  // namespace
 
 Stream detail::arranged(const Stream& stream, const Arrangement& arrangement, Origin origin) {
-  if (StreamBody::of(stream).is_of_rows) {
-    return with_changed_pass(stream, [arrangement](Pass& pass) {
-      pass.arrangement = RowArrangement{arrangement, pass.epoch};
-    });
-  }
-  if (arrangement.shuffle) {
+  const StreamBody& whole = StreamBody::of(stream);
+  if (arrangement.shuffle && !whole.is_of_rows) {
     refuse_at(origin,
               "a loader can shuffle only a stream that is made of rows() item by item; for this "
               "one, shuffle its source or add a shuffle(size) stage");
   }
-  return arrangement.shards == 1 ? stream : shard_of_items(stream, arrangement, origin);
+  if (!arrangement.shuffle && arrangement.shards == 1) return stream;
+  const auto tell_source = [arrangement](Pass& pass) { pass.arrangement = RowArrangement{arrangement, pass.epoch}; };
+  StreamBody part = StreamBody::of(whole.is_of_rows ? with_changed_pass(stream, tell_source) : shard_of_items(stream, arrangement, origin));
+  if (whole.length) {
+    const int64_t surplus = arrangement.equal_shards && whole.is_of_rows ? 0 : arrangement.shards - 1 - arrangement.shard;
+    part.length = [all = whole.length, surplus, shards = arrangement.shards] { return (all() + surplus) / shards; };
+  }
+  return StreamBody::wrap(std::move(part));
+}
+
+std::optional<Stream> detail::length_of(const Stream& stream, Origin origin) {
+  const StreamBody& source = StreamBody::of(stream);
+  if (!source.length) return std::nullopt;
+  StreamBody one{.builder = source.builder, .types = {DType::kInt64}};
+  one.open = [one, length = source.length, origin](const Pass& /*pass*/) {
+    return one.start("length", 0, origin, [&](const Var& output) { send_item(output, 0, {length()}, origin); });
+  };
+  return StreamBody::wrap(std::move(one));
 }
 
 Stream detail::on_loaders_workers(const Stream& mapped) {

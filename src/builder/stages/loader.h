@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -26,6 +27,9 @@ struct Arrangement {
 // of rows() item by item, its source does this. Otherwise a shuffle is refused, and a shard picks
 // among the finished items.
 Stream arranged(const Stream& stream, const Arrangement& arrangement, Origin origin);
+
+// A stream of one INT64, the number of items; or nothing, if only making them can tell.
+std::optional<Stream> length_of(const Stream& stream, Origin origin);
 
 // `mapped` has just been made by map(). In a LoaderProgram, that map takes the loader's workers.
 Stream on_loaders_workers(const Stream& mapped);

@@ -31,17 +31,25 @@ Var arranged_rows(const Var& rows, const RowArrangement& arrangement,
   return arrangement.equal_shards ? slice(order, 0, 0, count / arrangement.shards) : order;
 }
 
+std::pair<Var, Var> checked_shard(Builder& b, const Shard& shard, Origin origin) {
+  const Var count = checked_range(b, shard.count, "the number of shards", 1, {}, origin);
+  return {checked_range(b, shard.index, "the shard", 0, count - 1, origin), count};
+}
+
+Var shard_length(const std::vector<Var>& tensors, const Shard& shard, Origin origin) {
+  const OriginScope at_caller(tensors[0].builder(), origin);
+  const auto [index, count] = checked_shard(tensors[0].builder(), shard, origin);
+  return (apply("row_count", as_operands(tensors)) - index + count - 1) / count;
+}
+
 // The numbers of the shard's rows, in the order of this pass.
-Var row_order(const std::vector<Var>& tensors, const RowOptions& options, const Pass& pass,
-              int64_t stage, Origin origin) {
+Var row_order(const std::vector<Var>& tensors, const RowOptions& options, const Pass& pass, int64_t stage, Origin origin) {
   Builder& b = tensors[0].builder();
   const OriginScope at_caller(b, origin);
-  const Var shards = checked_range(b, options.shard.count, "the number of shards", 1, {}, origin);
-  const Var shard = checked_range(b, options.shard.index, "the shard", 0, shards - 1, origin);
+  const auto [shard, shards] = checked_shard(b, options.shard, origin);
   const Var order = b.apply("range", {shard, b.apply("row_count", as_operands(tensors)), shards});
   const std::vector<Operand> keys = pass.keys(stage);
-  if (const std::optional<RowArrangement>& own = pass.arrangement;
-      own && (own->shuffle || own->shards > 1)) {
+  if (const std::optional<RowArrangement>& own = pass.arrangement) {
     return arranged_rows(order, *own, options.shuffle ? &keys : nullptr).named("order");
   }
   return (options.shuffle ? permuted(order, shard, keys) : order).named("order");
@@ -65,7 +73,7 @@ void send_batches(const std::vector<Var>& tensors, const Var& order, const Batch
               origin);
   };
   if (pass.trail) {
-    const Var batches = (options.last == LastBatch::kDrop ? left : left + size - 1) / size;
+    const Var batches = batch_count(left, size, options.last);
     const Var firsts = still_wanted(range(b, 0, batches), left, pass) * size;
     return b.repeat(apply("row_count", {firsts}), [&](Var i) {
       const Var first = gather(firsts, i);
@@ -118,6 +126,7 @@ Stream rows(const std::vector<Var>& tensors, const RowOptions& options, Origin o
   StreamBody stream = source_over(tensors, origin);
   if (options.shuffle) stream.lineage.repeats = Repeats::kIds;
   stream.is_of_rows = true;
+  stream.length = [=] { return shard_length(tensors, options.shard, origin); };
   stream.open = [=, stage = stream.builder->unique_key()](const Pass& pass) {
     Builder& b = *stream.builder;
     const OriginScope at_caller(b, origin);
@@ -137,6 +146,7 @@ Stream batches(const std::vector<Var>& tensors, const BatchOptions& options, Ori
   StreamBody stream = source_over(tensors, origin);
   stream.types = stacked_types(stream.types, origin);
   stream.slack = StreamBody::kBatchSlack;
+  stream.length = [=] { return batch_count(shard_length(tensors, options.shard, origin), options.size, options.last); };
   if (options.shuffle) stream.lineage.repeats = Repeats::kNothing;
   stream.open = [=, stage = stream.builder->unique_key()](const Pass& pass) {
     return stream.start("batches", stream.slack, origin, [&](const Var& output) {

@@ -10,6 +10,8 @@
 namespace sluice {
 namespace {
 
+constexpr const char* kTakenCount = "the number of items to take";
+
 // A resumed shuffle is first sent items that it has had before. It gives some again, for a later
 // shuffle's buffer, and the others go back in their slots.
 void refill_shuffle(const Pass& pass, const Tuples& held, const Var& count, const Var& input,
@@ -107,7 +109,7 @@ void take_items(const StreamBody& source, const Pass& pass, const Operand& limit
                 Origin origin) {
   Builder& b = *source.builder;
   const OriginScope at_caller(b, origin);
-  const Var left = b.var(checked_range(b, limit, "the number of items to take", 0, {}, origin));
+  const Var left = b.var(checked_range(b, limit, kTakenCount, 0, {}, origin));
   if (pass.trail) left.assign(gather(pass.ask(left), 0));
   const auto pass_on = [&](const std::vector<Var>& message) {
     forward(output, message, origin);
@@ -138,9 +140,10 @@ Stream Stream::batch(const Operand& size, LastBatch last, Origin origin) const {
   const auto work = [=](const Pass& pass, const Var& input, const Var& output) {
     batch_items(size, last, pass, input, output, origin);
   };
-  return with_lineage(add_stage(*this, "batch", TrailKind::kBatch, stacked_types(types(), origin),
-                                StreamBody::kBatchSlack, origin, work),
-                      body_->lineage.grouped());
+  StreamBody batches = StreamBody::of(add_stage(*this, "batch", TrailKind::kBatch, stacked_types(types(), origin), StreamBody::kBatchSlack, origin, work));
+  batches.lineage = body_->lineage.grouped();
+  if (body_->length) batches.length = [=, items = body_->length] { return batch_count(items(), size, last); };
+  return StreamBody::wrap(std::move(batches));
 }
 
 Stream Stream::unbatch(Origin origin) const {
@@ -170,6 +173,11 @@ Stream Stream::prefetch(const Operand& count, Origin origin) const {
 Stream Stream::take(const Operand& count, Origin origin) const {
   StreamBody stream = body_->with_types(types());
   stream.is_of_rows = false;
+  if (body_->length) {
+    stream.length = [=, all = body_->length, &b = *body_->builder] {
+      return minimum(all(), checked_range(b, count, kTakenCount, 0, {}, origin));
+    };
+  }
   stream.open = [=, source = body_](const Pass& pass) {
     return stream.start("take", 0, origin, [&](const Var& output) {
       take_items(*source, pass.through(TrailKind::kTake), count, output, origin);

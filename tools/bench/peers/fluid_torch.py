@@ -35,7 +35,8 @@ def constant(desc: Attrs) -> Tensor:
 
 
 def attribute(desc: Attrs) -> list[Any]:
-    return [int(n) for n in desc.get("ints", [])] or desc.get("floats", desc.get("strings", []))
+    integers = [int(n) for n in desc.get("ints", [])]
+    return integers or desc.get("floats") or desc.get("strings", [])
 
 
 def on_images(a: Attrs, x: Tensor, function: Callable[[Tensor], Tensor]) -> Tensor:
