@@ -11,7 +11,7 @@ import shutil
 import statistics
 import subprocess
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
@@ -23,8 +23,20 @@ CORES = len(os.sched_getaffinity(0))
 # Several times what chance does to the figures of an epoch. They cannot tell of a flip.
 TOLERANCES = {"red": 0.05, "green": 0.05, "blue": 0.05, "deviation": 0.03, "detail": 0.005}
 
+# Keeps glibc from handing each batch back to the kernel, which saves time and takes memory.
+KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**30), "MALLOC_TRIM_THRESHOLD_": str(2**30)}
+
 Figures = dict[str, float]
-Setting = tuple[str, int]  # A recipe, and a number of workers.
+
+
+@dataclass(frozen=True)
+class Setting:
+    recipe: str
+    workers: int = CORES
+    keeps_memory: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.recipe} on {self.workers}{' keeping' * self.keeps_memory}"
 
 
 @dataclass(frozen=True)
@@ -89,26 +101,29 @@ class Race:
             "OMP_NUM_THREADS": "1",
             "OPENCV_FOR_THREADS_NUM": "1",
         }
+        if setting.keeps_memory:
+            env |= KEEP_MEMORY
         if contender is SPDL:
             env["LD_LIBRARY_PATH"] = str(self.prefix / "lib")  # For FFmpeg.
-        script = [self.prefix / "bin/python", contender.script]
-        words = [str(word) for word in (*script, self.folder, epochs, *setting, *flags)]
+        script = [self.prefix / "bin/python", contender.script, self.folder, epochs]
+        words = [str(word) for word in (*script, setting.recipe, setting.workers, *flags)]
         done = subprocess.run(words, env=env, capture_output=True, text=True)
         if done.returncode:
             sys.exit(f"{done.stderr}failed: {' '.join(words)}")
         return {name: float(value) for name, value in re.findall(r"(\w+) = (.+)", done.stdout)}
 
     def best_setting(self, contender: Contender) -> Setting:
-        """The best recipe with a worker for each core, and then its best number of workers."""
+        """Settles the recipe, then the number of workers, and then glibc's options."""
         rates: dict[Setting, float] = {}
 
         def best_with(settings: list[Setting]) -> Setting:
             rates.update((each, self.run(contender, each, 1)["per_second"]) for each in settings)
             return max(rates, key=lambda setting: rates[setting])
 
-        recipe, _ = best_with([(recipe, CORES) for recipe in contender.recipes])
-        best = best_with([(recipe, workers) for workers in sorted({CORES + 1, 2 * CORES})])
-        tried = (f"{recipe} on {workers}: {rate:.0f}" for (recipe, workers), rate in rates.items())
+        best = best_with([Setting(recipe) for recipe in contender.recipes])
+        best = best_with([replace(best, workers=n) for n in sorted({CORES + 1, 2 * CORES})])
+        best = best_with([replace(best, keeps_memory=True)])
+        tried = (f"{setting}: {rate:.0f}" for setting, rate in rates.items())
         print(f"{contender.name} tried {', '.join(tried)}", flush=True)
         return best
 
@@ -130,11 +145,11 @@ def photos(cache: Path, package: Path) -> None:
             if not abs(figures[name] - medians[USUAL][name]) <= tolerance:
                 sys.exit(f"{contender.name}: the {name} differs: {figures}, {medians[USUAL]}")
 
-    print(f"{'':47}photos/s  CPU ms   MiB  native's lead")
+    print(f"{'':55}photos/s  CPU ms   MiB  native's lead")
     for contender, figures in medians.items():
-        setting = "{} on {}".format(*settings[contender])
+        setting = str(settings[contender])
         rate, lead = figures["per_second"], medians[NATIVE]["per_second"] / figures["per_second"]
-        print(f"{contender.name:26}{setting:23}{rate:6.0f}{figures['cpu_ms']:8.2f}", end="")
+        print(f"{contender.name:26}{setting:31}{rate:6.0f}{figures['cpu_ms']:8.2f}", end="")
         print(f"{figures['peak_mib']:6.0f}{lead:14.2f}x")
     idle = subprocess.check_output([race.prefix / "bin/python", PEERS / "photos_job.py"], text=True)
     print(f"a process that has only imported PyTorch takes {float(idle):.0f} MiB")
