@@ -60,7 +60,7 @@ LazyKernels find_image_chains(ir::Ops& ops) {
     lazy[&source] = {lazy_source_kernel(*source.kernel), true};
     for (const Op* step : std::span(chain).subspan(1)) {
       const bool is_last = step == chain.back();
-      lazy[step] = {lazy_step_kernel(*step->kernel, *source.kernel, is_last), !is_last};
+      lazy[step] = {lazy_step_kernel(*step->kernel, is_last), !is_last};
     }
   }
   return lazy;

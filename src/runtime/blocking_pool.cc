@@ -33,6 +33,7 @@ void BlockingPool::run(Worker*& worker, Task& task, FunctionRef<void()> call) {
   Call queued{task, call, nullptr};
   try {
     worker = &worker->suspend(task, [this, &queued](Worker& /*unused*/) {
+      queued.task.scheduler->begin_blocking_call();
       const std::lock_guard lock(mutex_);
       queue_.push_back(&queued);
       changed_.notify_one();
@@ -60,6 +61,7 @@ void BlockingPool::serve(const Scheduler& scheduler) {
     } catch (...) {
       call.failure = std::current_exception();
     }
+    call.task.scheduler->end_blocking_call();
     lock.lock();
     --calls_;
     call.task.wake_from_outside();

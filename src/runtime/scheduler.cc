@@ -109,7 +109,12 @@ bool Scheduler::worth_spinning(Time now) const {
   const int busy = awake_.load(std::memory_order_relaxed) - searching;
   // Whoever would provide the work needs a core, and so does each worker that spins.
   const int hosts = spinning_hosts_.load(std::memory_order_relaxed);
-  if (searching + std::max(busy + hosts, 1) > cores_) return false;
+  // Calls that have all lasted longer than this are taken to be waiting, as for input.
+  constexpr Time kBlockingCallComputes = 10'000'000;
+  const bool calls_compute =
+      now - last_blocking_call_.load(std::memory_order_relaxed) < kBlockingCallComputes;
+  const int calls = calls_compute ? blocking_calls_.load(std::memory_order_relaxed) : 0;
+  if (searching + std::max(busy + hosts + calls, 1) > cores_) return false;
   return busy > 0 || now < injection_expected_until_.load(std::memory_order_relaxed) ||
          expecting_injections_.load(std::memory_order_relaxed) > 0;
 }

@@ -50,7 +50,13 @@ class Scheduler {
   void inject(Task& task);
   // Says that another thread is likely to inject something within moments.
   void expect_injection();
-  // Says that other threads may do so at any time, until the matching call of the second.
+  // Around a call on a thread of the blocking pool, which may need a core as a worker does.
+  void begin_blocking_call() {
+    ++blocking_calls_;
+    last_blocking_call_.store(steady_time(), std::memory_order_relaxed);
+  }
+  void end_blocking_call() { --blocking_calls_; }
+  // Says that other threads may inject at any time, until the matching call of the second.
   void begin_expecting_injections() { ++expecting_injections_; }
   void end_expecting_injections() { --expecting_injections_; }
 
@@ -125,6 +131,8 @@ class Scheduler {
   alignas(64) std::atomic<int> searching_{0};
   std::atomic<Time> injection_expected_until_{0};
   std::atomic<int> expecting_injections_{0};
+  std::atomic<int> blocking_calls_{0};
+  std::atomic<Time> last_blocking_call_{0};
   alignas(64) std::atomic<int> fine_workers_{0};
 
   // Written under the mutex.

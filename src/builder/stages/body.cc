@@ -29,6 +29,17 @@ Pass Pass::unresumable(std::string_view stage) const {
   return own;
 }
 
+int Pass::room_after(const StreamBody& stage) const {
+  constexpr int64_t kLargeSampleElements = 65'536;
+  constexpr int kLargeSampleSlack = 4;
+  if (loader == nullptr) return stage.slack;
+  if (stage.slack == StreamBody::kBatchSlack) return 0;
+  const auto is_large = [](const Type& type) {
+    return type.is_tensor() && type.shape().count() >= kLargeSampleElements;
+  };
+  return std::ranges::any_of(stage.types, is_large) ? kLargeSampleSlack : stage.slack;
+}
+
 // Line 0 stands for that of the op before.
 Var Pass::ask(const Operand& a, const Operand& b) const {
   return apply(kAskTrail, {loader->pass, *trail, a, b}, {}, Origin("", 0));
@@ -118,7 +129,7 @@ Stream add_stage(const Stream& source, std::string name, TrailKind kind, std::ve
                 work = std::move(work)](const Pass& reader) {
     const Pass pass = reader.through(kind);
     const Var input = StreamBody::of(source).open(pass);
-    return stage.start(name, stage.slack, origin,
+    return stage.start(name, pass.room_after(stage), origin,
                        [&](const Var& output) { work(pass, input, output); });
   };
   return StreamBody::wrap(std::move(stage));

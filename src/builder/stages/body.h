@@ -66,6 +66,8 @@ struct Pass {
   Pass through(TrailKind kind) const;
   // Likewise for a stage whose order depends on the schedule or the host.
   Pass unresumable(std::string_view stage) const;
+  // The room after a stage. A loader's host holds batches itself, so little need wait in between.
+  int room_after(const detail::StreamBody& stage) const;
   // Emits a question to the stage's trail. Requires `trail`.
   Var ask(const Operand& a = 0, const Operand& b = 0) const;
 };
@@ -117,7 +119,8 @@ struct StreamBody {
   void run(Origin origin, FunctionRef<void(const Pass&)> work) const;
   // For a stage that reads this stream alone; it has yet to be given its `open`.
   StreamBody with_types(std::vector<Type> item_types) const {
-    return {builder, std::move(item_types), slack, nullptr, tallies, taps, lineage, is_of_rows, length};
+    return {builder, std::move(item_types), slack, nullptr, tallies, taps, lineage, is_of_rows,
+            length};
   }
   // Takes on the duties of a stream that this one reads.
   void inherit(const StreamBody& source);

@@ -46,7 +46,7 @@ class MapStage {
     const Operand asked = pass.map_takes_workers ? pass.loader->workers : options_.workers;
     const bool alone = asked.is_number() && asked.number() == Operand::Number(int64_t{1});
     const std::string name = alone ? options_.name : options_.name + "_pool";
-    return stream_.start(name, stream_.slack, origin_, [&](const Var& output) {
+    return stream_.start(name, pass.room_after(stream_), origin_, [&](const Var& output) {
       if (alone) return work(pass, input, output);
       const Var workers = checked_range(*stream_.builder, asked, "the number of workers", 1,
                                         limits::kStageWorkers, origin_);
@@ -82,7 +82,7 @@ class MapStage {
     b.repeat(workers, [&] {
       const Var inlet = b.channel(input.type().elements(), stream_.slack).named("lane");
       inlets.append({inlet});
-      outlets.append({stream_.start(options_.name, stream_.slack, origin_,
+      outlets.append({stream_.start(options_.name, std::max(pass.room_after(stream_), 1), origin_,
                                     [&](const Var& outlet) { work(pass, inlet, outlet); })});
     });
     b.go(options_.name + "_dealer", [&] {

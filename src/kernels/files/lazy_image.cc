@@ -192,13 +192,11 @@ std::shared_ptr<const Kernel> lazy_source_kernel(const Kernel& plain) {
   return kernel;
 }
 
-std::shared_ptr<const Kernel> lazy_step_kernel(const Kernel& plain, const Kernel& source,
-                                               bool is_last) {
+std::shared_ptr<const Kernel> lazy_step_kernel(const Kernel& plain, bool is_last) {
   auto kernel = std::make_shared<Kernel>(lazy_signature(plain, !is_last));
   kernel->args.push_back({.name = "source", .role = Role::kResource, .resource = kLazyImageKind});
-  // The last step decodes, and so runs where the source would have: off the workers, for a load.
-  kernel->blocking = is_last && source.blocking;
-  kernel->unpredictable = is_last && source.unpredictable;
+  // The last step decodes, on a worker: the source has read the file by then.
+  kernel->unpredictable = is_last;
   kernel->compute = [step = plain.name == "image_crop" ? cropped_image : resized_image,
                      is_last](KernelContext& context) {
     context.take(0);

@@ -44,7 +44,6 @@ inline constexpr const char* kLazyImageKind = "lazy_image";
 // For `load` of a UINT8 image or `image_decoder` of RGB or gray: the start of a chain.
 std::shared_ptr<const Kernel> lazy_source_kernel(const Kernel& plain);
 // For image_crop or image_resize. It takes the resource after the plain kernel's arguments.
-std::shared_ptr<const Kernel> lazy_step_kernel(const Kernel& plain, const Kernel& source,
-                                               bool is_last);
+std::shared_ptr<const Kernel> lazy_step_kernel(const Kernel& plain, bool is_last);
 
 }  // namespace sluice
