@@ -28,7 +28,8 @@ Origin here() {
   for (nb::object frame = nb::borrow(reinterpret_cast<PyObject*>(PyEval_GetFrame())); frame;) {
     auto* raw = reinterpret_cast<PyFrameObject*>(frame.ptr());
     const std::string_view file = file_of(raw);
-    if (!file.starts_with(imported.package_folder)) return {interned(file), std::max(PyFrame_GetLineNumber(raw), 1)};
+    if (!file.starts_with(imported.package_folder))
+      return {interned(file), std::max(PyFrame_GetLineNumber(raw), 1)};
     frame = nb::steal(reinterpret_cast<PyObject*>(PyFrame_GetBack(raw)));
   }
   return {"<python>", 1};
@@ -50,7 +51,8 @@ PyVar::PyVar(const Var& var) : held(var) {
 std::optional<Operand> as_operand(nb::handle object) noexcept {
   try {
     if (nb::isinstance<PyVar>(object)) return Operand(nb::inst_ptr<PyVar>(object)->use(), here());
-    const nb::object number = nb::isinstance(object, imported.numpy_scalar) ? object.attr("item")() : nb::borrow(object);
+    const nb::object number =
+        nb::isinstance(object, imported.numpy_scalar) ? object.attr("item")() : nb::borrow(object);
     if (PyBool_Check(number.ptr())) return Operand(number.ptr() == Py_True, here());
     if (PyLong_Check(number.ptr())) return Operand(nb::cast<int64_t>(number), here());
     if (PyFloat_Check(number.ptr())) return Operand(nb::cast<double>(number), here());

@@ -9,7 +9,8 @@ NB_MODULE(_native, module) {
       [](const std::exception_ptr& thrown, void* /*payload*/) { translate_exception(thrown); });
 
   const nb::module_ numpy = nb::module_::import_("numpy");
-  const auto file = nb::cast<std::filesystem::path>(nb::module_::import_("sluice").attr("__file__"));
+  const auto file =
+      nb::cast<std::filesystem::path>(nb::module_::import_("sluice").attr("__file__"));
   imported = {package_module("_arrays").release(), nb::getattr(numpy, "ndarray").release(),
               nb::getattr(numpy, "generic").release(), file.parent_path() / ""};
 

@@ -76,10 +76,13 @@ Var sliced(const Var& x, int axis, nb::handle range) {
 
 // A mask stands for the places where it is true.
 Operand places_of(const Operand& index, int64_t size) {
-  if (index.is_number() || !index.var().type().is_tensor() || index.var().type().dtype() != DType::kBool) return index;
+  if (index.is_number() || !index.var().type().is_tensor() ||
+      index.var().type().dtype() != DType::kBool)
+    return index;
   const Shape& shape = index.var().type().shape();
   if (shape.rank() != 1 || (shape[0] != size && std::min(shape[0], size) >= 0)) {
-    refuse_here("a mask must be a vector as long as its axis, but is " + to_string(index.var().type()));
+    refuse_here("a mask must be a vector as long as its axis, but is " +
+                to_string(index.var().type()));
   }
   return at_caller(gather(non_zero(index.var(), here()), Operand(0, here())));
 }

@@ -59,7 +59,8 @@ class Loader:
             a Stream, whose native stages take no GIL.
         batch_size: None gives the items as they are.
         shuffle: In a new order for each epoch.
-        workers: Threads that make items. By default there is one for each core, and 0 counts as 1.
+        workers: How many items, or a Python dataset's batches, are made at once. By default one for
+            each core, and for a stream two. 0 counts as 1.
         drop_last: Leaves out a short last batch, and makes all shards of rows equally long.
         collate_fn: Makes a batch of a list of items. The default is `sluice.collate`.
         shard: (rank, ranks), for rows rank, rank + ranks and so on.
@@ -221,7 +222,9 @@ class Loader:
     def _pass(self, at: _Position, trails: LoaderPass) -> Iterator[Any]:
         channel = Channel(*self._stream.types)
         executor = self._own_executor()
-        feeds = self._feeds | trails.feeds(channel, at.epoch, self._workers or executor.workers)
+        # While some of a stream's workers wait for files, the others keep the cores busy.
+        workers = self._workers or executor.workers * (2 if self._rows is None else 1)
+        feeds = self._feeds | trails.feeds(channel, at.epoch, workers)
         shelf = None
         if self._rows is not None and not isinstance(self.dataset, Stream):
             shelf = Shelf(self.dataset, self._collator(), self._seed, at.epoch)

@@ -97,7 +97,9 @@ Stream zip(const std::vector<Stream>& streams, Origin origin) {
                 "zip first and map the pairs, or if any pairing will do, shuffle() after the map");
     }
   }
-  const auto has_length = [](const Stream& stream) { return StreamBody::of(stream).length != nullptr; };
+  const auto has_length = [](const Stream& stream) {
+    return StreamBody::of(stream).length != nullptr;
+  };
   if (std::ranges::all_of(streams, has_length)) {
     joint.length = [streams] {
       std::vector<Var> lengths;

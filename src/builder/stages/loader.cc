@@ -89,11 +89,18 @@ Stream detail::arranged(const Stream& stream, const Arrangement& arrangement, Or
               "one, shuffle its source or add a shuffle(size) stage");
   }
   if (!arrangement.shuffle && arrangement.shards == 1) return stream;
-  const auto tell_source = [arrangement](Pass& pass) { pass.arrangement = RowArrangement{arrangement, pass.epoch}; };
-  StreamBody part = StreamBody::of(whole.is_of_rows ? with_changed_pass(stream, tell_source) : shard_of_items(stream, arrangement, origin));
+  const auto tell_source = [arrangement](Pass& pass) {
+    pass.arrangement = RowArrangement{arrangement, pass.epoch};
+  };
+  StreamBody part = StreamBody::of(whole.is_of_rows ? with_changed_pass(stream, tell_source)
+                                                    : shard_of_items(stream, arrangement, origin));
   if (whole.length) {
-    const int64_t surplus = arrangement.equal_shards && whole.is_of_rows ? 0 : arrangement.shards - 1 - arrangement.shard;
-    part.length = [all = whole.length, surplus, shards = arrangement.shards] { return (all() + surplus) / shards; };
+    const int64_t surplus = arrangement.equal_shards && whole.is_of_rows
+                                ? 0
+                                : arrangement.shards - 1 - arrangement.shard;
+    part.length = [all = whole.length, surplus, shards = arrangement.shards] {
+      return (all() + surplus) / shards;
+    };
   }
   return StreamBody::wrap(std::move(part));
 }
@@ -103,7 +110,8 @@ std::optional<Stream> detail::length_of(const Stream& stream, Origin origin) {
   if (!source.length) return std::nullopt;
   StreamBody one{.builder = source.builder, .types = {DType::kInt64}};
   one.open = [one, length = source.length, origin](const Pass& /*pass*/) {
-    return one.start("length", 0, origin, [&](const Var& output) { send_item(output, 0, {length()}, origin); });
+    return one.start("length", 0, origin,
+                     [&](const Var& output) { send_item(output, 0, {length()}, origin); });
   };
   return StreamBody::wrap(std::move(one));
 }

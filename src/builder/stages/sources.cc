@@ -43,7 +43,8 @@ Var shard_length(const std::vector<Var>& tensors, const Shard& shard, Origin ori
 }
 
 // The numbers of the shard's rows, in the order of this pass.
-Var row_order(const std::vector<Var>& tensors, const RowOptions& options, const Pass& pass, int64_t stage, Origin origin) {
+Var row_order(const std::vector<Var>& tensors, const RowOptions& options, const Pass& pass,
+              int64_t stage, Origin origin) {
   Builder& b = tensors[0].builder();
   const OriginScope at_caller(b, origin);
   const auto [shard, shards] = checked_shard(b, options.shard, origin);
@@ -146,7 +147,9 @@ Stream batches(const std::vector<Var>& tensors, const BatchOptions& options, Ori
   StreamBody stream = source_over(tensors, origin);
   stream.types = stacked_types(stream.types, origin);
   stream.slack = StreamBody::kBatchSlack;
-  stream.length = [=] { return batch_count(shard_length(tensors, options.shard, origin), options.size, options.last); };
+  stream.length = [=] {
+    return batch_count(shard_length(tensors, options.shard, origin), options.size, options.last);
+  };
   if (options.shuffle) stream.lineage.repeats = Repeats::kNothing;
   stream.open = [=, stage = stream.builder->unique_key()](const Pass& pass) {
     return stream.start("batches", stream.slack, origin, [&](const Var& output) {

@@ -140,9 +140,12 @@ Stream Stream::batch(const Operand& size, LastBatch last, Origin origin) const {
   const auto work = [=](const Pass& pass, const Var& input, const Var& output) {
     batch_items(size, last, pass, input, output, origin);
   };
-  StreamBody batches = StreamBody::of(add_stage(*this, "batch", TrailKind::kBatch, stacked_types(types(), origin), StreamBody::kBatchSlack, origin, work));
+  StreamBody batches =
+      StreamBody::of(add_stage(*this, "batch", TrailKind::kBatch, stacked_types(types(), origin),
+                               StreamBody::kBatchSlack, origin, work));
   batches.lineage = body_->lineage.grouped();
-  if (body_->length) batches.length = [=, items = body_->length] { return batch_count(items(), size, last); };
+  if (body_->length)
+    batches.length = [=, items = body_->length] { return batch_count(items(), size, last); };
   return StreamBody::wrap(std::move(batches));
 }
 
