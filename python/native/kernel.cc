@@ -130,7 +130,7 @@ std::string add_python_kernel(Builder& builder, nb::handle kernel) {
 }
 
 ProgramObject program_keeping(Program program, nb::handle objects) {
-  const nb::object kept = nb::cast(std::move(program));
+  ProgramObject kept = nb::cast(std::move(program));
   nb::list kernels = kept_by(kept);
   for (const nb::handle object : objects) {
     if (nb::isinstance<PyKernel>(object)) kernels.append(object);
