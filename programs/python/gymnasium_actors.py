@@ -31,6 +31,8 @@ def act(name: str, seed: int, actions: Channel, outcomes: Channel) -> None:
                 seen = env.reset()[0] if ended else after
                 rows.append((seen, after, np.float32(float(reward)), terminated, ended))
             outcomes.send(*sluice.collate(rows))
+    except sluice.Cancelled:
+        pass  # As by Ctrl-C, which the main thread reports.
     finally:
         outcomes.close()  # So that an actor's failure does not leave the learner waiting.
 
@@ -64,7 +66,7 @@ def learner(b: Builder, ends: list[tuple[Var, Var]], inputs: int, choices: int) 
             for column, value in zip(rollout, row, strict=True):
                 column.assign(sluice.list_append(column, value))
             totals += rewards
-            recent.assign(sluice.concat([recent, totals[sluice.non_zero(ended)[0]]])[-100:])
+            recent.assign(sluice.concat([recent, totals[ended]])[-100:])
             totals.assign(sluice.where(ended, 0, totals))
             seen.assign(following)
         steps += HORIZON * ACTORS * EACH
@@ -76,7 +78,7 @@ def learner(b: Builder, ends: list[tuple[Var, Var]], inputs: int, choices: int) 
         errors, kept = b.var(sluice.stack_list(rollout[2])), sluice.stack_list(rollout[3])
         with b.repeat(HORIZON - 1) as turn:
             t = HORIZON - 2 - turn
-            errors.assign(sluice.scatter(errors, t, kept[t] * errors[t + 1], reduction="add"))
+            errors[t] += kept[t] * errors[t + 1]
         x, taken = sluice.concat_list(rollout[0]), sluice.concat_list(rollout[1])
         gains = sluice.reshape(errors, [-1])
         columns = x, taken, log_chance(x, taken), gains, gains + critic(x)[:, 0]
