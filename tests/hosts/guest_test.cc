@@ -135,13 +135,15 @@ TEST_F(GuestTest, AMissingPartIsAnErrorThatNamesIt) {
   }
 }
 
-TEST_F(GuestTest, TheLibraryExportsOnlyWhatThePublicHeadersDeclare) {
+TEST_F(GuestTest, TheLibraryExportsOnlyWhatThePublicAndTheBindingsHeadersDeclare) {
   const auto words_of = [](const std::string& text) {
     const std::regex word(R"([A-Za-z_]\w*)");
     return std::set<std::string>(std::sregex_token_iterator(text.begin(), text.end(), word), {});
   };
-  const std::set<std::string> declared = words_of(
-      shell("cat $(find '" SLUICE_SOURCE_DIR "/include' -name '*.h') | sed 's://.*::'").out);
+  const std::set<std::string> declared =
+      words_of(shell("cd '" SLUICE_SOURCE_DIR "' && cat $(find include -name '*.h') "
+                     "src/builder/for_bindings.h src/builder/stages/loader.h | sed 's://.*::'")
+                   .out);
   std::istringstream exported(shell("'" SLUICE_NM "' -Dj --defined-only '" SLUICE_LIBRARY "'").out);
   int count = 0;
   for (std::string mangled; std::getline(exported, mangled); ++count) {
