@@ -128,7 +128,7 @@ class TestEitherWay:
 class TestWheel:
     def test_only_the_basic_libraries_come_from_the_system(self):
         # Python's own modules link libraries too.
-        theirs = libraries_after("import asyncio, hashlib, numpy, zipfile")
+        theirs = libraries_after("import asyncio, hashlib, json, numpy, zipfile")
         ours = libraries_after(USE_EVERY_PART) - theirs
         names = {file.name.split(".")[0] for file in ours if ENVIRONMENT not in file.parents}
         assert names <= {"libdl", "libgcc_s", "libm", "libmvec", "libstdc++", "libz"}
