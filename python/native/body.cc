@@ -69,17 +69,14 @@ struct PySelect {
   }
 
   nb::object builder;
-  std::shared_ptr<const detail::AddCase*> add_case;  // It points to null outside the `with`.
+  LentCallback<detail::AddCase>::Handle add_case;
 };
 
 Body select_body(Builder& b, bool prioritized) {
   return {b, Runs::kOnce, [&b, prioritized, origin = here()](Body& body) {
             const auto add_all = [&](const detail::AddCase& add) {
-              const auto current = std::make_shared<const detail::AddCase*>(&add);
-              const auto end = [](const detail::AddCase** place) { *place = nullptr; };
-              const std::unique_ptr<const detail::AddCase*, decltype(end)> ending(current.get(),
-                                                                                  end);
-              body.open([&] { return nb::cast(PySelect{nb::find(b), current}); });
+              const LentCallback lent(add);
+              body.open([&] { return nb::cast(PySelect{nb::find(b), lent.handle()}); });
             };
             detail::select_case_by_case(b, add_all, {prioritized}, origin);
           }};

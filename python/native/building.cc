@@ -100,9 +100,7 @@ Function function_of(nb::handle callable) {
     on_python_stack([&] {
       const nb::object returned = callable(*nb::cast(args));
       if (returned.is_none()) return;
-      const bool is_several =
-          nb::isinstance<nb::tuple>(returned) || nb::isinstance<nb::list>(returned);
-      const nb::object all = is_several ? returned : nb::make_tuple(returned);
+      const nb::object all = as_several(returned);
       if (args.empty()) {
         results = arguments_as<Var>(all, "a Var");
         return;

@@ -38,6 +38,31 @@ inline nb::handle kept_in(Builder& builder, nb::handle object) {
   return object;
 }
 
+// Lends Python a callback of the builder's, which Python may keep for longer than it is valid.
+template <class Callback>
+class LentCallback {
+ public:
+  // It points to null once the LentCallback is gone.
+  using Handle = std::shared_ptr<const Callback*>;
+
+  explicit LentCallback(const Callback& callback)
+      : handle_(std::make_shared<const Callback*>(&callback)) {}
+  LentCallback(const LentCallback&) = delete;
+  LentCallback& operator=(const LentCallback&) = delete;
+  ~LentCallback() { *handle_ = nullptr; }
+
+  const Handle& handle() const { return handle_; }
+
+ private:
+  Handle handle_;
+};
+
+// What a function has returned, as a sequence: a tuple or a list is itself.
+inline nb::object as_several(const nb::object& returned) {
+  const bool is_several = nb::isinstance<nb::tuple>(returned) || nb::isinstance<nb::list>(returned);
+  return is_several ? returned : nb::make_tuple(returned);
+}
+
 // For a callback of the builder's, which may be on the stack of an open body.
 void on_python_stack(FunctionRef<void()> work);
 

@@ -68,10 +68,7 @@ void differentiate_in_python(Gradient& use, nb::handle function, size_t results)
   for (int i = 0; i < use.arg_count(); ++i) args.append(use.arg(i));
   try {
     const nb::object returned = call(function, nb::tuple(args));
-    const bool is_several =
-        nb::isinstance<nb::tuple>(returned) || nb::isinstance<nb::list>(returned);
-    const auto all = arguments_as<std::optional<Var>>(
-        is_several ? returned : nb::make_tuple(returned), "a Var or None");
+    const auto all = arguments_as<std::optional<Var>>(as_several(returned), "a Var or None");
     if (std::ssize(all) != use.arg_count())
       throw Error("its gradient must return a Var or None for each argument");
     for (int i = 0; i < use.arg_count(); ++i) {

@@ -42,14 +42,13 @@ PyStream mapped_stream(const PyStream& self, const nb::callable& function,
 PyStream generated_stream(Builder& b, const std::vector<Type>& types, const nb::callable& body,
                           const std::string& name) {
   const auto emit_body = [&b, function = kept_in(b, body)](const Stream::Yield& yield) {
-    const auto current = std::make_shared<const Stream::Yield*>(&yield);
-    const auto end = [](const Stream::Yield** place) { *place = nullptr; };
-    const std::unique_ptr<const Stream::Yield*, decltype(end)> ending(current.get(), end);
+    const LentCallback lent(yield);
     on_python_stack([&] {
-      const nb::object returned = function(nb::cpp_function([&b, current](const nb::args& values) {
-        if (*current == nullptr) refuse_here("this generator's function has returned");
-        (**current)(operands(b, values));
-      }));
+      const nb::object returned =
+          function(nb::cpp_function([&b, current = lent.handle()](const nb::args& values) {
+            if (*current == nullptr) refuse_here("this generator's function has returned");
+            (**current)(operands(b, values));
+          }));
       if (!returned.is_none())
         refuse_here(
             "a generator's function gives its items by calling its argument, not by `yield` or "
