@@ -72,9 +72,13 @@ if(SLUICE_BUILD_PYTHON)
   add_subdirectory(python)
 endif()
 
+set(installed ${CMAKE_CURRENT_BINARY_DIR}/installed)
 if(SLUICE_INSTALL)
   add_subdirectory(install)
 endif()
+
+sluice_tests(manual sluice::sluice fmt::fmt)
+add_subdirectory(manual)
 
 if(SLUICE_BUILD_EXAMPLES)
   sluice_tests(programs sluice::sluice fmt::fmt)
