@@ -77,7 +77,7 @@ if(SLUICE_INSTALL)
   add_subdirectory(install)
 endif()
 
-sluice_tests(manual sluice::sluice fmt::fmt)
+sluice_tests(manual sluice::sluice fmt::fmt PNG::PNG JPEG::JPEG)
 add_subdirectory(manual)
 
 if(SLUICE_BUILD_EXAMPLES)
