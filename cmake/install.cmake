@@ -20,6 +20,18 @@ write_basic_package_version_file(sluice-config-version.cmake COMPATIBILITY AnyNe
 install(FILES cmake/sluice-config.cmake ${PROJECT_BINARY_DIR}/sluice-config-version.cmake
         DESTINATION ${package_folder})
 
+set(pkgconfig_folder ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig)
+cmake_path(RELATIVE_PATH CMAKE_INSTALL_PREFIX BASE_DIRECTORY ${pkgconfig_folder}
+           OUTPUT_VARIABLE prefix_from_pkgconfig)
+file(RELATIVE_PATH includes_from_prefix ${CMAKE_INSTALL_PREFIX} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
+file(RELATIVE_PATH libraries_from_prefix ${CMAKE_INSTALL_PREFIX} ${CMAKE_INSTALL_FULL_LIBDIR})
+configure_file(cmake/sluice.pc.in sluice.pc @ONLY)
+install(FILES ${PROJECT_BINARY_DIR}/sluice.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+
+install(FILES tools/cli/sluice.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
+install(FILES tools/cli/completion.bash RENAME sluice
+        DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions)
+
 install(DIRECTORY include/sluice TYPE INCLUDE)
 install(FILES proto/sluice/program.proto proto/sluice/snapshot.proto
         DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/sluice)

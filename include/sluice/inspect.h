@@ -34,6 +34,8 @@ struct KernelSummary {
 
 /// The built-in kernels and the user's, sorted by name.
 std::vector<KernelSummary> list_kernels(const Kernels& kernels);
+/// Throws InvalidInput, suggesting the nearest name, if there is no such kernel.
+KernelSummary find_kernel(const Kernels& kernels, std::string_view name);
 
 }  // namespace sluice
 #pragma GCC visibility pop

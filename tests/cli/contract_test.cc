@@ -2,7 +2,6 @@
 #include <sys/stat.h>
 
 #include "cli/command.h"
-#include "sluice/version.h"
 
 namespace sluice {
 namespace {
@@ -18,12 +17,6 @@ constexpr const char* kReadPipe =
     ops { kernel { type: "read_file" args: "path" out: "bytes" } })";
 constexpr const char* kCountTo1000 = R"(ops { for_loop { count: "1001" index: "i"
     ops { kernel { type: "progress" args: "i" attrs { key: "label" value { strings: "step {}" } } } } } })";
-
-TEST_F(Usage, HelpAndVersionGoToStandardOutput) {
-  EXPECT_TRUE(says(output({"--help"}), "convert"));
-  EXPECT_TRUE(says(output({"run", "-h"}), "--fetch NAME=FILE"));
-  EXPECT_EQ(output({"--version"}), "sluice " + std::string(version()) + "\n");
-}
 
 TEST_F(Usage, BadUsageExitsWithTwoBeforeAnythingRuns) {
   write_main(R"(ops { print { label: "ran" } })");

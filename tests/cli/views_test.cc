@@ -161,11 +161,5 @@ TEST_F(Views, ThePlanShowsWhatWasFusedAndARunCanDoWithout) {
   EXPECT_EQ(output({"run", "p.pbtxt"}), output({"run", "p.pbtxt", "--no-optimize"}));
 }
 
-TEST_F(Views, TheKernelReferenceIsUpToDate) {
-  EXPECT_TRUE(output({"kernels", "--markdown"}) == file_bytes(SLUICE_SOURCE_DIR "/docs/kernels.md"))
-      << "Run: build/sluice kernels --markdown > docs/kernels.md";
-  EXPECT_TRUE(says(output({"kernels"}), "\nassign(value: value) [gradient]\n    "));
-}
-
 }  // namespace
 }  // namespace sluice

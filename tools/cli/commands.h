@@ -1,4 +1,4 @@
-// The subcommands, as plain options and functions. Only flags.cc sees the flag parser, which is
+// The subcommands, as plain options and functions. None of them sees the flag parser, which is
 // slow to compile. Each function returns the exit status, or throws.
 #pragma once
 
@@ -74,6 +74,12 @@ struct ExploreFlags {
   std::vector<std::string> run_flags;  // The words of those that `run` takes too.
 };
 
+struct KernelsFlags {
+  std::vector<std::string> names;  // If empty, all.
+  std::vector<std::string> plugins;
+  bool markdown = false;
+};
+
 Kernels load_plugins(const std::vector<std::string>& plugins);
 // With its plugins' kernels.
 Program load_program(const ProgramFlags& flags);
@@ -85,7 +91,7 @@ int run_command(const RunFlags& flags, Watchdog& watchdog);
 int explore_command(const ExploreFlags& flags);
 int convert_command(const ConvertFlags& flags);
 int fmt_command(const FmtFlags& flags);
-int kernels_command(const std::vector<std::string>& plugins, bool markdown);
+int kernels_command(const KernelsFlags& flags);
 
 // Says what went wrong on standard error, and returns the exit status for it.
 int report_failure(const std::exception_ptr& failure);

@@ -76,7 +76,7 @@ inline void add_entry(CLI::App& app, std::string& entry) {
 }
 
 inline void add_seed(CLI::App& app, uint64_t& seed, const std::string& otherwise) {
-  add_value(app, "--seed", "N", "What random kernels draw from (default: " + otherwise + ")",
+  add_value(app, "--seed", "N", "The seed of random kernels (default: " + otherwise + ")",
             [&seed](const std::string& text) {
               seed = number_in<uint64_t>(text, 0, "a whole number from 0");
             });
@@ -99,7 +99,7 @@ inline CLI::Option* add_count(CLI::App& app, const std::string& flag, const std:
 
 inline void add_memory_limit(CLI::App& app, int64_t& bytes) {
   add_value(app, "--memory-limit", "SIZE",
-            "Fail the op that would take the program past this, as 512M or 4G",
+            "The most memory that the program may hold, such as 512M or 4G",
             [&bytes](const std::string& text) { bytes = bytes_in(text); });
 }
 

@@ -1,10 +1,12 @@
-// Every subcommand. To add a subcommand, write an add_NAME function and list it below.
+// Every subcommand. To add a subcommand, write an add_NAME function and list it in kSubcommands.
 #include <CLI/CLI.hpp>
 
+#include <array>
 #include <memory>
 
 #include "commands.h"
 #include "console.h"
+#include "man_page.h"
 #include "run_flags.h"
 #include "sluice/fluid.h"
 #include "sluice/inspect.h"
@@ -29,7 +31,7 @@ void add_log_level(CLI::App& app, LogLevel& level) {
 
 // What the subcommands share while the command line is parsed.
 struct Parsing {
-  CLI::App& app;
+  CLI::App app;
   LogLevel log_level = LogLevel::kWarning;
   Command chosen;
 
@@ -84,9 +86,10 @@ void add_convert(Parsing& parsing) {
 void add_fmt(Parsing& parsing) {
   auto flags = std::make_shared<FmtFlags>();
   CLI::App& app = parsing.add(
-      "fmt", "Lay out source files, keeping their comments",
+      "fmt", "Format source files, keeping their comments",
       [&parsing, flags] { parsing.chosen = [flags](Watchdog&) { return fmt_command(*flags); }; });
-  app.add_option("FILE", flags->files, "Without any, or as -, standard input")->type_name("");
+  app.add_option("FILE", flags->files, "Source files; without any, or for -, standard input")
+      ->type_name("");
   CLI::Option* write = app.add_flag_callback(
       "-w,--write", [flags] { flags->write = true; }, "Replace the files instead of printing them");
   app.add_flag_callback(
@@ -98,14 +101,14 @@ void add_fmt(Parsing& parsing) {
 void add_import_fluid(Parsing& parsing) {
   auto files = std::make_shared<std::pair<std::string, std::string>>();
   CLI::App& app =
-      parsing.add("import-fluid", "Make a program of a PaddlePaddle model", [&parsing, files] {
+      parsing.add("import-fluid", "Convert a PaddlePaddle model to a program", [&parsing, files] {
         parsing.chosen = [files](Watchdog&) {
           import_fluid(files->first).save(files->second);
           return kDone;
         };
       });
   add_file(app, "MODEL", "A folder, a __model__ file or a .pdmodel file", files->first);
-  add_file(app, "OUT", "The program, in the format that its name asks for", files->second);
+  add_file(app, "OUT", "The program, in the encoding that its extension names", files->second);
 }
 
 void add_import_onnx(Parsing& parsing) {
@@ -115,14 +118,15 @@ void add_import_onnx(Parsing& parsing) {
     Program::SaveOptions saving;
   };
   auto flags = std::make_shared<Flags>();
-  CLI::App& app = parsing.add("import-onnx", "Make a program of an ONNX model", [&parsing, flags] {
-    parsing.chosen = [flags](Watchdog&) {
-      import_onnx(flags->model, flags->options).save(flags->output, flags->saving);
-      return kDone;
-    };
-  });
+  CLI::App& app =
+      parsing.add("import-onnx", "Convert an ONNX model to a program", [&parsing, flags] {
+        parsing.chosen = [flags](Watchdog&) {
+          import_onnx(flags->model, flags->options).save(flags->output, flags->saving);
+          return kDone;
+        };
+      });
   add_file(app, "MODEL", "An .onnx file", flags->model);
-  add_file(app, "OUT", "The program, in the format that its name asks for", flags->output);
+  add_file(app, "OUT", "The program, in the encoding that its extension names", flags->output);
   add_value(app, "--shape", "INPUT=SIZES", "An input's shape, such as 1,3,-1,-1; -1 is any size",
             [flags](const std::string& text) {
               const std::string wanted = "a name and its sizes, such as x=1,3,-1,-1";
@@ -163,13 +167,14 @@ void add_explore(Parsing& parsing) {
                     parsing.chosen = [flags](Watchdog&) { return explore_command(*flags); };
                   });
   add_program_flags(app, flags->program);
-  add_count(app, "--schedules", "How many to try", flags->options.schedules)->group(group);
+  add_count(app, "--schedules", "How many schedules to try", flags->options.schedules)
+      ->group(group);
   add_count(app, "--max-steps", "Switches between blocks after which a schedule times out",
             flags->options.max_steps)
       ->group(group);
   app.add_flag_callback(
          "--leaks", [flags] { flags->options.leaks = true; },
-         "Go on after the entry block returns, and report blocks that never end")
+         "Keep running after the entry block returns, and report blocks that never end")
       ->group(group);
   app.add_flag_callback(
          "--early-timeouts", [flags] { flags->options.early_timeouts = true; },
@@ -211,17 +216,14 @@ void add_show(Parsing& parsing) {
 }
 
 void add_kernels(Parsing& parsing) {
-  auto plugins = std::make_shared<std::vector<std::string>>();
-  auto markdown = std::make_shared<bool>(false);
-  CLI::App& app = parsing.add("kernels", "List the kernels with their signatures",
-                              [&parsing, plugins, markdown] {
-                                parsing.chosen = [plugins, markdown](Watchdog&) {
-                                  return kernels_command(*plugins, *markdown);
-                                };
-                              });
-  add_plugins(app, *plugins);
+  auto flags = std::make_shared<KernelsFlags>();
+  CLI::App& app = parsing.add("kernels", "Describe the kernels, or those named", [&parsing, flags] {
+    parsing.chosen = [flags](Watchdog&) { return kernels_command(*flags); };
+  });
+  app.add_option("NAME", flags->names, "Kernels to describe (default: all)")->type_name("");
+  add_plugins(app, flags->plugins);
   app.add_flag_callback(
-      "--markdown", [markdown] { *markdown = true; }, "Write a page of the manual");
+      "--markdown", [flags] { flags->markdown = true; }, "Write a page of the manual");
 }
 
 Command show(const std::string& text) {
@@ -231,6 +233,73 @@ Command show(const std::string& text) {
   };
 }
 
+void add_help(Parsing& parsing);
+
+struct Subcommand {
+  std::string_view name;
+  void (*add)(Parsing&);
+};
+
+constexpr std::array<Subcommand, 11> kSubcommands{{{"run", add_run},
+                                                   {"check", add_check},
+                                                   {"convert", add_convert},
+                                                   {"explore", add_explore},
+                                                   {"graph", add_graph},
+                                                   {"import-fluid", add_import_fluid},
+                                                   {"import-onnx", add_import_onnx},
+                                                   {"show", add_show},
+                                                   {"fmt", add_fmt},
+                                                   {"kernels", add_kernels},
+                                                   {"help", add_help}}};
+
+bool is_subcommand(std::string_view word) {
+  return std::ranges::count(kSubcommands, word, &Subcommand::name) > 0;
+}
+
+// Declaring every subcommand's flags would be a tenth of a short run's time, so if `first_word`
+// names a subcommand, only that one is declared.
+void declare(Parsing& parsing, std::string_view first_word = {}) {
+  CLI::App& app = parsing.app;
+  app.name("sluice");
+  app.description("Runs programs of concurrent blocks that pass tensors over channels.");
+  app.footer(
+      "Exit status: 0 done, 1 the program failed, 2 bad usage, program or input (nothing ran),\n"
+      "3 deadlock, 124 timed out, 128 + the signal's number when interrupted.");
+  app.set_version_flag("--version", "sluice " + std::string(version()));
+  app.require_subcommand(1);
+  add_log_level(app, parsing.log_level);
+  for (const Subcommand& command : kSubcommands) {
+    if (command.name == first_word || !is_subcommand(first_word)) command.add(parsing);
+  }
+}
+
+std::string unknown_command(const CLI::App& app, const std::string& word) {
+  return "unknown command \"" + word + "\"\n\n" + app.help();
+}
+
+// `command` may be empty.
+std::string help_text(const std::string& command, bool as_man_page) {
+  Parsing whole;
+  declare(whole);
+  if (as_man_page) return man_page(whole.app);
+  if (command.empty()) return whole.app.help();
+  if (!is_subcommand(command)) throw InvalidInput(unknown_command(whole.app, command));
+  return whole.app.get_subcommand(command)->help(whole.app.get_name());
+}
+
+void add_help(Parsing& parsing) {
+  auto command = std::make_shared<std::string>();
+  auto as_man_page = std::make_shared<bool>(false);
+  CLI::App& app = parsing.add("help", "Describe a command and its flags", [=, &parsing] {
+    parsing.chosen = show(help_text(*command, *as_man_page));
+  });
+  CLI::Option* name = app.add_option("COMMAND", *command, "Without one, list the commands");
+  name->type_name("");
+  app.add_flag_callback(
+         "--man", [as_man_page] { *as_man_page = true; }, "Write the man page, as roff")
+      ->excludes(name);
+}
+
 std::string usage_error(const CLI::App& app, const CLI::ParseError& error) {
   if (!app.get_subcommands().empty()) {
     const std::vector<std::string> unknown = app.remaining(true);
@@ -238,44 +307,20 @@ std::string usage_error(const CLI::App& app, const CLI::ParseError& error) {
            "\nSee: sluice " + app.get_subcommands()[0]->get_name() + " --help";
   }
   const std::vector<std::string> unknown = app.remaining();
-  const std::string cause =
-      unknown.empty() ? error.what() : "unknown command \"" + unknown[0] + '"';
-  return cause + "\n\n" + app.help();
+  return unknown.empty() ? error.what() + ("\n\n" + app.help()) : unknown_command(app, unknown[0]);
 }
 
 }  // namespace
 
 Command parse_command_line(int argc, const char* const* argv) {
-  CLI::App app("Runs programs of concurrent blocks that pass tensors over channels.", "sluice");
-  app.footer(
-      "Exit status: 0 done, 1 the program failed, 2 bad usage, program or input (nothing ran),\n"
-      "3 deadlock, 124 timed out, 128 + the signal's number when interrupted.");
-  app.set_version_flag("--version", "sluice " + std::string(version()));
-  app.require_subcommand(1);
-  Parsing parsing{app};
-  add_log_level(app, parsing.log_level);
-  const std::vector<std::pair<std::string_view, void (*)(Parsing&)>> commands{
-      {"run", add_run},
-      {"check", add_check},
-      {"convert", add_convert},
-      {"explore", add_explore},
-      {"graph", add_graph},
-      {"import-fluid", add_import_fluid},
-      {"import-onnx", add_import_onnx},
-      {"show", add_show},
-      {"fmt", add_fmt},
-      {"kernels", add_kernels}};
   // "#!/usr/bin/env sluice" gives the script's name where a command would be.
   std::vector<const char*> words(argv, argv + argc);
-  const auto name_of = [](const auto& command) { return command.first; };
-  if (argc > 1 && std::ranges::count(commands, argv[1], name_of) == 0 && is_script(argv[1])) {
+  if (argc > 1 && !is_subcommand(argv[1]) && is_script(argv[1])) {
     words.insert(words.begin() + 1, "run");
   }
-  // Declaring every command's flags would be a tenth of a short run's time.
-  const auto named = std::ranges::find(commands, argc > 1 ? words[1] : "", name_of);
-  for (const auto& command : commands) {
-    if (named == commands.end() || &command == &*named) command.second(parsing);
-  }
+  Parsing parsing;
+  declare(parsing, argc > 1 ? words[1] : "");
+  CLI::App& app = parsing.app;
   try {
     app.parse(static_cast<int>(words.size()), words.data());
   } catch (const CLI::CallForHelp&) {

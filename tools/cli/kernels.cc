@@ -10,8 +10,9 @@ namespace {
 
 constexpr std::string_view kReferenceHeading = R"(# Kernels
 
-This page is the output of `sluice kernels --markdown`. A signature has the arguments, then `;` and
-the attributes with their defaults. `?` marks what may be left out, and `...` any number of arguments.
+A kernel is a computation that a program calls by name. `sluice kernels NAME` prints one entry, and
+`sluice kernels --markdown` writes this page. A signature lists the arguments, then `;` and the
+attributes with their defaults. `?` marks what is optional, and `...` any number of arguments.
 
 | An argument marked | Is |
 |---|---|
@@ -23,9 +24,9 @@ the attributes with their defaults. `?` marks what may be left out, and `...` an
 | `resource<KIND>` | A resource, which stays in its variable |
 | `value` | Anything |
 
-A kernel that blocks runs on an ordinary thread, so it holds up no worker. One with effects is run
-exactly as written. The results of any other follow from its arguments and attributes and, where its
-effects are "reads the run", from the seed and the rank.
+A kernel marked "Blocks" runs on an ordinary thread, so that it holds up no worker. A kernel marked
+"Effects" is never removed, merged or moved by the optimizer. Any other kernel's results depend only
+on its arguments and attributes; "reads the run" means that they also depend on the seed and the rank.
 
 | Kernel | What it does | Gradient | Blocks | Effects |
 |---|---|---|---|---|
@@ -58,10 +59,15 @@ std::string plain_entry(const KernelSummary& kernel) {
 
 }  // namespace
 
-int kernels_command(const std::vector<std::string>& plugins, bool markdown) {
-  std::string text(markdown ? kReferenceHeading : "");
-  for (const KernelSummary& kernel : list_kernels(load_plugins(plugins))) {
-    text += markdown ? markdown_row(kernel) : plain_entry(kernel);
+int kernels_command(const KernelsFlags& flags) {
+  const Kernels kernels = load_plugins(flags.plugins);
+  std::vector<KernelSummary> chosen;
+  for (const std::string& name : flags.names) chosen.push_back(find_kernel(kernels, name));
+  if (flags.names.empty()) chosen = list_kernels(kernels);
+
+  std::string text(flags.markdown ? kReferenceHeading : "");
+  for (const KernelSummary& kernel : chosen) {
+    text += flags.markdown ? markdown_row(kernel) : plain_entry(kernel);
   }
   write_output(text);
   return kDone;

@@ -9,10 +9,10 @@ void add_csv_flags(CLI::App& app, FeedFlags& flags) {
   add_bindings(app, "--csv-columns", "NAME=A,B", "The columns that a feed takes", flags.columns)
       ->group(group);
   add_bindings(app, "--csv-positions", "NAME=0,1",
-               "Or their positions: the first is 0, the last -1", flags.positions)
+               "The columns by position: the first is 0, the last -1", flags.positions)
       ->group(group);
   add_bindings(app, "--csv-drop-positions", "NAME=-1",
-               "Or the positions of those that it leaves out", flags.drop_positions)
+               "The columns that a feed leaves out, by position", flags.drop_positions)
       ->group(group);
   auto add_choice = [&](const char* name, const char* help, std::optional<bool>& option) {
     add_value(app, name, "yes|no", help, [&option](const std::string& text) {
@@ -22,7 +22,7 @@ void add_csv_flags(CLI::App& app, FeedFlags& flags) {
   add_choice("--csv-header", "Whether the table begins with column names", csv.header);
   add_choice("--csv-quotes", "Whether quotes enclose cells, or are plain text", csv.quotes);
   add_choice("--csv-aligned", "Whether runs of spaces separate the columns", csv.aligned);
-  add_value(app, "--csv-separator", "CHAR|tab", "What stands between cells",
+  add_value(app, "--csv-separator", "CHAR|tab", "The character between cells",
             [&csv](const std::string& text) {
               const bool is_tab = text == "tab" || text == "\\t";
               if (!is_tab && text.size() != 1) bad_value("one character, or tab");
@@ -33,7 +33,7 @@ void add_csv_flags(CLI::App& app, FeedFlags& flags) {
     if (text != "." && text != ",") bad_value("a point or a comma");
     csv.decimal = text[0];
   })->group(group);
-  add_value(app, "--csv-skip-lines", "N", "Lines to pass over first",
+  add_value(app, "--csv-skip-lines", "N", "Lines to skip before the table",
             [&csv](const std::string& text) {
               csv.skip_lines = number_in<int64_t>(text, 0, "a whole number");
             })
@@ -59,15 +59,11 @@ void add_debugging_flags(CLI::App& app, RunFlags& flags) {
       ->group(group);
   app.add_flag_callback(
          "--no-optimize", [&flags] { flags.executor.optimize = false; },
-         "Run each op as it is written")
+         "Run each op as it is written, without the optimizer")
       ->group(group);
   app.add_flag_callback(
          "--no-native-code", [&flags] { flags.executor.native_code = false; },
-         "Interpret the blocks instead of compiling them")
-      ->group(group);
-  app.add_flag_callback(
-         "--mixed-precision", [&flags] { flags.executor.mixed_precision = true; },
-         "Multiply matrices in BFLOAT16, where the processor can")
+         "Interpret the blocks instead of compiling them to native code")
       ->group(group);
 }
 
@@ -79,12 +75,12 @@ void add_checkpoint_flags(CLI::App& app, CheckpointOptions& checkpoint) {
                   checkpoint.folder = not_empty(text, "a folder");
                 })
           ->group(group);
-  add_seconds(app, "--checkpoint-every", "Also save one this often", checkpoint.every)
+  add_seconds(app, "--checkpoint-every", "Also save a snapshot this often", checkpoint.every)
       ->needs(folder)
       ->group(group);
   app.add_flag_callback(
          "--resume", [&checkpoint] { checkpoint.resume = true; },
-         "Go on from the newest snapshot, if there is one")
+         "Resume from the newest snapshot, if there is one")
       ->needs(folder)
       ->group(group);
 }
@@ -117,8 +113,11 @@ void add_run_flags(CLI::App& app, RunFlags& flags) {
   add_seconds(app, "--timeout", "Stop the run after this long", flags.run.timeout);
   add_memory_limit(app, flags.executor.memory_limit);
   app.add_flag_callback(
+      "--mixed-precision", [&flags] { flags.executor.mixed_precision = true; },
+      "Multiply matrices in BFLOAT16, where the processor can");
+  app.add_flag_callback(
       "--json", [&flags] { flags.json = true; },
-      "Write the results whole, as JSON; print lines go to standard error");
+      "Write the results in full, as JSON; print lines go to standard error");
   add_debugging_flags(app, flags);
   add_checkpoint_flags(app, flags.run.checkpoint);
 }

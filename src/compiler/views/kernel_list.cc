@@ -1,3 +1,6 @@
+#include <algorithm>
+
+#include "base/fail.h"
 #include "base/text.h"
 #include "compiler/views/labels.h"
 #include "kernels/registry.h"
@@ -82,6 +85,14 @@ std::vector<KernelSummary> list_kernels(const Kernels& kernels) {
                          static_cast<bool>(kernel->gradient), kernel->blocking, kernel->effects});
   }
   return summaries;
+}
+
+KernelSummary find_kernel(const Kernels& kernels, std::string_view name) {
+  const std::vector<KernelSummary> all = list_kernels(kernels);
+  const auto found = std::ranges::find(all, name, &KernelSummary::name);
+  if (found != all.end()) return *found;
+  fail<InvalidInput>("there is no kernel {}{}", quote(name),
+                     suggest(name, all, &KernelSummary::name));
 }
 
 }  // namespace sluice
