@@ -1,5 +1,5 @@
-// Attention and transformer layers, with PyTorch's names, layouts, initialisation and results. A
-// Var among the options that names nothing is left out.
+// Attention and transformer layers, with PyTorch's names, layouts, initialisation and results. An
+// option that is an empty Var is left out.
 #pragma once
 
 #include <cstdint>
@@ -19,9 +19,9 @@ struct AttentionOptions {
   bool causal = false;
   /// For `causal`: the position of the first query among the keys, such as a cache's length.
   Operand first_position = 0;
-  /// The share of the attention weights that is zeroed, whether training or not.
+  /// The probability of zeroing each attention weight, whether training or not.
   double dropout = 0;
-  /// One over the root of the queries' width if absent.
+  /// By default, 1 / sqrt(the queries' width).
   std::optional<double> scale;
 };
 
@@ -57,7 +57,7 @@ struct MultiheadAttentionOptions {
   /// Of the attention weights, in training.
   double dropout = 0;
   bool bias = true;
-  /// Those of the keys and values that it is given, if they are not the queries'.
+  /// The widths of the keys and values, if they differ from that of the queries.
   std::optional<int64_t> key_width;
   std::optional<int64_t> value_width;
   /// Sequences are [rows, positions, width] rather than [positions, rows, width].
@@ -87,7 +87,7 @@ class MultiheadAttention : public Module {
   /// Self-attention.
   Var forward(const Var& x) const override { return forward_ops(x); }
   Var operator()(const Var& x, const AttendOptions& attend, Origin origin = {}) const;
-  /// Gives the shape of `query`.
+  /// The result has the shape of `query`.
   Var operator()(const Var& query, const Var& key, const Var& value,
                  const AttendOptions& attend = {}, Origin origin = {}) const;
 
@@ -96,7 +96,8 @@ class MultiheadAttention : public Module {
   const int64_t width;
   const int64_t heads;
   const MultiheadAttentionOptions options;
-  /// [3 * width, width]. With another width of keys or values, the next three are there instead.
+  /// [3 * width, width]. If the keys or values have another width, it is empty and the next three
+  /// are used instead.
   const Var in_proj_weight;
   const Var q_proj_weight;
   const Var k_proj_weight;
@@ -117,7 +118,7 @@ struct TransformerLayerOptions {
   double epsilon = 1e-5;
   /// As in MultiheadAttentionOptions.
   bool batch_first = false;
-  /// Normalizes what goes into each part, rather than the sum that comes out.
+  /// Applies layer norm to the input of each sublayer, rather than after the residual sum.
   bool norm_first = false;
   bool bias = true;
 };

@@ -41,8 +41,8 @@ struct Attribute {
 using Attributes = std::map<std::string, Attribute, std::less<>>;
 
 /// An op's attributes, checked against those that its kernel takes and with the fallbacks filled
-/// in. Reading one that is absent or of another kind throws Error, except that a list reads as
-/// empty.
+/// in. Reading an attribute that is absent or of another kind throws Error, except that a list
+/// reads as empty.
 class Attrs {
  public:
   Attrs() = default;

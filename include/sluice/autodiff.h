@@ -13,9 +13,10 @@
 #pragma GCC visibility push(default)
 namespace sluice {
 
-/// The gradient of a float scalar with respect to each of `inputs`, which are float tensors; zeros
-/// for one that `loss` does not depend on, which an optimizer knows not to apply. Inside a loop
-/// that writes to an input, whatever was computed from that input before the loop is a constant.
+/// The gradient of a float scalar with respect to each of `inputs`, which are float tensors; an
+/// input that `loss` does not depend on gets zeros, which optimizers recognize and skip. Inside a
+/// loop that writes to an input, whatever was computed from that input before the loop is a
+/// constant.
 std::vector<Var> gradients(const Var& loss, const std::vector<Var>& inputs, Origin origin = {});
 /// The same from the gradients of several outputs, each with its output's dtype and shape.
 std::vector<Var> gradients(const std::vector<Var>& outputs,
@@ -25,8 +26,9 @@ std::vector<Var> gradients(const std::vector<Var>& outputs,
 /// The same value, which gradients treat as a constant.
 Var stop_gradient(const Var& value, Origin origin = {});
 
-/// Returns `function(args)`. A gradient keeps only what the function reads, and computes again what
-/// it needs of the rest, with the same random numbers. Effects and assignments happen once.
+/// Gradient checkpointing. Returns `function(args)`. The backward pass keeps only the function's
+/// inputs, and recomputes the intermediate values that it needs, with the same random numbers.
+/// Effects and assignments happen once.
 std::vector<Var> recompute(const Function& function, const std::vector<Var>& args,
                            Origin origin = {});
 
@@ -38,7 +40,7 @@ class BackwardPass {
   /// What the pass needs, weights included: tensors, and for loops and branches lists of them.
   /// Keep them in variables or send them.
   const std::vector<Var>& saved() const { return saved_; }
-  /// Returns the gradients of the inputs, given values that saved() once had.
+  /// Returns the gradients of the inputs, given the values that saved() had in one forward pass.
   std::vector<Var> operator()(const std::vector<Var>& saved,
                               const std::vector<Var>& output_gradients, Origin origin = {}) const;
 

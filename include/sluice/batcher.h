@@ -38,7 +38,7 @@ void serve(const Var& requests, const Function& model, const ServeOptions& optio
 
 /// Sends a request and waits for its outputs. A refusal or a closed batcher fails the run.
 std::vector<Var> ask(const Var& requests, const std::vector<Operand>& inputs, Origin origin = {});
-/// The same, except that those, and inputs of the wrong sizes, clear `ok`.
+/// As ask(), but a refusal, a closed batcher or inputs of the wrong sizes set `ok` to false.
 Attempt try_ask(const Var& requests, const std::vector<Operand>& inputs, Origin origin = {});
 
 }  // namespace sluice

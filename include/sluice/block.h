@@ -21,8 +21,9 @@
 namespace sluice {
 
 /// Thrown by the next send, receive, select or sleep of a block that is told to stop, so that its
-/// stack unwinds. Let it pass. It is no std::exception, so that a handler for those does. While an
-/// exception is on its way, those ops do nothing instead, and report a closed channel.
+/// stack unwinds. Do not swallow it. It does not derive from std::exception, so handlers for
+/// std::exception let it through. During stack unwinding, those ops do not throw: they do nothing
+/// and report a closed channel.
 struct BlockStopped {};
 
 /// A block's handle on a channel. Only that block may use or copy it; to give it to another, send
@@ -108,7 +109,7 @@ class Receiver : public ChannelHandle {
 /// One case of BlockContext::select(), with what to call if it is taken.
 class BlockCase {
  public:
-  /// `then` takes nothing if the channel is closed and empty.
+  /// `then` receives std::nullopt if the channel is closed and empty.
   template <class... T>
   static BlockCase recv(
       const Receiver<T...>& channel,
@@ -152,12 +153,14 @@ class BlockCase {
   detail::Alternative alternative_;
 };
 
-/// The block's run. A function that wants it takes a BlockContext& first.
+/// A block's access to select, sleep, new channels and the clock. A function that needs it declares
+/// a BlockContext& as its first parameter.
 class BlockContext {
  public:
   explicit BlockContext(detail::BlockRuntime& runtime) : runtime_(runtime) {}
 
-  /// As the select op. Returns the position of the case that was taken, after its call.
+  /// As the select op. Calls the function of the case that was taken, then returns the index of
+  /// that case.
   size_t select(std::vector<BlockCase> cases, SelectOptions options = {}) {
     std::vector<detail::Alternative> all;
     all.reserve(cases.size());

@@ -42,7 +42,7 @@ struct Constant {
 };
 
 struct SendOptions {
-  /// Without it the values are moved, and using them afterwards is an error.
+  /// If false, the values are moved, and using them afterwards is an error.
   bool is_copy = false;
 };
 struct ScopeOptions {
@@ -52,13 +52,14 @@ struct ScopeOptions {
   std::optional<Operand> deadline_ms;
 };
 struct SuperviseOptions {
-  /// The failure after this many restarts is passed on.
+  /// After this many restarts, the next failure is passed on to the enclosing scope.
   Operand restarts = 5;
-  /// The pause before the first restart. Each later one is `growth` times as long, up to the most.
+  /// The pause before the first restart. Each later pause is `growth` times as long, up to
+  /// `max_pause_ms`.
   Operand pause_ms = 10;
   Operand growth = 2;
   Operand max_pause_ms = 10'000;
-  /// After a body that has lasted this long, the restarts and the pauses count from the start.
+  /// Once the body has run this long, the restart count and the pause are reset.
   Operand reset_after_ms = 60'000;
 };
 
@@ -87,8 +88,8 @@ class Case {
   /// `body` takes `ok`.
   static Case try_send(const Var& channel, const std::vector<Operand>& values, Function body,
                        SendOptions options = {}, Origin origin = {});
-  /// These four are the same for a list of channels, each of which counts as a case. `body` takes
-  /// the position in the list before all else.
+  /// These four take a list of channels, each of which counts as a case. The first argument of
+  /// `body` is the position of the channel that was chosen.
   static Case recv_any(const Var& channels, Function body, Origin origin = {});
   static Case try_recv_any(const Var& channels, Function body, Origin origin = {});
   static Case send_any(const Var& channels, const std::vector<Operand>& values, Function body = {},
@@ -119,13 +120,14 @@ class Case {
   Origin origin_;
 };
 
-/// Writes a program, op by op, starting in the block "main". Bodies are C++ callables that run
-/// once, at the call that they are given to. One thread at a time may use a builder and its Vars.
-/// Misuse throws InvalidProgram with the caller's line; docs/builder.md has the rules.
+/// Writes a program, op by op, starting in the block "main". A body is a C++ callable. It runs
+/// once, while the program is built, and emits the ops of a loop, branch or block. One thread at a
+/// time may use a builder and its Vars. Misuse throws InvalidProgram with the caller's line;
+/// docs/builder.md has the rules.
 class Builder {
  public:
   Builder();
-  /// The program may use the user's `kernels`, and carries them.
+  /// The program may call `kernels`, and the Program that is built keeps them.
   explicit Builder(const Kernels& kernels);
   Builder(const Builder&) = delete;
   Builder& operator=(const Builder&) = delete;
@@ -138,11 +140,11 @@ class Builder {
 
   /// A param that must be given.
   Var param(std::string_view name, const Type& type, Origin origin = {});
-  /// A param with a default, whose type it has.
+  /// A param with a default value, from which it takes its type.
   Var param(std::string_view name, const Constant& initial, Origin origin = {});
   /// `type` may leave sizes open, or have another numeric dtype that holds the default.
   Var param(std::string_view name, const Type& type, const Tensor& initial, Origin origin = {});
-  /// Gives the result the value that `value` has here. It may be set again, as in another branch.
+  /// Sets a result to the current value of `value`. It may be set again, as in another branch.
   void result(std::string_view name, const Operand& value);
   /// Results called "group.name", or "group.0", "group.1" and so on.
   void results(std::string_view group, const NamedVars& values, Origin origin = {});
@@ -151,13 +153,14 @@ class Builder {
   // Values.
 
   Var constant(const Constant& value, Origin origin = {});
-  /// A new variable that starts as a copy of `initial`, and that Var::assign() may write to. It
-  /// keeps the sizes of `initial`, other than 0.
+  /// A new variable that starts as a copy of `initial`, and that Var::assign() may write to. Its
+  /// sizes are fixed at those of `initial`, except that a size of 0 may change.
   Var var(const Operand& initial);
-  /// Sizes that are -1 in `type` may change. A number takes the dtype, and fills the shape.
+  /// Sizes that are -1 in `type` may change. If `initial` is a number, every element starts as that
+  /// number.
   Var var(const Operand& initial, const Type& type);
-  /// As sluice::apply() and apply_all(), but no operand needs to be a variable. `results` is for
-  /// kernels that give whatever types are asked of them.
+  /// As sluice::apply() and apply_all(), but no operand needs to be a variable. `results` gives the
+  /// result types for a kernel that cannot infer them, such as a loader of files.
   Var apply(std::string_view kernel, const std::vector<Operand>& args = {},
             const Attributes& attributes = {}, Origin origin = {});
   std::vector<Var> apply_all(std::string_view kernel, const std::vector<Operand>& args = {},
@@ -169,45 +172,46 @@ class Builder {
 
   /// A number that no other call on this builder gives, to tell random ops apart.
   int64_t unique_key();
-  /// Keys for a random kernel: unique_key(), then the turn number of each loop around this point.
-  /// In a function of a Stream, they start from the epoch and the item instead.
+  /// Keys for a random kernel: unique_key(), then the iteration number of each enclosing loop. In a
+  /// function of a Stream, they start from the epoch and the item instead.
   std::vector<Operand> random_keys(Origin origin = {});
 
-  // Channels. On a closed channel the try_ forms give false, and the others fail the run.
+  // Channels. On a closed channel the try_ forms return false, and the others fail the run.
 
   Var channel(const std::vector<Type>& elements, const Operand& capacity = 0, Origin origin = {});
   void send(const Var& channel, const std::vector<Operand>& values = {}, SendOptions options = {},
             Origin origin = {});
   Var try_send(const Var& channel, const std::vector<Operand>& values = {},
                SendOptions options = {}, Origin origin = {});
-  /// For a channel of one element, or of bare signals, for which the Var names nothing.
+  /// For messages of one value. If they have no values, returns an empty Var.
   Var recv(const Var& channel, Origin origin = {});
   std::vector<Var> recv_all(const Var& channel, Origin origin = {});
   Attempt try_recv(const Var& channel, Origin origin = {});
   void close(const Var& channel, Origin origin = {});
   Var try_close(const Var& channel, Origin origin = {});
   void select(const std::vector<Case>& cases, SelectOptions options = {}, Origin origin = {});
-  /// How many messages it holds just now, and how many it can. `==` compares two channels.
+  /// The number of messages that the channel holds now, and the most that it can hold. `==`
+  /// compares two channels.
   Var channel_length(const Var& channel, Origin origin = {});
   Var channel_capacity(const Var& channel, Origin origin = {});
-  /// A channel that is sent the INT64 k when k periods have passed. A tick is dropped if the last
-  /// is still there, and later ones come on time all the same.
+  /// A channel that is sent the INT64 k when k periods have passed. A tick is dropped if the
+  /// previous tick has not been received; later ticks still come on time.
   Var ticker(const Operand& period_ms);
 
   // Control.
 
   void if_else(const Operand& condition, const Function& then, const Function& otherwise = {});
-  /// `body` takes the turn number, from 0, or nothing.
+  /// `body` takes the iteration number, from 0, or nothing.
   void repeat(const Operand& count, const Function& body);
-  /// `condition` returns a BOOL, and is computed before each turn.
+  /// `condition` returns a BOOL, and is computed before each iteration.
   void while_loop(const Function& condition, const Function& body, Origin origin = {});
   /// Until break_loop() or return_now().
   void loop(const Function& body, Origin origin = {});
   /// Until the channel is closed and empty. `body` takes each message's values, or nothing.
   void for_each(const Var& channel, const Function& body, Origin origin = {});
-  /// The same, with the turn number before the values.
+  /// The same, with the iteration number before the values.
   void for_each_indexed(const Var& channel, const Function& body, Origin origin = {});
-  /// Over anything that can loop over itself, such as a Stream.
+  /// Loops over any object that has a for_each() method, such as a Stream.
   template <class Source>
     requires requires(const Source& source, Function body, Origin at) { source.for_each(body, at); }
   void for_each(const Source& source, const Function& body, Origin origin = {}) {
@@ -226,28 +230,29 @@ class Builder {
   // Blocks.
 
   /// Runs `body` concurrently, with copies of the outer variables that it uses; a resource is
-  /// moved in. Reading one outside after the body has written to its copy is refused.
+  /// moved in. If the body writes to its copy of a variable, a later read of that variable outside
+  /// is refused.
   void go(const Function& body, Origin origin = {});
-  /// `name` stands for the body in messages; a name in use gets a suffix.
+  /// `name` identifies the body in messages; a name in use gets a suffix.
   void go(std::string_view name, const Function& body, Origin origin = {});
   /// Says that the enclosing go body, if any, writes to its copies of these for its own use, as
   /// when it receives newer weights. Those writes are not refused.
   void keep_private(const std::vector<Var>& vars, Origin origin = {});
   /// Runs `body`, then waits for every block that was started inside it.
   void scope(const Function& body, const ScopeOptions& options = {}, Origin origin = {});
-  /// A scope that contains failures: the first in `body`, or in a block started inside, is logged
-  /// and stops the rest. What `body` returns are the outcome's values. Like a branch, it may assign
-  /// outer variables, which keep the last value that they were given.
+  /// A scope that contains failures: the first failure in `body`, or in a block started inside, is
+  /// logged and cancels the rest of the scope. The outcome's values are what `body` returns. `body`
+  /// may assign outer variables, which after a failure keep the last value assigned.
   ScopeOutcome try_scope(const Function& body, const ScopeOptions& options = {},
                          Origin origin = {});
-  /// Runs `body` as try_scope() does, and again after a pause each time that it fails, until it
-  /// ends well. It takes the number of restarts so far, or nothing, and cannot jump out of a loop
-  /// outside.
+  /// Runs `body` as try_scope() does, and restarts it after a pause each time it fails, until it
+  /// succeeds. `body` takes the number of restarts so far, or nothing. It cannot break or continue
+  /// an enclosing loop.
   void supervise(const Function& body, const SuperviseOptions& options = {}, Origin origin = {});
   /// Defines a block for call(), start() or RunOptions::entry. `body` declares its params and
   /// results, and cannot use outer variables.
   void block(std::string_view name, const Function& body, Origin origin = {});
-  /// A go op for a block, which may be the one being defined or be defined later.
+  /// Starts a named block concurrently. It may be the block being defined, or be defined later.
   void start(std::string_view block, const std::vector<Operand>& args = {}, Origin origin = {});
   /// Returns the results of the block, which may be one of the builder's C++ blocks. Params after
   /// the last of `args` take their defaults.
@@ -269,8 +274,9 @@ class Builder {
   std::shared_ptr<detail::Draft> draft_;
 };
 
-/// For helpers that emit ops on behalf of their caller. While it lives, ops written in the source
-/// file that declared it are reported at `caller`; those in the user's callbacks keep their lines.
+/// For helpers that emit ops on behalf of their caller. While this object lives, ops emitted from
+/// the source file that declared it are reported at `caller`. Ops emitted by the user's callbacks
+/// keep their own lines.
 class OriginScope {
  public:
   OriginScope(Builder& builder, Origin caller, Origin here = {});

@@ -65,17 +65,19 @@ class Channel {
   static Selected select(std::vector<Case> cases, Timeout timeout = {}, SelectOptions options = {});
 
   /// For poll() or epoll: readable for as long as `op` would not have to wait, which includes a
-  /// closed channel. Another thread may be quicker, so then try with a timeout of 0. It belongs to
-  /// the channel: never read or close it. Throws Error if the process has none left.
+  /// closed channel. Another thread may get there first, so perform the op with a timeout of 0. The
+  /// descriptor belongs to the channel: never read or close it. Throws Error if the process is out
+  /// of descriptors.
   int descriptor(Op op = Op::kRecv) const;
-  /// Calls `callback` each time that `op` ceases to have to wait, and now if it need not. As with
-  /// edge-triggered epoll, go on until an op times out before expecting another call. Calls come
-  /// one at a time, on the thread that made the change, often a worker: be brief, never wait, and
-  /// do not throw. It replaces any earlier callback, which other threads have left when this
-  /// returns. One that holds a copy of the channel keeps it alive until then.
+  /// Calls `callback` each time the channel becomes ready for `op`, and immediately if it is ready
+  /// now. As with edge-triggered epoll, repeat the op until it times out before expecting another
+  /// call. Calls come one at a time, on the thread that made the change, often a worker: be brief,
+  /// never wait, and do not throw. It replaces any earlier callback, and waits for calls of that
+  /// callback on other threads to finish. A callback that holds a copy of the channel keeps the
+  /// channel alive until it is replaced.
   void on_ready(Op op, std::function<void()> callback) const;
 
-  /// Says that several runs use it, so that none closes it by failing or ending.
+  /// Declares that several runs use the channel, so that no run closes it by failing or ending.
   void mark_shared() const;
 
   const Type& type() const;

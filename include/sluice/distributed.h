@@ -14,7 +14,7 @@ namespace sluice {
 Var rank(Builder& b, Origin origin = {});
 Var rank_count(Builder& b, Origin origin = {});
 
-/// Where the blocks of a helper for training go.
+/// Where DataParallel, PipelineParallel or ParameterServer starts its blocks.
 enum class Placement {
   /// In this process. Under mpirun, each rank then has a helper of its own.
   kLocal,
@@ -46,8 +46,8 @@ Var all_reduce(std::string_view name, const Var& x, ReduceOp reduction = ReduceO
 std::vector<Var> all_reduce(std::string_view name, const std::vector<Var>& xs,
                             ReduceOp reduction = ReduceOp::kSum, Origin origin = {});
 
-/// What rank `root` gave. The others' arguments only set the types, and may differ from the root's
-/// in sizes that those leave open.
+/// Returns the argument of rank `root`. The others' arguments only set the types, and may differ
+/// from the root's in sizes that those leave open.
 Var broadcast(std::string_view name, const Var& x, const Operand& root = 0, Origin origin = {});
 std::vector<Var> broadcast(std::string_view name, const std::vector<Var>& xs,
                            const Operand& root = 0, Origin origin = {});

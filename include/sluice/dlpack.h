@@ -20,7 +20,7 @@ Tensor from_dlpack(DLManagedTensor* managed, Sharing sharing = Sharing::kReadOnl
 
 /// The receiver calls the deleter once, on any thread. A writable export is first copied if its
 /// buffer is shared or borrowed, so no other tensor sees the writes; pass the tensor with std::move
-/// to spare that. Throws InvalidInput for STRING.
+/// to avoid the copy. Throws InvalidInput for STRING.
 DLManagedTensor* to_dlpack(Tensor tensor, Sharing sharing = Sharing::kWritable);
 
 /// The same for DLPack 1. An import that is flagged read-only is never written to, whatever

@@ -53,24 +53,24 @@ struct ExecutorOptions {
   /// Compiled programs to keep; the least recently used goes first.
   int cached_plans = 64;
   /// The most bytes that all runs together may hold in tensors, lists, channels, blocks and tables;
-  /// 0 means no limit. The op that would pass it fails. Feeds do not count, and results do.
+  /// 0 means no limit. The op that would exceed it fails. Feeds do not count, and results do.
   int64_t memory_limit = 0;
-  /// The least that is logged.
+  /// Messages below this level are dropped.
   LogLevel log_level = LogLevel::kWarning;
   /// With several ranks, each run spans them all: every rank starts the same program, entry and
   /// seed, one run at a time. start() returns once all have called it, wait() once all have ended,
-  /// and both throw on every rank if they do on one. Each rank gets its own results. Ranks that
+  /// and if either throws on one rank it throws on all. Each rank gets its own results. Ranks that
   /// share cores divide them for the default `workers`.
   Communicator communicator;
-  /// Runs programs through the optimizer. Without it each op runs as written, which gives the same
-  /// integers and failures, and floats within rounding. Snapshots resume either way.
+  /// If false, each op runs as written, without the optimizer. Integer results and failures are the
+  /// same, and floats differ only by rounding. Snapshots resume either way.
   bool optimize = true;
-  /// Compiles blocks to machine code, on x86-64 with AVX2 and where the system allows that.
+  /// Compiles blocks to native code, on x86-64 with AVX2 and where the system allows that.
   /// Otherwise they are interpreted, with the same bits and failures. Snapshots resume either way.
   bool native_code = true;
-  /// Takes each message in place of standard error, without a last newline. Any thread may call it,
-  /// several at once, perhaps while the workers are paused: it must not use a Run. What it throws
-  /// is dropped.
+  /// Receives each log message, without a final newline, instead of standard error. Any thread may
+  /// call it, several at once, perhaps while the workers are paused: it must not use a Run. What it
+  /// throws is dropped.
   std::function<void(LogLevel, std::string_view)> on_log;
   /// Rounds the FLOAT32 factors of matrix products and convolutions to BFLOAT16. Sums, weights and
   /// all other tensors stay FLOAT32. Where the processor has no such products, this only logs a
@@ -78,9 +78,9 @@ struct ExecutorOptions {
   bool mixed_precision = false;
 };
 
-/// A channel of the host's, as a snapshot has it. A message has crossed once the other side has
-/// received it, and the counts go on across resumes. The sender repeats all later ones: the host by
-/// sending them again, and the run by itself.
+/// What a snapshot records about a channel between the host and the run. `to_run` and `from_run`
+/// count the messages that the other side had received, since the first start. After resuming, the
+/// host must send its later messages again; the run repeats its own automatically.
 struct SavedChannel {
   /// A feed's name; "list[2]" for an item of a fed list; or "requests[41]" for a channel that came
   /// in the message with that number, counting from 0, and "requests[41].1" for a second in it.
@@ -92,20 +92,22 @@ struct SavedChannel {
   int64_t from_run = 0;
 };
 
-/// Snapshots of a run's whole state, from which it can go on in another process.
+/// Snapshots of a run's whole state, from which it can resume in another process.
 struct CheckpointOptions {
-  /// Where the newest two are kept; none are taken if it is empty. One run uses a folder at a time.
+  /// Keeps the newest two snapshots. If this is empty, none are taken. One run uses a folder at a
+  /// time.
   std::filesystem::path folder;
-  /// Without it, a snapshot is taken only by Run::save_and_stop().
+  /// If absent, a snapshot is taken only by Run::save_and_stop().
   std::optional<Seconds> every;
-  /// Goes on from the newest complete snapshot, if there is one. Without it, a folder that holds
+  /// Resumes from the newest complete snapshot, if there is one. If false, a folder that holds
   /// snapshots is refused.
   bool resume = false;
-  /// For resuming: new channels, by SavedChannel::name, for those that had come in messages. One
-  /// that is left out has no host any more. Fed channels are simply fed again.
+  /// For resuming: replacements, by SavedChannel::name, for the channels that the host had sent
+  /// inside messages. A channel that is left out is treated as abandoned by the host. Fed channels
+  /// are simply fed again.
   Feeds reply_channels;
   /// Called on an ordinary thread once each snapshot is on the disk. The host may then forget the
-  /// messages that have crossed.
+  /// messages that the counts cover.
   std::function<void(const std::vector<SavedChannel>&)> on_saved;
 };
 
@@ -124,10 +126,10 @@ struct RunOptions {
   /// Random kernels are functions of this and their keys.
   uint64_t seed = 0;
   std::optional<Seconds> timeout;
-  /// Takes each line of a print op, without its newline; by default it goes to standard output.
+  /// Receives each line of a print op, without its newline; by default it goes to standard output.
   /// Called on a worker, one call at a time. An exception fails the run.
   std::function<void(std::string_view)> on_print;
-  /// Likewise takes each line of the progress kernel; by default they are dropped.
+  /// Likewise receives each line of the progress kernel; by default they are dropped.
   std::function<void(std::string_view)> on_progress;
 
   /// Collects what Run::stats() and stats_so_far() give.
@@ -159,23 +161,24 @@ class Run {
   /// tells without waiting whether the data really ended.
   bool has_failed();
   /// For poll() or epoll: readable once the run has ended. It belongs to the run: never read or
-  /// close it. Throws Error if the process has none left.
+  /// close it. Throws Error if the process is out of descriptors.
   int descriptor();
   /// Calls `callback` once the run has ended, however it ends: on the thread that ends it, often a
-  /// worker, or now if it has. It may call wait() or destroy the run, but must be brief and not
-  /// throw. It replaces any earlier one, and has returned when the run's destructor does.
+  /// worker, or immediately if it has already ended. It may call wait() or destroy the run, but
+  /// must be brief and not throw. It replaces any earlier callback. The run's destructor waits for
+  /// it to return.
   void on_end(std::function<void()> callback);
   /// Tells every block to stop, and returns at once. A kernel that has begun runs to its end.
   void cancel();
   /// Takes a snapshot and then cancels, unless the run ends first; returns at once. Cancelled says
-  /// whether the snapshot was saved. No message crosses a host's channel after it: those of the
-  /// run's that the host has yet to receive are taken back, and come again on resuming. Without a
-  /// checkpoint folder it is the same as cancel().
+  /// whether the snapshot was saved. After the snapshot, no message passes between the run and the
+  /// host: messages that the host has not yet received are withdrawn, and are sent again on
+  /// resuming. Without a checkpoint folder it is the same as cancel().
   void save_and_stop();
   /// Waits for the run to end. Returns whether save_and_stop() ended it, and wrote its snapshot.
   bool was_saved();
 
-  /// Where each block is now and what it waits for, as a Deadlock would say it. It does not
+  /// Where each block is now and what it waits for, in the form of a deadlock report. It does not
   /// wait for long kernels.
   std::string describe();
   /// Waits for the run to end, however it ends. Throws Error unless RunOptions::stats was set.

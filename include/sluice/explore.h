@@ -22,11 +22,12 @@ struct ExploreOptions {
   int64_t memory_limit = 0;
   /// Gives each schedule a seed of its own in place of `seed`. Its token includes that.
   bool vary_seed = false;
-  /// Lets the other blocks run on once the entry block has returned. Any that can never end,
-  /// outside a cancelling scope, is a Deadlock; any that is left at `max_steps` is TimedOut.
+  /// Lets the other blocks run on once the entry block has returned. A block that can never end,
+  /// outside a cancelling scope, is reported as a Deadlock, and one still running at `max_steps` as
+  /// TimedOut.
   bool leaks = false;
   /// Lets a sleep or a timeout of any length end while blocks could run, as on an overloaded
-  /// machine. Otherwise only those within 20 ms may.
+  /// machine. If false, only timers due within 20 ms may fire early.
   bool early_timeouts = false;
   /// Called before each schedule, on the calling thread. What it throws ends the search.
   std::function<void()> on_schedule;
@@ -47,7 +48,8 @@ struct Exploration {
   std::vector<std::string> events;
 
   /// The first schedule for each different set of results, up to ten. A schedule is listed only if
-  /// it differs with `seed` too, so that results which follow from the seed alone are one outcome.
+  /// its results also differ under the fixed `seed`, so differences caused by `vary_seed` alone do
+  /// not count.
   std::vector<Schedule> outcomes;
   /// Whether any schedule gave other results with its own seed than with `seed`.
   bool results_follow_seed = false;

@@ -40,7 +40,7 @@ Var csv_columns(const Var& path, const std::vector<Var>& except = {}, const CsvO
                 Origin origin = {});
 /// The number of columns, as INT64.
 Var csv_width(const Var& path, const CsvOptions& csv = {}, Origin origin = {});
-/// One tensor for each of `columns`. One without names, by itself, is the whole table.
+/// One tensor for each of `columns`. A single entry without names reads the whole table.
 std::vector<Var> load_csv(const Var& path, const std::vector<Columns>& columns,
                           const CsvOptions& csv = {}, Origin origin = {});
 
@@ -51,7 +51,7 @@ Stream csv_batches(const Var& path, const std::vector<Columns>& columns, const O
 Stream npy_batches(const Var& path, const Type& type, const Operand& rows, Origin origin = {});
 
 struct ListOptions {
-  /// Such as ".png", in any capitals. None means any.
+  /// Such as ".png", in upper or lower case. Empty means every file.
   std::vector<std::string> extensions;
   bool recursive = false;
 };
@@ -95,12 +95,12 @@ struct ResizedCropOptions {
   std::vector<Operand> keys;
 };
 
-/// The first of ten random rectangles that fits, or else the image's middle, at a new size.
+/// Crops a random rectangle and resizes it. If ten draws do not fit the image, crops the centre.
 Var random_resized_crop(const Var& image, const Operand& height, const Operand& width,
                         const ResizedCropOptions& options = {});
 
 struct ColorJitterOptions {
-  /// Where a factor is drawn from: `{low, high}`, or one number for that far to either side of the
+  /// Where a factor is drawn from: `{low, high}`, or one number, the distance to either side of the
   /// factor that changes nothing.
   struct Range {
     Range(double reach = 0) : reach(reach) {}
@@ -119,7 +119,8 @@ struct ColorJitterOptions {
   std::vector<Operand> keys;
 };
 
-/// Makes the changes in a random order. The image is gray or RGB, and UINT8 or floats in [0, 1].
+/// Applies the four adjustments in a random order. The image is gray or RGB, and UINT8 or floats in
+/// [0, 1].
 Var color_jitter(const Var& image, const ColorJitterOptions& options, Origin origin = {});
 
 /// (image - mean) / deviation, each with one number or one for each channel. A UINT8 image first
@@ -129,7 +130,8 @@ Var normalize_image(const Var& image, const std::vector<double>& mean,
 
 /// The distinct STRING labels, sorted.
 Var label_classes(const Var& labels, Origin origin = {});
-/// INT64 places in `classes`, and back. A label that is not there fails the run.
+/// Convert labels to their INT64 indices in `classes`, and back. A label that is not there fails
+/// the run.
 Var encode_labels(const Var& labels, const Var& classes, Origin origin = {});
 Var decode_labels(const Var& numbers, const Var& classes, Origin origin = {});
 

@@ -52,7 +52,7 @@ class ShortFloat {
   static constexpr uint32_t kInfinity = (2 * kBias + 1) << kFractionBits;
   static constexpr uint32_t kNan = kInfinity | 1U << (kFractionBits - 1);
 
-  // Cuts the number short, and sets the last bit if that lost anything. Rounding it instead could
+  // Truncates, and sets the last bit if that was inexact (round to odd). Rounding it instead could
   // land on a tie, which rounded() would then break the wrong way.
   template <class Number>
   static constexpr float to_float(Number number) {

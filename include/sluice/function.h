@@ -37,7 +37,7 @@ class Function {
   }
 
  public:
-  /// Emits nothing, whatever it is given.
+  /// An empty body, which accepts any arguments and emits nothing.
   Function() = default;
   template <class F>
     requires(!std::same_as<F, Function> && arity_of<F>() != kNotCallable)

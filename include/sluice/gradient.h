@@ -6,8 +6,8 @@
 #pragma GCC visibility push(default)
 namespace sluice {
 
-/// One use of a kernel, as differentiation meets it while a program is being built. The kernel's
-/// gradient emits ordinary ops that turn the gradients of the results into those of the arguments.
+/// What a kernel's gradient function is given, while a program is being built. That function emits
+/// ordinary ops that turn the gradients of the results into those of the arguments.
 class Gradient {
  public:
   /// The values as they were when the kernel ran. A literal argument is a scalar variable here.
@@ -17,7 +17,7 @@ class Gradient {
   /// The gradient of the loss with respect to a result: zeros, unless has_grad().
   virtual Var grad(int result = 0) = 0;
 
-  /// Whether anything wants this argument's gradient. Setting one that nothing wants is harmless.
+  /// Whether this argument's gradient is needed. Setting an unneeded gradient is harmless.
   virtual bool needs(int arg) const = 0;
   /// `gradient` has the argument's dtype and shape. An argument that is never set gets none.
   virtual void set(int arg, Var gradient) = 0;

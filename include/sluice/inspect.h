@@ -19,8 +19,8 @@ std::string to_dot(const Program& program, std::string_view entry = "main");
 /// The program as source, but with large constants abridged. The program need not verify.
 std::string to_pseudocode(const Program& program);
 
-/// The same for the plan that the optimizer makes of it, with the lines of the ops that each fused
-/// one stands for. Throws InvalidProgram.
+/// The same for the plan that the optimizer makes of it, with the source lines of the ops behind
+/// each fused op. Throws InvalidProgram.
 std::string to_optimized_pseudocode(const Program& program);
 
 struct KernelSummary {

@@ -77,8 +77,8 @@ struct InferContext {
   std::vector<std::optional<Type>> assigned;
 };
 
-/// What a kernel does besides computing its results. A call without kAny may be computed before the
-/// run, shared with an equal call or moved out of a loop.
+/// What a kernel does besides computing its results. Unless it is kAny, the optimizer may compute a
+/// call before the run, merge it with an equal call, or move it out of a loop.
 enum class Effects {
   kNone,      ///< Its results follow from its arguments and attributes.
   kReadsRun,  ///< They also follow from what is fixed for a run: the seed and the rank.
@@ -86,17 +86,17 @@ enum class Effects {
 };
 
 /// A signature, a rule for the results' types, a computation and a gradient. Each function reports
-/// a fault by throwing the cause alone; sluice adds the place and the kernel's name. Several
-/// threads may call them at once.
+/// an error by throwing an exception with just the cause; sluice adds the source location and the
+/// kernel's name. Several threads may call them at once.
 struct Kernel {
   std::string name;
   std::string doc;  ///< One line, for `sluice kernels`.
   std::vector<Arg> args;
   std::vector<AttrSpec> attrs;
-  /// Those that `compute` has code for, of the dtypes that its arguments may share. Another is cast
-  /// to the smallest listed one that holds all its values, and the results are cast back; without
-  /// such a one the op is refused. If this is empty, only INT8, FLOAT16 and BFLOAT16 are cast, to
-  /// INT32 and FLOAT32, and only where the role asks for numbers.
+  /// The dtypes that `compute` supports for the arguments that share a dtype. An unlisted dtype is
+  /// cast to the smallest listed dtype that holds all its values, and the results are cast back; if
+  /// there is none, the op is refused. If this is empty, only INT8, FLOAT16 and BFLOAT16 are cast,
+  /// to INT32 and FLOAT32, and only where the role asks for numbers.
   std::vector<DType> dtypes;
   /// The results' types, with -1 for sizes that are not known yet. It sees the dtypes before any
   /// cast, and may be called any number of times.
@@ -104,11 +104,12 @@ struct Kernel {
   /// Sets every result, to a value of the inferred type. It may rely on kinds, dtypes and ranks,
   /// but checks sizes again, since `infer` may have seen unknown ones.
   std::function<void(KernelContext&)> compute;
-  /// A function of a Gradient&, which emits the ops that give the arguments' gradients.
+  /// Emits the ops that give the arguments' gradients.
   std::function<void(detail::Backward&)> gradient;
   Effects effects = Effects::kAny;
-  /// It fails only for sizes that `infer` refuses. Without effects, a call whose sizes are all
-  /// known and whose results are not used may then be left out.
+  /// Promises that `compute` fails only for sizes that `infer` would refuse. If the kernel also has
+  /// no effects, the optimizer may remove a call whose sizes are known and whose results are
+  /// unused.
   bool fails_only_on_sizes = false;
   /// Runs on an ordinary thread instead of a worker: for a function that waits, or calls a library
   /// that keeps thread-local state.
@@ -123,7 +124,8 @@ struct Kernel {
   std::function<void(const detail::ShortcutUse&, detail::Shortcut&)> shortcut;
   // Its time does not follow from the sizes of its tensors, so it is taken to be long.
   bool unpredictable = false;
-  // A user's: it stays on one thread, may call sluice, and has its results checked.
+  // Set for a user's kernel, which stays on one thread, may call sluice, and has its results
+  // checked.
   bool is_users = false;
   // Its result is its first argument with a part changed. If it fails, it has neither taken nor
   // changed that argument.

@@ -15,10 +15,10 @@
 #pragma GCC visibility push(default)
 namespace sluice {
 
-/// One call of a kernel, valid until its `compute` returns. The kernel owns its arguments: one that
-/// the block will not read again arrives as the only reference to its buffer, so the result may be
-/// written there. Asking for an argument or result that the call lacks, or for an argument as what
-/// it is not, throws Error.
+/// One call of a kernel, valid until its `compute` returns. The kernel owns its arguments: an
+/// argument that the block will not read again arrives as the only reference to its buffer, so the
+/// result may be written there. Throws Error for an index out of range, or for an argument of
+/// another kind than was asked for.
 class KernelContext : public detail::KernelFrame {
  public:
   using KernelFrame::KernelFrame;
@@ -58,7 +58,7 @@ class KernelContext : public detail::KernelFrame {
     set_user_state(out, typeid(T), std::move(state));
   }
 
-  /// The run's seed. A kernel that reads it does not have Effects::kNone.
+  /// The run's seed. A kernel that reads it must not declare Effects::kNone.
   uint64_t seed() const;
   /// Whether the block has been told to stop. A kernel that may take seconds polls it, and throws
   /// Cancelled.

@@ -47,24 +47,25 @@ struct BlockOptions {
   std::vector<Type> tensors;
   /// Only the pages that it touches take memory.
   int64_t stack_bytes = 1 << 20;
-  /// Lets a run that has it be saved. A snapshot is taken while it is in a send, a receive, a
-  /// select or a sleep, and has its params: those taken by non-const reference as they are then,
-  /// and the others as they were given. On resuming it is called again with those, and must begin
-  /// with the op that it was in.
+  /// Allows snapshots of a run in which this block is live. A snapshot is taken while the block
+  /// waits in a send, receive, select or sleep, and stores only its params: the current value of
+  /// each non-const reference, and the original value of the others. On resuming, the function is
+  /// called again with those values, and its first op must be the one in which it was waiting.
   bool restartable = false;
 };
 
-/// How to take a resource apart and put it together again. Set both or neither.
+/// How to save a resource in a snapshot, and restore it. Set both or neither.
 template <class T>
 struct ResourceOptions {
   std::function<std::vector<Tensor>(const T&)> save;
   std::function<std::unique_ptr<T>(const std::vector<Tensor>&)> restore;
 };
 
-/// The user's own kernels and blocks, for a Builder or Program::with_kernels(). Copies are cheap,
-/// and adding to one changes no other, nor any program that has it already. Plans are cached per
-/// set, so make the set once. Adding throws InvalidInput, and adds nothing, if the name is taken,
-/// the descriptor contradicts itself, or the options do not fit the function.
+/// The user's own kernels and blocks, for a Builder or Program::with_kernels(). Copies are cheap
+/// and independent: adding a kernel changes neither another copy nor a program that was made
+/// earlier. Plans are cached per set, so make the set once. Adding throws InvalidInput, and adds
+/// nothing, if the name is taken, the descriptor contradicts itself, or the options do not fit the
+/// function.
 class Kernels {
  public:
   /// Adds a kernel that is described as the built-in ones are. Its results may be tensors, lists of
@@ -98,7 +99,7 @@ class Kernels {
   ///
   /// Its params are anything that a Sender can send, or references to resources. It returns
   /// nothing, one such value, or a tuple of them. What it throws is the block's failure. A
-  /// program's own block of the same name comes first. See sluice/block.h.
+  /// program's own block of the same name takes precedence. See sluice/block.h.
   template <class Function>
   Kernels& add_block(const std::string& name, Function function, const BlockOptions& options = {},
                      Origin origin = {}) {
@@ -137,7 +138,7 @@ class Kernels {
   std::shared_ptr<const detail::KernelsBody> body_;
 };
 
-/// Goes up with every release that plugins must be compiled again for.
+/// Increases with every release for which plugins must be recompiled.
 inline constexpr int kPluginInterface = 2;
 
 }  // namespace sluice

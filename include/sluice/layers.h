@@ -79,7 +79,7 @@ class GroupNorm : public Module {
 };
 
 struct RmsNormOptions {
-  /// FLOAT32's.
+  /// The machine epsilon of FLOAT32.
   double epsilon = 0x1p-23;
 };
 
@@ -96,7 +96,7 @@ class RmsNorm : public Module {
   Var forward_ops(const Var& x) const;
 };
 
-/// These two give images of `size`, whatever size they take.
+/// The adaptive pools return images of `size`, whatever the size of their input.
 class AdaptiveAvgPool2d : public Module {
  public:
   explicit AdaptiveAvgPool2d(Size2d size) : size(size) {}

@@ -1,5 +1,5 @@
-// Builder functions for lists of tensors or of channels. A list is a value: each function gives a
-// new one, which costs no copy if the old one is not used again. A negative position counts from
+// Builder functions for lists of tensors or of channels. A list is a value: each function returns a
+// new list, and copies nothing if the old list is not used again. A negative position counts from
 // the end, and one that is out of range fails the run.
 //
 //     Var states = empty_list(b, h.type());

@@ -29,7 +29,7 @@ Var cross_entropy(const Operand& scores, const Var& labels, const CrossEntropyOp
 struct BinaryCrossEntropyOptions {
   /// Multiplies each element's loss, and broadcasts.
   Var weight;
-  /// Multiplies only the part that is due to the target being 1.
+  /// Multiplies only the loss of the positive class.
   Var pos_weight;
   std::string reduction = "mean";
 };
@@ -37,7 +37,7 @@ struct BinaryCrossEntropyOptions {
 /// Targets are from 0 to 1, in any dtype. A probability outside that range fails the run.
 Var binary_cross_entropy(const Operand& probabilities, const Var& targets,
                          const BinaryCrossEntropyOptions& options = {});
-/// The same of sigmoid(logits), but it keeps its precision and its gradient at any size of logit.
+/// The loss of sigmoid(logits), computed so that it and its gradient stay precise for large logits.
 Var binary_cross_entropy_with_logits(const Operand& logits, const Var& targets,
                                      const BinaryCrossEntropyOptions& options = {});
 

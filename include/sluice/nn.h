@@ -1,6 +1,7 @@
 // Layers and losses. Like everything on a Builder, they only emit ordinary ops, and misuse throws
-// InvalidProgram with the caller's line. Weights are FLOAT32, have PyTorch's names, layouts and
-// default initialisation, and are drawn from the run's seed where the layer is constructed.
+// InvalidProgram with the caller's line. More layers and losses are in sluice/nn/. Weights are
+// FLOAT32, have PyTorch's names, layouts and default initialisation, and are drawn from the run's
+// seed where the layer is constructed.
 #pragma once
 
 #include <array>
@@ -24,8 +25,9 @@ Var softmax(const Var& x, int axis = -1, Origin origin = {});
 Var log_softmax(const Var& x, int axis = -1, Origin origin = {});
 /// The mean loss over `labels` [rows, ...] of `scores` [rows, classes, ...], which need no softmax.
 /// As in PyTorch, the classes are axis 1 however many axes follow, so reshape scores of
-/// [rows, steps, classes] first. Labels have any integer dtype; one that is no class fails the run.
-/// Floats in the shape of the scores are the classes' probabilities. sluice/losses.h has options.
+/// [rows, steps, classes] first. Labels have any integer dtype; a label out of range fails the run.
+/// Labels may instead be the classes' probabilities, as floats in the shape of the scores.
+/// sluice/losses.h has options.
 Var cross_entropy(const Var& scores, const Var& labels, Origin origin = {});
 /// The shapes must be equal: they do not broadcast.
 Var mean_squared_error(const Var& prediction, const Var& target, Origin origin = {});
@@ -39,35 +41,38 @@ struct LoadReport {
   Var mismatched;  ///< Weights that have another shape in the file.
 };
 
-/// Variables with dotted names, such as "0.weight". Also serves where plain Vars are wanted.
+/// Variables with dotted names, such as "0.weight". Converts to a vector of Vars.
 struct Weights : NamedVars {
   operator std::vector<Var>() const;
   std::vector<Var> vars() const { return *this; }
   std::vector<Type> types() const;
 
-  /// Overwrites them, in order. No gradient passes back to `values`, as after load_state_dict().
+  /// Overwrites the weights with `values`, in order. No gradient passes back to `values`, as after
+  /// load_state_dict().
   void assign(const std::vector<Var>& values, Origin origin = {}) const;
-  /// Declares a param "group.name" for each, and overwrites it with what is fed. A tied weight
-  /// needs only one of its names, here and in load().
+  /// Declares a param "group.name" for each weight, and overwrites the weight with what is fed. A
+  /// tied weight needs only one of its names, here and in load().
   void feed(std::string_view group, Origin origin = {}) const;
-  /// As feed(), but one that is not fed keeps its value.
+  /// As feed(), but a weight that is not fed keeps its value.
   void feed_if_given(std::string_view group, Origin origin = {}) const;
   /// Write and read a safetensors file while the program runs. `path` is a STRING scalar.
   void save(const Var& path, Origin origin = {}) const;
   void load(const Var& path, Origin origin = {}) const;
-  /// Loads those that the file has with the same name and shape. The others keep their values.
+  /// Loads the weights that the file has with the same name and shape. The others keep their
+  /// values.
   LoadReport load_matching(const Var& path, Origin origin = {}) const;
 
-  /// Those whose names begin with the prefix, or all the others. It is whole parts of a name, so
-  /// "blocks.1" does not pick "blocks.10.weight". One that picks nothing is refused.
+  /// The weights whose names begin with the prefix, or all the others. A prefix matches whole parts
+  /// of a name, so "blocks.1" does not pick "blocks.10.weight". A prefix that matches nothing is
+  /// refused.
   Weights with_prefix(std::string_view prefix, Origin origin = {}) const;
   Weights except_prefix(std::string_view prefix, Origin origin = {}) const;
   Weights filter(const std::function<bool(const std::string& name, const Var& weight)>& keep) const;
-  /// The same variables, with `to` in the place of the prefix `from`. Either may be empty.
+  /// The same variables, with the prefix `from` replaced by `to`. Either may be empty.
   Weights renamed(std::string_view from, std::string_view to, Origin origin = {}) const;
 
-  /// The optimizers' steps that are emitted after this leave them alone, and compute no gradients
-  /// for them. Like Module::eval(), it acts while the program is built.
+  /// Optimizer steps emitted after freeze() do not update these weights or compute their gradients.
+  /// Like Module::eval(), it takes effect while the program is built.
   void freeze(Origin origin = {}) const;
   void unfreeze(Origin origin = {}) const;
 };
@@ -92,19 +97,19 @@ class Module {
   /// with a LayerScope.
   virtual Var forward(const Var& x) const { return refuse_forward(x); }
 
-  /// What is trained.
+  /// The weights that are trained.
   Weights parameters() const;
-  /// Those and the buffers, such as running statistics: PyTorch's state_dict().
+  /// The parameters and the buffers, such as running statistics: PyTorch's state_dict().
   Weights state() const;
 
-  /// Decide what the calls after them emit, in this module and all inside it. It starts in
-  /// training.
+  /// Set the mode of this module and its submodules, for the calls that are emitted afterwards. A
+  /// module starts in training mode.
   void train(bool training = true) const;
   void eval() const { train(false); }
   bool training() const;
 
  protected:
-  /// Each registers something under a name that is new to this module, and returns it. A parameter
+  /// These register a parameter, buffer or submodule under a new name, and return it. A parameter
   /// whose `initial` is itself a module's parameter is tied to it: one weight with two names.
   /// Anything else is copied.
   Var parameter(std::string_view name, const Var& initial, Origin origin = {});
@@ -126,7 +131,7 @@ class Module {
   std::shared_ptr<Members> members_;
 };
 
-/// While it lives, the ops emitted and their gradients count to `module` in a run's Stats.
+/// Stats attributes to `module` the ops emitted while this object lives, and their gradients.
 class LayerScope {
  public:
   LayerScope(const Module& module, Builder& builder);
@@ -160,7 +165,7 @@ class Linear : public Module {
   Var forward_ops(const Var& x) const;
 };
 
-/// A height and a width; one number stands for both.
+/// A height and a width; a single number sets both.
 struct Size2d {
   Size2d(int64_t both) : height(both), width(both) {}
   Size2d(int64_t height, int64_t width) : height(height), width(width) {}
@@ -197,7 +202,7 @@ struct PoolOptions {
   std::optional<Size2d> stride;
   Size2d padding = 0;
   bool ceil_mode = false;
-  /// For averages.
+  /// Only for average pooling.
   bool count_include_pad = true;
 };
 
@@ -227,12 +232,12 @@ class AvgPool2d : public Module {
 
 struct BatchNormOptions {
   double epsilon = 1e-5;
-  /// The share of each new batch in the running statistics.
+  /// The weight of each new batch in the running statistics.
   double momentum = 0.1;
 };
 
 /// Over [rows, channels, ...]. In training it uses the batch's statistics and updates the running
-/// ones; otherwise it uses those.
+/// ones; otherwise it uses the running statistics.
 class BatchNorm : public Module {
  public:
   BatchNorm(Builder& builder, int64_t channels, BatchNormOptions options = {}, Origin origin = {});
@@ -269,7 +274,8 @@ class LayerNorm : public Module {
   Var forward_ops(const Var& x) const;
 };
 
-/// Integers [...] to their rows of `weight`: [..., width]. A negative one fails the run.
+/// Looks up integer ids [...] in the rows of `weight`, giving [..., width]. A negative id fails the
+/// run.
 class Embedding : public Module {
  public:
   Embedding(Builder& builder, const Operand& rows, const Operand& width);
@@ -283,7 +289,8 @@ class Embedding : public Module {
   Var forward_ops(const Var& x) const;
 };
 
-/// In training, zeroes this share of the elements, anew on each turn of the loops around it.
+/// In training, zeroes each element with probability `ratio`. Each iteration of the enclosing loops
+/// draws a new mask.
 class Dropout : public Module {
  public:
   explicit Dropout(double ratio = 0.5) : ratio(ratio) {}
@@ -329,7 +336,7 @@ class Layer {
   std::shared_ptr<const Module> module_;
 };
 
-/// Layers in a row, named "0", "1" and so on.
+/// Layers applied in order, named "0", "1" and so on.
 class Sequential : public Module {
  public:
   Sequential(std::initializer_list<Layer> layers) : Sequential(std::vector<Layer>(layers)) {}

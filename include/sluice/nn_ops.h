@@ -1,5 +1,5 @@
 // What the layers compute, as functions of weights that the caller keeps: PyTorch's
-// torch.nn.functional, with its layouts and results. A `bias` that names nothing is left out.
+// torch.nn.functional, with its layouts and results. A `bias` that is an empty Var is left out.
 //
 // Convolutions and pools take images [rows, channels, height, width], or sequences
 // [rows, channels, length]. For sequences, give each Size2d as one number.
@@ -16,7 +16,7 @@ namespace sluice {
 
 /// [..., inputs] to [..., outputs]. `weight` is [outputs, inputs].
 Var linear(const Operand& x, const Var& weight, const Var& bias = {});
-/// Integers [...] to their rows of `weight`. A negative one fails the run.
+/// Looks up integer ids in the rows of `weight`. A negative id fails the run.
 Var embedding(const Operand& indices, const Var& weight);
 
 struct ConvWindow {
@@ -49,15 +49,15 @@ Var layer_norm(const Operand& x, const Var& weight, const Var& bias = {}, double
 /// Likewise, but it only divides by the root of the mean square. The default is FLOAT32's epsilon.
 Var rms_norm(const Operand& x, const Var& weight, double epsilon = 0x1p-23);
 /// Over each row's groups of channels in [rows, channels, ...]. `weight` and `bias` are
-/// [channels], and either may name nothing.
+/// [channels], and either may be empty.
 Var group_norm(const Operand& x, int64_t groups, const Var& weight = {}, const Var& bias = {},
                double epsilon = 1e-5);
 
 struct InterpolateOptions {
-  /// "nearest" or "linear". As in PyTorch, "bilinear" and "trilinear" are the latter too.
+  /// "nearest" or "linear". As in PyTorch, "bilinear" and "trilinear" also mean "linear".
   std::string mode = "nearest";
-  /// For "linear": the first and last elements keep their values, rather than the outer edges
-  /// their places.
+  /// For "linear": aligns the centres of the corner elements of input and output, rather than their
+  /// outer edges.
   bool align_corners = false;
 };
 

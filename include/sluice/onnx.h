@@ -14,7 +14,7 @@
 namespace sluice {
 
 struct OnnxOptions {
-  /// Shapes for inputs, with -1 for a free size, in the place of those that the model declares.
+  /// Shapes for inputs, with -1 for a free size, which override the shapes that the model declares.
   std::map<std::string, Shape> shapes;
   /// A safetensors file whose tensors replace the model's weights of the same names, such as one
   /// saved from the state() of an nn::OnnxModel.
@@ -35,8 +35,8 @@ namespace nn {
 /// train() says, so the statistics of its batch norms are buffers that stay as they are.
 class OnnxModel : public Module {
  public:
-  /// Throws InvalidInput for a file that cannot be read. A call refuses the ops that it needs and
-  /// that are not supported.
+  /// Throws InvalidInput for a file that cannot be read. Unsupported ops are refused only by a call
+  /// that needs them.
   OnnxModel(Builder& builder, const std::filesystem::path& model, Origin origin = {});
 
   /// For a graph with one input. Gives its first output.

@@ -1,10 +1,11 @@
-// Builder functions for the general kernels; docs/tensor-ops.md lists them. Each emits ops beside
-// its variable operands, of which there must be at least one, and throws InvalidProgram with the
-// caller's line if they do not fit. Operands broadcast as in NumPy, and a negative axis or index
-// counts from the end.
+// Builder functions for the general kernels; docs/tensor-ops.md lists them. Each needs at least one
+// operand that is a Var, emits ops on that Var's builder, and throws InvalidProgram with the
+// caller's line if the operands do not fit. Operands broadcast as in NumPy, and a negative axis or
+// index counts from the end.
 //
 // Here and in the other headers, a function that came after release 1.0 takes its first tensor as
-// an Operand. So a function of your own with the same name, which takes a Var, is still preferred.
+// an Operand. If your code has a function of the same name that takes a Var, overload resolution
+// therefore still picks yours.
 #pragma once
 
 #include <cstdint>
@@ -20,7 +21,8 @@ namespace sluice {
 
 // Elementwise.
 
-/// Integers wrap; a float truncates and saturates, and NaN gives 0. All but 0 is true, even NaN.
+/// Integers wrap; a float truncates and saturates, and NaN gives 0. As BOOL, every value but 0 is
+/// true, including NaN.
 Var cast(const Var& x, DType to, Origin origin = {});
 template <Element T>
 Var cast(const Var& x, Origin origin = {}) {
@@ -77,7 +79,7 @@ Var triu(const Operand& x, const Operand& diagonal = 0);
 // Reductions and searches.
 
 struct ReduceOptions {
-  /// None means all of them.
+  /// Empty means all axes.
   std::vector<int64_t> axes;
   /// Leaves each reduced axis with a size of 1.
   bool keepdims = false;
@@ -98,7 +100,7 @@ std::pair<Var, Var> top_k(const Var& x, const Operand& k, int axis = -1);
 /// INT64 indices: a row for each axis, and a column for each element that is not zero.
 Var non_zero(const Var& x, Origin origin = {});
 
-/// Running sums, each with the element in its own place.
+/// Inclusive running sums along the axis.
 Var cumsum(const Operand& x, int axis);
 
 struct SortOptions {
@@ -116,14 +118,14 @@ Var arg_sort(const Operand& x, const SortOptions& options = {});
 Var shape(const Var& x, Origin origin = {});
 /// The size of one axis, or else the number of elements.
 Var size(const Var& x, std::optional<int> axis = {}, Origin origin = {});
-/// One size may be -1, for what is left.
+/// One size may be -1, and is then inferred.
 Var reshape(const Var& x, const std::vector<Operand>& sizes, Origin origin = {});
 /// A matrix, whose rows are the axes before `axis`.
 Var flatten(const Var& x, int axis = 1, Origin origin = {});
 Var squeeze(const Var& x, int axis, Origin origin = {});
 Var unsqueeze(const Var& x, int axis, Origin origin = {});
 Var expand(const Var& x, const std::vector<Operand>& sizes, Origin origin = {});
-/// Copies of x side by side, so many along each of its last axes.
+/// Repeats x. `copies` has the number of repeats for each of its last axes.
 Var tile(const Operand& x, const std::vector<Operand>& copies);
 /// Reverses one axis.
 Var flip(const Operand& x, int axis);
@@ -148,7 +150,7 @@ Var pad(const Var& x, int axis, const Operand& before, const Operand& after,
 
 // Indices.
 
-/// Replaces the axis by those of `indices`, taking the slice that each names: an embedding look-up.
+/// Takes the slices of `data` along the axis that `indices` name, as NumPy's take.
 Var gather(const Var& data, const Operand& indices, int axis = 0);
 /// As PyTorch's gather: one element for each index.
 Var gather_elements(const Var& data, const Var& indices, int axis, Origin origin = {});
@@ -176,8 +178,8 @@ Var ones_like(const Operand& x);
 Var range(Builder& builder, const Operand& start, const Operand& limit, const Operand& step = 1);
 
 // Random tensors depend on the run's seed, the op, and integer `keys` such as an epoch and a
-// sample's number. Without keys they take Builder::random_keys(), and so differ on each turn of
-// the loops around them.
+// sample's number. Without keys they take Builder::random_keys(), and so differ in each iteration
+// of the enclosing loops.
 
 struct UniformOptions {
   double low = 0;
@@ -198,7 +200,7 @@ Var random_uniform(Builder& builder, const std::vector<Operand>& sizes,
                    const UniformOptions& options = {}, Origin origin = {});
 Var random_normal(Builder& builder, const std::vector<Operand>& sizes,
                   const NormalOptions& options = {}, Origin origin = {});
-/// One INT64 class in the place of the last axis, which holds unnormalized log-probabilities.
+/// Draws an INT64 class for each vector of unnormalized log-probabilities along the last axis.
 Var random_categorical(const Var& logits, const std::vector<Operand>& keys = {},
                        Origin origin = {});
 Var random_permutation(Builder& builder, const Operand& count,

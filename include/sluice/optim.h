@@ -25,8 +25,8 @@ struct Trainable : nn::Weights {
   Trainable(std::initializer_list<Var> vars) : Trainable(std::vector<Var>(vars)) {}
 };
 
-/// Settings for some of an optimizer's parameters, in the place of its own. Two groups may share a
-/// parameter only if they set different things.
+/// Settings for some of an optimizer's parameters, which override the optimizer's. Two groups may
+/// share a parameter only if they set different fields.
 struct ParameterGroup {
   Trainable parameters;
   std::optional<Operand> rate;
@@ -37,18 +37,19 @@ class Optimizer {
  public:
   /// One step: apply(gradients(loss)). Returns `loss`.
   Var minimize(const Var& loss, Origin origin = {}) const;
-  /// One for each parameter. They are ordinary values, which may be sent, added up or changed.
+  /// Returns a gradient for each parameter. They are ordinary values, which may be sent, added up
+  /// or changed.
   std::vector<Var> gradients(const Var& loss, Origin origin = {}) const;
-  /// Clips the gradients if the options ask for it, and updates the parameters in place. One that
-  /// the loss did not reach is left alone, with its moments and its own count of steps;
-  /// docs/training.md says what may be done to its gradient on the way here.
+  /// Clips the gradients if the options ask for it, and updates the parameters in place. A
+  /// parameter that the loss does not depend on is skipped: its value, moments and step count stay
+  /// unchanged. docs/training.md says which ops on its gradient preserve that.
   void apply(const std::vector<Var>& gradients, Origin origin = {}) const;
 
-  /// FLOAT64: that of the parameters which no group gives a rate, before the schedule.
+  /// The FLOAT64 learning rate, before the schedule, of parameters without a group's rate.
   Var rate() const { return rate_; }
-  /// For the steps that run after it.
+  /// Applies to the steps that run afterwards.
   void set_rate(const Operand& rate) const;
-  /// The same for a group that has a rate, by its place in the options.
+  /// The same for a group that has a rate, by its index in the options.
   Var group_rate(size_t group, Origin origin = {}) const;
   void set_group_rate(size_t group, const Operand& rate) const;
   /// What the schedule multiplies every rate by in the next step, as FLOAT64.
@@ -89,7 +90,7 @@ class Optimizer {
   std::vector<bool> repeated_;      // Whether each parameter is also listed earlier.
   Schedule schedule_;
   Var factor_;                    // The schedule's, for the step that is being taken.
-  std::vector<Var> group_rates_;  // For each group; it may name nothing.
+  std::vector<Var> group_rates_;  // For each group; empty if the group has no rate.
   // For each parameter, what a group gives it.
   std::vector<Var> own_rates_;
   std::vector<std::optional<double>> own_decays_;
@@ -143,8 +144,8 @@ class Accumulator {
   explicit Accumulator(const Trainable& trainable, Origin origin = {});
 
   void add(const std::vector<Var>& gradients, const Operand& weight = 1, Origin origin = {}) const;
-  /// The mean of what was added since the last take(). A parameter that no loss reached in that
-  /// time gets zeros, which an optimizer does not apply.
+  /// Returns the mean of the gradients added since the last take(), and starts again. A parameter
+  /// that no loss reached in that time gets zeros, which an optimizer does not apply.
   std::vector<Var> take(Origin origin = {}) const;
 
  private:
@@ -163,19 +164,19 @@ class MovingAverage {
 
   /// Call it after each step. As in PyTorch's AveragedModel, the first update only copies.
   void update(Origin origin = {}) const;
-  /// Swaps the averages with the weights: once to evaluate them, and again to train on.
+  /// Swaps the averages with the weights. Call it before evaluating, and again before training on.
   void exchange(Origin origin = {}) const;
 
   /// The averages, under the names of the weights.
   const nn::Weights& weights() const { return averages_; }
-  /// Those and the count "n_averaged": what resuming needs.
+  /// The averages and the count "n_averaged": what resuming needs.
   nn::Weights state() const;
 
  private:
   nn::Weights averages_;
   nn::Weights distinct_followed_;
   nn::Weights distinct_averages_;
-  // For each 16-bit weight, what it could not hold of its average in the last exchange.
+  // For each 16-bit weight, the rounding error of its average in the last exchange.
   std::vector<Var> remainders_;
   Var count_;
   double decay_;

@@ -13,7 +13,8 @@
 #pragma GCC visibility push(default)
 namespace sluice {
 
-/// What the whole model gives on a whole batch. Across ranks, it is the same on each.
+/// The loss and gradients of the whole model on a whole batch. Across ranks, it is the same on
+/// each.
 struct TrainingStep {
   /// FLOAT32, if the loss function gives a 16-bit float.
   Var loss;
@@ -22,7 +23,7 @@ struct TrainingStep {
 };
 
 struct DataParallelOptions {
-  /// On each rank.
+  /// The number of replicas on each rank.
   Operand replicas = 1;
   Placement placement = Placement::kLocal;
 };
@@ -39,10 +40,11 @@ class DataParallel {
   /// Uses the model's current weights. Its buffers become those of the first replica. Across ranks,
   /// each gives the same batch.
   TrainingStep step(const std::vector<Var>& batch, Origin origin = {}) const;
-  /// As step(), but only across ranks: the batch is all that they give together, as after
-  /// own_rows(). Some may give no rows.
+  /// As step(), but each rank passes only its own share of the batch, as own_rows() returns it. A
+  /// share may be empty. Requires Placement::kAcrossRanks.
   TrainingStep step_on_own_rows(const std::vector<Var>& rows, Origin origin = {}) const;
-  /// Ends the replicas. Otherwise a scope waits for them, and a run that goes on warns of them.
+  /// Ends the replicas. Without this call, an enclosing scope waits for them forever, and a run
+  /// that continues logs a warning about them.
   void stop(Origin origin = {}) const;
 
  private:
@@ -76,13 +78,14 @@ class PipelineParallel {
   /// ranks, it sends every gradient to every rank.
   TrainingStep step(const std::vector<Var>& batch, Origin origin = {}) const;
   /// A step whose gradients `optimizer` applies; returns the loss. Across ranks, each updates only
-  /// its own stages, and what it holds of the others is unspecified until collect().
+  /// its own stages, and its copy of the other stages is unspecified until collect().
   Var minimize(const optim::Optimizer& optimizer, const std::vector<Var>& batch,
                Origin origin = {}) const;
   /// Gives every rank the state of the whole model, and that of `optimizer`.
   void collect(Origin origin = {}) const;
   void collect(const optim::Optimizer& optimizer, Origin origin = {}) const;
-  /// Ends the stages. Otherwise a scope waits for them, and a run that goes on warns of them.
+  /// Ends the stages. Without this call, an enclosing scope waits for them forever, and a run
+  /// that continues logs a warning about them.
   void stop(Origin origin = {}) const;
 
  private:
@@ -110,9 +113,9 @@ struct ActorOptions {
 };
 
 /// Actors play episodes in go blocks, and ask a batcher for their actions, while `learn` runs in
-/// the current block, in a loop that it leaves with Builder::break_loop(). After each turn, the
-/// state of `model` goes to the batcher. Actors do not wait for it, so some steps are of an older
-/// policy.
+/// the current block, in a loop that it leaves with Builder::break_loop(). After each iteration,
+/// the state of `model` goes to the batcher. Actors do not wait for it, so some steps are of an
+/// older policy.
 ///
 /// `policy` takes observations, and returns an action for each row, then whatever else the learner
 /// needs for that row. `learn` takes the total reward of each episode and then, with a row for each
@@ -123,43 +126,46 @@ void act_and_learn(const nn::Module& model, const Environment& environment, cons
 
 struct RolloutOptions {
   Operand actors = 8;
-  /// That each simulator takes in one rollout.
+  /// The steps that each simulator takes in one rollout.
   Operand steps = 32;
   /// An episode is cut off after this many steps.
   Operand max_steps = 1000;
 };
 
-/// What simulators met over some steps. All but `totals` are [steps, simulators, ...].
+/// What the simulators recorded in one call of play(). All but `totals` are [steps, simulators,
+/// ...].
 struct Rollout {
   Var observations;
-  /// The policy's: the actions, and whatever else it returns.
+  /// The policy's outputs: the actions, and whatever else it returns.
   std::vector<Var> outputs;
   /// FLOAT32.
   Var rewards;
-  /// What each step led to, even if its episode then started anew.
+  /// The observation after each step, before any reset of the episode.
   Var next_observations;
   /// Whether the environment ended the episode with this step.
   Var terminated;
-  /// Whether it did, or the episode was cut off.
+  /// Whether the episode terminated, or was cut off at `max_steps`.
   Var ended;
   /// A vector: the total reward of each episode that ended, the earliest first.
   Var totals;
 };
 
 /// Actors in go blocks, each with a copy of the model and a batch of simulators. They play only
-/// during play(), so every action is of the current weights, and one seed gives the same bits on
-/// any number of workers. Construct it outside the training loop. One block at a time may use it.
+/// during play(), so every action comes from the current weights, and one seed gives the same bits
+/// on any number of workers. Construct it outside the training loop. One block at a time may use
+/// it.
 class RolloutActors {
  public:
   /// Starts the actors. The functions of `environment` work on one actor's batch: each tensor has a
-  /// row for each simulator, though one reward may stand for all. `policy` is as for
+  /// row for each simulator, though the reward may be one scalar for all. `policy` is as for
   /// act_and_learn().
   RolloutActors(const nn::Module& model, const Environment& environment, const Function& policy,
                 const RolloutOptions& options = {}, Origin origin = {});
 
-  /// Episodes go on from where the last call left them.
+  /// Episodes continue from where the last call left them.
   Rollout play(Origin origin = {}) const;
-  /// Ends the actors. Otherwise a scope waits for them, and a run that goes on warns of them.
+  /// Ends the actors. Without this call, an enclosing scope waits for them forever, and a run
+  /// that continues logs a warning about them.
   void stop(Origin origin = {}) const;
 
  private:

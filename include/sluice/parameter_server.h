@@ -13,7 +13,7 @@ struct ParameterServerOptions {
   /// The number of blocks that own rows: an integer of at least 1, which may be a feed.
   Operand shards = 1;
   /// How many of a rank's requests may be under way at once; further ones wait. A block that is
-  /// cancelled in the middle of one uses up its place for good.
+  /// cancelled in the middle of one permanently uses up one of these slots.
   Operand requests = 32;
   /// Across ranks, they all share one table: shard i is on rank i modulo their number.
   Placement placement = Placement::kLocal;
@@ -47,7 +47,7 @@ struct PushedRows {
 /// A sparse table from 64-bit keys to rows, spread over blocks by the key modulo their number.
 /// Like everything on a Builder it only emits ordinary ops, and misuse throws InvalidProgram with
 /// the caller's line. Any number of go bodies may use it. Each request has taken effect on every
-/// shard when the block that made it goes on, and no result depends on the number of shards.
+/// shard when the call returns, and no result depends on the number of shards.
 class ParameterServer {
  public:
   /// Starts the shards. They serve until stop(), or until their scope is cancelled, as at the end

@@ -57,12 +57,12 @@ class Program {
   /// is binary, unless it begins with "#!", which makes it source.
   /// Throws InvalidInput if the file cannot be read, or InvalidProgram if it does not parse.
   static Program load(const std::filesystem::path& file);
-  /// `name` stands for the program in messages. Its weights file, and the files that source
+  /// `name` identifies the program in messages. Its weights file, and the files that source
   /// imports, are relative to the folder of `name`. Throws InvalidProgram.
   static Program parse(std::string_view bytes, Format format = Format::kText,
                        std::string name = "<program>");
 
-  /// Replaces `file` atomically, in the format that its name asks for. Throws Error.
+  /// Replaces `file` atomically, in the format that its extension names. Throws Error.
   void save(const std::filesystem::path& file) const;
   void save(const std::filesystem::path& file, const SaveOptions& options) const;
   /// Equal programs give equal bytes, with all weights inside. Source that uses a user's kernels
@@ -88,7 +88,7 @@ class Program {
 
 /// Source in the standard layout, with its comments. Throws InvalidProgram for syntax errors.
 std::string format_source(std::string_view text, std::string name = "<program>");
-/// Replaces the file atomically with that, if it differs. Also throws InvalidInput and Error.
+/// Formats a file in place, atomically, if that changes it. Also throws InvalidInput and Error.
 void format_source_file(const std::filesystem::path& file);
 
 }  // namespace sluice

@@ -15,18 +15,18 @@ struct RecurrentOptions {
   bool bias = true;
   /// The input and the output are [rows, steps, width] rather than [steps, rows, width].
   bool batch_first = false;
-  /// Of each layer's output but the last one's, in training.
+  /// Applied in training to the output of every layer but the last.
   double dropout = 0;
   bool bidirectional = false;
 };
 
-/// Each may name nothing.
+/// The initial state. Each field may be left empty.
 struct RecurrentStart {
   /// [layers * directions, rows, hidden], or else zeros. Only an Lstm has a cell.
   Var hidden;
   Var cell;
-  /// Integers [rows], for padded sequences. As with PyTorch's packed ones, the steps past a row's
-  /// length leave its state alone, and their output is zero.
+  /// Integers [rows], for padded sequences. As with PyTorch's packed sequences, the steps past a
+  /// row's length leave its state alone, and their output is zero.
   Var lengths;
 };
 
@@ -38,7 +38,7 @@ struct RecurrentResult {
   Var cell;
 };
 
-/// What Lstm and Gru share. The weights are "weight_ih_l0", "weight_hh_l0", "bias_ih_l0" and
+/// The base of Lstm and Gru. The weights are "weight_ih_l0", "weight_hh_l0", "bias_ih_l0" and
 /// "bias_hh_l0", then the same with "_reverse", and so on for each layer.
 class Recurrent : public Module {
  public:

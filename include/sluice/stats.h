@@ -20,7 +20,7 @@ struct Stats {
     Seconds computing{};
     Seconds sending{};    ///< Waiting to send.
     Seconds receiving{};  ///< Waiting to receive.
-    Seconds idle{};       ///< In a sleep, a select both ways or a scope, or waiting for a worker.
+    Seconds idle{};       ///< In a sleep, scope or two-way select, or waiting for a worker.
     int64_t live = 0;     ///< Instances that have not ended.
   };
 
@@ -37,7 +37,7 @@ struct Stats {
 
   struct Kernel {
     std::string name;   ///< As "conv+relu", for ops that the optimizer fused.
-    std::string where;  ///< Then the place of each, with commas between.
+    std::string where;  ///< The source location; for a fused op, several with commas between.
     int64_t calls = 0;
     Seconds time{};
   };
@@ -58,13 +58,13 @@ struct Stats {
   int64_t copying_sends = 0;
   /// How many of those made a kernel take a new buffer where it could have written in place.
   int64_t real_copies = 0;
-  /// The block with the most computing for each of its instances that ran at once.
+  /// The block with the greatest `computing` / `most_at_once`.
   std::string bottleneck;
   /// The rows of `kernels` summed by name, without a `where`; the costliest first.
   std::vector<Kernel> kernel_totals;
   /// Failures that scopes have contained.
   int64_t contained_failures = 0;
-  /// The costliest first. A fused op counts to the first layer that it has a part of.
+  /// The costliest first. A fused op is attributed to the first of its layers.
   std::vector<Layer> layers;
 };
 

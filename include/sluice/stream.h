@@ -46,12 +46,12 @@ struct BatchOptions {
 struct MapOptions {
   /// Blocks that apply the function at once.
   Operand workers = 1;
-  /// Otherwise each result goes on as soon as it is ready.
+  /// If false, each result is passed on as soon as it is ready.
   bool ordered = true;
   /// An INT64 from Builder::var(). If it is given, an item on which a kernel fails is left out with
-  /// a warning, and the number of those is added to this variable as each loop ends.
+  /// a warning, and the number of skipped items is added to this variable as each loop ends.
   Var skipped;
-  /// Stands for the stage in messages.
+  /// Identifies the stage in messages.
   std::string name = "map";
 };
 
@@ -64,11 +64,11 @@ struct MapOptions {
 /// differs for each item and each loop, and does not depend on the schedule or the worker count.
 class Stream {
  public:
-  /// Sends a copy of one item on.
+  /// Sends a copy of one item to the next stage.
   using Yield = std::function<void(const std::vector<Operand>&)>;
 
   /// The items that `body` yields. It runs in a block of its own, and may start others that yield
-  /// too; the stream ends when they all have. `name` stands for it in messages.
+  /// too; the stream ends when they all have. `name` identifies it in messages.
   static Stream generate(Builder& builder, std::vector<Type> types,
                          std::function<void(const Yield&)> body, std::string name = "generate",
                          Origin origin = {});
@@ -76,14 +76,14 @@ class Stream {
   /// take more of them than it used.
   static Stream from(const Var& channel, Origin origin = {});
 
-  /// Of each item's values.
+  /// The types of an item's values.
   const std::vector<Type>& types() const;
 
   /// `function` takes an item's values and returns the new ones.
   Stream map(const Function& function, const MapOptions& options = {}, Origin origin = {}) const;
   /// `keep` takes an item's values and returns a BOOL scalar.
   Stream filter(const Function& keep, Origin origin = {}) const;
-  /// Holds up to `size` items and gives a random one each time; differently for each loop.
+  /// Shuffles through a buffer of `size` items, in a new order for each loop over the stream.
   Stream shuffle(const Operand& size, Origin origin = {}) const;
   /// Stacks `size` items along a new first axis. Items whose shapes differ fail the run.
   Stream batch(const Operand& size, LastBatch last = LastBatch::kKeep, Origin origin = {}) const;
@@ -99,15 +99,15 @@ class Stream {
   /// of a generator that draws random numbers.
   StreamParts split(const Operand& share, Origin origin = {}) const;
   /// Makes the randomness of the stages before it a function of the seed and `epoch` alone. Without
-  /// it, the epoch is the place of the for_each() and the turn of each loop around that.
+  /// it, each for_each() and each iteration of the loops around it is a new epoch.
   Stream at_epoch(const Operand& epoch, Origin origin = {}) const;
 
   /// Runs `body`, in the current block, on each item's values; Builder::for_each() is the same. It
   /// may break out of the loop. The loop waits for blocks that `body` starts.
   void for_each(const Function& body, Origin origin = {}) const;
   /// Runs the stream once and gives `body` that many copies of it, each to be looped over once and
-  /// at the same time as the others: in go blocks, or zipped. The slowest sets the pace, and one
-  /// that ends early holds nobody up. It waits for blocks that `body` starts.
+  /// at the same time as the others: in go blocks, or zipped. The slowest loop sets the pace, but a
+  /// loop that has ended does not hold up the others. It waits for blocks that `body` starts.
   void broadcast(int copies, const std::function<void(const std::vector<Stream>&)>& body,
                  Origin origin = {}) const;
 
@@ -124,7 +124,8 @@ struct StreamParts {
   Stream held_out;
 };
 
-/// Each row of `tensors` once: item i holds tensor[i] of each. They must have as many rows.
+/// Each row of `tensors` once: item i holds tensor[i] of each. All must have the same number of
+/// rows.
 Stream rows(const std::vector<Var>& tensors, const RowOptions& options = {}, Origin origin = {});
 /// As rows().batch(), but much faster.
 Stream batches(const std::vector<Var>& tensors, const BatchOptions& options, Origin origin = {});
@@ -136,9 +137,9 @@ std::vector<Var> map_rows(const std::vector<Var>& tensors, const Function& funct
                           Origin origin = {});
 
 /// Item i holds the values of item i of each stream. It ends with the shortest. It is refused if
-/// a map may skip items of one stream and not of another, since the pairs would slip.
+/// a map may skip items of one stream and not of another, since the pairs would no longer match.
 Stream zip(const std::vector<Stream>& streams, Origin origin = {});
-/// The items of streams of one type, as they come. It ends with the last.
+/// The items of streams of one type, as they come. It ends when all of them have.
 Stream merge(const std::vector<Stream>& streams, Origin origin = {});
 
 }  // namespace sluice

@@ -21,7 +21,7 @@ struct CsvOptions {
   std::optional<char> separator;
   /// '.' or ','.
   std::optional<char> decimal;
-  /// Lines to pass over before looking for the table.
+  /// Lines to skip before looking for the table.
   int64_t skip_lines = 0;
   /// Reads an empty cell, or one such as "NA", as NaN instead of failing. For floats only.
   bool missing_as_nan = false;
@@ -57,7 +57,7 @@ Tensor load_tensor(const std::filesystem::path& file, const LoadOptions& options
 /// Every tensor of a safetensors or .npz file, sorted by name, in the dtype that load_tensor()
 /// gives by default. Throws InvalidInput.
 NamedTensors load_group(const std::filesystem::path& file);
-/// Likewise, but FLOAT16, BFLOAT16 and INT8 stay what they are.
+/// Likewise, but FLOAT16, BFLOAT16 and INT8 are not widened.
 NamedTensors load_group_as_stored(const std::filesystem::path& file);
 
 /// Replaces `file` atomically. Its name ends in .npy, .npz, .safetensors, .csv or .tsv, and then

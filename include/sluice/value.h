@@ -22,7 +22,7 @@ class Value {
   Value(Value&&) noexcept = default;
   Value& operator=(const Value&) = default;
   Value& operator=(Value&&) noexcept = default;
-  // Most that a kernel call destroys are empty, which the compiler can then see.
+  // Most values that a kernel call destroys are empty. Inlining lets the compiler see that.
   [[gnu::always_inline]] ~Value() = default;
   static Value list(std::vector<Value> items);
 

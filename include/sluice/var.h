@@ -38,10 +38,11 @@ struct Origin {
 /// Var exists outside the body. assign() is for state that several Vars share, such as weights.
 class Var {
  public:
-  /// Names nothing.
+  /// An empty Var, which refers to no variable. An optional argument is left out by passing one.
   Var() = default;
   Var(const Var& other);
-  /// Leaves `other` as it was, so that std::swap in a loop cannot pass for a first assignment.
+  /// Leaves `other` unchanged. Otherwise std::swap in a loop would look like assignments to empty
+  /// Vars, which emit nothing.
   Var(Var&& other) noexcept : body_(other.body_) {}  // NOLINT(performance-move-constructor-init)
   ~Var() = default;
 
@@ -58,7 +59,7 @@ class Var {
   Var named(std::string_view name) const;
 
   bool has_value() const { return body_ != nullptr; }
-  /// The sizes that it gives hold on every turn of a loop; the others are -1.
+  /// A size is -1 unless it is known and is the same in every iteration of a loop.
   const Type& type() const;
   /// Throws InvalidProgram if the builder is gone.
   Builder& builder() const;
@@ -68,7 +69,7 @@ class Var {
   std::shared_ptr<detail::VarBody> body_;
 };
 
-/// A variable, or a number that takes the dtype which its place asks for.
+/// A variable, or a number, which takes the dtype that the op needs there.
 class Operand {
  public:
   using Number = std::variant<bool, int64_t, double>;
@@ -91,7 +92,7 @@ class Operand {
 
   bool is_number() const { return is_number_; }
   const Number& number() const { return number_; }
-  /// Names nothing if the operand is a number.
+  /// Empty if the operand is a number.
   const Var& var() const { return var_; }
   Origin origin() const { return origin_; }
 
@@ -102,7 +103,7 @@ class Operand {
   Origin origin_;
 };
 
-/// Emits a kernel beside its variable operands, of which there must be at least one.
+/// Emits a call of a kernel. At least one operand must be a Var, which supplies the builder.
 std::vector<Var> apply_all(std::string_view kernel, const std::vector<Operand>& args,
                            const Attributes& attributes = {}, Origin origin = {});
 namespace detail {
@@ -114,8 +115,8 @@ struct Apply {
 /// As apply_all(), for a kernel with one result. It is an object so that a call with a named vector
 /// does not find std::apply.
 inline constexpr detail::Apply apply;
-/// Writes the results to `out`, as by Var::assign(). A tensor that a kernel without a gradient
-/// writes in this way is updated state: gradients treat it as a constant.
+/// Writes the results to `out`, as by Var::assign(). If the kernel has no gradient, as an
+/// optimizer's step has none, gradients treat what it writes as a constant.
 void apply_to(const std::vector<Var>& out, std::string_view kernel,
               const std::vector<Operand>& args, const Attributes& attributes = {},
               Origin origin = {});

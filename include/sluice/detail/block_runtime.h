@@ -29,7 +29,8 @@ struct BlockType {
   std::vector<BlockType> elements;
 };
 
-/// One of those on its way. Numbers are not boxed, since that would cost more than the message.
+/// The value of a param, a result or a part of a message. Numbers are not boxed, since that would
+/// cost more than the message.
 struct Part {
   bool is_boxed = true;
   int64_t bits = 0;  ///< An integer, or the bits of a double.
@@ -38,7 +39,7 @@ struct Part {
 
 class BlockRuntime;
 
-/// A block's hold on a channel, which its handles share.
+/// A block's connection to a channel, which its handles share.
 class Port : public Object {
  public:
   explicit Port(BlockRuntime& runtime) : runtime(runtime) {}

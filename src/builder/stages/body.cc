@@ -40,7 +40,7 @@ int Pass::room_after(const StreamBody& stage) const {
   return std::ranges::any_of(stage.types, is_large) ? kLargeSampleSlack : stage.slack;
 }
 
-// Line 0 stands for that of the op before.
+// Line 0 means the origin of the previous op.
 Var Pass::ask(const Operand& a, const Operand& b) const {
   return apply(kAskTrail, {loader->pass, *trail, a, b}, {}, Origin("", 0));
 }

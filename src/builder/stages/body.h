@@ -22,10 +22,10 @@
 
 namespace sluice {
 
-// Stages know a variable that they share by its address.
+// A variable that several stages share. Its address is its identity.
 using SharedVar = std::shared_ptr<const Var>;
 
-// What a loader's loop gives its stages, and learns of them.
+// The variables that a loader's loop gives its stages, and the trails that they register.
 struct LoaderPlan {
   static constexpr int kHost = -1;
   struct Stage {
@@ -49,8 +49,8 @@ struct Pass {
   std::vector<Operand> epoch;
   // For each of the stream's tallies, the channel that takes a signal per skipped item.
   std::map<SharedVar, Var> skips;
-  // Whether a later stage splits the items by id, so that an id must stand for the same in each
-  // loop.
+  // Whether a later stage splits the items by id, in which case an id must mean the same rows in
+  // every loop.
   bool is_split = false;
 
   // The rest is set only in a loader's loop.
@@ -66,13 +66,14 @@ struct Pass {
   Pass through(TrailKind kind) const;
   // Likewise for a stage whose order depends on the schedule or the host.
   Pass unresumable(std::string_view stage) const;
-  // The room after a stage. A loader's host holds batches itself, so little need wait in between.
+  // The capacity of a stage's output channel. It is smaller in a loader, whose host queues batches
+  // too.
   int room_after(const detail::StreamBody& stage) const;
-  // Emits a question to the stage's trail. Requires `trail`.
+  // Emits a call of Trail::answer() on the stage's trail. Requires `trail`.
   Var ask(const Operand& a = 0, const Operand& b = 0) const;
 };
 
-// What is the same in every loop over a stream. Each promises more than the one before.
+// What is the same in every loop over a stream. Each value implies the one before.
 enum class Repeats {
   kNothing,
   kIds,    // An id stands for the same rows.
@@ -83,22 +84,22 @@ enum class Repeats {
 struct Lineage {
   // After a stage that may give other items in each loop, or give them in another order.
   Lineage unordered() const { return {std::min(repeats, Repeats::kIds), splits, gaps}; }
-  // After one that makes an item of several by their positions.
+  // After a stage that combines several items by position, as batch and zip do.
   Lineage grouped() const {
     return {repeats == Repeats::kOrder ? repeats : Repeats::kNothing, splits, gaps};
   }
 
   Repeats repeats = Repeats::kOrder;
   int splits = 0;
-  // The maps whose skipping moves later items up, each known by its tally.
+  // The maps that may skip items, which shifts later positions. Each is identified by its tally.
   std::set<SharedVar> gaps;
 };
 
 namespace detail {
 
 struct StreamBody {
-  // How many items wait between two stages. Samples are small and many, and a run of them spares
-  // most switches between blocks; batches are large and few.
+  // How many items wait between two stages. Samples are small, and queueing many avoids most
+  // switches between blocks; batches are large, so few are queued.
   static constexpr int kSampleSlack = 16;
   static constexpr int kBatchSlack = 2;
 
@@ -117,12 +118,12 @@ struct StreamBody {
   void within_scope(Origin origin, FunctionRef<void()> work) const;
   // As within_scope(), for a new pass whose skipped items it counts.
   void run(Origin origin, FunctionRef<void(const Pass&)> work) const;
-  // For a stage that reads this stream alone; it has yet to be given its `open`.
+  // The body of a stage whose only input is this stream. The caller sets its `open`.
   StreamBody with_types(std::vector<Type> item_types) const {
     return {builder, std::move(item_types), slack, nullptr, tallies, taps, lineage, is_of_rows,
             length};
   }
-  // Takes on the duties of a stream that this one reads.
+  // Adds the tallies and taps of a stream that this one reads.
   void inherit(const StreamBody& source);
 
   Builder* builder;

@@ -22,7 +22,8 @@ inline std::vector<Operand> as_operands(const std::vector<Var>& vars) {
 std::vector<Type> types_of(const std::vector<Var>& vars);
 std::string describe_types(const std::vector<Type>& types);
 
-// With a new first axis of unknown size, or without the first. Both refuse what cannot be so.
+// With a new first axis of unknown size, or without the first. Both throw for a type that does not
+// allow it.
 std::vector<Type> stacked_types(const std::vector<Type>& types, Origin origin);
 std::vector<Type> row_types(const std::vector<Type>& types, Origin origin);
 

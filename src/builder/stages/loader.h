@@ -23,9 +23,9 @@ struct Arrangement {
   bool equal_shards = false;
 };
 
-// For a LoaderProgram: the stream's rows in another order, or a share of its items. If it is made
-// of rows() item by item, its source does this. Otherwise a shuffle is refused, and a shard picks
-// among the finished items.
+// For a LoaderProgram: the stream's rows in another order, or a share of its items. If each item
+// comes from one row of a rows(), the source reorders or shards the rows. Otherwise a shuffle is
+// refused, and a shard picks among the finished items.
 Stream arranged(const Stream& stream, const Arrangement& arrangement, Origin origin);
 
 // A stream of one INT64, the number of items; or nothing, if only making them can tell.
@@ -42,8 +42,8 @@ class LoaderPass {
  public:
   // With these, the run sends the items on `items` and then closes it.
   Feeds feeds(const Value& items, int64_t epoch, int64_t workers) const;
-  // For going on after this many items of the epoch. Calling it now and then also
-  // frees what has been noted of them.
+  // The state that resumes after `taken` items of the epoch. It also frees the trails' records of
+  // those items, so call it now and then.
   LoaderState state_after(int64_t taken) const;
 
  private:

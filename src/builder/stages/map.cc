@@ -71,8 +71,8 @@ class MapStage {
     });
   }
 
-  // Items are dealt to the workers' lanes in turn and collected in the same turns. That keeps their
-  // order with no buffer for sorting, which one slow item could grow without bound.
+  // Items are dealt to the workers' lanes round-robin and collected in the same order. That keeps
+  // their order with no buffer for sorting, which one slow item could grow without bound.
   void run_in_turns(const Pass& pass, const Var& workers, const Var& input,
                     const Var& output) const {
     Builder& b = *stream_.builder;
@@ -120,7 +120,8 @@ Stream mapped(const Stream& source, const Function& function, std::vector<Type> 
   return StreamBody::wrap(std::move(stream));
 }
 
-// A failed item still takes its turn, as zeros with a flag, and is dropped by a stage of its own.
+// A failed item keeps its place in the order, as zeros with a flag, and is dropped by a stage of
+// its own.
 Stream mapped_skipping(const Stream& source, const Function& function,
                        const std::vector<Type>& types, const MapOptions& options, Origin origin) {
   Builder& b = *StreamBody::of(source).builder;

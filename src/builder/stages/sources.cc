@@ -56,7 +56,7 @@ Var row_order(const std::vector<Var>& tensors, const RowOptions& options, const 
   return (options.shuffle ? permuted(order, shard, keys) : order).named("order");
 }
 
-// Of a vector with an element for each of a source's items, those that are still to be given.
+// `all` has an element for each of a source's items. Returns those that a resumed pass still needs.
 Var still_wanted(const Var& all, const Var& rows, const Pass& pass) {
   const Var count = size(all, 0), wanted = pass.ask(count, rows);
   return concat({gather(all, slice(wanted, 0, 0, -1)), slice(all, 0, gather(wanted, -1), count)});

@@ -20,25 +20,26 @@ using Numbers = std::vector<int64_t>;
 
 // Positions among a stage's items, which are given in this order.
 struct Wanted {
-  // That of the item that is given after `turn` others.
+  // The position of the item that follows `turn` others.
   int64_t position_at(int64_t turn) const;
 
   Numbers picks;  // Rising, and all before `from`.
   int64_t from = 0;
 };
 
-// What each kind of stage asks with `a` and `b`, and the answer.
+// A stage is a block, so it reaches its trail through one kernel: Trail::answer(a, b). Each line
+// says when the stage calls it, what `a` and `b` are, and after "->" what it returns.
 enum class TrailKind {
-  kRows,       // Once: its items and its rows. The picks, and then the position to go on from.
-  kGenerator,  // For each item. Its position, or -1 to drop it.
+  kRows,       // Once: items, rows -> the picks, then the position to resume from.
+  kGenerator,  // For each item -> its position, or -1 to drop it.
   kReader,     // As kGenerator, for the items that its reader has been led to; see ReaderTrail.
   kFilter,     // For each item: whether it is kept.
-  kShard,      // For each item: the shard's index and count. Whether it is kept.
+  kShard,      // For each item: the shard's index and count -> whether it is kept.
   kShuffle,    // For each item given: its slot and the slots in use, negative once the input has
-               // ended. First, a ShuffleQuestion.
+               // ended. Before those: a ShuffleQuestion -> its number.
   kBatch,      // Once: the size.
-  kUnbatch,    // For each batch: its rows. The rows to give.
-  kTake,       // Once: the limit. How many items to pass on.
+  kUnbatch,    // For each batch: its number of rows -> the rows to give.
+  kTake,       // Once: the limit -> how many items to pass on.
 };
 
 // A resumed shuffle first receives items that it has had before, and numbers them from 0.
@@ -65,9 +66,9 @@ class Trail {
   // Says which of its items are still needed. Those before `next.from` have been given, or lie past
   // the end of the stream.
   virtual void advance(const Wanted& next) { wanted = next; }
-  // Which of its input those need.
+  // The input items that are needed to make the wanted items.
   virtual Wanted input() const { return wanted; }
-  // Later releases must be able to read it.
+  // The stage's part of a loader's state, which later releases must be able to read.
   std::vector<Numbers> saved() const;
 
  protected:
@@ -80,7 +81,7 @@ class Trail {
 // A file's reader can go straight to a place where it has been, which is a list of numbers.
 class ReaderTrail {
  public:
-  // The place of a reader that has none.
+  // The place of a reader of a pipe, which cannot seek.
   static constexpr int64_t kInPipe = -1;
   // For Trail::answer(): whether lead() may send the reader elsewhere.
   static constexpr int64_t kMayJump = -1;
