@@ -19,7 +19,8 @@ std::vector<void*> binding_openmp_runtimes() {
   constexpr std::array kSettings{"OMP_PROC_BIND", "OMP_PLACES", "GOMP_CPU_AFFINITY",
                                  "KMP_AFFINITY"};
   if (std::ranges::none_of(kSettings, std::getenv)) return {};
-  // By file, since a runtime that a plugin or a Python package loaded is not visible to us.
+  // Searches by file name, since the symbols of a runtime that a plugin or a Python package loaded
+  // are not visible to us.
   std::vector<std::string> files;
   const auto note = [](dl_phdr_info* library, size_t /*size*/, void* found) {
     const std::string name = std::filesystem::path(library->dlpi_name).filename();
@@ -61,7 +62,7 @@ Cores Cores::of_process() {
       call_openmp<void>(runtime, "omp_get_place_proc_ids", place, ids.data());
       for (const int id : ids) CPU_SET(id, &cores.mask_);
     }
-    // LLVM's runtime binds a thread that merely asks.
+    // Restores the affinity: LLVM's runtime binds a thread that merely queries it.
     sched_setaffinity(0, sizeof(before.mask_), &before.mask_);
   }
   return cores;
@@ -73,7 +74,7 @@ int Cores::count() const {
 }
 
 void Cores::run_this_thread_on() const {
-  // A runtime binds each thread once, by its first parallel region. This is that region.
+  // A runtime binds each thread once, at its first parallel region, so run an empty region now.
   void (*const nothing)(void*) = [](void* /*data*/) {};
   for (void* runtime : binding_openmp_runtimes()) {
     call_openmp<int>(runtime, "omp_get_num_places");

@@ -1,5 +1,6 @@
-// Which cores a thread may run on. OMP_PROC_BIND and its kin make an OpenMP runtime bind the main
-// thread, and each thread that calls it, to its first core. New threads inherit that.
+// Which cores a thread may run on. OMP_PROC_BIND and similar settings make an OpenMP runtime bind
+// the main thread, and each thread that calls it, to its first core. New threads inherit that
+// binding.
 #pragma once
 
 #include <sched.h>
@@ -9,11 +10,12 @@ namespace sluice {
 class Cores {
  public:
   static Cores of_this_thread();
-  // Those, and all that the process's OpenMP runtimes bind threads to.
+  // The calling thread's cores, plus all that the process's OpenMP runtimes bind threads to.
   static Cores of_process();
 
   int count() const;
-  // Lets the calling thread use them all. OpenMP runtimes that are loaded will not bind it later.
+  // Lets the calling thread use all these cores. OpenMP runtimes that are already loaded will not
+  // rebind it later.
   void run_this_thread_on() const;
 
  private:

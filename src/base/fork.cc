@@ -12,7 +12,7 @@ namespace {
 std::atomic<uint32_t> forks_so_far{0};
 std::atomic<int> forks_waiting{0};
 
-// Threads are spread over several counts, so that they do not fight over one cache line.
+// Threads are spread over several counts, so that they do not contend for one cache line.
 struct alignas(64) DelayCount {
   std::atomic<int> count{0};
 };
@@ -50,7 +50,7 @@ bool MakingProcess::is_this_one() const {
 }
 
 ForkDelay::ForkDelay() {
-  // Either this sees the fork, or before_fork() sees the count.
+  // Either this thread sees the waiting fork, or before_fork() sees the count.
   std::atomic<int>& count = own_delay_count();
   for (++count; forks_waiting > 0; ++count) {
     --count;

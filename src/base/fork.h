@@ -5,18 +5,18 @@
 
 namespace sluice {
 
-// Remembers the process that made it.
+// Remembers which process constructed this object.
 class MakingProcess {
  public:
   MakingProcess();
-  // False in a child.
+  // Returns false in a forked child of that process.
   bool is_this_one() const;
 
  private:
   uint32_t forks_;
 };
 
-// While one lives, fork() waits. For stretches that call nothing of the host's.
+// Blocks fork() while an instance exists. Only for code that never calls into the host.
 class ForkDelay {
  public:
   ForkDelay();
@@ -24,7 +24,7 @@ class ForkDelay {
   ForkDelay& operator=(const ForkDelay&) = delete;
   ~ForkDelay();
 
-  // Returns once those that live now have ended.
+  // Returns once all existing ForkDelays have been destroyed.
   static void wait_for_all();
 };
 

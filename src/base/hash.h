@@ -22,10 +22,10 @@ class Hasher {
   std::unique_ptr<State> state_;
 };
 
-// XXH3, wide enough to stand for the bytes.
+// 128-bit XXH3, wide enough to identify the bytes without comparing them.
 std::array<uint64_t, 2> hash128(std::string_view bytes, uint64_t seed);
 
-// For hash tables. They may change in any release.
+// For hash tables. The hash values may change in any release.
 uint64_t hash64(std::string_view bytes, uint64_t seed);
 uint64_t hash64(uint64_t number, uint64_t seed);
 

@@ -5,8 +5,8 @@
 #pragma GCC visibility push(default)
 namespace sluice::detail {
 
-// What another language's kernel throws. The RunError that it causes is a std::nested_exception
-// that holds it, so the bindings can raise the original exception again.
+// Thrown by a kernel written in another language. The resulting RunError nests it
+// (std::nested_exception), so the bindings can raise the original exception again.
 class HostError : public Error {
  public:
   using Error::Error;

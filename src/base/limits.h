@@ -16,8 +16,8 @@ inline constexpr int64_t kProgramBytes = int64_t{1} << 30;
 inline constexpr int64_t kOnnxFileBytes = INT32_MAX;  // Protobuf's own.
 inline constexpr int kOnnxNesting = 64;
 inline constexpr int64_t kOnnxSteps = 2'000'000;
-inline constexpr int64_t kImportedWeightsInside = 64 << 20;  // More go in a file of their own.
-inline constexpr int64_t kPackedWeightsBytes = 512 << 20;    // Of a file; more are read in place.
+inline constexpr int64_t kImportedWeightsInside = 64 << 20;  // Above this, a separate file.
+inline constexpr int64_t kPackedWeightsBytes = 512 << 20;    // Larger files are read in place.
 inline constexpr int64_t kSourceTokens = 10'000'000;
 inline constexpr int kSourceNesting = 200;
 inline constexpr int kImports = 1000;
@@ -38,12 +38,13 @@ inline constexpr int kStageWorkers = 65536;
 inline constexpr int kBlockingThreads = 1024;
 inline constexpr int64_t kPathBytes = 4096;
 inline constexpr int64_t kFileHeaderBytes = 100'000'000;  // Of a .npy or safetensors file.
-// Past this many bytes, a gzipped file may be only so many times as large as it is stored.
+// Once its content exceeds kGzipFreeBytes, a gzipped file may expand to at most kGzipExpansion
+// times its stored size.
 inline constexpr int64_t kGzipFreeBytes = int64_t{1} << 30;
 inline constexpr int64_t kGzipExpansion = 250;
 inline constexpr int64_t kCsvRowBytes = int64_t{1} << 24;
 inline constexpr int64_t kLineBytes = int64_t{1} << 26;
-inline constexpr int64_t kFormatWidth = 4096;  // Or precision, of a field of `format`.
+inline constexpr int64_t kFormatWidth = 4096;  // Width or precision of a `format` field.
 inline constexpr int64_t kMapKeys = int64_t{1} << 31;
 inline constexpr int64_t kImageBytes = int64_t{1} << 30;
 inline constexpr int64_t kImagePixels = int64_t{1} << 28;

@@ -12,7 +12,7 @@ namespace sluice {
 namespace {
 
 std::optional<int> quota_of_group(const std::filesystem::path& group, bool version2) {
-  int64_t quota = 0;  // Stays 0 for "max", and is -1 in version 1, when there is none.
+  int64_t quota = 0;  // Without a quota: stays 0 for "max", and is -1 in version 1.
   int64_t period = 0;
   if (version2) {
     std::ifstream(group / "cpu.max") >> quota >> period;

@@ -1,4 +1,4 @@
-// What of the machine this process may use.
+// The CPU and memory that this process may use.
 #pragma once
 
 #include <cstdint>

@@ -1,8 +1,9 @@
-// Counting the memory that a program holds, so that a runaway fails before the system ends it.
+// Counts the memory that a program holds, so that a runaway program fails before the system kills
+// it.
 //
-// Every thread of an executor with a limit works under that executor's budget, and whatever a
-// program can pile up holds a charge against the budget of the thread that made it. Without a limit
-// there is no budget, and a charge costs one look at a thread-local pointer.
+// Every thread of an executor with a limit runs under that executor's budget. Every object that a
+// program can accumulate is charged to the budget of the thread that created it. Without a limit
+// there is no budget, and a charge costs one read of a thread-local pointer.
 #pragma once
 
 #include <atomic>
@@ -15,7 +16,7 @@
 
 namespace sluice {
 
-// Says nothing of the input at hand, so it is never taken for a bad file or a bad item.
+// Does not mean that the current input is bad, so it is never treated as a bad file or item.
 class OutOfMemory : public Error {
  public:
   using Error::Error;
@@ -29,7 +30,7 @@ class MemoryBudget final : public detail::Object {
  public:
   explicit MemoryBudget(int64_t limit) : limit_(limit) {}
 
-  // The calling thread's, or null.
+  // The calling thread's budget, or null.
   static MemoryBudget* current() { return current_; }
 
   int64_t limit() const { return limit_; }
@@ -46,7 +47,7 @@ class MemoryBudget final : public detail::Object {
   std::atomic<int64_t> used_{0};
 };
 
-// Puts the calling thread under a budget, or under none, while it lives.
+// Sets the calling thread's budget, which may be null, for this object's lifetime.
 class UnderBudget {
  public:
   explicit UnderBudget(MemoryBudget* budget)
@@ -59,7 +60,8 @@ class UnderBudget {
   MemoryBudget* outer_;
 };
 
-// The bytes of one object. It stays with the first budget that it is set under.
+// The bytes charged for one object. The charge stays with the budget that was current when it was
+// first set.
 class MemoryCharge {
  public:
   MemoryCharge() = default;
@@ -69,7 +71,7 @@ class MemoryCharge {
     if (budget_) budget_->give_back(bytes_);
   }
 
-  // Both come before the memory is taken. They throw OutOfMemory, and then change nothing.
+  // Call set() or add() before allocating. If they throw OutOfMemory, the charge is unchanged.
   void set(int64_t bytes) {
     if (budget_ || MemoryBudget::current() != nullptr) [[unlikely]]
       settle(bytes);

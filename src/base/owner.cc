@@ -51,7 +51,7 @@ Owner& Owner::take(const void* group) {
 
 void Owner::give_back() { group_ = nullptr; }
 
-// In a child of fork(), where they would never answer or depart.
+// Runs in a child of fork(), where the other threads would never answer or end their visits.
 void Owner::forget_other_threads() {
   for (Owner* owner = newest_owner; owner != nullptr; owner = owner->next_) {
     owner->visitors_ = 0;
@@ -65,8 +65,8 @@ void Owner::forget_other_threads() {
 void Owner::bind_to_this_thread() { this_threads_owner = this; }
 
 void Owner::enter() {
-  // A visitor counts itself and then reads the presence; here the order is the reverse. So either
-  // it is seen, or it waits for an answer.
+  // A visitor increments `visitors_` and then reads `presence_`; here the order is the reverse. So
+  // either the owner sees the visitor, or the visitor waits for an answer.
   for (presence_ = Presence::kInside; visitors_ > 0; presence_ = Presence::kInside) {
     presence_ = Presence::kLending;
     spin_until([&] { return visitors_ == 0; });

@@ -1,9 +1,10 @@
-// Biased ownership. An atomic instruction costs as much as all the rest of a message, so a thing
-// that one thread uses most belongs to that thread, which uses it with plain loads and stores. Any
-// other thread must first visit the owner: ask, and wait until the owner is between two uses.
+// Biased ownership. An atomic instruction costs as much as all the rest of a message, so an object
+// that one thread uses most belongs to that thread, which accesses it with plain loads and stores.
+// Any other thread must first "visit" the owner: ask for access, and wait until the owner is
+// between two uses.
 //
-// membarrier() would spare the owner from answering, but it interrupts every core of the process,
-// and sandboxes refuse it.
+// With membarrier() the owner would not have to answer, but that call interrupts every core of the
+// process, and sandboxes refuse it.
 #pragma once
 
 #include <atomic>
@@ -13,15 +14,16 @@
 
 namespace sluice {
 
-// One thread's identity as an owner. Things outlive their owners' threads, so an Owner that was
-// taken is never freed: the next thread to take it inherits them.
-// The alignment leaves the lowest byte of its address free for flags.
+// One thread's identity as an owner. Owned objects can outlive the thread, so an Owner is never
+// freed: the next thread to take it inherits its objects. The alignment leaves the lowest byte of
+// its address free for flags.
 class alignas(256) Owner {
  public:
-  // It starts outside. `group` is any address that tells which owners work together.
+  // The owner starts outside, as after leave(). `group` is any address that identifies a set of
+  // owners that work together.
   static Owner& take(const void* group);
   void give_back();
-  // Null on a thread that has called no bind_to_this_thread().
+  // Null on a thread that has not called bind_to_this_thread().
   static Owner* of_this_thread();
   void bind_to_this_thread();
 
@@ -33,21 +35,23 @@ class alignas(256) Owner {
     return reinterpret_cast<Owner*>(address & ~uintptr_t{alignof(Owner) - 1});
   }
 
-  // These are for its own thread, which uses its things only between enter() and leave(), and
-  // meanwhile answers its visitors soon, by calling enter() again.
+  // Only for the owning thread. It may use its objects only between enter() and leave(), and in
+  // between must answer visitors promptly by calling enter() again.
   void enter();
   void leave() { presence_ = Presence::kOutside; }
-  // Cheaper, but the thread's later loads may come before others see it.
+  // Cheaper than leave(), but the thread's later loads may be reordered before the store.
   void leave_unordered() { presence_.store(Presence::kOutside, std::memory_order_release); }
   bool has_visitors() const { return visitors_.load(std::memory_order_relaxed) > 0; }
 
   bool is_outside() const { return presence_ == Presence::kOutside; }
 
-  // Calls `action` while the owner uses none of its things. Other visitors may be there too.
-  // The caller holds no lock, since the owner may need that before it can answer. The caller's own
-  // things are lent throughout, or two owners that visit each other would wait for ever.
+  // Calls `action` while the owner is using none of its objects. Other visitors may run
+  // concurrently. The caller must hold no lock, since the owner may need it before it can answer.
+  // The caller's own objects are lent throughout; otherwise two owners that visit each other would
+  // deadlock.
   void visit(FunctionRef<void()> action);
-  // For a caller that holds locks. It lends nothing, and returns false if no answer comes soon.
+  // Like visit(), for a caller that holds locks. Lends nothing, and returns false if the owner does
+  // not answer soon.
   bool try_visit(FunctionRef<void()> action);
 
  private:
@@ -62,8 +66,9 @@ class alignas(256) Owner {
   Owner* next_ = nullptr;
 };
 
-// While one lives, the calling thread's things may be visited without its answer. It goes around
-// whatever may wait for another thread, the host's code included. The thread holds no spin lock.
+// While a Lending exists, visitors may use the calling thread's objects without waiting for an
+// answer. Put one around anything that may wait for another thread, including host code. The thread
+// must hold no spin lock.
 class Lending {
  public:
   Lending();

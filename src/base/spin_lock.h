@@ -13,7 +13,7 @@ inline void relax_cpu() {
 #endif
 }
 
-// For sections of a few instructions. It yields when the holder seems to have lost its core.
+// For critical sections of a few instructions. Yields when the holder seems to be descheduled.
 class SpinLock {
  public:
   void lock() {

@@ -10,7 +10,7 @@
 namespace sluice {
 namespace {
 
-// Edits that turn one into the other, ignoring case. Swapping two neighbours is one edit.
+// The number of edits that turn `a` into `b`, ignoring case. Swapping two neighbours is one edit.
 size_t edit_distance(std::string_view a, std::string_view b) {
   auto same = [&](size_t i, size_t j) {
     return std::tolower(static_cast<unsigned char>(a[i])) ==

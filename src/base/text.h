@@ -1,4 +1,4 @@
-// Pieces of messages.
+// Helpers for composing messages.
 #pragma once
 
 #include <cstdint>
