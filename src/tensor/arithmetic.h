@@ -42,7 +42,7 @@ template <class T>
 T div(T a, T b) {
   if constexpr (std::integral<T>) {
     if (b == 0) fail("integer division by zero");
-    // The least integer over -1 would trap.
+    // Dividing the minimum integer by -1 would trap.
     if (std::is_signed_v<T> && b == static_cast<T>(-1)) return neg(a);
   }
   return static_cast<T>(a / b);
@@ -60,7 +60,8 @@ T mod(T a, T b) {
   }
 }
 
-// Integers wrap; a float truncates and saturates, and NaN gives 0. All but 0 is true, even NaN.
+// Integers wrap; a float truncates and saturates, and NaN gives 0. As a bool, anything but 0 is
+// true, even NaN.
 template <class To, class From>
 constexpr To cast(From value) {
   if constexpr (NarrowFloat<From>) {

@@ -13,9 +13,9 @@ using detail::TensorBody;
 
 namespace {
 
-// Small buffers come and go so often that workers would queue for the lock and counts of a pool
-// that they share, so each thread has a pool of its own for them. A buffer goes back to the pool
-// that it came from, whichever thread drops it.
+// Small buffers come and go so often that workers would contend for the lock and counters of a
+// shared pool, so each thread has a pool of its own for them. A buffer goes back to the pool that
+// it came from, whichever thread drops it.
 BufferPool* pool_for(size_t bytes, BufferPool* shared) {
   constexpr size_t kMostOwn = size_t{16} << 10;
   struct OwnPool {
@@ -38,7 +38,7 @@ Ref<TensorBody> TensorBody::make(DType dtype, const Shape& shape, BufferPool* po
   body->charge.set(sizeof(TensorBody) + bytes);
   if (is_inline) {
     body->data = body->inline_elements();
-    // A spare would go on counting towards a memory limit.
+    // Under a memory limit the body is not made reusable, since a spare tensor would stay charged.
     if (is_plain(dtype) && MemoryBudget::current() == nullptr)
       body->size_class = size_class_of(bytes);
   } else {
@@ -130,7 +130,8 @@ void unshare(Tensor& tensor, BufferPool* pool) {
 size_t byte_count(const Tensor& tensor) { return tensor.count() * element_bytes(tensor.dtype()); }
 
 int64_t text_bytes(const Tensor& strings) {
-  // A short string lies within its object, and a longer one costs the allocator about as much more.
+  // A short string is stored inline. A longer one costs its length, plus about kShort bytes of
+  // allocator overhead.
   constexpr int64_t kShort = 15;
   int64_t bytes = 0;
   for (const std::string& text : strings.values<std::string>()) {
@@ -155,7 +156,7 @@ std::vector<Value>& writable_items(Value& list, size_t more) {
   auto& body = *static_cast<detail::ListBody*>(Access::object(list));
   if (const size_t held = body.items.size(); held + more > body.items.capacity()) {
     const size_t room = std::max(held + more, 2 * held);
-    body.charge_for(held + room);  // The items lie in both places for a moment.
+    body.charge_for(held + room);  // The old and new buffers briefly coexist.
     body.items.reserve(room);
     body.charge_for(room);
   }

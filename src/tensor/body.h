@@ -12,16 +12,16 @@
 namespace sluice {
 namespace detail {
 
-// Its elements follow it in the same allocation if they are few, or else lie in a buffer of its
-// own, in another body's (a view), or in the user's.
+// A small tensor's elements follow the body in the same allocation. Otherwise they lie in the
+// body's own buffer, in another body's buffer (a view), or in the user's memory.
 class TensorBody final : public Object {
  public:
-  // Up to kAdopted, the elements are this body's alone.
+  // With kInline, kBuffer and kAdopted, this body alone owns the elements.
   enum class Storage : uint8_t { kInline, kBuffer, kAdopted, kView, kBorrowed };
 
   // With the body, this is still a size that malloc serves from its per-thread cache.
   static constexpr size_t kMostInline = 832;
-  // Room for inline elements comes in the steps that malloc takes anyway.
+  // Inline storage grows in steps of malloc's own granularity.
   static constexpr size_t kInlineStep = 16;
   static constexpr size_t size_class_of(size_t bytes) {
     return bytes == 0 ? 1 : (bytes + kInlineStep - 1) / kInlineStep;
@@ -45,7 +45,7 @@ class TensorBody final : public Object {
   }
 
   Storage storage = Storage::kInline;
-  uint8_t classes_up = 0;                   // Of a pool's buffer.
+  uint8_t classes_up = 0;                   // BufferPool::Buffer::classes_up, for a pooled buffer.
   std::atomic<bool> shared_by_send{false};  // Set only in a run that collects statistics.
   DType dtype;
   int64_t count;
@@ -69,7 +69,7 @@ struct ListBody final : Object {
   MemoryCharge charge;
 };
 
-// Goes between the public handles and the objects behind them.
+// Converts between the public handles and the objects behind them.
 struct Access {
   static TensorBody& body(const Tensor& tensor) { return *tensor.body_; }
   static Tensor tensor(Ref<TensorBody> body) {
@@ -129,10 +129,10 @@ T* writable_elements(Tensor& tensor) {
 }
 size_t byte_count(const Tensor& tensor);
 
-// What a STRING tensor's elements hold beyond byte_count().
+// The heap bytes of a STRING tensor's elements, which byte_count() does not include.
 int64_t text_bytes(const Tensor& strings);
-// Counts that many such bytes towards the memory limit, in the place of any counted before. The
-// caller has the only reference.
+// Charges `bytes` of string data to the memory limit, replacing any earlier charge. The caller must
+// hold the only reference.
 void charge_text(const Tensor& strings, int64_t bytes);
 
 // The items of a list, first copied if the list is shared, with room for `more`.

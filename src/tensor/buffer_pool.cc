@@ -20,7 +20,7 @@ constexpr size_t kLargestRecurring = size_t{1} << 30;
 constexpr size_t kLargestKept = size_t{32} << 20;
 constexpr size_t kMostKept = size_t{128} << 20;
 constexpr size_t kHugePage = size_t{2} << 20;
-constexpr int kMostClassesUp = 4;  // Twice the size.
+constexpr int kMostClassesUp = 4;  // Allows a buffer of up to twice the size.
 
 size_t class_of(size_t bytes) {
   const size_t last = std::max(bytes, 4 * BufferPool::kAlignment + 1) - 1;
@@ -33,7 +33,7 @@ size_t room_of(size_t index) { return (index % 4 + 5) << (index / 4); }
 
 // `room` is `bytes`, or that rounded up.
 void* allocate_buffer(size_t bytes, size_t room) {
-  // The system would grant it, and then end the process once it is written.
+  // The system would grant an oversized allocation, and then kill the process once it is written.
   constexpr size_t kLeastDoubted = size_t{64} << 20;
   if (bytes >= kLeastDoubted && std::cmp_greater(bytes, usable_memory())) {
     fail<OutOfMemory>("out of memory: a tensor of {} is more than the {} that this process may use",
@@ -59,7 +59,8 @@ BufferPool::Buffer BufferPool::take(BufferPool* pool, size_t bytes) {
     return buffer.data != nullptr ? buffer : Buffer{allocate_buffer(bytes, room)};
   }
   if (buffer.data == nullptr) buffer.data = pool->recurring_.take(own, room);
-  // Batches of many lengths would otherwise each touch, and keep, a set of buffers of their own.
+  // Accepts a larger buffer; otherwise batches of many lengths would each allocate and keep their
+  // own set.
   for (uint8_t up = 1; buffer.data == nullptr && up <= kMostClassesUp; ++up) {
     buffer = {pool->take_kept(own + up), up};
   }

@@ -22,7 +22,7 @@ class BufferPool final : public Object {
 
   struct Buffer {
     void* data;
-    uint8_t classes_up = 0;  // By which its size class exceeds that of the bytes asked for.
+    uint8_t classes_up = 0;  // How many size classes larger than requested the buffer is.
   };
 
   ~BufferPool() override { close(); }

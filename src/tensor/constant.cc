@@ -41,7 +41,8 @@ const MappedStorage* mapped_storage(const Tensor& tensor) {
 
 }  // namespace
 
-// Borrowed storage is never exclusive, so a form cannot go stale even after the plan is gone.
+// Borrowed storage is never exclusive, so no kernel overwrites it and a cached form cannot go
+// stale, even after the plan is gone.
 Tensor as_constant(Tensor tensor) {
   const bool is_quantized = is_integer(tensor.dtype()) && element_bytes(tensor.dtype()) == 1;
   if (!is_float(tensor.dtype()) && !(is_quantized && tensor.shape().rank() == 2)) return tensor;
@@ -74,7 +75,8 @@ Tensor prepared(const Tensor& tensor, std::string_view form, FunctionRef<Tensor(
       return found->second;
     }
   }
-  // Without the lock, since a kernel that shares out its work may go on in another thread.
+  // make() runs without the lock, since a kernel that parallelizes its work may resume on another
+  // thread.
   Tensor made = make();
   release_pages(tensor);
   const std::lock_guard lock(owner->mutex);

@@ -1,5 +1,5 @@
-// A program's constants remember what kernels work out from them, such as weights in the order that
-// a loop reads them. That lasts as long as the constant does, and is shared by all threads.
+// A program's constants cache data that kernels derive from them, such as packed weights. The cache
+// lives as long as the constant, and is shared by all threads.
 #pragma once
 
 #include <memory>
@@ -23,14 +23,14 @@ struct MappedStorage final : detail::Object {
   int64_t file_bytes;
 };
 
-// Whether it lies in a mapped file so large that it should be read there, and never copied.
+// Whether the tensor lies in a mapped file so large that it should be read in place, never copied.
 bool stays_in_file(const Tensor& tensor);
-// After a copy has been made: if it lies in a mapped file, its pages leave this process's memory
-// until they are read again.
+// Call after copying the tensor. If it lies in a mapped file, its pages are dropped from this
+// process's memory until they are read again.
 void release_pages(const Tensor& tensor);
 
-// The result of `make`, which must follow from `tensor` and `form` alone. For a constant it is
-// kept, and for any other tensor made anew.
+// Returns the result of `make`, which must depend only on `tensor` and `form`. The result is cached
+// for a constant, and recomputed for any other tensor.
 Tensor prepared(const Tensor& tensor, std::string_view form, FunctionRef<Tensor()> make);
 
 }  // namespace sluice

@@ -20,7 +20,8 @@ struct DTypeRow {
   std::string_view name;
   Encoding encoding;
   size_t bytes;
-  // A dtype is narrow if this is another, which holds all of its values. Arithmetic is done there.
+  // The dtype used for arithmetic. A dtype is "narrow" if this is a different one, which holds all
+  // of its values.
   DType computed_as;
 };
 
@@ -46,7 +47,7 @@ inline constexpr auto kDTypes = []<size_t... kIndex>(std::index_sequence<kIndex.
 constexpr size_t index_of(DType dtype) { return static_cast<size_t>(dtype) - 1; }
 constexpr bool is_dtype(DType dtype) { return index_of(dtype) < kDTypes.size(); }
 
-// A host can cast any number to a DType.
+// Checks the value, since a host can cast any number to a DType.
 constexpr const DTypeRow& row_of(DType dtype) {
   if (!is_dtype(dtype)) fail("{} is not a dtype", static_cast<int>(dtype));
   return kDTypeRows[index_of(dtype)];
@@ -106,7 +107,8 @@ decltype(auto) visit_plain(DType dtype, Body&& body) {
   return visit_if<is_plain>(dtype, body);
 }
 
-// The last three are for a kernel's arithmetic, which sees no narrow dtype: see kernels/widened.h.
+// The three visitors below are for a kernel's arithmetic, which sees no narrow dtype: see
+// kernels/widened.h.
 constexpr bool is_wide_float(DType dtype) { return is_float(dtype) && !is_narrow(dtype); }
 constexpr bool is_wide_integer(DType dtype) { return is_integer(dtype) && !is_narrow(dtype); }
 constexpr bool is_wide_number(DType dtype) { return is_number(dtype) && !is_narrow(dtype); }

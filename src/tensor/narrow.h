@@ -1,14 +1,14 @@
-// Between a narrow dtype and the one that it is computed as, outside kernels.
+// Converts between a narrow dtype and the dtype that it is computed in, outside kernels.
 #pragma once
 
 #include "sluice/tensor.h"
 
 namespace sluice {
 
-// The same values in computed_as() its dtype.
+// Converts the tensor to computed_as(dtype).
 Tensor widened(Tensor tensor);
 
-// The way back, which rounds or wraps as the kernel `cast` does.
+// The inverse of widened(), which rounds or wraps as the kernel `cast` does.
 Tensor narrowed(const Tensor& wide, DType narrow);
 
 }  // namespace sluice

@@ -9,7 +9,7 @@
 
 namespace sluice {
 
-// The number with the fewest digits that rounds to `value`. A whole number keeps all of its own.
+// The number with the fewest digits that rounds to `value`. A whole number keeps all of its digits.
 template <NarrowFloat T>
 float with_fewest_digits(T value) {
   const float exact = value;

@@ -8,24 +8,24 @@
 
 namespace sluice {
 
-// Keeps large buffers beyond a pool's fixed room, once their size has proved to recur. So a
-// training step that needs more than that room still touches no fresh page. Those kept and those in
-// use stay within a quarter more than the most that was ever in use. Thread-safe.
+// Keeps large buffers beyond the pool's fixed capacity once their size has recurred, so that a
+// training step that needs more than that capacity still touches no fresh page. Kept and in-use
+// bytes together stay within 1.25 times the peak in use. Thread-safe.
 class RecurringBuffers {
  public:
   static constexpr size_t kSizeClasses = size_t{4} * 32;
 
-  // For every large buffer, wherever it comes from or goes to.
+  // Call these for every large buffer, whether or not this class keeps it.
   void count_taken(size_t bytes);
   void count_returned(size_t bytes);
 
   // Null if none is kept.
   void* take(size_t size_class, size_t bytes);
-  // Frees what would be too much, before the caller allocates a new one.
+  // Frees kept buffers as needed to stay within the bound. Call before allocating a new buffer.
   void make_room(size_t bytes);
-  // Keeps it or frees it.
+  // Keeps or frees the buffer.
   void give_back(void* buffer, size_t size_class);
-  // Frees them all, and keeps no more.
+  // Frees all kept buffers, and keeps no more.
   void close();
 
  private:
@@ -41,7 +41,7 @@ class RecurringBuffers {
   };
 
   void* pop(OfOneSize& size);
-  // One of the size that has gone unused for longest, if too much is kept.
+  // If too much is kept, removes and returns a buffer of the least recently used size.
   void* take_excess(size_t coming);
 
   SpinLock lock_;

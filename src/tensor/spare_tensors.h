@@ -7,8 +7,8 @@
 
 namespace sluice {
 
-// The small tensors that one worker has finished with. Its next ones are made of these, so a steady
-// loop takes no allocation and no atomic write for them. Not thread-safe.
+// A free list of the small tensors that one worker has finished with. New tensors reuse them, so a
+// steady loop needs no allocation and no atomic write for them. Not thread-safe.
 class alignas(64) SpareTensors {
  public:
   SpareTensors() = default;
@@ -16,8 +16,9 @@ class alignas(64) SpareTensors {
   SpareTensors& operator=(const SpareTensors&) = delete;
   ~SpareTensors();
 
-  // With indeterminate elements, and one reference for the caller. `bytes` is what `count` of them
-  // take, and the dtype is not STRING. The caller sets any size that `shape` leaves unknown.
+  // Returns a body with indeterminate elements and one reference, the caller's. `bytes` is the size
+  // of `count` elements. The dtype must not be STRING. The caller sets any size that `shape` leaves
+  // unknown.
   detail::TensorBody* make(DType dtype, const Shape& shape, int64_t count, size_t bytes,
                            BufferPool* pool) {
     if (bytes > detail::TensorBody::kMostInline) return make_new(dtype, shape, count, pool);

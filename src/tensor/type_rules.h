@@ -7,7 +7,7 @@
 
 namespace sluice {
 
-// Whether it is a channel or a list of channels.
+// Whether the type is a channel or a list of channels.
 inline bool holds_channels(const Type& type) {
   return (type.kind() == Type::Kind::kList ? type.elements()[0] : type).kind() ==
          Type::Kind::kChannel;
@@ -22,7 +22,7 @@ bool same_but_for_sizes(const Type& a, const Type& b);
 // Whether one value could have both types: every size is equal, or unknown on one side.
 bool compatible(const Type& a, const Type& b);
 
-// For types that are the same but for sizes: keeps the sizes that agree, and makes the rest -1.
+// For types that are the same except for sizes: keeps the sizes that agree, and makes the rest -1.
 Type widen(const Type& a, const Type& b);
 
 // What all_gather makes of tensors of this type.

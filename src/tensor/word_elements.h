@@ -1,5 +1,5 @@
-// Between a tensor's elements and words. A word holds every BOOL and integer as an int64, and every
-// float as a double.
+// Converts between a tensor's elements and words. A word holds every BOOL and integer as an int64,
+// and every float as a double.
 #pragma once
 
 #include "runtime/word.h"
@@ -10,7 +10,7 @@ namespace sluice {
 
 using runtime::Word;
 
-// Clearing a new Shape takes as long as allocating the scalar.
+// Shared, because zero-initializing a new Shape takes as long as allocating the scalar.
 inline constexpr Shape kScalarShape;
 
 template <class T>
@@ -31,7 +31,7 @@ T element_of(Word word) {
   }
 }
 
-// The rest are for any dtype but STRING.
+// The functions below take any dtype but STRING.
 
 [[gnu::always_inline]] inline Word load_word(DType dtype, const void* element) {
   return visit_plain(dtype, [&]<class T>() { return word_of(*static_cast<const T*>(element)); });
