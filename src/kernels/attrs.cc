@@ -8,7 +8,8 @@
 namespace sluice {
 namespace {
 
-// An op has few attributes, and most differ in length: a scan compares less text than a search.
+// An op has few attributes, and most names differ in length, so a linear scan compares less text
+// than a tree search.
 const Attribute* find_attribute(const Attributes& attributes, std::string_view name) {
   for (const auto& [own_name, attribute] : attributes) {
     // With a predicate, the few letters are compared in line rather than by a call of memcmp.

@@ -1,5 +1,5 @@
-// What the gradients of built-in kernels may ask for, so that one which reads or writes a small
-// part of a tensor or a list takes time and memory for that part only.
+// Extra services for the gradient rules of built-in kernels. With them, the gradient of a kernel
+// that touches a small part of a tensor or list takes time and memory for that part only.
 #pragma once
 
 #include <string_view>
@@ -15,14 +15,14 @@ class BuiltinBackward : public Backward {
     return dynamic_cast<BuiltinBackward&>(backward);
   }
 
-  // False if a user's kernel has taken this name, which release 1.0 left free.
+  // False if a user's kernel has taken this name, which was not reserved in release 1.0.
   virtual bool is_builtin(std::string_view kernel) const = 0;
   // Whether later uses of the argument have given it a gradient.
   virtual bool has_sum(int arg) = 0;
-  // That gradient, or zeros. Add to it in place, and set() the result.
+  // Takes the argument's accumulated gradient, or zeros. Add to it in place, and set() the result.
   virtual Var take_sum(int arg) = 0;
-  // What `kernel` gives for these arguments, and then the numbers. It is computed in the
-  // forward pass, so the arguments are not kept.
+  // The result of calling `kernel` on the arguments `args`, followed by `numbers`. It is computed
+  // in the forward pass, so the arguments need not be kept for the backward pass.
   virtual Var derive(std::string_view kernel, const std::vector<int>& args,
                      const std::vector<int64_t>& numbers, const Attributes& attributes) = 0;
 

@@ -8,8 +8,8 @@
 namespace sluice {
 namespace {
 
-// A kernel that repeats a long string could use up all memory before it ends and is counted. So its
-// result is first taken to have strings of the mean length of those that it may repeat.
+// A kernel that repeats a long string could use up all memory before it ends and is counted. So the
+// result is charged in advance, using the mean length of the strings that the kernel may repeat.
 int64_t expected_text_bytes(std::span<const Value> args, int64_t count) {
   double bytes = 0;
   double strings = 0;

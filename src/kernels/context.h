@@ -40,7 +40,7 @@ class detail::KernelHost {
   // Since the run began, by the scheduler's clock.
   virtual double now_ms() const = 0;
   virtual int workers() const = 0;
-  // Whether products may round their factors to BFLOAT16. Only where has_bfloat16_products().
+  // Whether products may round their factors to BFLOAT16. True only if has_bfloat16_products().
   virtual bool mixed_precision() const { return false; }
   virtual int rank() const { return 0; }
   virtual int rank_count() const { return 1; }
@@ -49,19 +49,19 @@ class detail::KernelHost {
   // Whether the block has been told to stop. A kernel that may take seconds polls it, and throws
   // Cancelled.
   virtual bool stopping() const = 0;
-  // Throws Error if the run has done so before.
+  // Claims standard input. Throws Error if the run has already claimed it.
   virtual void takes_standard_input() {}
   // A snapshot is refused once a file or folder that its run read has changed, unless the run
   // itself went on to write it.
   virtual void reads_file(const std::string& /*path*/) {}
   virtual void writes_file(const std::string& /*path*/) {}
-  // Comes before a regular file is changed. Resuming then cuts off what the snapshot does not
-  // count.
+  // Call before changing a regular file. Resuming from a snapshot then truncates whatever was
+  // written after the snapshot.
   virtual void appends_to_file(const std::string& /*path*/, bool /*empties_it*/) {}
-  // For a kernel that waits with something that cannot be saved: a snapshot that is being taken is
-  // given up at once.
+  // Called by a kernel that waits while holding state that cannot be saved. Any snapshot in
+  // progress is abandoned at once.
   virtual void prevents_snapshot(FunctionRef<std::string()> /*reason*/) {}
-  // Tells failures and reports which item of a stream the block has in hand; empty for none.
+  // Records which stream item the block is processing, for errors and reports; empty for none.
   virtual void works_on(std::span<const Value> /*item*/) {}
   // As the op `print`.
   virtual void print(std::string_view /*line*/) { throw Error("only a run has an output"); }
@@ -73,21 +73,22 @@ class detail::KernelHost {
   virtual Fill fill_of(const Value& /*channel*/) { throw Error("only a run has channels"); }
 
   virtual BufferPool* pool() = 0;
-  // The calling thread's, if it has any.
+  // The calling thread's spare tensors, or null.
   virtual SpareTensors* spares() { return nullptr; }
-  // The kernel takes a new buffer because it may not write to this argument's.
+  // Reports that the kernel needs a new buffer because it may not overwrite this argument.
   virtual void cannot_reuse(const Tensor& /*argument*/) {}
-  // The calling thread's, within this executor. Keep no part of it across parallel_for().
+  // The calling thread's workspace in this executor. Hold no reference into it across
+  // parallel_for().
   virtual Workspace& workspace() = 0;
 
-  // Announces work of about this many element operations, so that the scheduler can pass the
-  // worker's other blocks on before a long stretch. Arguments and allocations are counted already.
+  // Announces work of about this many element operations, so that the scheduler can hand the
+  // worker's other blocks to other workers before a long computation. Arguments and allocations are
+  // counted already.
   virtual void charge(int64_t work) = 0;
 
   // Runs every piece, on this worker and any idle ones, each with the workspace of the thread that
-  // runs it; then rethrows the first exception. It may return on another thread. A piece uses
-  // nothing of the host or the context. For equal bits everywhere, let no result depend on
-  // workers().
+  // runs it; then rethrows the first exception. It may return on another thread. A piece must not
+  // use the host or the context. To keep results bit-identical, none may depend on workers().
   virtual void parallel_for(int64_t pieces, Piece piece) = 0;
 
  protected:

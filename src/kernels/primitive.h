@@ -6,8 +6,8 @@
 
 namespace sluice {
 
-// What a processor has instructions for. A kernel that is one of these says so, and then needs no
-// call. Each means exactly what the built-in kernel that claims it computes.
+// Operations that a processor has instructions for. A kernel that declares one needs no call. Each
+// has exactly the semantics of the built-in kernel that declares it.
 enum class detail::Primitive : uint8_t {
   kNone,
   kCopy,

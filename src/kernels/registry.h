@@ -21,7 +21,8 @@ class Registry {
  public:
   // Rebuilds a resource from what Resource::save() gave. Empty for a kind that cannot be saved.
   using Restore = std::function<Value(const std::vector<Tensor>&)>;
-  // Kinds whose names hold their types, as maps' do. It gives nothing for a kind that is not one.
+  // Finds the Restore for kinds whose names contain their types, such as maps. Returns an empty
+  // function for a kind outside the family.
   using Family = Restore (*)(std::string_view kind);
 
   static const std::shared_ptr<const Registry>& builtin();
@@ -31,8 +32,9 @@ class Registry {
   void add_resource(const std::string& kind, Restore restore);
   void add_block(const std::string& name, std::shared_ptr<const UserBlock> block);
   void add_resource_family(Family family) { families_.push_back(family); }
-  // For names that release 1.0 left free, and that users may have taken. What `add_all` adds gives
-  // way to a later kernel or kind of the same name; with a kind go all the kernels added beside it.
+  // For names that release 1.0 did not reserve, and that users may have taken. A later kernel or
+  // kind of the same name replaces the one that `add_all` adds. Replacing a kind also removes all
+  // the kernels that were added with it.
   void add_replaceable(void (*add_all)(Registry&));
 
   // Both throw Error, suggesting the nearest name, if there is none.

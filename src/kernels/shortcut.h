@@ -1,7 +1,7 @@
 // For a call on scalars or small tensors, boxing the arguments and looking up attributes would take
 // longer than the arithmetic. So a kernel may offer a shortcut for it, chosen when the plan is
-// made, which works on the frame's own words. It gives the kernel's bits or else declines, and then
-// the kernel runs: so a failure is always the kernel's own.
+// made, which works on the frame's own words. A shortcut either gives bit-identical results or
+// declines, in which case the kernel runs. So every error comes from the kernel itself.
 #pragma once
 
 #include <algorithm>
@@ -21,7 +21,7 @@ namespace sluice {
 struct ElementProgram;
 using detail::TensorBody;
 
-// One call of a shortcut. A scalar that is no STRING is a word, and anything else an object.
+// One call of a shortcut. A scalar other than a STRING is a word, and anything else an object.
 class ShortCall {
  public:
   static constexpr int kMostArguments = 32;
@@ -38,7 +38,8 @@ class ShortCall {
   const TensorBody& tensor(int arg) const { return *static_cast<TensorBody*>(args_[arg].object); }
   uint64_t seed() const { return seed_; }
 
-  // Results are given in their order. `word` holds a scalar, or a reference that is the result's.
+  // Results must be given in order. `word` holds a scalar, or a reference that the result takes
+  // over.
   void give(Word word) { results_[result_count_++] = word; }
   // Gives a tensor of at most kMostElements, whose elements the shortcut then writes. It may also
   // set the sizes, which is quicker than making a Shape first.
@@ -50,7 +51,7 @@ class ShortCall {
   }
   // Whether the block is done with this tensor, and nobody else would see a write to it.
   bool may_overwrite(int arg) const { return is_moved(arg) && tensor(arg).exclusive(); }
-  // Likewise for a tensor that may be overwritten.
+  // Gives an argument as the next result, and returns its elements. Needs may_overwrite(arg).
   void* give_argument(int arg) {
     give({.object = keep(arg)});
     return tensor(arg).data;
@@ -58,7 +59,8 @@ class ShortCall {
 
   // Whether the block is done with this object, and has the only reference.
   bool owns(int arg) const { return is_moved(arg) && args_[arg].object->unique(); }
-  // A reference to an object, once the shortcut can no longer decline.
+  // Returns an owned reference to the argument. Call it only once the shortcut can no longer
+  // decline.
   detail::Object* keep(int arg) {
     if (!is_moved(arg)) args_[arg].object->retain();
     moved_ &= ~(1U << arg);
@@ -69,7 +71,7 @@ class ShortCall {
   // A scalar as a new tensor.
   TensorBody* box(int arg, DType dtype) { return spares_.box(args_[arg], dtype); }
 
-  // In element operations, for the worker's slice.
+  // Counts `work` element operations towards the worker's time slice.
   void charge(int64_t work) { work_ += work; }
 
  private:
@@ -83,7 +85,7 @@ class ShortCall {
   int arg_count_ = 0;
   int result_count_ = 0;
   uint32_t moved_ = 0;  // The arguments to release afterwards.
-  uint32_t made_ = 0;   // The results to release if it declines.
+  uint32_t made_ = 0;   // The results to release if the shortcut declines.
   int64_t work_ = 0;
   std::array<Word, kMostArguments> args_;
   std::array<Word, kMostResults> results_;
@@ -107,15 +109,16 @@ struct detail::Shortcut {
   // Some elements take far longer than others, as in a remainder of floats.
   bool time_varies = false;
 
-  // The rest lets machine code do the same work in line. At most one of the four is set.
+  // The fields below let machine code do the same work inline. At most one of `primitive`,
+  // `function`, `program` and `fold` is set.
   Primitive primitive = Primitive::kNone;  // With a scalar result, or on one element.
   RealFunction function = nullptr;         // On scalars.
   std::shared_ptr<const ElementProgram> program;
-  // Combines a tensor's floats from first to last, if it has from 1 to kMostFoldedInOrder.
+  // Combines a tensor's floats in order, if there are from 1 to kMostFoldedInOrder of them.
   Primitive fold = Primitive::kNone;
   static constexpr int64_t kMostFoldedInOrder = 32;
 
-  bool averages = false;        // For `fold`: it then divides by their number.
+  bool averages = false;        // For `fold`: divide the result by the element count.
   Coefficients coefficients;    // For `function`.
   int axis = -1;                // For kSize; -1 means all elements.
   bool counts_from_end = true;  // Whether a negative index names an element.

@@ -34,7 +34,7 @@ void check_arity(const Kernel& kernel, size_t given) {
   fail("it takes ({}), but is given {}", join(names), counted(given, "argument"));
 }
 
-// What the role asks for, or nothing if `type` is such a thing.
+// Describes what the role requires, or returns an empty string if `type` satisfies it.
 std::string unmet_role(const Arg& arg, const Type& type) {
   const auto unless = [](bool met, std::string wanted) { return met ? "" : std::move(wanted); };
   const bool tensor = type.is_tensor();
@@ -90,7 +90,7 @@ Type item_type(const Type& type) {
   return type.kind() == Type::Kind::kList ? type.elements()[0] : type;
 }
 
-// The dtype that literals share when no variable stands beside them.
+// The dtype that literals share when no operand is a variable.
 DType natural_shared_dtype(const Kernel& kernel, std::span<const TypedOperand> operands) {
   std::optional<DType> shared;
   for (size_t i = 0; i < operands.size(); ++i) {
@@ -238,8 +238,8 @@ ResolvedCall resolve_call(const Kernel& kernel, std::span<const TypedOperand> op
     const DType shared = type.is_tensor() ? type.dtype() : DType::kInt64;
     return resolve_with(kernel, operands, std::move(context), leader, shared);
   }
-  // The literals are on their own. They take the dtype of the variable assigned, unless that is a
-  // BOOL made from numbers, as by a comparison.
+  // No variable fixes the literals' dtype. They take the dtype of the variable assigned, unless
+  // that is a BOOL made from numbers, as by a comparison.
   DType shared = natural_shared_dtype(kernel, operands);
   if (!context.assigned.empty() && context.assigned[0]) {
     const Type type = item_type(*context.assigned[0]);

@@ -43,14 +43,15 @@ class SerialHost final : public KernelHost {
   KernelHost& host_;
 };
 
-// A constant is cast once, and the copy can remember packed forms as any constant does.
+// A constant is cast once, and the copy can cache packed forms as any constant does.
 Tensor widened_argument(KernelHost& host, Tensor narrow, DType wide) {
   if (!is_constant(narrow)) return cast_tensor(host, std::move(narrow), wide);
   return prepared(narrow, to_string(wide),
                   [&] { return as_constant(cast_tensor(host, narrow, wide)); });
 }
 
-// Whatever else a user's kernel gives is left for the check of its results.
+// Casts results of the dtype `from`. Anything else that a user's kernel gives is left for
+// check_results().
 Value narrowed_result(KernelHost& host, Value value, DType from, DType to) {
   const auto is_wide = [from](const Value& each) {
     return each.kind() == Type::Kind::kTensor && each.has_value() && each.tensor().dtype() == from;

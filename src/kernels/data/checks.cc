@@ -49,7 +49,7 @@ void check_shape(KernelContext& context) {
   context.set(0, context.take(0));
 }
 
-// The size that the first axes share, given the one so far and the next tensor's shape.
+// Merges the next tensor's first size into `rows`, the common size so far.
 int64_t common_rows(int64_t rows, const Shape& shape) {
   if (shape.rank() == 0) fail("a scalar has no rows");
   if (!sizes_match(rows, shape[0])) {

@@ -28,7 +28,8 @@ std::vector<std::vector<std::string>> names_of_each_weight(const Attrs& attrs) {
   return all;
 }
 
-// What the file has under any of the names. The names of the rest go to `unexpected`.
+// Reads the tensors that the file has under any of the names. The file's other names go to
+// `unexpected`.
 std::map<std::string, Tensor> read_those_present(InputFile& input,
                                                  std::span<const std::vector<std::string>> weights,
                                                  std::vector<std::string>& unexpected) {
@@ -75,7 +76,7 @@ void compute_load_matching(KernelContext& context) {
     if (!loaded.has_value()) (is_named ? mismatched : missing).push_back(weights[i][0]);
     context.set(kLoadReports + i, loaded.has_value() ? loaded : like);
   }
-  // A model that starts from nothing trains on without an error, only badly.
+  // Warns, because a model with no loaded weights still trains without an error, only badly.
   if (!weights.empty() && missing.size() == weights.size()) {
     context.host().warn(fmt::format("{} has none of the weights, such as {}{}",
                                     quote(context.text(0)), quote(missing[0]),

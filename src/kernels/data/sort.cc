@@ -11,14 +11,14 @@
 namespace sluice {
 namespace {
 
-// Every dtype is sorted as these, so there is one copy of the algorithm, and the index makes it
-// stable.
+// Every dtype is sorted as SortItems, so the algorithm is instantiated once. The index makes the
+// sort stable.
 struct SortItem {
   uint64_t key;
   int64_t index;
 };
 
-// Keys are in the order of their values. That of a string stands only for its first bytes.
+// Keys sort in the same order as their values. A string's key covers only its first 8 bytes.
 template <class T>
 uint64_t sort_key(const T& value, bool descending) {
   constexpr uint64_t kSign = uint64_t{1} << 63;

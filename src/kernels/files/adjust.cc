@@ -1,5 +1,6 @@
 // Changes of brightness, contrast, saturation and hue. Each follows torchvision's order of
-// operations, since UINT8 results are truncated, and a last bit can then make a level.
+// operations, since UINT8 results are truncated, so a difference in the last bit can change a pixel
+// by one level.
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -80,7 +81,8 @@ void turn_hue(T* samples, int64_t pixels, float turn) {
     const float lean = value == red ? green - blue : value == green ? blue - red : red - green;
     const float primary = value == red ? 0.0F : value == green ? 2.0F : 4.0F;
     const float hue = primary + lean / (chroma > 0 ? chroma : 1) + 6 * turn;
-    // A channel is full within a sixth of its own hue, and least beyond two sixths.
+    // A channel is at its maximum within a sixth of the circle from its own hue, and at its minimum
+    // beyond two sixths.
     const auto channel = [=](float own_hue) {
       const float away = hue - own_hue;
       const float distance = std::abs(away - 6 * std::floor(away * (1.0F / 6) + 0.5F));

@@ -15,7 +15,8 @@ namespace sluice {
 std::vector<Arg> path_args();
 std::filesystem::path joined_path(const KernelContext& context);
 
-// Throws once the block is told to stop. It refers to the context, so no resource may keep it.
+// Returns a callback that throws once the block is told to stop. It refers to the context, so no
+// resource may keep it.
 std::function<void()> stop_poll(const KernelContext& context);
 InputFile open_for_kernel(const KernelContext& context, const std::filesystem::path& file);
 

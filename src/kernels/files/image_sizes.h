@@ -7,7 +7,7 @@
 
 namespace sluice {
 
-// Of [height, width], [height, width, channels], or a batch of the latter.
+// The sizes of [height, width], [height, width, channels], or a batch of the latter.
 struct ImageSizes {
   explicit ImageSizes(const Shape& shape) : shape(shape), axis(shape.rank() == 4 ? 1 : 0) {
     if (shape.rank() < 2 || shape.rank() > 4) {

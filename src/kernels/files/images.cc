@@ -57,7 +57,7 @@ void reverse_items(const std::byte* from, int64_t groups, int64_t count, int64_t
   for (; groups > 0; --groups, from += count * size, to += count * size) {
     int64_t done = 0;
     if constexpr (kBytes == 3) {
-      // Five pixels at a time. The byte to spare is overwritten by the next.
+      // Five pixels at a time. The 16th byte is overwritten by the next step.
       using Bytes = uint8_t __attribute__((vector_size(16)));
       for (; done + 5 < count; done += 5) {
         Bytes in;

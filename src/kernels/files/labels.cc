@@ -38,7 +38,7 @@ void compute_top_folder(KernelContext& context) {
   context.set(0, std::move(paths));
 }
 
-// Labels are compared byte for byte, so a slip in typing one would quietly make a class of its own.
+// Labels are compared byte for byte, so a typo would silently make a separate class.
 void warn_of_lookalikes(KernelHost& host, const std::vector<std::string>& classes) {
   std::map<std::string, const std::string*> seen;
   for (const std::string& label : classes) {

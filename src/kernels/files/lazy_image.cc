@@ -62,7 +62,7 @@ class ResizedImage final : public LazyImage {
         nearest_(nearest) {}
 
   ImagePart part(KernelContext& context, const ImageBox& box) const override {
-    // First, since this refuses sizes for which the taps would not fit in memory either.
+    // Allocates first, which also refuses sizes for which the taps would not fit in memory.
     Tensor pixels = context.allocate(dtype, sizes.with(box.height, box.width));
     const Resampling resampling(image_->sizes, sizes, nearest_, box);
     const ImagePart source = image_->part(context, resampling.source());
@@ -77,7 +77,7 @@ class ResizedImage final : public LazyImage {
 
 struct HeldImage final : Resource {
   explicit HeldImage(LazyImagePointer image) : image(std::move(image)) {}
-  // It never lives until a safe point.
+  // This resource is never live at a safe point, so no snapshot saves it.
   std::vector<Tensor> save() const override {
     fail("an image that is not made yet cannot be saved");
   }
@@ -124,7 +124,7 @@ void decode_lazily(KernelContext& context) {
                               decoded_type(context.attrs()), context.attrs().flag("upright")));
 }
 
-// With effects, so that no other pass moves or shares it.
+// The kernel is declared with effects, so that no other pass moves or merges it.
 Kernel lazy_signature(const Kernel& plain, bool hands_on) {
   return {.name = "lazy_" + plain.name,
           .args = plain.args,

@@ -1,9 +1,9 @@
-// Images whose pixels are made only when a part of them is asked for.
+// Images whose pixels are computed only for the region that is requested.
 //
 // The pass fuse_images chains these from a file to its last crop or resize. Each kernel of the
-// chain stays in its place and fails just as the plain one does. But all except the last give a
-// blank, which has the right shape and undefined elements, and then a resource that holds the
-// LazyImage.
+// chain stays in its place and fails just as the plain kernel does. But all except the last have
+// two results: a "blank" (a tensor of the right shape with undefined elements) and a resource that
+// holds the LazyImage.
 #pragma once
 
 #include <memory>
@@ -18,10 +18,10 @@ class LazyImage {
   LazyImage(DType dtype, const Shape& shape) : dtype(dtype), sizes(shape) {}
   virtual ~LazyImage() = default;
 
-  // At least the pixels of `box`, which lies within the image. Neither is empty. It fails only for
-  // lack of memory.
+  // Computes a region that contains `box`, which must be non-empty and within the image. Fails only
+  // for lack of memory.
   virtual ImagePart part(KernelContext& context, const ImageBox& box) const = 0;
-  // A tensor of its type, whose elements may be undefined.
+  // A tensor of the image's type, whose elements may be undefined.
   virtual Tensor blank(KernelContext& context) const {
     return context.allocate(dtype, sizes.shape);
   }
@@ -34,8 +34,8 @@ class LazyImage {
 using LazyImagePointer = std::shared_ptr<const LazyImage>;
 
 LazyImagePointer as_lazy_image(Tensor pixels);
-// What image_crop and image_resize make of an image, by the call's other arguments. Both throw
-// Error if those do not suit it.
+// Lazy forms of image_crop and image_resize, which take their other arguments from `call`. Both
+// throw Error if those arguments do not suit the image.
 LazyImagePointer cropped_image(LazyImagePointer image, const KernelContext& call);
 LazyImagePointer resized_image(LazyImagePointer image, const KernelContext& call);
 

@@ -17,14 +17,15 @@ constexpr const char* kCsvReader = "csv_reader";
 constexpr const char* kNpyReader = "npy_reader";
 
 // A saved reader is its file's path, then INT64 numbers that begin with the file's size, then
-// whatever else its kind needs. Whether the content has changed is the snapshot's to check.
+// whatever else its kind needs. The snapshot, not the reader, checks whether the content has
+// changed.
 std::vector<Tensor> saved_reader(const InputFile& input, std::vector<int64_t> numbers) {
   if (input.stored_size() < 0) fail("{}: a reader of a pipe cannot be saved", input.name());
   numbers.insert(numbers.begin(), input.stored_size());
   return {input.name(), Tensor({std::ssize(numbers)}, numbers)};
 }
 
-// Without a poll, which would outlive the kernel that it asks.
+// Clears the poll callback, which would outlive the kernel context that it refers to.
 InputFile open_for_reader(const KernelContext& context) {
   InputFile input = open_for_kernel(context, joined_path(context));
   input.set_poll({});
@@ -46,7 +47,7 @@ ReopenedFile reopen(const std::vector<Tensor>& saved, size_t tensors, int64_t nu
   return {std::move(input), values.subspan(1)};
 }
 
-// Lets a read end early while the kernel that makes it runs, and no longer.
+// Lets reads be cancelled, but only while the calling kernel runs.
 class PollScope {
  public:
   PollScope(InputFile& input, const KernelContext& context) : input_(input) {
@@ -98,7 +99,7 @@ struct CsvResource final : Resource {
   }
 
   static Value restore(const std::vector<Tensor>& saved) {
-    // Release 1.0 saved only the first nine numbers, and always took quotes for quoting.
+    // Release 1.0 saved only the first nine numbers, and always had quoting enabled.
     const bool is_short = saved.size() > 1 && saved[1].count() == 10;
     auto [input, stored] = reopen(saved, 3, is_short ? 9 : 12);
     std::vector<int64_t> numbers(stored.begin(), stored.end());

@@ -13,16 +13,17 @@ namespace sluice {
 namespace {
 
 // Each tap may be off by 1/256 of a level in fixed point, and the rows are rounded before the
-// columns are mixed. Up to this scale, which has under 64 taps, that stays within a level.
+// columns are mixed. Up to this scale, which has under 64 taps, the total error stays within one
+// level.
 constexpr int64_t kGreatestFixedScale = 30;
-// The new rows that are made together.
+// The number of output rows that are computed together.
 constexpr int64_t kBandRows = 64;
 constexpr int64_t kBlockSide = 16;
 
-// Some new rows of one image.
+// Some output rows of one image.
 template <class T>
 struct Band {
-  const T* source;  // The first old pixel that any tap reads.
+  const T* source;  // The first source pixel that any tap reads.
   int64_t stride;
   int64_t channels;
   const Taps& rows;
@@ -114,7 +115,7 @@ void mix_pairs(const ByteRows& rows, int64_t at, uint8_t* out) {
   std::memcpy(out + at, pairs, sizeof pairs);
 }
 
-// The last step goes back over the one before, rather than past the end.
+// The last step overlaps the previous one, rather than running past the end.
 template <int kPairs>
 void mix_in_steps(const ByteRows& rows, int64_t length, uint8_t* out) {
   for (int64_t at = 0; at < length; at += 2 * kPairs) {
@@ -134,7 +135,7 @@ void mix_byte_rows(const ByteRows& rows, int64_t length, uint8_t* out) {
   }
 }
 
-// Of kBlockSide by kBlockSide bytes: four perfect shuffles.
+// Transposes kBlockSide x kBlockSide bytes with four perfect shuffles.
 void transpose_block(const uint8_t* from, int64_t from_stride, uint8_t* to, int64_t to_stride) {
   using Row = uint8_t __attribute__((vector_size(kBlockSide)));
   Row rows[kBlockSide], shuffled[kBlockSide];
@@ -167,7 +168,7 @@ void resample_in_fixed_point(const Band<uint8_t>* band) {
   const int64_t height = std::ssize(band->runs), tall = in_whole_blocks(height);
   const int64_t old_wide = in_whole_blocks(band->old_samples());
   const int64_t new_wide = in_whole_blocks(band->new_samples());
-  // What pads the rows and columns to whole blocks is never set, and reaches no result.
+  // The padding up to whole blocks is uninitialized, and never reaches the result.
   const auto room = std::make_unique_for_overwrite<uint8_t[]>(
       kBlockSide * std::max(old_wide, new_wide) + tall * (old_wide + new_wide));
   uint8_t* old_columns = room.get();

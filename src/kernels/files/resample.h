@@ -1,4 +1,4 @@
-// Images at another size.
+// Image resizing.
 #pragma once
 
 #include <vector>
@@ -8,24 +8,25 @@
 
 namespace sluice {
 
-// Along one axis: the run of old pixels that makes each of some new ones. The filter is a triangle
-// that widens when shrinking, so that every old pixel counts.
+// For each output pixel along one axis, the run of source pixels that it is computed from. The
+// filter is a triangle that widens when shrinking, so that every source pixel contributes.
 class Taps {
  public:
-  // For `count` new pixels from `first`, of `to` in all.
+  // For `count` output pixels starting at `first`, when an axis of `from` pixels is resized to
+  // `to`.
   Taps(int64_t from, int64_t to, bool nearest, int64_t first, int64_t count);
 
   struct Run {
     int64_t first;
     int64_t count;
-    size_t weights;  // Where its own start.
+    size_t weights;  // Index of the run's first weight.
   };
 
   const std::vector<Run>& runs() const { return runs_; }
   const float* weights(const Run& run) const { return &weights_[run.weights]; }
-  // In 65,536ths. Those of a run add up to just under 1.
+  // In units of 1/65,536. A run's weights add up to just under 1.
   const uint16_t* fixed_weights(const Run& run) const { return &fixed_weights_[run.weights]; }
-  // The old pixels that any run has.
+  // The range of source pixels that the runs cover.
   int64_t begin() const { return runs_.front().first; }
   int64_t end() const { return runs_.back().first + runs_.back().count; }
 
@@ -35,13 +36,13 @@ class Taps {
   std::vector<uint16_t> fixed_weights_;
 };
 
-// Makes one box of a resized image. Its pixels do not depend on which box that is.
+// Computes one box of a resized image. A pixel's value does not depend on the choice of box.
 class Resampling {
  public:
-  // No size is 0.
+  // No size may be 0.
   Resampling(const ImageSizes& from, const ImageSizes& to, bool nearest, const ImageBox& box);
 
-  // The old pixels that it reads.
+  // The source pixels that run() reads.
   ImageBox source() const;
   // `part` holds the source, and `result` has the box's sizes. Both are UINT8, or both FLOAT32.
   void run(KernelHost& host, const ImagePart& part, Tensor& result) const;

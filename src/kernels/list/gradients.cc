@@ -1,5 +1,5 @@
 // The gradient of a list is a list of its items' gradients. No rule reads the list itself, which a
-// loop would then have to keep for every turn.
+// loop would then have to keep for every iteration.
 #include "kernels/math/gradients.h"
 
 #include "kernels/builtin_backward.h"
@@ -63,7 +63,7 @@ void append_like(KernelContext& context) {
   context.set(0, std::move(list));
 }
 
-// The rank is an attribute because an empty list does not tell it.
+// The rank is an attribute because an empty list does not reveal it.
 void list_shapes(KernelContext& context) {
   const std::span<const Value> items = context.value(0).items();
   const int rank = static_cast<int>(context.attrs().integer("rank"));
@@ -189,7 +189,7 @@ void add_list_gradient_kernels(Registry& registry) {
         return {widen(context.args[0], Type::list(context.args[1]))};
       },
       .compute = append_like,
-      // Its items are only there for their shapes.
+      // Only the items' shapes are used, so `item` gets no gradient.
       .gradient = [](Backward& b) { b.set(0, apply("sequence_erase", {b.grad()})); },
       .effects = Effects::kNone,
   });

@@ -54,7 +54,8 @@ void split_into_list(KernelContext& context) {
   context.set(0, std::move(list));
 }
 
-// An empty list cannot be joined, so it gets one more part, which is empty or is cut off again.
+// An empty list cannot be joined, so one part is appended, which is either empty or sliced off
+// afterwards.
 void split_list_gradient(Backward& b) {
   const int64_t axis = b.attrs().integer("axis");
   const Attributes axes{{"axes", std::vector{axis}}};

@@ -136,7 +136,7 @@ void write_to_map(KernelContext& context, MapWrite write) {
   }
   const bool is_one_for_each = map.value_type().is_scalar() && step == 1;
   map.for_each_key(keys, [&](int64_t i, const auto& key, uint32_t hash) {
-    // Made first, so that no failure leaves an entry without a value.
+    // The value is made before the entry, so that a failure cannot leave an entry without a value.
     Tensor value = is_one_for_each ? counted_text(elements<std::string>(values)[i]) : values;
     Tensor& held = map.tensor(map.entry_for(key, hash));
     if (write == MapWrite::kAdd && held.has_value()) return add_to_map_tensor(held, value);
@@ -191,7 +191,7 @@ void offer_map_write(const ShortcutUse& use, Shortcut& out, MapWrite write) {
   const DType dtype = use.args[2].dtype();
   offer_for_one_key(
       use, out, [=]<class Key>(ShortCall& call, Map& map, const Key& key, uint32_t hash) {
-        // Growing takes long.
+        // Growing the index takes too long for a shortcut.
         if (map.index<Key>().is_full() && map.find(key, hash) == Map::kAbsent) {
           return false;
         }

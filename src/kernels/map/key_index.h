@@ -10,9 +10,9 @@
 
 namespace sluice {
 
-// Numbers distinct keys from 0 without gaps, so that values can lie in a plain vector. No number
-// depends on a hash, which can therefore be seeded against keys that are made to collide.
-// Key is std::string or int64_t.
+// Numbers distinct keys from 0 without gaps, so that values can lie in a plain vector. The
+// numbering does not depend on the hash, so the hash can be seeded to resist collision attacks. Key
+// is std::string or int64_t.
 template <class Key>
 class KeyIndex {
  public:
@@ -34,7 +34,7 @@ class KeyIndex {
     }
   }
   void prefetch(uint32_t hash) const { __builtin_prefetch(&slots_[hash & mask()]); }
-  // The number that a search is likeliest to end at, or kAbsent. It starts loading that key.
+  // Prefetches the key that a search is most likely to find, and returns its number or kAbsent.
   int64_t prefetch_key(uint32_t hash) const {
     const Slot slot = slots_[hash & mask()];
     if (slot.number == kFree) return kAbsent;
@@ -50,13 +50,13 @@ class KeyIndex {
     }
   }
 
-  // The key is absent, and the index is not full.
+  // The key must be absent, and the index must not be full.
   void add(const Key& key, uint32_t hash) {
     keys_.push_back(key);
     place({hash, static_cast<uint32_t>(keys_.size() - 1)});
   }
 
-  // It is full.
+  // Call only when is_full().
   void grow() {
     keys_.reserve(next_room());
     for (const Slot slot : std::exchange(slots_, std::vector<Slot>(next_room() * kSlotsPerKey))) {
@@ -64,7 +64,7 @@ class KeyIndex {
     }
   }
 
-  // The last key takes the number.
+  // The last key takes over the erased key's number.
   void erase(int64_t number) {
     size_t hole = slot_of(number);
     // Later slots move up if a search for them would pass the hole.
@@ -104,7 +104,7 @@ class KeyIndex {
   }
 
   std::vector<Key> keys_;
-  std::vector<Slot> slots_ = std::vector<Slot>(1);  // A power of two, probed in a line.
+  std::vector<Slot> slots_ = std::vector<Slot>(1);  // Power-of-two size; linear probing.
 };
 
 }  // namespace sluice

@@ -24,7 +24,7 @@ std::optional<MapKind> MapKind::parse(std::string_view kind) {
   for (int64_t size = 0; shape.rank() < Shape::kMaxRank; shape.push_back(size)) {
     if (parse_all(next_word(), size) != std::errc{} || size < -1) break;
   }
-  // Whatever was passed over or misread makes the spelling differ.
+  // Comparing with the canonical spelling catches anything that was skipped or misparsed.
   const MapKind parsed{key, Type(kDTypes[row - kDTypeRows.begin()], shape)};
   return parsed.name() == kind ? std::optional(parsed) : std::nullopt;
 }

@@ -9,13 +9,13 @@
 
 namespace sluice {
 
-// What an argument asks for if any map will do.
+// The resource kind of an argument that accepts any map.
 inline constexpr const char* kAnyMap = "map<K, V>";
 
 struct MapKind {
-  // Nothing unless `kind` is exactly what name() gives for a sound map.
+  // Returns nothing unless `kind` is exactly what name() gives for a valid map.
   static std::optional<MapKind> parse(std::string_view kind);
-  // Nothing unless it is a map.
+  // Returns nothing unless `type` is a map.
   static std::optional<MapKind> of(const Type& type);
 
   std::string name() const;

@@ -34,7 +34,7 @@ int64_t Map::add(const Key& key, uint32_t hash) {
     if (size() >= limits::kMapKeys) fail("a map may have at most {} keys", limits::kMapKeys);
     constexpr auto kBytesPerEntry = int64_t{KeyIndex<Key>::bytes_per_key() + sizeof(Word)};
     const auto room = static_cast<int64_t>(keys.next_room());
-    charge_.add(room * kBytesPerEntry);  // The entries lie in both places for a moment.
+    charge_.add(room * kBytesPerEntry);  // The old and new buffers briefly coexist.
     holds_words_ ? words_.reserve(room) : tensors_.reserve(room);
     keys.grow();
     charge_.add(-size() * kBytesPerEntry);

@@ -11,8 +11,8 @@
 
 namespace sluice {
 
-// Keys with a value each. Entries are numbered in the order that they came, except that erasing one
-// gives its number to the last.
+// A key-value map. Entries are numbered in insertion order, except that erasing an entry gives its
+// number to the last one.
 class Map final : public Resource {
  public:
   static constexpr int64_t kAbsent = -1;
@@ -23,11 +23,11 @@ class Map final : public Resource {
   static Value restore(const MapKind& kind, const std::vector<Tensor>& saved);
 
   const Type& value_type() const { return kind_.value; }
-  // Whether values are words, as scalars other than strings are, rather than tensors.
+  // Whether values are stored as words (scalars other than strings) rather than as tensors.
   bool holds_words() const { return holds_words_; }
   int64_t size() const { return holds_words_ ? std::ssize(words_) : std::ssize(tensors_); }
   Word& word(int64_t entry) { return words_[entry]; }
-  // Without a value in an entry that has just been made.
+  // In a newly created entry, the tensor has no value.
   Tensor& tensor(int64_t entry) { return tensors_[entry]; }
 
   Tensor keys() const;
@@ -40,15 +40,15 @@ class Map final : public Resource {
     return std::get<KeyIndex<Key>>(indexes_);
   }
 
-  // Makes the entry if need be. If that throws, nothing has changed.
+  // Finds or creates the key's entry. If that throws, nothing has changed.
   template <class Key>
   int64_t entry_for(const Key& key, uint32_t hash) {
     const int64_t found = index<Key>().find(key, hash);
     return found != kAbsent ? found : add(key, hash);
   }
 
-  // Calls `visit(position, key, hash)` for each key. Hashing some keys ahead lets the waits for
-  // their memory overlap.
+  // Calls `visit(position, key, hash)` for each key. Keys are hashed and prefetched in batches, so
+  // that their cache misses overlap.
   template <class Visit>
   void for_each_key(const Tensor& keys, const Visit& visit) const {
     const auto walk = [&]<class Key>(const Key* all) {
@@ -81,11 +81,11 @@ class Map final : public Resource {
 
   const MapKind kind_;
   const bool holds_words_;
-  // One of each pair is in use.
+  // Only one index is used, and only one of `words_` and `tensors_`.
   std::pair<KeyIndex<std::string>, KeyIndex<int64_t>> indexes_;
   std::vector<Word> words_;
   std::vector<Tensor> tensors_;
-  MemoryCharge charge_;  // Of all but the tensors, which have their own.
+  MemoryCharge charge_;  // Excludes the tensors, which carry their own charges.
 };
 
 // A scalar tensor that counts towards the memory limit.

@@ -53,7 +53,8 @@ void extreme_gradient(Backward& b) {
 struct Clip {
   template <class T>
   T operator()(T x, T low, T high) const noexcept {
-    // With one comparison for each bound, the loop needs no branch. A NaN in x fails both.
+    // With one comparison for each bound, the loop needs no branch. A NaN in x fails both, and so
+    // passes through.
     const T raised = x < low ? low : x;
     return high < raised ? high : raised;
   }

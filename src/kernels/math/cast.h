@@ -5,7 +5,7 @@
 
 namespace sluice {
 
-// Strings, which are only ever cast to strings, need no loop and have none.
+// There is no loop for STRING, which is only ever cast to STRING.
 ElementLoop cast_loop(DType from, DType to);
 
 // What the kernel `cast` gives. Neither dtype is STRING.

@@ -1,4 +1,4 @@
-// The arithmetic of an elementwise kernel, as a loop over a stretch of elements. The kernel's own
+// The arithmetic of an elementwise kernel, as a loop over contiguous elements. The kernel's own
 // computation and every fused one run the same loop.
 #pragma once
 
@@ -16,26 +16,26 @@ struct Coefficients {
   double beta = 0;
 };
 
-// A stretch of the result, and the operands' elements for it. `out` may be one of `in`.
+// A contiguous range of the result, and the operands' elements for it. `out` may be one of `in`.
 struct ElementRow {
   static constexpr int kMaxOperands = 3;
 
   void* out;
   std::array<const void*, kMaxOperands> in;
-  unsigned repeated;  // Bit i: operand i has one element for the whole row. Never all of them.
+  unsigned repeated;  // Bit i: operand i is one element, broadcast. Never set for all operands.
   int64_t count;
   Coefficients coefficients;
 };
 
 using RowLoop = void (*)(const ElementRow&);
 
-// The same arithmetic on one or two floats of one dtype, for which the doubles stand.
+// The same arithmetic on one or two float scalars of one dtype, passed as doubles.
 using RealFunction = double (*)(double first, double last, const Coefficients&);
 
 struct ElementLoop {
   RowLoop run = nullptr;
   DType result = DType::kBool;
-  bool may_throw = false;  // For some elements, as an integer division does.
+  bool may_throw = false;  // For some values, as integer division does.
   Coefficients coefficients;
   RealFunction on_reals = nullptr;  // If the operands and the result are floats.
   Primitive primitive = Primitive::kNone;
@@ -46,9 +46,10 @@ struct detail::Elementwise {
   std::function<ElementLoop(DType, const Attrs&)> loop;
 };
 
-// The rest take a kernel that has `elementwise`, and the dtype of a call's last argument.
+// The functions below take a kernel that has `elementwise`, and the dtype of a call's last
+// argument.
 
-// Whether it computes in another dtype than that, and rounds its result back.
+// Whether the kernel computes in a wider dtype than `dtype`, and rounds its result back.
 bool widens_elements(const Kernel& kernel, DType dtype);
 ElementLoop element_loop(const Kernel& kernel, DType dtype, const Attrs& attrs);
 // Whether the call can fail even though its arguments' shapes broadcast.

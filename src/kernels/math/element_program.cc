@@ -129,7 +129,8 @@ void ElementProgramBuilder::place_results() {
         result.overwrites.push_back(arg);
       }
     }
-    // The one read last is in the cache, and is the one that the fewest other results could take.
+    // Prefers the argument that is read last: it is in the cache, and the fewest other results
+    // could reuse it.
     std::ranges::stable_sort(result.overwrites, std::greater<>(),
                              [&](int arg) { return nodes_[arg].last_reader; });
   }
@@ -158,7 +159,8 @@ void ElementProgramBuilder::add_step(int node, std::vector<ElementProgram::Place
       free_slots.push_back(std::exchange(read.place, -1));
     }
   };
-  // A loop may write over an operand only element for element.
+  // A loop may overwrite an operand only if it has the result's dtype, so those slots are freed
+  // first.
   release(true);
   if (made.place < 0) {
     if (free_slots.empty()) free_slots.push_back(program_.first_slot() + program_.slots++);

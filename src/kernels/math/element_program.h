@@ -10,7 +10,7 @@
 
 namespace sluice {
 
-// All of its results have the shape to which all of its arguments broadcast: the whole shape.
+// Every result has the "whole shape": the shape to which all the arguments broadcast.
 struct ElementProgram {
   static constexpr int kMostOps = 48;
   static constexpr int kMostArguments = 32;
@@ -18,12 +18,12 @@ struct ElementProgram {
 
   using Arguments = std::bitset<kMostArguments>;
   // Where a value's elements are. The arguments come first, then the results, the constants, and
-  // the slots for what is only passed on.
+  // the slots for intermediate values.
   using Place = int;
 
   struct Argument {
     Type type;
-    bool is_read = false;  // More than its shape is needed.
+    bool is_read = false;  // False if only its shape is needed.
   };
 
   struct Step {
@@ -35,14 +35,14 @@ struct ElementProgram {
     unsigned repeated;
     bool is_single;  // Its operands and its result have one element each.
     Primitive primitive;
-    DType operand;  // The dtype of the last.
+    DType operand;  // The dtype of the last operand.
   };
 
   struct Result {
     Type type;
-    // Its own, unless it is the same tensor as an argument or an earlier result.
+    // The result's own place, unless it is the same tensor as an argument or an earlier result.
     Place place;
-    // The arguments whose buffers it could take, best first.
+    // The arguments whose buffers the result could reuse, best first.
     std::vector<int> overwrites;
   };
 
@@ -67,12 +67,12 @@ class ElementProgramBuilder {
   // A tensor that the program reads or computes.
   struct Term {
     int node;
-    ElementProgram::Arguments sources;  // Its shape is that to which these broadcast.
+    ElementProgram::Arguments sources;  // The arguments that broadcast to this term's shape.
   };
 
   Term argument(const Type& type);
   Term constant(Tensor scalar);
-  // The kernel has `elementwise`.
+  // The kernel must have `elementwise`.
   Term call(const Kernel& kernel, const Attrs& attrs, std::span<const Term> operands, DType result);
   // These two apply only where `like` has the whole shape, and so nothing is summed.
   Term expand_like(const Term& x, const Term& like);
@@ -89,7 +89,7 @@ class ElementProgramBuilder {
     Tensor constant;
     ElementLoop loop;
     std::vector<int> in;
-    int wide = -1;  // The node that holds it widened.
+    int wide = -1;  // The node with this value widened, or -1.
     int last_reader = -1;
     ElementProgram::Place place = -1;
   };

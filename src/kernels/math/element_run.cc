@@ -16,7 +16,7 @@ constexpr size_t kTileBytes = 4096;
 constexpr size_t kScratchBytes = 24 << 10;
 // From this length on, it pays to end tiles where runs of equal elements end.
 constexpr int64_t kLongRun = 256;
-// The processor fetches ahead by itself in so many tensors.
+// The hardware prefetcher keeps up with this many tensors.
 constexpr int kFewStreams = 4;
 
 std::byte* data_of(const Tensor& tensor) {
@@ -25,8 +25,8 @@ std::byte* data_of(const Tensor& tensor) {
 
 using Steps = std::vector<ElementProgram::Step>;
 
-// Has the steps read one element of an argument for a whole tile, unless that would leave one of
-// them with nothing but repeated operands.
+// Makes the steps read one element of the argument for a whole tile, unless that would leave a step
+// with only repeated operands.
 bool repeat_in_steps(Steps& steps, ElementProgram::Place argument) {
   const auto with_argument = [&](const ElementProgram::Step& step) {
     unsigned repeated = step.repeated;
@@ -55,7 +55,7 @@ class StretchedArguments {
 
   const Steps& steps() const { return *steps_; }
 
-  // Points their places at a tile, and returns how many of its elements they have.
+  // Points the arguments' places at a tile, and returns how many elements are available there.
   int64_t load(int64_t first, int64_t count, const std::byte** at) {
     if (run_ > 0) count = std::min(count, run_ - first % run_);
     for (auto& [place, repeats, tensor] : sources_) {
@@ -79,7 +79,7 @@ class StretchedArguments {
   const Steps* steps_;
   Steps own_steps_;
   std::vector<Source> sources_;
-  int64_t run_ = 0;  // The shortest of those that repeat.
+  int64_t run_ = 0;  // The shortest run among the arguments that repeat.
 };
 
 }  // namespace
@@ -204,7 +204,7 @@ void ElementRun::run(const Stretches& part) const {
       int64_t steps_begun = 0;
       int fetched = 0;
       for (const ElementProgram::Step& step : stretched.steps()) {
-        // The next tile is fetched in shares, so that the steps compute meanwhile.
+        // Prefetches the next tile a part at a time, to overlap with the steps.
         const int64_t due = ahead > 0 ? ++steps_begun * stream_count_ : 0;
         for (; fetched * std::ssize(program_.steps) < due; ++fetched) {
           streams_[fetched].prefetch(first + count, ahead);

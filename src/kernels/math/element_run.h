@@ -11,8 +11,8 @@ namespace sluice {
 
 class ElementRun {
  public:
-  // The program's arguments are the kernel's first ones, and then `made` if that is not null: a
-  // tensor of the whole shape, which is yet to be computed. Throws Error unless they broadcast.
+  // The program's arguments are the kernel's first ones, and then `made` if it is not null. `made`
+  // has the whole shape and is yet to be computed. Throws Error unless the arguments broadcast.
   ElementRun(const ElementProgram& program, KernelContext& context, const Tensor* made = nullptr);
   ElementRun(const ElementRun&) = delete;
   ElementRun& operator=(const ElementRun&) = delete;
@@ -21,10 +21,10 @@ class ElementRun {
   bool applies() const;
   int64_t count() const { return count_; }
 
-  // Gives the kernel its first results, with their elements still to be computed. They take the
-  // buffers of arguments that nobody else can see; given `made`, only that one's.
+  // Sets the kernel's first results, with their elements still to be computed. They reuse the
+  // buffers of unshared arguments or, if `made` was given, only its buffer.
   void set_results();
-  // On the calling thread. Several may run different parts at once.
+  // Runs on the calling thread. Several threads may run different parts at once.
   void run(const Stretches& part) const;
 
  private:
@@ -37,10 +37,10 @@ class ElementRun {
   std::array<const Tensor*, ElementProgram::kMostArguments> arguments_;
   const Shape* shape_ = nullptr;
   std::optional<Shape>
-      joint_shape_;  // The whole shape, unless the first argument that is no scalar has it.
+      joint_shape_;  // The whole shape, unless the first non-scalar argument has it.
   int64_t count_ = 0;
-  ElementProgram::Arguments whole_;      // Those that have the whole shape.
-  ElementProgram::Arguments stretched_;  // Those that are read, no scalars, and too small.
+  ElementProgram::Arguments whole_;      // Arguments that have the whole shape.
+  ElementProgram::Arguments stretched_;  // Non-scalars that are read and must be broadcast.
 
   // The arguments and results that have an element for each position.
   struct Stream {

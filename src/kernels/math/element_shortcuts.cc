@@ -115,7 +115,7 @@ class OnSmallTensors {
   std::shared_ptr<const ElementProgram> program_;
   bool overwrites_;
   std::vector<DType> scalars_;  // The dtype of each argument that is a scalar; else STRING.
-  int first_;                   // The first that is none.
+  int first_;                   // The index of the first non-scalar argument.
 };
 
 // Whether arguments of one shape, and scalars, are all that the program needs.
@@ -153,7 +153,7 @@ Shortcut elementwise_shortcut(const ShortcutUse& use) {
                      use.results[0]);
   auto program = std::make_shared<const ElementProgram>(std::move(builder).build());
   if (!may_refuse_elements(use.kernel, given, use.attrs)) return program_shortcut(program);
-  // It may decline in the middle of a row, and the kernel then needs the arguments as they were.
+  // The shortcut may decline in the middle of a row, so it must not overwrite the arguments.
   return suits_one_shape(*program) ? Shortcut{.run = OnSmallTensors(program, false)} : Shortcut{};
 }
 

@@ -11,7 +11,7 @@ namespace sluice {
 // For a kernel that has `elementwise`.
 Shortcut elementwise_shortcut(const ShortcutUse& use);
 
-// It takes the calls in which all arguments but scalars have one small shape.
+// The shortcut handles calls whose non-scalar arguments all have the same small shape.
 Shortcut program_shortcut(std::shared_ptr<const ElementProgram> program);
 
 }  // namespace sluice

@@ -97,7 +97,8 @@ ElementLoop row_loop() {
   ElementLoop loop{vectorized_if<kHot, &elementwise::loop<Op, 0, elementwise::Stored<In>...>>(),
                    kDTypeOf<Out>, kMayThrow};
   if constexpr (std::floating_point<Out> && (std::is_same_v<In, Out> && ...)) {
-    // For the same instructions as the loop, since those decide which products are rounded.
+    // Compiled for the same instruction set as the loop, since fused multiply-add changes the
+    // rounding.
     loop.on_reals = vectorized_if<kHot, &elementwise::on_reals<Op, Out, sizeof...(In)>>();
   }
   return loop;
@@ -113,7 +114,7 @@ class RowLoops {
   std::array<ElementLoop, kDTypes.size()> loops_;
 };
 
-// Whether a kernel's computation can meet the dtype in an argument with this role.
+// Whether a kernel's computation can receive the dtype in an argument with this role.
 template <Role kRole>
 constexpr bool meets(DType dtype) {
   if (kRole == Role::kBool) return dtype == DType::kBool;
@@ -140,8 +141,8 @@ RowLoops row_loops(Op /*op*/) {
 
 using GradientRule = void (*)(Backward&);
 
-// A kernel of the argument x, or of a and b. The attributes "alpha" and "beta", if it is given
-// them, reach an `Op` that is made from Coefficients.
+// A kernel of the argument x, or of a and b. If it has the attributes "alpha" and "beta", they are
+// passed to an `Op` that is constructible from Coefficients.
 Kernel elementwise_kernel(const char* name, const char* doc, Role role, int arity,
                           const RowLoops& loops, bool gives_bool, GradientRule gradient);
 

@@ -6,8 +6,8 @@ namespace sluice {
 
 inline double error_function(double x) { return std::erf(x); }
 
-// Within 4e-7 of the true value, relatively. It is a ratio of polynomials, fitted up to where erf
-// rounds to 1. In vectors it is three times as fast as glibc's, which looks up a table.
+// The relative error is within 4e-7. It is a ratio of polynomials, fitted up to where erf rounds to
+// 1. Vectorized, it is three times as fast as glibc's, which looks up a table.
 inline float error_function(float x) {
   const float s = x * x;
   const float high = (2.05008605e-06F * s + 0.000284883555F) * s + 0.00376564295F;

@@ -1,12 +1,12 @@
-// The slope of a product by one factor is the product of the others. Dividing the whole by that
-// factor fails for a zero, so zeros are counted apart.
+// The derivative of a product with respect to one factor is the product of the others. Dividing the
+// whole product by that factor fails for a zero, so zeros are counted separately.
 #pragma once
 
 #include "kernels/math/gradients.h"
 
 namespace sluice {
 
-// Of single factors; or, multiplied and summed, of all those of a product.
+// Describes single factors or, once reduced by product and sum, all the factors of a product.
 struct Factors {
   static Factors of(const Var& x) {
     const Var is_zero = x == 0;
@@ -21,9 +21,9 @@ struct Factors {
     return apply("where", {count == 0, rest, with_zero});
   }
 
-  Var nonzero;  // With 1 for each zero.
+  Var nonzero;  // Each zero is replaced by 1.
   Var zero_count;
-  Var zeros;  // All 0, but a second derivative passes it.
+  Var zeros;  // Always 0, but second derivatives flow through it.
 };
 
 }  // namespace sluice

@@ -11,7 +11,8 @@
 namespace sluice {
 namespace {
 
-// So many columns are folded side by side, and so many rows in sequence before going pairwise.
+// kFoldLanes columns are folded side by side. Up to kFoldRun rows are folded in sequence, and more
+// than that pairwise.
 constexpr int64_t kFoldLanes = 64;
 constexpr int64_t kFoldRun = 32;
 static_assert(kFoldRun >= Shortcut::kMostFoldedInOrder);
@@ -34,7 +35,7 @@ void accumulate(const void* first, int64_t rows, int64_t stride, int64_t width, 
   }
 }
 
-// The same for one column that lies in a row, whose total can stay in a register.
+// Like accumulate(), for one contiguous column, whose total can stay in a register.
 template <Fold kHow, class T>
 void fold_in_sequence(const void* first, int64_t count, void* total) {
   const T* in = static_cast<const T*>(first);

@@ -10,7 +10,7 @@ namespace sluice {
 enum class Fold { kSum, kProduct, kMax, kMin };
 
 // The result has the dtype of `x`, which is not STRING, and a size of 1 on each of `axes`. Floats
-// are combined pairwise, in an order that the shape alone decides. NaN wins every kMax and kMin.
+// are combined pairwise, in an order that the shape alone decides. kMax and kMin propagate NaN.
 Tensor fold(KernelContext& context, Fold how, Tensor x, AxisSet axes);
 
 // For a use that folds all of a tensor into a scalar. With `averages`, the sum becomes a mean.

@@ -150,7 +150,7 @@ void add_rounding_kernels(Registry& registry) {
                                           [](auto x) noexcept { return std::isinf(x); }));
 }
 
-// Passes a function of (x, alpha, beta) the kernel's attributes.
+// Adapts a function of (x, alpha, beta) by passing it the kernel's attributes.
 template <class Function>
 struct WithCoefficients {
   template <class T>

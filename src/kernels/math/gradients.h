@@ -44,7 +44,7 @@ inline Var positions_in(const Var& x) {
   return apply("reshape_like", {apply("range", {0, apply("size", {x})}), x});
 }
 
-// For a result that stays the same under a small change of the arguments.
+// For a piecewise constant function.
 inline void zero_gradient(Backward& /*b*/) {}
 
 }  // namespace sluice

@@ -27,7 +27,7 @@ T power_of_halves(T x) {
 
 template <int kHalves, class T>
 void raise_row(const ElementRow& row) {
-  // Steps in FLOAT64 leave a FLOAT32 result with one rounding, and no overflow on the way.
+  // Computing in FLOAT64 rounds a FLOAT32 result only once, and avoids intermediate overflow.
   constexpr bool kRoundsOnce = kHalves == -2 || kHalves == 1 || kHalves == 2 || kHalves == 4;
   using Step = std::conditional_t<kRoundsOnce, T, double>;
   elementwise::run([](T x) noexcept { return static_cast<T>(power_of_halves<kHalves, Step>(x)); },

@@ -51,7 +51,7 @@ Tensor mean_of_argument(KernelContext& context) {
   return sums;
 }
 
-// Gives something shaped like the reduction's result back the axes that it dropped.
+// Restores the reduced axes, with size 1, to a value shaped like the reduction's result.
 Var with_reduced_axes(Backward& b, const Var& reduced) {
   const bool broadcasts = b.attrs().flag("keepdims") || b.attrs().integers("axes").empty();
   return broadcasts ? reduced
@@ -163,7 +163,7 @@ Shape arg_extreme_shape(const Shape& shape, const Attrs& attrs) {
 
 constexpr int64_t kSearchBlock = 128;
 
-// Whether each of a block's floats, times `sign`, is sure not to pass the leader's.
+// Whether no float in the block, times `sign`, can exceed `leader` times `sign`. False for a NaN.
 bool is_block_behind(const float* block, float leader, float sign) {
   int ahead = 0;
 #pragma omp simd reduction(| : ahead)

@@ -22,8 +22,8 @@ void copy_row(const ElementRow& row) {
   for (int64_t i = 0; i < count; ++i) out[i] = value;
 }
 
-// Repeats each of `count` elements `run` times. It writes whole vectors, and so up to 32 bytes
-// more.
+// Repeats each of `count` elements `run` times. It writes whole vectors, and so up to 32 bytes past
+// the end.
 template <class T>
 void spread_elements(const std::byte* from, int64_t count, int64_t run, std::byte* to) {
   constexpr int64_t kLanes = 32 / sizeof(T);
@@ -83,7 +83,7 @@ const std::byte* StretchedTensor::elements(int64_t first, int64_t count) {
   return room_ + first % period_ * bytes_;
 }
 
-// Enough of them that a tile may start anywhere in the first.
+// Lays out enough periods that a tile may start anywhere in the first one.
 void StretchedTensor::lay_out_periods() {
   gather(0, period_, true);
   const int64_t wanted = std::min(tile_ + period_, end_);

@@ -7,18 +7,18 @@
 
 namespace sluice {
 
-// The loop that copies its operand, which unlike any other's may be repeated.
+// A loop that copies its operand. Unlike in other loops, the only operand may be repeated.
 RowLoop copy_loop(DType dtype);
 
-// Positions are those of the whole shape, which is not empty and has more elements than the tensor.
+// Positions index the whole shape, which must have more elements than the tensor.
 class StretchedTensor {
  public:
-  // `room` holds two tiles, of at least 64 bytes each.
+  // `room` is scratch space for two tiles, of at least 64 bytes each.
   StretchedTensor(const Tensor& tensor, const Shape& whole, int64_t tile, std::byte* room);
 
   // How many neighbouring positions have the same element.
   int64_t run() const { return run_; }
-  // That element.
+  // The element at that position.
   const std::byte* element(int64_t position) const;
   // At most a tile of elements, valid until the next call.
   const std::byte* elements(int64_t first, int64_t count);
@@ -35,7 +35,7 @@ class StretchedTensor {
   int64_t tile_;
   int64_t end_;
   std::byte* room_;
-  int64_t period_;  // After so many positions the elements repeat.
+  int64_t period_;  // The elements repeat with this period.
   bool is_laid_out_ = false;
 };
 

@@ -6,18 +6,18 @@ namespace sluice {
 
 // Each is 512, 256 or 128 bits.
 struct VectorWidth {
-  // Of the vectors that loops are written in: the CPU's, unless SLUICE_VECTOR_BITS gives another.
+  // The vector width that loops are written for: the CPU's, unless SLUICE_VECTOR_BITS overrides it.
   int bits;
-  // Of the instructions that run them, which are narrower if the CPU has none so wide.
+  // The width of the instructions that run those loops; less than `bits` if the CPU is narrower.
   int instruction_bits;
 };
 
-// Throws Error if the variable holds anything else.
+// Throws Error if SLUICE_VECTOR_BITS holds any other value.
 const VectorWidth& vector_width();
 
 // Whether vectors are 512 bits wide, and the CPU multiplies pairs of BFLOAT16 in them.
 bool has_bfloat16_products();
-// Likewise for fours of bytes.
+// Likewise for groups of four bytes.
 bool has_byte_products();
 
 #if defined(__x86_64__)
@@ -52,7 +52,7 @@ auto vectorized() {
 
 #endif
 
-// Only where the speed is worth the time to compile it.
+// Vectorizes only if kWorthIt, since the extra versions cost compile time.
 template <bool kWorthIt, auto kLoop>
 auto vectorized_if() {
   if constexpr (kWorthIt) {

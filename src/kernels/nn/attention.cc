@@ -36,7 +36,7 @@ class KeyColumns {
     unit_ = loops.lanes;
   }
 
-  // `out` has padded rows.
+  // The rows of `out` must be padded.
   void multiply_by(const Matrix<float>& left, const AttentionScores::Rows& rows, float* out,
                    int64_t stride, Workspace& workspace) const {
     multiply(Product<float>{{rows.count, round_up(rows.reach, unit_), depth_},
@@ -50,10 +50,10 @@ class KeyColumns {
  private:
   Matrix<float> matrix_;
   int64_t depth_;
-  int64_t unit_ = 1;  // Whole multiples of so many columns can be read.
+  int64_t unit_ = 1;  // Columns can be read in whole multiples of this.
 };
 
-// A matrix of a result. Its elements are read as a Matrix's are, to find them.
+// One matrix of a result tensor. `layout` is used only to compute the elements' offsets.
 struct Target {
   Target(Tensor& tensor, const MatrixStack& stack, const Shape& whole, int64_t head)
       : data(writable_elements<float>(tensor) + stack.offset(whole, head)),

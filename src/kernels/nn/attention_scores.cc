@@ -122,7 +122,7 @@ void AttentionScores::to_probabilities(const Rows& rows, float* scores, int64_t 
         L::store(own + i, v, count);
       });
       softmax_row<L>(own, rows.reach, false, own);
-      // One NaN makes the sum NaN, and so all the others.
+      // One NaN makes the sum NaN, and so the whole row; checking the first element is enough.
       if (clears_nan && std::isnan(own[0])) std::fill_n(own, rows.reach, 0.F);
     }
   });

@@ -13,7 +13,7 @@ class MatrixStack {
  public:
   MatrixStack() = default;
   MatrixStack(const Shape& stored, std::span<const int64_t> order);
-  // In its own order, with axes of size 1 in front to make up the rank.
+  // Keeps the stored axis order, and adds leading axes of size 1 up to `rank`.
   MatrixStack(const Shape& stored, int rank);
 
   const Shape& shape() const { return shape_; }
@@ -21,7 +21,7 @@ class MatrixStack {
   int64_t columns() const { return shape_[shape_.rank() - 1]; }
   bool broadcasts_to(const Shape& whole) const;
 
-  // The matrix for this place among those of `whole`.
+  // The matrix at index `place` once the stack is broadcast to `whole`.
   template <class T>
   Matrix<T> matrix(const T* data, const Shape& whole, int64_t place) const {
     return {data + offset(whole, place), stride_, transposed_};
@@ -39,7 +39,7 @@ class AttentionScores {
  public:
   AttentionScores(const AttentionForm& form, const KernelContext& context);
 
-  // Whether the shapes are such that all else here may be used.
+  // Whether the shapes are supported. If not, no other member may be used.
   bool fit() const { return fit_; }
   const Shape& shape() const { return shape_; }
   int64_t heads() const { return sub_shape(shape_, 0, shape_.rank() - 2).count(); }
@@ -49,7 +49,7 @@ class AttentionScores {
   int next_arg() const { return next_arg_; }
   float scale() const { return scale_; }
 
-  // Some rows of one head. Past `reach`, all their probabilities are 0.
+  // Some rows of one head. Their probabilities are 0 for all keys from `reach` on.
   struct Rows {
     int64_t head;
     int64_t first;
@@ -57,9 +57,9 @@ class AttentionScores {
     int64_t reach;
   };
   Rows rows(int64_t head, int64_t first, int64_t count) const;
-  // Makes the products of q and k probabilities.
+  // Turns the products of q and k into probabilities, in place.
   void to_probabilities(const Rows& rows, float* scores, int64_t stride) const;
-  // Makes the gradient of the probabilities that of the products.
+  // Turns the gradient of the probabilities into the gradient of the products, in place.
   void to_gradient(const Rows& rows, const float* probabilities, float* gradient,
                    int64_t stride) const;
 

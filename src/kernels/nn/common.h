@@ -28,7 +28,7 @@ void expect_shape(std::string_view name, const Shape& actual, const Shape& expec
 // stands for would each round their result.
 DType fusable_float(const InferContext& context);
 
-// Computes with one function or the other, by the dtype of the argument `arg`.
+// Dispatches to one of the two functions by the dtype of the argument `arg`.
 using Compute = void (*)(KernelContext&);
 std::function<void(KernelContext&)> on_floats(Compute float32, Compute float64, int arg = 0);
 
@@ -42,7 +42,7 @@ const T* optional_elements(const KernelContext& context, int arg) {
 enum class Activation { kNone, kRelu, kHardSwish };
 AttrSpec activation_attribute();
 Activation activation_of(const Attrs& attrs);
-// For kernels that take no other activation.
+// For kernels whose only possible activation is ReLU.
 bool fuses_relu(const Attrs& attrs);
 // Takes the gradient of a ReLU's result `y`, and returns that of its argument, as relu_grad does.
 Tensor before_relu(KernelContext& context, int grad, int y);
@@ -56,7 +56,7 @@ class Wanted {
   static AttrSpec attribute();
 
   bool operator[](int arg) const { return (bits_ >> arg & 1) != 0; }
-  // Each takes one item for every argument, and keeps those that are wanted.
+  // Both take one item per argument, and keep only the wanted ones.
   std::vector<Type> types(DType dtype, const std::vector<Shape>& shapes) const;
   void set(KernelContext& context, std::vector<Tensor> gradients) const;
 
@@ -64,19 +64,20 @@ class Wanted {
   unsigned bits_ = 0;
 };
 
-// Emits such a kernel for the arguments that need it.
+// Emits a call of a gradient kernel, with "of" set to the arguments that need a gradient.
 void emit_gradients(Backward& backward, std::string_view kernel, const std::vector<Operand>& args,
                     Attributes attributes);
 
-// For the gradient of such a kernel: that of its result for each argument, or zeros shaped as the
-// argument where it has no such result.
+// For differentiating a gradient kernel. Returns, for each argument, the incoming gradient of the
+// corresponding result, or zeros in the argument's shape if there is no such result.
 std::vector<Var> gradients_of_wanted(Backward& backward, const std::vector<Var>& args);
 
-// While it lives, this thread takes denormal numbers for zero. Gradients and moments decay into
-// that range, where x86 computes a hundred times more slowly. Never keep it across parallel_for().
+// Flushes denormal numbers to zero on this thread for the object's lifetime. Gradients and moments
+// decay into that range, where x86 computes a hundred times more slowly. Never keep it across
+// parallel_for().
 class FlushDenormals {
  public:
-  // With false, it stops doing so for a while.
+  // Pass false to turn flushing off temporarily.
   explicit FlushDenormals(bool flush = true);
   FlushDenormals(const FlushDenormals&) = delete;
   FlushDenormals& operator=(const FlushDenormals&) = delete;
@@ -86,7 +87,8 @@ class FlushDenormals {
   [[maybe_unused]] unsigned before_ = 0;
 };
 
-// As `?:`, of which GCC turns several on related conditions into branches that stop vectorization.
+// A branchless `?:`. GCC turns several `?:` on related conditions into branches, which prevent
+// vectorization.
 template <class T>
 T choose(bool condition, T if_true, T if_false) {
   using Bits = std::conditional_t<sizeof(T) == 4, int32_t, int64_t>;
@@ -131,7 +133,7 @@ template <class T>
 void add_rows(const T* from, int64_t rows, int64_t width, T* sums) {
   with_vectors<T>([=] {
     int64_t row = 0;
-    // Four at a time, since a short row would wait for the sums that the one before it stored.
+    // Four rows at a time, since otherwise a short row would stall on the previous row's stores.
     for (; row + 4 <= rows; row += 4) {
       const T* four = from + row * width;
 #pragma omp simd

@@ -5,7 +5,7 @@
 namespace sluice::dense {
 namespace {
 
-// Of grad, x, w, and then the corners or perhaps y.
+// `args` holds the shapes of grad, x, w, and then the corners or optionally y.
 Convolution checked_backward(Shapes args, const Attrs& attrs, bool pooled) {
   const Convolution conv(args.subspan(1, 2), attrs, pooled);
   expect_shape("grad", args[0], conv.result.shape());

@@ -23,7 +23,7 @@ std::unique_ptr<ConvBackward<T>> choose_backward(KernelHost& host, const ConvSiz
 // What the pieces of a backward pass share.
 template <class T>
 struct BackwardJob {
-  // `sums` has room for the method's, and then for the bias's gradient.
+  // `sums` has room for the method's sums, followed by the bias's gradient.
   void run(int64_t first, int64_t end, T* sums, Workspace& workspace) const {
     const int64_t step = chunks.result_step, filters = chunks.size.filters();
     const bool unpools = corners != nullptr && !method.takes_pooled();
@@ -36,7 +36,8 @@ struct BackwardJob {
     const Images& y = chunks.size.out;
     if (unpools && (y.height % 2 != 0 || y.width % 2 != 0)) std::fill_n(dy, chunks.y_count, T{});
     std::fill_n(sums, method.sums_size() + filters, T{});
-    // With few filters, each addition to one row of sums would wait for the last.
+    // The row of bias sums is widened: with few filters, each addition would stall on the previous
+    // one.
     const int64_t wide = ceil_div(256, filters) * filters;
     T* bias_sums = scratch<BackwardJob, T>(workspace, wide);
     std::fill_n(bias_sums, wide, T{});

@@ -21,8 +21,8 @@ struct InnerTaps {
 
 // Covers a row of `count` pixels with calls of row.run_tile<kLanes, kPixels, kVectors>(pixel,
 // vector). Pixels from `inner` up to `outer` have the same taps, so a tile of them shares each
-// weight. Any other's tile spans channels instead, so that one multiply-add need not wait for the
-// last.
+// weight. For the other pixels a tile spans channels instead, which keeps the multiply-adds
+// independent.
 template <int kLanes, class Row>
 void cover_with_tiles(const Row& row, int64_t count, int64_t inner, int64_t outer) {
   constexpr int kPixels = 6, kVectors = 4;
@@ -105,7 +105,7 @@ struct InnerOutputs {
 
 // What one row of the result's gradient adds to the gradients of the filters and of the bias.
 struct DepthwiseFilterRow {
-  static constexpr int kTaps = 3;  // Of one column of the window, which share each load of `grad`.
+  static constexpr int kTaps = 3;  // Taps of one window column that share each load of `grad`.
 
   template <int kLanes>
   void run() const {
@@ -124,7 +124,7 @@ struct DepthwiseFilterRow {
     }
   }
 
-  // The loops stride across pixels, which the processor's own fetching does not follow.
+  // The loops stride across pixels, which the hardware prefetcher does not follow.
   void fetch_ahead(int64_t part, int64_t parts) const {
     constexpr int64_t kLine = 16;
     for (const std::span<const float> next : ahead) {
@@ -164,7 +164,7 @@ struct DepthwiseFilterRow {
   const InnerOutputs* columns;  // For each tap across.
   int64_t width;
   const float *image, *grad;
-  std::array<std::span<const float>, 2> ahead;  // What the next row will be the first to read.
+  std::array<std::span<const float>, 2> ahead;  // Memory that the next row newly reads.
   float *sums, *bias_sums;
 };
 
@@ -173,7 +173,7 @@ struct TapRange {
   int64_t tap, output;
 };
 
-// Whether or not there are such outputs. They descend.
+// The taps that could reach `pixel`, in descending order of output. Outputs may be out of range.
 std::vector<TapRange> reaches_of(const Slide& slide, int64_t pixel) {
   std::vector<TapRange> found;
   for (int64_t tap = 0; tap < slide.taps; ++tap) {
@@ -228,9 +228,9 @@ struct DepthwiseInputRow {
 
   FilterVectors vectors;
   Slide down, across;
-  std::span<const TapRange> rows;  // Of the row that is `rows_down` strides above this one.
+  std::span<const TapRange> rows;  // For the row `rows_down` strides above this one.
   int64_t rows_down;
-  std::span<const TapRange> columns;  // Of the first pixel.
+  std::span<const TapRange> columns;  // For the first pixel.
   int64_t count;
   const float *packed, *grad;
   float* out;

@@ -15,13 +15,13 @@ namespace {
 constexpr int kHeld = 9;
 static_assert(kHeld - 1 <= kSparePixels);
 
-// Zeros fill a list of offsets up to a multiple of kHeld; what comes of them is thrown away.
+// Pads a list of offsets with zeros to a multiple of kHeld. The padding's results are discarded.
 std::vector<int64_t> filled_up(std::vector<int64_t> offsets) {
   offsets.resize(round_up(std::ssize(offsets), kHeld));
   return offsets;
 }
 
-// Of every `step`th channel of each tap.
+// The offsets of every `step`th channel of each tap.
 std::vector<int64_t> patch_offsets(const ConvSize& size, int64_t step) {
   std::vector<int64_t> offsets;
   for (int64_t tap = 0; tap < size.taps(); ++tap) {
@@ -136,7 +136,7 @@ class ThinBackward final : public ConvBackward<float> {
 
   int64_t sums_size() const override { return thin_packing(size_).count; }
   void run(const Call& call, Workspace& /*workspace*/) const override {
-    // Each part of the gradient is read many times, so it must fit the nearest cache.
+    // Each part of the gradient is read many times, so it must fit the first-level cache.
     const int64_t filters = size_.filters(), pixels = std::ssize(windows_);
     const int64_t each = ceil_div(pixels, ceil_div(pixels, std::max<int64_t>(6144 / filters, 64)));
     for (int64_t first = 0; first < pixels; first += each) {
@@ -159,7 +159,7 @@ struct Winners {
   int32_t* windows;
   float* grads;
   int64_t* starts;  // One for each filter, and then the end.
-  // The other way round, as [group of 64 filters, square, corner or kNoCorner]: a bit for each
+  // The inverse mapping, as [group of 64 filters, square, corner or kNoCorner]: a bit for each
   // filter that has a gradient there.
   uint64_t* filters;
 };
@@ -207,7 +207,8 @@ struct SparseSums {
   float* sums;
 };
 
-// Adds to each pixel's patch of dx the weights of the filters that won there, which are at most 64.
+// Adds to each pixel's patch of dx the weights of the filters that won there. Handles at most 64
+// filters.
 struct SparseSpread {
   template <int kLanes>
   void run() const {
@@ -267,7 +268,7 @@ class SparseBackward final : public ConvBackward<float> {
                           scratch<Winners, int64_t>(workspace, filters + 1),
                           reinterpret_cast<uint64_t*>(scratch<SparseSpread, int64_t>(
                               workspace, ceil_div(filters, 64) * sets()))};
-    // x and dx take turns, since the nearest cache has no room for both.
+    // x and dx are processed one after the other, since the first-level cache cannot hold both.
     for (int64_t image = 0; image < size_.in.count; ++image) {
       list_winners(call.grad + image * pooled, call.corners + image * pooled, winners);
       const float* x = call.x + image * image_size;
@@ -314,7 +315,7 @@ class SparseBackward final : public ConvBackward<float> {
   }
 
   ConvSize size_;
-  std::array<int64_t, kCornerSets> corners_;  // From the window of a square to those of its pixels.
+  std::array<int64_t, kCornerSets> corners_;  // Each corner's window offset within a square.
   std::vector<int64_t> squares_, patch_;
   PatchPacking packing_;
   Tensor packed_;
@@ -333,7 +334,7 @@ std::unique_ptr<ConvBackward<float>> thin_backward(const ConvSize& size) {
 
 std::unique_ptr<ConvBackward<float>> sparse_backward(KernelHost& host, const ConvSize& size,
                                                      const float* weights) {
-  // Each multiply-add loads from the image, so it and the weights must stay in a near cache.
+  // Each multiply-add loads from the image, so the image and the weights must stay in the cache.
   constexpr int64_t kMostFloats = 1 << 15;
   const bool suits =
       size.groups == 1 && size.in.channels % float_lanes() == 0 &&

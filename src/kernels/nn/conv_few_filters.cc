@@ -102,7 +102,7 @@ struct WindowDots {
   float* y;
 };
 
-// Each vector of the window in turn passes over so many pixels as stay in the nearest cache.
+// Applies each vector of the window in turn to a block of pixels that fits the first-level cache.
 struct WindowGradients {
   template <int kLanes>
   [[gnu::always_inline]] void run() const {

@@ -41,7 +41,7 @@ void convolve_and_pool(KernelContext& c, const Convolution& conv, const T* bias,
   c.set(1, std::move(corners));
 }
 
-// One that takes the tensors as they are and shares out its own work, or null.
+// Returns a method that works on the whole tensors and does its own parallelization, or null.
 decltype(&convolve_winograd) whole_method(const KernelHost& host, const Convolution& conv,
                                           const Tensor& w) {
   if (is_depthwise_square(conv)) return convolve_depthwise_square;
@@ -127,7 +127,7 @@ Shape conv_shape(Shapes args, const Attrs& attrs) {
   return Convolution(args, attrs, false).result.shape();
 }
 
-// Of x, w, perhaps the bias, and the addend.
+// `args` holds the shapes of x, w, optionally the bias, and the addend.
 Shape conv_add_shape(Shapes args, const Attrs& attrs) {
   const Shape shape = conv_shape(args.first(args.size() - 1), attrs);
   expect_shape("the addend", args.back(), shape);

@@ -1,5 +1,6 @@
 // The ways to compute a convolution. Each works on the calling thread, on a few channels-last
-// images that are padded already, so none of them checks a bound. Threads share one object.
+// images that are padded already, so none of them checks a bound. All threads share one method
+// object.
 #pragma once
 
 #include <cstdint>
@@ -24,7 +25,7 @@ struct ConvSize {
     return (tap / across.taps * down.dilation * in.width + tap % across.taps * across.dilation) *
            in.channels;
   }
-  // Of every `step`th pixel in each direction, row by row.
+  // The window offsets of every `step`th output pixel in each direction, row by row.
   std::vector<int64_t> window_offsets(int64_t images, int64_t step) const {
     std::vector<int64_t> offsets(images * (out.height / step) * (out.width / step));
     int64_t* next = offsets.data();
@@ -48,7 +49,8 @@ struct ConvSize {
 // A method may overwrite this many pixels past the end of its y.
 inline constexpr int64_t kSparePixels = 8;
 
-// The corner of a pooled 2 x 2 square that takes its gradient is 0 to 3, row by row, or this.
+// The corner of a pooled 2 x 2 square that receives the gradient is numbered 0 to 3, row by row.
+// kNoCorner means that none does.
 inline constexpr int kNoCorner = 4;
 
 template <class T>
@@ -69,7 +71,7 @@ class ConvBackward {
     const T* grad;
     const int32_t* corners;
     T* dx;    // Overwritten. Null unless it was asked for.
-    T* sums;  // Added to: the weights' gradient, in the method's own layout.
+    T* sums;  // Accumulates the weights' gradient, in the method's own layout.
   };
 
   virtual ~ConvBackward() = default;
@@ -80,7 +82,8 @@ class ConvBackward {
   virtual void unpack(const T* sums, T* dw, Workspace& workspace) const = 0;
 };
 
-// Plain loops, for FLOAT64. They keep `weights`, where the others make a copy.
+// Plain loops, for FLOAT64. They keep a pointer to `weights`, whereas the other methods make a
+// copy.
 std::unique_ptr<ConvForward<double>> loop_forward(const ConvSize& size, const double* weights);
 std::unique_ptr<ConvBackward<double>> loop_backward(const ConvSize& size, const double* weights);
 
@@ -90,25 +93,26 @@ std::unique_ptr<ConvBackward<float>> onednn_backward(KernelHost& host, const Con
                                                      const Tensor& weights, bool with_dx,
                                                      bool with_dw);
 
-// These give null for sizes at which they would not beat oneDNN.
-// For pointwise and narrow layers, as in networks for phones. It keeps `bias`.
+// The methods below return null for sizes at which they would not beat oneDNN. This one is for
+// pointwise and narrow layers, as in mobile networks. It keeps a pointer to `bias`.
 std::unique_ptr<ConvForward<float>> tiled_forward(KernelHost& host, const ConvSize& size,
                                                   const Tensor& weights, const float* bias,
                                                   bool relu);
-// For filters that cannot fill a vector, and channels that can. It keeps `bias`.
+// For too few filters to fill a vector, but enough channels. Keeps a pointer to `bias`.
 bool has_few_filters(int64_t channels, int64_t filters, int64_t groups);
 std::unique_ptr<ConvForward<float>> few_filters_forward(const ConvSize& size, const float* weights,
                                                         const float* bias);
 std::unique_ptr<ConvBackward<float>> few_filters_backward(const ConvSize& size,
                                                           const float* weights);
-// For 3 x 3 windows that move by one pixel.
+// For 3 x 3 windows with a stride of 1.
 std::unique_ptr<ConvForward<float>> winograd_forward(KernelHost& host, const ConvSize& size,
                                                      const Tensor& weights);
 // For few input channels, as in a first layer. It gives no dx.
 std::unique_ptr<ConvForward<float>> thin_forward(KernelHost& host, const ConvSize& size,
                                                  const float* weights);
 std::unique_ptr<ConvBackward<float>> thin_backward(const ConvSize& size);
-// After pooling, which leaves at least three quarters of y without a gradient.
+// For a convolution followed by 2 x 2 max pooling, which leaves at least three quarters of y
+// without a gradient.
 std::unique_ptr<ConvBackward<float>> sparse_backward(KernelHost& host, const ConvSize& size,
                                                      const float* weights);
 

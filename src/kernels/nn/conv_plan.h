@@ -1,6 +1,6 @@
 // How a convolution is cut up. A few images, or a band of one, pass at a time through padding,
-// convolution, bias, activation and pooling, so that what lies between those steps never leaves a
-// core's own cache.
+// convolution, bias, activation and pooling, so that intermediate results never leave a core's own
+// cache.
 #pragma once
 
 #include <algorithm>
@@ -13,7 +13,7 @@ namespace sluice::dense {
 
 // The sizes of a whole call, which may be unknown.
 struct Convolution {
-  // Of x, w and perhaps the bias.
+  // `args` holds the shapes of x, w and optionally the bias.
   Convolution(Shapes args, const Attrs& attrs, bool pooled)
       : x(Images::of(args[0], is_channels_last(attrs))),
         groups(attrs.integer("group")),
@@ -68,7 +68,8 @@ struct Convolution {
   Activation activation;
 };
 
-// How a call is cut into chunks of images. All are equal, so that one primitive serves them all.
+// How a call is cut into chunks of images. All chunks have the same size, so that one oneDNN
+// primitive serves them all.
 struct Chunks {
   explicit Chunks(const Convolution& conv)
       : size{conv.x, conv.y, conv.slides[0], conv.slides[1], conv.groups} {
@@ -127,7 +128,8 @@ struct Chunks {
             size.out.height * whole.width, whole.channels, whole.height * whole.width};
   }
 
-  // Shares the chunks among `pieces`, and calls piece(its index, first chunk, end, workspace).
+  // Divides the chunks into `pieces` ranges, and calls piece(its index, first chunk, end,
+  // workspace).
   void run(KernelHost& host, int64_t pieces,
            FunctionRef<void(int64_t, int64_t, int64_t, Workspace&)> piece) const {
     run_pieces(host, pieces, work() / static_cast<double>(std::max<int64_t>(pieces, 1)),
@@ -149,7 +151,7 @@ struct Chunks {
   ConvSize size;
   Staging input, output;
   int64_t count, x_step, result_step, padded_count, y_count;
-  int64_t bands = 1;  // Of each image.
+  int64_t bands = 1;  // Per image.
   bool reads_in_place, writes_in_place;
 };
 
@@ -175,7 +177,7 @@ class PaddedInput {
     Staging band = chunks_.input;
     band.top -= chunks_.first_row(chunk) * chunks_.size.down.stride;
     if (padded_ == nullptr) return given - band.top * band.staged.width * band.staged.channels;
-    // Where this band has rows of padding, the one before it may have left pixels.
+    // The previous band may have left pixels where this band has rows of padding.
     if (chunks_.bands > 1 && (band.top > 0 || band.top + band.given.height < band.staged.height)) {
       std::fill_n(padded_, chunks_.padded_count, T{});
     }
@@ -189,7 +191,7 @@ class PaddedInput {
   T* padded_ = nullptr;
 };
 
-// Writes `result`. `addend` has no value, or is laid out as the result is.
+// Writes `result`. `addend` either has no value or has the result's layout.
 void convolve(KernelHost& host, const Convolution& conv, const Tensor& x, const Tensor& w,
               const Tensor& bias, const Tensor& addend, Tensor& result, Finish finish);
 
@@ -198,7 +200,7 @@ struct ConvOperands {
   const uint8_t* corners = nullptr;  // If the result was pooled.
 };
 
-// The caller allocates those that it wants.
+// The caller allocates the gradients that it wants.
 struct ConvGradients {
   Tensor x, w, bias;
 };
@@ -208,56 +210,57 @@ T* elements_if_any(Tensor& tensor) {
   return tensor.has_value() ? writable_elements<T>(tensor) : nullptr;
 }
 
-// It ignores the activation.
+// Ignores the activation.
 void convolve_backward(KernelHost& host, const Convolution& conv, const ConvOperands& in,
                        ConvGradients& out);
 
-// Those of conv and conv_max_pool.
+// The attributes of conv and conv_max_pool.
 std::vector<AttrSpec> conv_attributes();
 
-// The computations of those two kernels.
+// The compute functions of conv and conv_max_pool.
 Tiled conv_computation();
 void compute_conv_max_pool(KernelContext& c);
 
-// For 3 x 3 windows that move by one pixel, with the channels last in x and y, and enough of them.
+// For 3 x 3 windows with a stride of 1, channels-last x and y, and enough channels and tiles.
 bool suits_winograd(const Convolution& conv);
-// It applies no activation.
+// Applies no activation.
 void convolve_winograd(KernelHost& host, const Convolution& conv, const float* x, const Tensor& w,
                        const float* bias, float* y, Finish finish);
 void winograd_backward(KernelHost& host, const Convolution& conv, const ConvOperands& in,
                        ConvGradients& out);
 
-// For one group, with the channels last in x and y. In mixed precision they round their factors.
+// Convolution as matrix products, for one group and channels-last x and y. In mixed precision the
+// products round their factors.
 bool suits_products(const Convolution& conv);
-// It applies no activation.
+// Applies no activation.
 void convolve_by_products(KernelHost& host, const Convolution& conv, const float* x,
                           const Tensor& w, const float* bias, float* y, Finish finish);
 void backward_by_products(KernelHost& host, const Convolution& conv, const ConvOperands& in,
                           ConvGradients& out);
 
-// Those methods for other layouts and for dilated windows, on copies of the tensors.
+// Restaging runs Winograd's method or the products on copies of the tensors, to handle other
+// layouts and dilated windows.
 bool gains_by_restaging(const Convolution& conv);
 bool backward_gains_by_restaging(const Convolution& conv);
-// It applies no activation.
+// Applies no activation.
 void convolve_restaged(KernelHost& host, const Convolution& conv, const float* x, const Tensor& w,
                        const float* bias, float* y, Finish finish);
 void restaged_backward(KernelHost& host, const Convolution& conv, const ConvOperands& in,
                        ConvGradients& out);
 
-// For a filter on each channel, with the channels last in x and y. Neither pass needs a padded
-// copy.
+// For one filter per channel, and channels-last x and y. Neither pass needs a padded copy.
 inline bool is_depthwise(const Convolution& conv) {
   return conv.groups == conv.y.channels && conv.groups == conv.x.channels && conv.x.channels_last &&
          conv.result.channels_last;
 }
-// It applies no activation.
+// Applies no activation.
 void convolve_depthwise(KernelHost& host, const Convolution& conv, const float* x, const Tensor& w,
                         const float* bias, float* y, Finish finish);
 
 void convolve_depthwise_backward(KernelHost& host, const Convolution& conv, const ConvOperands& in,
                                  ConvGradients& out);
 
-// The same two, faster, for the usual windows.
+// Faster depthwise passes for 3 x 3 and 5 x 5 windows with a stride of 1 or 2.
 bool is_depthwise_square(const Convolution& conv);
 void convolve_depthwise_square(KernelHost& host, const Convolution& conv, const float* x,
                                const Tensor& w, const float* bias, float* y, Finish finish);

@@ -123,7 +123,7 @@ class WindowMatrix {
   void forward(const float* x, const Tensor& w, const float* bias, float* y, Finish finish) const {
     const Tensor weights = by_taps(w);
     const int64_t chunks = ceil_div(pixels_, chunk_), each = ceil_div(pixels_, chunks);
-    // Few pixels are shared out by their filters too.
+    // With few pixels, the work is also split by filters.
     const int64_t width = chunks < kPieces / 2 ? std::min<int64_t>(filters_, 128) : filters_;
     const int64_t parts = ceil_div(filters_, width);
     run_pieces(
@@ -183,7 +183,7 @@ class WindowMatrix {
     });
   }
 
-  // Windows overlap, so a piece has whole images.
+  // Windows overlap, so each piece takes whole images.
   void input_gradient(const float* grad, const Tensor& w, float* dx) const {
     const Tensor weights = by_taps(w);
     const int64_t unit = is_x_ ? 1 : conv_.y.height * conv_.y.width, units = pixels_ / unit;
@@ -315,7 +315,7 @@ class WindowMatrix {
   int64_t taps_, depth_, filters_, pixels_;
   bool rounds_;
   bool is_x_;
-  int64_t chunk_;  // Pixels.
+  int64_t chunk_;  // In pixels.
   std::vector<WindowSlice> slices_;
 };
 

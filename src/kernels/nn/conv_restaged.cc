@@ -1,6 +1,6 @@
-// Convolutions that are worth a copy of their whole tensors, because a faster method takes the
-// copy. It has the channels last. Under a dilation of d, every dth pixel of x meets only every dth
-// of y, so the copy may also deal each image out into phases, which convolve without dilation.
+// Convolutions that are worth a copy of their whole tensors, because a faster method can run on the
+// copy. The copy is channels-last. Under a dilation of d, every dth pixel of x meets only every dth
+// of y, so the copy may also split each image into phases, which convolve without dilation.
 #include <algorithm>
 
 #include "kernels/nn/conv_plan.h"
@@ -18,13 +18,13 @@ class Restaging {
             ceil_div(given_.width, across_), true};
   }
 
-  // It has no value if the images serve as they are.
+  // A buffer for the copy, or a Tensor without a value if no copy is needed.
   Tensor room(KernelHost& host) const {
     if (given_.channels_last && !has_phases()) return {};
     return uninitialized(DType::kFloat32, staged().shape(), host.pool());
   }
 
-  // Gives the copy, or likewise no value.
+  // Makes the copy. Returns a Tensor without a value if none is needed.
   Tensor stage(KernelHost& host, const float* images) const {
     Tensor copy = room(host);
     if (!copy.has_value()) return copy;
@@ -63,7 +63,8 @@ class Restaging {
     run_ranges(host, given_.count, static_cast<double>(size), range);
   }
 
-  // One image. Zeros fill up the phases that are a row or a column short.
+  // Moves one image to or from its phases. Phases that are a row or a column short are padded with
+  // zeros.
   template <bool kInward>
   void deal(const float* from, float* to) const {
     const Images phase = staged();
@@ -103,7 +104,7 @@ struct RestagedConvolution {
     }
   }
 
-  // With phases if Winograd's method then gains enough.
+  // Splits into phases if Winograd's method then gains enough.
   static RestagedConvolution of(const Convolution& given) {
     constexpr int64_t kLeastPixelsPerTile = 7, kLeastChannels = 32;
     const auto& [down, across] = given.slides;
@@ -131,7 +132,7 @@ bool is_dilated(const Convolution& conv) {
 
 }  // namespace
 
-// Chunks, which stay in the cache, serve Winograd's method too if the weights are few.
+// With few weights, Winograd's method can run on cache-sized chunks instead, without a whole copy.
 bool gains_by_restaging(const Convolution& conv) {
   return (is_dilated(conv) || conv.x.channels * conv.y.channels > 128 * 128) &&
          suits_winograd(RestagedConvolution::of(conv).conv);
@@ -141,7 +142,7 @@ bool backward_gains_by_restaging(const Convolution& conv) {
   const Convolution staged = RestagedConvolution::of(conv).conv;
   if (suits_winograd(staged)) return std::min(conv.x.channels, conv.y.channels) >= 16;
   if (suits_products(conv) || !suits_products(staged) || conv.x.channels < 16) return false;
-  // Chunks would give the padding a gradient as well.
+  // The chunked method would also compute a gradient for the padding, which is wasted work.
   const auto span = [](const Slide& s) {
     return static_cast<double>((s.outputs - 1) * s.stride + s.extent());
   };
@@ -166,7 +167,7 @@ void restaged_backward(KernelHost& host, const Convolution& conv, const ConvOper
   const auto staged = RestagedConvolution::of(conv);
   const Tensor grad = staged.y.stage(host, elements<float>(in.grad));
   const Tensor x = out.w.has_value() ? staged.x.stage(host, elements<float>(in.x)) : Tensor();
-  // The method writes the copy of dx in its place.
+  // Swaps the staged dx into `out`, so that the method writes to it.
   Tensor dx = out.x.has_value() ? staged.x.room(host) : Tensor();
   if (dx.has_value()) std::swap(dx, out.x);
   (suits_winograd(staged.conv) ? winograd_backward : backward_by_products)(

@@ -84,7 +84,7 @@ struct Staging {
   int64_t left = 0;
 };
 
-// A whole tensor of these images, with the channels last or not.
+// Converts a whole tensor of images to channels-last or channels-first.
 inline Tensor in_layout(KernelContext& c, const Tensor& x, Images images, bool channels_last) {
   if (std::exchange(images.channels_last, channels_last) == channels_last) return x;
   const Strides s = dense_strides(x.shape());
@@ -125,7 +125,7 @@ void for_each_square(const Images& y, const Square& square) {
 template <class T>
 void pool_squares(const Images& shape, const T* y, const T* bias, bool relu, T* pooled,
                   int32_t* corners) {
-  const T floor = relu ? 0 : std::numeric_limits<T>::quiet_NaN();  // Nothing is at most NaN.
+  const T floor = relu ? 0 : std::numeric_limits<T>::quiet_NaN();  // `x <= NaN` is always false.
   with_vectors<T>([=] {
     const int64_t right = shape.channels, below = shape.width * shape.channels;
     for_each_square(shape, [&](int64_t from, int64_t to) {

@@ -17,7 +17,7 @@ namespace {
 
 // The sizes of a call, which may be unknown. A slide's padding is taken off the result.
 struct Spreading {
-  // Of x, w and perhaps the bias.
+  // `args` holds the shapes of x, w and optionally the bias.
   Spreading(Shapes args, const Attrs& attrs)
       : x(Images::of(args[0], is_channels_last(attrs))),
         groups(attrs.integer("group")),
@@ -51,8 +51,8 @@ struct Spreading {
     };
     return groups == 1 && abut(slides[0], x.height) && abut(slides[1], x.width);
   }
-  // A batch, whose images the workers can share, or a filter on each channel. Products of single
-  // rows would be small.
+  // Whether to compute this as the gradient of adjoint(). That suits a batch, whose images the
+  // workers can share, and a depthwise convolution, where products of single rows would be small.
   bool suits_gradient() const {
     const bool is_depthwise = groups > 1 && groups == x.channels && groups == y.channels &&
                               slides[0].pad_before >= 0 && slides[1].pad_before >= 0;
@@ -143,8 +143,8 @@ void spread_and_add(KernelContext& c, const Spreading& size, const T* x, T* y) {
   run_ranges(c.host(), size.y.count * height, size.row_work(w), rows);
 }
 
-// Where the windows only abut, as in upsampling, each row of the result is a pointwise convolution
-// of one row of x, with a filter for each tap across and channel.
+// Where the windows touch without overlapping, as in upsampling, each row of the result is a
+// pointwise convolution of one row of x, with a filter for each tap across and channel.
 void spread_side_by_side(KernelContext& c, const Spreading& size, const float* x, float* y) {
   const Tensor& w = c.arg(1);
   const int64_t taps = size.slides[0].taps, filters = size.slides[1].taps * size.y.channels;
@@ -213,7 +213,7 @@ void convolve_transposed(KernelContext& c) {
   c.set(0, in_layout(c, y, staged, size.y.channels_last));
 }
 
-// Of grad, x, w and perhaps y.
+// `args` holds the shapes of grad, x, w and optionally y.
 Spreading checked_spreading_grad(Shapes args, const Attrs& attrs) {
   const Spreading size(args.subspan(1, 2), attrs);
   expect_shape("grad", args[0], size.y.shape());

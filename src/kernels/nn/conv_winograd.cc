@@ -54,7 +54,7 @@ struct Filters {
   double work(int64_t tiles, int64_t vectors) const {
     return static_cast<double>(tiles * kPoints * depth()) * static_cast<double>(vectors);
   }
-  // Those of one panel.
+  // The packed weights of one panel.
   std::span<const float> taps(const VectorRange& panel) const {
     return packed.values<float>().subspan(panel.first * packed.shape()[1],
                                           panel.count * packed.shape()[1]);
@@ -78,8 +78,8 @@ bool has_few_weights(const TileGrid& grid) {
   return grid.in.channels * grid.out.channels <= 128 * 128;
 }
 
-// Few weights are transformed first. A block of tiles at a time then passes through all the steps
-// within a core's own cache.
+// For few weights, which are all transformed first. A block of tiles at a time then passes through
+// all the steps within a core's own cache.
 class SharedWeights final : public ConvForward<float> {
  public:
   SharedWeights(KernelHost& host, const TileGrid& grid, const Tensor& w, bool backward)
@@ -148,8 +148,9 @@ class SharedWeights final : public ConvForward<float> {
   float* weights_;
 };
 
-// Many weights, transformed, would be four times their size and come from memory. So the inputs are
-// transformed first, and each piece makes the weights that it needs, six points at a time.
+// For many weights, which would be four times as large once transformed and would not fit the
+// cache. So the inputs are transformed first, and each piece transforms the weights that it needs,
+// six points at a time.
 class SharedInputs {
  public:
   SharedInputs(KernelHost& host, const TileGrid& grid, const Tensor& w, bool backward)
@@ -193,7 +194,7 @@ class SharedInputs {
   }
 
  private:
-  // So many inputs' taps stay in the cache for all six rows of points.
+  // The taps of this many input channels stay in the cache for all six rows of points.
   static constexpr int64_t kDepth = 64;
 
   TileRange block(int64_t i) const {
@@ -229,13 +230,14 @@ class SharedInputs {
 
   TileGrid grid_;
   Filters filters_;
-  int64_t capacity_;  // The tiles of a block.
+  int64_t capacity_;  // Tiles per block.
   int64_t gap_;
 };
 
 void run_pass(KernelHost& host, const TileGrid& grid, const float* x, const Tensor& w,
               bool backward, const float* bias, float* y, Finish finish) {
-  // With few tiles, the workers share panels of filters better than blocks.
+  // With few tiles, splitting the work by panels of filters balances better than by blocks of
+  // tiles.
   const bool has_panels = grid.out.channels > widest_tile(common_lanes(grid)) * common_lanes(grid);
   const bool shares_weights =
       has_few_weights(grid) && !(has_panels && grid.count() <= 4 * kTileStep);
@@ -286,7 +288,7 @@ TileGrid grid_of(const Convolution& conv) {
 }
 
 // With fewer channels or tiles, or tiles that lie mostly outside y, the transforms cost more than
-// they save. Any method has to rearrange many weights, so with those, fewer tiles are enough.
+// they save. With many weights, every method pays for rearranging them, so fewer tiles are enough.
 bool suits(const TileGrid& grid, const std::array<Slide, 2>& slides, int64_t groups) {
   constexpr int64_t kLeastChannels = 8, kLeastTiles = 12, kLeastPixels = 96,
                     kLeastPixelsPerTile = 6;

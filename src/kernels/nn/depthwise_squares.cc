@@ -1,6 +1,6 @@
-// Depthwise convolutions of 3 x 3 and 5 x 5 with a stride of 1 or 2, which nearly all are. A vector
-// of filters stays in registers while it slides along a row, and each pixel is loaded once for
-// each row of the window.
+// Depthwise convolutions of 3 x 3 and 5 x 5 with a stride of 1 or 2, the most common kinds. A
+// vector of filters stays in registers while it slides along a row, and each pixel is loaded once
+// for each row of the window.
 #include <vector>
 
 #include "kernels/nn/conv_plan.h"
@@ -17,8 +17,8 @@ struct RowBand {
   int64_t first, end;
 };
 
-// The loops stride from pixel to pixel, which the processor's own fetching does not follow. So for
-// each vector that they meet, they ask for one of the next band, in the order of memory.
+// The loops stride from pixel to pixel, which the hardware prefetcher does not follow. So for each
+// vector that they process, they prefetch one vector of the next band, in memory order.
 struct BandFetcher {
   template <int kLanes>
   [[gnu::always_inline]] void step() {
@@ -70,7 +70,7 @@ struct SquareBand {
     }
   }
 
-  // In x, and in y.
+  // Prefetchers for the next band of x and of y.
   std::array<BandFetcher, 2> next_band() const {
     const Images &in = conv.x, &out = conv.y;
     const int64_t height = (kPass == SquarePass::kInput ? in : out).height;

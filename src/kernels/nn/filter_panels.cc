@@ -8,12 +8,13 @@
 namespace sluice::dense {
 namespace {
 
-// Between `lanes` rows of `length` floats, and `length` vectors.
+// Transposes between `lanes` rows of `length` floats and `length` vectors.
 template <bool kIntoVectors>
 struct RowsAndVectors {
   template <int kLanes>
   [[gnu::always_inline]] void run() const {
-    // Where a row is shorter than a vector, a load takes in what follows it, if anything does.
+    // Where a row is shorter than a vector, a load may read past it, provided that more data
+    // follows.
     const bool may_overrun = kIntoVectors && has_slack;
     if (length < kLanes && !may_overrun) return move_singly(kLanes);
     for (int64_t next = 0; next < length; next += kLanes) {
@@ -41,7 +42,7 @@ struct RowsAndVectors {
   const float* from;
   float* to;
   int64_t length;
-  int64_t step;  // Between the vectors.
+  int64_t step;  // The distance between vectors.
   bool has_slack = false;
 };
 

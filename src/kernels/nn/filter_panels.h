@@ -9,9 +9,10 @@
 namespace sluice::dense {
 
 // Channels or filters as vectors. Nothing is masked: the last vector is moved back to end at the
-// edge, and so repeats some of its neighbour's lanes. A panel is the vectors of one register tile.
+// edge, and so repeats some of its neighbour's lanes. A panel is the group of vectors in one
+// register tile.
 struct Panels {
-  // There are at least `lanes` channels.
+  // `channels` must be at least `lanes`.
   Panels(int64_t channels, int64_t lanes)
       : channels(channels),
         lanes(lanes),
@@ -27,10 +28,11 @@ struct Panels {
 };
 
 // Packed weights are [panel, input channel, tap, vector of the panel, lane]. With `backward` they
-// are those that give the gradient of x: its channels are the filters, and the filters its inputs.
+// are packed for the gradient of x, so input channels and filters swap roles.
 Tensor pack_filters(KernelHost& host, const Tensor& weights, const Panels& filters, bool backward);
 
-// Writes to `weights` the sum of the rows of `parts`, each of which is packed so. It changes them.
+// Sums the rows of `parts`, each laid out as by pack_filters(), and unpacks the sum into `weights`.
+// Overwrites `parts`.
 void unpack_filter_sums(KernelHost& host, Tensor& parts, const Panels& filters, Tensor& weights);
 
 }  // namespace sluice::dense

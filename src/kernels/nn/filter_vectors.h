@@ -19,7 +19,7 @@ struct FilterVectors {
 
   int64_t first_filter(int64_t vector) const { return std::min(vector * lanes, filters - lanes); }
 
-  // As [group of vectors, tap, channel, vector, lane].
+  // Packs the weights as [group of vectors, tap, channel, vector, lane].
   Tensor pack(KernelHost& host, const Tensor& weights) const {
     return prepared(weights, together == 1 ? "vectors" : "pairs of vectors", [&] {
       const int64_t channels = weights.shape()[1], taps = weights.count() / filters / channels;

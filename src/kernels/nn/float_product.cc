@@ -1,7 +1,7 @@
 // The product of FLOAT32 matrices.
 //
 // A block of b stays in the second-level cache while strips of a few rows of a pass over it. Items
-// of a are broadcast one by one, so a is read where it lies; only b has to be in rows of vectors.
+// of a are broadcast one by one, so a is read in place; only b has to be in rows of vectors.
 #include <algorithm>
 
 #include "kernels/nn/common.h"
@@ -15,7 +15,7 @@ namespace sluice::dense {
 namespace {
 
 constexpr int64_t kBlockDepth = 256;       // In items.
-constexpr int64_t kBlockItems = 64 << 10;  // Of b: a quarter of a megabyte.
+constexpr int64_t kBlockItems = 64 << 10;  // Items of b: 256 KiB.
 constexpr int64_t kBandRows = 48;
 
 using FloatProduct = Product<float>;
@@ -24,7 +24,8 @@ struct ProductSpace {
   ScratchFloats a, b, turned;
 };
 
-// The size of the fewest parts of at most `most`, as nearly equal as multiples of `unit` can be.
+// Cuts `whole` into the fewest parts of at most `most`, as equal as multiples of `unit` allow, and
+// returns their size.
 int64_t even_part(int64_t whole, int64_t most, int64_t unit) {
   return whole <= most ? whole : round_up(ceil_div(whole, ceil_div(whole, most)), unit);
 }
@@ -123,7 +124,7 @@ class BlockedProduct {
       patch.bias = is_first && p_.bias != nullptr ? p_.bias + band.column + j : nullptr;
       const int64_t vectors =
           patch.columns == panel_ ? loops_.vectors : ceil_div(patch.columns, loops_.lanes);
-      // Packed weights come from memory, so the first band fetches each panel ahead of its use.
+      // Packed weights come from memory, so the first band prefetches each panel ahead of its use.
       if (p_.panels != nullptr && band.row == 0) {
         patch.later = j + panel_ < band.columns ? patch.b + panel_ * panel_step_ : next_block_;
         patch.later_lines = ceil_div(panel_, strips);
@@ -152,7 +153,8 @@ class BlockedProduct {
   int64_t panel_step_ = 0;  // Column j's panel starts at b_ + j * panel_step_.
 };
 
-// Where a factor is a few vectors, turning the other would take longer than the product.
+// If one factor has only a few rows or columns, transposing the other would take longer than the
+// product.
 bool multiply_by_dots(const FloatProduct& p, const ProductLoops& loops) {
   const auto [rows, columns, depth] = p.size;
   const bool a_runs = !p.a.transposed || (p.a.stride == 1 && rows == 1);
@@ -168,11 +170,11 @@ bool multiply_by_dots(const FloatProduct& p, const ProductLoops& loops) {
   return true;
 }
 
-// The transposed product reads b where it lies, but has to turn a and the result.
+// The transposed product reads b in place, but has to transpose a and the result.
 bool is_better_turned(const FloatProduct& p, const ProductLoops& loops) {
   const auto [rows, columns, depth] = p.size;
   if (p.add || rows > 128 || columns < 16 || !p.b.transposed) return false;
-  // In steps of one vector. Turning one takes about as long as 8 multiplications.
+  // Costs are in vector operations. Transposing a vector takes about as long as 8 multiplications.
   const int64_t padded = round_up(rows, loops.lanes);
   const int64_t multiplied = std::max(padded, 3 * loops.lanes / 2) * columns * depth;
   return multiplied + 8 * padded * (columns + (p.a.transposed ? 0 : depth)) <
@@ -199,7 +201,7 @@ void multiply_turned(const FloatProduct& p, const ProductLoops& loops, ProductSp
   }
 }
 
-// Where b is in rows already and the product is large, oneDNN's is as fast or a little faster.
+// If b is not transposed and the product is large, oneDNN is as fast or a little faster.
 bool suits_onednn(const FloatProduct& p) {
   const auto [rows, columns, depth] = p.size;
   return !p.bfloat16 && !p.b.transposed && std::min({rows, columns, depth}) >= 64 &&

@@ -14,13 +14,13 @@ std::shared_ptr<const Kernel> conv_add_kernel();
 
 // matmul, matmul_grad, gemm or linear with the further attributes "transA" and "transB", which say
 // that a factor is given with its last two axes exchanged. In matmul and matmul_grad, "transY" asks
-// for the result so. It fails just as the product does.
+// for a transposed result. It fails just as the product does.
 std::shared_ptr<const Kernel> transposing_kernel(const Kernel& product);
 
 // y * (grad - the sum of grad * y) along the last axis, of FLOAT32 (grad, y).
 std::shared_ptr<const Kernel> softmax_gradient_kernel();
 
-// Products, convolutions and batch norm do, in any form, unless their dtype is narrow.
+// True for products, convolutions and batch norm, in any form, unless their dtype is narrow.
 bool takes_epilogue(const Kernel& kernel);
 
 // Runs a program on each part of the kernel's first result, which is the program's last argument.

@@ -13,19 +13,20 @@ namespace sluice::dense {
 // batch_normalization in training, with norm_coefficients() as a fourth result.
 std::shared_ptr<const Kernel> norm_with_coefficients(const Kernel& batch_norm);
 
-// Its first result again, from x and the coefficients.
+// Recomputes the norm's first result from x and the coefficients.
 std::shared_ptr<const Kernel> renormalize_kernel();
 
-// What comes before batch_normalization_grad, such as the gradient of an activation.
+// The elementwise work before batch_normalization_grad, such as an activation's gradient.
 struct NormPrologue {
-  // Its one result is the gradient of the norm's result, and its last argument is that result,
-  // which is computed again. The others are scalars or have that shape too.
+  // The program's one result is the gradient of the norm's output. Its last argument is that
+  // output, which is recomputed. Its other arguments are scalars or have the same shape.
   ElementProgram program;
   bool gives_result;  // Whether other ops read the program's result as well.
 };
 
-// It takes the program's other arguments, and then x, the scale, the mean, the variance and the
-// coefficients. It gives the program's result if asked to, and then the gradients "of".
+// The kernel takes the prologue's other arguments, then x, the scale, the mean, the variance and
+// the coefficients. It gives the prologue's result if `gives_result`, then the gradients that the
+// attribute "of" lists.
 std::shared_ptr<const Kernel> norm_grad_kernel(NormPrologue prologue, std::vector<Type> results);
 
 }  // namespace sluice::dense

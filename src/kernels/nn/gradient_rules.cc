@@ -17,7 +17,7 @@ Var incoming_for(Backward& b, int arg) {
   return result < std::ssize(of) && b.has_grad(result) ? b.grad(result) : Var();
 }
 
-// Of terms that may have no value.
+// Adds two terms, either of which may have no value.
 Var sum_of_given(const Var& first, const Var& second) {
   if (!first.has_value()) return second;
   return second.has_value() ? first + second : first;
@@ -146,7 +146,7 @@ void differentiate_convolution(Backward& b, const std::string& kernel) {
   const bool pooled = kernel == "conv_max_pool";
   Attributes attributes = b.attrs().all();
   if (activation_of(b.attrs()) == Activation::kHardSwish) {
-    // Its slope does not follow from its result, so the convolution is computed again.
+    // hard_swish's derivative cannot be computed from its result, so the convolution is recomputed.
     attributes.erase("activation");
     const Var slope = hard_swish_slope(sluice::apply(kernel, with_args({}, b, 0), attributes));
     return emit_gradients(b, kernel + "_grad", {b.grad() * slope, b.arg(0), b.arg(1)}, attributes);

@@ -1,4 +1,4 @@
-// The ops that differentiate convolutions and batch norm, and their gradient kernels in turn.
+// Gradient rules for convolutions and batch norm, and for their gradient kernels.
 #pragma once
 
 #include <string>
@@ -9,7 +9,7 @@ namespace sluice::dense {
 
 // `kernel` is conv, conv_max_pool or conv_transpose.
 void differentiate_convolution(Backward& b, const std::string& kernel);
-// Of the gradient kernel of `kernel`.
+// Differentiates the gradient kernel of `kernel`.
 void differentiate_convolution_grad(Backward& b, const std::string& kernel);
 
 void differentiate_batch_norm_grad(Backward& b);

@@ -23,8 +23,8 @@ void run_job(const Job* job) {
   job->template run<kLanes>();
 }
 
-// Calls job.run<lanes>(), compiled for vectors of that width: 4, 8 or 16, up to float_lanes().
-// Where the CPU has none so wide, the compiler has made each of several narrow ones.
+// Calls job.run<lanes>(), compiled for vectors of that width: 4, 8 or 16, up to float_lanes(). If
+// the CPU's vectors are narrower, the compiler emulates each wide vector with several.
 template <class Job>
 void run_in_lanes(const Job& job, int64_t lanes = float_lanes()) {
 #if defined(__x86_64__)

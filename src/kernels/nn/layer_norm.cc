@@ -8,7 +8,7 @@
 namespace sluice::dense {
 namespace {
 
-// Of x, the scale and perhaps the bias.
+// `args` holds the shapes of x, the scale and optionally the bias.
 int first_normalized_axis(Shapes args, const Attrs& attrs) {
   const int axis = checked_axis(attrs.integer("axis"), args[0].rank());
   for (const Shape& shape : args.subspan(1)) {
@@ -30,7 +30,7 @@ struct LayerRows {
   double epsilon;
 };
 
-// What takes a row to a mean of 0 and a variance of 1.
+// The shift and scale that give a row a mean of 0 and a variance of 1.
 template <class L, class T>
 struct RowScaling {
   // Measuring from an element makes the mean of a constant row exact.
@@ -134,7 +134,7 @@ void compute_layer_norm_grad(KernelContext& c) {
   Tensor dx;
   if (wanted[0]) dx = is_exclusive(c.arg(0)) ? c.arg(0) : c.allocate(kDTypeOf<T>, shapes[1]);
   T* out = wanted[0] ? writable_elements<T>(dx) : nullptr;
-  // Each piece has sums of its own, which are a small part of what it reads.
+  // Each piece has its own sums, and takes enough rows that the sums are small beside its input.
   const bool of_weights = wanted[1] || wanted[2];
   const int64_t each = std::max<int64_t>(of_weights ? 32 : 1, (32 << 10) / rows.width);
   const int64_t pieces = ceil_div(rows.count, each);

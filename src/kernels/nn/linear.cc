@@ -7,7 +7,7 @@
 namespace sluice::dense {
 namespace {
 
-// Of x, w and perhaps the bias.
+// `args` holds the shapes of x, w and optionally the bias.
 Shape linear_shape(Shapes args, const Attrs& attrs) {
   const Shape x = transposed_if(is_transposed(attrs, "transA"), args[0]);
   const Shape w = transposed_if(is_transposed(attrs, "transB"), args[1]);
@@ -52,7 +52,7 @@ void compute_linear(KernelContext& c, Tensor& y, Finish finish) {
   });
 }
 
-// From grad, x, w and perhaps y, the shapes of the three gradients.
+// The shapes of the three gradients, from those of grad, x, w and optionally y.
 std::vector<Shape> linear_grad_shapes(Shapes args) {
   const Shape y = linear_shape(args.subspan(1, 2), {});
   expect_shape("grad", args[0], y);
@@ -86,7 +86,8 @@ void compute_linear_grad(KernelContext& c) {
                         .bfloat16 = c.host().mixed_precision()};
     };
     const Product<T> of_x = product(0, x_size, g, w), of_w = product(1, w_size, g.t(), x);
-    // Workers start at both ends, so the tiles of w, which are usually the longer ones, go there.
+    // Workers start at both ends of the list of pieces, so the tiles of w, which usually take
+    // longer, go there.
     const int64_t first_x = ceil_div(w_tiles.count(), 2), end_x = first_x + x_tiles.count();
     const int64_t sums = wanted[2] ? 1 : 0;
     run_pieces(c.host(), tiles + sums, work, [&](int64_t piece, Workspace& workspace) {

@@ -9,12 +9,12 @@
 namespace sluice::dense {
 namespace {
 
-// Where the score of a class is, for the row that has this place among the labels.
+// The offset of the score of class `label`, where `row` indexes the labels.
 int64_t score_place(const AroundAxis& around, int64_t row, int64_t label) {
   return (row / around.inner * around.size + label) * around.inner + row % around.inner;
 }
 
-// Of the scores, the labels and perhaps the weights.
+// `args` holds the shapes of the scores, the labels and optionally the weights.
 Shape loss_shape(Shapes args, const Attrs& attrs) {
   const Shape& scores = args[0];
   if (scores.rank() < 2) fail("the scores must be [rows, classes, ...]");

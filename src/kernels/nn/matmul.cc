@@ -58,7 +58,7 @@ class StackAxes {
   std::pair<int64_t, int64_t> matrices(int64_t index) const {
     std::pair<int64_t, int64_t> found;
     for (const Axis& axis : axes_) {
-      // Spares the last division, which takes as long as a tiny product.
+      // Avoids the last division, which takes as long as a tiny product.
       if (index < axis.size) {
         return {found.first + index * axis.a_step, found.second + index * axis.b_step};
       }
@@ -117,7 +117,8 @@ void multiply_stacks(KernelHost& host, ProductSize size, const Factor& a, const 
     a_count *= x;
     b_count *= y;
   }
-  // A stack that meets one matrix is one tall matrix, and so are two stacks that are summed.
+  // A stack times one matrix is a single taller product. Two stacks that are summed are a single
+  // deeper product.
   if (b_count == 1 && summed.count() == 1 && !a.transposed) {
     size.rows *= std::exchange(kept, {}).count();
   } else if (a_count == b_count && a_count == summed.count() && a.transposed && !b.transposed) {
@@ -202,7 +203,7 @@ void compute_matmul(KernelContext& c, Tensor& out, Finish finish) {
   store_product(c, shapes.size, a, b, out, shapes.stacked, finish);
 }
 
-// Of grad, a and b.
+// `args` holds the shapes of grad, a and b.
 Shape unchecked_matmul_grad_shape(Shapes args, const Attrs& attrs) {
   const bool of_b = attrs.flag("of_b");
   return transposed_if(

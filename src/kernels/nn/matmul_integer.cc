@@ -30,7 +30,8 @@ struct Words {
 };
 
 #if defined(__x86_64__)
-// As an intrinsic, it could not be inlined into code for every processor with AVX-512.
+// Inline assembly, because the VNNI intrinsic cannot be inlined into code compiled for plain
+// AVX-512.
 [[gnu::target("avx512f")]] inline void add_fours(Words<16>::Vector& sum, uint32_t a,
                                                  const Words<16>::Vector& b) {
   auto total = reinterpret_cast<__m512i>(sum);
@@ -125,7 +126,7 @@ struct IntegerTile {
   int32_t* out;
 };
 
-// A tensor's bytes as numbers of the type T, moved by 128 if they have the other sign.
+// A tensor's bytes as numbers of the type T, offset by 128 if their signedness differs from T's.
 template <class T>
 struct BytesAs {
   explicit BytesAs(const Tensor& tensor)

@@ -29,7 +29,7 @@ struct ProductSize {
 
 // A rectangle of a product.
 struct Tile {
-  // In a result with rows of `width`, which starts at `first`.
+  // The tile's elements in a result that starts at `first` and has rows of `width`.
   Stretches stretches(int64_t width, int64_t first = 0) const {
     if (columns == width) return {first + row * width, rows * width};
     return {first + row * width + column, columns, rows, width};

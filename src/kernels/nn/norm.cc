@@ -7,7 +7,7 @@
 namespace sluice::dense {
 namespace {
 
-// Of x, then tensors with one element for each channel.
+// `args` holds the shapes of x and then of tensors with one element per channel.
 int channel_axis(Shapes args, const Attrs& attrs) {
   const Shape& x = args[0];
   if (x.rank() < 2) fail("x must be [rows, channels, ...]");
@@ -22,7 +22,7 @@ Channels batch_channels(Shapes args, const Attrs& attrs) {
   return {around.outer, around.size, around.inner};
 }
 
-// Those that both kernels are given, after three other arguments.
+// The running mean and variance, which are arguments 3 and 4 of both kernels.
 template <class T>
 Statistics<T> running_statistics(const KernelContext& c) {
   return {c.arg(3).values<T>(), c.arg(4).values<T>(), c.attrs().real("epsilon")};

@@ -19,8 +19,8 @@ struct NormCoefficients {
   const float *mean, *factor, *gain, *bias;
 };
 
-// A row's loops each read one tensor, and most read none. Asking for a later row of all of them
-// lets memory work meanwhile.
+// Each loop over a row reads at most one tensor from memory. Prefetching a later row of every
+// tensor overlaps those reads with the arithmetic.
 void fetch_later_row(const Tensor& tensor, int64_t first, int64_t count) {
   constexpr int64_t kLine = 16;
   if (tensor.dtype() != DType::kFloat32 || first + 3 * count > tensor.count()) return;
@@ -38,7 +38,8 @@ class RowNormalizer {
         x_(elements<float>(x)),
         biases_(rows.repeated(each.bias)) {}
 
-  // Both passes come here, so the gradient of an activation sees the bits that it saw.
+  // The forward and backward passes share this code, so an activation's gradient sees exactly the
+  // values that the activation saw.
   [[gnu::noinline]] void write(int64_t first, int64_t count, float* to) const {
     with_vectors<float>(
         [=, x = x_ + first, mean = means.data(), gain = gains.data(), bias = biases_.data()] {

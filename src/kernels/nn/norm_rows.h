@@ -8,7 +8,7 @@ namespace sluice::dense {
 Statistics<float> row_statistics(KernelHost& host, const Channels& view, const float* x,
                                  double epsilon);
 
-// All that normalizing needs, and its gradient too: a tensor of [4, channels].
+// A [4, channels] tensor with everything that normalizing and its gradient need.
 Tensor norm_coefficients(KernelContext& c, const Statistics<float>& stats, const float* scale,
                          const float* bias);
 

@@ -9,7 +9,7 @@
 
 namespace sluice::dense {
 
-// Everything runs on the calling thread, and any number of threads may call at once. A fault throws
+// Everything runs on the calling thread, and any number of threads may call at once. Failures throw
 // std::exception.
 class Onednn {
  public:
@@ -29,7 +29,7 @@ class Onednn {
 
   enum class Pass : uint8_t { kForward, kInput, kWeights };
 
-  // Of channels-last images that are padded already.
+  // The shape of a convolution over channels-last images that are already padded.
   struct ConvShape {
     auto operator<=>(const ConvShape&) const = default;
 

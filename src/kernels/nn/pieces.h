@@ -1,4 +1,4 @@
-// Shares a kernel's work among the workers, in pieces that follow from its sizes alone.
+// Shares a kernel's work among the workers, in pieces that depend only on its sizes.
 #pragma once
 
 #include <cstdint>

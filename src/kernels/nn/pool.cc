@@ -83,7 +83,8 @@ struct Pooling {
 
   int64_t lanes() const { return in.channels_last ? in.channels : 1; }
 
-  // With one lane, each comparison waits for the last. Transposing the images costs less.
+  // With one lane, each comparison depends on the previous one. Transposing the images to
+  // channels-last costs less.
   Pooling for_maxima() const {
     Pooling turned = *this;
     if (in.channels >= 8 && slides[0].taps * slides[1].taps >= 4) {
@@ -128,7 +129,7 @@ void for_each_window(KernelHost& host, const Pooling& p, const Body& body,
   const std::vector<Reach> downs = p.reaches(0), acrosses = p.reaches(1);
   const int64_t in_plane = p.in.height * p.in.width * p.lanes();
   const int64_t row_size = p.out.width * p.lanes(), height = p.out.height;
-  const int64_t rows = sharing == PoolSharing::kRows ? 1 : height;  // Of one unit of work.
+  const int64_t rows = sharing == PoolSharing::kRows ? 1 : height;  // Per unit of work.
   const auto walk = [&](int64_t begin, int64_t end, auto lanes) {
     int64_t plane = begin * rows / height, row = begin * rows % height;
     for (int64_t result = begin * rows * row_size; result < end * rows * row_size;) {
@@ -261,7 +262,7 @@ void compute_pool(KernelContext& c, bool max) {
   c.set(0, in_layout(c, y, p.out, given.out.channels_last));
 }
 
-// Of grad, x and, for the maximum, y.
+// `args` holds the shapes of grad, x and, for max pooling, y.
 Pooling checked_pool_grad(Shapes args, const Attrs& attrs) {
   const Pooling p(args[1], attrs);
   expect_shape("grad", args[0], p.out.shape());
@@ -288,7 +289,7 @@ void compute_pool_grad(KernelContext& c) {
   c.set(0, in_layout(c, gradient, p.in, given.in.channels_last));
 }
 
-// Of grad, x and y.
+// `args` holds the shapes of grad, x and y.
 Pooling checked_pool_grad_grad(Shapes args, const Attrs& attrs) {
   const Pooling p(args[1], attrs);
   expect_shape("grad", args[0], args[1]);

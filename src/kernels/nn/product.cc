@@ -42,7 +42,8 @@ Tiling::Tiling(const ProductSize& size) : size_(size), rows_(size.rows), columns
     // Whole rows are written faster, so they are cut first unless the tile would be very flat.
     const bool by_rows =
         rows_ >= std::min(columns_, std::max({least_side, columns_ / 4, int64_t{256}}));
-    // With only two tiles, a worker that comes late would find none. Few rows are quick to reread.
+    // With only two tiles, a worker that starts late would find no work. With few rows, cutting
+    // again is cheap, since they are quick to reread.
     const bool is_flat_pair = tiles == 2 && rows_ < 256 && columns_ >= 128;
     int64_t& side = by_rows && !is_flat_pair ? rows_ : columns_;
     if ((side < least_side && !is_flat_pair) || work() <= (tiles == 1 ? 1 << 15 : 1 << 19)) break;

@@ -13,11 +13,11 @@ namespace sluice::dense {
 class Tiling {
  public:
   explicit Tiling(const ProductSize& size);
-  // For a factor b that is packed already. No cut changes a bit of such a product.
+  // For a factor b that is packed already. The result is then bit-identical for any tiling.
   Tiling(const ProductSize& size, int workers);
 
   int64_t count() const { return down_ * across_; }
-  // Of one tile, in vector operations.
+  // The work of one tile, in vector operations.
   double work() const;
   Tile operator[](int64_t index) const;
 
@@ -47,7 +47,7 @@ struct Product {
   Matrix<T> b;
   T* out;
   int64_t out_stride;
-  bool add = false;         // To what `out` holds.
+  bool add = false;         // Adds to `out` instead of overwriting it.
   const T* bias = nullptr;  // One for each column.
   bool relu = false;
   bool bfloat16 =
@@ -61,12 +61,13 @@ inline constexpr int64_t kPanelUnit = 64;
 
 // Whether products with this factor should read it from packed_panels().
 bool is_worth_packing(const KernelHost& host, const Tensor& factor);
-// The matrix `b`, which follows from the constant `factor` and `form`, in the order in which a
-// product reads it. The constant keeps it.
+// Packs the matrix `b` in the order in which a product reads it. `b` must depend only on the
+// constant `factor` and on `form`; the constant caches the result.
 const float* packed_panels(const Tensor& factor, std::string_view form, int64_t depth,
                            int64_t columns, FunctionRef<Matrix<float>()> b);
 
-// For a product whose b is the whole of `factor`. It uses that packed, if it is a constant.
+// For a product whose b is the whole of `factor`. If `factor` is a constant, the product may use
+// its packed form.
 template <class T>
 Tiling prepare_product(const KernelHost& host, const Tensor& factor, Product<T>& product) {
   if constexpr (std::same_as<T, float>) {
@@ -83,7 +84,7 @@ Tiling prepare_product(const KernelHost& host, const Tensor& factor, Product<T>&
   return Tiling(product.size);
 }
 
-// Told of each rectangle of the result as it is complete, while that is still in the cache.
+// Called for each rectangle of the result once it is complete, while it is still in the cache.
 using TileDone = FunctionRef<void(const Tile&)>;
 
 // On the calling thread. For every numeric T; integers wrap.
@@ -97,7 +98,7 @@ void multiply(const Product<T>& product, Workspace& workspace) {
   multiply(product, workspace, [](const Tile&) {});
 }
 
-// Only one tile of the product. `done` is given places in the whole.
+// Computes one tile of the product. `done` gets coordinates in the whole result.
 template <class T>
 void multiply(const Product<T>& product, const Tile& tile, Workspace& workspace, TileDone done) {
   multiply(product.part(tile), workspace, [&](const Tile& part) {

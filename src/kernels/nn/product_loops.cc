@@ -12,8 +12,8 @@
 namespace sluice::dense {
 namespace {
 
-// Vectors are passed by reference, since functions for different instruction sets would disagree on
-// where a value is.
+// Vectors are passed by reference, since functions for different instruction sets would pass them
+// by value in different ways.
 template <int kWidth>
 struct FloatItems : Lanes<kWidth> {
   using Vector = typename Lanes<kWidth>::Vector;

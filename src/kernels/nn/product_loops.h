@@ -14,11 +14,11 @@ struct Patch {
   const float* a;
   int64_t a_down;   // From row to row.
   int64_t a_along;  // From item to item.
-  // From these rows to later ones, which are fetched meanwhile. Only if a_along is 1; 0 for none.
+  // The offset from these rows to later ones to prefetch, or 0 for none. Only if a_along is 1.
   int64_t a_ahead;
-  const float* b;  // Whole vectors of it are read.
+  const float* b;  // Read in whole vectors.
   int64_t b_stride;
-  // So many cache lines from here on are fetched with each 16 items of the depth.
+  // For every 16 items of depth, `later_lines` cache lines are prefetched, starting at `later`.
   const float* later;
   int64_t later_lines;
   int64_t depth;  // In items.
@@ -59,14 +59,14 @@ struct ProductLoops {
   static constexpr int kMostVectors = 4;
 
   int64_t lanes;
-  int64_t vectors;     // In a whole patch.
+  int64_t vectors;     // The width of a full patch.
   int64_t item_depth;  // How many steps of the depth an item covers.
   std::array<std::array<void (*)(const Patch*), kMostVectors>, kMostRows> patch;
-  // For stored rows that run across the depth, and along it. The third also transposes.
+  // Packers for stored rows that run across the depth, and along it. pack_turned also transposes.
   void (*pack_across)(const Packing*);
   void (*pack_along)(const Packing*);
   void (*pack_turned)(const Packing*);
-  // These two never round. The first transposes, and pads nothing.
+  // These two never round. `transpose` adds no padding.
   void (*transpose)(const Packing*);
   void (*dots)(const Dots*);
 };

@@ -16,7 +16,7 @@ inline int64_t lanes_for(int64_t channels) {
   return lanes;
 }
 
-// As run_in_lanes(), for a width from lanes_for(). It compiles two forms fewer.
+// Like run_in_lanes(), for a width from lanes_for(). It instantiates two fewer versions of the job.
 template <class Job>
 void run_natively(const Job& job, [[maybe_unused]] int64_t lanes) {
 #if defined(__x86_64__)

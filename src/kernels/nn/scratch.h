@@ -9,7 +9,7 @@ namespace sluice::dense {
 // Floats that a kernel keeps in a Workspace from call to call, aligned for the widest vectors.
 class ScratchFloats {
  public:
-  // Their values are left from earlier uses.
+  // The floats hold stale values from earlier uses.
   float* take(int64_t count) {
     constexpr size_t kAlignment = 64;
     const size_t needed = count + kAlignment / sizeof(float);

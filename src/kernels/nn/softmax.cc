@@ -56,7 +56,7 @@ void softmax_columns(const T* x, int64_t size, int64_t step, int64_t width, bool
 
 constexpr int64_t kShortRow = 12;
 
-// Rows that would leave most of a vector empty are made columns for the while.
+// Rows that would leave most of a vector empty are temporarily transposed into columns.
 template <class L, class T>
 void softmax_short_rows(const T* x, int64_t rows, int64_t size, bool log, T* out) {
   constexpr int64_t kRows = 64;

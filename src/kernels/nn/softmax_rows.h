@@ -37,7 +37,8 @@ void softmax_row(const T* x, int64_t size, bool log, T* out) {
   });
 }
 
-// From the gradient of the softmax y, that of its argument times `scale`. `out` may be either.
+// Given `grad`, the gradient of the softmax y, writes the gradient of its argument times `scale`.
+// `out` may be `grad` or `y`.
 template <class L, class T>
 void softmax_gradient_row(const T* grad, const T* y, int64_t size, T scale, T* out) {
   typename L::Vector sums{}, g, p;

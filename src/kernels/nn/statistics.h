@@ -56,7 +56,8 @@ void for_each_in_channels(
              });
 }
 
-// Adds so many rows, `gap` apart, to the sums. So few lose nothing by being added up in T first.
+// Adds kRows rows, `gap` apart, to the sums. With so few rows, adding them in T first loses no
+// accuracy that matters.
 template <class T, int kSums, int kRows, class Body>
 void add_to_columns(const Body& terms, int64_t first, int64_t gap, int64_t width,
                     ChannelSums& sums) {
@@ -89,7 +90,7 @@ ChannelSums sum_columns(KernelHost& host, int64_t rows, int64_t width, const Bod
   std::vector<ChannelSums> parts(pieces, ChannelSums(0, kSums));
   run_pieces(host, pieces, static_cast<double>(rows * width) / static_cast<double>(pieces),
              [&](int64_t piece, Workspace&) {
-               // Made here, so that two workers' sums are unlikely to share a cache line.
+               // Allocated here, so that two workers' sums are unlikely to share a cache line.
                ChannelSums sums(width, kSums);
                with_vectors<T>([=, &sums] {
                  // Rows are taken from far apart, so that each part of memory is read in order.
@@ -148,7 +149,7 @@ ChannelSums sum_channels(KernelHost& host, const Channels& view, const Body& ter
 
 template <class T>
 struct Statistics {
-  // Of each channel of x.
+  // Computes the statistics of each channel of x.
   Statistics(KernelHost& host, const Channels& view, const T* x, double epsilon) {
     guess_means(view, x);
     settle(view,
@@ -185,7 +186,7 @@ struct Statistics {
     invert(epsilon);
   }
 
-  // As a function of an element's index and channel.
+  // Returns the normalized x, as a function of an element's index and channel.
   auto normalized(const T* x) const {
     return [x, mean = mean.data(), factor = factor.data()](int64_t i, int64_t channel) {
       return (x[i] - mean[channel]) * factor[channel];
@@ -212,7 +213,7 @@ struct Statistics {
     }
   }
 
-  // From the sums of the distances from the guess, and of their squares.
+  // Finishes the statistics from the sums of the distances from the guess, and of their squares.
   void settle(const Channels& view, const ChannelSums& sums, double epsilon) {
     variance.resize(view.count);
     for (int64_t i = 0; i < view.count; ++i) {
@@ -247,7 +248,7 @@ ChannelSums sum_gradients(KernelHost& host, const Channels& view, const T* g, co
                          });
 }
 
-// From g, the gradient of the normalized x before `scale` (null for none), writes that of x.
+// Writes the gradient of x. `g` times `scale` (null for 1) is the gradient of the normalized x.
 // `sums` is null if the statistics did not come from x. `out` may be `g` or `x`.
 template <class T>
 void unnormalize(KernelHost& host, const Channels& view, const T* g, const T* x,

@@ -34,7 +34,7 @@ void multiply_tiny(const Product<T>& p) {
 template <class T>
 using TinyProduct = void (*)(const Product<T>&);
 
-// Null unless the product, which is not empty, is tiny and of floats.
+// Returns null unless the product is tiny and T is a float type. `size` must not be empty.
 template <class T>
 TinyProduct<T> tiny_product(const ProductSize& size) {
   if constexpr (std::floating_point<T>) {

@@ -18,8 +18,9 @@
 namespace sluice::dense {
 namespace {
 
-// Unless sluice loads oneDNN apart, exit() destroys its generated code, so the calls must end
-// before that. Either stop_for_exit() sees the first flag, or use_onednn() sees the second.
+// Unless sluice loads a private copy of oneDNN, exit() destroys oneDNN's generated code, so all
+// calls must end before that. Either stop_for_exit() sees the first flag, or use_onednn() sees the
+// second.
 std::atomic<bool> exit_destroys_onednn{false};
 std::atomic<bool> process_is_exiting{false};
 
@@ -39,7 +40,8 @@ struct MainThreadWatch {
 }
 
 // exit() runs the newest handler first, and oneDNN adds its own as it meets new kinds of work. So
-// ours is added again, ever more rarely. The core ignores atexit(), but not on_exit().
+// ours is registered again whenever the call count reaches a power of two. The core ignores
+// atexit(), but not on_exit().
 void watch_other_threads() {
   static std::atomic<uint64_t> calls{0};
   if (!std::has_single_bit(++calls)) return;

@@ -1,5 +1,5 @@
 // What loops over rows of floats need beyond arithmetic. Vectors are passed by reference, since
-// functions for different instruction sets would disagree on where a value is.
+// functions for different instruction sets would pass them by value in different ways.
 #pragma once
 
 #if defined(__x86_64__)
@@ -16,7 +16,7 @@
 
 namespace sluice::dense {
 
-// Of fewer floats than the vector has.
+// For `count` below the vector's width.
 template <class Vector>
 void load_part(Vector& to, const float* from, int64_t count) {
   float part[sizeof(Vector) / sizeof(float)] = {};
@@ -66,7 +66,7 @@ struct Lanes : Floats<kWidth> {
   using Floats<kWidth>::at;
   using Places = std::make_integer_sequence<int, kWidth>;
 
-  // At most `count` floats, and zeros after them.
+  // Loads at most `count` floats, and zeroes the other lanes.
   static void load(Vector& to, const float* from, int64_t count) {
     if (count >= kLanes) {
       to = at(from);
@@ -91,7 +91,7 @@ struct Lanes : Floats<kWidth> {
     }(Places());
   }
 
-  // Sets the lanes whose flag, of which there are `count`, is `wanted`.
+  // Sets each of the first `count` lanes whose flag equals `wanted`.
   static void replace_where(Vector& x, const uint8_t* flags, int64_t count, bool wanted,
                             float value) {
     uint8_t bytes[kWidth] = {};
@@ -110,14 +110,14 @@ struct Lanes : Floats<kWidth> {
     return all[0];
   }
 
-  // NaNs may be passed over.
+  // May ignore NaNs.
   static float largest(const Vector& x) {
     Vector all = x;
     fold<kLanes / 2>(all, [](Vector& a, const Vector& b) { a = a > b ? a : b; }, Places());
     return all[0];
   }
 
-  // Interleaving the two halves of the rows, as often as a row's number has bits, transposes them.
+  // Interleaving the two halves of the rows log2(kLanes) times transposes them.
   static void transpose(Vector (&square)[kWidth]) {
 #pragma GCC unroll 4
     for (int done = 1; done < kLanes; done *= 2) {
@@ -131,11 +131,11 @@ struct Lanes : Floats<kWidth> {
     }
   }
 
-  // Of x <= 0, within 2 units in the last place. What would be denormal is 0, and NaN stays NaN.
+  // exp(x) for x <= 0, within 2 ULP. Denormal results become 0, and NaN stays NaN.
   static void exp_of_negative(Vector& x) {
     constexpr float kRounder = 0x1.8p23F;  // Adding it leaves a whole number in the low bits.
     const Vector rounded = x * 0x1.715476p0F + kRounder, twos = rounded - kRounder;
-    // Less twos * ln 2, in two steps of which the first is exact.
+    // Subtracts twos * ln 2 in two steps, of which the first is exact.
     const Vector rest = x - twos * 0x1.62e4p-1F - twos * 0x1.7f7d1cp-20F;
     Vector power = rest * (1.F / 5040) + 1.F / 720;
 #pragma GCC unroll 6
@@ -181,7 +181,7 @@ void run_with_lanes(const Job* job) {
   }
 }
 
-// What Lanes has, for one FLOAT64 at a time.
+// The interface of Lanes, for one FLOAT64 at a time.
 struct DoubleLane {
   static constexpr int kLanes = 1;
   using Vector = double;

@@ -27,7 +27,7 @@ void WideRows::for_each(KernelHost& host, FunctionRef<void(int64_t, int64_t)> ro
 }
 
 ChannelSums WideRows::sum(KernelHost& host, FunctionRef<void(const Row&)> add, int64_t room) const {
-  // So few rows lose little by being added up as floats first.
+  // Adding this many rows as floats first loses little accuracy.
   constexpr int64_t kRowsAsFloats = 64;
   const int64_t rows = ceil_div(count_, width_);
   const int64_t pieces = std::clamp<int64_t>(std::min(count_ >> 15, rows), 1, 16);

@@ -1,5 +1,5 @@
-// Work on each channel of floats whose channels are innermost. Several pixels make one row, so that
-// a loop over a row runs in whole vectors however few the channels are.
+// Per-channel work on channels-last floats. Several pixels make one row, so that a loop over a row
+// runs in whole vectors however few the channels are.
 #pragma once
 
 #include <numeric>
@@ -12,7 +12,7 @@ namespace sluice::dense {
 
 class WideRows {
  public:
-  // There is at least one channel.
+  // `channels` must be at least 1.
   WideRows(int64_t pixels, int64_t channels)
       : count_(pixels * channels), channels_(channels), width_(channels) {
     constexpr int64_t kRow = 512, kVector = 16;
@@ -21,7 +21,7 @@ class WideRows {
 
   int64_t width() const { return width_; }
 
-  // A value for each channel, over a whole row.
+  // Repeats one value per channel across a whole row.
   std::vector<float> repeated(const float* each) const {
     std::vector<float> row(width_);
     for (int64_t at = 0; at < width_; at += channels_) std::copy_n(each, channels_, &row[at]);
@@ -33,8 +33,8 @@ class WideRows {
 
   struct Row {
     int64_t first, count;
-    float *a, *b;  // A row each, to add the terms to.
-    float* room;   // As many rows as were asked for, aligned for vectors.
+    float *a, *b;  // Accumulators for the two sums, one row each.
+    float* room;   // The requested scratch rows, aligned for vectors.
   };
   // The two sums for each channel. Pieces have sums of their own, which are added in order.
   ChannelSums sum(KernelHost& host, FunctionRef<void(const Row&)> add, int64_t room = 0) const;

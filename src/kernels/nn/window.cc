@@ -17,7 +17,7 @@ int64_t checked_window_size(std::string_view name, int64_t value, int64_t least)
   return value;
 }
 
-// One of a list of `count`, where the least value allowed is also the default.
+// Element `index` of an attribute with `count` values. `least` is both the minimum and the default.
 int64_t window_setting(const Attrs& attrs, std::string_view name, size_t count, size_t index,
                        int64_t least) {
   const std::span<const int64_t> values = attrs.integers(name);
@@ -74,7 +74,7 @@ std::array<Slide, 2> make_slides(const Attrs& attrs, const Images& images,
     if (slide.taps == -1) continue;
     checked_window_size("the kernel's shape", slide.taps, 1);
     const int64_t size = axis == 0 ? images.height : images.width;
-    // A declared size that no tensor can have is left for the run, and cannot overflow here.
+    // A declared size that no tensor can have is skipped, to avoid overflow; the run reports it.
     if (size >= 0 && size <= limits::kTensorBytes) finish(slide, axis, size);
   }
   return slides;

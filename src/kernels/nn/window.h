@@ -65,7 +65,7 @@ std::array<Slide, 2> spread_window(const Attrs& attrs, const Images& images,
 // The attribute output_shape along one axis, or 0 if there is none.
 int64_t output_size(const Attrs& attrs, size_t axis);
 
-// Of a max_pool's attributes: whether its windows are the squares that conv_max_pool has.
+// Whether a max_pool with these attributes has the 2 x 2 windows that conv_max_pool supports.
 bool pools_squares(const Attrs& attrs);
 
 }  // namespace sluice::dense

@@ -1,4 +1,5 @@
-// Keeps a NaN or an infinity within the windows that hold it.
+// Computes a pixel by direct convolution, so that a NaN or an infinity affects only the windows
+// that hold it.
 #include <algorithm>
 #include <cmath>
 

@@ -8,7 +8,8 @@
 namespace sluice::dense::winograd {
 namespace {
 
-// From squares of pixels to their points: those that tiles read, or else those that they write.
+// Transforms squares of pixels to points: the tiles' inputs if kOfInput, and otherwise their
+// outputs.
 template <bool kOfInput>
 struct IntoPoints {
   static constexpr int kSize = kOfInput ? kSpan : kSide;
@@ -106,7 +107,8 @@ struct IntoResults {
     using F = Floats<kLanes>;
     const Images size = grid.out;
     const int64_t row_size = size.width * size.channels;
-    // Each pixel that a tile reads reaches one of its corners.
+    // Every input pixel of a tile affects one of its corner outputs, so checking the corners finds
+    // any NaN or infinity.
     typename Lanes<kLanes>::Vector corners{};
     TileCorner corner(grid, tiles.first);
     for (int64_t tile = 0; tile < tiles.count; ++tile, corner.advance(grid)) {
@@ -205,7 +207,7 @@ struct FilterRow {
   Points to;
 };
 
-// Fetches all that is ahead, in so many steps.
+// Prefetches all of `ahead`, spread over `steps` calls of step().
 class Fetching {
  public:
   Fetching(const Ahead& ahead, int64_t steps)
@@ -299,7 +301,7 @@ struct PointCorrelations {
 
 }  // namespace
 
-// Tiles go through memory row of tiles by row, so this looks a whole row further.
+// Tiles advance through memory one row of tiles at a time, so this looks a whole row further ahead.
 Ahead ahead_of(const TileGrid& grid, TileRange tiles, const float* x, const float* y) {
   const auto part = [&](const Images& size, const float* all) {
     const int64_t count = size.count * size.image_size();

@@ -11,10 +11,10 @@
 
 namespace sluice::dense::winograd {
 
-inline constexpr int kSide = 4;          // Of a tile of results.
-inline constexpr int kSpan = kSide + 2;  // Of what it reads, and of its points.
+inline constexpr int kSide = 4;          // The side of an output tile.
+inline constexpr int kSpan = kSide + 2;  // The side of an input tile, and of its transform.
 inline constexpr int kPoints = kSpan * kSpan;
-// The products work on so many tiles at once, or on a divisor of it. Buffers have room for them.
+// The products work on this many tiles at once, or on a divisor of it. Buffers are sized for it.
 inline constexpr int64_t kTileStep = 24;
 
 // The tiles that cover channels-last results, image by image and row by row.
@@ -38,7 +38,7 @@ struct TileRange {
   int64_t first, count;
 };
 
-// The first result of a tile.
+// The position of a tile's top-left output pixel.
 struct TileCorner {
   TileCorner(const TileGrid& grid, int64_t tile)
       : image(tile / grid.across / grid.down),
@@ -60,7 +60,8 @@ struct TileCorner {
 
 // A matrix for each point.
 struct Points {
-  // An odd number of cache lines apart, so that one tile's points fall into different sets.
+  // Matrices lie an odd number of cache lines apart, so that one tile's points fall into different
+  // cache sets.
   static int64_t gap_for(int64_t floats) { return round_up(floats, 32) + 16; }
 
   float* at(int64_t point) const { return data + point * gap; }
@@ -82,8 +83,8 @@ struct VectorRange {
   int64_t first, count;
 };
 
-// What later tiles will read and write. The transforms stride across pixels, which the processor's
-// own fetching does not follow, so the products ask for it a little at a time.
+// What later tiles will read and write. The transforms stride across pixels, which the hardware
+// prefetcher does not follow, so the products prefetch this memory a little at a time.
 using Ahead = std::array<std::span<const float>, 2>;
 Ahead ahead_of(const TileGrid& grid, TileRange tiles, const float* x, const float* y);
 
@@ -96,8 +97,8 @@ void transform_input(const TileGrid& grid, TileRange tiles, const VectorRange& c
 void transform_filters(const float* panel, const VectorRange& inputs, const VectorRange& filters,
                        bool flipped, int row, Points to);
 
-// Multiplies the first `points` matrices of those two, which gives [tile, vector, lane]. It adds to
-// that unless these are the first inputs.
+// Multiplies the first `points` matrices of `input` and `weights`, which gives [tile, vector,
+// lane]. Adds to `to`, unless `inputs` starts at the first input channel.
 void multiply_points(int points, Points input, int64_t capacity, int64_t tiles,
                      const VectorRange& inputs, Points weights, const VectorRange& filters,
                      Points to, const Ahead& ahead);
@@ -106,12 +107,12 @@ void multiply_points(int points, Points input, int64_t capacity, int64_t tiles,
 bool transform_output(const TileGrid& grid, TileRange tiles, const VectorRange& filters,
                       Points from, const float* bias, float* y);
 
-// The transforms spread a NaN or an infinity over a whole tile. This computes the pixels that have
-// one again by the definition, from a panel of pack_filters().
+// The transforms spread a NaN or an infinity over a whole tile. This recomputes the non-finite
+// pixels by direct convolution, from a panel of pack_filters().
 void redo_non_finite(const TileGrid& grid, TileRange tiles, const VectorRange& filters,
                      const float* panel, bool flipped, const float* x, const float* bias, float* y);
 
-// The rest are the transposes of those steps, which give the weights' gradient.
+// The functions below are the transposes of those steps, and give the weights' gradient.
 
 // Writes [tile, vector, lane]. `zeros` is as long as a row of `grad`.
 void transform_gradient(const TileGrid& grid, TileRange tiles, const VectorRange& filters,

@@ -14,7 +14,7 @@ struct RandomBatch {
   // Afterwards words[w][i] is key.block(first + i)[w].
   void fill(RandomKey key, uint64_t first);
 
-  // What Random::bits() gives. Each block holds two draws.
+  // The value that Random::bits() gives for that draw. Each block holds two draws.
   uint64_t bits(size_t draw) const {
     return uint64_t{words[draw % 2 * 2 + 1][draw / 2]} << 32 | words[draw % 2 * 2][draw / 2];
   }

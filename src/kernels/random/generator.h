@@ -1,5 +1,6 @@
 // Random numbers as a function of the run's seed and explicit keys, never of a thread or a
-// schedule. Seeded runs and snapshots depend on every bit: test vectors freeze all of this file.
+// schedule. Seeded runs and snapshots depend on the exact bits, so test vectors pin everything in
+// this file.
 #pragma once
 
 #include <array>
@@ -55,7 +56,7 @@ class RandomKey {
   uint64_t bits_;
 };
 
-// The run's seed with each of the kernel's integer arguments from `first` on.
+// Derives a key from the run's seed and the kernel's integer arguments from `first` on.
 RandomKey random_key(const KernelContext& context, int first);
 RandomKey random_key(const ShortCall& call, int first);
 

@@ -18,7 +18,7 @@
 namespace sluice {
 namespace {
 
-// What one draw costs, in element operations.
+// The cost of one draw, in element operations.
 constexpr int64_t kDrawCost = 16;
 
 // The attribute `shape`, with `size(i)` in the place of its i-th -1.
@@ -45,7 +45,7 @@ Shape shape_to_draw(const KernelContext& context) {
                      [&](int arg) { return context.integer(arg); });
 }
 
-// The keys follow the sizes.
+// The key arguments come after the size arguments.
 RandomKey key_to_draw(const KernelContext& context) {
   const auto sizes = std::ranges::count(context.attrs().integers("shape"), -1);
   return random_key(context, static_cast<int>(sizes));
@@ -163,7 +163,8 @@ void draw_normal_batches(RandomKey key, double mean, double scale, T* out, int64
 void compute_normal(KernelContext& context) {
   const Shape shape = shape_to_draw(context);
   const DType dtype = context.attrs().dtype("dtype");
-  // A batch's last bits would show in FLOAT64, and small tensors must equal the shortcut's.
+  // RandomBatch's approximation error would show in FLOAT64, and small tensors must match the
+  // shortcut bit for bit.
   if (dtype == DType::kFloat64 || small_count(shape) >= 0) return compute_drawn<Normal>(context);
   const RandomKey key = key_to_draw(context);
   const double mean = context.attrs().real("mean");
@@ -262,7 +263,7 @@ constexpr int64_t kDropoutLanes = 16;
 constexpr int64_t kDropoutGroup = 4 * kDropoutLanes;
 constexpr int64_t kDropoutBatch = 4 * RandomBatch::kBlocks;
 
-// Of at most kDropoutBatch elements.
+// `count` is at most kDropoutBatch.
 template <class T>
 void drop_batch(const RandomBatch* batch, uint32_t threshold, T scale, const T* in, T* out,
                 int64_t count) {

@@ -10,7 +10,7 @@
 namespace sluice {
 namespace {
 
-// Of a tensor's shape, no part of which can overflow.
+// `shape` is a real tensor's, so no product of its sizes can overflow.
 int64_t count_between(const Shape& shape, int first, int last) {
   return std::accumulate(shape.begin() + first, shape.begin() + last, int64_t{1},
                          std::multiplies<>());

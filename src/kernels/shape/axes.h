@@ -12,17 +12,17 @@ namespace sluice {
 
 using AxisSet = std::bitset<Shape::kMaxRank>;
 
-// From 0; a negative axis counts from the end.
+// Returns the axis counted from 0; a negative `axis` counts from the end.
 int checked_axis(int64_t axis, int rank);
-// None may be named twice.
+// No axis may be named twice.
 AxisSet checked_axes(std::span<const int64_t> axes, int rank);
-// The axes that so many bounds, two for each, are for: the attribute `axes`, or else the first
-// ones.
+// The axes that `bounds` bounds apply to, two per axis: the attribute `axes`, or else the first
+// axes.
 Shape bounded_axes(const Attrs& attrs, int rank, size_t bounds);
-// Of a transpose: for each axis of the result, that of the operand.
+// A transpose's permutation: for each axis of the result, the axis of the operand.
 Shape permutation_of(const Attrs& attrs, int rank);
 
-// From 0; a negative index counts from the end.
+// Returns the index counted from 0; a negative `index` counts from the end.
 inline int64_t checked_index(int64_t index, int64_t size) {
   if (index < -size || index >= size) {
     fail("the index {} is out of range for a size of {}", index, size);
@@ -54,11 +54,11 @@ struct AroundAxis {
 // The value of an integer argument if it is a literal.
 std::optional<int64_t> literal_integer(const InferContext& context, size_t arg);
 
-// A literal argument as a size, or -1 if it is no literal or no tensor could have that size.
+// A literal argument as a size, or -1 if it is not a literal or no tensor could have that size.
 int64_t literal_size(const InferContext& context, size_t arg);
 
 // The shape that the integer arguments from `first` on spell out. Inference leaves unknown a size
-// that is no literal, or that no tensor could have: that is for the run to report.
+// that is not a literal, or that no tensor could have; the run reports the latter.
 Shape shape_operands(const InferContext& context, int first);
 Shape shape_operands(const KernelContext& context, int first);
 

@@ -48,7 +48,7 @@ void copy_row(const T* from, int64_t from_step, T* to, int64_t to_step, int64_t 
   }
 }
 
-// Between `count` pixels of kChannels each, and as many planes that lie `plane` apart.
+// Converts between `count` pixels of kChannels each, and as many planes that lie `plane` apart.
 template <class T, int kChannels, bool kToPlanes>
 void transpose_channels(const T* from, T* to, int64_t count, int64_t plane) {
 #pragma omp simd
@@ -61,8 +61,8 @@ void transpose_channels(const T* from, T* to, int64_t count, int64_t plane) {
   }
 }
 
-// Copies a box whose two inner axes turn an image's channels into planes, or the reverse, which
-// row by row would move one element at a time. False for any other.
+// Copies a box whose two inner axes turn an image's channels into planes, or the reverse. A
+// row-by-row copy would move one element at a time. Returns false for any other box.
 template <class T, int kChannels>
 bool copy_channels(KernelHost& host, const Walk& walk, const T* from, T* to) {
   if (walk.rank() < 2 || walk.rank() > 3 || walk.steps(0)[1] != 1) return false;

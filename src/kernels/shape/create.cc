@@ -1,4 +1,4 @@
-// Kernels that make a tensor from a few numbers, or tell of another's shape.
+// Kernels that make a tensor from a few numbers, or describe another tensor's shape.
 #include <algorithm>
 #include <cmath>
 

@@ -11,10 +11,11 @@ namespace sluice {
 // The element or row at those indices.
 const std::shared_ptr<const Kernel>& part_at_kernel();
 
-// The tensor with a further scalar written there, by the attribute `reduction`.
+// The tensor with a scalar (the last argument) written at those indices, combined according to the
+// attribute `reduction`.
 const std::shared_ptr<const Kernel>& with_element_kernel();
 
-// It only checks the indices. Its result is the INT64 number of the element or row.
+// Only checks the indices. The result is the INT64 flat index of the element or row.
 const std::shared_ptr<const Kernel>& check_indices_kernel();
 
 }  // namespace sluice

@@ -133,7 +133,7 @@ void gather_repeated(KernelHost& host, const AroundAxis& around, const Tensor& i
 
 constexpr size_t kCacheLine = 64;
 
-// Asks for the start of a stretch that will soon be read. The hardware follows the rest by itself.
+// Prefetches the start of a stretch that will soon be read. The hardware prefetches the rest.
 void prefetch_start(const void* data, size_t bytes) {
   constexpr size_t kMostBytes = 1024;
   for (size_t at = 0; at < std::min(bytes, kMostBytes); at += kCacheLine) {
@@ -141,7 +141,8 @@ void prefetch_start(const void* data, size_t bytes) {
   }
 }
 
-// Rows within a cache line, such as labels: a call or a prefetch would take longer than the copy.
+// For rows that fit in a cache line, such as labels: a call or a prefetch would take longer than
+// the copy.
 template <class T>
 void gather_short_rows(const AroundAxis& around, const Tensor& indices, const T* in, T* out) {
   const int64_t size = around.size, inner = around.inner;
@@ -170,7 +171,8 @@ Tensor gather_picked(KernelContext& context, Picks picks, const Tensor& data, co
     if (result.count() > 0 && picks == Picks::kSlices && around.inner * sizeof(T) <= kCacheLine) {
       return gather_short_rows(around, indices, in, out);
     }
-    // Slices lie far apart, so each is copied one turn late, while the next is on its way.
+    // Slices lie far apart, so each is copied one iteration late, while the next is being
+    // prefetched.
     const T* waiting = in;
     int64_t length = 0;
     for_picked(picks, data.shape(), indices, axis, [&](int64_t to, int64_t from, int64_t count) {
@@ -258,7 +260,7 @@ void compute_scatter(KernelContext& context, Picks picks) {
   const Shape& shape = context.arg(0).shape();
   const int axis = checked_axis(context.attrs().integer("axis"), shape.rank());
   const Scatter how = scatter_reduction(context.attrs());
-  // Nothing is written unless all can be.
+  // Checks all indices first, so that a failure writes nothing.
   for (int64_t i = 0; i < indices.count() && updates.count() > 0; ++i) {
     checked_index(elements<int64_t>(indices)[i], shape[axis]);
   }
@@ -318,7 +320,7 @@ void scatter_gradient(Backward& b, Picks picks) {
   const auto write = [&](const Var& data, const Var& updates) {
     return apply(scatter_name(picks), {data, b.arg(1), updates}, axis);
   };
-  // The gradient is read before it is written, which can then be done in place.
+  // The gradient is read first, so that the later write can be done in place.
   const Var picked = read(b.grad());
   if (how == Scatter::kAdd || b.arg(1).type().shape().count() == 1) {
     b.set(2, picked);

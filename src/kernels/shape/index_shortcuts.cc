@@ -10,7 +10,7 @@ bool takes_scalar_indices(const ShortcutUse& use, int indices) {
          std::ranges::all_of(use.args.subspan(1, indices), &Type::is_scalar);
 }
 
-// Which of the parts that the first axes divide the tensor into is named; -1 if none is.
+// The flat index of the element or row that the indices name, or -1 if one is out of range.
 int64_t indexed_part(const ShortCall& call, int indices, bool counts_from_end) {
   const Shape& shape = call.tensor(0).shape;
   int64_t part = 0;

@@ -9,10 +9,10 @@ namespace sluice {
 // For a use that takes the tensor and then its indices.
 Shortcut read_shortcut(const ShortcutUse& use, bool counts_from_end);
 
-// For one that takes the tensor, its indices and then the update.
+// For a use that takes the tensor, its indices and then the update.
 Shortcut write_shortcut(const ShortcutUse& use, Scatter how);
 
-// For one that takes the tensor and its indices, and gives the number of that element or row.
+// For a use that takes the tensor and its indices, and gives the flat index of that element or row.
 Shortcut check_shortcut();
 
 }  // namespace sluice

@@ -41,7 +41,7 @@ std::vector<Type> infer_pad(const InferContext& context) {
   return {Type(context.args[0].dtype(), shape)};
 }
 
-// The index within an axis whose element stands at `index`, which may lie outside it.
+// Maps `index`, which may lie outside the axis, to the index of the element that is copied there.
 int64_t padding_source(PadMode mode, int64_t index, int64_t size) {
   if (index >= 0 && index < size) return index;
   if (mode == PadMode::kEdge || size == 1) return std::clamp<int64_t>(index, 0, size - 1);
@@ -115,7 +115,7 @@ Var gradient_of_copies(Backward& b) {
   for (int i = 0; i + 1 < axes.rank(); ++i) {
     zeros.push_back(pad_as(i, zeros.back(), {{"axes", axes[i]}}));
   }
-  // The indices have no row if the result is empty, since only then may an empty axis be padded.
+  // If the result is empty, the indices get zero rows, since only then may an empty axis be padded.
   const Var rows = apply("min", {apply("size", {b.grad()}), 1});
   Var sums = b.grad();
   for (int i = axes.rank() - 1; i >= 0; --i) {

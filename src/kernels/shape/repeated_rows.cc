@@ -25,7 +25,7 @@ void find_distinct_indices(KernelContext& context) {
   int64_t* group = writable_elements<int64_t>(groups);
   std::vector<int64_t> firsts;
   std::unordered_map<int64_t, int64_t> seen;
-  // Beyond this, moving the rows about costs more than the products that it saves.
+  // With more distinct rows than this, moving them costs more than the products that it saves.
   const int64_t most = count - count / 4;
   for (int64_t i = 0; i < count && std::ssize(firsts) <= most; ++i) {
     const auto [entry, is_new] = seen.try_emplace(elements<int64_t>(indices)[i], firsts.size());
@@ -40,7 +40,7 @@ void find_distinct_indices(KernelContext& context) {
   context.set(1, std::move(groups));
 }
 
-// The rows of the first argument that the second names.
+// Gathers the rows of the first argument that the second argument indexes.
 void pick_rows(KernelContext& context, const Shape& shape) {
   const Tensor &x = context.arg(0), &picks = context.arg(1);
   if (shape.count() == x.count()) return context.set(0, view(context.take(0).tensor(), shape));
@@ -57,7 +57,7 @@ void pick_rows(KernelContext& context, const Shape& shape) {
   context.set(0, std::move(result));
 }
 
-// Adds each row of the first argument to the one of the result that the second names.
+// Adds each row of the first argument to the result's row that the second argument indexes.
 void add_rows_at(KernelContext& context, const Shape& shape) {
   const Tensor &x = context.arg(0), &places = context.arg(1);
   if (shape.count() == x.count()) return context.set(0, view(context.take(0).tensor(), shape));
@@ -65,7 +65,7 @@ void add_rows_at(KernelContext& context, const Shape& shape) {
   const int64_t width = row_width(shape);
   visit_float(x.dtype(), [&]<class T>() {
     T* out = writable_elements<T>(result);
-    // Each worker has columns of its own, so every sum is made in one order.
+    // Work is split by columns, so the order of each sum is deterministic.
     constexpr int64_t kColumns = 512;
     const auto add_columns = [&](int64_t first, int64_t last) {
       const int64_t column = first * kColumns, count = std::min(width, last * kColumns) - column;

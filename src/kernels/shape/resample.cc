@@ -48,7 +48,7 @@ void resample_part(Resampling<T> how, const T* from, T* to) {
   }
 }
 
-// Sources never decrease, so the sums for the current one and the next are all that is open.
+// Sources never decrease, so only the sums for the current source and the next are unfinished.
 template <class T>
 void resample_line_back(Resampling<T> how, const T* from, T* to) {
   T sum = 0, next = 0;

@@ -31,7 +31,7 @@ void set_reshaped(KernelContext& context, const Shape& shape) {
   context.set(0, view(context.take(0).tensor(), shape));
 }
 
-// Between a scalar and a tensor of one element, as in stacking scalars.
+// Reshapes between a scalar and a tensor of one element, as in stacking scalars.
 void offer_scalar_reshaping(const ShortcutUse& use, Shortcut& out) {
   const DType dtype = use.args[0].dtype();
   if (!is_plain(dtype) || use.args[0].is_scalar() == use.results[0].is_scalar()) return;
@@ -134,7 +134,7 @@ void offer_ones(const ShortcutUse& use, Shortcut& out) {
   };
 }
 
-// Replaces the 0s and the -1 among `sizes`. Only those in `known` have their values yet.
+// Replaces the 0s and the -1 among `sizes`. Only the sizes on the `known` axes have values yet.
 Shape resolved_sizes(const Shape& from, const Shape& sizes, AxisSet known, const Attrs& attrs) {
   Shape result = sizes;
   std::optional<int> open;

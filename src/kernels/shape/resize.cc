@@ -153,7 +153,8 @@ void compute_resize(KernelContext& context) {
   if (shape == x.shape()) return context.set(0, context.take(0));
   if (checked_bytes(dtype, shape) == 0) return context.set(0, context.allocate(dtype, shape));
   if (resizing.is_linear()) x = cast_tensor(context.host(), x, computed_as(dtype));
-  // The last axis first, whose stretches are the shortest, while there are still few of them.
+  // Resizes the last axis first: its contiguous runs are the shortest, so it is best done while
+  // there are still few of them.
   for (int i = axes.rank() - 1; i >= 0; --i) {
     const int64_t size = x.shape()[axes[i]];
     if (size == shape[axes[i]] && context.real(1 + i) == 1) continue;

@@ -27,7 +27,7 @@ void scatter_stretch(Scatter how, const T* in, int64_t count, T* out) {
   if (how == Scatter::kNone) {
     std::copy_n(in, count, out);
   } else if constexpr (is_number(kDTypeOf<T>)) {
-    constexpr int64_t kLong = 64;  // Enough to repay choosing the widest vectors.
+    constexpr int64_t kLong = 64;  // From this length on, dispatching to wide vectors pays.
     if (how == Scatter::kAdd) {
       if (count < kLong) return add_stretch(in, count, out);
       return vectorized_if<std::same_as<T, float>, &add_stretch<T>>()(in, count, out);

@@ -20,7 +20,8 @@ int64_t slice_step(const Attrs& attrs, const Shape& axes, int i) {
   if (std::ssize(steps) != axes.rank() || steps[i] == 0) {
     fail("steps must hold a number other than 0 for each axis that is sliced");
   }
-  // No axis is longer, and so a step times a stride cannot overflow unless it is never taken.
+  // No axis is longer than this bound, so clamping changes no result, and a step that is actually
+  // taken cannot overflow when multiplied by a stride.
   return std::clamp(steps[i], -limits::kTensorBytes, limits::kTensorBytes);
 }
 
@@ -28,8 +29,8 @@ bool starts_inside(const Attrs& attrs) {
   return attrs.has("start_inside") && attrs.flag("start_inside");
 }
 
-// Python's slice of an axis. Going backwards from before the first element, it is empty, where
-// ONNX's starts at that element.
+// Python's slice of an axis. A backward slice from before the first element is empty in Python,
+// whereas in ONNX (`start_inside`) it starts at that element.
 struct AxisSlice {
   AxisSlice(bool start_inside, int64_t size, int64_t start, int64_t end, int64_t step) {
     const int64_t least = step > 0 ? 0 : -1;
@@ -46,7 +47,7 @@ struct AxisSlice {
   int64_t count;
 };
 
-// `bounds` is the first of the arguments that hold them.
+// `bounds` is the index of the first argument that holds a bound.
 Shape infer_sliced(const InferContext& context, Shape shape, size_t bounds) {
   const Shape axes = bounded_axes(context.attrs, shape.rank(), context.args.size() - bounds);
   for (int i = 0; i < axes.rank(); ++i) {
@@ -81,8 +82,8 @@ SlicedBox sliced_box(const KernelContext& context, const Shape& whole, int bound
   return box;
 }
 
-// A box that is one stretch of the tensor shares its buffer, unless it is so small a part that it
-// would keep much more memory alive than it needs.
+// A contiguous box shares the tensor's buffer, unless it is so small a part that it would keep much
+// more memory alive than it needs.
 Tensor cut_box(KernelContext& context, const Tensor& x, const SlicedBox& box) {
   constexpr int64_t kMostWaste = 4;
   const Walk walk(box.shape, std::span(&box.window.strides, 1));
@@ -93,7 +94,7 @@ Tensor cut_box(KernelContext& context, const Tensor& x, const SlicedBox& box) {
                 : copy_window(context, x, box.window, box.shape);
 }
 
-// For a stretch of a vector.
+// For a contiguous slice of a vector.
 void offer_slice(const ShortcutUse& use, Shortcut& out) {
   const Type& result = use.results[0];
   if (!is_plain(result.dtype()) || result.shape().rank() != 1 || use.args.size() != 3 ||
@@ -251,7 +252,8 @@ void compute_concat(KernelContext& context) {
   context.set(0, concatenate(context, parts, axis, false));
 }
 
-// Of the parts joined along `axis`; -1 if they differ on another, or the result is not small.
+// The size along `axis` of the joined parts; -1 if they differ on another axis, or the result is
+// not small.
 int64_t small_joined_size(const ShortCall& call, int axis) {
   const Shape& first = call.tensor(0).shape;
   int64_t size = 0, count = 0;

@@ -30,7 +30,7 @@ void for_ranges(KernelHost& host, int64_t count, int64_t cost,
                 FunctionRef<void(int64_t first, int64_t last)> range);
 
 // Multiplies the cost of moving an image's channels. Convolutions leave its pixels in the caches of
-// several workers, so it pays to share out much smaller copies than usual.
+// several workers, so it pays to parallelize much smaller copies than usual.
 inline constexpr int64_t kChannelsCost = 32;
 
 // The row-major order of a shape, as rows that are as long as the operands' strides allow.

@@ -96,7 +96,8 @@ void WeightGroup::step_adam(float* weights, const float* gradients) const {
 RowRules::RowRules(const SparseAccessor& accessor)
     : accessor_(accessor), w_(accessor.w, 1), embedding_(accessor.embedding, accessor.width) {}
 
-// Scores are rounded to FLOAT32, and so are the thresholds, or a score could miss its own value.
+// Scores are rounded to FLOAT32, and so are the thresholds, so that a score equal to a threshold
+// compares as equal.
 float RowRules::score(float shows, float clicks) const {
   return static_cast<float>((shows - clicks) * accessor_.nonclk_coeff +
                             clicks * accessor_.click_coeff);
@@ -125,7 +126,7 @@ void RowRules::update(Row& row, const float* pushed, RandomKey key) const {
   row[kDeltaScore] += score(shows, pushed[kPushedClicks]);
   row[kShows] += shows;
   row[kClicks] += pushed[kPushedClicks];
-  // Dividing by no shows at all would turn the row into NaN for good.
+  // Dividing by zero shows would make the row NaN permanently.
   const float divisor = accessor_.show_scale && shows > 0 ? shows : 1;
   w_.step(&row[kW], pushed + kWGradient, divisor);
   if (has_embedding(row)) {

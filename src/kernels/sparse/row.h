@@ -1,5 +1,5 @@
-// What an accessor does to one row. A stored row is the counters below, w and its rule's state,
-// and then, once the row has earned them, the embedding and its rule's state.
+// What an accessor does to one row. A stored row is the counters below, w and its rule's state, and
+// then, once the row's score reaches the threshold, the embedding and its rule's state.
 #pragma once
 
 #include <span>
@@ -10,7 +10,7 @@
 
 namespace sluice {
 
-// A rule applied to a fixed number of weights, which its state follows in the row.
+// An update rule for a fixed number of weights. In the row, the rule's state follows the weights.
 class WeightGroup {
  public:
   WeightGroup(const SparseRule& rule, int64_t weights);

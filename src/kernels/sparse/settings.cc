@@ -12,7 +12,7 @@ namespace {
 const std::initializer_list<std::string_view> kRuleNames = {"sgd", "adagrad", "shared_adagrad",
                                                             "adam", "shared_adam"};
 
-// One field of an SparseAccessor, and the closed range of its values.
+// One field of a SparseAccessor, and the closed range of its values.
 struct Setting {
   std::string name;
   std::variant<int64_t*, bool*, double*, std::optional<double>*, SparseRule::Kind*> field;
@@ -56,7 +56,7 @@ struct Setting {
 };
 
 std::vector<Setting> settings_of(SparseAccessor& a) {
-  // Rules work in FLOAT32, in which a greater beta would be 1, and a lesser divisor 0.
+  // Rules work in FLOAT32, in which a larger beta would round to 1, and a smaller divisor to 0.
   constexpr double kBelowOne = 0.9999999;
   constexpr double kAboveZero = 1e-30;
   constexpr double kFinite = 1e30;

@@ -1,4 +1,4 @@
-// An SparseAccessor as a kernel's attributes and as part of a snapshot.
+// A SparseAccessor as a kernel's attributes and as part of a snapshot.
 #pragma once
 
 #include <vector>

@@ -10,7 +10,7 @@ namespace sluice {
 
 // Stored rows as plain tensors, which can be sent, joined and saved.
 struct RowTensors {
-  // Throws Error unless they have the shapes below.
+  // Throws Error unless the tensors have the shapes below.
   void check(const RowRules& rules) const;
   // What row `i` holds.
   std::span<const float> row(const RowRules& rules, int64_t i) const;
@@ -30,13 +30,13 @@ class SparseTable final : public Resource {
   const RowRules& rules() const { return rules_; }
   int64_t size() const { return std::ssize(rows_); }
 
-  // `records` holds one for each key; those to be pulled start as zeros.
+  // `records` holds one record per key. For pull(), they must start as zeros.
   void pull(std::span<const int64_t> keys, bool create, float* records);
   void push(std::span<const int64_t> keys, const float* records);
   // Returns the number of rows deleted.
   int64_t shrink();
 
-  // In the order of their keys.
+  // Exports the rows in key order.
   RowTensors export_rows(SparseSaveMode mode);
   void import_rows(const RowTensors& rows);
 
@@ -51,12 +51,12 @@ class SparseTable final : public Resource {
   RowTensors collect(FunctionRef<int64_t(const Row&)> floats) const;
 
   static int64_t bytes_of(const Row& row);
-  // In the place of any with the same key.
+  // Replaces any row with the same key.
   Rows::iterator add_row(int64_t key, Row row);
 
   RowRules rules_;
   RandomKey key_;
-  // Counted so that a key that was turned away has a fresh chance at each push.
+  // Seeds the admission draw, so that a rejected key has a fresh chance at each push.
   int64_t pushes_ = 0;
   Rows rows_;
   MemoryCharge charge_;

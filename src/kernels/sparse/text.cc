@@ -12,7 +12,7 @@
 namespace sluice {
 namespace {
 
-// Removes the first word from `line`; it is empty at the end.
+// Removes and returns the first word of `line`. Returns an empty view if there is none.
 std::string_view take_word(std::string_view& line) {
   constexpr std::string_view kBlanks = " \t\r";
   line.remove_prefix(std::min(line.find_first_not_of(kBlanks), line.size()));

@@ -53,7 +53,8 @@ int64_t Broadcast::repeated_index(const Shape& own, int64_t position) const {
   return index;
 }
 
-// Not by allocate(), which would take each word of a long text to be as long as the text.
+// Avoids allocate(), whose memory estimate would assume that each word of a long text is as long as
+// the text.
 TextResult::TextResult(const KernelContext& context, const Shape& shape)
     : host_(context.host()), tensor_(uninitialized(DType::kString, shape, host_.pool())) {
   constexpr int64_t kWorkPerString = 16;
@@ -99,7 +100,8 @@ void set_pieces(KernelContext& context, const Pieces& pieces, bool padded) {
   const std::string_view* piece = pieces.all.data();
   int64_t row = 0;
   for (const int64_t count : pieces.counts) {
-    // These are no longer than the argument, and so can wait to be counted until the kernel ends.
+    // The pieces are no longer than the argument, so they need not be charged until the kernel
+    // ends.
     for (int64_t i = 0; i < count; ++i) result[row + i] += *piece++;
     row += padded ? most : count;
   }

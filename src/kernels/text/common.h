@@ -21,7 +21,7 @@ std::function<std::vector<Type>(const InferContext&)> broadcast_as(DType dtype);
 // The arguments of an elementwise call, by positions in its result.
 class Broadcast {
  public:
-  // Also announces the work of reading their text, at `cost` for each byte.
+  // Also charges the host for reading the arguments' text, at `cost` per byte.
   explicit Broadcast(const KernelContext& context, int64_t cost = 1);
 
   const Shape& shape() const { return shape_; }
@@ -42,7 +42,7 @@ class Broadcast {
   int64_t count_;
 };
 
-// A STRING result in the making. Its text may be far larger than the arguments', so it counts
+// A STRING result under construction. Its text may be far larger than the arguments', so it counts
 // towards the memory limit as it grows.
 class TextResult {
  public:
@@ -51,7 +51,7 @@ class TextResult {
   std::string& operator[](int64_t position) {
     return writable_elements<std::string>(tensor_)[position];
   }
-  // Comes before the memory is taken, unless that is little.
+  // Call before allocating the bytes. Small amounts are charged in batches.
   void count(size_t bytes) {
     bytes_ += static_cast<int64_t>(bytes);
     if (bytes_ >= next_charge_) charge();
@@ -92,7 +92,7 @@ void write_each(KernelContext& context, const Write& write, int64_t cost = 1) {
   context.set(0, result.finish());
 }
 
-// Parts of an argument's strings, and how many each of those gave.
+// The parts of an argument's strings, and the number of parts from each string.
 struct Pieces {
   std::vector<std::string_view> all;
   std::vector<int64_t> counts;
@@ -105,7 +105,7 @@ Pieces cut_each(const KernelContext& context,
 std::vector<Type> piece_types(const InferContext& context, bool padded);
 void set_pieces(KernelContext& context, const Pieces& pieces, bool padded);
 
-// As "element [2, 0]: ", to begin a message; nothing for a scalar.
+// A message prefix such as "element [2, 0]: "; empty for a scalar.
 std::string place_in(const Shape& shape, int64_t position);
 
 // The argument's value, if it is a STRING scalar that is known before the run.

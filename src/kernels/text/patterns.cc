@@ -43,7 +43,8 @@ const Regex& cached_regex(Workspace& workspace, const std::string& pattern) {
   constexpr size_t kMostKept = 256;
   auto& kept = workspace.get<RegexCache>().by_pattern;
   if (const auto found = kept.find(pattern); found != kept.end()) return *found->second;
-  // Dropping them all would have a loop over one pattern too many compile each every time.
+  // Evicts only one: clearing the cache would make a loop over one pattern too many recompile them
+  // all every time.
   if (kept.size() == kMostKept) kept.erase(kept.begin());
   return *kept.emplace(pattern, compile_regex(pattern)).first->second;
 }

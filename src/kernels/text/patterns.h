@@ -11,7 +11,7 @@ namespace sluice::strings {
 
 // Both throw Error for a bad pattern.
 std::unique_ptr<const Regex> compile_regex(const std::string& pattern);
-// The workspace keeps it, until the next call at least.
+// The workspace owns the result, which stays valid at least until the next call.
 const Regex& cached_regex(Workspace& workspace, const std::string& pattern);
 
 }  // namespace sluice::strings

@@ -20,7 +20,7 @@ struct LineReaderResource final : Resource {
            ": its reader cannot be saved, since what it has read cannot be read again";
   }
 
-  // Whether the content has changed is the snapshot's to check.
+  // The snapshot, not the reader, checks whether the content has changed.
   std::vector<Tensor> save() const override {
     if (!reader.can_reopen()) throw Error(why_unsavable());
     const auto [offset, lines] = reader.position();

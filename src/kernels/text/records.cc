@@ -89,7 +89,8 @@ void look_for_json_fields(KernelContext& context) {
       kJsonWorkPerByte);
 }
 
-// Of the lines that are made from these columns: a scalar if they all are, or else a vector.
+// Merges a column's shape into `lines`, the result's shape: a scalar if all columns are scalars,
+// and otherwise a vector.
 void include_column(Shape& lines, const Shape& column) {
   if (column.rank() == 0) return;
   if (lines.rank() == 1 && !sizes_match(lines[0], column[0])) {

@@ -40,8 +40,9 @@ uint64_t packed_flags(const std::array<uint8_t, kBytesInMask>& flags) {
   return mask;
 }
 
-// A bit for each of the first 64 bytes: whether it belongs to white space, or lies past the end.
-// `spill` has the bits of a character that began before them, and gets those of one that goes on.
+// A bit for each of the first 64 bytes: whether it belongs to white space, or lies past the end. On
+// entry `spill` has the bits of a space character that began in the previous block; on return, of
+// one that continues into the next.
 uint64_t space_mask(std::string_view text, uint64_t& spill) {
   std::array<uint8_t, kBytesInMask> bytes, is_space, may_be_space;
   if (text.size() >= kBytesInMask) {
@@ -69,11 +70,12 @@ uint64_t space_mask(std::string_view text, uint64_t& spill) {
   return mask;
 }
 
-// By masks, since a branch for each byte would be mispredicted at the end of nearly every word.
+// Uses bit masks, since a branch for each byte would be mispredicted at the end of nearly every
+// word.
 void cut_at_spaces(std::string_view text, std::vector<std::string_view>& out) {
   uint64_t spill = 0;
   uint64_t follows_space = 1;
-  const char* start = nullptr;  // Of a word that has not ended yet.
+  const char* start = nullptr;  // The start of an unfinished word, or null.
   for (size_t from = 0; from <= text.size(); from += kBytesInMask) {
     const char* block = text.data() + from;
     const uint64_t spaces = space_mask(text.substr(from), spill);

@@ -1,5 +1,5 @@
-// The characters of UTF-8 text. A byte that is not part of one stands for itself, as a character
-// that is no space and has no case.
+// The characters of UTF-8 text. An invalid byte counts as one character, which is not a space and
+// has no case.
 #pragma once
 
 #include <cstddef>

@@ -12,7 +12,8 @@ namespace {
 constexpr const char* kLineWriter = "line_writer";
 constexpr std::string_view kStandardOutput = "-";
 
-// How much of the file counts is the run's to save, since that matters after its writers are gone.
+// The run, not the writer, saves the file's length, since that still matters after all its writers
+// are gone.
 struct LineWriterResource final : Resource {
   std::vector<Tensor> save() const override {
     return {file ? file->path() : std::string(kStandardOutput)};
@@ -87,7 +88,7 @@ void add_line_writer_kernels(Registry& registry) {
       .args = {writer, strings::text_arg("lines")},
       .infer = always_gives({}),
       .compute = write_given_lines,
-      // It stays on its worker, as `print` does: going to a thread would take longer than the
+      // Runs on its worker, as `print` does: handing off to a thread would take longer than the
       // write.
       .unpredictable = true,
   });

@@ -19,7 +19,7 @@ struct UserBlock {
   UserBlock(const UserKinds& kinds, const std::string& name, detail::BlockFunction function,
             const BlockOptions& options, Origin origin);
 
-  // For sites to point at. It has the name, and one empty op with the origin.
+  // A stub for sites to point at. It has the block's name, and one empty op with the origin.
   proto::BlockDesc desc;
   detail::BlockFunction function;
   std::vector<Port> params;

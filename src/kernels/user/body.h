@@ -1,4 +1,4 @@
-// The inside of a set of users' kernels.
+// The implementation behind the public class Kernels.
 #pragma once
 
 #include <map>
@@ -30,7 +30,8 @@ struct KernelsBody {
 
 using detail::KernelsBody;
 
-// Both throw Error: for a class that is no resource, and for a type that no Tensor can have.
+// Both throw Error: user_kind() for a class that is not a resource, and stated_tensor() for a type
+// that no Tensor can have.
 const UserKind& user_kind(const UserKinds& kinds, const std::type_info& type);
 Type stated_tensor(const Type& type);
 

@@ -67,7 +67,7 @@ void check_inferred(const Type& type, const UserKinds& kinds, Effects effects) {
   }
 }
 
-// A resource that has a kind already is an argument, which would now have two owners.
+// A resource that already has a kind came from an argument, and would now have two owners.
 void adopt_new_resources(std::span<Value> results, const UserKinds& kinds) {
   for (size_t i = 0; i < results.size(); ++i) {
     if (results[i].kind() != Type::Kind::kResource) continue;
@@ -79,7 +79,7 @@ void adopt_new_resources(std::span<Value> results, const UserKinds& kinds) {
   }
 }
 
-// What the value is, if it is not of the type.
+// Describes the value if it does not have the type, and otherwise returns nothing.
 std::optional<std::string> misfit(const Value& value, const Type& type) {
   if (!value.has_value()) return "without a value";
   switch (value.kind()) {

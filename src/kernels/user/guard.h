@@ -1,4 +1,5 @@
-// Stands between a user's kernel and the rest of sluice, which trusts kernels to keep their word.
+// Stands between a user's kernel and the rest of sluice, which trusts kernels to follow their
+// descriptors.
 #pragma once
 
 #include <span>

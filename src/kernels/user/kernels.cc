@@ -83,7 +83,7 @@ Kernels& Kernels::load_plugin(const std::filesystem::path& library) {
     if (handle == nullptr) {
       const std::string cause = dlerror();
       std::error_code ignored;
-      // This names a Git LFS pointer for what it is.
+      // open_to_read() gives a specific error for a Git LFS pointer.
       if (std::filesystem::is_regular_file(library, ignored)) open_to_read(library);
       fail("{}", cause);
     }

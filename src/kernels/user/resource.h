@@ -19,14 +19,14 @@ class UserResource final : public Resource {
     state_.reset();
   }
 
-  // Null unless the value is one.
+  // Null unless the value is a UserResource.
   static UserResource* in(const Value& value);
 
   const std::type_info& type() const { return type_; }
   void* state() const { return state_.get(); }
   // Null until the kernel that made it has returned.
   const UserKind& kind() const { return kind_; }
-  // Throws Error if its type is none of these, or its state is null.
+  // Throws Error if the resource's type is not among `kinds`, or its state is null.
   void find_kind(const UserKinds& kinds);
 
   std::vector<Tensor> save() const override;

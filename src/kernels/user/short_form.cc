@@ -14,11 +14,11 @@ namespace {
 
 struct UserResult {
   std::variant<Type, Like> type;
-  UserKind kind;  // Of a resource.
+  UserKind kind;  // Only for a resource.
 };
 
 struct UserSignature {
-  std::vector<std::optional<Type>> params;  // Absent for any tensor.
+  std::vector<std::optional<Type>> params;  // Absent if any tensor is accepted.
   std::vector<UserResult> results;
   std::vector<const std::type_info*> classes;  // Of each parameter that is a resource.
 };
@@ -105,7 +105,7 @@ std::vector<Type> infer_user_results(const UserSignature& signature, const Infer
 
 class CheckedCall final : public detail::UserCall {
  public:
-  // Notes what the results must be now, because the function consumes its arguments.
+  // Records the expected result types before the call, because the function consumes its arguments.
   CheckedCall(const UserSignature& signature, KernelContext& context)
       : signature_(signature), context_(context) {
     for (int i = 0; i < context.arg_count(); ++i) {
