@@ -21,8 +21,8 @@ namespace {
 
 constexpr int kMillisecondsBetweenLooks = 50;
 
-// A file grows page by page during a write, and so may seem to end within a line. Writes share
-// this lock, and a look at a file's end takes it alone.
+// A file grows page by page during a write, and so may seem to end within a line. Writes take this
+// lock shared; checking a file's last byte takes it exclusively.
 std::shared_mutex& writes_under_way() {
   static std::shared_mutex mutex;
   return mutex;
@@ -55,7 +55,7 @@ void AppendedFile::make_empty() {
 }
 
 void AppendedFile::end_last_line() {
-  // A file that may not be read is taken to be in order.
+  // An unreadable file is assumed to end with a newline.
   const FileHandle file(is_regular_ ? std::fopen(path_.c_str(), "rbe") : nullptr);
   if (!file) return;
   const std::unique_lock alone(writes_under_way());
@@ -86,7 +86,7 @@ void AppendedFile::write_all(std::string_view bytes, const Poll& poll) {
   }
 }
 
-// Unless someone else has written after them.
+// Removes the last `bytes` written, unless someone else has written after them.
 void AppendedFile::take_back(size_t bytes) const {
   struct stat status{};
   if (bytes == 0 || !is_regular_ || ::fstat(descriptor_, &status) != 0) return;

@@ -6,8 +6,8 @@
 
 namespace sluice {
 
-// A file, pipe or device that is written at its end. It has no buffer, so nothing is held back and
-// no failure is left for later. Throws Error, with messages that begin with the file's name.
+// A file, pipe or device opened for appending. Writes are unbuffered, so no data or error is
+// deferred. Throws Error, with messages that begin with the file's name.
 class AppendedFile {
  public:
   enum class IfMissing { kCreate, kFail };
@@ -23,7 +23,7 @@ class AppendedFile {
   bool is_regular() const { return is_regular_; }
 
   void make_empty();
-  // Adds a line's end if a regular file has text after its last one.
+  // Appends a newline to a regular file whose last line lacks one.
   void end_last_line();
   // If it fails, a regular file keeps none of the bytes.
   void write(std::string_view bytes, const Poll& poll);

@@ -59,13 +59,14 @@ Tensor ArrayReader::read_rows(int64_t most) {
   Tensor rows = header_.column_major ? from_column_major(gather_columns(shape))
                                      : read_stored(input_, header_.type, shape);
   next_row_ += shape[0];
-  // A pipe's last rows do not wait for it to close; the next read does.
+  // On a pipe, the last rows are returned without waiting for it to close; the next read checks the
+  // end.
   const bool checks_end = input_.is_pipe() ? shape[0] == 0 : shape[0] > 0;
   if (checks_end && next_row_ == header_.shape[0]) input_.expect_end();
   return rows;
 }
 
-// In column-major order, some rows are one run of elements from each column.
+// In column-major order, a range of rows is one contiguous run in each column.
 Tensor ArrayReader::gather_columns(const Shape& shape) {
   if (!input_.seekable()) {
     input_.refuse("an array in Fortran order cannot be streamed from a gzipped file or a pipe");

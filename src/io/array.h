@@ -15,13 +15,13 @@ struct ArrayHeader {
   bool column_major = false;
 };
 
-// Each leaves the input at the first element.
+// Both leave the input positioned at the first element.
 ArrayHeader read_npy_header(InputFile& input);
 ArrayHeader read_idx_header(InputFile& input);
 
 bool starts_like_idx(std::string_view bytes);
 
-// All that stands before the elements of a tensor that is not STRING.
+// The .npy bytes that precede the elements. The tensor must not be STRING.
 std::string npy_header(const Tensor& plain);
 void write_npy(FunctionRef<void(std::string_view)> write, const Tensor& tensor);
 
@@ -36,7 +36,7 @@ class ArrayReader {
   int64_t next_row() const { return next_row_; }
 
   Tensor read_all();
-  // Fewer than `most` only at the end.
+  // Returns fewer than `most` rows only at the end of the array.
   Tensor read_rows(int64_t most);
   void skip_to_row(int64_t row);
 

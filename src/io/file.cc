@@ -48,10 +48,10 @@ fs::path follow_links(fs::path file) {
   return file;
 }
 
-// The system would stop reading the name there, and so use another file.
+// The OS would truncate the name at the NUL, and so use another file.
 bool has_nul(const fs::path& file) { return file.native().find('\0') != std::string::npos; }
 
-// Looking into anything but a regular file would take its bytes away.
+// Checks only regular files, since reading from anything else would consume its bytes.
 bool is_lfs_pointer(int descriptor) {
   constexpr off_t kLargestPointer = 1024;
   struct stat status{};
@@ -143,8 +143,8 @@ void AtomicFile::commit() {
   sync_folder_of(name_);
 }
 
-// A folder that can be written to but not read, and a file system that cannot sync folders, offer
-// no way to make sure.
+// A folder that is writable but not readable cannot be synced, nor can folders on some file
+// systems. Neither case is an error.
 void sync_folder_of(const fs::path& file) {
   const fs::path target = follow_links(file);
   const fs::path folder = target.has_parent_path() ? target.parent_path() : ".";

@@ -20,16 +20,16 @@ using FileHandle = std::unique_ptr<std::FILE, CloseFile>;
 // refuses a regular file that is a Git LFS pointer.
 FileHandle open_to_read(const std::filesystem::path& file);
 
-// How the few lines begin that Git LFS leaves in the place of a file that it has not fetched.
+// The first bytes of the pointer file that Git LFS leaves in place of an unfetched file.
 inline constexpr std::string_view kLfsPointerStart = "version https://git-lfs.github.com/spec/v1";
 [[noreturn]] void refuse_lfs_pointer(const std::filesystem::path& file);
 
 // Reads pipes too. Throws InvalidInput if the file cannot be read or holds over `limit` bytes.
 std::string read_file(const std::filesystem::path& file, int64_t limit);
 
-// Replaces a file all at once: until commit(), the old one is untouched, and a failure
-// leaves nothing behind. A link is followed and permissions are kept. What cannot be replaced, such
-// as a pipe or a terminal, is written directly. Throws Error.
+// Replaces a file atomically: until commit(), the old one is untouched, and a failure leaves
+// nothing behind. A link is followed and permissions are kept. What cannot be replaced, such as a
+// pipe or a terminal, is written directly. Throws Error.
 class AtomicFile {
  public:
   explicit AtomicFile(std::filesystem::path file);
@@ -42,8 +42,8 @@ class AtomicFile {
   // throws with the new file in place.
   void commit();
 
-  // The name of the file that one with this name was to replace, if it is a temporary. A process
-  // that is killed leaves those behind. A very long name is cut short.
+  // If `name` is one of this class's temporary files, returns the name of the file that it was to
+  // replace (truncated if very long). A killed process leaves such temporaries behind.
   static std::optional<std::string> target_of(std::string_view name);
 
  private:
@@ -55,14 +55,14 @@ class AtomicFile {
   FileHandle stream_;
 };
 
-// A new name survives a power cut only after this. Throws Error.
+// Syncs the file's folder, without which a new name may not survive a power cut. Throws Error.
 void sync_folder_of(const std::filesystem::path& file);
 
 void write_file(const std::filesystem::path& file, std::string_view bytes);
 
-// As ".csv", however it is capitalized.
+// The extension in lower case, such as ".csv".
 std::string lower_extension(const std::filesystem::path& file);
-// Likewise, but looking past a final ".gz".
+// Like lower_extension(), but ignores a final ".gz".
 std::string content_extension(const std::filesystem::path& file);
 
 // Without the UTF-8 byte-order mark that some editors put first.

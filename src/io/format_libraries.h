@@ -2,8 +2,8 @@
 
 namespace sluice {
 
-// Comes before any call of libzip or of an image library. They are slow to load and few programs
-// need them, so the core loads them here. Throws Error.
+// Call this before using libzip or an image library. They are slow to load and few programs need
+// them, so the core loads them on demand. Throws Error.
 void load_format_libraries();
 
 }  // namespace sluice

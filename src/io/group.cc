@@ -15,7 +15,7 @@
 namespace sluice {
 namespace {
 
-// Unlike ==, this takes a NaN for itself.
+// Unlike ==, this treats a NaN as equal to itself.
 bool same_contents(const Tensor& a, const Tensor& b) {
   if (a.dtype() == DType::kString) return a == b;
   return a.shape() == b.shape() && bytes_of(a) == bytes_of(b);
@@ -84,7 +84,7 @@ std::vector<Tensor> read_group_members(const InputFile& input, GroupReader& read
   std::vector<Tensor> read = read_named(input, reader, names);
   std::vector<Tensor> tensors(members.size());
   for (size_t i = 0, first = 0; i < names.size(); ++i) {
-    // Each is let go once converted, so that the group is never in memory twice.
+    // Each tensor is released once converted, so that the group is never in memory twice.
     const Tensor tensor =
         conform(input, std::exchange(read[i], {}), members[owners[i]].type, quote(names[i]));
     if (i == 0 || owners[i] != owners[i - 1]) {
@@ -95,7 +95,7 @@ std::vector<Tensor> read_group_members(const InputFile& input, GroupReader& read
                                quote(names[first]), quote(names[i])));
     }
   }
-  // A tensor left over means another model, whose weights would load in part and work badly.
+  // An unused tensor suggests a different model, whose weights would load in part and work badly.
   const std::set<std::string_view> used(names.begin(), names.end());
   for (const std::string& name : stored) {
     if (!name.starts_with(prefix) || used.contains(name)) continue;

@@ -19,9 +19,11 @@ class GroupReader {
 
   // Sorted.
   virtual std::vector<std::string> names() const = 0;
-  // The name that a tensor is stored under: its own, unless the file says that it shares another's.
+  // The name that a tensor is stored under: `name` itself, unless the file ties it to another
+  // tensor.
   virtual std::string stored_name(const std::string& name) const { return name; }
-  // In the order of `names`, which are stored and distinct. Call it once.
+  // Returns the tensors in the order of `names`, which must be distinct stored names. Call it only
+  // once.
   virtual std::vector<Tensor> read_distinct(std::span<const std::string> names) = 0;
 };
 
@@ -29,10 +31,10 @@ inline bool holds_a_group(FileFormat format) {
   return format == FileFormat::kSafetensors || format == FileFormat::kNpz;
 }
 
-// Of a .npz file, or else a safetensors file. The input must outlive it.
+// Opens a .npz file, or else a safetensors file. The input must outlive the reader.
 std::unique_ptr<GroupReader> open_group(InputFile& input);
 
-// In the order of `names`. Reads nothing else where the file allows.
+// Returns the tensors in the order of `names`. Skips the rest of the file where it can.
 std::vector<Tensor> read_named(const InputFile& input, GroupReader& reader,
                                std::span<const std::string> names);
 

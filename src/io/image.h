@@ -1,5 +1,5 @@
 // PNG, JPEG, WebP, GIF and BMP, told apart by their content. An image is [height, width, channels]:
-// gray, gray and alpha, RGB, or RGBA. Faults are thrown as Error with the cause alone.
+// gray, gray and alpha, RGB, or RGBA. Failures throw Error with only the cause.
 #pragma once
 
 #include <memory>
@@ -10,12 +10,12 @@
 
 namespace sluice {
 
-// It needs the first 16 bytes.
+// Needs the file's first 16 bytes.
 bool starts_like_image(std::string_view bytes);
 
-// With the rank and channels of `type`, or else the file's channels. The result is UINT8, or INT32
-// for 16-bit samples if `type` has room for them; the caller converts it to the dtype.
-// `upright` applies the EXIF orientation. Damage that a viewer would paint over is an error.
+// Decodes to the rank and channels of `type`, or else the file's channels. The result is UINT8, or
+// INT32 for 16-bit samples if `type` has room for them; the caller converts it to the dtype.
+// `upright` applies the EXIF orientation. Damage that a viewer would hide is an error.
 Tensor decode_image(std::string_view bytes, const std::optional<Type>& type = {},
                     bool upright = false);
 
@@ -35,15 +35,16 @@ namespace image {
 class JpegScan;
 }
 
-// A file that decode_image() is sure to accept, of which parts can be decoded alone.
+// A file that decode_image() is sure to accept, and that can be decoded one region at a time.
 class CheckedImage {
  public:
-  // Absent if the file is damaged, or of a kind that is only decoded whole. `type` is of UINT8.
+  // Returns nothing if the file is damaged or can only be decoded whole. `type` must be UINT8.
   static std::optional<CheckedImage> check(std::string_view bytes, const Type& type, bool upright);
 
-  // Of what decode_image() gives.
+  // The shape that decode_image() would give.
   const Shape& shape() const { return shape_; }
-  // The same pixels as it gives, for a box that holds `box`. That is not empty, and within shape().
+  // Decodes a region that contains `box`, with the same pixels as decode_image(). `box` must be
+  // non-empty and within shape().
   ImagePart decode(const ImageBox& box) const;
 
  private:

@@ -75,7 +75,7 @@ size_t InputFile::read_stored(void* out, size_t bytes, bool wait) {
   return got;
 }
 
-// Not through the stream, which would wait until it had all the bytes.
+// Bypasses stdio, which would block until it had all the bytes.
 size_t InputFile::read_pipe(void* out, size_t bytes, bool wait) {
   constexpr int kMillisecondsBetweenPolls = 100;
   pollfd pipe{.fd = ::fileno(stream_.get()), .events = POLLIN};
@@ -91,7 +91,7 @@ size_t InputFile::read_pipe(void* out, size_t bytes, bool wait) {
   return 0;
 }
 
-// Returns whether more compressed bytes are then at hand.
+// Returns whether any new compressed bytes were read.
 bool InputFile::read_compressed(bool wait) {
   inflate_state& state = gunzip_->state;
   std::vector<uint8_t>& buffer = gunzip_->compressed;
@@ -105,8 +105,8 @@ bool InputFile::read_compressed(bool wait) {
   return got > 0;
 }
 
-// ISA-L needs a member's header in one piece, so it is tried until it is whole. Returns false if no
-// member follows, or none yet.
+// ISA-L needs a member's header in one piece, so parsing is retried until the header is complete.
+// Returns false if no member follows, or none yet.
 bool InputFile::begin_gzip_member(bool wait) {
   inflate_state& state = gunzip_->state;
   bool whole = false;
@@ -236,7 +236,7 @@ std::string InputFile::read_rest(int64_t limit) {
   MemoryCharge charge;
   for (size_t piece = std::max<int64_t>(size_, 1 << 12); !peek(1).empty(); piece = 1 << 20) {
     const size_t held = bytes.size();
-    // Twice, since it is copied as it grows, and then into whatever it is read for.
+    // Charged twice, since the string is copied as it grows, and again into its destination.
     charge.set(static_cast<int64_t>(2 * (held + piece)));
     bytes.resize(held + piece);
     bytes.resize(held + read_some(bytes.data() + held, piece));

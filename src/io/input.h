@@ -12,11 +12,11 @@
 
 namespace sluice {
 
-// Deflate, which gzip and zip use, can expand no further.
+// The greatest expansion that deflate, which gzip and zip use, can achieve.
 inline constexpr int64_t kGreatestDeflateRatio = 1032;
 
 // Whether these first bytes are a header's length below 4 GiB and the brace that opens the header.
-// The length may spell any other format's mark, so this is asked first.
+// The length can look like any other format's magic number, so test this first.
 inline bool starts_like_safetensors(std::string_view bytes) {
   return bytes.size() > 8 && bytes.substr(4, 5) == std::string_view("\0\0\0\0{", 5);
 }
@@ -25,11 +25,11 @@ inline bool starts_like_safetensors(std::string_view bytes) {
 // are those of the content. Throws InvalidInput, with messages that begin with the file's name.
 class InputFile {
  public:
-  // Fills as much of a buffer as it likes, and returns how much: none only at the end.
+  // Reads up to `bytes` bytes and returns the count, which is 0 only at the end.
   using Source = std::function<size_t(char* out, size_t bytes)>;
 
   explicit InputFile(const std::filesystem::path& file);
-  // Reads nothing, and so takes the content as it is stored until detect_gzip().
+  // Reads nothing yet, so the content counts as uncompressed until detect_gzip() is called.
   InputFile(std::string name, FileHandle stream);
   // A member of an archive, which declares its size. The archive must outlive it.
   InputFile(const InputFile& archive, std::string_view member, int64_t size, Source source);
@@ -41,20 +41,19 @@ class InputFile {
   // Whether seek() can go backwards.
   bool seekable() const { return stream_ && !gunzip_ && size_ >= 0; }
   bool is_pipe() const { return size_ < 0; }
-  // As it was on opening, before any decompression; -1 for a pipe.
+  // The file's size when it was opened, before any decompression; -1 for a pipe.
   int64_t stored_size() const { return size_; }
   // Called between pieces of a long read; it may throw to abandon the read.
   void set_poll(std::function<void()> poll) { poll_ = std::move(poll); }
 
-  // Comes before any read. It waits for the first byte, and may be called again if that is
-  // abandoned.
+  // Call before any read. Waits for the first byte; may be called again if that wait is abandoned.
   void detect_gzip();
 
   // The next bytes, left unread; fewer only at the end. Valid until the next call.
   std::string_view peek(size_t bytes);
   // Unlike peek(), this waits for no byte past the first that differs.
   bool next_is(std::string_view bytes);
-  // Fewer only at the end.
+  // Reads fewer than `bytes` only at the end of the file.
   size_t read_some(void* out, size_t bytes);
   // Appends up to `most` bytes: from a pipe, those that have arrived, waiting only for the first.
   // Returns false if it met the end.
@@ -72,14 +71,15 @@ class InputFile {
   void seek(int64_t offset);
 
   [[noreturn]] void refuse(std::string_view cause) const;
-  // With the error's message after `context`. An OutOfMemory stays one.
+  // Throws with `context` followed by the error's message. An OutOfMemory keeps its type.
   [[noreturn]] void refuse_for(const std::exception& error, std::string_view context = "") const;
   [[noreturn]] void refuse_at(int64_t offset, std::string_view cause) const;
 
  private:
   struct Gunzip;
 
-  // These give some bytes, or none at the end. Without `wait`, a pipe may give none before it.
+  // These return the number of bytes read, which is 0 at the end. Without `wait`, a pipe may also
+  // give 0 earlier.
   size_t read_content(char* out, size_t bytes, bool wait = true);
   size_t read_stored(void* out, size_t bytes, bool wait);
   size_t read_pipe(void* out, size_t bytes, bool wait);
@@ -93,7 +93,7 @@ class InputFile {
 
   std::string name_;
   FileHandle stream_;
-  Source source_;  // In the place of a stream.
+  Source source_;  // Used instead of `stream_`.
   int64_t size_ = -1;
   bool pipe_closed_ = false;
 

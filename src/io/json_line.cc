@@ -53,7 +53,8 @@ class FieldFinder final : public nlohmann::json_sax<nlohmann::json> {
 
   bool parse_error(size_t position, const std::string& /*token*/,
                    const nlohmann::json::exception& error) override {
-    // Its message has a code and a place before the cause, and text of any length after it.
+    // The parser's message has a code and a position before the cause, and text of any length after
+    // it.
     constexpr size_t kMostShown = 120;
     std::string_view cause = error.what();
     const size_t dash = cause.find(" - ");
@@ -141,7 +142,7 @@ std::vector<std::string> parse_path(std::string_view path) {
 }
 
 Field find(std::string_view document, std::span<const std::string> path) {
-  // The parser would take it for the end.
+  // The parser would treat a zero byte as the end of the input.
   if (const size_t nul = document.find('\0'); nul != document.npos) {
     fail("not JSON at byte {}: a zero byte", nul);
   }

@@ -1,4 +1,4 @@
-// Single values of JSON, as they stand in files of one document a line.
+// Reads and writes single JSON values in files with one document per line.
 #pragma once
 
 #include <span>
@@ -18,11 +18,11 @@ struct Field {
   std::string text;  // A string's content, and anything else as JSON.
 };
 
-// Checks the whole document, and throws Error with the place of a fault. Of equal keys the last
-// counts. Nothing recurses, so any depth is safe.
+// Checks the whole document, and throws Error with the position of any error. For duplicate keys
+// the last one wins. Nothing recurses, so any depth is safe.
 Field find(std::string_view document, std::span<const std::string> path);
 
-// In quotes, with U+FFFD in the place of bytes that are not UTF-8.
+// Appends `text` as a JSON string, with U+FFFD in place of bytes that are not UTF-8.
 void append_string(std::string& out, const std::string& text);
 
 }  // namespace sluice::json_line

@@ -93,7 +93,7 @@ size_t LineReader::extend(size_t first_line, const Request& request) const {
 
 std::string LineReader::read(const Request& request, const std::function<void()>& poll) {
   if (!failure_.empty()) throw InvalidInput(failure_);
-  // A read of a file is short anyway, and could not be abandoned half way.
+  // Only pipes poll: a file read is short anyway, and could not be abandoned half way.
   input_.set_poll(input_.is_pipe() ? poll : nullptr);
   size_t size = 0;
   try {

@@ -10,12 +10,13 @@
 namespace sluice {
 
 // The lines of a file, a gzipped file or a pipe, as they arrive. A byte-order mark is dropped, and
-// every line ends in a bare "\n". Throws InvalidInput, and then does so at every later read.
+// every line ends in a bare "\n". Throws InvalidInput; after a failure, every later read throws
+// too.
 class LineReader {
  public:
   struct Position {
-    int64_t offset = 0;  // In the content, as it is stored but unzipped.
-    int64_t lines = 0;   // That have been given out.
+    int64_t offset = 0;  // In bytes of the decompressed content.
+    int64_t lines = 0;   // Lines returned so far.
   };
   struct Request {
     int64_t bytes;  // At most, unless a single line is longer.
@@ -23,17 +24,17 @@ class LineReader {
     bool may_end_at_space = false;
   };
 
-  // "-" is standard input. It waits for nothing, not even for the writer of a named pipe.
+  // "-" is standard input. Never blocks, not even for the writer of a named pipe.
   explicit LineReader(const std::string& path);
-  // Goes on where an earlier reader of this file stood.
+  // Resumes at the position of an earlier reader of this file.
   void skip_to(Position position);
 
-  // Waits only until one line is whole, and gives nothing only at the end. While it waits for a
-  // pipe it calls `poll`, which may throw to abandon the read; no line is lost by that.
+  // Waits only until one line is complete, and returns an empty string only at the end. While it
+  // waits for a pipe it calls `poll`, which may throw to abandon the read without losing a line.
   std::string read(const Request& request, const std::function<void()>& poll);
 
   const InputFile& input() const { return input_; }
-  // Whether another process could open it and read the same.
+  // Whether another process could open the input and read the same content.
   bool can_reopen() const { return can_reopen_ && failure_.empty(); }
   Position position() const { return {input_.offset() - std::ssize(unread()), lines_}; }
 

@@ -17,7 +17,7 @@
 namespace sluice {
 namespace {
 
-// A table has two dimensions, but one of a single column, row or cell serves for fewer.
+// A table has two dimensions, but a single column, row or cell can be read with a lower rank.
 Tensor with_rank_of(const Tensor& matrix, const Type& type) {
   const bool is_line = matrix.shape()[0] == 1 || matrix.shape()[1] == 1;
   if (type.shape().rank() == 1 && is_line) return matrix.reshaped({matrix.count()});

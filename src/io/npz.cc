@@ -27,7 +27,7 @@ template <class T>
 using ZipHandle = std::unique_ptr<T, ReleaseZip>;
 
 struct ZipError : zip_error_t {
-  // Every use of libzip begins with one of these.
+  // Every use of libzip first constructs a ZipError, so the library is loaded here.
   ZipError() : zip_error_t() {
     load_format_libraries();
     zip_error_init(this);
@@ -69,7 +69,7 @@ class NpzReader final : public GroupReader {
   }
 
   std::vector<Tensor> read_distinct(std::span<const std::string> names) override {
-    // Together, since members may overlap and so unzip the same bytes many times.
+    // Checks the total size, since members may overlap and so unzip the same bytes many times.
     int64_t total = 0;
     for (const std::string& name : names) {
       total += static_cast<int64_t>(members_.at(name).size);
@@ -98,7 +98,7 @@ class NpzReader final : public GroupReader {
     if (member.comp_method != ZIP_CM_STORE && member.comp_method != ZIP_CM_DEFLATE) {
       input_.refuse(quote(file) + " is neither stored nor deflated, as NumPy would have it");
     }
-    // Memory is taken on the word of this size.
+    // Memory is allocated from this declared size, so it must be plausible.
     const uint64_t archive_bytes = input_.seekable() ? input_.stored_size() : bytes_.size();
     if (member.comp_size > archive_bytes ||
         member.size / kGreatestDeflateRatio > member.comp_size) {
@@ -178,8 +178,8 @@ std::unique_ptr<GroupReader> open_npz(InputFile& input) {
   return std::make_unique<NpzReader>(input);
 }
 
-// libzip goes back to finish each member's header, which an output cannot, so the archive is made
-// in memory.
+// libzip seeks back to finish each member's header, which an OutputFile cannot do, so the archive
+// is built in memory.
 void write_npz(OutputFile& output, const NamedTensors& tensors) {
   // libzip writes nothing for no members. An empty archive is its end record, with every count 0.
   if (tensors.empty()) return output.write(std::string("PK\5\6").append(18, '\0'));

@@ -11,7 +11,7 @@ namespace sluice {
 
 bool starts_like_zip(std::string_view bytes);
 
-// The input must outlive the reader. One that cannot seek is read into memory.
+// The input must outlive the reader. An input that cannot seek is read into memory.
 std::unique_ptr<GroupReader> open_npz(InputFile& input);
 
 // Uncompressed, as by numpy.savez. The same tensors always give the same bytes.

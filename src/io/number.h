@@ -1,4 +1,4 @@
-// Values as people and programs write them.
+// Parses numbers in the forms that people and programs write.
 #pragma once
 
 #include <charconv>
@@ -48,7 +48,7 @@ Parsed parse_value(std::string_view text, T& value) {
   return std::isinf(value) == std::isinf(wide) ? Parsed::kOk : Parsed::kOutOfRange;
 }
 
-// As `"1.5" has a fraction, but INT64 is asked for`.
+// An error message, such as `"1.5" has a fraction, but INT64 is asked for`.
 std::string explain(Parsed fault, std::string_view text, DType dtype);
 
 }  // namespace sluice

@@ -6,8 +6,8 @@
 
 namespace sluice {
 
-// A tensor or list written as to_string() writes it. A vector needs no brackets, and its strings
-// no quotes unless they hold a comma or a bracket. Throws Error with the cause.
+// Parses a tensor or list in the format of to_string(). A vector may omit its brackets, and its
+// strings may omit their quotes unless they hold a comma or a bracket. Throws Error with the cause.
 Value parse_text(std::string_view text, const Type& type);
 
 }  // namespace sluice

@@ -57,8 +57,8 @@ SafetensorsEntry strings_entry(const Json& text) {
                             object.at("values").get<std::vector<std::string>>())};
 }
 
-// A pass before any tree is built, which would hide a repeated name and nest without bound. A
-// callback of Json::parse could do this too, but takes quadratic time.
+// Checks the header before the JSON tree is built, since the tree would hide a repeated name and
+// could nest without bound. A callback of Json::parse could do this too, but takes quadratic time.
 class HeaderCheck final : public Json::json_sax_t {
  public:
   size_t names() const { return names_; }
@@ -185,7 +185,7 @@ Tensor SafetensorsReader::read_entry(const std::string& name, const Entry& entry
 }
 
 std::vector<Tensor> SafetensorsReader::read_distinct(std::span<const std::string> names) {
-  // In the file's order, since a gzipped one cannot go back.
+  // Reads in file order, since a gzipped file cannot seek backwards.
   std::vector<std::tuple<int64_t, int64_t, size_t>> order;
   for (size_t i = 0; i < names.size(); ++i) {
     const Entry& entry = entries_.at(names[i]);

@@ -23,7 +23,7 @@ class SafetensorsReader final : public GroupReader {
   std::string stored_name(const std::string& name) const override;
   std::vector<Tensor> read_distinct(std::span<const std::string> names) override;
 
-  // All tensors of numbers in sluice's own dtypes, over a mapping of the same file.
+  // Returns every numeric tensor whose dtype sluice has, backed by a mapping of the same file.
   std::map<std::string, Tensor> map_numbers(const MappedFile& file) const;
 
   struct Entry {

@@ -34,8 +34,8 @@ void save_in_format(const std::filesystem::path& file, NamedTensors tensors, boo
     if (format == FileFormat::kNpz) write_npz(output, tensors);
     if (format == FileFormat::kSafetensors) write_safetensors(output, tensors);
     if (format == FileFormat::kCsv) {
-      // Bare numbers suit every reader; text, or nothing at all, can be read back only with a
-      // header.
+      // Numbers without a header suit every reader; text or an empty tensor can be read back only
+      // with a header.
       const bool header =
           is_group || tensors[0].second.dtype() == DType::kString || tensors[0].second.count() == 0;
       csv::write_table(output, tensors, content_extension(file) == ".tsv" ? '\t' : ',', header);

@@ -35,7 +35,7 @@ struct StoredType {
 // The bytes of an array that a header declares. Refuses negative sizes and overflow.
 int64_t stored_bytes(const InputFile& input, StoredType type, const Shape& shape);
 
-// Reads elements that lie in a row. Any byte but 0 is a true BOOL.
+// Reads contiguous elements. Any byte but 0 is a true BOOL.
 Tensor read_stored(InputFile& input, StoredType type, const Shape& shape);
 
 std::string_view bytes_of(const Tensor& plain);

@@ -12,7 +12,7 @@ std::optional<std::string> to_utf8(std::u32string_view text);
 
 bool is_utf8(std::string_view text);
 
-// With its ASCII letters in lower case.
+// Converts ASCII letters to lower case.
 std::string lower_case(std::string_view text);
 
 }  // namespace sluice

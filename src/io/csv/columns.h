@@ -25,7 +25,7 @@ class ColumnIndex {
   explicit ColumnIndex(const Layout& layout);
 
   bool has_exactly(const std::string& name) const { return exact_.contains(name); }
-  // The column with exactly this name, or else with it in other capitals.
+  // The column with exactly this name, or else a case-insensitive match.
   size_t named(const std::string& name) const;
   std::vector<size_t> select(const Selection& selection) const;
 

@@ -1,5 +1,6 @@
-// A row is never passed over on a guess: lines count as a title only above a header, and a row
-// counts as a header only when it is told, named or plainly unlike the rows below it.
+// A row is never skipped on a guess. Lines count as a title only above a header. A row counts as a
+// header only if the options say so, it holds the expected names, or it is plainly unlike the rows
+// below it.
 #include "io/csv/layout.h"
 
 #include <algorithm>
@@ -27,12 +28,12 @@ struct Source {
   int64_t first_line = 1;
 };
 
-// The first rows that hold anything, as one separator splits them.
+// The first non-empty rows, as split by one separator.
 struct Sample {
   char separator;
   std::vector<Record> rows;
-  std::vector<size_t> ends;  // Of each row, in bytes.
-  size_t width = 1;          // The commonest above 1.
+  std::vector<size_t> ends;  // The byte offset of each row's end.
+  size_t width = 1;          // The most common row width above 1.
   size_t agreeing = 0;       // Rows of that width.
   std::optional<size_t> named_row;
 };
@@ -65,7 +66,7 @@ Sample take_sample(const Source& source, char separator, std::span<const std::st
        split_record(source.text.substr(at), source.is_all, {separator, source.quotes}, row);
        row.line += row.line_ends) {
     at += row.bytes;
-    // The mark before a header that NumPy wrote is no column.
+    // The "#" before a header that NumPy wrote is not a column.
     if (separator == kAligned && row.cells[0].text == "#" && !any_cell(row, is_number)) {
       row.cells.erase(row.cells.begin());
     }
@@ -78,7 +79,7 @@ Sample take_sample(const Source& source, char separator, std::span<const std::st
     sample.rows.push_back(row);
     sample.ends.push_back(at);
   }
-  // A title may hold a column's name too, so a row that is as wide as the table goes first.
+  // A title may hold a column's name too, so a row that is as wide as the table is preferred.
   for (size_t i = 0; i < sample.rows.size() && !expected.empty(); ++i) {
     const bool wider = !sample.named_row || (sample.rows[*sample.named_row].used() < sample.width &&
                                              sample.rows[i].used() >= sample.width &&
@@ -98,7 +99,7 @@ Sample best_sample(const Source& source, std::string_view separators,
   std::optional<Sample> best;
   for (const char separator : separators) {
     Sample sample = take_sample(source, separator, expected);
-    // One column that nothing splits is taken for comma-separated.
+    // A single column that no separator splits counts as comma-separated.
     const bool by_default = best && best->agreeing == 0 && separator == ',';
     if (!best || merit(sample) > merit(*best) || (by_default && merit(sample) == merit(*best))) {
       best = std::move(sample);
@@ -107,8 +108,8 @@ Sample best_sample(const Source& source, std::string_view separators,
   return *best;
 }
 
-// Spaces also stand inside cells, so they count only on plain evidence: they alone give the names
-// that are expected, or they split most rows into numbers and no separator comes near that.
+// Spaces also occur inside cells, so they count as separators only on clear evidence: only they
+// give the expected names, or they split most rows into numbers and no other separator comes close.
 bool is_aligned(const Source& source, const Sample& aligned, const Sample& separated,
                 bool only_text) {
   if (aligned.rows.empty() || separated.named_row) return false;
@@ -138,7 +139,7 @@ bool stands_out(const Sample& sample, size_t index) {
   const Record& row = sample.rows[index];
   const auto below = std::span(sample.rows).subspan(index + 1);
   if (!holds_only_names(row)) return false;
-  // This is how a table of nothing but text is written here.
+  // This is how sluice writes a table of only text: bare names above quoted cells.
   if (!row.cells[0].quoted && std::ranges::all_of(below, all_quoted)) return true;
   return below.empty() || std::ranges::any_of(below, [&](const Record& other) {
            for (size_t i = 0; i < std::min(row.cells.size(), other.cells.size()); ++i) {
@@ -201,7 +202,7 @@ std::optional<size_t> find_header(const Sample& sample, std::optional<bool> head
   const Record& first = sample.rows[0];
   if (stands_out(sample, full)) return full;
   if (header == true || !expected.names.empty()) {
-    // Among rows of text, a short first row may be the damaged header or the title alike.
+    // Among rows of text, a short first row could be either a damaged header or a title.
     const bool titled = first.used() == 1 && holds_only_names(sample.rows[full]);
     return titled ? full : 0;
   }
@@ -231,7 +232,7 @@ void check_title(const Sample& sample, size_t header) {
   }
 }
 
-// Reading the first row would fail too, but with less to say about why.
+// Reading the first row would fail too, but with a less helpful message.
 void check_first_width(const Sample& sample) {
   const Record& first = sample.rows[0];
   for (const Record& row : sample.rows) {
@@ -243,7 +244,7 @@ void check_first_width(const Sample& sample) {
   }
 }
 
-// Passes over the lines that the options skip, and a line such as "sep=;", which Excel obeys.
+// Skips the lines that the options say to skip, and a line such as "sep=;", which Excel obeys.
 // Returns the separator, if that line or the options give it.
 std::optional<char> skip_lead(Source& source, const CsvOptions& options) {
   const std::string_view text = source.text;
@@ -285,7 +286,7 @@ void note_content(const Record* header, std::span<const Record> rows, Finding& f
   const bool marks_text =
       header != nullptr && !all_quoted(*header) && std::ranges::all_of(rows, all_quoted);
   found.layout.holds_only_text = marks_text || std::ranges::none_of(rows, has_number);
-  // A cell of several lines proves nothing, since stray quotes make those.
+  // A cell of several lines proves nothing, since stray quotes also produce such cells.
   auto has_quoted_line = [](const Record& row) {
     return std::ranges::any_of(row.cells, [](const Cell& cell) {
       return cell.quoted && cell.text.find_first_of("\r\n") == std::string_view::npos;

@@ -16,20 +16,20 @@ struct Layout {
   Dialect dialect;
   size_t width = 0;                // Columns, not counting wholly empty ones at the end.
   std::vector<std::string> names;  // One per column, or none without a header.
-  // Whether "","" is a row of empty texts. Among numbers it is how a blank line was written.
+  // Whether "","" is a row of empty strings. In a table with numbers it is a blank line.
   bool holds_only_text = false;
 };
 
-// What the caller is about to read, which settles some of what the file leaves open.
+// What the caller is about to read, which resolves some ambiguities in the file.
 struct Expectation {
-  std::span<const std::string> names;  // That the header should have.
-  bool only_text = false;              // Spaces between numbers then separate nothing.
-  bool by_position = false;  // A header's names might then be read as a row, and never fail.
+  std::span<const std::string> names;  // Expected in the header.
+  bool only_text = false;              // If so, spaces between numbers are not separators.
+  bool by_position = false;            // If so, a header could be silently misread as a row.
 };
 
 struct Finding {
   Layout layout;
-  size_t first_byte = 0;  // Of the rows below the header.
+  size_t first_byte = 0;  // Where the rows below the header begin.
   int64_t first_line = 1;
   bool quotes_all_text = false;  // Such a file has no stray quotes.
   bool complete = false;         // Whether the sample had a row, and any names that were expected.

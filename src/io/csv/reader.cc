@@ -103,7 +103,7 @@ Reader::Reader(InputFile input, State state) : input_(std::move(input)), state_(
 }
 
 // At least doubles what is unread, so that splitting a long record again stays linear. From a pipe
-// it takes less, once a line end has come.
+// it may read less, once a line end has arrived.
 void Reader::fill() {
   buffer_.erase(0, std::exchange(taken_, 0));
   const size_t held = buffer_.size();
@@ -114,7 +114,8 @@ void Reader::fill() {
                     state_.line, limits::kCsvRowBytes >> 20));
   }
   size_t wanted = std::max(held, kPieceBytes);
-  // One more than is left finds the end, and a small file needs no large buffer.
+  // Asks for one byte more than is left, which detects the end and spares a small file a large
+  // buffer.
   if (const int64_t left = input_.stored_size() - input_.offset(); input_.seekable() && left > 0) {
     wanted = std::min<size_t>(wanted, left + 1);
   }
@@ -125,7 +126,7 @@ void Reader::fill() {
   }
 }
 
-// A pipe gives as large a sample as a file does, so the same table is found in both.
+// Reads as large a sample from a pipe as from a file, so that both give the same layout.
 void Reader::fill_sample() {
   constexpr int64_t kLeastLines = 4;
   auto enough = [&] {
@@ -148,7 +149,7 @@ bool Reader::mentions(const std::string& name) {
     const Finding trial = find_layout(unread(), at_end_, state_.options, {{&name, 1}});
     return std::ranges::count(trial.layout.names, lower_case(name), lower_case) > 0;
   } catch (const Error&) {
-    return false;  // Finding the table without the name reports whatever is still wrong.
+    return false;  // find_table() will report any error that remains.
   }
 }
 
@@ -167,7 +168,7 @@ void Reader::find_table(const Expectation& expected) {
   }
 }
 
-// The next line of a pipe may be long in coming, so the first row settles the layout if it can.
+// The next line of a pipe may take long to arrive, so the first row settles the layout if it can.
 void Reader::find_table_in_first_rows(const Expectation& expected) {
   constexpr int64_t kMostLinesAwaited = 20;
   for (int64_t lines = 0; !at_end_ && lines - kMostLinesAwaited < state_.options.skip_lines;) {
@@ -221,7 +222,8 @@ bool Reader::next_record() {
   return true;
 }
 
-// Spreadsheets write a blank line as bare separators. Once cells may be missing, that is a row.
+// Spreadsheets write a blank line as bare separators. With missing_as_nan, such a line is a row
+// instead.
 bool Reader::is_blank_line() const {
   if (record_.used() > 0 || record_.flaw != nullptr) return false;
   if (record_.cells.size() == 1) return record_.blank();
@@ -241,7 +243,8 @@ bool Reader::next_row() {
 }
 
 // Files with tabs or bars are often written without quoting. A quote that begins a cell then
-// swallows the rows up to the next one, which shows in that each of its lines is a whole row.
+// swallows the rows up to the next one, which is detected because each line of that record is a
+// complete row.
 void Reader::check_for_stray_quotes() const {
   const char separator = state_.layout->dialect.separator;
   if (state_.options.quotes || (separator != '\t' && separator != '|')) return;
@@ -299,7 +302,7 @@ std::string Reader::with_known_decimal(std::string_view text, size_t column) {
     refuse_cell(column,
                 quote(text) + " is not a plain number; save it without thousands separators");
   }
-  // Where a point may separate thousands, spreadsheets put semicolons between the cells.
+  // Spreadsheets in locales where a point separates thousands use semicolons between cells.
   const bool customary = text[at] == '.' && state_.layout->dialect.separator != ';';
   if (!decimal && (customary || !may_be_grouped(text))) decimal = text[at];
   if (!decimal) {
@@ -367,7 +370,7 @@ void Reader::find_table_for(std::span<const Selection> selections, int64_t most)
     only_text &= selection.dtype == DType::kString;
     by_position |= selection.positions || !selection.dropped.empty();
   }
-  // A position means the same column whatever is read beside it.
+  // Positions must mean the same columns whatever dtypes are read, so they turn `only_text` off.
   const Expectation expected{names, only_text && !by_position, by_position};
   if (input_.is_pipe() && most < kAllRows) return find_table_in_first_rows(expected);
   fill_sample();

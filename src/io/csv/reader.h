@@ -22,7 +22,7 @@ class Reader {
  public:
   // All that a reader knows of its file, and how far it has come.
   struct State {
-    CsvOptions options;  // With the decimal mark and the use of quotes, once those are known.
+    CsvOptions options;  // Includes the decimal mark and quoting, once detected.
     std::optional<Layout> layout;
     int64_t offset = 0;
     int64_t line = 1;
@@ -30,23 +30,24 @@ class Reader {
   };
 
   Reader(InputFile input, const CsvOptions& options);
-  // Goes on from where another reader of the same file was.
+  // Resumes from the state of another reader of the same file.
   Reader(InputFile input, State state);
 
   InputFile& input() { return input_; }
   const InputFile& input() const { return input_; }
   const State& state() const { return state_; }
 
-  // The first call finds the table, with the help of what the caller expects of it.
+  // The first call detects the table's layout, guided by `expected`.
   const Layout& layout(const Expectation& expected = {});
-  // Whether some row near the top has a cell with this name. Only before the table is found.
+  // Whether some row near the top has a cell with this name. Call it only before the layout is
+  // detected.
   bool mentions(const std::string& name);
-  // These two only after the table is found. They match names as ColumnIndex does.
+  // Call these two only after the layout is detected. They match names as ColumnIndex does.
   size_t column(const std::string& name);
   bool has_column(const std::string& name) { return index().has_exactly(name); }
 
-  // One matrix per selection. They have fewer than `most` rows only at the end. From a pipe, they
-  // are returned as soon as those rows have come.
+  // Returns one matrix per selection, with fewer than `most` rows only at the end of the file. On a
+  // pipe it returns as soon as those rows have arrived.
   std::vector<Tensor> read(std::span<const Selection> selections, int64_t most);
 
  private:

@@ -13,7 +13,8 @@ class Splitter {
   Splitter(std::string_view text, Dialect dialect, Record& record)
       : text_(text), separator_(dialect.separator), quotes_(dialect.quotes), record_(record) {}
 
-  // Returns whether it came to a line end that more text could not change.
+  // Returns whether the record ended at a line end that more text could not change (a final CR
+  // might become CRLF).
   bool split() {
     do {
       skip_spaces();

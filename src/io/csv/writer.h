@@ -9,7 +9,8 @@ namespace sluice::csv {
 // always quoted. Throws Error for unequal numbers of rows.
 void write_table(OutputFile& output, const NamedTensors& columns, char separator, bool header);
 
-// One row of such a column, with the separator after each cell. A scalar is the same in every row.
+// Appends one row of `column`, with the separator after each cell. A scalar is repeated in every
+// row.
 void append_cells(std::string& out, const Tensor& column, int64_t row, char separator);
 
 }  // namespace sluice::csv

@@ -9,7 +9,8 @@
 namespace sluice::image {
 namespace {
 
-// Which bits of a pixel are red, green and blue. A header of 56 bytes or more has alpha's next.
+// Which bits of a pixel are red, green and blue. A header of 56 bytes or more has an alpha mask
+// next.
 using BmpMasks = std::array<uint32_t, 3>;
 constexpr size_t kBmpMasksOffset = 54, kHeaderWithAlphaBytes = 56;
 constexpr BmpMasks kMasks555{0x7C00, 0x3E0, 0x1F}, kMasks565{0xF800, 0x7E0, 0x1F};
@@ -25,7 +26,8 @@ BmpMasks bmp_masks(std::string_view file, const BmpHeader& header) {
   return {bmp_mask(file, 0), bmp_mask(file, 1), bmp_mask(file, 2)};
 }
 
-// GIL takes other masks for the usual ones, and can overrun a row with runs of 4-bit pixels.
+// GIL silently treats unusual masks as the usual ones, and can overrun a row with runs of 4-bit
+// pixels.
 void check_bmp_encoding(const BmpHeader& header, const BmpMasks& masks) {
   const int bits = header.bits;
   const bool is_plain = header.compression == BmpCompression::kNone;
@@ -65,7 +67,7 @@ Decoded decode_bmp(std::string_view bytes, Request request) {
   const BmpMasks masks = bmp_masks(bytes, header);
   check_bmp_encoding(header, masks);
   if (header.compression != BmpCompression::kRunsOfBytes) {
-    // A cut file is refused before its pixels are allocated.
+    // A truncated file is refused before its pixels are allocated.
     bmp_bytes_at(bytes, header.pixels_offset, header.height * header.width * header.bits / 8);
   }
   Tensor rgba = Tensor::zeros(DType::kUint8, {header.height, header.width, 4});

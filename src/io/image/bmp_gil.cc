@@ -67,7 +67,7 @@ uint32_t bmp_number_at(std::string_view file, size_t offset) {
 
 BmpHeader read_bmp_header(std::string_view file) {
   const size_t own_bytes = bmp_number_at(file, kHeaderOffset);
-  // The least height has no opposite.
+  // A height of INT32_MIN cannot be negated.
   if (own_bytes != kOs2HeaderBytes &&
       (own_bytes < kWindowsHeaderBytes || bmp_number_at(file, kHeightOffset) == 0x8000'0000)) {
     throw Error("the BMP is damaged: its header is malformed");

@@ -1,5 +1,5 @@
-// What Boost.GIL does for the BMP decoder. The headers of Boost 1.74's GIL are not valid C++20, so
-// this and its source are C++17. Faults are thrown as Error.
+// The BMP decoder's wrapper around Boost.GIL. The headers of Boost 1.74's GIL are not valid C++20,
+// so this header and its source are C++17. Faults are thrown as Error.
 #pragma once
 
 #include <cstdint>
@@ -18,16 +18,17 @@ enum class BmpCompression : uint32_t { kNone = 0, kRunsOfBytes = 1, kMasks = 3 }
 
 struct BmpHeader {
   int64_t height, width;
-  int bits;  // For each pixel. With up to 8, it is an index in the palette.
+  int bits;  // Per pixel. Up to 8 bits, a pixel is a palette index.
   BmpCompression compression;
-  uint32_t colours;  // 0 for as many as the bits can number.
+  uint32_t colours;  // 0 means 2^bits.
   size_t own_bytes, palette_offset, pixels_offset;
 };
 
 BmpHeader read_bmp_header(std::string_view file);
 
-// Writes 4 bytes for each pixel, the top row first: RGBA, or an index three times and a zero. Runs
-// may skip pixels. GIL trusts its input, so the caller must have checked the size and the encoding.
+// Writes 4 bytes for each pixel, the top row first: RGBA, or an index three times and a zero.
+// Run-length encoding may skip pixels. GIL trusts its input, so the caller must have checked the
+// size and the encoding.
 void unpack_bmp(std::string_view file, uint8_t* pixels);
 
 }  // namespace sluice::image

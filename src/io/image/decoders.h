@@ -12,8 +12,8 @@ namespace sluice::image {
 
 enum class Samples {
   kBytes,   // A picture, with every depth scaled to 8 bits.
-  kDeep,    // The same, but 16-bit samples keep their values, as INT32.
-  kLabels,  // Also, samples of fewer bits keep theirs, and a palette's indices are not looked up.
+  kDeep,    // Like kBytes, but 16-bit samples keep their values, as INT32.
+  kLabels,  // Like kDeep, but samples under 8 bits and palette indices also stay as they are.
 };
 
 struct Request {
@@ -34,7 +34,7 @@ Decoded decode_bmp(std::string_view bytes, Request request);
 
 // Refuses an empty image, or more pixels than the limit. Call it before a library allocates rows.
 void check_size(int64_t height, int64_t width);
-// Also checks the size.
+// Calls check_size() first.
 Tensor allocate(int64_t height, int64_t width, int64_t channels, DType dtype = DType::kUint8);
 
 // Alpha is dropped, or added as opaque; gray is the luma of ITU-R BT.601.
@@ -42,7 +42,7 @@ Tensor with_channels(const Tensor& pixels, int64_t channels);
 
 // RGBA for every index that a byte can hold.
 using Palette = std::array<std::array<uint8_t, 4>, 256>;
-// The first `channels` of each index's colour.
+// Replaces each index by the first `channels` components of its palette colour.
 Tensor look_up(const Tensor& indices, const Palette& palette, int64_t channels);
 
 // What precedes EXIF data in a JPEG, and in some files of the other formats.
@@ -51,7 +51,7 @@ inline constexpr std::string_view kExifMark{"Exif\0\0", 6};
 int orientation_in(std::string_view exif);
 // The pixels as a viewer shows them.
 Tensor turned_upright(const Tensor& pixels, int orientation);
-// Where a box of the stored pixels is shown, and the reverse. The sizes are the stored image's.
+// Map a box from stored to upright coordinates, and back. The sizes are the stored image's.
 ImageBox upright_box(const ImageBox& stored, int64_t height, int64_t width, int orientation);
 ImageBox stored_box(const ImageBox& upright, int64_t height, int64_t width, int orientation);
 

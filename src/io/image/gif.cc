@@ -83,7 +83,7 @@ class GifDecoder {
     if (status != GIF_OK) refuse(GifErrorString(gif_->Error));
   }
 
-  // giflib has no words for some faults.
+  // giflib has no message for some errors, so `cause` may be null.
   [[noreturn]] void refuse(const char* cause) const {
     if (is_cut_) cause = "it is cut short";
     fail("offset {}: the GIF is damaged: {}", offset_, cause != nullptr ? cause : "a bad record");

@@ -53,9 +53,10 @@ HuffmanDecoder::Symbol HuffmanDecoder::long_symbol(uint64_t longest) const {
   return {};
 }
 
-// A leap within some number of bits is its first coefficient, and a leap within the bits after it.
+// Builds the table bottom-up: the leap for n bits is the first coefficient's, plus the leap for the
+// bits that remain.
 void HuffmanDecoder::find_leaps(const std::vector<HuffmanCode>& codes) {
-  // Those within n bits start at 1 << n.
+  // The leaps for n bits start at index 1 << n.
   std::array<uint16_t, 2 << kLeapBits> within{};
   for (int width = 1; width <= kLeapBits; ++width) {
     for (size_t i = 0; i < codes.size() && codes[i].length <= width; ++i) {

@@ -1,5 +1,6 @@
 // The Huffman codes of a JPEG's blocks. A block is one DC coefficient, as the difference from the
-// one before, and up to 63 AC coefficients. Each has a code, and then as many bits as that says.
+// one before, and up to 63 AC coefficients. Each has a code, followed by the number of value bits
+// that the code specifies.
 #pragma once
 
 #include <array>
@@ -16,14 +17,14 @@ struct HuffmanCode {
   int length;
 };
 
-// As a file holds it. libjpeg has checked that the codes fit their lengths.
+// A table as stored in the file. libjpeg has checked that the codes fit their lengths.
 struct HuffmanTable {
   static constexpr int kLongest = 16;
 
   // One for each of `symbols`.
   std::vector<HuffmanCode> codes() const;
 
-  std::array<uint8_t, kLongest> counts{};  // Of the codes of each length, from 1.
+  std::array<uint8_t, kLongest> counts{};  // Number of codes of each length, from 1.
   std::vector<uint8_t> symbols;
 };
 
@@ -37,7 +38,7 @@ inline uint64_t big_endian_at(const uint8_t* bytes) {
   return as_big_endian(word);
 }
 
-// It reads up to 16 bytes past its position.
+// May read up to 16 bytes past its position.
 class BitReader {
  public:
   static constexpr int kFilled = 56;
@@ -47,13 +48,13 @@ class BitReader {
   }
 
   int64_t position() const { return (next_ - data_) * 8 - held_; }
-  // Takes in bits until it holds at least kFilled. It starts so.
+  // Refills the buffer to at least kFilled bits. The constructor does this too.
   void fill() {
     bits_ |= big_endian_at(next_) >> held_;
     next_ += (63 - held_) >> 3;
     held_ |= kFilled;
   }
-  // At least one of the bits that it holds.
+  // `count` must be from 1 to the number of buffered bits.
   uint64_t peek(int count) const { return bits_ >> (64 - count); }
   void skip(int count) {
     bits_ <<= count;
@@ -67,15 +68,16 @@ class BitReader {
   int held_ = 0;
 };
 
-// Its readers must be filled, and are left so. Inlining keeps them in registers.
+// Each method needs a filled BitReader and leaves it filled. Inlining keeps the reader in
+// registers.
 class HuffmanDecoder {
  public:
-  // No block is longer.
+  // An upper bound on the encoded size of a block.
   static constexpr int64_t kBlockBytes = 256;
 
   HuffmanDecoder(const HuffmanTable& table, bool is_ac);
 
-  // Absent if the bits are no code.
+  // Returns nothing if the bits are not a valid code.
   [[gnu::always_inline]] std::optional<int> read_dc(BitReader& reader) const {
     const Symbol symbol = next_symbol(reader.peek(HuffmanTable::kLongest));
     if (symbol.length == 0) return {};
@@ -87,18 +89,18 @@ class HuffmanDecoder {
     return bits - (2 * bits <= all ? all : 0);
   }
 
-  // Passes over the rest of a block. False if the bits are no code.
+  // Skips a block's AC coefficients. Returns false if the bits are not a valid code.
   [[gnu::always_inline]] bool skip_ac(BitReader& reader) const {
     for (int place = 1; place < kPlaces;) {
       unsigned leap = leaps_[reader.peek(kLeapBits)];
       while (place + (leap >> kPlacesShift) < kPlaces) {
         place += static_cast<int>(leap >> kPlacesShift);
         reader.skip(static_cast<int>(leap % (1 << kPlacesShift)));
-        // Enough bits are left for this, so it need not wait for the filling.
+        // Enough bits remain for this lookup, so it can overlap with fill().
         leap = leaps_[reader.peek(kLeapBits)];
         reader.fill();
       }
-      // A block that is full has no code for its end, so then the leap has gone too far.
+      // A full block has no end-of-block code, so in that case the leap has overshot.
       if (place + ((leap ^ kEndsBlock) >> kPlacesShift) >= kPlaces) {
         const Symbol symbol = next_symbol(reader.peek(HuffmanTable::kLongest));
         if (symbol.length == 0) return false;
@@ -113,15 +115,15 @@ class HuffmanDecoder {
 
  private:
   struct Symbol {
-    uint8_t length;  // Of its code; 0 for none.
+    uint8_t length;  // Code length in bits; 0 if invalid.
     uint8_t value;
   };
 
   static constexpr int kPlaces = 64;
   static constexpr int kShortBits = 8;
-  // A leap passes all the coefficients whose codes lie within so many bits. It is the sum of their
-  // bits, their places in the block shifted left, and kEndsBlock if they end with the code for
-  // that.
+  // A "leap" skips all the coefficients whose codes lie within the next kLeapBits bits. It is
+  // encoded as the sum of the bits to skip, the number of block positions shifted left by
+  // kPlacesShift, and kEndsBlock if the last code is the end-of-block code.
   static constexpr int kLeapBits = 12;
   static constexpr int kPlacesShift = 6;
   static constexpr unsigned kEndsBlock = 1 << 15;

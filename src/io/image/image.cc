@@ -11,14 +11,15 @@ namespace {
 
 using ImageDecoder = image::Decoded (*)(std::string_view, image::Request);
 
-// Null if the bytes are no image.
+// Returns null if the bytes are not an image.
 ImageDecoder image_decoder_for(std::string_view bytes) {
   if (bytes.starts_with("\x89PNG")) return image::decode_png;
   if (bytes.starts_with("\xFF\xD8\xFF")) return image::decode_jpeg;
   if (bytes.starts_with("GIF87a") || bytes.starts_with("GIF89a")) return image::decode_gif;
   if (bytes.size() < 16) return nullptr;
   if (bytes.starts_with("RIFF") && bytes.substr(8, 4) == "WEBP") return image::decode_webp;
-  // A table may begin with "BM" too, but has no zero where a BMP has the top of its header's size.
+  // A text table may begin with "BM" too, but has no zero at byte 15, where a BMP has the high part
+  // of its header's size.
   return bytes.starts_with("BM") && bytes[15] == '\0' ? image::decode_bmp : nullptr;
 }
 

@@ -39,8 +39,8 @@ HuffmanTable copy_of(const JHUFF_TBL& stored) {
   return table;
 }
 
-// libjpeg reports a fault by a long jump, so whatever needs destroying lives here, outside the
-// frames that the jump leaves.
+// libjpeg reports errors with longjmp, so whatever needs destroying lives here, outside the frames
+// that the jump leaves.
 class JpegDecoder {
  public:
   JpegDecoder() {
@@ -107,8 +107,8 @@ class JpegDecoder {
     image_ = allocate(jpeg_.output_height, jpeg_.output_width, jpeg_.output_components);
     jpeg_start_decompress(&jpeg_);
     const int64_t row_bytes = image_.count() / jpeg_.output_height;
-    // libjpeg-turbo writes a row past the cache if it is aligned, so that the next kernel would
-    // have to fetch it from memory. Hence an odd address.
+    // libjpeg-turbo bypasses the cache when it writes an aligned row, so the next kernel would have
+    // to fetch it from memory. An odd address prevents that.
     row_.resize(row_bytes + 1);
     JSAMPROW row = &row_[1];
     for (int64_t at = 0; at < image_.count(); at += row_bytes) {
@@ -139,8 +139,8 @@ class JpegDecoder {
   }
 
   // libjpeg only warns of missing or corrupt data, and makes up gray pixels for it. The exceptions
-  // here are quirks of cameras and editors that leave the pixels whole. Bytes to spare after a
-  // scan may also come of damage within it, but JPEG has no checksum by which to tell.
+  // here are quirks of cameras and editors that leave the pixels whole. Extra bytes after a scan
+  // could also be caused by damage within it, but JPEG has no checksum to detect that.
   static void on_message(j_common_ptr jpeg, int level) {
     const int code = jpeg->err->msg_code;
     const bool harmless = code == JWRN_JFIF_MAJOR || code == JWRN_ADOBE_XFORM ||

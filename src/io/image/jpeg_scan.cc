@@ -35,7 +35,8 @@ std::string segment(JpegMarker marker, const std::string& content) {
 std::pair<int64_t, int64_t> mcus_around(int64_t first, int64_t count, int64_t whole, int64_t mcu) {
   // Colour that is stored at half the resolution is interpolated from the neighbouring sample.
   const int64_t margin = mcu > 8 ? 2 : 0;
-  // libjpeg does not interpolate in an image of a few columns, which a last MCU alone may be.
+  // libjpeg does not interpolate in an image only a few columns wide, so the cut must be more than
+  // a partial last MCU.
   const int64_t begin = std::max<int64_t>(std::min(first - margin, whole - mcu), 0);
   return {begin / mcu, (std::min(first + count + margin, whole) - 1) / mcu};
 }
@@ -47,7 +48,7 @@ class JpegScan::Writer {
  public:
   explicit Writer(std::string& file) : file_(file) {}
 
-  // From 1 to BitReader::kFilled of them.
+  // `count` is from 1 to BitReader::kFilled.
   void put(uint64_t bits, int count) {
     bits_ = bits_ << count | bits;
     held_ += count;
@@ -88,7 +89,7 @@ class JpegScan::Writer {
 };
 
 std::shared_ptr<const JpegScan> JpegScan::read(std::string_view bytes) {
-  // Positions are counted in bits.
+  // Bit positions must fit in 32 bits.
   if (bytes.size() > UINT32_MAX / 16) return nullptr;
   std::optional<JpegLayout> layout = read_jpeg_layout(bytes);
   if (!layout) return nullptr;
@@ -99,8 +100,9 @@ std::shared_ptr<const JpegScan> JpegScan::read(std::string_view bytes) {
   return is_regular ? scan : nullptr;
 }
 
-// A cut has new neighbours, whose differences may need codes that the file did not. These go at the
-// end of a table, which leaves the others as they are. False if there is no room.
+// In a cut, blocks get new neighbours, whose DC differences may need codes that the file lacks.
+// Those are appended to each table, which leaves the existing codes unchanged. Returns false if
+// there is no room.
 bool JpegScan::complete_dc_tables() {
   for (auto& [number, table] : layout_.dc_tables) {
     if (table.symbols.size() + kDcSizes >= UINT8_MAX) return false;
@@ -119,7 +121,7 @@ bool JpegScan::complete_dc_tables() {
   return true;
 }
 
-// False unless one segment follows another up to the scan.
+// Returns false unless the segments before the scan are contiguous.
 bool JpegScan::make_header(std::string_view original) {
   const auto byte = [&](size_t at) { return static_cast<uint8_t>(original[at]); };
   for (size_t at = 2, end = 0; at + 4 <= original.size() && byte(at) == 0xFF; at = end) {
@@ -143,8 +145,8 @@ bool JpegScan::make_header(std::string_view original) {
   return false;
 }
 
-// Returns the byte at which each interval between restarts ends; none unless the restarts are in
-// order and the image ends after them.
+// Returns the byte at which each restart interval ends. The result is empty unless the restart
+// markers are in order and the image ends after them.
 std::vector<int64_t> JpegScan::take_codes(std::string_view scan) {
   // Damaged codes may lead a reader an MCU past the end before that is noticed.
   const int64_t slack = (std::ssize(layout_.blocks) + 1) * HuffmanDecoder::kBlockBytes;
@@ -170,7 +172,7 @@ std::vector<int64_t> JpegScan::take_codes(std::string_view scan) {
   return ends;
 }
 
-// False unless each interval holds just its MCUs.
+// Returns false unless each restart interval holds exactly its MCUs.
 bool JpegScan::find_blocks(const std::vector<int64_t>& ends) {
   int64_t mcus_left = mcu_rows() * mcu_columns();
   const int64_t count = mcus_left * std::ssize(layout_.blocks);
@@ -210,8 +212,8 @@ bool JpegScan::find_blocks(const std::vector<int64_t>& ends) {
   return true;
 }
 
-// Copies neighbouring MCUs with no restart among them. Only the first has DC values that are
-// counted from other ones than before: those last `written`.
+// Copies consecutive MCUs with no restart among them. Only the first MCU's DC differences are
+// re-encoded, relative to the values in `written`.
 void JpegScan::write_run(int64_t first, int64_t last, DcValues& written, Writer& writer) const {
   const auto* codes = elements<uint8_t>(codes_);
   const int64_t count = std::ssize(layout_.blocks);
@@ -231,7 +233,7 @@ void JpegScan::write_run(int64_t first, int64_t last, DcValues& written, Writer&
 }
 
 JpegScan::Cut JpegScan::cut(const ImageBox& wanted) const {
-  // libjpeg-turbo takes a slower way once fewer bytes than this are left for each block of an MCU.
+  // libjpeg-turbo takes a slower path once fewer bytes than this are left for each block of an MCU.
   constexpr size_t kFastBytes = 512;
   const int64_t tall = layout_.mcu_height, wide = layout_.mcu_width;
   const auto [top, bottom] = mcus_around(wanted.top, wanted.height, layout_.height, tall);

@@ -1,9 +1,9 @@
 // Cuts a smaller JPEG out of a file without decoding it, so that libjpeg decodes only that.
 //
 // libjpeg can skip rows and columns itself, but spends over half of a whole decoding on the codes
-// before a crop's end, and would not see damage after it. Here all the codes are passed over,
-// several at a time, which finds both the damage and the place of each MCU: the blocks for a tile
-// of pixels.
+// before a crop's end, and would not see damage after it. Here all the codes are scanned, several
+// at a time, which finds both the damage and the position of each MCU (the blocks for one tile of
+// pixels).
 #pragma once
 
 #include <map>
@@ -16,7 +16,7 @@
 
 namespace sluice::image {
 
-// Of a JPEG that has all its pixels in one scan of Huffman codes.
+// The layout of a JPEG that has all its pixels in one Huffman-coded scan.
 struct JpegLayout {
   struct Block {
     int component, dc_table, ac_table;
@@ -31,12 +31,14 @@ struct JpegLayout {
   std::map<int, HuffmanTable> dc_tables, ac_tables;
 };
 
-// Absent for any other, or if libjpeg refuses the header. Throws as decode_jpeg() for its size.
+// Returns nothing for other kinds of JPEG, or if libjpeg refuses the header. Throws for a bad image
+// size, as decode_jpeg() does.
 std::optional<JpegLayout> read_jpeg_layout(std::string_view bytes);
 
 class JpegScan {
  public:
-  // Null unless the file is sound and regular. libjpeg accepts more, such as stray bytes.
+  // Returns null unless the file is undamaged and strictly conforming. libjpeg accepts more, such
+  // as stray bytes.
   static std::shared_ptr<const JpegScan> read(std::string_view bytes);
 
   explicit JpegScan(JpegLayout layout) : layout_(std::move(layout)) {}
@@ -47,7 +49,8 @@ class JpegScan {
     std::string file;
     ImageBox box;
   };
-  // A file for a box around `wanted`. Within `wanted`, it has the pixels of the whole.
+  // Builds a JPEG of a box that contains `wanted`. Within `wanted`, it decodes to the same pixels
+  // as the original.
   Cut cut(const ImageBox& wanted) const;
 
  private:
@@ -62,8 +65,8 @@ class JpegScan {
   };
   class Writer;
 
-  // DC values of 8-bit samples are smaller, and two such differ by a number of at most kDcSizes
-  // bits.
+  // DC values of 8-bit samples are below kDcLimit in magnitude, so the difference of two fits in
+  // kDcSizes bits.
   static constexpr int kDcLimit = 2048, kDcSizes = 12;
 
   int64_t mcu_rows() const { return (layout_.height - 1) / layout_.mcu_height + 1; }
@@ -80,7 +83,7 @@ class JpegScan {
 
   JpegLayout layout_;
   std::map<int, std::array<HuffmanCode, kDcSizes + 1>> dc_codes_;
-  std::string header_;  // For a cut, but for its sizes.
+  std::string header_;  // A cut's header, except for the image size.
   size_t sizes_offset_ = 0;
   // Tensors, so that they count towards the memory limit.
   Tensor codes_;  // The scan's bits alone, without markers and escapes.

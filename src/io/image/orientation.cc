@@ -29,7 +29,7 @@ ImageBox with_axes_as_shown(const ImageBox& box, int orientation) {
 }
 
 // Fills `result` with pixels that lie `down` and `across` pixels apart. It goes in strips, so that
-// the stored rows that a quarter turn reads stay in the cache.
+// the stored rows that a 90-degree rotation reads stay in the cache.
 void gather_pixels(const std::byte* first, int64_t down, int64_t across, auto pixel_bytes,
                    Tensor& result) {
   constexpr int64_t kStrip = 64;
@@ -56,7 +56,7 @@ int orientation_in(std::string_view exif) {
   if (!data) throw std::bad_alloc();
   exif_data_load_data(data.get(), reinterpret_cast<const unsigned char*>(marked.data()),
                       marked.size());
-  // The second directory has the thumbnail's own.
+  // Reads the first directory; the second has the thumbnail's orientation.
   const ExifEntry* entry = exif_content_get_entry(data->ifd[EXIF_IFD_0], EXIF_TAG_ORIENTATION);
   if (entry == nullptr || entry->format != EXIF_FORMAT_SHORT || entry->size < 2) return 1;
   const int orientation = exif_get_short(entry->data, exif_data_get_byte_order(data.get()));

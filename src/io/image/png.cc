@@ -11,7 +11,7 @@
 namespace sluice::image {
 namespace {
 
-// Of pairs of bytes, the high one first.
+// Joins big-endian pairs of bytes into 16-bit samples.
 Tensor joined_samples(const Tensor& pairs) {
   const Shape& shape = pairs.shape();
   Tensor samples = allocate(shape[0], shape[1], shape[2] / 2, DType::kInt32);
@@ -23,8 +23,8 @@ Tensor joined_samples(const Tensor& pairs) {
   return samples;
 }
 
-// libpng reports a fault by a long jump, so whatever needs destroying lives here, outside the
-// frames that the jump leaves. Its simplified interface would apply gamma to 16-bit samples.
+// libpng reports errors with longjmp, so whatever needs destroying lives here, outside the frames
+// that the jump leaves. Its simplified interface would apply gamma to 16-bit samples.
 class PngDecoder {
  public:
   PngDecoder(std::string_view bytes, Request request) : bytes_(bytes), request_(request) {}

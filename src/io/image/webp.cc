@@ -20,7 +20,7 @@ std::string webp_exif(const WebPDemuxer* chunks) {
 
 }  // namespace
 
-// The decoder of animations takes a still image for one of a single frame.
+// The animation decoder also handles a still image, as a single frame.
 Decoded decode_webp(std::string_view bytes, Request request) {
   const WebPData data{reinterpret_cast<const uint8_t*>(bytes.data()), bytes.size()};
   WebPBitstreamFeatures features;
