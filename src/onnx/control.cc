@@ -11,7 +11,7 @@
 namespace sluice::onnx {
 namespace {
 
-// Unwinds a loop that was begun with types which its body does not keep.
+// Thrown to abandon a loop's translation when its body changes the state's types.
 struct LoopTypesChanged : std::exception {};
 
 class LoopWriting {
@@ -24,7 +24,7 @@ class LoopWriting {
     may_stop_ = condition.is_given() && condition.integer() != 1;
   }
 
-  // Throws LoopTypesChanged, having noted the new types.
+  // If the body changes the types, records the new ones and throws LoopTypesChanged.
   Terms attempt(LoopBody body) {
     Builder& b = writer_.builder();
     const Origin origin = writer_.origin;
@@ -58,7 +58,7 @@ class LoopWriting {
     if (may_stop_) b.if_else({goes_on, origin}, {}, [&] { b.break_loop(origin); });
     Terms before;
     for (size_t i = 0; i < state.size(); ++i) {
-      // A copy, since the next state may be made of this one in another order.
+      // A copy, since the body may return the state's variables in another order.
       before.push_back(state_types_[i] ? writer_.wrap(b.var({state[i], origin}, state[i].type()))
                                        : initial_[i]);
     }
@@ -125,7 +125,7 @@ class LoopWriting {
   Term condition_;
   const Terms& initial_;
   bool may_stop_;
-  std::vector<std::optional<Type>> state_types_;  // Absent for a list whose items have none yet.
+  std::vector<std::optional<Type>> state_types_;  // Absent for a list with no item type yet.
   std::optional<std::vector<Type>> scanned_types_;
 };
 

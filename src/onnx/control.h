@@ -7,8 +7,9 @@ namespace sluice::onnx {
 
 using Arm = FunctionRef<Terms()>;
 
-// Only the arm that a known condition takes is translated. A variable has one rank, so if the arms
-// give different ones, `on_mismatch` is called and taking `otherwise` fails the run.
+// If the condition is known, only the arm that it selects is translated. A variable has one rank,
+// so if the arms give different ranks, `on_mismatch` is called and taking `otherwise` fails the
+// run.
 Terms branch(const Term& condition, Arm then, Arm otherwise, FunctionRef<void()> on_mismatch);
 Terms branch(const Term& condition, Arm then, Arm otherwise);
 
@@ -18,18 +19,20 @@ inline constexpr std::string_view kOtherRankMessage =
     "the branches of this If give tensors of different ranks, and only the other was imported; "
     "fixed shapes for the inputs may settle which is needed";
 
-// What `apply` gives for the axis of x that a scalar names, which only a run may know.
+// Calls `apply` with the axis of x that the scalar `axis` names, which may be known only at run
+// time.
 Term on_axis(const Term& x, const Term& axis, FunctionRef<Term(int)> apply);
 
 struct Turn {
   Terms state;
-  Terms scanned;  // Each is stacked over the turns.
-  Term goes_on;   // If it is not given, the condition stays as it is.
+  Terms scanned;  // Each is stacked over the iterations.
+  Term goes_on;   // If not given, the condition is unchanged.
 };
 using LoopBody = FunctionRef<Turn(const Term& turn, const Terms& state, const Term& goes_on)>;
 
-// At most `count` turns, while the condition holds; either may be absent. The body is translated
-// again until the types of the state are settled. Gives the last state and then the stacks.
+// At most `count` iterations, while the condition holds; either may be absent. The body is
+// translated again until the types of the state are settled. Gives the final state and then the
+// stacked scan outputs.
 Terms loop(Writer& writer, const Term& count, const Term& condition, const Terms& state,
            LoopBody body);
 

@@ -72,7 +72,7 @@ class Import {
     }
   }
 
-  // Absent if it is not supported.
+  // Returns nothing if the input's type is not supported.
   std::optional<Type> input_type(const wire::ValueInfo& input) {
     try {
       Type type = type_of(input.type());

@@ -1,4 +1,4 @@
-// What a program and a module that are made of a model have in common.
+// Shared by importing a model as a program and as a module.
 #pragma once
 
 #include <filesystem>
@@ -13,13 +13,14 @@ namespace sluice::onnx {
 std::shared_ptr<const Model> load_model(const std::filesystem::path& file);
 void naming_file(const std::string& file, FunctionRef<void()> step);
 
-// Those that have no initializer.
+// The graph's inputs that have no initializer.
 std::vector<const wire::ValueInfo*> inputs_of(const wire::Graph& graph);
 // The main graph's initializers and the values of its Constant nodes, in the file's order.
 std::vector<std::pair<std::string_view, const wire::Tensor*>> constants_of(
     const wire::Graph& graph);
 
-// Calls `attempt` until it throws no Error, with other choices each time, or else throws the first.
+// Calls `attempt` with different choices until it throws no Error. If all fail, rethrows the first
+// error.
 BranchChoices settle_branches(FunctionRef<void(BranchChoices&)> attempt);
 
 // For a model that has no file. Throws InvalidInput.

@@ -24,10 +24,10 @@ inline constexpr int64_t kNewestOpset = 26;
 DType dtype_of(int64_t element_type);
 Type type_of(const wire::Type& type);
 
-// The standard ops' domain is empty.
+// Normalizes a domain's name: the standard ops' domain becomes empty.
 std::string_view domain_of(const std::string& spelling);
 
-// Everything throws Error with the cause alone.
+// Methods throw Error with only the cause.
 class Model {
  public:
   // Tensors in external files lie beside `file`; without one, they are refused.
@@ -38,7 +38,7 @@ class Model {
   // The model's own function that the node calls, or null.
   const wire::Function* function_of(const wire::Node& node) const;
 
-  // They share the model's memory, or map an external file, and may outlive the model.
+  // The tensors share the model's memory or map an external file, and may outlive the model.
   Tensor tensor(const wire::Tensor& stored) const;
   Tensor tensor(const wire::SparseTensor& stored) const;
 

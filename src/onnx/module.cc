@@ -15,7 +15,7 @@ namespace sluice {
 namespace onnx {
 namespace {
 
-// What the readers of a constant make of it. A later one overrules an earlier one.
+// How a constant is used. If it has several uses, the later enumerator wins.
 enum class ConstantUse : uint8_t { kOperand, kWeight, kStatistic, kSetting };
 
 struct InputUse {
@@ -82,7 +82,7 @@ std::unordered_map<std::string_view, ConstantUse> declared_uses(const wire::Grap
   return uses;
 }
 
-// A mask, with minus infinity or the lowest number.
+// Detects a mask, which holds minus infinity or a number of huge magnitude.
 bool has_extremes(const Tensor& tensor) {
   return visit_if<is_float>(tensor.dtype(), [&]<class T>() {
     return std::ranges::any_of(tensor.values<T>(),

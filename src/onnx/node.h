@@ -40,10 +40,11 @@ struct Node {
   Tensor tensor(std::string_view name) const;
   const wire::Graph& graph(std::string_view name) const;
 
-  // Later opsets take as an input what earlier ones had as an attribute. Empty if it has neither.
+  // Reads a list that older opsets pass as the attribute `name`, and newer ones as an input. Empty
+  // if the node has neither.
   Terms integers(std::string_view name, size_t input) const;
 
-  // Translates a graph among its attributes, where the names around the node can be read.
+  // Translates a subgraph from the node's attributes. It can read the names of the enclosing scope.
   Terms run(const wire::Graph& body, const Terms& arguments) const;
   // The rank that the model declares for its first output.
   std::optional<int> declared_rank() const;
@@ -66,18 +67,18 @@ struct Outputs {
 };
 
 struct Rule {
-  // With its domain before it, unless it is a standard op.
+  // Prefixed with its domain, unless it is a standard op.
   const char* op;
-  // Those that it obeys or may ignore, with spaces between them. Any other is refused.
+  // The attributes that the rule handles or may ignore, separated by spaces. Any other is refused.
   std::string_view attributes;
-  // It may leave out the last outputs, if they are not wanted.
+  // May omit trailing outputs that are not wanted.
   std::function<Outputs(const Node&)> translate;
-  // The first opset in which the op means what the rule does.
+  // The first opset whose definition of the op the rule implements.
   int64_t since = 1;
 };
 using Rules = std::vector<Rule>;
 
-// Null if the op has none.
+// Null if the op has no rule.
 const Rule* rule_for(const wire::Node& node);
 // As Rule::op.
 std::string op_name(const wire::Node& node);

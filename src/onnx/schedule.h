@@ -13,18 +13,19 @@
 namespace sluice::onnx {
 
 struct Schedule {
-  // Those that the outputs depend on. They keep the file's order as far as that is a valid one;
+  // The nodes that the outputs depend on. They keep the file's order as far as dependencies allow;
   // some converters append nodes that earlier ones read.
   std::vector<const wire::Node*> nodes;
   std::vector<std::string_view> outputs;
-  // By those nodes, their subgraphs or the outputs.
+  // The names that those nodes, their subgraphs or the outputs read.
   std::unordered_set<std::string_view> read;
-  // What it reads of the graphs around it.
+  // The names that it reads from enclosing graphs.
   std::set<std::string_view> outer_names;
   std::unordered_map<std::string_view, int> declared_ranks;
 };
 
-// It refers to the model's own strings. Throws Error for a cycle, or a name that is defined twice.
+// Holds views of the model's own strings. Throws Error for a cycle, or a name that is defined
+// twice.
 class Schedules {
  public:
   // The first call for a graph may name other values as its outputs.

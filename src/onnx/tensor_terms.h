@@ -7,7 +7,7 @@
 
 namespace sluice::onnx {
 
-// From 0. Throws Error unless x has that axis.
+// Returns the axis counted from 0. Throws Error unless x has that axis.
 int axis_in(const Term& x, int64_t axis);
 // From `first` up to `end`.
 Integers axes_between(int64_t first, int64_t end);
@@ -23,7 +23,7 @@ Term scalar(const Term& x);
 Terms scalars(const Term& vector, std::optional<int64_t> expected = {});
 // Absent unless all are known.
 std::optional<Integers> known_integers(const Terms& scalars);
-// A scalar with the dtype of x, or the nearest that it holds.
+// A scalar with the dtype of x: `value`, or the nearest number that the dtype can hold.
 Term number_like(const Term& x, double value);
 
 Term cast(const Term& x, DType dtype);
@@ -34,13 +34,14 @@ Term least(const Term& a, const Term& b);
 Term greatest(const Term& a, const Term& b);
 Term reduce(std::string_view kernel, const Term& x, const Integers& axes, bool keeps = true);
 
-// A size of 0 is itself.
+// A size of 0 means 0; unlike in ONNX, it does not copy a size of x.
 Term reshape(const Term& x, const Terms& sizes);
 Term transpose(const Term& x, const Integers& order);
 Term move_axis(const Term& x, int from, int to);
 Term squeeze(const Term& x, const Integers& axes);
 Term unsqueeze(const Term& x, const Integers& axes);
-// With axes of size 1 after its own, so that its first meets `axis` of a tensor of this rank.
+// Appends axes of size 1 to x, so that its first axis broadcasts against `axis` of a tensor of this
+// rank.
 Term along(const Term& x, int axis, int rank);
 Term concat(const Terms& parts, int64_t axis);
 Term slice(const Term& x, int64_t axis, const Term& start, const Term& end);

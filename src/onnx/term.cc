@@ -51,7 +51,7 @@ Operand operand_of(const Tensor& scalar, Origin origin) {
   return {convert_exactly(scalar, DType::kInt64).item<int64_t>(), origin};
 }
 
-// The kernel's own type rule leaves it open. -1 unless it is known and small.
+// The kernel's own type rule leaves the length unknown. Returns -1 unless it is known and small.
 int64_t range_length(const Terms& args) {
   const std::optional<double> start = args[0].real(), limit = args[1].real();
   const std::optional<double> step = args.size() > 2 ? args[2].real() : 1;
@@ -76,7 +76,7 @@ ResolvedCall resolve_terms(const Kernel& kernel, const Terms& args, const Attrib
   return call;
 }
 
-// Empty if the kernel fails, which is then left to the run that reaches it.
+// Returns nothing if the kernel fails; the error is then raised at run time, if the op is reached.
 std::vector<Tensor> compute_now(const Kernel& kernel, const ResolvedCall& call, const Terms& args) {
   std::vector<Value> in, out(call.results.size());
   in.reserve(args.size());
@@ -211,7 +211,8 @@ Var Writer::var_of(const Term& term, const Type& type) {
                         origin);
 }
 
-// The kernel is run on the elements' numbers, to see where each ends up. Empty if that cannot be.
+// Runs the kernel on the elements' indices, to see where each ends up. Returns nothing if that is
+// not possible.
 Terms Writer::follow_moves(const Kernel& kernel, const Terms& args, const Attributes& attributes) {
   Terms all, numbered = args;
   for (size_t i = 0; i < args.size(); ++i) {
@@ -235,7 +236,7 @@ Terms Writer::follow_moves(const Kernel& kernel, const Terms& args, const Attrib
   return results;
 }
 
-// Gives nothing unless an operand is followed, and the others are followed, known or scalars.
+// Returns nothing unless an operand is followed, and the others are followed, known or scalars.
 Term Writer::follow_elementwise(const Kernel& kernel, const Terms& args,
                                 const Attributes& attributes, const Type& result) {
   const auto is_followed = [](const Term& arg) { return !arg.body_->elements.empty(); };
@@ -273,7 +274,7 @@ Terms Writer::follow_list(const Kernel& kernel, const Terms& args, const Attribu
   return results;
 }
 
-// A known scalar is written as a literal, where that is sure to get its dtype back.
+// A known scalar is written as a literal, if the literal is sure to resolve to the same dtype.
 Terms Writer::emit(const Kernel& kernel, const Terms& args, const Attributes& attributes) {
   const auto is_literal = [](const Term& arg) {
     return arg.known().has_value() && arg.rank() == 0 && is_plain(arg.dtype());

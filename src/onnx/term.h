@@ -1,8 +1,8 @@
 // What an ONNX value is while it is translated, and the writer of the ops that compute it.
 //
 // ONNX passes sizes, axes and paddings as small tensors that the graph itself computes, whereas a
-// program needs each rank when it is built and takes sizes as scalars. So a small tensor is
-// followed element by element, and computed at once where all that it depends on is known.
+// program needs each rank when it is built and takes sizes as scalars. So a small tensor is tracked
+// ("followed") element by element, and constant-folded where all its inputs are known.
 #pragma once
 
 #include <concepts>
@@ -47,7 +47,7 @@ class Term {
   std::optional<double> real() const;
   // A SequenceEmpty's result, whose items have no rank yet.
   bool is_new_list() const { return body_->is_new_list; }
-  // Throws Error for a number.
+  // Throws Error if the term is a plain number.
   Writer& writer() const;
 
  private:
@@ -60,8 +60,8 @@ class Term {
     Terms elements;  // Scalars, for a small tensor that is followed.
     Terms items;     // Of a list, if they are followed.
     bool is_new_list = false;
-    // Constants and followed tensors get theirs when an op reads them, and again once the region
-    // that it was made in has ended.
+    // Constants and followed tensors get a Var only when an op reads them, and a new one if the
+    // region that holds the old one has ended.
     std::optional<Var> var;
     int64_t region = 0;
   };
@@ -72,7 +72,7 @@ class Term {
   std::shared_ptr<Body> body_;
 };
 
-// Everything throws Error with the cause alone, except that the builder's begin with a place.
+// Methods throw Error with only the cause, except that the builder's errors begin with a location.
 class Writer {
  public:
   explicit Writer(Builder& builder) : builder_(builder) {}
@@ -99,7 +99,7 @@ class Writer {
   // Counts work towards the limit, which functions and nested loops could otherwise multiply.
   void spend();
 
-  Origin origin;  // Of the ops that are written.
+  Origin origin;  // Given to the ops that are written.
 
  private:
   Term followed(const Type& type, Terms elements);
@@ -117,7 +117,7 @@ class Writer {
   int64_t steps_ = 0;
 };
 
-// One of the arguments is no plain number.
+// At least one argument must not be a plain number.
 Terms call_all(std::string_view kernel, const Terms& args, const Attributes& attributes = {});
 Term call(std::string_view kernel, const Terms& args, const Attributes& attributes = {});
 

@@ -10,16 +10,16 @@ namespace sluice::onnx {
 namespace {
 
 // A value depends on something that is not supported. Translation goes on around it, so that the
-// list is whole.
+// list of unsupported features is complete.
 struct LostValue : std::exception {};
 
-// Its message has its node already.
+// An error whose message already names its node.
 class NodeFailed : public Error {
  public:
   using Error::Error;
 };
 
-// The builder's messages begin with a place, which here would only repeat the node.
+// The builder's messages begin with a location, which here would only repeat the node.
 std::string_view cause_of(const Error& error) {
   constexpr std::string_view kMark = ": error: ";
   const std::string_view message = error.what();

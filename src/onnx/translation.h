@@ -1,4 +1,4 @@
-// Turns a model's graph into ops, node by node. Functions are written out where they are called.
+// Turns a model's graph into ops, node by node. Functions are inlined.
 #pragma once
 
 #include <set>
@@ -24,12 +24,13 @@ struct Scope {
 // Where the branches of an If give different ranks, only one is imported. It is the first, unless
 // the rest of the model turns out not to fit that.
 struct BranchChoices {
-  // Tries the other branch of the latest such If that has one left. Returns false if none has.
+  // Tries the other branch of the latest such If whose other branch is untried. Returns false if
+  // there is none.
   bool try_next();
   void note(const wire::Node& node);
 
   std::set<const wire::Node*> take_else;
-  std::vector<const wire::Node*> met;  // By the last translation, in order.
+  std::vector<const wire::Node*> met;  // The Ifs that the last translation met, in order.
 };
 
 class Translation {
@@ -37,7 +38,7 @@ class Translation {
   Translation(Survey& survey, Writer& writer, BranchChoices& choices)
       : survey_(survey), writer_(writer), choices_(choices), lacking_(survey.lacking) {}
 
-  // `given` has the main graph's inputs, and whatever is to stand for its constants. Throws Error,
+  // `given` has the main graph's inputs, and any replacements for its constants. Throws Error,
   // which names the node, or Unsupported with the whole list of what is not supported.
   Terms run(const NamedTerms& given);
   Terms run_subgraph(const wire::Graph& graph, const Scope& outer, const Terms& arguments);

@@ -18,7 +18,7 @@ Term without_heads(const Term& x) {
   return reshape(transpose(x, {0, 2, 1, 3}), {size(x, 0), size(x, 2), size(x, 1) * size(x, 3)});
 }
 
-// Each head of keys or values serves several of the queries' in a row.
+// Grouped-query attention: each key or value head serves several consecutive query heads.
 Term for_each_head(const Term& x, const Term& heads) {
   if (heads.integer() && heads.integer() == size(x, 1).integer()) return x;
   const Term copies = call("expand", {unsqueeze(x, {2}), 1, 1, heads / size(x, 1), 1, 1});

@@ -18,7 +18,7 @@ Terms translate_if(const Node& n) {
   return otherwise();
 }
 
-// Some exporters give the turn and the condition an axis of size 1.
+// Some exporters give the iteration number and the condition an axis of size 1.
 Term as_declared(const Term& value, const wire::Graph& body, int input) {
   if (input >= body.input_size()) return value;
   const auto& shape = body.input(input).type().tensor_type().shape();
@@ -44,7 +44,7 @@ Terms translate_loop(const Node& n) {
   if (turns < 1 || turns > Shape::kMaxRank || body.output_size() > first_scanned) {
     return loop(n.writer, count, condition, initial, run_turn);
   }
-  // Exporters loop over a tensor's axes, with a state whose rank grows. Such a loop is written out.
+  // Exporters loop over a tensor's axes, with a state whose rank grows. Such a loop is unrolled.
   int64_t done = 0;
   for (; done < turns && (!condition.is_given() || condition.integer() == 1); ++done) {
     Turn next = run_turn(n.writer.constant(done), initial, n.writer.constant(true));
@@ -135,7 +135,8 @@ Rules control_rules() {
       {"SequenceInsert", "", translate_sequence_insert},
       {"SequenceLength", "", [](const Node& n) { return call("sequence_length", {n.in(0)}); }},
       {"SplitToSequence", "axis keepdims", translate_split_to_sequence},
-      // Whether an optional has a value is known at once, since no input is one.
+      // Whether an optional has a value is known at import time, since graph inputs cannot be
+      // optionals.
       {"Optional", "type", [](const Node& n) { return n.in_or(0, {}); }},
       {"OptionalGetElement", "", [](const Node& n) { return n.in(0); }},
       {"OptionalHasElement", "", [](const Node& n) { return n.writer.constant(n.has(0)); }},

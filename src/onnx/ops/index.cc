@@ -19,7 +19,7 @@ struct IndexedRows {
     rows = along(reshape(positions(writer, product(writer, batch_sizes)), batch_sizes), 0,
                  indices.rank() - 1);
     for (int axis = batch; axis < indexed; ++axis) {
-      // Looking an index up checks it, and counts a negative one from the end.
+      // The gather checks each index, and counts a negative one from the end.
       const Term index =
           gather(positions(writer, size(data, axis)), gather(indices, axis - batch, -1));
       rows = axis == 0 ? index : rows * size(data, axis) + index;

@@ -23,7 +23,7 @@ Terms translate_batch_normalization(const Node& n) {
   return results;
 }
 
-// Over each of so many groups of an item's channels. The scale and the bias are left out.
+// Normalizes each of `groups` groups of an item's channels, without the scale and the bias.
 Term normalized_groups(const Node& n, const Term& groups) {
   const Term x = widened(n.in(0));
   const Term length = product(n.writer, sizes(x, 1)) / groups;

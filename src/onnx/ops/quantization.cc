@@ -5,8 +5,8 @@
 namespace sluice::onnx {
 namespace {
 
-// A scale or a zero point, shaped to meet x: one for all, for each index of an axis, or for each
-// block along it.
+// A scale or a zero point, shaped to broadcast against x: one for the whole tensor, for each index
+// of an axis, or for each block along it.
 Term spread_parameter(const Term& parameter, const Term& x, int64_t axis, int64_t block) {
   if (parameter.shape().count() == 1) return scalar(parameter);
   if (block == 0) return along(parameter, axis_in(x, axis), x.rank());
@@ -66,7 +66,8 @@ Term integer_product(const Term& a, const Term& a_zero, const Term& b, const Ter
   return call("matmul", {centred(a, left, DType::kInt32), centred(b, right, DType::kInt32)});
 }
 
-// In FLOAT32, whose kernels are the fast ones. Their error is far below one step of any scale.
+// Computed in FLOAT32, which has the fast kernels. The rounding error is far below one quantization
+// step.
 Term integer_convolution(const Node& n, const Term& x, const Term& x_zero, const Term& w,
                          const Term& w_zero) {
   const Term weights =

@@ -16,7 +16,7 @@ Term drawn(const Node& n, std::string_view kernel, const Terms& sizes, DType dty
   return n.writer.call(kernel, joined(args, n.writer.random_keys()), attributes);
 }
 
-// With an input, it is like that.
+// If the node has an input, the result takes its shape and, by default, its dtype.
 Term drawn(const Node& n, std::string_view kernel, const Attributes& attributes) {
   return n.has(0) ? drawn(n, kernel, sizes(n.in(0)), n.dtype("dtype", n.in(0).dtype()), attributes)
                   : drawn(n, kernel, n.integers("shape", 0), n.dtype("dtype", DType::kFloat32),

@@ -33,7 +33,7 @@ struct Activation {
   Attributes attributes;
 };
 
-// Each that takes an alpha or a beta uses up the next one.
+// Each activation that takes an alpha or a beta consumes the next value of that list.
 std::vector<Activation> activations_of(const Node& n, std::vector<std::string> usual,
                                        int directions) {
   std::vector<std::string> names = n.texts("activations");
@@ -71,12 +71,11 @@ struct Cell {
   const Node& n;
   std::span<const Activation> activations;
   Term recurrence;
-  Term
-      recurrent_bias;  // Only for a GRU that resets after its product; the others' is added before.
+  Term recurrent_bias;  // Only for a GRU with linear_before_reset.
   Term peepholes;
 };
 
-// From the step's inputs times their weights, and the states before it.
+// Computes the next states from the step's projected inputs and the previous states.
 using Step = Terms (*)(const Cell&, const Term& inputs, const Terms& state);
 
 Terms rnn_step(const Cell& cell, const Term& inputs, const Terms& state) {
@@ -124,7 +123,7 @@ struct Layer {
   size_t states;
 };
 
-// Gives the last states, and then the first one at every step.
+// Returns the final states, followed by the hidden state at every step.
 Terms sweep(const Node& n, const Layer& layer, Cell cell, const Term& x, int direction,
             bool backwards) {
   Terms args{x, gather(n.in(1), direction)};
@@ -192,8 +191,8 @@ Terms translate_lstm(const Node& n) {
   return translate_recurrent(n, {lstm_step, {"Sigmoid", "Tanh", "Tanh"}, 2});
 }
 
-// ONNX Runtime's quantizer makes this of an LSTM. Its weights are transposed, and each has a scale
-// and a zero point for each direction, or for each of its columns too.
+// ONNX Runtime's quantized LSTM. Its weights are transposed, and each has a scale and a zero point
+// for each direction, or for each of its columns too.
 Terms translate_quantized_lstm(const Node& n) {
   Node plain = n;
   for (const size_t input : {1, 2}) {

@@ -145,7 +145,7 @@ Term resized_by_kernel(const ResizeRequest& request, const Term& x) {
 
 Term translate_resize(const Node& n) {
   const ResizeRequest request(n);
-  // PyTorch means what ONNX Runtime does: the last corner is the result's last element.
+  // PyTorch's exporter follows ONNX Runtime: the last corner is the result's last element.
   const bool is_settled = n.translation.model().proto().producer_name() == "pytorch";
   for (size_t i = 0; i < request.axes.size(); ++i) {
     if (request.mapping != "align_corners" || request.by_sizes || is_settled) break;

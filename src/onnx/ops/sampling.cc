@@ -52,7 +52,8 @@ Term translate_grid_sample(const Node& n) {
   if (rank < 3 || rank > 5 || grid.rank() != rank)
     unsupported("a grid of {} for an input of {}", to_string(grid.shape()),
                 to_string(given.shape()));
-  // Each pixel is a row of channels, and the batch is the first part of its number.
+  // Each pixel is a row of channels, and the batch index is the most significant part of its row
+  // number.
   const Term pixels =
       reshape(move_axis(cast(given, grid.dtype()), 1, -1),
               {size(given, 0) * product(n.writer, sizes(given, 2)), size(given, 1)});

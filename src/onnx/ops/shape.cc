@@ -42,7 +42,7 @@ Term translate_reshape(const Node& n) {
   return call("reshape", joined({n.in(0)}, scalars(n.in(1), n.declared_rank())), attributes);
 }
 
-// Without axes, the sizes that only a run knows go only if the declared rank says so.
+// Without axes, an axis of unknown size is dropped only if the declared output rank requires it.
 Term translate_squeeze(const Node& n) {
   const Term& x = n.in(0);
   const Terms given = n.integers("axes", 1);
@@ -80,7 +80,7 @@ Terms translate_split(const Node& n) {
   return call_all("split", joined({n.in(0)}, parts), attributes);
 }
 
-// For a step that only a run knows.
+// For a step that is known only at run time.
 Term sliced_by_indices(const Term& x, int axis, const Term& start, const Term& end,
                        const Term& step) {
   const Term length = size(x, axis);

@@ -11,8 +11,8 @@ struct Fourier {
   bool one_sided = false;
 };
 
-// Along the axis before the last, which holds the real part and perhaps the imaginary one. A signal
-// shorter than `length` is padded with zeros, and a longer one cut.
+// Transforms along the second-to-last axis. The last axis holds the real part and perhaps the
+// imaginary one. A signal shorter than `length` is padded with zeros, and a longer one cut.
 Term transformed(const Term& signal, const Term& length, Fourier how) {
   Writer& writer = signal.writer();
   const int64_t parts = signal.shape()[axis_in(signal, -1)];
@@ -29,7 +29,7 @@ Term transformed(const Term& signal, const Term& length, Fourier how) {
   const Term angles = positions(writer, length, DType::kFloat64) * (how.inverse ? 2 : -2) *
                       std::numbers::pi / count;
   Term scale = how.inverse ? 1 / count : number_like(count, 1);
-  // Each of the other frequencies also stands for its mirror image.
+  // Every frequency but 0 and the Nyquist frequency also stands for its mirror image.
   if (to_real) scale = where(sources * 2 % length == 0, scale, scale * 2);
   const Term cosines = gather(call("cos", {angles}), turns) * scale,
              sines = gather(call("sin", {angles}), turns) * scale;
@@ -48,7 +48,7 @@ Term translate_dft(const Node& n) {
   const Fourier how{n.flag("inverse"), n.flag("onesided")};
   const Term given =
       n.has(2) ? scalar(n.in(2)) : n.writer.constant(n.integer("axis", n.opset < 20 ? 1 : -2));
-  // The last axis is no choice, so the others are counted without it.
+  // The last axis cannot be transformed, so the axis is resolved against x without it.
   return on_axis(gather(x, 0, -1), where(given < 0, given + 1, given), [&](int axis) {
     const Term own = how.inverse && how.one_sided ? (size(x, axis) - 1) * 2 : size(x, axis);
     const Term length = n.has(1) ? cast(scalar(n.in(1)), DType::kInt64) : own;

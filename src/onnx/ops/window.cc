@@ -1,5 +1,5 @@
 // Convolutions and pools. The kernels are for images, so a sequence becomes an image of one row,
-// and the first axis of a volume is dealt with apart.
+// and the first axis of a volume is handled separately.
 #include <algorithm>
 #include <cmath>
 
@@ -21,7 +21,7 @@ struct Slide {
 };
 
 struct Window {
-  // `taps` has -1 where the weights leave it open.
+  // `taps` has -1 where the weights' size is unknown.
   Window(const Node& n, const Integers& taps)
       : padding(n.text("auto_pad", "").empty()
                     ? "NOTSET"
@@ -63,7 +63,8 @@ struct Window {
   Slide down() const { return slides.size() > 1 ? slides[slides.size() - 2] : Slide(); }
   Attributes image_attributes() const { return attributes_of(down(), slides.back(), padding); }
 
-  // Where each tap of each window lies, as [windows, taps]. Padding lies outside the size.
+  // Where each tap of each window lies, as [windows, taps]. Taps in the padding lie outside [0,
+  // size).
   Term places(size_t axis, const Term& size) const {
     const Slide& slide = slides[axis];
     if (slide.taps < 1 || slide.taps > limits::kWindowSize) fail("it needs a kernel_shape");
@@ -111,7 +112,8 @@ Window pool_window(const Node& n) {
   return {n, taps};
 }
 
-// Two of the window's axes, as an image's. An axis of -1 stands for one that is left as it is.
+// The attributes for treating two of the window's axes as an image's. An axis of -1 means an image
+// axis that is left unchanged.
 Attributes transposed_attributes(const Node& n, const Window& window, int down, int across,
                                  int64_t groups) {
   const auto slide = [&](int axis) { return axis < 0 ? Slide() : window.slides[axis]; };
@@ -127,8 +129,8 @@ Attributes transposed_attributes(const Node& n, const Window& window, int down, 
   return all;
 }
 
-// Each plane of a volume gives one for each tap in depth. Those are then added up along the depth,
-// by weights that only pick a tap.
+// Each input plane gives one output plane for each tap in depth. Those are then added up along the
+// depth, by weights that only pick a tap.
 Term transposed_volume(const Node& n, const Window& window) {
   const Term &x = n.in(0), &w = n.in(1);
   const int64_t groups = n.integer("group", 1), taps = w.shape()[2];
@@ -164,7 +166,7 @@ Term translate_conv_transpose(const Node& n) {
   return squeeze(call("conv_transpose", args, attributes), row);
 }
 
-// A maximum or a mean over a box is one over its first axis of those over the others.
+// Pooling a volume is separable: pool over the last two axes, and then over the first.
 Term pooled(std::string_view kernel, const Term& x, const Window& window, const Attributes& more) {
   const auto over_images = [&](const Term& images, const Slide& down, const Slide& across) {
     Attributes all = Window::attributes_of(down, across, window.padding);
@@ -226,7 +228,8 @@ Rule global_pool(const char* op, const char* kernel) {
           }};
 }
 
-// The columns are added into the places that they would be read from, or into a spare one.
+// Scatter-adds the columns to the places that im2col would read them from. Those in the padding go
+// to a spare place.
 Term translate_col2im(const Node& n) {
   const Term& columns = n.in(0);
   const Terms image = scalars(n.in(1)), block = scalars(n.in(2));
