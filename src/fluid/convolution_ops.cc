@@ -15,7 +15,7 @@ Var emit_convolution(Translation& t, std::string_view kernel, Attributes attribu
 
 void translate_conv(Translation& t) { t.give(emit_convolution(t, "conv", window_of(t.op()))); }
 
-// For both sides of an image, or `fallback` for both if the attribute is empty.
+// The attribute's values for height and width, or `fallback` for both if the attribute is empty.
 std::vector<int64_t> pair_of(const Op& op, std::string_view name, int64_t fallback) {
   std::vector<int64_t> values = op.integers(name);
   if (values.empty()) return {fallback, fallback};
@@ -32,8 +32,8 @@ Var same_padding(Translation& t, const Var& size, const Var& taps, int64_t strid
   return t.apply("max", {t.apply("sub", {t.apply("sub", {taps, 1}), rest}), 0});
 }
 
-// Paddle's SAME and output_size are not ONNX's, and depend on the input's size. So the kernel gives
-// the most that they could ask for, and a slice takes what they do.
+// Paddle's SAME and output_size differ from ONNX's, and depend on the input's size. So the kernel
+// computes the largest result that they could ask for, and a slice trims it.
 void translate_conv_transpose(Translation& t) {
   const Op& op = t.op();
   const bool is_same = pads_to_same_size(op), is_sized = !op.integers("output_size").empty();

@@ -42,7 +42,7 @@ const Rule* find_rule(std::string_view type) {
   return nullptr;
 }
 
-// One value as a rule would spell it, or else as a list.
+// Formats a single value as a Rule would spell it, and several as a list.
 std::string spelled(const Setting& setting) {
   const Attribute& value = setting.value;
   if (value.strings.size() == 1) return value.strings[0];
@@ -166,7 +166,7 @@ class Linker {
     return add_edge(name);
   }
 
-  // Of a feed or a parameter. All other types follow from theirs.
+  // Checks the type of a feed or a parameter. All other types are inferred from those.
   void check_type(const Node& node, const Edge& edge) {
     if (edge.variable == nullptr) {
       note_fault(node, quote(edge.name) + " is not declared");
@@ -177,7 +177,8 @@ class Linker {
     }
   }
 
-  // It waits for the list of what is missing, which may be its cause.
+  // The fault is reported only after the list of unsupported features, one of which may be its
+  // cause.
   void note_fault(const Node& node, std::string_view cause) {
     if (fault_.empty()) fault_ = fmt::format("op {} ({}): {}", node.number, node.op.type, cause);
   }

@@ -17,13 +17,13 @@ struct Edge {
   // Null if the model does not declare it.
   const Variable* variable = nullptr;
   bool is_parameter = false;
-  // One for each time that it is read.
+  // One entry for each read, so a node may repeat.
   std::vector<const Node*> readers;
 };
 
 struct Node {
   bool has(std::string_view slot) const { return inputs.contains(slot); }
-  // Both throw Error if the slot is empty, and the second if it holds several.
+  // Both throw Error if the slot is empty; input() also throws if it holds several edges.
   const std::vector<const Edge*>& all(std::string_view slot) const;
   const Edge& input(std::string_view slot) const;
 
@@ -37,14 +37,14 @@ struct Node {
   const Edge* output = nullptr;
 };
 
-// It refers to the model, and to itself.
+// Holds pointers into the model and into itself.
 struct Graph {
   // Throws Error, with the whole list of what is not supported.
   explicit Graph(const Model& model);
   Graph(const Graph&) = delete;
   Graph& operator=(const Graph&) = delete;
 
-  // The names of those that an op reads.
+  // The names of the parameters that some op reads.
   std::vector<std::string> parameters() const;
 
   const Model& model;

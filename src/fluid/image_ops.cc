@@ -40,7 +40,7 @@ void translate_batch_norm(Translation& t) {
   t.give(y);
 }
 
-// One for each side, or none if the op is given sizes.
+// One scale per spatial axis, or none if the op is given sizes.
 std::vector<Operand> resize_scales(Translation& t, size_t sides) {
   if (t.has("SizeTensor") || t.has("OutSize")) return {};
   std::vector<Operand> scales;

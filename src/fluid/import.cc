@@ -37,7 +37,8 @@ bool is_file(const fs::path& path) {
   return fs::is_regular_file(path, ignored);
 }
 
-// The only file of the folder that has one of these names or the extension; or else an empty path.
+// The folder's only file with one of these names or this extension, or an empty path if there is
+// none.
 fs::path only_file(const fs::path& folder, std::initializer_list<std::string_view> names,
                    std::string_view extension) {
   std::vector<std::string> found;
@@ -62,7 +63,7 @@ fs::path program_file(const fs::path& model) {
   if (!fs::is_directory(model, ignored)) return model;
   fs::path file = only_file(model, {"__model__"}, ".pdmodel");
   if (file.empty() && is_file(model / "model")) file = model / "model";
-  // Paddle 3's program is found only so that it is refused for what it is.
+  // Looks for Paddle 3's JSON program only to refuse it with a specific message.
   if (file.empty() && is_file(model / "inference.json")) file = model / "inference.json";
   if (file.empty()) file = only_file(model, {}, ".pdiparams").replace_extension(".json");
   if (!is_file(file)) {
@@ -71,7 +72,8 @@ fs::path program_file(const fs::path& model) {
   return file;
 }
 
-// A name with slashes was saved in subfolders. An empty path, if it would lead out of the folder.
+// A name with slashes was saved in subfolders. Returns an empty path if the name would lead out of
+// the folder.
 fs::path separate_file(const fs::path& folder, const std::string& name) {
   if (name.empty() || name[0] == '/' || name.find('\0') != std::string::npos) return {};
   fs::path file = folder;
@@ -85,7 +87,7 @@ fs::path separate_file(const fs::path& folder, const std::string& name) {
   return file;
 }
 
-// An empty path, if the parameters have a file each.
+// Returns an empty path if each parameter has its own file.
 fs::path combined_file(const fs::path& program, const std::vector<std::string>& names) {
   const fs::path folder = program.parent_path();
   const bool is_pdmodel = program.extension() == ".pdmodel";

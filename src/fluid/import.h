@@ -6,8 +6,8 @@
 
 namespace sluice::fluid {
 
-// As import_fluid(), from the bytes of a program and of its combined parameters. Whatever they
-// hold, it either returns a verified program or throws InvalidInput.
+// As import_fluid(), from the bytes of a program and of its combined parameters. For any input, it
+// either returns a verified program or throws InvalidInput.
 Program import_bytes(std::string_view program, std::string_view parameters);
 
 }  // namespace sluice::fluid

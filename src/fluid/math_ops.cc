@@ -66,7 +66,8 @@ void translate_dropout(Translation& t) {
   map_input(t, "mul", {}, {1 - t.op().real("dropout_prob", 0.5)});
 }
 
-// Gives `part` that rank, with its first axis at `axis`. Trailing ones may hang over the end.
+// Reshapes `part` to `rank` axes, with its first axis at `axis`. Trailing axes of size 1 that
+// extend past the end are dropped.
 Var aligned(Translation& t, const Var& part, int rank, int64_t axis) {
   const int64_t first = axis < 0 ? rank - rank_of(part) + axis + 1 : axis;
   if (first < 0 || first > rank) fail("the axis {} is out of range for {} axes", axis, rank);
@@ -80,8 +81,8 @@ Var aligned(Translation& t, const Var& part, int rank, int64_t axis) {
   return t.apply("unsqueeze", {var}, {{"axes", added}});
 }
 
-// Between operands of one rank, an axis means something only if Y's last sizes are ones that can
-// hang over the end, and the two differ. Otherwise Paddle ignores it.
+// For operands of equal rank, Paddle ignores `axis` unless their shapes differ and Y's last `axis`
+// sizes are all 1, so that they can extend past the end.
 bool shifts_equal_ranks(Translation& t, int64_t axis) {
   const Shape x = t.expected_shape(t.node().input("X")), y = t.expected_shape(t.node().input("Y"));
   return axis > 0 && axis <= y.rank() && x != y &&
@@ -133,7 +134,8 @@ void translate_layer_norm(Translation& t) {
                  {{"axis", first}, {"epsilon", t.op().real("epsilon", 1e-5)}}));
 }
 
-// Each operand is a matrix whose rows are its first axes, and the result keeps the outer ones.
+// Each operand is flattened to a matrix whose rows are its leading axes. The result has X's leading
+// axes and Y's trailing axes.
 void translate_mul(Translation& t) {
   std::vector<Operand> matrices, sizes;
   for (const bool is_x : {true, false}) {

@@ -85,7 +85,7 @@ ByName<std::vector<std::string>> read_slots(
 Op read_op(const wire::Op& desc) {
   Op op{desc.type(), read_slots(desc.inputs()), read_slots(desc.outputs())};
   for (const wire::Attribute& attribute : desc.attributes()) {
-    // Python's traceback is most of a file.
+    // Skips Python's traceback, which makes up most of a file.
     if (attribute.name() == "op_callstack") continue;
     op.attributes[attribute.name()] = read_setting(attribute);
   }

@@ -12,7 +12,7 @@
 
 namespace sluice::fluid {
 
-// A tensor's type, with Paddle's number for its elements.
+// A tensor's type, with Paddle's code for the element type.
 struct TensorType {
   // Throws Error if the bytes are not a TensorDesc.
   static TensorType parse(std::string_view bytes);
@@ -21,9 +21,9 @@ struct TensorType {
   std::vector<int64_t> sizes;
 };
 
-// Nothing for elements that sluice lacks.
+// Returns nothing for an element type that sluice lacks.
 std::optional<DType> dtype_of(int64_t element);
-// 0 if the number stands for no element that is known.
+// Returns 0 for an unknown element type.
 int64_t element_size(int element);
 std::string element_name(int64_t element);
 std::string describe(const TensorType& type);
@@ -38,7 +38,7 @@ struct Variable {
 struct Setting {
   Attribute value;
   bool is_flag = false;
-  // False for a block, a variable or another kind of value that was not read.
+  // False for kinds of value that are not parsed, such as a block or a variable.
   bool is_plain = true;
 };
 
@@ -64,12 +64,12 @@ struct Model {
   // Throws Error.
   static Model parse(std::string_view bytes);
 
-  // As 2002002 for Paddle 2.2.2, or 0.
+  // Such as 2002002 for Paddle 2.2.2, or 0.
   int64_t version = 0;
-  // Of the first block. Their order is that of a combined parameter file.
+  // The first block's variables, in the order of a combined parameter file.
   ByName<Variable> variables;
   std::vector<Op> ops;
-  // Of the other blocks, which only control flow runs.
+  // The ops of the other blocks, which only control flow runs.
   std::vector<Op> nested_ops;
 };
 

@@ -60,7 +60,7 @@ class RecordReader {
     if (number<uint32_t>() != 0) fail("it is not a saved tensor of version 0");
   }
 
-  // The offsets of sequences mean nothing to any op that is supported.
+  // No supported op uses the sequence offsets (LoD), so they are skipped.
   void skip_header() {
     expect_version();
     for (auto levels = number<uint64_t>(); levels > 0; --levels) take(number<uint64_t>());

@@ -11,11 +11,12 @@ namespace sluice::fluid {
 
 using Parameters = ByName<Tensor>;
 
-// A file that holds one parameter.
+// Reads a file that holds one parameter.
 Tensor read_separate(std::string_view bytes, std::string_view file, const Model& model,
                      const std::string& name);
 
-// A file that holds all of them. One whose elements sluice lacks gives a Tensor without a value.
+// Reads a file that holds all parameters. A parameter whose element type sluice lacks gives a
+// Tensor without a value.
 Parameters read_combined(std::string_view bytes, std::string_view file, const Model& model);
 
 }  // namespace sluice::fluid

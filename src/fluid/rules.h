@@ -8,13 +8,13 @@ namespace sluice::fluid {
 
 class Translation;
 
-// The lists are words with spaces between them.
+// Each list is a string of space-separated words.
 struct Rule {
   std::string_view types;
   std::string_view inputs;
   // The one output that is computed. Others, such as those kept for training, must not be read.
   std::string_view output;
-  // Those that `translate` obeys. "name=a|b" admits only these values.
+  // The attributes that `translate` handles. "name=a|b" allows only those values.
   std::string_view attributes;
   void (*translate)(Translation&);
 };

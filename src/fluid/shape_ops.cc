@@ -31,7 +31,7 @@ void translate_flatten_range(Translation& t) {
   if (last < first) fail("stop_axis comes before start_axis");
   std::vector<Operand> args{x};
   for (int axis = 0; axis < first; ++axis) args.emplace_back(0);
-  // A -1 could not be worked out for an empty batch.
+  // Computes the merged size explicitly, since reshape cannot infer a -1 for an empty batch.
   Var merged = t.size(x, first);
   for (int axis = first + 1; axis <= last; ++axis)
     merged = t.apply("mul", {merged, t.size(x, axis)});
@@ -40,8 +40,8 @@ void translate_flatten_range(Translation& t) {
   t.give(t.apply("reshape", args));
 }
 
-// Paddle passes over an axis whose size is not 1, and takes no axes for all of them. Ranks are
-// fixed here, so a size that is still open is taken for 1 only if its axis is named.
+// Paddle ignores a named axis whose size is not 1, and treats an empty list as all axes. Ranks are
+// fixed here, so an unknown size is assumed to be 1 only if its axis is named.
 void translate_squeeze(Translation& t) {
   const Shape shape = t.expected_shape(t.node().input("X"));
   const std::vector<int64_t> given = t.op().integers("axes");

@@ -10,8 +10,8 @@
 namespace sluice::fluid {
 namespace {
 
-// Declared sizes bind only where the weights leave no choice: in the width of a matrix other than
-// of ids, and in the channels that a convolution reads.
+// Declared sizes are enforced only where the weights fix them anyway: the width of a matrix (unless
+// it holds ids), and the channels that a convolution reads.
 Type feed_type(const Edge& edge) {
   const TensorType& declared = edge.variable->type;
   int bound = declared.sizes.size() == 2 ? 1 : -1;
@@ -29,7 +29,7 @@ Type feed_type(const Edge& edge) {
   return {dtype_of(declared.element).value(), shape};
 }
 
-// The builder's messages begin with a place, which here would only repeat the op.
+// The builder's messages begin with a location, which here would only repeat the op.
 std::string_view without_place(std::string_view message) {
   constexpr std::string_view kMark = ": error: ";
   const size_t mark = message.find(kMark);

@@ -11,7 +11,7 @@
 
 namespace sluice::fluid {
 
-// Everything throws Error with the cause alone, to which run() adds the op.
+// Methods throw Error with only the cause; run() adds the op to the message.
 class Translation {
  public:
   Translation(const Graph& graph, const Parameters& parameters)
@@ -27,7 +27,7 @@ class Translation {
   Var input(std::string_view slot) { return input(node_->input(slot)); }
   // The elements of the vector in `slot`, or else of the one-element tensors there, as scalars.
   std::vector<Operand> scalars(std::string_view slot);
-  // With the declared size wherever the program leaves one open.
+  // The edge's inferred shape, with unknown sizes filled in from the model's declaration.
   Shape expected_shape(const Edge& edge);
 
   Var apply(std::string_view kernel, const std::vector<Operand>& args,

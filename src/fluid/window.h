@@ -1,4 +1,4 @@
-// Paddle's attributes for a sliding window, as those of the kernels.
+// Converts Paddle's sliding-window attributes to the kernels' attributes.
 #pragma once
 
 #include "base/fail.h"
@@ -9,7 +9,7 @@ namespace sluice::fluid {
 inline bool pads_to_same_size(const Op& op) { return op.text("padding_algorithm", "") == "SAME"; }
 
 inline const char* layout_of(const Op& op) { return takes_channels_last(op) ? "NHWC" : "NCHW"; }
-// The width follows it.
+// The width is the next axis.
 inline int64_t height_axis(const Op& op) { return takes_channels_last(op) ? 1 : 2; }
 
 // SAME padding also cancels any dilation.
@@ -29,7 +29,7 @@ inline Attributes window_of(const Op& op) {
   const std::vector<int64_t> pads = op.integers("paddings");
   if (pads.empty() || op.text("padding_algorithm", "") == "VALID") return window;
   if (pads.size() != 2 && pads.size() != 4) fail("paddings must hold 2 or 4 integers");
-  // Four are top, bottom, left and right.
+  // Paddle orders four paddings as top, bottom, left, right.
   add_unless_all("pads",
                  pads.size() == 2 ? std::vector{pads[0], pads[1], pads[0], pads[1]}
                                   : std::vector{pads[0], pads[2], pads[1], pads[3]},
