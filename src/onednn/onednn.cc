@@ -7,7 +7,7 @@
 
 #include "onednn/versions.h"
 
-// They are found in whichever OpenMP runtime oneDNN brings, and are null if it has none.
+// These resolve to whichever OpenMP runtime oneDNN loads, and are null if it has none.
 extern "C" [[gnu::weak]] int omp_get_max_threads();
 extern "C" [[gnu::weak]] void omp_set_num_threads(int threads);
 
