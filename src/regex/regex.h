@@ -1,4 +1,4 @@
-// What the core asks of its component for regular expressions, which alone calls RE2.
+// The interface to the regular expression library, the only component that calls RE2.
 #pragma once
 
 #include <cstddef>
@@ -12,12 +12,12 @@ class Regex {
  public:
   virtual ~Regex() = default;
 
-  // Why the pattern is refused; empty if it is sound, as the rest requires.
+  // Why the pattern is invalid, or empty if it is valid. The other methods need a valid pattern.
   virtual std::string_view fault() const = 0;
   virtual int group_count() const = 0;
   virtual bool matches_all_of(std::string_view text) const = 0;
-  // Looks for the first match at or after `from`. `found` gets as many as it has room for of the
-  // match and its groups, with a null view for a group that took no part.
+  // Looks for the first match at or after `from`. `found` receives the match and then its groups,
+  // as many as fit. A group that did not match is a null view.
   virtual bool search(std::string_view text, size_t from,
                       std::span<std::string_view> found) const = 0;
 };
