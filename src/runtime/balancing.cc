@@ -22,7 +22,7 @@ void Worker::set_grain(Grain grain) {
     grain_.store(grain, std::memory_order_relaxed);
     queue_is_open_ = grain == Grain::kCoarse;
     offer_.store(queue_is_open_ ? Offer::kAny : Offer::kNone, std::memory_order_relaxed);
-    // Others merge only into a fine worker, so nothing is left with one that sleeps.
+    // Workers merge only into one with fine work, so a sleeping worker's inbox stays empty.
     inbox_.move_to(queue_);
   }
   if (grain == Grain::kFine) ++scheduler_.fine_workers_;
@@ -63,7 +63,7 @@ void Worker::set_offer(Offer offer) {
   queue_is_open_ = offer != Offer::kNone;
 }
 
-// A split has paid if both workers have stayed busy, and seldom met.
+// A split has paid off if both workers have stayed busy and seldom used each other's channels.
 void Worker::judge_split() {
   if (split_paid_.load(std::memory_order_relaxed) && split_paid_.exchange(false)) {
     splits_.split_paid();

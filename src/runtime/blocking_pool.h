@@ -11,15 +11,15 @@
 
 namespace sluice::runtime {
 
-// Ordinary threads for calls that wait for something other than the CPU. There are as many as there
-// have been calls at once, which the callers bound.
+// Ordinary threads for calls that wait for something other than the CPU. The pool grows to the peak
+// number of concurrent calls, which the callers must limit.
 class BlockingPool {
  public:
-  // Every call has returned by now.
+  // All calls must have returned.
   ~BlockingPool();
 
-  // Runs `call` on one of the threads while the task waits with its
-  // fiber; then rethrows its exception. `worker` is set to the one on which the task goes on.
+  // Runs `call` on a pool thread while the task is suspended with its fiber, and rethrows the
+  // call's exception. Sets `worker` to the worker on which the task resumes.
   void run(Worker*& worker, Task& task, FunctionRef<void()> call);
 
  private:

@@ -112,7 +112,7 @@ inline void Channel::push(const Waiter& sender) {
       probe_->received(receiver, size());
   }
   if (Waiter* sender = claim_first(senders_, worker)) {
-    // A sender that waited goes behind what is buffered, or the order would break.
+    // A waiting sender's message goes behind the buffered ones, to keep the order.
     buffered ? push(*sender) : hand_over(*sender, receiver);
     wake(worker, *sender->task, Outcome::kDone);
     return Outcome::kDone;

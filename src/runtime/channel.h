@@ -19,7 +19,7 @@ class Channel;
 // so a send that does not happen has neither copied nor moved anything.
 struct Message {
   Word* words;
-  // For a send: which of `words` make the message. If null they stand in a row, and are moved.
+  // For a send: which of `words` form the message. If null, they are consecutive and are moved.
   const Field* fields = nullptr;
 };
 
@@ -32,11 +32,11 @@ struct Waiter : Link<Channel> {
   bool queued;
 };
 
-// Is told of a channel's messages, in their order and one at a time.
+// Observes a channel's messages, in order and one at a time.
 class Probe {
  public:
   virtual ~Probe() = default;
-  // `held` is how many the channel holds afterwards.
+  // `held` is the number of messages in the channel afterwards.
   virtual void sent(const Waiter& sender, const Word* message, uint32_t held) = 0;
   virtual void received(const Waiter& receiver, uint32_t held) = 0;
 };
@@ -44,13 +44,13 @@ class Probe {
 // A queue of messages of `width` words, with the tasks that wait to send or receive. In every
 // method `worker` is the caller's, or null on a thread that is not a worker.
 //
-// A channel is either shared, and used under its lock, or belongs to one worker, which takes no
-// lock. Anybody else first visits that owner and makes the channel shared. A worker that then uses
-// it many times in a row gets it, and each loss doubles how many. The owner changes only under the
-// lock.
+// A channel is either shared, and used under its lock, or owned by one worker, which takes no lock.
+// Any other thread first visits the owner and makes the channel shared. A worker that then uses the
+// channel many times in a row becomes its owner; that threshold doubles each time an owner loses
+// the channel. The owner changes only under the lock.
 class Channel : public detail::Object {
  public:
-  // While one lives, nobody else uses the channel.
+  // Gives exclusive use of the channel for the guard's lifetime.
   class Exclusive {
    public:
     Exclusive(Channel& channel, Worker* worker) {
@@ -72,18 +72,18 @@ class Channel : public detail::Object {
   Channel(uint32_t width, uint32_t capacity);
 
   uint32_t capacity() const { return capacity_; }
-  // These three come in this order, before anything else uses the channel, which starts out shared.
+  // Call these three in this order, before any other use. A new channel is shared.
   void set_probe(std::unique_ptr<Probe> probe) { probe_ = std::move(probe); }
   void keep_shared() { patience_ = kForEver; }
-  void give_to(Worker& worker);  // Unless the worker takes no channels just now.
+  void give_to(Worker& worker);  // No effect unless worker.takes_channels().
   Probe* probe() const { return probe_.get(); }
 
-  // Whether a send, or a receive, would not have to wait. From the first call on the channel stays
-  // shared, so that each change ends with unlock(). For a thread that is not a worker.
+  // Tracks whether a send, or a receive, could proceed without waiting. After the first call the
+  // channel stays shared, so that every change ends with unlock(). Not for worker threads.
   std::shared_ptr<Readiness> readiness(bool sends);
 
-  // Sends or receives as `waiter` says, or else parks its task. One that is then woken by anything
-  // but this channel calls withdraw().
+  // Sends or receives as `waiter` says, or else parks its task. A parked task that is woken by
+  // anything other than this channel must call withdraw().
   Outcome transfer(Worker* worker, Waiter& waiter);
   void withdraw(Worker* worker, Waiter& waiter) {
     const Exclusive exclusive(*this, worker);
@@ -94,14 +94,14 @@ class Channel : public detail::Object {
   // Returns false if it was closed already.
   bool close(Worker* worker);
 
-  // The commonest cases of transfer() for a message of one word, small enough to inline. They
-  // return false if the general one is needed, as it is for all but the owner, and with a probe.
+  // Inlinable fast paths of transfer() for a one-word message. They return false if transfer() is
+  // needed, which it always is if the caller is not the owner or the channel has a probe.
   bool quick_send(Worker& worker, Word word);
   bool quick_recv(Worker& worker, Word* words);
 
-  // For machine code that does the same: the offsets of the members that those two use.
+  // The offsets of the members that the fast paths use, for their machine-code versions.
   struct Layout {
-    // Nobody waits if the first link points to the end.
+    // The list is empty if its first link points to its end.
     struct Waiters {
       int first;
       int end;
@@ -115,10 +115,10 @@ class Channel : public detail::Object {
   bool belongs_to(const Worker& worker) const {
     return (holder_.load(std::memory_order_relaxed) & ~kNotQuick) == worker.owner().address();
   }
-  // Takes it from its owner, if it has one. As with any visit, the caller holds no lock, and may
-  // lose channels of its own meanwhile.
+  // Takes the channel from its owner, if it has one. As with any visit, the caller must hold no
+  // lock, and may lose its own channels meanwhile.
   void share(Worker* worker);
-  // Returns false, without the lock, if it has an owner.
+  // Returns false, without locking, if the channel has an owner.
   bool lock_if_shared(Worker* worker);
   // For a caller that has stopped that scheduler's world, and may hold other channels' locks.
   bool try_lock_in_stopped_world(const Scheduler& stopped);
@@ -134,7 +134,7 @@ class Channel : public detail::Object {
     lock_.unlock();
   }
 
-  // The rest is for whoever owns the channel or has locked it.
+  // The methods below require the caller to own the channel or hold its lock.
   Outcome attempt(Worker* worker, const Waiter& waiter) {
     return waiter.sends ? attempt_send(worker, waiter) : attempt_recv(worker, waiter);
   }
@@ -151,7 +151,7 @@ class Channel : public detail::Object {
   uint32_t size() const { return tail_ - head_; }
   // The oldest has index 0.
   const Word* message(uint32_t index) const { return slot(head_ + index); }
-  // Makes the messages at these indices, which rise, the oldest. The others keep their order.
+  // Moves the messages at these ascending indices to the front. The others keep their order.
   void bring_forward(std::span<const uint32_t> indices);
 
  protected:
@@ -198,13 +198,13 @@ class Channel : public detail::Object {
 
   SpinLock lock_;
   bool closed_ = false;
-  uint16_t streak_ = 0;  // Uses in a row by one worker, while it is shared.
-  // The address of its owner or, with kShared, of the last worker's that used it.
+  uint16_t streak_ = 0;  // Consecutive uses by one worker while the channel is shared.
+  // The address of the Owner or, with kShared set, of the Owner of the last worker to use it.
   std::atomic<uintptr_t> holder_{kShared};
-  uint16_t patience_ = 4;  // The streak that makes an owner.
+  uint16_t patience_ = 4;  // The streak at which a worker becomes the owner.
   const uint32_t width_;
-  // Positions run on and wrap. The ring starts small if the capacity is huge, and `room_` is how
-  // many messages it may hold for now, or 0 once the channel is closed.
+  // Positions only increase, and wrap around. The ring starts small if the capacity is huge.
+  // `room_` is how many messages fit without growing, or 0 once the channel is closed.
   uint32_t head_ = 0;
   uint32_t tail_ = 0;
   uint32_t room_ = 0;

@@ -1,4 +1,4 @@
-// How a channel passes from its owner to everybody, and back.
+// How a channel changes from owned to shared, and back.
 #include <algorithm>
 #include <mutex>
 
@@ -8,7 +8,7 @@
 namespace sluice::runtime {
 namespace {
 
-// By then the locks that were taken have cost more than the longest wait for an owner's answer.
+// This many lock operations cost more than the longest wait for an owner to answer a visit.
 constexpr uint16_t kMostPatience = 1024;
 
 }  // namespace

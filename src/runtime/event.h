@@ -8,7 +8,7 @@
 
 namespace sluice::runtime {
 
-// Happens once, and ordinary threads wait for it. Whoever has seen it may destroy it.
+// A one-shot event for ordinary threads. A thread whose wait has succeeded may destroy it.
 class Event {
  public:
   void set();

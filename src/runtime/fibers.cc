@@ -22,15 +22,15 @@ class Switcher;
 
 struct Carrier : Fiber {
   context* boost_context = nullptr;
-  Switcher* switcher = nullptr;  // Of the thread that it is on.
+  Switcher* switcher = nullptr;  // Belongs to the thread that runs this fiber.
   SanitizedStack stack;
 };
 
-// One thread's scheduling algorithm. Which task runs next is the worker's choice, made on a fiber;
-// this follows it to the fiber that holds the task. Boost's own work_stealing cannot serve: it
-// keeps its threads in static variables, and so allows one pool per process.
+// One thread's Boost.Fiber scheduling algorithm. The worker chooses the next task; this class only
+// switches to the fiber that holds that task. Boost's work_stealing is unsuitable: it keeps its
+// threads in static variables, and so allows only one pool per process.
 //
-// A kernel may use Boost.Fiber too. Its fibers take turns here while it waits for them.
+// A kernel may use Boost.Fiber too. Its fibers run round-robin while the kernel waits for them.
 class Switcher final : public boost::fibers::algo::round_robin {
  public:
   explicit Switcher(Worker& worker) {
@@ -52,9 +52,9 @@ class Switcher final : public boost::fibers::algo::round_robin {
     from.switcher->arrive(from);
   }
 
-  // The next switch, which ending a fiber makes too, leads to `to`.
+  // Makes `to` the target of the next switch, including the switch at a fiber's end.
   void choose(Carrier& from, Carrier& to) {
-    // Each time, since a kernel may have installed an algorithm of its own.
+    // Reinstall every time, since a kernel may have installed its own algorithm.
     installing_ = true;
     scheduler_->set_algo(this);
     installing_ = false;
@@ -70,9 +70,9 @@ class Switcher final : public boost::fibers::algo::round_robin {
     if (const auto publish = std::exchange(publish_, std::nullopt)) (*publish)(*self.worker);
   }
 
-  // A task has called exit(), which is about to destroy Boost's scheduler of this thread. That
-  // works only while Boost takes the thread's own context to be running. So a helper stack makes
-  // that switch, and go_on_exiting() comes back to this stack without telling Boost.
+  // A task has called exit(), which is about to destroy this thread's Boost scheduler. That is safe
+  // only while Boost believes that the thread's main context is running. So a helper stack switches
+  // to that context, and go_on_exiting() returns to this stack without telling Boost.
   void prepare_for_exit() {
     Carrier& self = *running_;
     // Boost would wait for a kernel's own fiber to end.
@@ -94,7 +94,7 @@ class Switcher final : public boost::fibers::algo::round_robin {
   }
 
   SLUICE_SWITCHES_STACKS context* pick_next() noexcept override {
-    // Boost's dispatcher, which frees the stacks of ended fibers, gets its turn in this way too.
+    // This also runs Boost's dispatcher fiber, which frees the stacks of finished fibers.
     if (chosen_ == nullptr) return round_robin::pick_next();
     Carrier* next = chosen_;
     chosen_ = nullptr;
@@ -173,7 +173,7 @@ void Fibers::serve(Worker& worker, Fiber& first) {
       at_exit;
   at_exit.reset(switcher.get());
   Carrier* next = &carrier_of(first);
-  // Once the scheduler has stopped, each spare fiber needs one last turn in which to end.
+  // Once the scheduler has stopped, each spare fiber must run once more in order to end.
   do {
     switcher->switch_to(switcher->thread(), *next, std::nullopt);
     switcher->go_on_exiting();

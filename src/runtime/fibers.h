@@ -15,14 +15,14 @@ class Worker;
 // code on it keeps no thread_local address across a switch, and never switches inside a `catch`.
 class Fiber {
  public:
-  Worker* worker = nullptr;  // Whose thread it is on.
+  Worker* worker = nullptr;  // The worker whose thread is running this fiber.
 };
 
 // The fibers of one scheduler. Each thread always runs one; the others either hold a task that
 // waits in the middle of a step, or are spare.
 class Fibers {
  public:
-  // Each has a guard this large below it, so that an overflow faults even from a very large frame.
+  // Each stack has a guard region below it, large enough to catch even a very large frame.
   static constexpr size_t kStackBytes = limits::kStackBytes;
   static constexpr size_t kGuardBytes = size_t{1} << 20;
 
@@ -30,16 +30,16 @@ class Fibers {
   explicit Fibers(std::function<void(Fiber&)> body);
   ~Fibers();
 
-  // A fiber to go on with, for suspend() or serve(). Throws Error if no stack can be had.
+  // Returns a spare fiber for suspend() or serve(). Throws Error if no stack can be allocated.
   Fiber& spare();
-  // For one that turned out not to be needed.
+  // Takes back a spare fiber that was not used.
   void give_back(Fiber& fiber);
 
   // Lends the calling thread to the fibers, beginning with `first`, until the scheduler stops.
   void serve(Worker& worker, Fiber& first);
 
-  // Switches to `next`, which first calls `publish`: only then may another thread resume `self`.
-  // `publish` lives on the suspended stack, so letting that happen is the last thing that it does.
+  // Switches to `next`, which first calls `publish`; only then may another thread resume `self`.
+  // `publish` lives on the suspended stack, so making `self` resumable must be its last action.
   void suspend(Fiber& self, Fiber& next, FunctionRef<void(Worker&)> publish);
   // Switches to a suspended fiber, and makes `self` spare.
   void resume(Fiber& self, Fiber& suspended);

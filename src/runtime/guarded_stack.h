@@ -22,8 +22,8 @@ struct GuardedStack {
   SanitizedStack* sanitized;
 };
 
-// Guarded stacks of any size. It keeps a few for the next, since mapping one takes tens of
-// microseconds. Thread-safe.
+// Guarded stacks of any size. Caches a few for reuse, since mapping one takes tens of microseconds.
+// Thread-safe.
 class StackPool {
  public:
   StackPool() = default;

@@ -4,7 +4,7 @@
 
 namespace sluice::runtime {
 
-// Lists that run through their members, so that waiting and waking never allocate.
+// Intrusive lists, so that waiting and waking never allocate.
 template <class Tag>
 using Link =
     boost::intrusive::list_base_hook<boost::intrusive::tag<Tag>,

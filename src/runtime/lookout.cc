@@ -40,7 +40,7 @@ void Lookout::watch() {
   std::vector<uint32_t> seen(scheduler_.workers());
   std::unique_lock lock(mutex_);
   for (int quiet = 0; !stopped_; ++quiet) {
-    // Workers read the flag without a fence, so a look must follow well after it is set.
+    // Workers read the flag without a fence, so scan once more well after setting it.
     if (quiet == kQuietLooksBeforeSleep) asleep_ = true;
     if (quiet > kQuietLooksBeforeSleep) {
       changed_.wait(lock, [&] { return stopped_ || !asleep_; });

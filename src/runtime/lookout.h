@@ -12,16 +12,16 @@ class Scheduler;
 // A thread that finds workers whose short work has turned out to be long, and hands their ready
 // tasks and timers to the others. Go's sysmon does the same for a system call that blocks.
 //
-// It looks every millisecond while there is short work, and otherwise sleeps.
+// It checks every millisecond while there is short work, and otherwise sleeps.
 class Lookout {
  public:
   explicit Lookout(Scheduler& scheduler) : scheduler_(scheduler) {}
   ~Lookout() { stop(); }
 
-  // Comes before the first short work. Throws OutOfMemory.
+  // Call before the first short work. Throws OutOfMemory.
   void start();
   void stop();
-  // Follows the beginning of each.
+  // Call after each stretch of short work begins.
   void alert() {
     if (asleep_.load(std::memory_order_relaxed)) [[unlikely]]
       wake();

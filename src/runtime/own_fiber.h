@@ -11,21 +11,19 @@
 
 namespace sluice::runtime {
 
-// A Boost fiber for one task's code that waits in the middle of its own calls. The task enters it
-// from wherever it runs, and the fiber always returns there; so it needs no scheduler of Boost's,
-// and works in a simulation too.
+// A Boost.Context fiber for task code that waits in the middle of its own calls. The fiber always
+// returns to whoever entered it, so it needs no Boost scheduler, and works in a simulation too.
 class OwnFiber {
  public:
-  // `body` throws nothing, and has returned by the time that this is destroyed.
-  // Throws OutOfMemory.
+  // `body` must not throw, and must have returned before this is destroyed. Throws OutOfMemory.
   OwnFiber(StackPool& stacks, size_t stack_bytes, std::function<void()> body);
   OwnFiber(const OwnFiber&) = delete;
   OwnFiber& operator=(const OwnFiber&) = delete;
 
-  // After a switch the processor mispredicts each return to an older frame, which costs more than
-  // the switch. So these two are inlined, and their callers should be too.
+  // After a stack switch the processor mispredicts each return to an older frame, which costs more
+  // than the switch itself. So enter() and leave() are inlined, and their callers should be too.
 
-  // Runs the body until it calls leave(), and then returns true; or until it ends.
+  // Runs the body. Returns true if it has called leave(), and false if it has ended.
   [[gnu::always_inline]] bool enter() {
     auto& of_thread = *reinterpret_cast<Exceptions*>(abi::__cxa_get_globals());
     std::swap(of_thread, exceptions_);
@@ -35,7 +33,7 @@ class OwnFiber {
     std::swap(of_thread, exceptions_);
     return static_cast<bool>(inner_);
   }
-  // From the body, which may go on from here on another thread.
+  // Called by the body, which may later resume on another thread.
   [[gnu::always_inline]] void leave() {
     stack_.before_returning(outer_stack_, /*for_good=*/false);
     outer_ = std::move(outer_).resume();
@@ -43,8 +41,8 @@ class OwnFiber {
   }
 
  private:
-  // The start of __cxa_eh_globals in the Itanium C++ ABI. The runtime keeps one for each thread,
-  // but a body may wait in a handler or a destructor, so the fiber takes its own along.
+  // The first fields of __cxa_eh_globals in the Itanium C++ ABI. This state is per thread, but a
+  // body may wait inside a catch handler or a destructor, so each fiber carries its own copy.
   struct Exceptions {
     void* caught = nullptr;
     unsigned int uncaught = 0;

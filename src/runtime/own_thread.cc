@@ -16,7 +16,7 @@ struct ExitWatch {
   ~ExitWatch() {
     if (own_thread == nullptr) return;
     own_thread->exiting_ = true;
-    // It will answer no more visits, and exit() may wait for threads that use its channels.
+    // This thread will answer no more visits, and exit() may wait for users of its channels.
     if (Owner* owner = Owner::of_this_thread()) owner->leave();
   }
 };

@@ -6,7 +6,7 @@ namespace sluice::runtime {
 class Scheduler;
 class Worker;
 
-// Lives on such a thread's stack for as long as the thread serves.
+// Marks a thread that sluice started. Lives on that thread's stack while it serves.
 class OwnThread {
  public:
   // `worker` is null on a thread for blocking calls.
@@ -18,7 +18,7 @@ class OwnThread {
   // Null on the host's threads.
   static const OwnThread* current();
 
-  // Whether a kernel or a callback on it has called exit(), and so will never return.
+  // Whether a kernel or callback on this thread has called exit(), and so will never return.
   bool is_exiting() const { return exiting_; }
 
   const Scheduler& scheduler;

@@ -52,8 +52,8 @@ void Worker::parallel_for(Worker*& self, Task& task, int64_t pieces,
   job.work(worker, true);
   post(nullptr);
 
-  // The last pieces mostly end within moments. If a helper has lost its core, the task waits with
-  // its fiber, and the worker goes on with other tasks.
+  // The last pieces usually finish soon, so spin. If a helper has been descheduled, the task
+  // suspends with its fiber, and the worker runs other tasks.
   constexpr Time kSpinTime = 300'000;
   for (const Time give_up = steady_time() + kSpinTime; job.members > 1;) {
     if (steady_time() < give_up) {
@@ -67,7 +67,7 @@ void Worker::parallel_for(Worker*& self, Task& task, int64_t pieces,
       });
       self->begin_long_work();
     } catch (const std::exception&) {
-      // No fiber was to be had, and the helpers still use this stack.
+      // No spare fiber is available, and the helpers still use this stack, so keep waiting.
       std::this_thread::yield();
     }
   }

@@ -26,14 +26,15 @@ class PerWorker {
   std::vector<Padded> items_;
 };
 
-// A count that each worker changes by itself, and passes on once it is a batch out.
+// A sharded counter. Each worker updates its own share, and flushes it to the shared total when it
+// reaches kBatch in either direction.
 class BatchedCount {
  public:
   static constexpr int64_t kBatch = 256;
 
   explicit BatchedCount(int workers) : shares_(workers) {}
 
-  // Returns true if it has passed a batch on.
+  // Returns true if the worker's share was flushed.
   bool add(int worker, int64_t amount) {
     std::atomic<int64_t>& share = shares_[worker].count;
     const int64_t count = share.load(std::memory_order_relaxed) + amount;
@@ -48,7 +49,7 @@ class BatchedCount {
     return passed_on_.load(std::memory_order_relaxed) +
            shares_[worker].count.load(std::memory_order_relaxed);
   }
-  // Exact unless it is changing.
+  // Exact if no worker is changing the count.
   int64_t total() const {
     int64_t sum = passed_on_.load(std::memory_order_relaxed);
     for (const Share& share : shares_) sum += share.count.load(std::memory_order_relaxed);

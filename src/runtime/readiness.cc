@@ -29,11 +29,11 @@ int Readiness::descriptor() {
 }
 
 void Readiness::set_callback(std::function<void()> callback) {
-  // The old one is destroyed outside the lock.
+  // The old callback is destroyed outside the lock.
   std::shared_ptr<const std::function<void()>> other;
   if (callback) other = std::make_shared<const std::function<void()>>(std::move(callback));
   std::unique_lock lock(mutex_);
-  // Swapped first, or calls that keep coming could keep this thread waiting.
+  // Swap before waiting, or a stream of new calls could keep this thread waiting.
   callback_.swap(other);
   const uint64_t calls_before = calls_;
   const bool must_call = ready_ && claim_call();

@@ -25,7 +25,7 @@ class Readiness {
   int descriptor();
   // Waits until no other thread is in the old callback. Calls the new one if the condition holds.
   void set_callback(std::function<void()> callback);
-  // Until no call is due or under way. Not from the callback itself.
+  // Waits until no callback is pending or running. Must not be called from the callback.
   void wait_for_calls();
 
   // Returns true if the caller must call notify() once it holds no lock. `first` runs before any
@@ -43,16 +43,15 @@ class Readiness {
   bool ready_ = false;
   int descriptor_ = -1;
   std::shared_ptr<const std::function<void()>> callback_;
-  // One thread at a time calls it, and does so again for changes that come meanwhile. So no other
-  // thread waits, and a callback that changes the condition does not recurse.
+  // One thread at a time runs the callback, and reruns it for changes that arrive meanwhile. So no
+  // other thread waits, and a callback that changes the condition does not recurse.
   std::thread::id caller_;
   bool due_ = false;
   bool is_calling_ = false;
-  uint64_t calls_ = 0;  // Begun so far.
+  uint64_t calls_ = 0;  // Calls started so far.
 };
 
-// Callbacks that are due. They are called when this is destroyed, which must follow the release of
-// the last lock.
+// Pending callbacks, which the destructor calls. Destroy this only after releasing all locks.
 class Notices {
  public:
   Notices() = default;

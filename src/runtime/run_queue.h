@@ -29,7 +29,7 @@ class RunQueue {
     return lanes_[kYielded].empty() ? nullptr : &remove(kYielded, lanes_[kYielded].front());
   }
 
-  // The oldest of each lane in turn. One such pick per time slice is what starves nobody.
+  // Takes the oldest task of each lane in rotation. One call per time slice prevents starvation.
   Task* pop_oldest() {
     for (int tries = 0; tries < kLanes; ++tries) {
       turn_ = (turn_ + 1) % kLanes;
@@ -47,9 +47,8 @@ class RunQueue {
     size_.store(0, std::memory_order_relaxed);
   }
 
-  // Moves half of each lane, rounded up. Tasks that were woken together tend to belong together, so
-  // the older half of those goes. The older a spawned task, the larger its tree, so every other
-  // one.
+  // Moves half of each lane, rounded up. Tasks woken together tend to be related, so the older half
+  // of them moves. Older spawned tasks have larger subtrees, so every second one of those moves.
   void move_half_to(RunQueue& other) {
     constexpr int kMostPerLane = 256;
     for (const Lane lane : {kWoken, kSpawned, kYielded}) {

@@ -37,8 +37,8 @@ class SanitizedStack {
   }
   void arrived() {}
 
-  // For a stack that always returns to the one that entered it. Both switches are reported from
-  // that one, which keeps the calls that each is seen to be in balanced.
+  // For a stack that always returns to the stack that entered it. The outer stack reports both
+  // switches, which keeps ThreadSanitizer's record of each call stack balanced.
   SLUICE_SWITCHES_STACKS void before_entering(SanitizedStack& outer) {
     outer.adopt_thread();
     __tsan_switch_to_fiber(fiber_, 0);
@@ -56,7 +56,8 @@ class SanitizedStack {
 
 #else
 
-// Null unless the process has AddressSanitizer, as a host may though sluice was built without it.
+// Null unless the process has AddressSanitizer. A host may have it even if sluice was built
+// without.
 [[gnu::weak]] void asan_unpoison(const void* begin,
                                  size_t bytes) asm("__asan_unpoison_memory_region");
 [[gnu::weak]] void asan_start_switch(void** fake_stack, const void* bottom,
@@ -88,7 +89,8 @@ class SanitizedStack {
     if (asan_finish_switch != nullptr) asan_finish_switch(fake_stack_, nullptr, nullptr);
   }
 
-  // For a stack that always returns to the one that entered it, whose bounds it learns on arrival.
+  // For a stack that always returns to the stack that entered it. entered() records the outer
+  // stack's bounds.
   void before_entering(SanitizedStack& outer) { leave(outer, *this); }
   void entered(SanitizedStack& outer) {
     if (asan_finish_switch == nullptr) return;

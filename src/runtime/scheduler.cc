@@ -65,11 +65,11 @@ void Scheduler::stop() {
 }
 
 void Scheduler::inject(Task& task) {
-  // The task may be the last, and its end may destroy the scheduler before this returns.
+  // This may be the last task, whose end could let the scheduler be destroyed during this call.
   ++injecting_;
   injected_->tasks.push(&task);
   ++injected_count_;
-  // A worker that ceases to be fine looks for injected tasks afterwards.
+  // A worker checks for injected tasks after its work stops being fine-grained.
   if (fine_workers_ == 0) wake_one();
   --injecting_;
 }
@@ -99,7 +99,7 @@ void Scheduler::leave_timer(Time deadline) {
 }
 
 void Scheduler::end_search() {
-  // Others may have left their work to this searcher, which can take only some of it.
+  // Other workers may have relied on this searcher, which can take only part of their work.
   if (--searching_ > 0 || awake_ == workers()) return;
   if (has_work_for_idle_worker()) wake_one();
 }
@@ -107,9 +107,9 @@ void Scheduler::end_search() {
 bool Scheduler::worth_spinning(Time now) const {
   const int searching = searching_.load(std::memory_order_relaxed);
   const int busy = awake_.load(std::memory_order_relaxed) - searching;
-  // Whoever would provide the work needs a core, and so does each worker that spins.
+  // The threads that would produce the work need cores, and so does each spinning worker.
   const int hosts = spinning_hosts_.load(std::memory_order_relaxed);
-  // Calls that have all lasted longer than this are taken to be waiting, as for input.
+  // If every blocking call is older than this, assume that they are waiting, e.g. for input.
   constexpr Time kBlockingCallComputes = 10'000'000;
   const bool calls_compute =
       now - last_blocking_call_.load(std::memory_order_relaxed) < kBlockingCallComputes;
@@ -135,8 +135,9 @@ bool Scheduler::sleep(Worker& worker) {
   std::unique_lock lock(mutex_);
   SLUICE_ASSERT(worker.next_ == nullptr && worker.queue_.size() == 0,
                 "no task is left with a worker that sleeps");
-  // Whoever offers work publishes it and then reads these two; here the order is the reverse. So
-  // either the work is seen below, or its owner sees a sleeper and no searcher, and wakes one.
+  // A worker that offers work publishes it and then reads these two counts; here the order is
+  // reversed. So either the work is seen below, or that worker sees a sleeper and no searcher, and
+  // wakes one.
   --awake_;
   --searching_;
   sleepers_.push_back(&worker);
@@ -145,7 +146,7 @@ bool Scheduler::sleep(Worker& worker) {
   if (on_core_freed_ && awake_ == cores_ - 1) on_core_freed_();
 
   while (worker.asleep_ && !stopped_) {
-    // Given up first: the last worker to cease being fine must see that nobody watches.
+    // Stop watching first: the last worker to leave fine work must see that there is no watcher.
     if (watcher_ == &worker) {
       watcher_ = nullptr;
       watched_until_ = kNever;
@@ -192,13 +193,13 @@ void Scheduler::wake_one() {
 }
 
 void Scheduler::recruit_helper() {
-  // A helper without a core of its own would only hold its piece back.
+  // A helper without a core of its own would only delay its piece.
   if (awake_ + spinning_hosts_.load(std::memory_order_relaxed) < cores_) wake_one();
 }
 
 bool Scheduler::wait_for_workers(Event& event, Time deadline) {
-  // Being woken takes about the first. A run under the second would gain less from a helper on the
-  // host's core than it costs to hand that core over and back.
+  // Waking a thread takes about kWakingTime. For a run shorter than kShortRun, handing the host's
+  // core to a helper and back costs more than the helper gains.
   constexpr Time kWakingTime = 30'000, kShortRun = 150'000;
   const Time start = steady_time();
   const auto spin_for = [&](Time most) {
@@ -220,13 +221,14 @@ bool Scheduler::stop_world(Worker& caller, FunctionRef<void()> inspect) {
 }
 
 void Scheduler::stop_world_from_outside(FunctionRef<void()> inspect) {
-  // Those that paused for the last stop go on first, or a caller in a loop would starve them.
+  // Let workers that paused for the last stop resume first, or a looping caller would starve them.
   while (paused_ > 0 || !stop_world_as(nullptr, inspect)) std::this_thread::yield();
 }
 
 bool Scheduler::stop_world_as(const Worker* caller, FunctionRef<void()> inspect) {
   if (stopping_world_.exchange(true)) return false;
-  // A worker may have to visit the caller before it can pause, and the host need not wait at all.
+  // Lend the caller's channels: a worker may need one before it can pause, and the host never
+  // pauses.
   const Lending lending;
   for (const auto& worker : workers_) {
     while (worker.get() != caller && !worker->owner_->is_outside()) std::this_thread::yield();

@@ -20,24 +20,24 @@ namespace sluice::runtime {
 
 // A pool of workers, and the rules by which they sleep and wake.
 //
-// Readying a task wakes nobody: its own worker will come to it within a slice. Others are woken
-// only when a worker offers work (its slice was coarse, it begins long work, or it tries a split),
-// or by inject().
+// Making a task ready wakes no other worker, since its own worker reaches it within a slice. Others
+// are woken only when a worker offers work (its slice was coarse, it begins long work, or it tries
+// a split), or by inject().
 //
-// A worker whose work is fine looks up within microseconds, sooner than a sleeper would wake. So
-// while there is one, nobody is woken for an injected task or a timer.
+// A worker with fine-grained work polls within microseconds, sooner than a sleeper would wake. So
+// while there is such a worker, no sleeper is woken for an injected task or a timer.
 class Scheduler {
  public:
-  // Has one worker but no thread, and a clock that stands still: a Simulation drives both.
+  // A worker count that means one worker, no thread and a virtual clock, driven by a Simulation.
   static constexpr int kSimulated = 0;
 
-  // Its tasks work under `memory`, if that is given. Throws Error if the threads cannot be started.
+  // The tasks' memory is charged to `memory`, if given. Throws Error if the threads cannot start.
   explicit Scheduler(int workers, detail::Ref<MemoryBudget> memory = {});
-  // Every task has ended by now.
+  // All tasks must have ended.
   ~Scheduler();
 
   int workers() const { return static_cast<int>(workers_.size()); }
-  // As Event::wait_until(), for a host that waits for its run. It spins at first, if it can.
+  // Like Event::wait_until(), for a host that waits for its run. Spins first if a core is free.
   bool wait_for_workers(Event& event, Time deadline);
   const Cores& cores() const { return cores_allowed_; }
   bool simulated() const { return simulated_; }
@@ -48,15 +48,15 @@ class Scheduler {
 
   // Readies a task, from any thread.
   void inject(Task& task);
-  // Says that another thread is likely to inject something within moments.
+  // Hints that another thread is about to inject a task.
   void expect_injection();
-  // Around a call on a thread of the blocking pool, which may need a core as a worker does.
+  // These bracket a call on the blocking pool, whose thread may compete with workers for a core.
   void begin_blocking_call() {
     ++blocking_calls_;
     last_blocking_call_.store(steady_time(), std::memory_order_relaxed);
   }
   void end_blocking_call() { --blocking_calls_; }
-  // Says that other threads may inject at any time, until the matching call of the second.
+  // Hints that other threads may inject at any time, until end_expecting_injections().
   void begin_expecting_injections() { ++expecting_injections_; }
   void end_expecting_injections() { --expecting_injections_; }
 
@@ -66,11 +66,11 @@ class Scheduler {
   bool has_free_core() const { return awake_ < cores_; }
   void on_core_freed(std::function<void()> notify);
 
-  // Calls `inspect` while no other worker runs a task, except in long work. Returns false, having
-  // done nothing, if another worker is doing the same. `inspect` uses channels only as a thread
-  // that is no worker would.
+  // Calls `inspect` while all other workers are paused or in long work. Returns false, having done
+  // nothing, if the world is already being stopped. `inspect` must use channels as a non-worker
+  // thread would.
   bool stop_world(Worker& caller, FunctionRef<void()> inspect);
-  // The same for any other thread, or for a worker in long work. It waits for its turn.
+  // The same for any other thread, or for a worker in long work. Waits for other stops to finish.
   void stop_world_from_outside(FunctionRef<void()> inspect);
 
  private:
@@ -83,7 +83,7 @@ class Scheduler {
   Time virtual_now() const;
   Task* take_injected();
 
-  // Has the others watch a deadline of a worker that has gone outside.
+  // Asks the other workers to watch a deadline of a worker that is asleep or in long work.
   void leave_timer(Time deadline);
 
   // A worker that is awake without a task is searching. While one is, nobody else need be woken.
@@ -93,7 +93,7 @@ class Scheduler {
   // Whether a worker is idle, and would have a core to itself.
   bool has_idle_core() const { return awake_ - searching_ < std::min(workers(), cores_); }
   bool worth_spinning(Time now) const;
-  // Stops searching until woken, and then is searching again. Returns false if the pool stops.
+  // Sleeps until woken, and then counts as searching again. Returns false if the pool stops.
   bool sleep(Worker& worker);
   void wake_one();
   void recruit_helper();
@@ -105,7 +105,7 @@ class Scheduler {
   bool stop_world_as(const Worker* caller, FunctionRef<void()> inspect);
   void stop();
 
-  // Hosts that expect their runs to end at once, and keep their cores meanwhile.
+  // Host threads that are spinning, and so occupy cores, because their runs should end soon.
   alignas(64) std::atomic<int> spinning_hosts_{0};
   std::atomic<bool> last_wait_was_short_{false};
 

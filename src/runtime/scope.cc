@@ -65,7 +65,7 @@ void Scope::cancel_shard(Worker& worker, Shard& shard) {
   const auto cancel_those_in_reach = [&] {
     const std::lock_guard lock(shard.lock);
     shard.cancelled = true;
-    // The owner is the caller, so a wait of its that was cut short is over.
+    // The caller is the owner, so any interrupted wait of the owner is over.
     shard.waiting_owner = nullptr;
     for (Task& member : shard.members) {
       const Task::Cancellation result = member.try_cancel(&worker.owner(), visited);
@@ -78,13 +78,13 @@ void Scope::cancel_shard(Worker& worker, Shard& shard) {
 }
 
 Outcome Scope::wait(Task& owner) {
-  // All the locks at once: a member could otherwise start a task in a shard that was seen empty,
-  // and leave one that is yet to be seen.
+  // Hold all the locks at once. Otherwise a member could start a task in a shard already found
+  // empty, and then leave a shard not yet checked.
   const std::lock_guard lock(first_.lock);
   const int count = shard_count();
   for (int i = 1; i < count; ++i) shard(i).lock.lock();
   Outcome outcome = Outcome::kDone;
-  // In turn, so that the owner comes to rest on a shard with a lasting member.
+  // Rotate, so that the owner ends up waiting on a shard with a long-lived member.
   for (int tries = 0; tries < count && outcome == Outcome::kDone; ++tries) {
     awaited_ = (awaited_ + 1) % count;
     Shard& next = shard(awaited_);

@@ -12,8 +12,9 @@ namespace sluice::runtime {
 // Tasks that one task, the owner, can cancel and wait for. Scopes do not know of each other: a
 // cancelled task cancels and waits for those that it owns before it ends.
 //
-// A scope begins as one list. Once several workers take turns at starting its tasks, each gets a
-// list of its own, and there is no count of them all: the owner waits for one list at a time.
+// A scope starts with one member list. Once several workers alternate in starting its tasks, each
+// worker gets its own list (a shard). There is no total count: the owner waits for one list at a
+// time.
 class Scope {
  public:
   Scope() = default;
@@ -23,16 +24,16 @@ class Scope {
 
   // For a task that has not run yet. One that joins a cancelled scope is cancelled at once.
   void join(Worker& worker, Task& task);
-  // The task's last use of the runtime, since the owner may then free anything.
+  // Must be the task's last use of the runtime, since the owner may then free anything.
   void leave(Worker& worker, Task& task);
 
   void cancel(Worker& worker);
   bool has_cancelled(const Task& member);
-  // Returns kDone if the scope is empty; otherwise parks the owner, who calls this again when
-  // woken. Cancelling the owner ends the wait, except for a scope that is cancelled itself.
+  // Returns kDone if the scope is empty; otherwise parks the owner, which calls this again when
+  // woken. Cancelling the owner ends the wait, unless the scope itself has been cancelled.
   Outcome wait(Task& owner);
 
-  // While the world is stopped. The first task to have joined comes first.
+  // The world must be stopped. The first task that joined is visited first.
   void for_each_member(FunctionRef<void(Task&)> visit);
 
  private:
@@ -52,8 +53,8 @@ class Scope {
   static void cancel_shard(Worker& worker, Shard& shard);
 
   Shard first_;
-  std::atomic<PerWorker<Shard>*> shards_{nullptr};  // Set once, under the first's lock.
-  // Under the first's lock.
+  std::atomic<PerWorker<Shard>*> shards_{nullptr};  // Set once, under first_.lock.
+  // Guarded by first_.lock.
   uint16_t last_joiner_ = 0;
   uint8_t changes_of_joiner_ = 0;
   uint8_t awaited_ = 0;

@@ -10,8 +10,8 @@
 namespace sluice::runtime {
 namespace {
 
-// Holds the locks of those of a select's channels that are not the worker's own. They are taken in
-// order of address, so that two selects cannot each wait for the other.
+// Locks those channels of a select that the worker does not own. Locks are taken in address order,
+// so that two selects cannot deadlock.
 class ChannelLocks {
  public:
   ChannelLocks(std::span<Select::Case> cases, Worker* worker) {
@@ -29,7 +29,7 @@ class ChannelLocks {
     for (const Waiter& each : cases) {
       if (!is_own(each)) each.channel->share(worker);
     }
-    // Only now is it settled which are its own, since it lends them while it visits.
+    // Check ownership again: the worker may have lost channels while it visited their owners.
     first_ = reinterpret_cast<Channel**>(cases.data() + cases.size());
     Channel** last = first_;
     for (const Waiter& each : cases) {
@@ -69,7 +69,7 @@ class Parking {
   Task& task_;
 };
 
-// Draws as a Worker does, for a thread that is none.
+// Worker::random() for a thread that is not a worker.
 struct ThreadRandom {
   uint32_t random(uint32_t bound) {
     return std::uniform_int_distribution<uint32_t>(0, bound - 1)(engine);
@@ -143,7 +143,7 @@ Outcome Select::park(Worker& worker, Task& task, double timeout_ms) {
   try {
     if (has_timeout()) timers_->add(task, after_ms(worker.scheduler().now(), timeout_ms));
   } catch (const std::bad_alloc&) {
-    // Unless it has just been cancelled, and so belongs to another, the task never waited.
+    // If the claim fails, the task has just been cancelled, and the canceller will wake it.
     if (task.claim()) throw;
   }
   enqueue_cases();

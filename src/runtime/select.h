@@ -10,8 +10,8 @@
 
 namespace sluice::runtime {
 
-// A wait for the first of several transfers or a timer. With no transfers it is a sleep.
-// It stands at the start of bytes_for(capacity) bytes, the rest of which are its arrays.
+// A wait for the first of several transfers or a timer. With no transfers it is a sleep. The object
+// must be at the start of bytes_for(capacity) bytes; the rest holds its arrays.
 class alignas(Waiter) Select {
  public:
   static constexpr double kDoNotWait = 0;
@@ -36,21 +36,21 @@ class alignas(Waiter) Select {
     added.poll_order = count_++;
   }
 
-  // Performs one ready case, which is then chosen(), or else parks the task: for `timeout_ms`, if
-  // that is above 0. A task that parked calls finish() first when it runs again.
+  // Performs one ready case (see chosen()), or else parks the task, with a timeout if `timeout_ms`
+  // is above 0. A task that parked must call finish() first when it runs again.
   Outcome start(Worker& worker, Task& task, bool prioritized, double timeout_ms);
-  // Likewise for a thread that is not a worker, which keeps the time itself.
+  // The same for a non-worker thread, which handles the timeout itself.
   Outcome start_on_thread(Task& task, bool prioritized, bool may_wait);
   Outcome finish(Worker* worker, Task& task);
 
-  // Its place among the cases, which are in the order of their adding.
+  // The index of the chosen case, in the order in which the cases were added.
   uint32_t chosen() const { return chosen_; }
-  // Among the cases that have its id, if those were added in the order of their ids.
+  // The index of `one` among the cases with its id. Cases must have been added in id order.
   int64_t position_among_like(const Case& one) {
     return &one - std::ranges::lower_bound(storage(), storage() + count_, one.id, {}, &Case::id);
   }
   bool has_timeout() const { return timers_ != nullptr; }
-  // Of a task whose timer has not fired, while the world is stopped.
+  // The task's timer must not have fired, and the world must be stopped.
   Time deadline(const Task& task) const { return timers_->deadline(task); }
   std::span<Case> cases() { return {storage(), count_}; }
 
@@ -64,13 +64,13 @@ class alignas(Waiter) Select {
 
   uint32_t count_ = 0;
   uint32_t chosen_ = 0;
-  Timers* timers_ = nullptr;  // Those of the worker on which it began, if it has a timeout.
+  Timers* timers_ = nullptr;  // The starting worker's timers, if there is a timeout.
 };
 
 // Memory for one select at a time, whose number of cases is known only at run time.
 class SelectRoom {
  public:
-  // A new select with room for that many. Throws OutOfMemory.
+  // Returns a new select with room for `cases` cases. Throws OutOfMemory.
   Select& renew(size_t cases);
   Select& select() { return *reinterpret_cast<Select*>(bytes_.get()); }
 

@@ -9,10 +9,10 @@ namespace {
 constexpr uint8_t kLeastFreshPriority = 64;
 
 constexpr Time kStepTime = 1'000;
-// Slower than a real core, so that a busy block does not make a long sleep cost as long.
+// Slower than a real core, so that simulating a long sleep beside a busy block stays cheap.
 constexpr Time kInstructionTime = 30;
-// A real machine may keep a ready task waiting while a near timer fires. A far one firing first
-// would be a false alarm.
+// On a real machine, a timer that is due this soon may fire before a ready task runs. Firing a
+// later timer first would report failures that do not happen in practice.
 constexpr Time kLongestDelay = 20'000'000;
 
 }  // namespace
@@ -30,7 +30,7 @@ Simulation::Simulation(Scheduler& scheduler, uint64_t seed, bool early_timeouts)
       next_demotion_(kLeastFreshPriority) {
   worker_.random_ = random_();
   if (seed % 2 == 0) return;
-  // How long the program runs is not known, so each schedule guesses anew.
+  // The length of the run is unknown, so each schedule makes its own guess.
   prioritized_steps_ = int64_t{16} << below(9);
   steps_per_demotion_ = prioritized_steps_ / (1 + below(6));
 }

@@ -7,9 +7,9 @@ namespace sluice::runtime {
 
 // When a worker with fine-grained work should split it with an idle one, and when two should merge.
 //
-// Nothing tells beforehand whether tasks fall into groups that seldom meet, so a split is a trial.
-// Each offer makes the pause before the next one longer, and only a split that proves itself makes
-// it short again. A longer pause buys a longer trial, since moving a large group costs much at
+// There is no way to know in advance whether tasks form groups that seldom communicate, so each
+// split is a trial. Each offer lengthens the pause before the next, and only a successful split
+// resets it. A longer pause allows a longer trial, since moving a large group is expensive at
 // first. Failed trials thus take a small, fixed share of the time. All times are counted in slices.
 class SplitPolicy {
  public:
@@ -31,7 +31,7 @@ class SplitPolicy {
   int pause() const { return pause_; }
 
   void offered() { begin_trial(std::min(4 * pause_, kLongestPause)); }
-  // The pause goes with the tasks, or a group would start afresh on each worker that it moves to.
+  // The pause moves with the tasks, or a group would start afresh on each new worker.
   void begin_trial(int pause) {
     wait_ = pause_ = pause;
     debt_ = calm_slices_ = 0;

@@ -6,9 +6,9 @@
 
 namespace sluice::runtime {
 
-// Goes around each stretch of the host's code between two channel ops of one task. Nothing tells
-// how long one will take, and reading the clock costs as much as a message. So it times a few of
-// them, and all once they prove longer, and expects the next to be like the longest of the last.
+// Times the stretches of host code between two channel ops of one task. Their length is unknown in
+// advance, and reading the clock costs as much as a message. So it samples a few stretches, times
+// all of them once they prove long, and predicts the next from a decaying maximum.
 class StretchTimer {
  public:
   void begin(Worker& worker) {
@@ -32,7 +32,7 @@ class StretchTimer {
   static constexpr Time kWorthTiming = 300;
   static constexpr Time kLong = 20'000;
   static constexpr Time kNanosecondsPerInstruction = 2;
-  static constexpr int kSamplePeriod = 61;  // A prime, so that it meets each part of a loop.
+  static constexpr int kSamplePeriod = 61;  // Prime, so that samples cover all parts of a loop.
 
   Time longest_ = 4 * kWorthTiming;
   Time began_ = kNever;

@@ -7,7 +7,7 @@
 
 namespace sluice::runtime {
 
-// Null unless the process has LeakSanitizer, as a host may though sluice was built without it.
+// Null unless the process has LeakSanitizer. A host may have it even if sluice was built without.
 [[gnu::weak]] void lsan_ignore(const void* object) asm("__lsan_ignore_object");
 
 template <typename Node>

@@ -29,15 +29,15 @@ enum class Outcome : uint8_t {
   kParked,
 };
 
-// Something that workers run. It runs on a fiber, and gives that back whenever it waits between two
-// of its steps: so a waiting task costs only its own bytes, and resuming one switches no stacks.
+// The unit that workers run. A task runs on a fiber, and gives the fiber back whenever it waits
+// between two steps. So a waiting task holds no stack, and resuming one needs no stack switch.
 class Task : public Link<InQueue>, public Link<InScope> {
  public:
   explicit Task(Scheduler* scheduler) : scheduler(scheduler) {}
   Task(const Task&) = delete;
   Task& operator=(const Task&) = delete;
 
-  // Goes on from where it last returned. It returns having parked, yielded or ended.
+  // Resumes the task. Returns once it has parked, yielded or ended.
   virtual void run(Worker& worker) noexcept = 0;
   // Makes it run again, from a thread that is not one of its scheduler's workers.
   virtual void wake_from_outside();
@@ -46,8 +46,8 @@ class Task : public Link<InQueue>, public Link<InScope> {
   // can settle who serves it. Claim first, move the value second: in the other order two senders
   // both deliver and one value is lost. The claimer sets `outcome` and wakes the task.
   //
-  // A task that waits only in channels of one owner belongs to that owner too, who passes itself as
-  // `caller` and needs no atomic instruction.
+  // A task that waits only in channels of one owner also belongs to that owner, which passes itself
+  // as `caller` and needs no atomic instruction.
   bool claim(const Owner* caller = nullptr) {
     uintptr_t word = state_.load(std::memory_order_relaxed);
     if (caller != nullptr && word == (caller->address() | kWaiting)) [[likely]] {
@@ -59,8 +59,8 @@ class Task : public Link<InQueue>, public Link<InScope> {
     return word == kWaiting &&
            state_.compare_exchange_strong(word, kActive, std::memory_order_acq_rel);
   }
-  // Fails if the task has been cancelled. With an `owner`, that is the caller, and owns every
-  // channel that could end the wait.
+  // Returns false if the task has been cancelled. If `owner` is given, it must be the caller, and
+  // must own every channel that could end the wait.
   bool begin_wait(const Owner* owner = nullptr) {
     const uintptr_t address = owner == nullptr ? 0 : owner->address();
     uintptr_t word = state_.load(std::memory_order_relaxed);
@@ -71,7 +71,8 @@ class Task : public Link<InQueue>, public Link<InScope> {
     return word != kCancelled &&
            state_.compare_exchange_strong(word, address | kWaiting, std::memory_order_acq_rel);
   }
-  // Lets anybody claim it. The caller is visiting its owner, if it waits and has one.
+  // Lets any thread claim the task. If it is waiting and owned, the caller must be visiting the
+  // owner.
   void disown() {
     uintptr_t word = state_.load(std::memory_order_relaxed);
     if (state_in(word) == kWaiting) state_.compare_exchange_strong(word, kWaiting);
@@ -79,9 +80,10 @@ class Task : public Link<InQueue>, public Link<InScope> {
 
   struct Cancellation {
     bool claimed = false;         // It was waiting, and the caller must wake it.
-    Owner* must_visit = nullptr;  // Nothing was done, since this one's store could undo it.
+    Owner* must_visit = nullptr;  // Nothing was done: a store by this owner could undo it.
   };
-  // Lasts until revive(). `visited` is an owner that the caller is visiting. Either may be null.
+  // The task stays cancelled until revive(). `visited` is an owner that the caller is visiting.
+  // Either argument may be null.
   Cancellation try_cancel(const Owner* caller, const Owner* visited) {
     for (uintptr_t word = state_.load(); word != kCancelled;) {
       Owner* owner = Owner::at(word);
@@ -93,8 +95,8 @@ class Task : public Link<InQueue>, public Link<InScope> {
     return {};
   }
 
-  // For a running task that has dealt with the cause of its cancellation. Another cancellation may
-  // have found it cancelled and done nothing, so the task then looks for other causes.
+  // Clears the cancellation of a running task that has handled its cause. A second cancellation in
+  // the meantime had no effect, so the task must then check for other causes.
   void revive() { state_.store(kActive); }
 
   bool cancelled() const { return state_in(state_.load(std::memory_order_relaxed)) == kCancelled; }
@@ -109,9 +111,10 @@ class Task : public Link<InQueue>, public Link<InScope> {
   uint32_t timer = kNoTimer;
   Outcome outcome = Outcome::kDone;
   uint8_t priority = 0;          // For a Simulation; 0 until it has one.
-  uint8_t shard = 0;             // Of its scope.
+  uint8_t shard = 0;             // Which of its scope's lists it is in.
   bool is_housekeeping = false;  // Its timers are no part of the program.
-  // Set while it registers in several places. Its next run waits for that before it leaves them.
+  // Set while the task registers in several wait queues. Its next run waits for this to clear
+  // before it leaves them.
   std::atomic<bool> parking{false};
 
  protected:

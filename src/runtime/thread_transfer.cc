@@ -5,14 +5,14 @@
 namespace sluice::runtime {
 namespace {
 
-// Stands in a channel's queue for a thread. No scheduler ever runs it.
+// Represents a thread in a channel's wait queue. No scheduler ever runs it.
 class ThreadTask final : public Task {
  public:
   ThreadTask() : Task(nullptr) {}
   void run(Worker& /*unused*/) noexcept override { std::terminate(); }
   void wake_from_outside() override { woken_.set(); }
 
-  // For a task that has parked. Sets its outcome.
+  // Blocks until the parked task is woken or times out, and leaves the result in `outcome`.
   void wait(std::optional<double> timeout_ms) {
     const Time deadline = timeout_ms ? after_ms(steady_time(), *timeout_ms) : kNever;
     if (!woken_.wait_until(deadline) && claim()) {
@@ -27,7 +27,7 @@ class ThreadTask final : public Task {
   Event woken_;
 };
 
-// One that only tries must not queue, since that would make the channel ready for its other side.
+// A non-blocking attempt must not queue, since the channel would then look ready to its other side.
 bool may_wait(std::optional<double> timeout_ms) { return !timeout_ms || *timeout_ms > 0; }
 
 }  // namespace

@@ -11,7 +11,7 @@ namespace sluice::runtime {
 Outcome transfer_on_thread(Channel& channel, Message message, bool sends,
                            std::optional<double> timeout_ms);
 
-// `select` has its cases, whose tasks this sets.
+// `select` must already have its cases. This sets their `task`.
 Outcome select_on_thread(Select& select, bool prioritized, std::optional<double> timeout_ms);
 
 }  // namespace sluice::runtime

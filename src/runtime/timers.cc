@@ -97,7 +97,8 @@ void Timers::settle(size_t index, Entry entry) {
 }
 
 void Timers::publish_earliest() {
-  // Whoever adds a timer watches it until it goes outside, which orders this before the hand-over.
+  // Release is enough: the worker that adds a timer watches it until Worker::leave(), which orders
+  // this store before the hand-over.
   earliest_.store(heap_.empty() ? kNever : heap_[0].deadline, std::memory_order_release);
 }
 

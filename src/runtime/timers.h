@@ -19,22 +19,22 @@ Time steady_time();
 // For a condition variable. Deadlines past a century are cut to that, since some builds of
 // libstdc++ convert them to the calendar, where they would overflow into the past.
 std::chrono::steady_clock::time_point as_time_point(Time deadline);
-// Several times cheaper to read, and behind by up to 10 ms.
+// Several times cheaper to read than steady_time(), but up to 10 ms behind.
 Time coarse_time();
 // Saturates; NaN and anything below 0 mean 0.
 Time after_ms(Time now, double ms);
 
-// The deadlines that one worker has set, at most one for each task: a binary heap in which each
-// task knows its place, because most timeouts are taken back long before they are due. Thread-safe.
+// The deadlines that one worker has set, at most one per task. A binary heap in which each task
+// knows its index, because most timeouts are removed long before they are due. Thread-safe.
 class Timers {
  public:
   Time earliest() const { return earliest_.load(); }
 
   void add(Task& task, Time deadline);
   void remove(Task& task);
-  // Of a task that has a timer, while the world is stopped.
+  // The task must have a timer, and the world must be stopped.
   Time deadline(const Task& task) const { return heap_[task.timer].deadline; }
-  // For a simulation, which has at most one housekeeping task.
+  // Ignores housekeeping timers. Only for a simulation, which has at most one housekeeping task.
   Time earliest_of_program() const;
   // Claims the next task that is due, or returns null.
   Task* claim_due(Time now);

@@ -82,9 +82,9 @@ inline Task* Worker::pop() {
 
 Task* Worker::end_slice() {
   const bool coarse = is_coarse();
-  // The tasks that are queued below say nothing of whether there is work for two.
+  // Measure first: the tasks queued below do not show whether there is work for two workers.
   const FineSlice slice{work_done(), std::exchange(crossing_cost_, 0), queue_.size() > 0};
-  // A worker whose channels keep being taken, as those for replies are, does better to share them.
+  // If other threads keep taking this worker's channels (e.g. for replies), leave them shared.
   constexpr int kMostAnswers = 16;
   takes_channels_ = !coarse && answers_ <= kMostAnswers;
   answers_ -= (answers_ + 7) / 8;
@@ -138,8 +138,8 @@ void Worker::fire(Timers& timers, Time now) {
 }
 
 void Worker::fire_unattended_timers(Time now) {
-  // A worker goes outside and then reads this; here the order is the reverse. So either it is seen
-  // to be outside, or it leaves its deadline again.
+  // A worker marks itself as outside and then reads this; here the order is reversed. So either the
+  // loop below sees that it is outside, or the worker publishes its deadline again.
   if (scheduler_.unattended_timer_.exchange(kNever) == kNever) return;
   for (const auto& other : scheduler_.workers_) {
     if (!other->owner_->is_outside()) continue;
@@ -167,7 +167,7 @@ void Worker::begin_short_work() {
 
 void Worker::relieve(uint32_t stretch) {
   if (stretch % 2 == 0) return;
-  // The worker cannot come back in during a visit, so its state is the visitor's to change.
+  // The worker cannot re-enter during a visit, so the visitor may change its state.
   owner_->try_visit([&] {
     if (short_stretch() != stretch) return;
     open_queue();

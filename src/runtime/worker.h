@@ -23,14 +23,14 @@ struct Job;
 // One thread's share of a scheduler. Only the task that it is running may call it.
 //
 // Work is counted in units of about one interpreted instruction, and a slice ends when its budget
-// is spent. How many messages were passed in it tells its grain. Moving a message between cores
-// costs about a hundred units, so a worker lets others steal from it freely only while its work is
-// coarse. Fine work is split on trial, and merged again if its parts keep meeting.
+// is spent. The work per message in a slice is its grain. Moving a message between cores costs
+// about a hundred units, so a worker lets others steal freely only while its work is coarse. Fine
+// work is split on trial, and merged again if the parts keep using each other's channels.
 class alignas(64) Worker {
  public:
   static constexpr int64_t kSlice = 1 << 15;
   static constexpr int64_t kCoarseGrain = 128;
-  // Of using a channel that another worker used last, and of taking one from its owner.
+  // The costs of using a channel that another worker used last, and of taking one from its owner.
   static constexpr int64_t kCrossingCost = 128;
   static constexpr int64_t kVisitCost = 512;
 
@@ -39,7 +39,7 @@ class alignas(64) Worker {
 
   Scheduler& scheduler() const { return scheduler_; }
   int index() const { return index_; }
-  // Every use of a channel asks this first, so the invariants are checked here.
+  // Every use of a channel calls this first, so the invariants are checked here.
   const Owner& owner() const {
     if constexpr (kAssertions) check_may_use_runtime();
     return *owner_;
@@ -67,7 +67,7 @@ class alignas(64) Worker {
   void count_crossing(const Owner& other, int64_t cost);
   // Returns true once the slice is over. The task then calls yield() and returns.
   bool spend(int64_t work) { return (budget_ -= work) <= 0; }
-  // For machine code, which counts it down in a register.
+  // For machine code, which counts the budget down in a register.
   int64_t& budget() { return budget_; }
   Time slice_deadline() const { return slice_deadline_; }
   void spend_slice() { budget_ = std::min<int64_t>(budget_, 0); }
@@ -81,9 +81,10 @@ class alignas(64) Worker {
     yielded_ = &task;
   }
 
-  // Long work is a stretch in which the task uses nothing of the runtime's, and so others may take
-  // its worker's ready tasks and channels, watch its timers, or stop the world without waiting for
-  // it. charge() begins it if the work is enough; end_long_work() may be called regardless.
+  // Long work is a stretch in which the task does not use the runtime. Meanwhile other threads may
+  // take this worker's ready tasks and channels, watch its timers, or stop the world without
+  // waiting for it. charge() begins long work if `work` is large enough; end_long_work() is safe
+  // either way.
   void charge(int64_t work) {
     if (spend(work) && (work > kSlice / 2 || is_coarse())) begin_long_work();
   }
@@ -93,21 +94,21 @@ class alignas(64) Worker {
   }
   bool in_long_work() const { return owner_->is_outside(); }
 
-  // Short work is the host's code when that is expected back within moments. It is long work in
-  // which the worker keeps its ready tasks, unless the scheduler's Lookout sees it last.
+  // Short work is host code that is expected to return quickly. It is like long work, but the
+  // worker keeps its ready tasks unless the scheduler's Lookout finds that it is taking too long.
   void begin_short_work();
   void end_short_work() {
     enter();
     count_short_stretch();
   }
-  // For the Lookout. The number is odd during short work, and is another for each.
+  // For the Lookout. The number is odd during short work, and differs for each stretch.
   uint32_t short_stretch() const { return short_stretches_.load(std::memory_order_relaxed); }
-  // Does what begin_long_work() would have, if that stretch still lasts.
+  // Turns that stretch of short work into long work, if it is still running.
   void relieve(uint32_t stretch);
 
   // Suspends the task with its fiber, in the middle of a step, until something wakes it. `publish`
-  // arranges for that, as in Fibers::suspend(). Returns the worker that it has woken on.
-  // Throws Error, without calling `publish`, if no other fiber can be had.
+  // arranges the wake-up, as in Fibers::suspend(). Returns the worker on which the task resumes.
+  // Throws Error, without calling `publish`, if no spare fiber is available.
   [[nodiscard]] Worker& suspend(Task& task, FunctionRef<void(Worker&)> publish);
 
   // Runs each piece here or on an idle worker, as long work, then rethrows the first exception.
@@ -188,8 +189,8 @@ class alignas(64) Worker {
   // These are in balancing.cc. The two that take `next` may give it away, with all the ready tasks.
   void set_grain(Grain grain);
   void open_queue();
-  bool balance_fine_work(Task& next, const FineSlice& slice);  // False if it did.
-  bool merge_into_another(Task& next);                         // True if it did.
+  bool balance_fine_work(Task& next, const FineSlice& slice);  // False if it gave `next` away.
+  bool merge_into_another(Task& next);                         // True if it gave `next` away.
   void set_offer(Offer offer);
   void judge_split();
   void take_inbox();
@@ -210,20 +211,20 @@ class alignas(64) Worker {
   uint64_t random_;
   int64_t crossing_cost_ = 0;  // In this slice.
   const Owner* crossed_with_ = nullptr;
-  int answers_ = 0;  // To visitors, over the last few slices.
+  int answers_ = 0;  // Visits answered in the last few slices.
   SplitPolicy splits_;
   Worker* split_from_ = nullptr;  // Until that split has been judged.
   uint32_t givers_spell_ = 0;
   std::thread::id thread_;  // None in a simulation.
-  // A simulation answers no visits, so it must not inherit channels with an owner that was taken.
+  // A simulation answers no visits, so it needs a new Owner: a reused one may still own channels.
   std::unique_ptr<Owner> simulated_owner_;
 
   alignas(64) SpinLock queue_lock_;
   RunQueue queue_;
   alignas(64) Timers timers_;
 
-  // Idle workers keep reading these, so they lie apart from the queue. The first five change only
-  // under its lock.
+  // Idle workers poll these, so they are on a different cache line from the queue. The first five
+  // change only under queue_lock_.
   alignas(64) std::atomic<Grain> grain_{Grain::kUnknown};
   std::atomic<Offer> offer_{Offer::kNone};
   int offered_pause_ = 0;
