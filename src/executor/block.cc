@@ -39,7 +39,7 @@ Block& Block::make(RunState& run, uint32_t block, SiteId started_at) {
   const int64_t bytes = block_bytes(run.plan().blocks[block]);
   std::unique_ptr<void, decltype([](void* unused) { ::operator delete(unused); })> memory(
       ::operator new(bytes));
-  // A block never outlives its scheduler, and so is spared the size of a MemoryCharge.
+  // A block never outlives its scheduler, so it needs no MemoryCharge, which saves space.
   if (MemoryBudget* budget = run.scheduler->memory()) budget->take(bytes);
   return *new (memory.release()) Block(run, block, started_at);
 }
@@ -74,7 +74,7 @@ void Block::for_each_channel_held(FunctionRef<void(Object&)> visit) {
 
 Block::Next Block::go(Next ip) {
   position_ = ip;
-  // A block that starts itself needs no loop to go on forever.
+  // A safe point, since a block that starts itself can run forever without a loop.
   if (stops_at(ip, Activity::kIdle)) return nullptr;
   if (run_.live_blocks.as_seen_by(worker_->index()) >= limits::kLiveBlocks) {
     fail("there are {} live blocks already, which is the limit", limits::kLiveBlocks);

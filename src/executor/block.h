@@ -17,7 +17,8 @@ namespace sluice {
 class FunctionCall;
 class RunState;
 
-// It is followed in memory by its frames, and then by room for its widest select without a list.
+// In memory, a Block is followed by its frames, and then by room for its widest select that has no
+// list of channels.
 class Block final : public runtime::Task {
  public:
   enum class Phase : uint8_t {
@@ -32,19 +33,19 @@ class Block final : public runtime::Task {
 
   static constexpr SiteId kEntry = UINT32_MAX;
 
-  // With the params unset. It deletes itself when it ends.
+  // Makes a block whose params are not yet set. The block deletes itself when it ends.
   static Block& make(RunState& run, uint32_t block, SiteId started_at);
   void run(runtime::Worker& worker) noexcept override;
 
   RunState& run_state() const { return run_; }
   Word* frame() { return frame_; }
 
-  // With these, a block that has not run yet can be put where a snapshot had it.
+  // These restore a block that has not run yet to its position in a snapshot.
   void enter_call(const Instruction* call);
   void open_scope(const Instruction* enter);
   void stand_at(const Instruction* position) { position_ = on_done_ = position; }
 
-  // The rest is for when the world is stopped.
+  // The methods below are for use while the world is stopped.
   Phase phase() const { return phase_; }
   bool is_in_channel_op() const {
     return phase_ == Phase::kInTransfer || phase_ == Phase::kInSelect;
@@ -61,7 +62,7 @@ class Block final : public runtime::Task {
   void for_each_frame(FunctionRef<void(const BlockPlan&, Word*, const Instruction*)> visit);
   // Calls `visit` for each of its references to a channel or a list of channels.
   void for_each_channel_held(FunctionRef<void(Object&)> visit);
-  // Of a block that is in a transfer or a select.
+  // The block must be in a transfer or a select.
   void for_each_waiter(FunctionRef<void(runtime::Waiter&)> visit);
 
   Recorder::Watch watch;
@@ -83,13 +84,14 @@ class Block final : public runtime::Task {
   // Returns an instruction that the machine code has left for the interpreter.
   Next run_native(Next ip);
   Next resume();
-  // Comes first in each op at which a block can be stopped or saved. True means as null does.
+  // Called first in each op at which a block can be stopped or saved. Returns true if the block has
+  // parked, yielded or ended; the caller must not touch it again.
   bool stops_at(Next ip, Activity waiting) {
     return (cancelled() || watched_) && stops_for_attention(ip, waiting);
   }
   bool stops_for_attention(Next ip, Activity waiting);
-  // Follows each step whose time has no bound, such as a kernel. A loop of those would otherwise
-  // go on for thousands of turns before its slice was spent and it looked up.
+  // Called after each step of unbounded duration, such as a kernel. A loop of such steps could
+  // otherwise run thousands of iterations before its slice ended.
   void after_open_ended_step();
   void note_pause(Activity waiting);
   Next hold(Next ip);
@@ -105,8 +107,8 @@ class Block final : public runtime::Task {
   SiteId site_of_failure(const std::exception& error) const;
   void note_failure(const std::exception& error);
   bool contain(SiteId site, const std::exception& error);
-  // Follows a failure or a cancellation. It stops the blocks of its scopes, and then either goes on
-  // after a scope of its own that has failed, or ends. Returns null.
+  // Called after a failure or a cancellation. Stops the blocks in this block's scopes, and then
+  // either continues after one of its scopes that has failed, or ends the block. Returns null.
   Next unwind();
   OpenScope* scope_to_recover_from();
   Next recover();
@@ -115,7 +117,7 @@ class Block final : public runtime::Task {
   Next transfer(Next ip, runtime::Message message, bool sends, Next on_done);
   Next transfer_failed(runtime::Outcome outcome);
   Next close(Next ip);
-  // Of a wait of `ms`, which a snapshot may have interrupted.
+  // The time that remains of a wait of `ms`, which a snapshot may have interrupted.
   double time_left(double ms);
   runtime::Select& new_select();
   runtime::Select& new_wide_select(size_t cases);
@@ -150,9 +152,9 @@ class Block final : public runtime::Task {
 
   Phase phase_ = Phase::kBetweenOps;
   const bool watched_;     // Its run is recorded, simulated or saved, or has links to other ranks.
-  bool has_turn_ = false;  // In a simulation: the others have had their chance before this op.
+  bool has_turn_ = false;  // In a simulation: the block has already yielded before this op.
   bool select_is_wide_ = false;
-  bool has_lost_a_variable_ = false;  // To a failure, which therefore cannot be contained.
+  bool has_lost_a_variable_ = false;  // A failure consumed one, so it cannot be contained.
   uint32_t root_block_;
   SiteId started_at_;
   RunState& run_;

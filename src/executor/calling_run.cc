@@ -24,7 +24,7 @@ CallingRun::CallingRun(const RunState& run, const FunctionCall* function)
 
 CallingRun::~CallingRun() {
   innermost_ = outer_;
-  // A simulated run has only the thread that forked, so it can go on.
+  // A simulated run uses only the thread that forked, so it can continue in the child.
   if (process_.is_this_one() || run_.scheduler->simulated()) return;
   constexpr std::string_view kMessage =
       "sluice: a child of fork() returned from a kernel or callback, but has none of the run's "

@@ -23,7 +23,7 @@ struct StartingCall {
 // Lives while a run calls the host's code, which stays on one thread.
 class CallingRun {
  public:
-  // With `function`, it lives only until that next leaves its fiber.
+  // With `function`, the object lives only until that function next leaves its fiber.
   explicit CallingRun(const RunState& run, const FunctionCall* function = nullptr);
   CallingRun(const CallingRun&) = delete;
   CallingRun& operator=(const CallingRun&) = delete;
@@ -36,13 +36,14 @@ class CallingRun {
   static const FunctionCall* current_function();
   // For a run that this thread starts. It expires when the kernel or callback returns.
   static std::weak_ptr<const StartingCall> starting_call();
-  // Those of which this thread, or a call that may be waiting for it, holds a thread.
+  // The schedulers that have a thread tied up by this thread, or by a call that may be waiting for
+  // it.
   static std::vector<const runtime::Scheduler*> held_schedulers();
 
  private:
   const RunState& run_;
   const FunctionCall* const function_;
-  CallingRun*& innermost_;  // The thread's, which is slow to look up.
+  CallingRun*& innermost_;  // Caches the thread_local's address.
   CallingRun* const outer_;
   const MakingProcess process_;
   std::shared_ptr<const StartingCall> starting_call_;

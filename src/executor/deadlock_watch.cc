@@ -29,8 +29,8 @@ runtime::Time DeadlockWatch::advance(runtime::Worker& worker, runtime::Time now)
   constexpr runtime::Time kLongestGap = 400'000'000;
   if (now < next_search_) return next_search_;
   search(worker);
-  // The gap counts from the search's end, or slow searches would leave the blocks no time.
-  // Nobody waits for virtual time, and an hour of it must not cost thousands of searches.
+  // Count the gap from the search's end, or slow searches would leave the blocks no time. In a
+  // simulation the gap has no cap, so that a virtual hour does not cost thousands of searches.
   const runtime::Scheduler& scheduler = worker.scheduler();
   const runtime::Time age = std::min(now - began_, runtime::kNever - 1 - now);
   next_search_ = scheduler.now() + (scheduler.simulated() ? age : std::min(age, kLongestGap));
@@ -63,8 +63,8 @@ std::optional<std::vector<FoundBlock>> DeadlockWatch::stuck_among(
 }
 
 void DeadlockWatch::search(runtime::Worker& worker) {
-  // A search takes time in proportion to the blocks, so it is rationed: generously while the entry
-  // block waits, since then the run may be deadlocked, and otherwise a warning is all it can give.
+  // A search takes time proportional to the number of blocks, so it is rate-limited. Search more
+  // often while the entry block waits, since only then can the run be deadlocked.
   constexpr runtime::Time kCostPerBlock = 300;
   constexpr runtime::Time kLongestSuspense = 1'000'000'000;
   const bool lingers = run_.ending().is_lingering();
@@ -87,13 +87,14 @@ void DeadlockWatch::search(runtime::Worker& worker) {
 
 void DeadlockWatch::report_deadlock(runtime::Worker& worker, const std::vector<FoundBlock>& all,
                                     const std::vector<FoundBlock>& stuck) {
-  // A block that still runs may be about to fail, and its message would be the better one. So may
-  // a rank that has let go of a link.
+  // Wait before reporting: a running block, or a rank that has dropped a link, may be about to fail
+  // with a more useful message.
   constexpr runtime::Time kGrace = 800'000'000;
   constexpr runtime::Time kGraceForPeer = 5'000'000'000;
   std::vector<Ref<TypedChannel>> remotes = awaited_remotes(stuck);
   if (!remotes.empty()) {
-    // While those are held they count as served, so what is still stuck is no other rank's fault.
+    // While `remotes` holds these channels they count as served, so a block that is still stuck is
+    // not waiting for another rank.
     const std::optional<std::vector<FoundBlock>> still_stuck = stuck_among(all);
     if (!still_stuck) return;
     if (has_entry_block(*still_stuck)) remotes.clear();
@@ -117,7 +118,8 @@ void DeadlockWatch::report_leaks(runtime::Worker* worker) {
   const std::vector<FoundBlock> all = run_.blocks();
   const std::optional<std::vector<FoundBlock>> stuck = stuck_among(all);
   if (!stuck) return;
-  // A failure may yet cancel a block, unless the owner of each scope that would contain it is lost.
+  // A failure may still cancel a stuck block, unless the owner of every scope that would contain
+  // the failure is stuck too.
   std::unordered_set<const Block*> lost;
   std::vector<FoundBlock> leaked;
   for (const FoundBlock& found : *stuck) {
@@ -147,7 +149,7 @@ std::string DeadlockWatch::describe(std::span<const FoundBlock> stuck) {
 }
 
 void DeadlockWatch::warn_of_leaks(const std::vector<FoundBlock>& stuck) {
-  // Blocks left over in a run's last moments deserve no warning, so it takes two searches.
+  // Warn only when two searches find a block stuck, to ignore leftovers just before the run ends.
   std::vector<FoundBlock> leaked;
   for (const FoundBlock& found : stuck) {
     uint8_t& times = found.block->times_found_stuck;

@@ -11,8 +11,8 @@ namespace sluice {
 
 class RunState;
 
-// When a run looks for stuck blocks, and what it does about those that it finds: it ends if the
-// entry block is among them, and warns otherwise. For the run's own task.
+// Decides when a run searches for stuck blocks, and acts on the result: it ends the run if the
+// entry block is stuck, and warns otherwise. Used by the run's own task.
 class DeadlockWatch {
  public:
   explicit DeadlockWatch(RunState& run) : run_(run) {}
@@ -23,9 +23,9 @@ class DeadlockWatch {
 
   // As find_stuck(), with the references that the run itself holds.
   std::optional<std::vector<FoundBlock>> stuck_among(const std::vector<FoundBlock>& all) const;
-  // For blocks that linger, while the world is stopped: ends the run if any can never end.
+  // Ends the run if a block that outlived the entry block can never end. The world must be stopped.
   void report_leaks(runtime::Worker* worker);
-  // From any block. What a failure cut short is the likeliest reason for a later report.
+  // Records a contained failure, the likeliest cause of a later deadlock. Any block may call this.
   void note_contained(SiteId site, const std::string& cause);
 
  private:

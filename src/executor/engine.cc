@@ -71,7 +71,7 @@ Engine::Engine(const ExecutorOptions& options, bool simulated, const Engine* out
       logger_(std::make_unique<spdlog::logger>("sluice",
                                                std::make_shared<spdlog::sinks::stderr_sink_mt>())) {
   logger_->set_level(spdlog_level(log_level_));
-  // A warning has its place and severity in its text, like an error. A time helps only to trace.
+  // A warning's text already has its location and severity. Timestamps help only when tracing.
   const std::string rank =
       communicator.rank_count() > 1 ? fmt::format("rank {}: ", communicator.rank()) : "";
   logger_->set_pattern(rank + (logs(LogLevel::kInfo) ? "[%T.%e %l] %v" : "%v"));
@@ -93,7 +93,7 @@ void Engine::log(LogLevel level, std::string_view message) const {
   try {
     on_log_(level, message);
   } catch (...) {
-    return;  // There is nowhere left to say so.
+    return;  // There is nowhere to report a failure of the log callback.
   }
 }
 

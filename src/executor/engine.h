@@ -45,8 +45,8 @@ class Engine {
   std::vector<Workspace> worker_spaces;
   std::vector<SpareTensors> worker_spares;
 
-  // Holds a message for each blocking kernel that is running. The blocks beyond its capacity wait
-  // here, where they hold no fiber and can be cancelled.
+  // A semaphore with one message for each running blocking kernel. Further blocks wait here, where
+  // they hold no fiber and can be cancelled.
   runtime::Channel blocking_turns;
   runtime::StackPool stacks;  // For C++ blocks.
   runtime::Scheduler scheduler;

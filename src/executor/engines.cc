@@ -18,8 +18,8 @@ Engine& Engines::for_new_run(bool awaited) {
   const auto is_held = [&](const Engine& engine) {
     return std::ranges::count(held, &engine.scheduler) > 0;
   };
-  // Waits that only lead deeper make no cycle. But runs that nobody waits for may each start the
-  // next for ever, so those take the first engine that is free.
+  // An awaited run takes an engine after all held ones, so waits cannot form a cycle. Other runs
+  // may each start the next indefinitely, so they take the first free engine.
   const auto chosen = awaited ? std::find_if(levels_.rbegin(), levels_.rend(), is_held).base()
                               : std::ranges::find_if_not(levels_, is_held);
   if (chosen != levels_.end()) return *chosen;

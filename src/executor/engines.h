@@ -8,16 +8,16 @@
 
 namespace sluice {
 
-// The engines of one executor. A kernel or callback that starts a run and waits for it holds its
-// thread meanwhile, and every thread might do so. That run therefore gets threads of its own, from
-// another engine. The engines share the first one's plans and memory limit.
+// The engines of one executor. A kernel or callback that starts a run and waits for it ties up its
+// thread, and every thread might do so. A nested run therefore gets its threads from another
+// engine. All engines share the first one's plans and memory limit.
 class Engines {
  public:
   explicit Engines(const ExecutorOptions& options);
 
   Engine& first() const { return first_; }
-  // For a run that the calling thread starts, and is sure to wait for if `awaited`. Throws Error
-  // past the limit on nesting.
+  // Picks the engine for a run that the calling thread starts. `awaited` means that the thread will
+  // wait for the run. Throws Error past the nesting limit.
   Engine& for_new_run(bool awaited);
 
   const MakingProcess process;

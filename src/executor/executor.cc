@@ -39,7 +39,7 @@ void fit_to_rank(RunOptions& options, const Transport& transport) {
 struct Executor::State : Engines {
   using Engines::Engines;
 
-  // With `awaited`, the calling thread waits for the run next, and nobody else sees it.
+  // `awaited` means that the calling thread waits for the run next, and no other thread sees it.
   static Run start(const std::shared_ptr<State>& self, const Program& program, Feeds feeds,
                    RunOptions options, bool awaited);
 };
@@ -71,7 +71,7 @@ struct Run::State {
     }
   }
 
-  // Waits for the run to end, unless it needs the calling thread for that. Then returns why.
+  // Waits for the run to end. If waiting would deadlock, returns the reason instead.
   std::optional<std::string_view> try_to_wait() {
     std::optional<RunWait> wait;
     if (!starters_wait && wait.emplace(run).refusal()) return wait->refusal();
@@ -93,7 +93,7 @@ struct Run::State {
 
   // Calls `inspect` while the world is stopped, or else returns why it cannot.
   std::optional<std::string_view> look_into(FunctionRef<void()> inspect) {
-    // Its thread is no worker, and so never pauses.
+    // A replay's thread is not a worker, and so never pauses.
     if (in_this_process().replay)
       return "a replay cannot be looked into; give it a timeout instead";
     const runtime::OwnThread* thread = runtime::OwnThread::current();
@@ -117,7 +117,7 @@ struct Run::State {
     const runtime::OwnThread* thread = runtime::OwnThread::current();
     if (!state->owner->process.is_this_one() || (thread != nullptr && thread->is_exiting())) return;
     if (!state->run.ending().wait_until(0)) state->run.cancel();
-    // A callback may be on one of the threads that go with the run.
+    // Destroying the run may join the thread that a callback is running on.
     if (!runtime::Readiness::is_in_callback() && !state->try_to_wait()) {
       state->run.ending().wait_for_callback();
       return delete state;
@@ -125,7 +125,7 @@ struct Run::State {
     try {
       std::thread(destroy, state).detach();
     } catch (const std::exception&) {
-      // It has been cancelled, so only its memory is lost.
+      // The run has been cancelled, so only its memory leaks.
       return;
     }
   }
@@ -206,7 +206,7 @@ Executor::Executor(const ExecutorOptions& options)
     : state_(new State(options), [](const State* state) {
         // A child of fork() has no threads to join.
         if (!state->process.is_this_one()) return;
-        // A callback may be on one of them.
+        // A callback may be running on one of the threads to be joined.
         if (!runtime::Readiness::is_in_callback()) return delete state;
         std::thread([state] { delete state; }).detach();
       }) {}

@@ -14,7 +14,7 @@
 namespace sluice {
 namespace {
 
-// By their bits, so that NaN equals NaN.
+// Compares bits, so that NaN equals NaN.
 bool same_results(const Results& a, const Results& b) {
   return std::ranges::equal(a, b, [](const Results::Entry& x, const Results::Entry& y) {
     return digest(x.second) == digest(y.second);
@@ -54,7 +54,7 @@ class Search {
   }
 
  private:
-  // Otherwise its tokens need not say so.
+  // If false, replay tokens need not record how the seed was chosen.
   bool depends_on_seed() const {
     return !plan_->functions.empty() ||
            std::ranges::any_of(plan_->kernel_calls, [](const KernelCall& call) {
@@ -72,7 +72,7 @@ class Search {
                });
   }
 
-  // Nothing if it ends badly.
+  // Returns nullopt if the run fails.
   std::optional<Results> try_schedule(Replay replay, bool is_first_try) {
     constexpr size_t kEventsShown = 100;
     const RunOptions options = options_for(
@@ -83,7 +83,7 @@ class Search {
     found_.failure = run.ending().failure();
     if (is_first_try && !replay.leaks && run.blocks_at_return() > 0) ++found_.left_blocks_behind;
     if (!found_.failure) return run.ending().results();
-    // Recording changes no choice, so the same schedule tells what happened.
+    // Recording does not affect scheduling, so rerun the same schedule to get its events.
     RunState again(engine_, plan_, feeds_, options);
     again.recording().record_until_failure();
     simulate(again, replay);

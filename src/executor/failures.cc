@@ -1,9 +1,9 @@
 // What becomes of a block that fails or is cancelled.
 //
-// A failure is contained by the nearest scope around it that has `ok`. The failing block marks that
-// scope and cancels its owner, and so every block unwinds in one way: it stops the blocks of its
-// own scopes, from the innermost out. The owner alone stops at the marked scope, takes its
-// cancellation back, and goes on.
+// A failure is contained by the nearest enclosing scope that has `ok`. The failing block marks that
+// scope and cancels its owner. Every block then unwinds in the same way: it stops the blocks of its
+// own scopes, innermost first. Only the owner stops at the marked scope, clears its cancellation,
+// and continues.
 #include <unordered_set>
 
 #include "executor/block.h"
@@ -80,7 +80,7 @@ Block::Next Block::unwind() {
   return nullptr;
 }
 
-// The outermost of its own that has failed, unless the block itself must end.
+// Returns this block's outermost failed scope, or null if there is none or the block must end.
 OpenScope* Block::scope_to_recover_from() {
   OpenScope* failed = nullptr;
   for (OpenScope* open = scopes_.get(); open != nullptr; open = open->outer.get()) {
@@ -90,7 +90,8 @@ OpenScope* Block::scope_to_recover_from() {
 }
 
 Block::Next Block::recover() {
-  // Whoever cancels it has set a flag first. So each either finds it revived, or is seen here.
+  // A canceller sets its flag first. So it either finds the block revived, or its flag is seen
+  // below.
   revive();
   if (scope_to_recover_from() != scopes_.get()) {
     runtime::cancel(worker_, *this);
@@ -112,7 +113,7 @@ void Block::leave_failed_scope(Next ip) {
   const std::vector<Ref<TypedChannel>> held_before = std::move(scopes_->held_at_failure);
   scopes_ = std::move(scopes_->outer);
   if (run_.host_channels().any()) {
-    // The block can still serve those that it has kept.
+    // The block can still serve the channels that it has kept.
     std::unordered_set<const TypedChannel*> kept;
     for_each_channel_held([&](Object& held) {
       for_each_channel(held, [&](TypedChannel& channel) { kept.insert(&channel); });
@@ -124,7 +125,7 @@ void Block::leave_failed_scope(Next ip) {
     run_.nudge(*worker_);
   }
   if (!ip->flag) return;
-  // The cause may be that the limit was reached.
+  // Bypass the memory limit, since reaching it may be the cause of the failure.
   const UnderBudget uncounted(nullptr);
   frame_[ip->a].object = Access::leak(Tensor(std::move(cause)));
 }

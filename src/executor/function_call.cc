@@ -15,7 +15,8 @@
 namespace sluice {
 namespace {
 
-// A snapshot is written while the function goes on, perhaps through a pointer that it took earlier.
+// Copies shared buffers: the function keeps running while a snapshot is written, and may write
+// through a pointer that it took earlier.
 Value with_own_buffers(Value value) {
   if (value.kind() == Type::Kind::kList) {
     for (Value& item : writable_items(value)) item = with_own_buffers(std::move(item));
@@ -87,7 +88,7 @@ Block::Next Block::finish_function() {
   return std::exchange(function_, nullptr)->finish() ? position_ + 1 : unwind();
 }
 
-// The C++ goes on whatever has woken the block, if only to unwind its stack.
+// Resumes the function whatever woke the block, since even a cancelled one must unwind its stack.
 void Block::resume_function() noexcept {
   try {
     if (watched_ && run_.recorder() != nullptr) [[unlikely]]
@@ -204,7 +205,8 @@ runtime::Outcome FunctionCall::hold() {
   return !stopping();
 }
 
-// Returns false, for an op to report a closed channel, if it cannot throw.
+// Throws BlockStopped. During stack unwinding it returns false instead, which the op reports as a
+// closed channel.
 bool FunctionCall::stop() {
   was_stopped_ = true;
   if (std::uncaught_exceptions() == 0) throw BlockStopped();
@@ -213,7 +215,7 @@ bool FunctionCall::stop() {
 
 bool FunctionCall::transfer(TypedChannel& channel, std::span<detail::Part> message, bool sends) {
   const InRuntime inside(*this);
-  // The commonest message needs no room but this, and may take a channel's quick ways.
+  // A single number, the commonest message, needs only this word and can use the fast paths.
   const bool is_number = message.size() == 1 && !message[0].is_boxed;
   Word number = is_number ? std::bit_cast<Word>(message[0].bits) : Word{};
   begin_op(is_number ? 0 : channel.origin().width);
@@ -254,7 +256,7 @@ bool FunctionCall::transfer(TypedChannel& channel, std::span<detail::Part> messa
     return choice.start(*block_.worker_, block_, prioritized, timeout_ms);
   });
   if (outcome != Outcome::kTimedOut || !block_.watched_) return outcome;
-  // Whatever it did after the last snapshot would be done again.
+  // Hold the block: anything that it did after the final snapshot would be repeated on resuming.
   if (block_.run_.holding() && block_.run_.checkpointer()->is_final()) return hold();
   if (Recorder* recorder = block_.run_.recorder()) recorder->times_out(block_);
   return outcome;
@@ -321,8 +323,8 @@ int64_t FunctionCall::length(TypedChannel& channel) {
   return channel.length(block_.worker_);
 }
 
-// The frame keeps channels until on_save(), by when they have their ports. It keeps resources
-// throughout, and everything if the function may have to be called again.
+// Channels stay in the frame until on_save(), by which time they have ports. Resources stay for the
+// whole call, and so do all params of a restartable function.
 void FunctionCall::take_params(std::span<detail::Part> params) {
   const InRuntime inside(*this);
   for (size_t i = 0; i < params.size(); ++i) {
@@ -366,7 +368,7 @@ void FunctionCall::give_results(std::span<detail::Part> results) {
 }
 
 Ref<detail::Port> FunctionCall::port_for(Value channel) {
-  // Until on_save(), it can only be a param or in one.
+  // Before on_save(), the channel can only be a param or part of one.
   const std::string* name = nullptr;
   for (size_t i = 0; !save_ && i < ports_plan_.params.size(); ++i) {
     const Declared& param = ports_plan_.params[i];

@@ -14,18 +14,18 @@ namespace sluice {
 
 // One call of a user's C++ block, on a fiber of its own.
 //
-// A task that has parked may at once run elsewhere, so it must be off that fiber by then. An op
-// that has to wait therefore leaves the fiber first, and go_on() parks the block just as the
-// interpreter would. To the rest of the executor it is a block in a transfer or a select.
+// A parked task may resume at once on another worker, so it must have left that fiber before it
+// parks. An op that has to wait therefore leaves the fiber first, and go_on() parks the block just
+// as the interpreter would. The rest of the executor sees a block in a transfer or a select.
 class FunctionCall final : public detail::BlockRuntime {
  public:
-  // The block stands at a kFunction. Throws OutOfMemory.
+  // The block must be at a kFunction instruction. Throws OutOfMemory.
   FunctionCall(Block& block, const FunctionPlan& plan);
   ~FunctionCall();
 
   // Returns true once the function has ended; otherwise the block has parked or yielded.
   bool go_on();
-  // Then this throws its failure, or else returns false if it was stopped.
+  // Call once the function has ended. Rethrows its failure, or returns false if it was stopped.
   bool finish();
 
   // These three are for when the world is stopped.
@@ -36,7 +36,8 @@ class FunctionCall final : public detail::BlockRuntime {
   // Brings the params in the frame up to date. Throws Error.
   void save_params();
 
-  // The rest is called by the function. Throws Error unless that is what the thread is running.
+  // The user's function calls the methods below. checked() throws Error unless the calling thread
+  // is running `call`.
   static FunctionCall& checked(FunctionCall* call);
   bool transfer(TypedChannel& channel, std::span<detail::Part> message, bool sends);
   bool close(TypedChannel& channel);
@@ -63,7 +64,8 @@ class FunctionCall final : public detail::BlockRuntime {
   void run_body() noexcept;
   void begin_op(size_t words);
   void note_cut_off();
-  // `step` runs off the fiber, and may park the block. Without one, that is the block's transfer.
+  // Runs `step` outside the fiber, where it may park the block. The default is the block's
+  // transfer.
   Outcome outside_fiber(std::optional<FunctionRef<Outcome()>> step);
   bool pass_safe_point(Activity waiting, bool must_yield = false);
   Outcome hold();
@@ -77,7 +79,7 @@ class FunctionCall final : public detail::BlockRuntime {
   FunctionMessages messages_;
   std::function<void(std::span<detail::Part>)> save_;
   std::optional<FunctionRef<Outcome()>> step_;
-  std::exception_ptr failure_;  // Of the step, or in the end of the function.
+  std::exception_ptr failure_;  // Thrown by the step, or finally by the function.
   bool was_stopped_ = false;
   runtime::StretchTimer stretches_;
   MemoryCharge charge_;

@@ -13,8 +13,8 @@ namespace sluice {
 
 class FunctionCall;
 
-// The ports behind a call's handles. They keep it alive, since a handle may outlive the call.
-// Thread-safe.
+// The ports behind a call's channel handles. The handles keep this object alive, since they may
+// outlive the call. Thread-safe.
 class FunctionPorts final : public Object {
  public:
   explicit FunctionPorts(FunctionCall& call) : call_(&call) {}
@@ -24,11 +24,11 @@ class FunctionPorts final : public Object {
   void call_ended() { call_ = nullptr; }
 
   void for_each(FunctionRef<void(Object&)> visit);
-  // The host's channels whose last handle has gone while an exception was on its way.
+  // Returns the host's channels whose last handle was destroyed during stack unwinding.
   std::vector<Value> take_cut_off();
   bool has_cut_off() const { return has_cut_off_.load(std::memory_order_relaxed); }
   const std::string& name_of(const runtime::Channel& channel);
-  // Of one of these.
+  // `port` must come from open().
   static TypedChannel& channel_of(detail::Port& port);
 
  private:
@@ -45,7 +45,7 @@ class FunctionPorts final : public Object {
   std::vector<Value> cut_off_;
 };
 
-// The words of the messages of one op, which own their objects until the next.
+// Storage for the messages of one op. It owns their objects until the next op.
 class FunctionMessages {
  public:
   FunctionMessages() = default;
@@ -53,7 +53,7 @@ class FunctionMessages {
   FunctionMessages& operator=(const FunctionMessages&) = delete;
   ~FunctionMessages() { drop_objects(); }
 
-  // Drops the last op's, and makes room for this many words.
+  // Drops the previous op's objects, and makes room for this many words.
   void renew(size_t words) {
     used_ = 0;
     if (!objects_.empty()) drop_objects();
@@ -64,7 +64,7 @@ class FunctionMessages {
   // Room for a message, which is filled from `parts` if it is to be sent. Throws Error if they do
   // not fit.
   runtime::Message add(const ChannelOrigin& origin, std::span<detail::Part> parts, bool sends);
-  // Channels stay in the message too, where they are counted until they have their ports.
+  // Channels also stay in the message, so that the stuck search counts them until they have ports.
   static void deliver(const ChannelOrigin& origin, Word* message, std::span<detail::Part> parts);
 
   void for_each_channel_held(FunctionRef<void(Object&)> visit);
@@ -78,12 +78,12 @@ class FunctionMessages {
   void drop_objects();
 
   std::vector<Word> words_;
-  std::vector<Field> fields_;  // For each, so that a send clears the objects that it takes.
+  std::vector<Field> fields_;  // One per word, so that a send clears the objects it takes.
   size_t used_ = 0;
   std::vector<Owned> objects_;
 };
 
-// Each takes the reference that its argument holds. The first throws Error if it does not fit.
+// Each takes over its argument's reference. word_of_part() throws Error if the type does not match.
 Word word_of_part(detail::Part& part, const Type& type);
 void fill_part(detail::Part& part, Word word, const Type& type);
 

@@ -16,8 +16,8 @@ bool divides_in_32_bits(int64_t a, int64_t b) {
   return (static_cast<uint64_t>(a | b) >> 32) == 0 && b != 0;
 }
 
-// Of two NaNs a processor passes on the first, but a compiler may swap the operands. Machine code
-// does not, and a NaN's sign shows when it is printed.
+// Given two NaNs, the processor returns the first, but a compiler may swap the operands. The
+// generated machine code does not, and a NaN's sign shows when it is printed, so fix the order.
 double unless_nan(double first, double second) { return std::isnan(first) ? first : second; }
 
 [[gnu::always_inline]] inline void drop_many(Word* frame, const Instruction& drop,
@@ -91,7 +91,7 @@ inline bool Block::take_shortcut(Next ip) {
   ip = (next);               \
   if (ip == nullptr) return; \
   continue
-// Goes on after a quick message.
+// Continues after a fast-path send or receive.
 #define SLUICE_AFTER_MESSAGE(jump)                                             \
   if (ip[jump].entry != NativeEntry::kAfterBuffered || channel().size() < 2) { \
     ip += (jump);                                                              \
@@ -108,7 +108,7 @@ inline bool Block::take_shortcut(Next ip) {
   return static_cast<void>(yield_at_turn(ip))
 
   for (;;) {
-    // Machine code would take a cancelled block past its next loop turn.
+    // Machine code would run a cancelled block past its next loop safe point.
     if (ip->entry == NativeEntry::kAlways && !cancelled()) {
       ip = run_native(ip);
       frame = frame_;

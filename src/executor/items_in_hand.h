@@ -17,13 +17,13 @@ class Block;
 // Thread-safe. Only the stages of a loader report to it.
 class ItemsInHand {
  public:
-  // `item` is the item's id, followed by those of its values that tell it from others.
+  // `item` is the item's id, followed by the values that identify it.
   void take_up(const Block& block, std::vector<Value> item);
   void put_down(const Block& block) {
     if (is_used_.load(std::memory_order_relaxed)) erase(block);
   }
 
-  // Each gives lines that begin with a newline, to follow a message; or nothing.
+  // Each returns lines to append to a message, starting with a newline, or an empty string.
   std::string note_for(const Block& block) const;
   std::string notes_for_all() const;
 

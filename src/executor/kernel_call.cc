@@ -112,7 +112,7 @@ class BlockHost final : public KernelHost {
                                   });
   }
 
-  // False if the kernel failed and its op has an `ok` to say so; the results are then zeros.
+  // Returns false if the kernel failed and its op has `ok`; the results are then zeros.
   bool try_compute(const KernelCall& call, std::span<Value> args, std::span<Value> out) {
     try {
       compute(call.bound, args, out);
@@ -186,7 +186,7 @@ Block::Next Block::run_kernel(Next ip) {
   phase_ = Phase::kBetweenOps;
   // A row of long kernels must not keep the worker from its timers, or a failed run from ending.
   if (run_.aborted()) return unwind();
-  // While a snapshot is wanted, the spent slice is left for the next loop turn to find.
+  // While a snapshot is pending, do not yield here: the next loop safe point sees the spent slice.
   if (worker_->spend(0) && !run_.holding()) return yield(ip);
   if (!plan_.kernel_calls[ip->b].bound.kernel().blocking) {
     call_kernel();

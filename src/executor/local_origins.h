@@ -9,8 +9,8 @@
 
 namespace sluice {
 
-// Each channel holds a counted reference to its origin. So that the workers of a run do not all
-// write one count, a worker that makes many channels gets references with counts of their own.
+// Each channel holds a counted reference to its origin. To avoid contention on that one count, a
+// worker that makes many channels gets references with their own counts.
 class LocalOrigins {
  public:
   using Reference = std::shared_ptr<const ChannelOrigin>;

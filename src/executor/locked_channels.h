@@ -6,7 +6,7 @@
 
 namespace sluice {
 
-// Keeps the host, and other executors, from channels while a scheduler's world is stopped.
+// Locks the host and other executors out of channels while a scheduler's world is stopped.
 class LockedChannels {
  public:
   explicit LockedChannels(const runtime::Scheduler& stopped) : stopped_(stopped) {}
@@ -16,14 +16,14 @@ class LockedChannels {
     for (runtime::Channel* channel : locked_) channel->unlock(notices_);
   }
 
-  // For a channel that it does not have yet. Waiting for one could be a deadlock, so it only tries.
+  // The channel must not have been added before. Only tries the lock, since waiting could deadlock.
   void add(runtime::Channel& channel) {
     locked_.push_back(&channel);  // First, since it may throw.
     if (channel.try_lock_in_stopped_world(stopped_)) return;
     locked_.pop_back();
     busy_ = true;
   }
-  // Whether another thread was using one, so that the caller must give up and try again later.
+  // Whether another thread was using a channel. The caller must then give up and retry later.
   bool busy() const { return busy_; }
 
  private:

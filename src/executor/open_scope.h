@@ -24,15 +24,15 @@ struct OpenScope : runtime::Scope {
 
   const Instruction* entered_at = nullptr;  // Null for the run's.
   Block* owner = nullptr;
-  runtime::Word* frame = nullptr;    // The owner's, when it entered.
-  std::unique_ptr<OpenScope> outer;  // The owner's next, if it has one.
+  runtime::Word* frame = nullptr;    // The owner's frame when it entered the scope.
+  std::unique_ptr<OpenScope> outer;  // The owner's enclosing scope, if any.
   OpenScope* outer_catcher = nullptr;
 
   // The first block to fail sets both, and cancels the owner. The owner reads the cause only after
   // that block has ended.
   std::atomic<bool> failed{false};
   std::string cause;
-  // By the owner, if the run has channels of the host's.
+  // The channels that the owner held at the failure. Set only if the run has host channels.
   std::vector<Ref<TypedChannel>> held_at_failure;
 };
 

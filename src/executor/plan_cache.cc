@@ -13,7 +13,7 @@ std::shared_ptr<const Plan> PlanCache::get(const Program& program) {
     return found->second->second;
   }
 
-  // A large program must not hold up runs of others.
+  // Compile without the lock, so that a large program does not delay other runs.
   lock.unlock();
   std::shared_ptr<Plan> plan = compile(program, optimize_).plan;
   if (native_code_) native::add_code(*plan);

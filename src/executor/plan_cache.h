@@ -10,8 +10,8 @@
 
 namespace sluice {
 
-// Plans by the content of their programs, least recently used out first. Feeds, shapes and channels
-// are no part of a plan, and so never cause a miss. Thread-safe.
+// An LRU cache of plans, keyed by program content. Feeds, shapes and channels are not part of a
+// plan, and so never cause a miss. Thread-safe.
 class PlanCache {
  public:
   PlanCache(size_t capacity, bool optimize, bool native_code)
@@ -22,7 +22,7 @@ class PlanCache {
   int64_t compilations() const { return compilations_; }
 
  private:
-  // A plan keeps its kernels alive, so no other set can come to have their address.
+  // A plan keeps its registry alive, so no other registry can reuse that address.
   using Key = std::pair<std::array<uint64_t, 2>, const Registry*>;
   using Entry = std::pair<Key, std::shared_ptr<const Plan>>;
 

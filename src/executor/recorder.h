@@ -58,7 +58,7 @@ struct RunEvent {
 // Each worker keeps totals of its own. Events have one order, and so one lock.
 class Recorder : public std::enable_shared_from_this<Recorder> {
  public:
-  // The part of its state that each block carries.
+  // The recorder's state for one block, stored in the block.
   struct Watch {
     runtime::Time since = 0;
     uint32_t number = 0;
@@ -84,12 +84,12 @@ class Recorder : public std::enable_shared_from_this<Recorder> {
   Recorder(std::shared_ptr<const Plan> plan, const runtime::Scheduler& clock, size_t most_events);
 
   void starts(Block& block);
-  // Before an op that may wait. If it does not, the time after still counts as computing.
+  // Call before an op that may wait. If the op does not wait, the time counts as computing.
   void pauses(Block& block, Activity waiting);
   void resumes(Block& block);
   void closes(const Block& block) { note(RunEvent::Kind::kClose, block); }
   void times_out(const Block& block) { note(RunEvent::Kind::kTimeout, block); }
-  // In a scope that contains it.
+  // Records a failure that a scope contains.
   void fails(const Block& block);
   void ends(const Block& block);
   std::unique_ptr<runtime::Probe> probe(const ChannelOrigin& origin, uint32_t capacity);
@@ -100,7 +100,7 @@ class Recorder : public std::enable_shared_from_this<Recorder> {
   void freeze_events();
   // Nothing is recorded afterwards.
   void finish();
-  // Before finish(), the world is stopped and `live` are the run's blocks.
+  // If called before finish(), the world must be stopped and `live` must be the run's blocks.
   Stats stats(std::span<const FoundBlock> live) const;
   const Plan& plan() const { return *plan_; }
   // After finish().
@@ -136,8 +136,8 @@ class Recorder : public std::enable_shared_from_this<Recorder> {
     mutable SpinLock lock;
     bool finished = false;
     std::vector<BlockTotals> blocks;
-    // For each kind of block, how many have ended here whose places no later one has taken.
-    // A block that finds no such place in any shard raises `most_live`.
+    // For each kind of block: how many have ended in this shard and not been replaced by a new one.
+    // A new block that finds no vacancy in any shard raises `most_live`.
     std::vector<std::atomic<int64_t>> vacancies;
     std::vector<ChannelTotals> channels;
     std::map<const KernelCall*, KernelTotals> kernels;
@@ -157,7 +157,7 @@ class Recorder : public std::enable_shared_from_this<Recorder> {
     std::atomic<uint32_t> channels_made{0};
   };
 
-  // Not once it has finished, since the scheduler may be gone.
+  // Do not call after finish(), since the scheduler may be gone.
   runtime::Time now() const { return scheduler_->now() - began_; }
   bool keeps_events() const { return most_events_ > 0; }
   Shard& own_shard();

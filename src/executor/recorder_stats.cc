@@ -10,7 +10,7 @@ namespace {
 
 Seconds in_seconds(runtime::Time time) { return std::chrono::nanoseconds(time); }
 
-// Empty if the call is in none.
+// Returns an empty string if the call is in no layer.
 std::string_view layer_of_call(SiteId site, std::span<const SiteId> parts, const Sites& sites) {
   for (const SiteId part : parts.empty() ? std::span<const SiteId>(&site, 1) : parts) {
     const proto::OpDesc* op = sites[part].op;
@@ -57,8 +57,9 @@ void Recorder::add_blocks(Stats& stats, std::span<const FoundBlock> live) const 
                             in_seconds(sleeping + idle), totals.live});
   }
   if (stats.blocks.empty()) return;
-  // Sleeping may be a stage's work too, but a ticker sleeps all the time and holds nobody up. So it
-  // counts only if nothing computes for half the run, and for stages before mere sources.
+  // Ranks candidates for the bottleneck. Sleeping may be a stage's work, but a ticker always sleeps
+  // and delays nobody. So sleep counts only if no block computes for half the run, and then blocks
+  // that receive rank above those that only send.
   const auto claim = [&](const BlockTotals& totals) {
     if (totals.instances == 0) return std::pair(-1, runtime::Time{0});
     const runtime::Time computing = totals.time[0] / totals.most_live;
@@ -97,7 +98,7 @@ void Recorder::add_channels(Stats& stats) const {
 }
 
 void Recorder::add_kernels(Stats& stats) const {
-  // An op of a block that was inlined has a call for each place.
+  // An op of an inlined block has one KernelCall per call site.
   std::map<std::pair<SiteId, std::string_view>, size_t> rows;
   for (const Shard& shard : shards_) {
     const std::lock_guard lock(shard.lock);

@@ -16,7 +16,7 @@ class Recording {
   Recording(Engine& engine, const std::shared_ptr<const Plan>& plan, const RunOptions& options);
   ~Recording();
 
-  // These two come before the launch. The first throws InvalidInput.
+  // Call these two before the launch. open_trace() throws InvalidInput.
   void open_trace();
   void record_until_failure();
 

@@ -24,8 +24,8 @@ Replay parse_replay(const std::string& token);
 // With the seed that the token asks for.
 RunOptions options_for(const Replay& replay, RunOptions options);
 
-// Runs it to its end on the calling thread, and returns whether it reached `max_steps`. Its engine
-// is simulated.
+// Runs `run`, whose engine must be simulated, to its end on the calling thread. Returns whether it
+// reached `max_steps`.
 bool simulate(RunState& run, const Replay& replay);
 
 }  // namespace sluice

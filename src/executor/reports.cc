@@ -131,7 +131,7 @@ std::string describe_failure(const Plan& plan, SiteId site, const std::exception
   for (const std::string& arg : op->kernel().args()) {
     if (!is_literal(arg)) variables.push_back(quote(arg));
   }
-  // A model's worth of names would bury the cause.
+  // Listing all the variables of a model would bury the cause.
   constexpr size_t kMostNamed = 6;
   if (variables.size() > kMostNamed) variables = {counted(std::ssize(variables), "variable")};
   return fmt::format("kernel {}{}{}: {}", quote(op->kernel().type()),

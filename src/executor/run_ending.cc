@@ -43,7 +43,7 @@ void RunEnding::block_failed(runtime::Worker& worker, SiteId site, const std::ex
   try {
     abort(&worker, failure_at(site, error, notes()));
   } catch (const std::bad_alloc&) {
-    // There is memory for a message only once the blocks have ended.
+    // Build the message later, once the blocks have ended and freed their memory.
     if (!abort_with(&worker, std::current_exception(), true)) return;
     const std::lock_guard lock(mutex_);
     out_of_memory_at_ = site;
@@ -131,7 +131,7 @@ std::exception_ptr RunEnding::failure_at(SiteId site, const std::exception& erro
   };
   const std::string message =
       plan_.sites.message(site, "error", describe_failure(plan_, site, error)) + notes;
-  // Only what a user's code threw is of use to the host.
+  // Nest the exception only if the user's code threw it; no other is of use to the host.
   if (dynamic_cast<const detail::HostError*>(&error) == nullptr) {
     return std::make_exception_ptr(RunError(message));
   }

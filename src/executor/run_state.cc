@@ -60,7 +60,7 @@ RunState::RunState(Engine& engine, std::shared_ptr<const Plan> plan, Feeds feeds
     seed_ = checkpointer_->seed();
     elapsed_before_ms_ = checkpointer_->elapsed_ms();
   }
-  // After the checkpointer, which may have to make the folder that this lies in.
+  // After the checkpointer, which may have to create the trace file's folder.
   recording_.open_trace();
 }
 
@@ -163,7 +163,7 @@ void RunState::begin(runtime::Worker& worker) {
     if (checkpointer_) checkpointer_->make_saved_blocks(worker, blocks_, first);
     if (first.empty()) first.push_back(&make_entry_block(worker));
   } catch (const std::exception& error) {
-    // Those that were made must still run, in order to end.
+    // The blocks made so far must still run, in order to end.
     ending_.block_failed(worker, plan_->blocks[entry_].site, error, [] { return std::string(); });
   }
   arguments_.clear();

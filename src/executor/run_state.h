@@ -24,7 +24,7 @@ class TransportTurn;
 struct StartingCall;
 
 // One run: its blocks, and the parts that watch and serve them. As a task it starts the entry
-// block, wakes now and then to give those parts a turn, and ends what is left once it is cancelled.
+// block, wakes periodically to advance those parts, and stops the remaining blocks when cancelled.
 class RunState final : public runtime::Task {
  public:
   // Throws InvalidInput for a wrong entry, feed or option.
@@ -46,7 +46,7 @@ class RunState final : public runtime::Task {
     return elapsed_before_ms_ + static_cast<double>(scheduler->now() - began_) / 1e6;
   }
 
-  // In a simulation: how many others there were when the entry block returned.
+  // In a simulation: how many other blocks were alive when the entry block returned.
   int64_t blocks_at_return() const { return blocks_at_return_; }
 
   // Its parts. A pointer is null in a run that has no such part.
@@ -77,7 +77,7 @@ class RunState final : public runtime::Task {
                                  uint32_t capacity) const;
   // Returns false if it was closed already.
   bool close(runtime::Worker& worker, TypedChannel& channel);
-  // Has the run's task give its parts a turn soon.
+  // Makes the run's task advance its parts soon.
   void nudge(runtime::Worker& worker);
   void enlist(runtime::Worker& worker, Block& block, runtime::Scope& scope);
   void entry_returned(runtime::Worker& worker, Word* frame);
@@ -109,7 +109,7 @@ class RunState final : public runtime::Task {
   const uint32_t entry_;
   std::vector<Value> arguments_;
   uint64_t seed_;
-  double elapsed_before_ms_ = 0;  // In the runs that it resumes.
+  double elapsed_before_ms_ = 0;  // Time spent before the snapshot, if resumed.
 
   HostChannels host_channels_;
   AbandonedWatch abandoned_watch_{*this};

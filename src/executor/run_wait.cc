@@ -15,7 +15,7 @@ namespace {
 struct WaitingThread {
   const RunWait* wait;
   const RunState* awaited;
-  // What cannot go on meanwhile. Either pointer may be null.
+  // The run and threads that this wait ties up. Either pointer may be null.
   const RunState* caller;
   const runtime::Scheduler* scheduler = nullptr;
   int workers = 0;

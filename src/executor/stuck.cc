@@ -1,8 +1,9 @@
-// Only the blocks that wait are examined. Each channel's references from them, and from what they
-// hold, are counted: any further one belongs to a running block or to the host, which may yet use
-// the channel. Its waiters may then wake, and may use whatever they hold, and so on. The rest are
-// stuck. A block drops a variable after its last use, so holding a channel means intending to use
-// it. A block that may wake may also fail, and so wake the owner of a scope that contains that.
+// Only waiting blocks are examined. The search counts the references to each channel from those
+// blocks and from what they hold. Any further reference belongs to a running block or to the host,
+// which may still use the channel. That channel's waiters may then wake and use whatever they hold,
+// and so on. The remaining blocks are stuck. A block drops a variable after its last use, so
+// holding a channel means intending to use it. A block that may wake may also fail, and so wake the
+// owner of the scope that contains the failure.
 //
 // Why this raises no false alarm, although outsiders (the host's threads, and kernels in long work)
 // go on copying and dropping references while the world is stopped:
@@ -41,7 +42,7 @@ class StuckSearch {
   std::optional<std::vector<FoundBlock>> run(std::span<Object* const> run_holds) {
     for (uint32_t i = 0; i < blocks_.size(); ++i) examine_block(i);
     for (Object* object : run_holds) ++nodes_[node_of(object)].references;
-    // It grows as objects are found inside others.
+    // `nodes_` grows as objects are found inside others.
     for (size_t i = blocks_.size(); i < nodes_.size() && !locks_.busy(); ++i) examine_object(i);
     if (locks_.busy()) return std::nullopt;
 
@@ -64,8 +65,8 @@ class StuckSearch {
   struct Node {
     Object* object = nullptr;
     uint32_t references = 0;
-    // How many of the nodes that lead to it must be reached before it is. A block that waits for a
-    // scope needs all of the members.
+    // How many predecessors must be reached before this node is. A block that waits for a scope
+    // needs all of the scope's members.
     uint32_t needs = 0;
     uint32_t last_edge = kNoEdge;
     bool reached = false;

@@ -16,12 +16,12 @@ struct FoundBlock {
   int catcher;  // The owner of the nearest scope around it that contains failures, or -1.
 };
 
-// Each comes after its owner.
+// Each block is listed after its owner.
 std::vector<FoundBlock> all_blocks(OpenScope& root);
 
-// Those of all_blocks() that nothing can ever wake but cancellation. It never errs on the side of
-// too many. `run_holds` are the references to channels that the run itself has. Returns nothing if
-// another thread was using one of the channels; try again later.
+// Returns the blocks that only cancellation can ever wake, with no false positives. `run_holds` are
+// the run's own references to channels. Returns nullopt if another thread was using one of the
+// channels; try again later.
 std::optional<std::vector<FoundBlock>> find_stuck(const std::vector<FoundBlock>& blocks,
                                                   std::span<Object* const> run_holds);
 

@@ -69,7 +69,7 @@ void Tickers::start(runtime::Worker& worker, TickerState state) {
   worker.spawn(*ticker);
 }
 
-// By itself a ticker notices only at its next tick, by when a loop may have left millions.
+// A ticker notices that it is unused only at its next tick. By then a loop may have made millions.
 void Tickers::stop_abandoned(runtime::Worker& worker) {
   constexpr size_t kFew = 64;
   const std::lock_guard lock(mutex_);

@@ -18,16 +18,16 @@ struct TickerState {
   int64_t ticks = 0;
 };
 
-// The tasks that fill a run's ticker channels. They are no blocks, so no scope waits for one, and
-// none is ever a leak. Each holds its channel, and so whoever waits there is not stuck.
+// The tasks that fill a run's ticker channels. They are not blocks, so no scope waits for them and
+// they never count as leaks. Each holds its channel, so a block that waits on it is not stuck.
 class Tickers {
  public:
   explicit Tickers(RunState& run) : run_(run) {}
 
   void start(runtime::Worker& worker, TickerState state);
-  // Once no block is left to see their channels close. As Scope::wait().
+  // Call once no block is left to see the channels close. Returns as Scope::wait() does.
   runtime::Outcome stop(runtime::Worker& worker);
-  // Those whose channels something else holds, while the world is stopped.
+  // The tickers whose channels something else holds. The world must be stopped.
   std::vector<const TickerState*> in_use();
 
  private:

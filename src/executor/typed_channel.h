@@ -24,7 +24,7 @@ class TypedChannel final : public runtime::Channel {
 
   const ChannelOrigin& origin() const { return *origin_; }
 
-  // As runtime::Channel's, and for the end of a link also tells the other end.
+  // Like runtime::Channel::close(), but for a link it also tells the other end.
   bool close(runtime::Worker* worker);  // NOLINT(bugprone-derived-method-shadowing-base-method)
 
   int64_t length(runtime::Worker* worker) {
@@ -37,7 +37,7 @@ class TypedChannel final : public runtime::Channel {
   // For a thread that is not a worker. Neither waits, and a message that does not fit is dropped.
   void offer(std::vector<Value> message);
   void discard_oldest();
-  // Either, for a caller that holds the channel. Returns whether it was done.
+  // Tries a send or a receive, and returns whether it succeeded. The caller holds the channel.
   bool attempt_for_host(std::vector<Value> message, bool sends);
 
   std::atomic<bool> is_marked_shared{false};  // No run closes it for the host.
@@ -55,7 +55,7 @@ uint32_t checked_capacity(int64_t capacity);
 // What a closed channel or a failed kernel leaves in a variable of this type.
 Value zero_of(const Type& type);
 
-// A value from the host as `type` asks for it. Throws Error with the cause if it does not fit.
+// Converts a value from the host to `type`. Throws Error with the cause if it does not fit.
 Value conform(Value value, const Type& type);
 
 }  // namespace sluice

@@ -1,4 +1,4 @@
-// The ops in which a block may wait, and going on from each.
+// The ops in which a block may wait, and how the block resumes from each.
 #include <algorithm>
 
 #include "base/fail.h"

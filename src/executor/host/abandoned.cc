@@ -25,7 +25,8 @@ class Reach {
 
   // Returns false if it must be tried again later.
   bool add(Block& block) {
-    // Only through these can another thread put a channel into its frame.
+    // Another thread can put a channel into the block's frame only through the channels it waits
+    // on.
     if (block.waiting() && block.is_in_channel_op()) {
       block.for_each_waiter(
           [&](runtime::Waiter& waiter) { add(static_cast<TypedChannel&>(*waiter.channel)); });
@@ -56,7 +57,7 @@ class Reach {
 
 // The world is stopped.
 std::vector<Ref<TypedChannel>> take_abandoned(RunState& run) {
-  // First, so that nothing comes to be owed while the blocks are looked at.
+  // Freeze first, so that no entry's `owed` changes while the blocks are examined.
   const HostChannels::Frozen frozen(run.host_channels());
   Reach reach(*run.scheduler);
   for (const FoundBlock& found : run.blocks()) {
@@ -94,7 +95,7 @@ runtime::Time AbandonedWatch::advance(runtime::Worker& worker, runtime::Time now
                       fmt::format("warning: closed {} of the host's, which a failure left unserved",
                                   counted(std::ssize(abandoned), "channel")));
   }
-  // A block that still holds a suspect may let go of it at any time, so the search is repeated.
+  // A block may drop a suspect channel at any time, so the search is repeated.
   const runtime::Time end = run_.scheduler->now();
   not_before_ = end + std::max(kShortestGap, kGapsPerSearchTime * (end - now));
   patience_ = std::clamp(2 * patience_, kShortestGap, kLongestGap);

@@ -6,8 +6,8 @@ namespace sluice {
 
 class RunState;
 
-// Closes the host's channels that a contained failure has left unserved: those that are owed
-// something, and that no block can reach any more. For the run's own task.
+// Closes the host's channels that a contained failure has left unserved: the host may be waiting on
+// them, but no block can reach them any more. Used by the run's own task.
 class AbandonedWatch {
  public:
   explicit AbandonedWatch(RunState& run) : run_(run) {}

@@ -150,7 +150,7 @@ void Channel::on_ready(Op op, std::function<void()> callback) const {
 void Channel::mark_shared() const { TypedChannel::of(handle_).is_marked_shared = true; }
 
 bool Channel::close() const {
-  // It may be called in a destructor, and a child of fork() has nobody to tell.
+  // This may run in a destructor, so it does nothing in a child of fork() rather than throw.
   TypedChannel& channel = TypedChannel::of(handle_);
   return is_usable_after_fork(channel) && channel.close(nullptr);
 }

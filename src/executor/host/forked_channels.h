@@ -15,9 +15,10 @@ class SharingChannels {
   ~SharingChannels();
 };
 
-// Messages carry channels, so such a run may have reached any that was made before the fork.
+// False if such a run was active at the fork and the channel is older than the fork. Messages carry
+// channels, so the run may have reached any of them.
 bool is_usable_after_fork(const TypedChannel& channel);
-// Throws Error if not.
+// Throws Error unless is_usable_after_fork().
 void check_usable_after_fork(const TypedChannel& channel);
 
 }  // namespace sluice

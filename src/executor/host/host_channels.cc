@@ -9,7 +9,7 @@
 namespace sluice {
 namespace {
 
-// Those in the messages that it holds.
+// Returns the channels inside the messages that `channel` holds.
 std::vector<Ref<TypedChannel>> channels_in(runtime::Worker& worker, TypedChannel& channel) {
   std::vector<Ref<TypedChannel>> found;
   if (!channel.origin().carries_channels) return found;
@@ -94,7 +94,7 @@ void HostChannels::run_launched(Recorder* recorder) {
   fed_by_name_ = {};
   if (any_) sharing_.emplace();
   if (recorder == nullptr) return;
-  // All are made before the first is used, since other threads may then call the recorder.
+  // Make all probes before installing any, since other threads may then call the recorder.
   std::vector<std::unique_ptr<runtime::Probe>> probes;
   probes.reserve(fed_.size());
   for (const Entry* fed : fed_)
@@ -120,7 +120,7 @@ void HostChannels::note_used(Entries::iterator entry) {
   Entry& used = entry->second;
   if (used.owed > 0) owe(used, used.owed - 1);
   used.was_used_last = true;
-  // Most replies end here. A block that is stopped with one brings it back.
+  // Most reply channels are forgotten here. One is added again if a block is stopped holding it.
   const bool matters = used.owed > 0 || used.role != Role::kReply || used.crossings ||
                        used.channel->origin().carries_channels;
   if (!matters) entries_.erase(entry);
@@ -215,7 +215,7 @@ bool HostChannels::has_suspects() {
 
 void HostChannels::forget_unused(bool now) {
   constexpr size_t kFew = 64;
-  std::vector<Entries::node_type> unused;  // They may hold the host's buffers, so outlive the lock.
+  std::vector<Entries::node_type> unused;  // Freed after unlocking: they may hold host buffers.
   const std::lock_guard lock(mutex_);
   if (!now && entries_.size() < 2 * size_after_forgetting_ + kFew) return;
   for (auto entry = entries_.begin(); entry != entries_.end();) {
@@ -235,7 +235,8 @@ void HostChannels::release(runtime::Worker& worker, bool run_failed) {
       const runtime::Channel::Exclusive exclusive(channel, &worker);
       std::erase_if(end->recorders, [&](const auto& recorder) { return recorder.first == this; });
     }
-    // Where nothing failed, a request that was passed over for a later one was meant to be.
+    // If nothing failed, assume that a request skipped in favour of a later one was skipped on
+    // purpose.
     const bool is_settled =
         !run_failed && (entry.is_result || (entry.was_used_last && failures_ == 0));
     const bool leaves_host_waiting = (run_failed && entry.role != Role::kReply) ||

@@ -16,9 +16,9 @@ namespace sluice {
 
 class Recorder;
 
-// The channels that a run shares with its host: which it must close so that the host does not wait
-// in vain, and what has crossed each. Thread-safe. Its lock may be taken while a channel is held,
-// and so nothing here waits for a channel under it.
+// The channels that a run shares with its host. Tracks which ones the run must close so that the
+// host does not wait forever, and the traffic on each. Thread-safe. The mutex may be taken while a
+// channel is locked, so no method waits for a channel while holding the mutex.
 class HostChannels {
  public:
   enum class Role : uint8_t {
@@ -32,17 +32,17 @@ class HostChannels {
     Role role;
     std::string name;  // As in SavedChannel. Only a run that is being saved names replies.
     std::shared_ptr<Crossings> crossings;  // Null unless it has a name and the run is being saved.
-    // Why the host may be waiting: for each time that the channel came and was not used since, or
-    // because a block that held it was stopped.
+    // How many responses the host may be waiting for: one each time the channel arrived and has not
+    // been used since. Also set when a block that held the channel is stopped.
     int64_t owed = 0;
     int64_t failures_when_owed = 0;
     bool closed_by_run = false;
-    bool was_used_last = false;  // It has neither come again nor been cut off since.
+    bool was_used_last = false;  // Used, and not received again or cut off since.
     bool is_result = false;
   };
   using Entries = std::unordered_map<const Object*, Entry>;
 
-  // While one lives, no entry changes. The world is stopped.
+  // Keeps all entries from changing during its lifetime. The world must be stopped.
   class Frozen {
    public:
     explicit Frozen(HostChannels& of) : entries(of.entries_), lock_(of.mutex_) {}
@@ -52,20 +52,21 @@ class HostChannels {
     std::unique_lock<std::mutex> lock_;
   };
 
-  // Throws InvalidInput if there are any and the run `is_replayed`.
+  // Throws InvalidInput if the arguments hold a channel and `is_replayed` is set.
   HostChannels(const BlockPlan& entry, std::span<const Value> arguments, bool is_saved,
                bool is_replayed);
 
   // Whether the host can reach any of the run's channels. It stays so after release().
   bool any() const { return any_; }
 
-  // For resuming, before the launch: the fed channel of that name, or else `given`, or else one
-  // that nobody has. Throws Error if it does not fit.
+  // Call before launching a resumed run. Returns the entry for the fed channel of that name, or
+  // else for `given`, or else for a new channel. Throws Error if the channel does not match
+  // `saved`.
   Entry& restore(const SavedChannel& saved, const Value* given);
   void run_launched(Recorder* recorder);
 
-  // These two are for HostEnd. The first returns what counts the message, if anything does. The
-  // second returns whether `sender` is this run.
+  // Called by HostEnd. note_sent() returns the counters for the message, or null. note_received()
+  // returns whether `sender` is this run.
   std::shared_ptr<Crossings> note_sent(TypedChannel& channel, const Word* message);
   bool note_received(TypedChannel& channel, const Word* message, const Crossings* sender);
   void note_closed(TypedChannel& channel);
@@ -75,11 +76,12 @@ class HostChannels {
   void note_returned(const Value& result);
 
   void note_contained_failure();
-  // Whether one has been owed since before a contained failure, and so may be abandoned.
+  // Whether any channel has been owed a response since before a contained failure, and so may be
+  // abandoned.
   bool has_suspects();
   bool is_suspect(const Entry& entry) const;
 
-  // Drops those that nobody else holds any more. Unless `now`, only once there are many.
+  // Drops the channels that nothing else holds. Unless `now` is set, waits until there are many.
   void forget_unused(bool now);
   // Once no block is left.
   void release(runtime::Worker& worker, bool run_failed);
@@ -101,7 +103,7 @@ class HostChannels {
   int64_t failures_ = 0;
 };
 
-// Closes the channel, and those in the requests that it holds, which nobody will now take.
+// Closes the channel, and the channels inside its queued requests, which will never be received.
 void close_for_host(runtime::Worker& worker, TypedChannel& channel);
 
 }  // namespace sluice

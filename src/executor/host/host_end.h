@@ -16,7 +16,7 @@ struct Crossings {
   int64_t from_run = 0;
 };
 
-// Stands behind each channel that the host made, and tells runs of their traffic on it.
+// The probe on each channel that the host made. It tells runs about their traffic on the channel.
 class HostEnd final : public runtime::Probe {
  public:
   // Null for a channel that a block made.
@@ -28,17 +28,17 @@ class HostEnd final : public runtime::Probe {
   void sent(const runtime::Waiter& sender, const Word* message, uint32_t held) override;
   void received(const runtime::Waiter& receiver, uint32_t held) override;
 
-  // Sends a message of the run's on resuming, from a caller that holds no lock. Returns false if
+  // Resends a saved message when the run resumes. The caller must hold no lock. Returns false if
   // the channel is full or closed.
   bool put_back(TypedChannel& channel, std::shared_ptr<Crossings> run, std::vector<Value> message);
 
-  // The rest is for whoever holds the channel.
+  // The members below require exclusive use of the channel.
 
-  // The positions in its buffer of the messages that a run which is being saved has sent.
+  // The buffer positions of the messages that `run` has sent. Only for a run that is being saved.
   std::vector<uint32_t> sent_by(const Crossings& run) const;
-  // Drops those. Returns whether there were any.
+  // Removes the messages that `run` has sent. Returns whether there were any.
   bool take_back(TypedChannel& channel, const Crossings& run);
-  std::vector<std::pair<const void*, std::unique_ptr<Probe>>> recorders;  // By their runs.
+  std::vector<std::pair<const void*, std::unique_ptr<Probe>>> recorders;  // Keyed by run.
 
  private:
   int64_t sends_ = 0;

@@ -114,7 +114,7 @@ void Collectives::send_parts(Entry entry, const std::vector<Value>& values) {
   }
 }
 
-// Also refuses a part that disagrees, and lets go of the reply if one will never come.
+// Also throws if a rank's part disagrees, and drops the reply channel if a part can never arrive.
 bool Collectives::has_all_parts(Meeting& meeting) const {
   RemoteCollective& joined = *Remote::of<RemoteCollective>(*meeting.reply);
   const std::string& own = meeting.parts[wire_.rank()]->text;

@@ -8,8 +8,8 @@
 
 namespace sluice {
 
-// The collectives that some rank has reached and this one has not finished. It belongs to the
-// exchange's thread, so one goes on even if its block is cancelled.
+// The collectives that some rank has reached and this rank has not finished. Only the exchange's
+// thread uses this class, so a collective continues even if its block is cancelled.
 //
 // MPI's own collectives are matched by their order on a communicator, which blocks do not keep.
 // Here each rank sends every other a part under the collective's name. Among three or more ranks,
@@ -24,14 +24,14 @@ class Collectives {
   void rank_returned();
 
  private:
-  using Key = std::pair<std::string, int64_t>;      // The name and the turn.
+  using Key = std::pair<std::string, int64_t>;      // The name and the sequence number.
   using Round = std::vector<std::optional<Frame>>;  // By rank.
 
   struct Meeting {
-    Ref<TypedChannel> reply;  // Null until this rank has joined, and once it waits in vain.
+    Ref<TypedChannel> reply;  // Null before this rank joins, or if it can never complete.
     Round parts;
     Round slices;
-    std::vector<std::optional<Shape>> sliced;  // For each value that is, its whole shape.
+    std::vector<std::optional<Shape>> sliced;  // The whole shape of each sliced value.
     std::vector<Value> results;
   };
   using Entry = std::map<Key, Meeting>::iterator;

@@ -8,12 +8,12 @@
 
 namespace sluice {
 
-// Of two or more tensors of one type, strictly from the first to the last, so that every rank
-// rounds alike. Writes to a buffer of theirs where it can.
+// Reduces two or more tensors of one type strictly in order, so that every rank rounds alike.
+// Reuses an input's buffer where it can.
 Tensor reduce_in_order(std::vector<Tensor> parts, proto::Collective::Reduction reduction,
                        BufferPool* pool);
 
-// Along the first dimension, in which alone they differ.
+// Concatenates along the first dimension, the only one in which the parts may differ.
 Tensor join_rows(const std::vector<Tensor>& parts, BufferPool* pool);
 
 }  // namespace sluice

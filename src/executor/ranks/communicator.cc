@@ -12,7 +12,7 @@
 namespace sluice {
 namespace {
 
-// Returns 0 if a launcher started this process but does not say among how many.
+// Returns 0 if a launcher started this process but does not give the number of ranks.
 long launched_ranks() {
   // Open MPI's, other MPIs' and srun's. SLURM_NTASKS would be set in a plain batch script too.
   for (const char* name : {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"}) {

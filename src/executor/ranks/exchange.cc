@@ -50,7 +50,7 @@ Ref<TypedChannel> Exchange::open_link(const LinkEnd& end, int peer,
                                       uint32_t capacity) {
   auto channel = Ref<TypedChannel>::make(origin, capacity);
   Recorder* recorder = run_.recorder();
-  // Until the letter is posted, so that openings are read in the order of their turns.
+  // Held until the letter is posted, so that openings are read in the order of Key::turn.
   const std::lock_guard lock(opening_mutex_);
   RemoteEnd::Key key{peer, end.sends, end.name, 0};
   key.turn = openings_[key]++;
@@ -129,7 +129,8 @@ bool Exchange::exchange_once() {
 void Exchange::read(Letter& letter) {
   blocks_ended_ |= letter.kind == Letter::Kind::kBlocksEnded;
   if (said_end_ || run_.aborted()) return;
-  // A sender must learn of the room that was made before it learns of what this rank did next.
+  // Flush credits first: a sender must learn of freed room before it learns of this rank's next
+  // step.
   if (letter.kind == Letter::Kind::kBlocksEnded || letter.kind == Letter::Kind::kJoined) {
     links_->send_credits();
   }
@@ -194,9 +195,9 @@ bool Exchange::is_over(runtime::Time now) const {
   return now >= give_up_at_ || (ends_heard_ == transport_.rank_count - 1 && !wire_->sending());
 }
 
-// MPI offers no way to sleep until a message comes. So this polls: without a pause just after
-// something happened, if no worker wants the core, and otherwise at a fraction of the time that has
-// passed, which bounds the delay to that fraction of the wait.
+// MPI cannot sleep until a message arrives, so this polls. It spins just after activity, if a core
+// is free. Otherwise it sleeps for a fraction of the idle time so far, which bounds the added
+// latency to that fraction of the wait.
 void Exchange::rest(runtime::Time now, runtime::Time idle) {
   constexpr runtime::Time kSpinTime = 200'000;
   constexpr runtime::Time kShortestNap = 20'000;
@@ -205,7 +206,7 @@ void Exchange::rest(runtime::Time now, runtime::Time idle) {
   const bool core_free = run_.scheduler->has_free_core();
   if (core_free && idle < kSpinTime && now >= no_spin_until_) {
     std::this_thread::yield();
-    // On a busy machine a yield gives a whole time slice away, where a nap would end on time.
+    // On a busy machine a yield can lose a whole time slice, whereas a sleep ends on time.
     const runtime::Time away = runtime::steady_time() - now;
     if (away > kLongestNap) no_spin_until_ = now + 16 * away;
     return;

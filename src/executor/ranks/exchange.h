@@ -17,14 +17,14 @@ class RunState;
 // One run's dealings with the other ranks. Its thread makes every MPI call, since MPI moves
 // messages only while it is being called, and workers may be in long kernels.
 //
-// A rank whose blocks have ended says kReturned and stays, since another may yet fail or need its
-// slice of an all-reduce. It says kEnd once all have returned or any has failed, and the run is
-// over when it has heard kEnd from all. So every rank fails if any does, and nothing is
-// left in the transport for the next run.
+// A rank whose blocks have ended sends kReturned and keeps serving, since another rank may still
+// fail or need its slice of an all-reduce. It sends kEnd once all ranks have returned or any has
+// failed, and the run is over when it has received kEnd from all. So every rank fails if any does,
+// and nothing is left in the transport for the next run.
 class Exchange {
  public:
   Exchange(RunState& run, Transport& transport, std::unique_ptr<TransportTurn> turn);
-  // After it has announced the end of the run.
+  // Call only after the exchange has announced the end of the run.
   ~Exchange();
 
   // For the run, from any thread.
@@ -55,10 +55,10 @@ class Exchange {
   std::unique_ptr<TransportTurn> turn_;
   const std::shared_ptr<Mailbox> mailbox_;
   std::atomic<bool> cancelled_{false};
-  runtime::Time deadline_ = runtime::kNever;  // Of the run; read only once its blocks have ended.
+  runtime::Time deadline_ = runtime::kNever;  // The run's; read only once its blocks end.
 
   std::mutex opening_mutex_;
-  std::map<RemoteEnd::Key, int64_t> openings_;  // Under turn 0.
+  std::map<RemoteEnd::Key, int64_t> openings_;  // Counts, keyed with `turn` set to 0.
 
   // The rest belongs to the thread.
   std::optional<Wire> wire_;

@@ -28,7 +28,7 @@ struct Fault {
   std::exception_ptr exception() const;
   // With "rank N: " before each line.
   Fault on_rank(int rank) const;
-  // As another rank reports it.
+  // This fault as the other ranks report it, given that it came from `rank`.
   Fault heard_from(int rank) const;
 
   Kind kind = kNone;

@@ -8,7 +8,7 @@
 namespace sluice {
 namespace {
 
-// Stands in the place of a dtype.
+// Written in place of a dtype to mark a list.
 constexpr int64_t kListMark = 0;
 
 bool travels_apart(const Tensor& tensor) {

@@ -1,4 +1,5 @@
-// What one rank tells another, and its bytes. Both run the same program on the same kind of CPU.
+// The messages between ranks, and their encoding. All ranks run the same program on the same kind
+// of CPU.
 #pragma once
 
 #include <cstddef>
@@ -18,15 +19,15 @@ struct Frame {
     kOpen,     // Its capacity is `number`.
     kMessage,  // `values`
     kCredit,   // `number` more messages have been received.
-    kClose,    // From the sender it follows the last message. From the receiver it asks for that.
+    kClose,    // From the sender: follows the last message. From the receiver: asks to close.
     kDropped,  // Nothing holds the end any more.
 
     // Within a collective.
     kPart,     // The op as `text` describes it, and the `values` that the receiver needs.
     kReduced,  // This rank's slices of an all-reduce's large results.
 
-    kReturned,  // The rank's blocks have all ended, and well.
-    kEnd,       // The last of a run; with the Fault in `number` and `text` if it began here.
+    kReturned,  // All of the rank's blocks have ended without failure.
+    kEnd,       // A run's last frame. `number` and `text` hold the Fault, if it began here.
   };
 
   Kind kind;
@@ -38,8 +39,8 @@ struct Frame {
   std::vector<Value> values;  // Tensors and lists of them.
 };
 
-// Frames that travel as one message. The elements of all but small tensors are not copied into it,
-// but follow it straight from one tensor's buffer to the other's.
+// Frames that travel as one message. The elements of large tensors are not copied into it; they
+// follow it, sent directly from buffer to buffer.
 struct Parcel {
   // Throws Error, having changed nothing, if the frame is too large for one message.
   void add(const Frame& frame);

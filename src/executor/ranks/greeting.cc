@@ -16,8 +16,8 @@ namespace {
 // What the values of a greeting stand for.
 constexpr std::array<std::string_view, 3> kMustAgree{"programs", "entry blocks", "seeds"};
 
-// By rank. One that was not heard from, after another had refused, has an empty greeting. Giving up
-// loses the transport, so even a short timeout leaves the others some time to arrive.
+// Returns the greetings by rank; one is empty if that rank had not answered when another refused.
+// Giving up makes the transport unusable, so even a short timeout leaves the others some time.
 std::vector<Frame> exchange_greetings(Transport& transport, const Frame& own,
                                       std::optional<Seconds> timeout = {}) {
   using Clock = std::chrono::steady_clock;
@@ -25,7 +25,8 @@ std::vector<Frame> exchange_greetings(Transport& transport, const Frame& own,
   wire.send_to_all(own);
   std::vector<Frame> greetings(transport.rank_count);
   greetings[transport.rank] = own;
-  // Rank by rank, because one that has heard from all may be greeting for its next run already.
+  // Accept one greeting per rank: a rank that has heard from all may already be greeting for its
+  // next run.
   std::vector<bool> accepted(transport.rank_count);
   accepted[transport.rank] = true;
   const Clock::time_point began = Clock::now();

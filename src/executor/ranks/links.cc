@@ -106,7 +106,7 @@ void Links::send_credits() {
   }
 }
 
-// A letter holds its channel, so none is left unread for an end that only this holds.
+// A letter holds its channel, so if `links_` has the only reference, no letter for it is unread.
 void Links::sweep() {
   std::erase_if(links_, [&](const auto& entry) {
     const bool dropped = entry.second.channel && entry.second.channel->unique();

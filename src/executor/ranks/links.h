@@ -38,12 +38,13 @@ class Links {
   using Entry = std::map<Key, Link>::iterator;
 
   void send(const Key& key, Frame frame);
-  // Acts on what has been heard, and forgets the link if nothing more will be.
+  // Acts on the frames received so far, and forgets the link if no more will come.
   void settle(Entry entry);
 
   Wire& wire_;
   std::map<Key, Link> links_;
-  std::map<Key, int64_t> openings_;  // Under turn 0. An earlier one that is not above is forgotten.
+  // Counts, keyed with `turn` set to 0. An opened link that is not in `links_` has been forgotten.
+  std::map<Key, int64_t> openings_;
   std::map<Key, int64_t> credits_;
 };
 

@@ -21,7 +21,7 @@ class OwnLinks {
     bool sends;  // Which end has been opened.
     Value channel;
   };
-  // Those of one link come oldest first.
+  // The half-open ends, oldest first within each link.
   std::vector<Half> half_open() const;
 
  private:

@@ -1,4 +1,4 @@
-// The channels behind which another rank stands, and how blocks tell the exchange what they did.
+// Channels that lead to another rank, and how blocks tell the exchange what they did.
 #pragma once
 
 #include <atomic>
@@ -27,7 +27,7 @@ class Mailbox {
  public:
   explicit Mailbox(int rank_count) : returned(rank_count) {}
 
-  // One that is not `urgent` waits until the exchange wakes for another reason.
+  // A letter that is not `urgent` waits until the exchange wakes for another reason.
   void post(Letter letter, bool urgent = true);
   void nudge();
 
@@ -47,8 +47,9 @@ class Mailbox {
   bool shut_ = false;
 };
 
-// The exchange holds such a channel for as long as another rank may yet serve it. So the search for
-// stuck blocks, which trusts any reference from outside, finds only those that wait in vain.
+// The probe on a channel that leads to another rank. The exchange holds the channel for as long as
+// that rank may still serve it. The search for stuck blocks trusts any outside reference, so it
+// finds only the blocks that will never be served.
 class Remote : public runtime::Probe {
  public:
   // Null for an ordinary channel.
@@ -59,7 +60,7 @@ class Remote : public runtime::Probe {
 
   // Names the ranks.
   virtual std::string describe() const = 0;
-  // Of one that is waited on in vain: whether the rank at fault still runs.
+  // For a channel that will never be served: whether the responsible rank is still running.
   virtual bool peer_runs() const = 0;
 };
 
@@ -79,7 +80,7 @@ class RemoteEnd final : public Remote {
 
   void sent(const runtime::Waiter& sender, const Word* message, uint32_t held) override;
   void received(const runtime::Waiter& receiver, uint32_t held) override;
-  // A receiving end stays open until the sender has confirmed, so that nothing on its way is lost.
+  // A receiving end stays open until the sender confirms, so that no message in flight is lost.
   bool close(runtime::Worker* worker, TypedChannel& channel);
 
   std::string describe() const override;
@@ -98,7 +99,7 @@ class RemoteEnd final : public Remote {
 // Throws Error if the channel is the end of a link that goes the other way.
 void check_link_direction(const runtime::Channel& channel, bool sends);
 
-// Stands behind the channel on which a block awaits a collective's results.
+// The probe on the channel on which a block awaits a collective's results.
 class RemoteCollective final : public Remote {
  public:
   RemoteCollective(const CollectiveCall& call, SiteId site, int root,

@@ -26,7 +26,7 @@ class detail::Transport {
     size_t bytes;
   };
 
-  // Of one message.
+  // The size limit of one message.
   static constexpr size_t kMostBytes = limits::kRankMessageBytes;
 
   // Null for rank 0 of 1.
@@ -51,7 +51,7 @@ class detail::Transport {
   int ranks_on_these_cores = 1;  // Itself included.
 
   std::atomic<bool> in_use{false};
-  // Some rank never answered, so messages are left over and nothing can wait for all ranks again.
+  // Set if some rank never answered. Messages are left over, so the transport cannot be used again.
   std::atomic<bool> lost{false};
 };
 

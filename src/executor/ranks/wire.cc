@@ -107,7 +107,7 @@ bool Wire::collect(FunctionRef<void(int from, Frame&)> take) {
     moved |= unpack_arrivals(from);
     auto& incoming = peers_[from].incoming;
     while (!incoming.empty() && !incoming.front().frames.empty() && finished(incoming.front())) {
-      // The parcel goes first, so that a frame holds the only reference to its tensors.
+      // Destroy the parcel first, so that a frame holds the only reference to its tensors.
       std::vector<Frame> frames = std::move(incoming.front().frames);
       incoming.pop_front();
       for (Frame& frame : frames) take(from, frame);

@@ -40,7 +40,7 @@ class Wire {
   struct Transfer {
     Parcel parcel;
     std::deque<Transport::Request> requests;
-    std::vector<Frame> frames;  // Of one that comes in, once its bytes are here.
+    std::vector<Frame> frames;  // Of an incoming parcel, once its bytes have arrived.
   };
   struct Peer {
     Parcel unsent;

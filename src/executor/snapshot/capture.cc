@@ -64,7 +64,7 @@ class Capture {
     saved.set_ticks(ticker.ticks);
   }
 
-  // One that no block holds any more still has counts, or messages that the host may never get.
+  // A channel that no block holds may still have counts to save, or messages not yet received.
   void add_if_unsettled(const HostChannels::Entry& entry) {
     if (!entry.crossings) return;
     if (entry.role == HostChannels::Role::kFed || entry.owed > 0 ||
@@ -227,7 +227,7 @@ void capture_blocks(RunState& run, std::span<const FoundBlock> blocks,
                     const HostChannels::Entries& hosts, SnapshotData& snapshot) {
   const Plan& plan = run.plan();
   runtime::Scheduler& scheduler = *run.scheduler;
-  // First, since the capture counts on references standing still.
+  // Save params first, since the capture relies on reference counts not changing.
   for (const FoundBlock& found : blocks) {
     if (FunctionCall* function = found.block->function()) function->save_params();
   }

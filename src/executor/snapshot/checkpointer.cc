@@ -62,7 +62,7 @@ bool at_rest(const FoundBlock& found) {
   return found.block->waiting() && found.block->phase() != Block::Phase::kAwaitingThread;
 }
 
-// What crossed after the last snapshot would cross again on resuming.
+// Stops traffic with the host: a message passed after the last snapshot would repeat on resuming.
 void cut_off_host(const std::vector<FoundBlock>& blocks, HostChannels::Entries& hosts) {
   for (const FoundBlock& found : blocks) runtime::cancel(nullptr, *found.block);
   for (auto& [key, entry] : hosts) {
@@ -74,7 +74,7 @@ void cut_off_host(const std::vector<FoundBlock>& blocks, HostChannels::Entries& 
   }
 }
 
-// The snapshot stands whatever the host makes of it.
+// The snapshot remains valid even if the host's callback fails.
 void tell_host(const RunState& run, const proto::Snapshot& snapshot) {
   const auto& callback = run.options().checkpoint.on_saved;
   if (!callback) return;
@@ -122,7 +122,7 @@ Checkpointer::Checkpointer(RunState& run, const RunOptions& options, std::vector
     outputs_.check();
     header_.set_seed(saved.seed());
     elapsed_ms_ = saved.elapsed_ms();
-    // Both may be as large as the state, and so go before that is read.
+    // Both may be as large as the state, so free them before reading it.
     saved.clear_program();
     arguments.clear();
     reader->read_buffers();
@@ -165,7 +165,7 @@ void Checkpointer::make_saved_blocks(runtime::Worker& worker, OpenScope& root,
     OpenScope* open = saved.owner ? made[*saved.owner]->innermost_scope() : &root;
     for (uint32_t i = 0; saved.owner && i < saved.owner_scope; ++i) open = open->outer.get();
     Block& block = Block::make(run_, saved.block, saved.started_at);
-    block.scope = open;  // Its own scopes are to know what is around them.
+    block.scope = open;  // Set early: open_scope() needs the enclosing scope.
     for (SavedBlock::Frame& frame : saved.frames) {
       for (auto& [slot, value] : frame.values) {
         block.frame()[slot->slot] = to_word(std::move(value), slot->type);
@@ -213,7 +213,7 @@ void Checkpointer::give_up(std::string reason) {
 }
 
 runtime::Time Checkpointer::advance(runtime::Worker*& worker, OpenScope& root) {
-  // A request comes without a wake-up, so it is looked for this often.
+  // A request for a snapshot does not wake the task, so poll this often.
   constexpr runtime::Time kIdleLook = 20'000'000;
   constexpr runtime::Time kHoldingLook = 200'000;
   // Longer than a simulation may prefer a timer to a ready block, or blocks could starve there.
@@ -264,7 +264,7 @@ runtime::Time Checkpointer::advance(runtime::Worker*& worker, OpenScope& root) {
 }
 
 std::string Checkpointer::reason_to_give_up(OpenScope& root, runtime::Time now) {
-  // A long row of kernels will end, but one kernel may wait for ever on a pipe, or on a held block.
+  // A long series of kernels will end, but one kernel may wait forever on a pipe or a held block.
   constexpr double kSecondsWithoutStep = 5;
   constexpr double kSecondsInAll = 60;
   if (const std::lock_guard lock(obstacle_mutex_); !obstacle_.empty()) return obstacle_;

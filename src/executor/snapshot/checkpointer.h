@@ -15,9 +15,9 @@ namespace sluice {
 
 // Takes one run's snapshots, and resumes it from one.
 //
-// To take one, it holds each block at its next safe point, and looks again and again
-// until all are held or waiting. It then captures them, which copies no tensor, lets them go on,
-// and writes the file on a blocking thread.
+// To take a snapshot, it holds each block at its next safe point, and polls until all are held or
+// waiting. It then captures their state without copying tensors, releases them, and writes the file
+// on a blocking thread.
 class Checkpointer {
  public:
   // Throws InvalidInput if the run cannot be saved, or if the folder or its snapshot is refused.
@@ -28,21 +28,22 @@ class Checkpointer {
   // The seed and the time on the run's clock to begin with.
   uint64_t seed() const { return header_.seed(); }
   double elapsed_ms() const { return elapsed_ms_; }
-  // The entry block first, all in their scopes but not yet ready; none if the run starts afresh.
-  // Also starts the tickers, and refills the host's channels. If memory runs out, `made` has those
-  // so far.
+  // Recreates the saved blocks in `made`, entry block first, in their scopes but not yet ready.
+  // Makes none if the run starts afresh. Also starts the tickers and refills the host's channels.
+  // If memory runs out, `made` has the blocks made so far.
   void make_saved_blocks(runtime::Worker& worker, OpenScope& root, std::vector<Block*>& made);
-  // What was left of the sleep or timeout that a resumed block is about to do anew.
+  // The time that remained of the sleep or timeout that a resumed block is about to restart.
   std::optional<double> take_time_left(const Block& block);
   InputFiles& input_files() { return inputs_; }
   OutputFiles& output_files() { return outputs_; }
 
   // Whether blocks are to stay at their next safe point.
   bool holding() const { return holding_.load(std::memory_order_relaxed); }
-  // Shows that a block is still on its way to one.
+  // Records that a block is still making progress towards a safe point.
   void count_step_while_holding() { steps_while_holding_.fetch_add(1, std::memory_order_relaxed); }
 
-  // From a kernel that may wait for ever, and whose block could not be saved afterwards either.
+  // Abandons the pending snapshot. For a kernel that may wait forever, and whose block could not be
+  // saved afterwards either.
   void give_up(std::string reason);
 
   // Lets another run use the folder.
@@ -50,7 +51,7 @@ class Checkpointer {
 
   // From any thread.
   void request_last_snapshot();
-  // Whether the last snapshot has been captured. Whatever a block did now would be done again.
+  // Whether the last snapshot has been captured. Any later work would be repeated on resuming.
   bool is_final() const { return final_.load(std::memory_order_relaxed); }
   // Once the run has ended.
   bool has_written_last() const { return has_written_last_; }
@@ -59,7 +60,7 @@ class Checkpointer {
 
  private:
   void check_same_run(const proto::Snapshot& saved, uint64_t given_seed) const;
-  // Returns why no snapshot can be taken, or nothing while the blocks may yet come to rest.
+  // Returns why no snapshot can be taken, or an empty string if the blocks may still stop in time.
   std::string reason_to_give_up(OpenScope& root, runtime::Time now);
   std::optional<SnapshotData> capture(OpenScope& root, bool is_last);
   void deliver_again(runtime::Worker& worker);

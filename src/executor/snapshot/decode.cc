@@ -11,7 +11,7 @@
 namespace sluice {
 namespace {
 
-// The opcode that a frame at this op stands at, unless that is the op's first instruction.
+// The opcode at which a saved frame stops in this op, or nullopt for the op's first instruction.
 std::optional<Opcode> resting_opcode(const proto::OpDesc& op) {
   if (op.has_scope() || op.has_jump()) return Opcode::kScopeLeave;
   if (op.has_call()) return Opcode::kCall;
@@ -107,7 +107,7 @@ class Decoder {
     SiteId site;
     std::vector<const Instruction*> code;  // Its own, not that of the ops inside it.
   };
-  // By a variable's name, or a loop's path. Null for a variable that the passes did without.
+  // Keyed by a variable's name or a loop's path. Null for a variable that was optimized away.
   using Slots = std::map<std::pair<SavedSlot::Part, std::string>, const SavedSlot*>;
 
   const Op& op(const std::string& path) const {
@@ -199,7 +199,7 @@ size_t count_open_scopes(const SavedBlock& block) {
   return count;
 }
 
-// The interpreter takes it on trust that a slot holds an object exactly if it will be read.
+// The interpreter assumes that a slot holds an object if and only if the slot is live.
 void keep_live_values(const Plan& plan, const HeldObjects& held, SavedBlock::Frame& frame) {
   const SiteId site = plan.site_of(frame.position);
   if (!held.reachable) fail("no block can come to {}", plan.sites.path(site));

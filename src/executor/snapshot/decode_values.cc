@@ -114,7 +114,7 @@ Value ValueDecoder::resource(int64_t number, const Type& type) {
   std::vector<Tensor> parts;
   for (const int64_t part : numbers) {
     parts.push_back(tensor(part));
-    // A resource mostly copies what it restores, so its parts go as soon as it has.
+    // A resource usually copies what it restores, so let its parts be freed right afterwards.
     const auto buffer = static_cast<int>(saved_.tensors(static_cast<int>(part)).buffer());
     if (!saved_.buffers(buffer).for_resource()) continue;
     tensors_[part] = {};
@@ -196,7 +196,7 @@ void ValueDecoder::for_each_message(Saved::Channel& saved, const ChannelOrigin& 
       return part;
     });
   }
-  // Swapped out, so that its memory goes as soon as the channel is full.
+  // Swapped out, so that its memory is freed as soon as the channel has been refilled.
   Saved::Words held;
   held.Swap(saved.mutable_held());
   const auto width = static_cast<int>(origin.width);

@@ -19,14 +19,15 @@ class RunState;
 class ValueDecoder {
  public:
   using Saved = proto::Snapshot;
-  // The channels that the op at a path makes, or null. A C++ block makes those of any type.
+  // Returns the origin of the channels that the op at `path` makes, or null. A C++ block may make
+  // channels of any type.
   using OriginAt =
       std::function<std::shared_ptr<const ChannelOrigin>(const std::string& path, const Type&)>;
 
   // It takes what it uses out of `snapshot`.
   ValueDecoder(RunState& run, SnapshotData& snapshot, OriginAt origin_at);
 
-  // Comes first: gives each of the host's channels its new one.
+  // Call this first. Maps each of the host's saved channels to its replacement.
   std::vector<Undelivered> host_channels(const Feeds& replies);
   Value value(const Saved::Value& saved, const Type& type);
   Value channel(int64_t number, const Type& type);

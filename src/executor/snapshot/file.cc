@@ -27,7 +27,7 @@ std::string_view bytes_of(const uint64_t& number) {
   return {reinterpret_cast<const char*>(&number), sizeof(number)};
 }
 
-// One that is whole but not understood must not be passed over, and later deleted, as damaged.
+// An intact snapshot that is not understood must not be skipped, and later deleted, as damaged.
 void check_understood(const proto::Snapshot& message, const std::string& file) {
   if (message.version() > kSnapshotVersion) {
     fail<InvalidInput>("{}: its format is version {}, and this release reads up to {}", file,

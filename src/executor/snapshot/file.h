@@ -31,8 +31,8 @@ void write_snapshot(const std::filesystem::path& file, const proto::Snapshot& he
 // Reads a file in pieces, so that resuming needs little more memory than the state itself.
 class SnapshotReader {
  public:
-  // Checks the whole file, and reads its message. Throws InvalidInput if it may be whole but cannot
-  // be read or understood, and otherwise Error with the damage.
+  // Verifies the whole file, and reads its message. Throws InvalidInput if the file may be intact
+  // but cannot be read or understood, and Error if it is damaged.
   explicit SnapshotReader(const std::filesystem::path& file);
 
   // Call it once. Throws Error.

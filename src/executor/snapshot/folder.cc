@@ -63,7 +63,7 @@ std::optional<SnapshotReader> SnapshotFolder::open_newest(
       last_good_ = file->first;
       return reader;
     } catch (const InvalidInput&) {
-      throw;  // It could not be read, and may be whole: starting afresh would lose it.
+      throw;  // Unreadable, but perhaps intact: starting afresh would lose it.
     } catch (const Error& error) {
       warn(fmt::format("{}: warning: passing over a damaged snapshot: {}", file->second.string(),
                        error.what()));

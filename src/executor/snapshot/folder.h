@@ -21,9 +21,9 @@ class SnapshotFolder {
 
   void unlock() const;
   bool empty() const { return files_.empty(); }
-  // Passes over damaged ones, with a warning for each. Throws InvalidInput for a newer format.
+  // Skips damaged snapshots, with a warning for each. Throws InvalidInput for a newer format.
   std::optional<SnapshotReader> open_newest(const std::function<void(const std::string&)>& warn);
-  // As write_snapshot(). Only if that succeeds does it remove the others, except the last that was
+  // Like write_snapshot(). On success, removes all older snapshots except the last one that was
   // read or written.
   void write(const proto::Snapshot& header, const SnapshotData& snapshot);
   // The last that was read or written.

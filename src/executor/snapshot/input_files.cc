@@ -34,7 +34,7 @@ uint64_t file_digest(const std::string& path) {
   return hasher.digest();
 }
 
-// Relative as it was given, so that a job's folder can move as a whole.
+// A relative path stays relative, so that a job's folder can be moved.
 std::string file_key(const std::string& path) {
   return std::filesystem::path(path).lexically_normal();
 }
@@ -42,7 +42,7 @@ std::string file_key(const std::string& path) {
 }  // namespace
 
 void InputFiles::add(const std::string& path) {
-  // The digest lets a copy with a new time pass. Reading a huge file twice is not worth that.
+  // The digest accepts a copy with a new modification time. A huge file is not worth reading twice.
   constexpr uint64_t kLargestDigested = uint64_t{256} << 20;
   const std::string key = file_key(path);
   {

@@ -9,7 +9,7 @@
 
 namespace sluice {
 
-// The files that a run has read, as they were then. Thread-safe.
+// The files that a run has read, and their state when it read them. Thread-safe.
 class InputFiles {
  public:
   // Anything but a regular file is left out.

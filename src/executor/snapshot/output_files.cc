@@ -32,7 +32,7 @@ std::optional<uint64_t> output_size(const std::string& path) {
   return error ? std::nullopt : std::optional<uint64_t>(size);
 }
 
-// Enough to tell another file, without reading all of a large one.
+// Hashes only the bytes just before `end`: enough to detect a different file, and cheap.
 uint64_t digest_before(const std::string& path, uint64_t end) {
   constexpr uint64_t kDigestedBytes = 4096;
   std::string bytes(std::min(end, kDigestedBytes), '\0');
@@ -85,7 +85,7 @@ void OutputFiles::restore(const proto::Snapshot& snapshot) {
 
 void OutputFiles::check() {
   const std::lock_guard lock(mutex_);
-  // A finished file may have been taken away. One that is still open is missed by its writer.
+  // A finished file may have been moved away. If one is still open, its writer reports the loss.
   std::erase_if(marks_, [](const auto& entry) { return !output_size(entry.first); });
   for (const auto& [path, mark] : marks_) {
     if (const uint64_t size = output_size(path).value_or(0); size < mark.size()) {
@@ -113,7 +113,7 @@ void OutputFiles::cut_back() {
 
 void OutputFiles::add(const std::string& path, bool empties_it) {
   const std::lock_guard lock(mutex_);
-  // Relative as it was given, so that a job's folder can move as a whole.
+  // A relative path stays relative, so that a job's folder can be moved.
   const std::string key = std::filesystem::path(path).lexically_normal();
   if (marks_.contains(key) && !empties_it) return;
   proto::Snapshot::OutputNote note;

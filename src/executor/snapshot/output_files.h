@@ -11,12 +11,12 @@
 
 namespace sluice {
 
-// The files that a run appends to. Resuming cuts each back to what the snapshot counts of it, so
-// that what is written again stands there once.
+// The files that a run appends to. Resuming truncates each to its size in the snapshot, so that
+// repeated output appears only once.
 //
-// A snapshot cannot know of a file that is opened after it. So before the run first changes a file,
-// and whenever it empties one, it leaves a note of that start in the folder of snapshots. If the
-// snapshot lacks the file or knows an earlier start, the note counts in its place.
+// A snapshot cannot know of a file that is opened later. So before the run first changes a file,
+// and whenever it empties one, it writes a note of the starting point to the snapshot folder. The
+// note takes precedence if the snapshot lacks the file or has an earlier starting point.
 //
 // Thread-safe. Failures are Errors that name the file.
 class OutputFiles {
@@ -25,22 +25,22 @@ class OutputFiles {
 
   enum class Start { kAfresh, kWithoutSnapshot, kFromSnapshot };
 
-  // `run` stands for the program and its feeds. Where there is no snapshot to vouch for the notes,
-  // it tells this run's from stale ones.
+  // `run` identifies the program and its feeds. Without a snapshot, it distinguishes this run's
+  // notes from stale ones.
   OutputFiles(std::filesystem::path folder, uint64_t run, Start start);
 
-  // Starting: restore() if there is a snapshot, check(), and cut_back() once nothing else can
-  // refuse the run. Only the last changes a file, and removes the stale notes.
+  // At startup, call restore() if there is a snapshot, then check(), then cut_back() once nothing
+  // else can refuse the run. Only cut_back() changes files and removes the stale notes.
   void restore(const proto::Snapshot& snapshot);
   void check();
   void cut_back();
 
-  // Comes before the file is changed.
+  // Call before changing the file.
   void add(const std::string& path, bool empties_it);
 
   // Notes their sizes, while every block is at rest.
   void save(proto::Snapshot& snapshot) const;
-  // Puts that much of each on the disk, and completes the marks. The run may go on meanwhile.
+  // Syncs each file up to its saved size, and completes the marks. The run may continue meanwhile.
   void make_durable(proto::Snapshot& snapshot);
 
  private:

@@ -1,4 +1,4 @@
-// Between a run's blocks and a snapshot.
+// Converts between a run's blocks and a snapshot.
 #pragma once
 
 #include <optional>
@@ -26,7 +26,7 @@ struct SavedBlock {
   struct Frame {
     const Instruction* position;
     std::vector<std::pair<const SavedSlot*, Value>> values;
-    std::vector<const Instruction*> scopes;  // Where it entered each open one, the outermost first.
+    std::vector<const Instruction*> scopes;  // The entry of each open scope, outermost first.
   };
 
   uint32_t block;
