@@ -41,8 +41,8 @@ void assemble(const Flow& flow, Plan& plan) {
     for (const Slot slot : step.drops_after) append({.opcode = Opcode::kDrop, .a = slot});
   }
 
-  // Last first: a kJump only leads forwards, so one that is a target is resolved by then, and can
-  // be passed through.
+  // In reverse order: a kJump only leads forwards, so a kJump that is itself a target is already
+  // resolved, and can be threaded through.
   for (auto from = jumps.rbegin(); from != jumps.rend(); ++from) {
     const auto resolve = [&](int32_t& label) {
       if (label == kNoLabel) return;

@@ -86,7 +86,7 @@ void size_stacks(Plan& plan, Diagnostics& diagnostics) {
   }
   enum class State { kNew, kOpen, kDone };
   std::vector<State> states(plan.blocks.size(), State::kNew);
-  std::vector<int> depths(plan.blocks.size());  // Of the longest chain of calls from each.
+  std::vector<int> depths(plan.blocks.size());  // Length of each block's longest call chain.
   for (BlockPlan& block : plan.blocks) block.stack_words = block.frame.size();
   for (uint32_t root = 0; root < plan.blocks.size(); ++root) {
     for (std::vector<uint32_t> open{root}; !open.empty();) {
@@ -137,7 +137,7 @@ Compiled compile_as_written(const ProgramBody& program) {
   return {std::move(module), std::move(plan)};
 }
 
-// One with the same blocks and links, and no code yet.
+// Returns a plan with the same blocks and links, but no code.
 std::shared_ptr<Plan> emptied(Plan&& plan, bool optimized) {
   auto next = std::make_shared<Plan>(std::move(plan.sites), plan.kernels);
   next->optimized = optimized;
@@ -185,7 +185,7 @@ Compiled compile(const Program& program, bool optimize) {
 }
 
 void find_held_objects(const Plan& plan, std::span<HeldObjects> places) {
-  // The answers for every instruction would take more room than the plan, so it is made again.
+  // Storing the answers for every instruction would take more room than the plan, so recompile.
   const UnderBudget uncounted(nullptr);
   const Compiled again = ready_to_lower({plan.sites.shared_source(), plan.kernels}, plan.optimized);
   Diagnostics diagnostics(again.plan->sites);

@@ -16,14 +16,14 @@ inline constexpr Label kNoLabel = 0;
 struct Step {
   Instruction instruction;
   SiteId site;
-  // Where it may jump; a jump's `c`, and those of a select's cases, hold these until assembly.
-  // Nothing else leads to a successor of a step that has several, so what must be done on one of
-  // its edges can be done before the successor.
+  // The labels that the step may jump to. A jump's `c` and a select's cases hold labels until
+  // assembly. If a step has several successors, it is their only predecessor, so code for an edge
+  // can go at the start of the successor.
   std::vector<Label> targets;
   bool falls_through = true;
   std::vector<Instruction> drops_before;  // For the objects that die on the edge that leads here.
   std::vector<Slot> drops_after;
-  Label on_failure = kNoLabel;  // Inside a scope that contains failures, it may go here instead.
+  Label on_failure = kNoLabel;  // Where a contained failure of this step jumps.
 };
 
 // In the order of the steps, and within one step in the order of their effect.

@@ -48,10 +48,10 @@ enum class Opcode : uint8_t {
 
   kJump,        // jump by c
   kJumpUnless,  // jump by c if A is false
-  kTurn,        // begin a loop turn: jump by c
-  kTurnIf,      // if A is true, begin a turn
-  kTurnCount,   // if A < the slot after A, set B = A++ and begin a turn
-  kTurnRecv,    // unless channel A is closed and empty, receive into B onwards and begin a turn
+  kTurn,        // begin a loop iteration: jump by c
+  kTurnIf,      // if A is true, begin an iteration
+  kTurnCount,   // if A < the slot after A, set B = A++ and begin an iteration
+  kTurnRecv,    // unless channel A is closed and empty, receive into B onwards and iterate
 
   // For a send or a receive, c is the jump to take if the channel is closed, or 0 to fail then.
   kCreate,    // A = a channel as in channels[c], with capacity B
@@ -81,21 +81,21 @@ enum class Opcode : uint8_t {
 // When it pays for the plan's machine code to take over at an instruction.
 enum class NativeEntry : uint8_t {
   kNever,
-  kAfterBuffered,  // After a message through a buffer that has more, so that others will follow.
+  kAfterBuffered,  // After a send or receive, if the buffer holds several messages.
   kAlways,
 };
 
 struct Instruction {
   Opcode opcode;
   bool flag = false;
-  uint8_t cost = 0;  // Of a loop turn: about how many instructions it runs.
+  uint8_t cost = 0;  // For a kTurn*: about how many instructions an iteration runs.
   NativeEntry entry = NativeEntry::kNever;
   uint32_t a = 0;
   uint32_t b = 0;
   int32_t c = 0;
 };
 
-// Of a kDropMany.
+// The bit mask of a kDropMany.
 inline uint64_t dropped_bits(const Instruction& drop) {
   return uint64_t{static_cast<uint32_t>(drop.c)} << 32 | drop.b;
 }

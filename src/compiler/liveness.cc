@@ -1,8 +1,8 @@
 // A variable is live where some path reads it before writing it. One that is live at the start of
 // the block may be read unassigned, and one that is live after a move is used after it.
 //
-// A scope that contains failures may be left at any step. So what is live where a failure leads is
-// live at every step inside, whatever is written there.
+// A scope that contains failures may be left at any step. So whatever is live at its handler is
+// live at every step inside, even if it is overwritten there.
 #include <algorithm>
 #include <optional>
 #include <queue>
@@ -25,7 +25,7 @@ bool is_read(const Use& use) {
   return use.kind == Use::Kind::kRead || use.kind == Use::Kind::kPass;
 }
 
-// Steps that are entered only at the first and left only at the last.
+// A basic block: steps that are entered only at the first and left only at the last.
 struct Stretch {
   uint32_t first = 0;
   uint32_t last = 0;
@@ -36,11 +36,11 @@ struct Stretch {
   bool is_doomed = false;  // Every path from it fails.
   SlotSets::Set live_in = SlotSets::kEmpty;
   SlotSets::Set live_out = SlotSets::kEmpty;
-  Changes read_last;  // By the last step, so still held on every edge.
+  Changes read_last;  // Read by the last step, so still held on every outgoing edge.
   Changes moved_in;   // Moved away on the edge that leads here.
 };
 
-// What turns the variables that are live after the uses into those live before them.
+// The changes that turn the live set after `uses` into the live set before them.
 Changes changes_over(std::span<const Use> uses) {
   Changes changes;
   changes.reserve(uses.size());
@@ -138,7 +138,7 @@ class Liveness {
 
   void solve() {
     std::vector<Changes> changes;
-    // Latest first, so that a stretch is passed once, and once more for each loop around it.
+    // Last stretch first, so that each is visited once, plus once for each enclosing loop.
     std::priority_queue<uint32_t> pending;
     std::vector<bool> is_pending(stretches_.size(), true);
     changes.reserve(stretches_.size());
@@ -230,7 +230,8 @@ class Liveness {
         const Stretch& next = stretches_[successor];
         const SlotSets::Set unread = sets_.without(sets_.without(held, next.live_in), scalars);
         SlotSets::Set dead = sets_.changed(unread, next.moved_in);
-        // A failure drops them anyway, and must see which of the host's channels it cuts off.
+        // Keep channels on a path that must fail: the failure drops them anyway, and must see which
+        // of the host's channels it cuts off.
         if (next.is_doomed) dead = sets_.without(dead, kept_for_failure);
         if (dead == SlotSets::kEmpty) continue;
         flow_.steps[next.first].drops_before.push_back(sets_.dropping(dead, plan_.drops));
@@ -238,7 +239,8 @@ class Liveness {
     }
   }
 
-  // Returns the channels that no doomed stretch writes, and that may so stay in their slots there.
+  // Marks the doomed stretches. Returns the channel slots that none of them writes, which can
+  // therefore stay filled there.
   SlotSets::Set find_doomed() {
     const auto fails = [&](const Step& step) {
       const Instruction& what = step.instruction;

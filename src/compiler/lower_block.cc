@@ -215,7 +215,7 @@ void Lowering::place(Label label) {
 void Lowering::use(Use::Kind kind, Slot slot) {
   if (kind == Use::Kind::kRead) variables_.note_read(slot, stretch_);
   if (kind == Use::Kind::kWrite) variables_.note_write(slot, stretch_);
-  // A scalar temporary or literal is right by construction, and holds nothing to drop.
+  // A scalar temporary or literal is always assigned before use, and holds nothing to drop.
   if (variables_[slot].name.empty() && !variables_.is_object(slot)) return;
   // The program as written has been checked, and a last read is a move in any case.
   if (kind == Use::Kind::kMoved && plan_.optimized) return;
@@ -261,7 +261,7 @@ Slot Lowering::milliseconds(const ir::Value* value) {
 void Lowering::check_sizes(const ir::Value* value, const Type& wanted,
                            FunctionRef<std::string()> place) {
   if (!has_fixed_size(wanted)) return;
-  // Looking at every item would make passing a list on take time in its length.
+  // Checking every item would make passing a list take linear time.
   if (wanted.kind() == Type::Kind::kList && widen(value->type, wanted) == wanted) return;
   emit_size_check(slot(value), wanted, ir::misfit(*value, place()));
 }

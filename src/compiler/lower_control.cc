@@ -79,7 +79,7 @@ void Lowering::if_else(const ir::Op& op) {
   place(end);
 }
 
-// The test stands after the body, so that a turn costs one instruction.
+// The test follows the body, so that an iteration costs one extra instruction.
 void Lowering::loop(const ir::Op& op, const std::function<void()>& begin_turn,
                     const std::function<void(Label)>& test) {
   const Label turn = new_label();
@@ -111,7 +111,7 @@ void Lowering::for_loop(const ir::Op& op) {
   const Slot turns = variables_.loop_state(DType::kInt64, site_, SavedSlot::Part::kTurns);
   const Slot count = variables_.loop_state(DType::kInt64, site_, SavedSlot::Part::kCount);
   const Slot index = op.index != nullptr ? slot(op.index) : kScratchSlot;
-  // The test writes it, before the turn's label.
+  // The loop test writes the index before it jumps to the body's label.
   variables_.share_across_labels(index);
   emit_copy(count, slot(op.in[0]));
   emit_copy(turns, variables_.literal(int64_t{0}));
@@ -128,7 +128,7 @@ void Lowering::for_each(const ir::Op& op) {
   const Slot given = transfer.channel;
   transfer.channel = variables_.loop_state(op.in[0]->type, site_, SavedSlot::Part::kChannel);
   emit_copy(transfer.channel, given);
-  // The test writes it, before the turn's label.
+  // The loop test writes this slot before it jumps to the body's label.
   variables_.share_across_labels(transfer.slots[0]);
   const bool counts = op.index != nullptr;
   const Slot turns =
@@ -158,7 +158,7 @@ void Lowering::jump(ir::Kind kind) {
   on_failure_ = on_failure;
 }
 
-// The caches count as written here, while they are empty, so that they live until their loop ends.
+// The empty caches count as written here, so that they stay live until their loop ends.
 void Lowering::forget(const ir::Op& op) {
   set_flag(op.out[0], false);
   for (const ir::Value* cache : std::span(op.out).subspan(1)) {

@@ -36,7 +36,7 @@ constexpr std::array<ScalarForm, 15> kScalarForms{{
     {Primitive::kNot, Opcode::kEqual, Opcode::kEqual},
 }};
 
-// So that the zeros which a failed kernel leaves in a block's result fit its declaration.
+// Gives the result its declared sizes, so that the zeros left by a failed kernel match them.
 void take_declared_sizes(const BlockPlan& block, Slot variable, KernelCall::Result& result) {
   const auto declared = std::ranges::find(block.results, variable, &Declared::slot);
   if (declared == block.results.end() || !result.type.is_tensor()) return;

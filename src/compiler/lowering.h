@@ -33,7 +33,7 @@ class Lowering {
   struct Loop {
     Label next_turn;
     Label end;
-    size_t scopes;  // How many were open outside it.
+    size_t scopes;  // Scopes open outside the loop.
   };
   struct OpenScope {
     const ir::Op* op;

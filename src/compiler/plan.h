@@ -31,7 +31,7 @@ using Slot = uint32_t;
 
 // Holds the kCall that the frame returns to, or null in a block's first frame.
 inline constexpr Slot kReturnSlot = 0;
-// Is written where a result is not wanted, and is what a bare signal carries.
+// Receives unwanted results, and is the word that a message with no values carries.
 inline constexpr Slot kScratchSlot = 1;
 
 // A param or a result.
@@ -43,8 +43,8 @@ struct Declared {
   Tensor initial;
 };
 
-// A slot that outlasts a safe point: a variable, or a part of a loop's own state, which a snapshot
-// saves; or the cache of a hoisted value, which is left empty on resuming.
+// A slot that is live across a safe point. Variables and loop state are saved in snapshots; the
+// cache of a hoisted value is left empty on resuming.
 struct SavedSlot {
   enum class Part : uint8_t { kVariable, kTurns, kCount, kChannel, kCache };
 
@@ -60,7 +60,7 @@ struct SlotContent {
   bool is_object;
   bool is_literal;
   bool is_local;          // Each read follows a write with no label between them.
-  bool outlasts_failure;  // It may be read after any instruction of some scope has failed.
+  bool outlasts_failure;  // May be read after a contained failure.
 };
 
 struct BlockPlan {
@@ -77,9 +77,9 @@ struct BlockPlan {
   std::vector<Word> frame;  // What a new frame holds: the literals, and zeros.
   std::vector<SlotContent> slots;
   std::vector<Slot> object_slots;   // Those that are null or own a reference.
-  std::vector<Slot> channel_slots;  // Those of them that are for a channel or a list of channels.
+  std::vector<Slot> channel_slots;  // The subset for channels and lists of channels.
   uint32_t stack_words = 0;         // Its frame, and those of its deepest chain of calls.
-  uint32_t select_cases = 0;        // Of the widest select in it or anything that it calls.
+  uint32_t select_cases = 0;        // The most cases of any select in it or its callees.
 };
 
 // A value that an instruction passes on.
@@ -159,7 +159,8 @@ class FunctionPlan {
   FunctionPlan(const UserBlock& user, std::shared_ptr<const ChannelOrigin> any_channel)
       : user(user), origins_{std::move(any_channel)} {}
 
-  // For the channels that it makes, whose types are known only then. Thread-safe.
+  // The origin for channels that the function makes, whose types are known only at run time.
+  // Thread-safe.
   std::shared_ptr<const ChannelOrigin> origin_of(const Type& type) const;
 
   const UserBlock& user;
@@ -185,13 +186,13 @@ struct LinkEnd {
   Slot capacity;
 };
 
-// Of a channel or a link that does not take its capacity from an operand.
+// The capacity of a channel or link that does not take it from an operand.
 inline int64_t fixed_capacity(const ir::Op& op) {
   const auto given = op.attributes.find("capacity");
   if (given != op.attributes.end()) return given->second.ints[0];
   return op.kind == ir::Kind::kLinkOpen ? 4 : 0;
 }
-// Throws Error unless it is above 0.
+// Throws Error unless `ms` is above 0.
 void check_tick_period(double ms);
 inline constexpr std::string_view kUnbufferedLink =
     "a link is always buffered, so its capacity cannot be 0";
@@ -220,7 +221,7 @@ struct Plan {
 
   std::vector<Instruction> code;
   std::vector<SiteId> code_sites;
-  std::vector<uint32_t> code_steps;  // The step of its block's flow that each comes from.
+  std::vector<uint32_t> code_steps;  // For each instruction, its step in its block's Flow.
 
   // What instructions refer to by index.
   std::vector<Field> fields;
@@ -262,7 +263,7 @@ struct HeldObjects {
   std::vector<Slot> slots;  // Sorted. Every other slot for an object is empty.
 };
 
-// Fills in the rest of each from its position.
+// Given each place's `position`, fills in its other fields.
 void find_held_objects(const Plan& plan, std::span<HeldObjects> places);
 
 }  // namespace sluice

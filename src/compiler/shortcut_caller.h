@@ -17,7 +17,7 @@ class ShortcutCaller {
   BufferPool* pool;
   uint64_t seed;
   runtime::Time slice_deadline;  // By the coarse clock.
-  bool kernels_are_timed;        // Then only the shortcuts that count as instructions are taken.
+  bool kernels_are_timed;        // If set, only shortcuts that count as instructions run.
 };
 
 }  // namespace sluice

@@ -1,6 +1,6 @@
 // Sets of a block's slots, for an analysis that needs one at every branch. Neighbouring sets differ
-// little, so they are trees that share whatever parts are equal. Bit vectors would take room and
-// time in the product of the branches and the slots.
+// little, so they are trees that share equal subtrees. Bit vectors would take space and time
+// proportional to branches times slots.
 #pragma once
 
 #include <array>
@@ -36,8 +36,8 @@ class SlotSets {
   Set either(Set a, Set b) { return combine(Operation::kEither, a, b, top_); }
   Set without(Set a, Set b) { return combine(Operation::kWithout, a, b, top_); }
 
-  // One instruction that drops a set, which is not empty. Its parts are added to `drops`, which is
-  // the same in every call.
+  // Returns one instruction that drops a non-empty set. Its parts are appended to `drops`, which
+  // must be the same vector in every call.
   Instruction dropping(Set set, std::vector<Instruction>& drops) {
     return dropping(set, top_, 0, drops);
   }
@@ -65,8 +65,8 @@ class SlotSets {
   int top_ = 0;
   std::unordered_map<Node, Set, HashNode> numbers_;
   std::vector<const Node*> nodes_;  // The keys of `numbers_`, by number.
-  // For each level and operation, its results by their pair of operands. Without them, combining
-  // sets that are far apart would take time in their size, though only one slot is new.
+  // Memoized results by level, operation and pair of operands. Without them, combining very
+  // different sets would take linear time even when only one slot is new.
   std::vector<std::array<std::unordered_map<uint64_t, Set>, 2>> results_;
   std::unordered_map<uint64_t, Instruction> dropped_;  // By node, first slot and level.
 };

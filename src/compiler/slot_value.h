@@ -1,4 +1,4 @@
-// Between a Value and the word that a slot holds it as.
+// Converts between a Value and the word that holds it in a slot.
 #pragma once
 
 #include "runtime/word.h"
@@ -9,7 +9,7 @@ namespace sluice {
 using runtime::Field;
 using runtime::Word;
 
-// As much of a type as decides how a slot holds it.
+// The part of a type that decides how a slot holds it.
 struct SlotType {
   SlotType(const Type& type)
       : kind(type.kind()),

@@ -9,7 +9,7 @@
 
 namespace sluice {
 
-// Thrown at the use of a variable whose assignment was at fault, which has been reported already.
+// Thrown at a use of a variable whose assignment had an error that is already reported.
 struct FollowsFromError {};
 
 // What is known of the types of one block's variables, as its ops are visited in order. Kind, dtype
@@ -19,18 +19,18 @@ class VariableTypes {
  public:
   // By the numbers of variables.
   using Types = std::map<uint32_t, Type>;
-  // What an op reveals about the ops before it. The block is visited again, knowing that from the
-  // start, until nothing more is learnt.
+  // What later ops reveal about earlier ones. The block is revisited with this knowledge until
+  // nothing more is learnt.
   struct Hindsight {
     Types lists;  // Of variables that are first assigned an empty list.
-    // For each loop, the variables whose sizes are not the same at the start of every turn.
+    // For each loop, the variables whose sizes differ between iterations.
     std::map<const ir::Op*, Types> loops;
     bool grew = false;
   };
 
   VariableTypes(const ir::Block& block, Hindsight& hindsight);
 
-  // Throws Error, suggesting the nearest name, if no op before has assigned it.
+  // Throws Error, suggesting the nearest name, if no earlier op has assigned the variable.
   const Type& read(ir::Value& value) const;
   const std::optional<Type>& type_of(const ir::Value& value) const;
   // Fixes the type without giving a value. Throws Error if it has another already.
@@ -38,19 +38,18 @@ class VariableTypes {
   void assign(ir::Value& value, const Type& type);
   void assign_after_error(const ir::Op& op);
 
-  // Visits branches that each start from the sizes known now; afterwards a size is known only if
-  // every assignment in them agrees with it.
-  // Returns the variables of which less is known than before.
+  // Visits branches that each start from the sizes known now. Afterwards a size stays known only if
+  // every assignment in the branches agrees with it. Returns the variables that lost known sizes.
   std::vector<uint32_t> branches(size_t count, const std::function<void(size_t)>& visit);
   void loop(const ir::Op& op, const std::function<void()>& visit_body);
 
   void mark_provisional(const ir::Value& value) { known(value).provisional = true; }
-  // If the variable is provisional and `wanted` is another type of list, it becomes that one.
+  // If the variable is provisional and `wanted` is a different list type, it takes that type.
   void settle(const ir::Variable& variable, const Type& wanted);
 
  private:
   struct Known {
-    bool met = false;          // An op before assigns it.
+    bool met = false;          // An earlier op assigns it.
     std::optional<Type> type;  // Absent after an error.
     bool sizes_known = false;  // Whether some path to here has assigned it.
     // Holds an empty list whose element type no op has settled yet.

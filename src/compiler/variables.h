@@ -22,7 +22,7 @@ class Variables {
     bool is_literal = false;
     bool is_local = true;  // As in SlotContent.
     bool outlasts_failure = false;
-    uint32_t written_in = 0;  // The last stretch between two labels to write it, counted from 1.
+    uint32_t written_in = 0;  // The last stretch between labels that wrote it, from 1.
   };
 
   explicit Variables(const ir::Block& block);
@@ -32,7 +32,7 @@ class Variables {
   bool is_object(Slot slot) const { return SlotType(*variables_[slot].type).is_object; }
   bool has_slot(const ir::Variable& variable) const { return slots_[variable.number] != kNoSlot; }
 
-  // Of a variable, or of a literal that is no object.
+  // The slot of a variable, or of a literal that is not an object.
   Slot of(const ir::Value& value);
   Slot temporary(const Type& type);
   Slot loop_state(const Type& type, SiteId loop, SavedSlot::Part part);

@@ -81,7 +81,7 @@ void Verifier::constant(ir::Op& op) {
 }
 
 void Verifier::kernel(ir::Op& op) {
-  // There, a func is called as a kernel is.
+  // In the source language, funcs and kernels are called with the same syntax.
   if (plan_.sites.is_in_source_language() && !plan_.kernels->kernels().contains(op.text)) {
     const std::string near = suggest(op.text, plan_.blocks, &BlockPlan::name);
     if (!near.empty()) fail("unknown func {}{}", quote(op.text), near);
@@ -171,7 +171,7 @@ void Verifier::incoming(ir::Op& op) {
     fail("a message on channel {} has {}, but {}", quote(op.in[0]->text()),
          counted(types.size(), "value"), assigning(op));
   }
-  // A lone scalar's variable is known to the select's other cases, and in a loop from its start.
+  // Declare a lone scalar early, so that a select's other cases, or a whole loop, know its type.
   if (op.out.size() == 1 && !SlotType(types[0]).is_object) {
     variables_.declare(*op.out[0]->variable, types[0]);
   }

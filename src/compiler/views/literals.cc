@@ -41,7 +41,7 @@ std::string element_text(const T& value, bool is_whole) {
   }
 }
 
-// One with bits of its own, which "nan" would lose.
+// Whether `value` is a NaN with non-default bits, which writing "nan" would lose.
 template <class T>
 bool is_odd_nan(T value) {
   if constexpr (FloatElement<T>) {

@@ -35,7 +35,7 @@ std::string shown_name(const std::string& name) {
 
 enum class Style {
   kSource,    // It reads back as the same program.
-  kAbridged,  // The same, but for large constants and faults.
+  kAbridged,  // The same, except for large constants and faults.
   kPlan,      // With the ops, constants and nameless variables that passes make.
 };
 
@@ -128,7 +128,7 @@ class Pseudocode {
                                    {"logical_or", "||"}};
     static const Symbols kPrefix = {{"assign", ""}, {"neg", "-"}, {"logical_not", "!"}};
     const bool is_plain = op.attributes.empty() && op.ok == nullptr && op.out.size() == 1;
-    // The reader does arithmetic on literals by itself, and in other dtypes.
+    // The parser would fold an operator on literals, possibly in another dtype.
     const bool would_fold = style_ != Style::kPlan && op.text != "assign" &&
                             std::ranges::all_of(op.in, &ir::Value::is_literal);
     if (is_plain && !would_fold && op.in.size() == 2 && kInfix.contains(op.text)) {
@@ -156,7 +156,8 @@ class Pseudocode {
       capacity = ", " + attribute_text(fixed->second);
     }
     if (const ir::Value* given = op.in.back(); !given->is_absent()) {
-      // A link's ends are held to a bare number before the run, and to an operand only in it.
+      // A link's literal capacity is checked at compile time, but an operand only at run time, so
+      // keep the two apart.
       const bool stays_operand = op.kind == Kind::kLinkOpen && !given->literal.empty();
       capacity = ", " + (stays_operand ? in_backticks(given->literal) : name(given));
     }
@@ -181,7 +182,7 @@ class Pseudocode {
     return fmt::format("{}({})", row_of(op.kind).name, join(parts));
   }
 
-  // Of an op that holds no others: what follows the variables that it assigns.
+  // For an op without regions: the right side of its assignment.
   std::string expression(const ir::Op& op) {
     const std::string_view kind = row_of(op.kind).name;
     switch (op.kind) {
@@ -246,7 +247,7 @@ class Pseudocode {
     return what + (action.when == nullptr ? "" : " if " + name(action.when)) + ":";
   }
 
-  // The reader asks for backticks where a loop takes over a variable of one around it.
+  // The parser requires backticks where a loop reuses an enclosing loop's variable.
   std::string counters(Operands values) {
     const std::string text = shown_list(values, [&](const ir::Value* value) {
       const bool is_shared = std::ranges::count(counters_, value->variable) > 0;
@@ -256,7 +257,7 @@ class Pseudocode {
     return text + " = ";
   }
 
-  // Of an op that has one region.
+  // The first line of an op that has one region.
   std::string heading(const ir::Op& op) {
     if (op.kind == Kind::kScope) return targets(op) + (op.flag ? "scope cancel" : "scope");
     if (op.kind == Kind::kOnce) return "once " + name(op.in[0]);

@@ -6,7 +6,7 @@
 
 namespace sluice {
 
-// Of a block that has been through the passes.
+// The text of a block that has been through the passes.
 std::string pseudocode_of(const ir::Block& block, const Sites& sites);
 
 // As a .sl file. Throws InvalidProgram if an op or a type is malformed.

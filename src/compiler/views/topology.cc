@@ -77,7 +77,7 @@ class TopologySearch {
           {cell(first, param.value),
            {param.value->text(), is_list ? param.type.elements()[0] : param.type, ""}});
     }
-    for (size_t done = 0; done != visits_.size();) {  // It grows meanwhile.
+    for (size_t done = 0; done != visits_.size();) {  // `visits_` grows meanwhile.
       here_ = &visits_[done++];
       walk(blocks_[here_->block].ops, here_->many);
     }
@@ -176,7 +176,7 @@ class TopologySearch {
     aliases_.merge(first->second, cell(*here_, op.out[0]));
   }
 
-  // A kernel makes no channels, so any that it gives are among those that it takes.
+  // A kernel makes no channels, so any that it returns are among its arguments.
   void pass_through(const ir::Op& op) {
     for (const ir::Value* out : op.out) {
       for (const ir::Value* in : op.in) {

@@ -15,7 +15,7 @@ struct Topology {
   // A block as one `go` op starts it, with the blocks that it calls. The entry block is the first.
   struct Actor {
     std::string name;
-    bool many;  // Started in a loop, by recursion, or by one that is.
+    bool many;  // Started in a loop, by recursion, or by such an actor.
   };
 
   // A channel_create op, a link's name, or a param of the entry block.
@@ -34,8 +34,8 @@ struct Topology {
   };
 
   std::vector<Actor> actors;
-  // Those that one variable, list or place in a message may hold are not told apart. One with no
-  // creation came from the host in a message.
+  // Channels that may share a variable, a list or a position in a message form one group. A group
+  // with no creation came from the host in a message.
   std::vector<std::vector<Creation>> channels;
   std::set<std::pair<size_t, size_t>> starts;            // By starter and started.
   std::map<std::pair<size_t, size_t>, Traffic> traffic;  // By actor and channel.
