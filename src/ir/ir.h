@@ -47,7 +47,8 @@ struct Value {
   Op* maker = nullptr;
   bool is_merge = false;  // It is an argument of its maker's region, or a merged result.
 
-  // From the verifier on. A literal has its constant; so may any value that is always the same.
+  // Set by the verifier. `constant` is set for a literal, and may be for any value that never
+  // changes.
   Type type = DType::kBool;
   Tensor constant;
 
@@ -56,7 +57,7 @@ struct Value {
   bool pinned = false;
 };
 
-// A tensor in a program. One value that fills a shape takes no room until it is needed.
+// A tensor in a program. One that repeats a single value over a shape is expanded only on demand.
 struct StoredTensor {
   StoredTensor() = default;
   StoredTensor(Tensor values, std::optional<Shape> fills = {})
@@ -77,8 +78,8 @@ struct Region {
   Ops ops;
 };
 
-// The ops that one kernel call stands for. They run in its place if it declines or fails, so that
-// a failure is the user's own, at the user's line.
+// The original ops that one fused kernel call replaces. They run instead if the call declines or
+// fails, so that a failure is reported for the user's own op and line.
 struct Unfused {
   std::vector<Value*> arguments;  // One for each of the call's.
   Ops ops;
@@ -105,8 +106,8 @@ struct Op {
   std::string fault;  // Why a part of it could not be read.
 
   // For the builder.
-  bool speculative = false;     // It added this of its own accord, and drops it if it is unused.
-  bool stops_gradient = false;  // Gradients take its results for constants.
+  bool speculative = false;                 // Added by the builder itself, and dropped if unused.
+  bool stops_gradient = false;              // Gradients treat its results as constants.
   const building::Body* go_body = nullptr;  // For a go op whose one region is to become its block.
 
   // For a kernel, from the verifier on.
@@ -146,7 +147,7 @@ struct Block {
   // With a new variable that has no name.
   Value* add_temporary(const Type& type) { return add_value(add_variable(), type); }
   Value* add_literal(std::string text);
-  // Unlike those of the format, it may be any tensor.
+  // Unlike a literal in a stored program, the constant may be any tensor.
   Value* add_constant(Tensor tensor);
 
   std::string name;
@@ -167,7 +168,7 @@ struct Module {
 // Visits the ops and all that they contain, outer ones first.
 void walk(Ops& ops, FunctionRef<void(Op&)> visit);
 void walk(const Ops& ops, FunctionRef<void(const Op&)> visit);
-// Visits the list and those of all regions within, outer ones first, but for empty ones.
+// Visits the list and every nested region's list, outer ones first. Skips empty lists.
 void for_each_list(Ops& ops, FunctionRef<void(Ops&)> visit);
 
 // The op's own operands and results, without those of its regions or its merged ones.
@@ -184,10 +185,10 @@ void for_each_write(AnyOp& op, const Visit& visit) {
   if (op.index != nullptr) visit(op.index);
 }
 
-// A scope whose region may be left at any point, for the op after it.
+// Whether the op is a scope with `ok`, whose region a failure may leave at any point.
 inline bool contains_failures(const Op& op) { return op.kind == Kind::kScope && op.ok != nullptr; }
 
-// Of a send, a receive or a for_each that has been verified.
+// The op must be a verified send, receive or for_each.
 inline const std::vector<Type>& message_types(const Op& op) {
   const Type& type = op.in[0]->type;
   return (op.over_list ? type.elements()[0] : type).elements();

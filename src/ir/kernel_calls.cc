@@ -19,7 +19,7 @@ std::vector<Type> types_of(std::span<Value* const> values) {
   return types;
 }
 
-// Running the same ops another way would not help.
+// Whether running the unfused ops instead would not help.
 bool is_beyond_the_kernel(const Error& error) {
   return is_out_of_memory(error) || dynamic_cast<const Cancelled*>(&error) != nullptr;
 }
@@ -57,7 +57,7 @@ std::vector<Type> infer_again(const Op& op) {
 std::shared_ptr<const Kernel> runnable_kernel(const Op& op) {
   const auto widened = widened_kernel(*op.kernel, {{.args = types_of(op.in)}, types_of(op.out)});
   if (widened == nullptr) return op.kernel;
-  // The wrapper only points to the kernel.
+  // The wrapper does not own the kernel, so keep both alive.
   return {std::make_shared<std::array<std::shared_ptr<const Kernel>, 2>>(
               std::array{widened, op.kernel}),
           widened.get()};

@@ -19,15 +19,15 @@ std::vector<Type> resolve(Op& op, std::vector<std::optional<Type>> assigned = {}
 // operands. Throws Error if the call is sure to fail.
 std::vector<Type> infer_again(const Op& op);
 
-// Its kernel, or one that computes through casts if its dtypes need that.
+// Returns the op's kernel, or a wrapper that computes through casts if the op's dtypes need one.
 std::shared_ptr<const Kernel> runnable_kernel(const Op& op);
 
-// What its kernel offers for it. That may be empty.
+// The kernel's shortcut for this op, which may be empty.
 Shortcut shortcut_of(const Op& op);
 
 // Its kernel's name, or those of all the user's kernels whose work it does, as "conv+relu".
 std::string call_label(const Op& op, const Sites& sites);
-// Their places, each once.
+// The source locations of those kernels, without duplicates.
 std::string call_places(SiteId site, std::span<const SiteId> parts, const Sites& sites);
 
 // The failure of one of the ops that a call stands for.
@@ -38,7 +38,7 @@ class PartFailed : public Error {
   SiteId site;
 };
 
-// A kernel op apart from the IR.
+// A kernel call that no longer depends on the IR.
 class BoundKernel {
  public:
   explicit BoundKernel(const Op& op);

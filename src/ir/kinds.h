@@ -14,16 +14,16 @@ enum class Kind : uint8_t {
   kKernel,         // out = text(in..., attributes)
   kChannelCreate,  // out = a channel of elements; in: [capacity_from]
   kSend,           // in: channel, values...; flag: is_copy. With over_list, index is written.
-  kRecv,           // out <- in[0]. Likewise.
+  kRecv,           // out <- in[0]. With over_list, index is written.
   kClose,          // in: channel
   kSelect,         // A region for each case, whose first op is its action; flag: prioritized
   kGo,             // go text(in...)
   kScope,          // One region; flag: cancel. It ends by writing ok, and [out] as the error.
   kCall,           // out = text(in...)
   kIfElse,         // in: cond; two regions
-  kWhile,          // in: [cond], which is read before each turn
-  kFor,            // in: count; index is written as each turn begins
-  kForEach,        // in: channel; out and index are written as each turn begins
+  kWhile,          // in: [cond], which is read before each iteration
+  kFor,            // in: count; index is written as each iteration begins
+  kForEach,        // in: channel; out and index are written as each iteration begins
   kBreak,
   kContinue,
   kReturn,
@@ -37,7 +37,7 @@ enum class Kind : uint8_t {
   kAllGather,
   kBarrier,
   kDefault,  // The action of a select's default case.
-  kInvalid,  // What the format could not say; its fault does.
+  kInvalid,  // A malformed stored op; `fault` says what is wrong.
 
   // These are never stored.
   kFunction,    // out = the user's C++ block text(in...), as the only op of its block
@@ -51,22 +51,22 @@ enum Trait : uint8_t {
   kSafePoint = 1,  // A block may wait, be stopped or be saved here.
   kHasEffects = 2,
   kLoops = 4,
-  kEndsPath = 8,  // The op after it is not reached from it.
+  kEndsPath = 8,  // Control never falls through to the next op.
 };
 
 struct KindRow {
   Kind kind;
   std::string_view name;  // Of its field in an OpDesc, if it has one of its own.
   uint8_t traits;
-  // The field of its message that is its `text`. The other fields go by their types and names: see
-  // ir/protobuf.cc.
+  // The field of the op's message that maps to Op::text. The other fields are mapped by type and
+  // name: see ir/protobuf.cc.
   std::string_view text;
 };
 
 inline constexpr uint8_t kWaits = kSafePoint | kHasEffects;
 
-// A kernel's effects are its own. A call is a safe point if its block has one, and so counts as
-// one.
+// A kernel op's effects depend on its kernel. A call counts as a safe point, since its callee may
+// have one.
 inline constexpr auto kKindRows = std::to_array<KindRow>({
     {Kind::kConstant, "constant", 0},
     {Kind::kKernel, "kernel", 0, "type"},

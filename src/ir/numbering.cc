@@ -6,7 +6,7 @@ namespace sluice::ir {
 namespace {
 
 void add_writes(const Op& op, std::vector<Variable*>& written) {
-  if (op.kind == Kind::kGo) return;  // A body that stands inline writes to copies.
+  if (op.kind == Kind::kGo) return;  // An inline go body writes only to its own copies.
   for_each_write(op, [&](const Value* value) { written.push_back(value->variable); });
   for (const Region& region : op.regions) {
     for (const Op& inner : region.ops) add_writes(inner, written);

@@ -8,8 +8,8 @@
 
 namespace sluice::ir {
 
-// Puts a block into SSA form. Before, each write must have a value of its own, but a read may name
-// any value of its variable. Afterwards it names the one that reaches it, and the merges are made.
+// Puts a block into SSA form. On entry each write must have its own value, but a read may name any
+// value of its variable. Afterwards each read names its reaching definition, and merges exist.
 void number_values(Block& block);
 
 // The same for ops that are a part of a block, given in the order in which they run. An op that has
@@ -19,12 +19,12 @@ class Numbering {
   // Both must outlive this.
   using ValueOf = FunctionRef<Value*(Variable*)>;
 
-  // `before` gives what a variable holds ahead of the ops, and `make` a new value of it.
+  // `before` returns a variable's value before the ops, and `make` creates a new value for it.
   Numbering(ValueOf before, ValueOf make) : before_(before), make_(make) {}
 
   void number(Op& op);
   void number(Ops& ops);
-  // With its params and results.
+  // Also numbers the block's params and results.
   void number(Block& block);
 
  private:

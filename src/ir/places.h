@@ -1,4 +1,4 @@
-// How messages name the places that operands go to, whether a check fails before or in a run.
+// How messages name an operand's destination, in both compile-time and run-time checks.
 #pragma once
 
 #include <fmt/format.h>
@@ -16,7 +16,7 @@ inline std::string param_place(const std::string& block, const std::string& para
   return fmt::format("param {} of block {}", quote(param), quote(block));
 }
 
-// Of the send's value `index`.
+// The destination of the send's value number `index`.
 inline std::string element_place(const Op& send, size_t index) {
   const std::string channel = quote(send.in[0]->text());
   if (send.in.size() == 2) return "a message on channel " + channel;

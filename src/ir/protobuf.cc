@@ -289,7 +289,7 @@ class FieldWriter {
   }
 
  private:
-  // Setting an empty one would choose its oneof.
+  // Skips empty text, since setting the field would select its oneof case.
   void put(const FieldDesc* field, const std::string& text) {
     if (field->is_repeated()) return fields_.AddString(&message_, field, text);
     if (!text.empty()) fields_.SetString(&message_, field, text);

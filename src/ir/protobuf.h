@@ -6,13 +6,13 @@
 
 namespace sluice::ir {
 
-// The program of `sites`, to which it adds the place of every block, port, op and case. It takes
-// programs that would not verify, so that they can be shown: what is malformed gets a fault. The
+// Reads the program of `sites`, and adds a site for every block, port, op and case. It accepts
+// programs that would not verify, so that they can be shown: malformed parts get a `fault`. The
 // values have no types yet.
 Module from_protobuf(Sites& sites);
 
-// Variables are known by their names, so those of one block must differ. The block has none of the
-// ops and constants that only passes make. Large tensors go to `weights`, if that is given.
+// The format identifies variables by name, so a block's names must be unique. The block must have
+// no ops or constants that only passes make. Large tensors go to `weights`, if given.
 proto::BlockDesc to_protobuf(const Block& block, HeldWeights* weights = nullptr);
 
 }  // namespace sluice::ir

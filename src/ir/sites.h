@@ -40,7 +40,7 @@ class Sites {
 
   // As "main/ops[3]/cases[1]".
   std::string path(SiteId site) const;
-  // The file, line and column; failing that the builder's C++ line; failing both the path.
+  // The file, line and column if known; else the builder's C++ line; else the path.
   std::string where(SiteId site) const;
   // `WHERE: SEVERITY: in block "NAME": MESSAGE`, and the builder's line if WHERE is not that. An
   // error in the source language shows its line too.

@@ -9,7 +9,7 @@ namespace sluice::ir {
 // define itself. Its one op is a kFunction. `registry` must outlive `sites`.
 void add_user_blocks(Module& module, Sites& sites, const Registry& registry);
 
-// Such a block, without its sites.
+// The block for a C++ function, without sites.
 Block block_of(const UserBlock& function);
 
 }  // namespace sluice::ir
