@@ -44,7 +44,7 @@ class AttentionSearch {
 
   Value* latest() const { return found_.forward.back()->out[0]; }
 
-  // `other` judges the operand that is not the scores, or for where() the other choice.
+  // `other` tests the operand that is not the scores; for where(), that is the other alternative.
   AttentionOps::Edit follow_edit(std::string_view kernel, std::initializer_list<int> places,
                                  FunctionRef<bool(const Value&)> other) {
     const Value* scores = latest();
@@ -104,7 +104,8 @@ class AttentionSearch {
     return product != nullptr && found_.forward.emplace_back(product) != nullptr;
   }
 
-  // Of `product`, among the readers of `value`. Its gradient is `grad`, unless that is null.
+  // Finds the matmul_grad of `product` among the readers of `value`. If `grad` is not null, it must
+  // be the incoming gradient.
   Op* follow_product_gradient(const Value* value, const Op& product, const Value* grad, bool of_b) {
     Op* op = reader(value, [&](const Op& candidate) {
       return candidate.text == "matmul_grad" && candidate.checked.flag("of_b") == of_b &&
@@ -176,8 +177,8 @@ class AttentionSearch {
       found_.gradients[i] = follow_product_gradient(slopes, scores, slopes, i == 1);
   }
 
-  // Every value inside is read, by the next member alone in the forward pass, and no operand from
-  // outside is one of them.
+  // Whether the ops are self-contained: intermediate values are read only by members (in the
+  // forward pass, only by the next one), and no outside operand is such a value.
   bool is_closed() const {
     std::vector<Op*> members = found_.forward;
     members.insert(members.end(), found_.backward.begin(), found_.backward.end());

@@ -1,4 +1,4 @@
-// Finds attention that is written out, with the ops that autodiff made of it.
+// Finds attention that is written as separate ops, along with the ops of its backward pass.
 #pragma once
 
 #include <array>
@@ -13,12 +13,12 @@ namespace sluice::passes {
 // The ops of one list that read each value.
 using Readers = std::unordered_map<const Value*, std::vector<Op*>>;
 
-// Nothing else needs any value between these ops, which are all in one span.
+// The ops of one attention, all in one span. No other op needs their intermediate values.
 struct AttentionOps {
   // An op between the scores and the softmax.
   struct Edit {
     Op* op = nullptr;
-    int scores = 0;  // Which of its operands they are.
+    int scores = 0;  // The operand index of the scores.
   };
 
   std::vector<Op*> forward;  // From matmul(q, k) to matmul(probabilities, v).
@@ -26,7 +26,7 @@ struct AttentionOps {
   bool clears_nan = false;   // The softmax is followed by where(is_nan(p), 0, p).
   std::vector<Op*> backward;
   Value* grad = nullptr;           // Of the result, if there is a backward pass.
-  std::array<Op*, 3> gradients{};  // The ops that give those of q, k and v, where there are any.
+  std::array<Op*, 3> gradients{};  // The ops that compute the gradients of q, k and v, or null.
 };
 
 std::optional<AttentionOps> find_attention(Op& scores, const Readers& readers);

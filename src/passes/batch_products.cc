@@ -1,5 +1,5 @@
-// The rows that an embedding look-up gives repeat as its indices do, and in text they mostly do. A
-// linear layer on them, and its gradient, then need one product for each distinct row.
+// An embedding lookup returns the same row for a repeated index, and in text most indices repeat. A
+// linear layer on the rows, and its gradient, then need only one product per distinct row.
 #include <algorithm>
 #include <unordered_map>
 
@@ -16,10 +16,10 @@ bool looks_up_rows(const Op* op) {
          op->in[0]->type.shape().rank() == 2;
 }
 
-// The sizes must also be known to fit, since a failure would speak of other rows than the user's.
+// The sizes must also be known to match, since an error would report the deduplicated shape.
 bool gains_from_distinct_rows(const Value& x, const Value& weight) {
   constexpr int64_t kFewestRows = 64;
-  constexpr int64_t kFewestWeights = 4096;  // So that a row's product outweighs finding its like.
+  constexpr int64_t kFewestWeights = 4096;  // So that a row's product outweighs deduplication.
   const Shape& shape = x.type.shape();
   if (is_narrow(x.type.dtype()) || !has_known_sizes(weight) ||
       weight.type.shape().count() < kFewestWeights) {
@@ -44,7 +44,7 @@ void multiply_distinct_rows(Rewriter& rewriter, const Op& linear) {
   rewriter.replace(rewriter.call(repeat_rows_kernel(), {rows, distinct.out[1], x}));
 }
 
-// The gradient of x is only added up by `indices`, so each sum may stand in its first row.
+// The gradient of x is only summed by `indices`, so each group's sum may be put in its first row.
 void differentiate_distinct_rows(Rewriter& rewriter, const Op& gradient, Value* indices) {
   Op check = rewriter.call(check_rows_kernel(), gradient.in);
   check.unfused = std::make_shared<const ir::Unfused>(
@@ -64,7 +64,7 @@ void differentiate_distinct_rows(Rewriter& rewriter, const Op& gradient, Value* 
   rewriter.replace_by(results);
 }
 
-// The linear_grad whose only use of the gradient of x is this op, which gives it to the table.
+// Returns the linear_grad whose gradient of x is used only by `op` to update the table, or null.
 const Op* gradient_before_table(const Rewriter& rewriter, const Op& op) {
   if (!calls(&op, "scatter_slices") || op.checked.text("reduction") != "add" ||
       op.checked.integer("axis") != 0 || op.in[2]->uses != 1 || op.in[2]->pinned) {

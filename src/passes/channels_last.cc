@@ -16,7 +16,7 @@ enum class Naming { kNone, kLayout, kAxis, kAxes, kBoundedAxes };
 struct LayoutRule {
   std::string_view kernel;
   Naming naming;
-  size_t images = 1;  // Among its first operands. Its results of four axes are images too.
+  size_t images = 1;  // How many leading operands are images. Rank-4 results are too.
   size_t operands_for_each_axis = 2;
 };
 
@@ -100,7 +100,7 @@ bool is_convolution_gradient(const Op& op) {
 }
 
 Form convolution_form(const Op& op, Form form) {
-  // One that works on each channel alone has a kernel of its own for this layout.
+  // A depthwise convolution gains more, since it has a dedicated kernel for this layout.
   const Value& weights = *op.in[is_convolution_gradient(op) ? 2 : 1];
   form.gain = op.checked.integer("group") > 1 && weights.type.shape()[1] == 1 ? 4 : 2;
   if (is_convolution_gradient(op)) {

@@ -10,21 +10,21 @@
 namespace sluice::passes {
 
 struct ChannelsLastForm {
-  // The op's images fall into two sides, each of which has one layout. Only a convolution has a
-  // second: its result.
+  // An op's images form up to two sides, each with one layout. Only a convolution has a second
+  // side: its result.
   static constexpr int kNoSide = -1;
   using Choice = std::array<bool, 2>;  // For each side, whether the channels are last.
 
-  // For each operand and result. One of fewer than four axes counts as it would broadcast.
+  // The side of each operand and result. A tensor with fewer than four axes counts as broadcast.
   std::vector<int> in;
   std::vector<int> out;
-  // What it saves on each side to have the channels last. A transposition costs kTransposeCost.
+  // The saving per side from having the channels last. A transposition costs kTransposeCost.
   int gain = 0;
 };
 
 inline constexpr int kTransposeCost = 3;
 
-// Nothing if the op is not pure, has no images, or depends on their order in memory.
+// Returns nullopt if the op is not pure, has no images, or depends on their memory order.
 std::optional<ChannelsLastForm> channels_last_form(const ir::Op& op);
 // The attributes of such an op, for these layouts.
 Attributes attributes_for(const ir::Op& op, ChannelsLastForm::Choice last);
@@ -35,7 +35,7 @@ struct OneRowForm {
   Attributes attributes;
 };
 
-// Of a pure op. Nothing unless it would then have a ChannelsLastForm.
+// The op must be pure. Returns nullopt unless the result would have a ChannelsLastForm.
 std::optional<OneRowForm> one_row_form(const ir::Op& op);
 
 }  // namespace sluice::passes

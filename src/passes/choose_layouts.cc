@@ -1,6 +1,6 @@
-// Convolutions are fastest with the channels last. The images that ops in between tie together,
-// such as those of a residual addition, form a group, which takes that layout if its convolutions
-// gain more than the transpositions at its edges cost.
+// Convolutions are fastest with the channels last. Images that must share a layout, such as the
+// operands of a residual addition, form a group. A group takes that layout if its convolutions gain
+// more than the transpositions at its edges cost.
 #include <algorithm>
 #include <numeric>
 #include <unordered_map>
@@ -106,7 +106,7 @@ class Relaying {
   }
 
  private:
-  // Where the ops that change a layout go: into the list, or into what a call stands for.
+  // Adds an op that changes a layout, either to the list or to a call's unfused ops.
   using Emit = FunctionRef<Value*(Op)>;
 
   static std::vector<int64_t> missing_axes(int rank) {
@@ -128,7 +128,7 @@ class Relaying {
     return emit(rewriter_.call("squeeze", {image}, {{"axes", missing_axes(rank)}}));
   }
 
-  // The op as it was, between the twin's operands and results.
+  // The original op, with transposes so that it takes and gives the layouts of `twin`.
   std::shared_ptr<const ir::Unfused> as_written(const Op& op, const Op& twin,
                                                 FunctionRef<bool(int)> moves, const Form& form) {
     auto unfused = std::make_shared<ir::Unfused>();
@@ -146,7 +146,7 @@ class Relaying {
     return unfused;
   }
 
-  // The results are laid back at once. Dead code takes those that only other members read.
+  // Transposes the results back at once. Dead-code removal drops those that only members read.
   void relay(Op& op, const Form& form, Form::Choice last) {
     const auto moves = [&](int side) { return side != Form::kNoSide && last[side]; };
     const auto insert = [&](Op part) { return rewriter_.insert(std::move(part)).out[0]; };
@@ -159,7 +159,7 @@ class Relaying {
     }
     Op made = rewriter_.call(op.kernel, std::move(in), attributes_for(op, last));
     made.parts = parts_of(op);
-    // Its own messages would show the shapes in the wrong order.
+    // The new op's error messages would show the axes in the wrong order.
     if (may_fail(op) || op.unfused) made.unfused = as_written(op, made, moves, form);
     std::vector<Value*> results = rewriter_.insert(std::move(made)).out;
     for (size_t i = 0; i < results.size(); ++i) {

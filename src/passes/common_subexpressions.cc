@@ -1,5 +1,5 @@
-// A pure op that repeats an earlier one of its span becomes a copy. If they may fail, the earlier
-// one has failed first.
+// A pure op that repeats an earlier one in its span becomes a copy. That is safe even if the op may
+// fail, since the earlier one would fail first.
 #include <algorithm>
 #include <string>
 #include <unordered_map>
@@ -62,7 +62,7 @@ class CallKey {
 void share_common_subexpressions(ir::Block& block, const Registry& kernels) {
   std::unordered_map<std::string, const Op*> earlier;
   rewrite(block, kernels, [&](Rewriter& rewriter, Op& op) {
-    // Two lists that were one would have to be copied apart again to grow.
+    // Skip lists: two that were merged would have to be copied again in order to grow.
     const auto is_tensor = [](const Value* value) { return value->type.is_tensor(); };
     if (!is_pure(op) || is_copy(op) || !std::ranges::all_of(op.out, is_tensor)) return;
     const auto [first, added] = earlier.try_emplace(CallKey(op).bytes, &op);

@@ -1,4 +1,4 @@
-// An op that may fail is never dead: the failure is what it does.
+// An op that may fail is never dead, since the failure is observable.
 #include <algorithm>
 
 #include "passes/passes.h"
@@ -18,7 +18,7 @@ bool is_dead(const Op& op) {
 void drop_dead_code(ir::Block& block, const Registry& kernels) {
   ir::for_each_list(block.ops, [&](ir::Ops& ops) {
     Rewriter(block, kernels, ops).visit([](Op& /*op*/) {});
-    // Backwards, so that an op which only a dead one read goes too.
+    // Backwards, so that an op whose only reader is dead is removed too.
     for (auto op = ops.end(); op != ops.begin();) {
       if (!is_dead(*--op)) continue;
       for (Value* value : op->in) --value->uses;

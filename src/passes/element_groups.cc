@@ -10,7 +10,7 @@
 namespace sluice::passes {
 namespace {
 
-// An unknown size is taken to be what it is combined with, unless that is 1.
+// An unknown size is assumed to equal the other size, unless that is 1.
 bool are_likely_equal(const Shape& a, const Shape& b) {
   return std::ranges::equal(a, b, [](int64_t x, int64_t y) {
     return x == y || (std::min(x, y) < 0 && std::max(x, y) != 1);
@@ -69,8 +69,8 @@ class ShapeClasses {
   std::vector<size_t> parents_;
 };
 
-// Each class of shapes has at most one open group, which its ops join as they come. A group is
-// closed by the first op that its members may not move past.
+// Each shape class has at most one open group, which its ops join in order. A group is closed by
+// the first op that its members may not move past.
 class Grouping {
  public:
   explicit Grouping(ir::Ops& ops) : classes_(ops) {
@@ -84,7 +84,7 @@ class Grouping {
 
   struct State {
     bool is_closed = false;
-    int arguments = 0;              // At most.
+    int arguments = 0;              // An upper bound.
     std::vector<const Op*> copies;  // They become followers if another member joins.
   };
 
@@ -126,7 +126,8 @@ class Grouping {
     return fits ? group : open_group(op, false);
   }
 
-  // A head's further results, such as statistics, and their copies come only after its epilogue.
+  // Whether the value is a head's extra result (such as statistics) or a copy of one. Those are
+  // available only after the epilogue.
   bool is_further(const Value* value) const {
     return maker_group(value) != kNone &&
            (ir::is_copy(*value->maker) || value != value->maker->out[0]);

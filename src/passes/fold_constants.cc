@@ -13,7 +13,7 @@
 namespace sluice::passes {
 namespace {
 
-// What `size` or `shape` gives, if its operand's type says.
+// The result of `size` or `shape` if the operand's type determines it, or else an empty Tensor.
 Tensor known_sizes(const Op& op) {
   const Shape& shape = op.in[0]->type.shape();
   const auto from_start = [&](int64_t axis) { return axis < 0 ? axis + shape.rank() : axis; };
@@ -70,7 +70,7 @@ class Folding {
     int large_operands = 0;
     for (const Value* value : op.in) {
       if (!value->constant.has_value() || value->type.dtype() == DType::kString) return false;
-      // A product reads such a matrix transposed where it lies.
+      // A matrix product can read a file-backed matrix transposed, without a copy.
       if (op.text == "transpose" && stays_in_file(value->constant)) return false;
       largest = op.text == "concat" ? largest + value->constant.count()
                                     : std::max(largest, value->constant.count());

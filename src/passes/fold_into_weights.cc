@@ -1,6 +1,6 @@
-// Takes a batch norm for inference, or other arithmetic with one number for each channel, into the
-// weights and the bias of the layer before it. The new weights are ordinary ops, which folding or
-// hoisting then computes once; so only what is constant, or fixed for a loop, is taken.
+// Folds an inference batch norm, or other per-channel arithmetic, into the weights and bias of the
+// preceding layer. Ordinary ops compute the new weights, and constant folding or hoisting then runs
+// them once. So only operands that are constant or loop-invariant are folded.
 #include <algorithm>
 #include <cmath>
 #include <unordered_map>
@@ -32,7 +32,7 @@ class WeightFolding {
     Value* factors;
   };
 
-  // Makes the maker of `y` the layer, if what follows it can be folded in.
+  // Sets `layer_` to the op that makes `y`, and returns whether later ops can be folded into it.
   bool find_layer(const Value* y) {
     layer_ = rewriter_->absorbable(y);
     const bool is_linear = calls(layer_, "linear") && y->type.shape().rank() == 2;
@@ -74,7 +74,7 @@ class WeightFolding {
 
   Value* scaled_weights(Value* factors) {
     Value* weights = layer_->in[1];
-    // Starting again from the first weights rounds them once, and makes one copy.
+    // Rescale the original weights, so that they are rounded and copied only once.
     if (const auto earlier = scaled_.find(weights); earlier != scaled_.end()) {
       weights = earlier->second.weights;
       factors = emit("mul", {earlier->second.factors, factors});
@@ -96,7 +96,7 @@ class WeightFolding {
     return result;
   }
 
-  // What is taken cannot fail, since its sizes are known to fit.
+  // The folded op cannot fail, since its sizes are known to match.
   void finish(Value* weights, Value* new_bias) {
     std::vector<Value*> in{layer_->in[0], weights};
     if (new_bias != nullptr) in.push_back(new_bias);
@@ -173,7 +173,7 @@ class WeightFolding {
   }
 
   const Invariants invariants_;
-  // What this pass has emitted, which `invariants_` knows nothing of.
+  // For values that this pass has emitted, which `invariants_` does not know.
   std::unordered_map<const Value*, bool> fixed_;
   std::unordered_map<const Value*, Scaled> scaled_;
 

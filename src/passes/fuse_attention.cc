@@ -1,6 +1,6 @@
-// Attention becomes one kernel at its last op, and its backward pass one at its first, which
-// computes the probabilities again. Both read through the transposes that split the heads, and
-// write in that order too; the transposes that follow them are for simplify to cancel.
+// Attention becomes one kernel at its last op. Its backward pass becomes one kernel at its first
+// op, and recomputes the probabilities. Both kernels read through the transposes that split the
+// heads, and write in that order too; simplify then cancels the transposes that follow.
 #include <algorithm>
 #include <numeric>
 
@@ -16,14 +16,14 @@ using dense::AttentionForm;
 
 // What becomes of an op when the visit reaches it.
 struct AttentionChange {
-  std::optional<Op> inserted;  // Before it.
-  // Its result becomes this, transposed by `order`. If it is null, the op is erased.
+  std::optional<Op> inserted;  // Inserted before the op.
+  // The op's result becomes `source` transposed by `order`. If `source` is null, the op is erased.
   Value* source = nullptr;
   std::vector<int64_t> order;
 };
 using AttentionChanges = std::unordered_map<const Op*, AttentionChange>;
 
-// Whether only members may fail or have effects, from this one up to the last.
+// Whether no other op between the first member and the last may fail or has effects.
 bool runs_on_alone(std::span<Op* const> members) {
   const auto own =
       std::count_if(members.begin(), members.end() - 1, [](const Op* op) { return op->is_hazard; });
@@ -98,7 +98,7 @@ class AttentionFusion {
     return rewriter_.call("transpose", {value}, {{"perm", inverse}});
   }
 
-  // It stands for the ops taken so far, and then `further`.
+  // Plans a fused call before `place`. Its unfused ops are those taken so far, then `further`.
   Op& insert_at(const Op& place, std::shared_ptr<const Kernel> kernel, std::span<Op* const> members,
                 ir::Ops further, std::vector<Value*> results) {
     Op fused = rewriter_.call(std::move(kernel), operands_);
@@ -111,7 +111,7 @@ class AttentionFusion {
     return changes_[&place].inserted.emplace(std::move(fused));
   }
 
-  // The op's work moves past others that may fail, but its own failure has to come first.
+  // The op's work moves past other ops that may fail, so leave a check in its place to fail first.
   void plan_check(const Op& op) {
     insert_at(op, dense::attention_check_kernel(form_), {}, {}, {rewriter_.constant(true)});
   }
@@ -129,7 +129,7 @@ class AttentionFusion {
     give(last, fused.out[0], AttentionForm::kQ);
   }
 
-  // Once its first op has passed, none of the others can fail.
+  // If the first backward op succeeds, none of the others can fail.
   void plan_backward(const Op& first) {
     take_factor(AttentionForm::kGrad, ops_.grad);
     for (const Op* op : ops_.backward) take_member(*op);

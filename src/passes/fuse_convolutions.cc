@@ -1,6 +1,6 @@
-// Takes into a convolution what follows it: a residual addition, an activation, and the maximum of
-// 2 x 2 squares. A pooled convolution never stores its whole result, so in training the backward
-// ops that would read it are fused too, or none of them is.
+// Fuses a convolution with what follows it: a residual addition, an activation, and 2 x 2 max
+// pooling. A pooled convolution never stores its whole result, so in training either the backward
+// ops that read that result are fused too, or the pool is not fused.
 #include <algorithm>
 #include <optional>
 #include <unordered_map>
@@ -15,7 +15,7 @@
 namespace sluice::passes {
 namespace {
 
-// Narrow floats are rounded after each op.
+// Excludes narrow floats, which must be rounded after each op.
 bool is_open_convolution(const Op* op) {
   return is_convolution(op) && op->checked.text("activation") == "none" &&
          is_wide_float(op->out[0]->type.dtype());
@@ -26,7 +26,7 @@ void fuse_addition(Rewriter& rewriter, Op& add) {
     Op* conv = rewriter.absorbable(add.in[side]);
     Value* addend = add.in[1 - side];
     if (!calls(conv, "conv") || !is_open_convolution(conv)) continue;
-    // A size of 1 is there to be broadcast.
+    // A size of 1 beside an unknown size probably means broadcasting.
     const auto is_alike = [](int64_t own, int64_t other) {
       return own == other || (std::min(own, other) < 0 && std::max(own, other) > 1);
     };
@@ -149,8 +149,8 @@ class Pooling {
     trained_[pool] = &(backward_[&conv_grad] = {std::move(members)});
   }
 
-  // Only the first member can fail, once the forward ops have not, and it fails as the fused kernel
-  // does: for a gradient of the wrong shape.
+  // If the forward ops succeeded, only the first member can fail, and for the same reason as the
+  // fused kernel: a gradient of the wrong shape.
   Op backward_call(const Backward& backward, const Op& forward) {
     const Op& conv_grad = *backward.members.back();
     Attributes attributes = forward.attributes;

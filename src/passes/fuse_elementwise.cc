@@ -51,7 +51,7 @@ class GroupProgram {
   ElementTerms terms_;
 };
 
-// Alone, such an op passes over memory once for each cast.
+// Such an op is worth fusing even alone, since it otherwise makes a pass over memory per cast.
 bool computes_through_casts(const Op& op) {
   return op.kernel->elementwise && widens_elements(*op.kernel, op.in.back()->type.dtype());
 }

@@ -1,6 +1,6 @@
-// Finds chains from an image's file through crops and resizes, where nothing else reads the pixels
-// on the way. Their kernels become lazy ones: see kernels/files/lazy_image.h. And an image that is
-// converted and then transposed is transposed first, while its samples are bytes.
+// Finds chains of an image load, crops and resizes whose intermediate pixels nothing else reads,
+// and makes their kernels lazy: see kernels/files/lazy_image.h. Also moves a transpose ahead of an
+// image's conversion, so that it works on bytes.
 #include <algorithm>
 #include <unordered_map>
 
@@ -131,7 +131,7 @@ void fuse_images(ir::Block& block, const Registry& kernels) {
     rewriter.visit([&](Op& op) {
       const auto member = members.find(&op);
       if (member == members.end()) return;
-      // Unlike Rewriter::call(), this cannot throw, which would leave a reader with a blank.
+      // Avoid Rewriter::call(): if it threw in mid-chain, a reader would get a placeholder image.
       Op lazy = op;
       lazy.kernel = member->second.kernel;
       lazy.text = lazy.kernel->name;

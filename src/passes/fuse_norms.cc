@@ -1,6 +1,6 @@
-// Joins a batch norm in training with its gradient. The forward op hands its statistics on, and the
-// backward op takes in the elementwise ops that lead to it. What those read of the norm's result,
-// or of an activation of it, they compute again, so the forward pass need not store it.
+// Fuses a training batch norm with its gradient. The forward op passes its statistics on, and the
+// backward op absorbs the elementwise ops that feed it. Those recompute the norm's result, or an
+// activation of it, so the forward pass need not store it.
 #include <algorithm>
 #include <map>
 #include <unordered_map>
@@ -16,7 +16,7 @@
 namespace sluice::passes {
 namespace {
 
-// Of batch_normalization or its gradient, given x.
+// `op` is a batch_normalization or its gradient, and `x` is the norm's input.
 bool trains_on_rows(const Op& op, const Value& x) {
   const Shape& shape = x.type.shape();
   return op.checked.flag("training_mode") && x.type.dtype() == DType::kFloat32 &&
@@ -112,12 +112,12 @@ class NormJoining {
   }
 
  private:
-  // With three operands each, they are within what an ElementProgram takes.
+  // This many ops of three operands each still fit in an ElementProgram.
   static constexpr size_t kMostLinks = 14;
   static constexpr int kDeepestActivation = 3;
 
-  // The elementwise ops that can be done at `grad` instead, and that nothing but it needs. Only the
-  // last one's result may have other readers, if those come later.
+  // The elementwise ops that can move into `grad`, and that only `grad` needs. Only the last one's
+  // result may have other readers, and they must come later.
   std::vector<Op*> find_prologue(const Op& grad, const Op& norm) const {
     std::vector<Op*> links;
     std::map<size_t, Op*, std::greater<>> candidates;
@@ -160,7 +160,7 @@ class NormJoining {
            });
   }
 
-  // Emits the ops that give such a value again, and adds them to `members`.
+  // Emits ops that recompute such a value, and adds them to `members`.
   Value* again(Value* value, std::unordered_map<const Value*, Value*>& made,
                std::vector<Op*>& members) {
     if (is_scalar_literal(*value)) return value;

@@ -19,8 +19,8 @@ bool exchanges_last_axes(const Op* op) {
   return std::ranges::is_sorted(axes);
 }
 
-// The place of the first of its two factors, or -1 if it is no product that can read them
-// transposed. Only in FLOAT32 is that as fast.
+// The operand index of the first factor, or -1 if the op is not a product that can read its factors
+// transposed. That is only equally fast in FLOAT32.
 int first_factor(const Op* op) {
   const bool is_product = calls(op, "matmul") || calls(op, "gemm") || calls(op, "linear");
   if (!is_product && !calls(op, "matmul_grad")) return -1;

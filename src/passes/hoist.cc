@@ -1,6 +1,6 @@
-// A hoisted op stays where it is, inside a kOnce: it runs the first time that the loop reaches it,
-// and later turns take its results from a cache. So a loop that never reaches it neither pays for
-// it nor fails in it, and a resumed block, whose caches are empty, makes them again.
+// A hoisted op stays in place, inside a kOnce: it runs the first time that the loop reaches it, and
+// later iterations take its results from a cache. So a loop that never reaches the op neither pays
+// for it nor fails in it, and a resumed block, whose caches are empty, recomputes the results.
 #include <algorithm>
 #include <unordered_map>
 
@@ -13,8 +13,8 @@ namespace {
 
 bool is_scalar(const Value* value) { return value->type.is_scalar(); }
 
-// A tensor that is made from numbers, as by fill, is often there to be written to or sent away.
-// Keeping it would only hold memory.
+// A tensor made from scalars, as by fill, is usually written to or sent away next. Caching it would
+// only hold memory.
 bool only_creates(const Op& op) { return std::ranges::all_of(op.in, is_scalar); }
 
 // Ops on scalars alone cost about as much as looking into a cache.
@@ -47,7 +47,7 @@ class Hoisting {
     ir::Ops::iterator op;
   };
 
-  // How many of the open loops it has to stay inside.
+  // How many of the enclosing loops the op must stay inside.
   size_t hoisted_depth(const Op& op) const {
     return is_pure(op) && is_worth_caching(op) ? invariants_.depth(op.out[0]) : loops_.size();
   }
@@ -71,7 +71,7 @@ class Hoisting {
     ir::Ops& hoisted = once.regions[0].ops;
     hoisted.splice(hoisted.end(), ops, first, end);
 
-    // The program's variables are still written on every turn, from temporaries.
+    // The program's variables are still written in every iteration, from temporaries.
     const uint32_t span = ++block_.spans;
     std::vector<std::pair<Value*, Value*>> results;
     std::unordered_map<const Value*, Value*> temporaries;

@@ -1,5 +1,5 @@
-// A snapshot names the frames of calls, so only a block that cannot be saved in is inlined. Its ops
-// keep their sites, and so their lines in messages.
+// A snapshot records call frames, so only a block without a safe point is inlined. Its ops keep
+// their sites, so messages still show their lines.
 #include <algorithm>
 #include <optional>
 #include <unordered_map>
@@ -21,9 +21,9 @@ bool always_fails(const ir::Ops& ops) {
   });
 }
 
-// How many ops inlining it adds; nothing if it must not be inlined.
+// How many ops inlining the block adds, or nullopt if it must not be inlined.
 std::optional<int64_t> inlined_size(const ir::Block& block) {
-  // Each copy would fold and pack these anew.
+  // Each inlined copy would fold and pack its constants again.
   constexpr int64_t kMostConstantElements = 1 << 18;
   int64_t size = std::ssize(block.params) + std::ssize(block.results);
   int64_t constant_elements = 0;
@@ -35,7 +35,7 @@ std::optional<int64_t> inlined_size(const ir::Block& block) {
     // A snapshot knows a channel by the op that made it.
     is_plain &= op.kind != ir::Kind::kChannelCreate && op.kind != ir::Kind::kLinkOpen &&
                 op.kind != ir::Kind::kTicker;
-    // The zeros of a kernel that failed take their sizes from its own block's results.
+    // A kernel with `ok` takes the sizes of its zeros from its own block's declared results.
     is_plain &= op.ok == nullptr;
   });
   const auto is_resource = [](const Value& value) {

@@ -7,14 +7,14 @@
 
 namespace sluice::passes {
 
-// Which loops each value of a block may change with, as the block is when this is made.
+// The loops that each value of a block may vary with. Later edits to the block are not tracked.
 class Invariants {
  public:
   explicit Invariants(const ir::Block& block);
 
-  // How many of the loops around it, from the outermost, it may change with.
+  // How many of its enclosing loops, counted from the outermost, the value may vary with.
   size_t depth(const ir::Value* value) const;
-  // Whether the value is a constant, or the same on every turn of the innermost loop around `at`.
+  // Whether the value is a constant, or is invariant in the innermost loop around `at`.
   bool is_fixed(const ir::Value* value, const ir::Op& at) const {
     return value->constant.has_value() || depth(value) < span_depths_[at.span];
   }

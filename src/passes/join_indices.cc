@@ -82,7 +82,7 @@ class Joining {
                   op.out);
   }
 
-  std::unordered_set<const Value*> passed_on_;  // Since an element or a row of each was last read.
+  std::unordered_set<const Value*> passed_on_;  // Passed to another op since last indexed.
 };
 
 }  // namespace
@@ -96,7 +96,7 @@ void join_indices(ir::Block& block, const Registry& kernels) {
   });
   if (block.edits == edits) return;
   drop_dead_code(block, kernels);
-  // Of a row that nothing reads any more, only the failure is left.
+  // If a row is no longer read, keep only its index check.
   rewrite(block, kernels, [](Rewriter& rewriter, Op& op) {
     if (!reads_part(op) || op.out[0]->uses > 0 || op.out[0]->pinned) return;
     Op check = rewriter.call(check_indices_kernel(), op.in);

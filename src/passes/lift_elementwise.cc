@@ -1,6 +1,6 @@
 // Moves an elementwise op on one tensor, such as a scaling or an activation, ahead of the reshapes
-// and transposes before it. It can then be fused with the product or the convolution that they
-// follow, and they with what comes next.
+// and transposes before it. The op can then be fused with the preceding product or convolution, and
+// the reshapes and transposes with the ops that follow.
 #include <algorithm>
 #include <unordered_map>
 
@@ -13,7 +13,7 @@ namespace {
 
 bool only_rearranges(const Op* op) { return is_reshaping(op) || calls(op, "transpose"); }
 
-// The place of its one operand that is no scalar constant, or -1 if it cannot be moved.
+// The index of the op's only operand that is not a scalar constant, or -1 if the op cannot move.
 int liftable_operand(const Op& op) {
   if (!is_pure(op) || is_copy(op) || !op.kernel->elementwise || op.unfused || may_fail(op))
     return -1;
@@ -59,7 +59,7 @@ class Lifting {
   }
 
  private:
-  // Its elements may change, since only one op reads them.
+  // Whether only one op reads the value's elements, so that they may be changed.
   bool is_private(const Value* value) {
     return !value->pinned && value->uses == 1 + size_reads_[value];
   }

@@ -58,7 +58,7 @@ class SizeSymbols {
   }
 
  private:
-  // Without "allowzero", a size of 0 would stand for another.
+  // Without "allowzero", a size of 0 would mean the input's size.
   Shape reshaped_sizes(const Op& op) const {
     if (!op.checked.flag("allowzero")) return {};
     Shape sizes;
@@ -70,7 +70,7 @@ class SizeSymbols {
     return sizes;
   }
 
-  // Of the first result's leading axes; -1 for one that is not known.
+  // The sizes of the first result's leading axes, with -1 for unknown ones.
   Shape kept_sizes(const Op& op) {
     if (op.in.empty() || !op.in[0]->type.is_tensor()) return {};
     if (!is_copy(op) && op.kernel->elementwise) return broadcast(op);

@@ -1,5 +1,5 @@
-// Exporters write hard_swish out, in one of two ways. As one op it takes a single pass over each
-// tile, and a convolution can take it in.
+// Exporters expand hard_swish in one of two ways. As a single op it takes one pass over each tile,
+// and can be fused into a convolution.
 #include <cmath>
 
 #include "passes/passes.h"

@@ -12,7 +12,8 @@ namespace {
 // Bounds the time that a pass spends on one op.
 constexpr int64_t kMostPlanes = 1 << 14;
 
-// For each plane of a transpose's result, that of its operand. Empty if it breaks planes up.
+// For each plane of a transpose's result, the index of its source plane. Empty if the transpose
+// splits planes.
 std::vector<int64_t> plane_order(const Op& transpose, int64_t plane) {
   const Shape& shape = transpose.in[0]->type.shape();
   const std::vector<int64_t> axes = permutation_of(transpose);

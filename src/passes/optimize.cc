@@ -17,7 +17,7 @@ constexpr auto kPipeline = std::to_array<Pass>({
     fuse_products,     fuse_elementwise,
 });
 
-// The others look only at tensors.
+// The other passes only affect tensors.
 constexpr auto kPipelineForScalars = std::to_array<Pass>({
     fold_constants,
     simplify,

@@ -1,5 +1,5 @@
-// A convolution packs its weights into the order that it reads them in, and a constant keeps that
-// form. Weights that a loop does not change are made such a constant, for hoisting to cache.
+// A convolution repacks its weights for reading, and a constant tensor caches the packed form. This
+// pass turns loop-invariant weights into such a constant, which hoisting then caches.
 #include "kernels/context.h"
 #include "passes/invariants.h"
 #include "passes/passes.h"

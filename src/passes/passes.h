@@ -1,5 +1,5 @@
-// The passes, a file each. None changes what a program computes beyond rounding, which failure it
-// ends with, or the order of its effects. All but the first need mark_spans().
+// The passes, one per file. No pass changes a program's results (beyond rounding), which failure it
+// reports, or the order of its effects. All but the first need mark_spans().
 #pragma once
 
 #include "ir/ir.h"
@@ -22,13 +22,13 @@ void share_common_subexpressions(ir::Block& block, const Registry& kernels);
 // Also removes the copies that nothing needs.
 void drop_dead_code(ir::Block& block, const Registry& kernels);
 void fold_into_weights(ir::Block& block, const Registry& kernels);
-// A sequence goes through a convolution or a pool as an image of one row. This keeps it so through
-// the ops in between, so that the passes for images apply to them.
+// Convolutions and pools treat a sequence as an image of one row. This pass keeps that shape
+// through the ops in between, so that the passes for images apply to them.
 void widen_sequences(ir::Block& block, const Registry& kernels);
 void fuse_convolutions(ir::Block& block, const Registry& kernels);
 void choose_layouts(ir::Block& block, const Registry& kernels);
 void pack_weights(ir::Block& block, const Registry& kernels);
-// Computes once for a loop what is the same on every turn.
+// Computes loop-invariant values once per loop.
 void hoist_invariants(ir::Block& block, const Registry& kernels);
 // Reads and writes an element of a matrix or the like without copying its row.
 void join_indices(ir::Block& block, const Registry& kernels);
@@ -38,13 +38,13 @@ void batch_products(ir::Block& block, const Registry& kernels);
 void fuse_images(ir::Block& block, const Registry& kernels);
 // Joins a batch norm in training, and its gradient, with the ops around them.
 void fuse_norms(ir::Block& block, const Registry& kernels);
-// Makes one op of an activation that is written out.
+// Replaces an activation that is written as several ops with one op.
 void name_activations(ir::Block& block, const Registry& kernels);
-// Makes a gather of reshapes and a transpose that only shuffle the channels of an image.
+// Replaces a reshape, transpose and reshape that only shuffle an image's channels with a gather.
 void name_shuffles(ir::Block& block, const Registry& kernels);
 // Moves an op on single elements ahead of reshapes and transposes, to where it can be fused.
 void lift_elementwise(ir::Block& block, const Registry& kernels);
-// Makes attention that is written out, and its gradient, one kernel each.
+// Replaces attention that is written as separate ops, and its gradient, with one kernel each.
 void fuse_attention(ir::Block& block, const Registry& kernels);
 // Folds transposes into matrix products, and relu_grad into linear_grad.
 void fuse_products(ir::Block& block, const Registry& kernels);

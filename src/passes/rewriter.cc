@@ -206,7 +206,7 @@ void Rewriter::visit(FunctionRef<void(Op&)> rule) {
     try {
       rule(*at_);
     } catch (const Error&) {
-      // A kernel refuses sizes that have only now become known, so a run fails here as written.
+      // A kernel rejects the newly known sizes. Leave the op as written, to fail at run time.
       continue;
     }
   }

@@ -1,4 +1,4 @@
-// What a pass edits one list of ops with. It keeps the counts of uses and the makers right.
+// The tools with which a pass edits a list of ops. They keep Value::uses and Value::maker correct.
 #pragma once
 
 #include <span>
@@ -14,28 +14,29 @@ using ir::Value;
 
 // Whether the op is a kernel call without effects and without `ok`. Passes touch no other.
 bool is_pure(const Op& op);
-// Whether it is a pure call of the kernel. Null is not.
+// Whether `op` is a pure call of the kernel. False for null.
 bool calls(const Op* op, std::string_view kernel);
-// Of a pure op: false only if no run can fail in it, other than for memory.
+// For a pure op: false only if it can never fail, except by running out of memory.
 bool may_fail(const Op& op);
 bool has_known_sizes(const Value& value);
 // Whether it is a scalar constant with that value. Zero means +0.
 bool is_scalar_of(const Value& value, double number);
 // Whether it is a pure call whose result shares its operand's elements, in their order.
 bool is_reshaping(const Op* op);
-// Takes the sizes that are known now that more operands are. Throws Error if the op must fail.
+// Refines the result sizes from what is now known of the operands. Throws Error if the op must
+// fail.
 void refine_sizes(Op& op);
 // Whether no op between the two, which are in this order in one span, may fail or has effects.
 bool are_adjacent(const Op& first, const Op& second);
-// Whether `op` can be done at a later op instead, without a failure or an effect changing places
-// with it. Both of these hold while a Rewriter has the list.
+// Whether `op` can move down to `to` without reordering failures or effects. This and
+// are_adjacent() are valid only while a Rewriter has the list.
 bool can_sink(const Op& op, const Op& to);
 // Whether it is a pure call of conv, conv_transpose, or a fused form of conv.
 bool is_convolution(const Op* op);
 bool gives_channels_last(const Op& convolution);
 // The user's kernels whose work the op does.
 std::vector<SiteId> parts_of(const Op& op);
-// Of a transpose: for each axis of the result, that of the operand.
+// For each axis of a transpose's result, the corresponding axis of its operand.
 std::vector<int64_t> permutation_of(const Op& transpose);
 Op copy_op(Value* to, Value* from, SiteId site);
 
@@ -45,9 +46,10 @@ class Rewriter {
 
   ir::Block& block() const { return block_; }
   ir::Ops& ops() const { return ops_; }
-  // Calls `rule` on each op in order, after pointing its operands past copies and at constants.
-  // The rule may change that op and those before it. What it emits is not visited. If call() throws
-  // in it, the op is passed over; so a rule makes its calls before it changes any op.
+  // Calls `rule` on each op in order, after propagating copies and constants into its operands. The
+  // rule may change that op and earlier ones; the ops that it emits are not visited. If call()
+  // throws inside the rule, the op is skipped, so a rule must make its calls before changing any
+  // op.
   void visit(FunctionRef<void(Op&)> rule);
   Op& current() const { return *at_; }
 
@@ -55,7 +57,7 @@ class Rewriter {
   // be read here.
   Op* maker_of(const Value* value) const;
   bool can_sink(const Op& op) const { return passes::can_sink(op, *at_); }
-  // The maker of an operand, if it can sink, has one result, and nothing else needs that.
+  // The op that defines an operand, if it can sink here and its only result has no other use.
   Op* absorbable(const Value* value) const;
 
   Value* constant(Tensor tensor);
@@ -75,14 +77,15 @@ class Rewriter {
   // Puts a call in the place of the current op. It gives the same results, and fails in the same
   // way.
   void replace(Op op);
-  // An earlier op, whose results nothing reads any more.
+  // Erases an earlier op whose results are no longer read.
   void erase(Op& op);
 
-  // Makes the current op `fused`, which does the work of `members`: ops of this list in their
-  // order, the current one last. The others are erased. `results` are those of their values that
-  // `fused` gives, in the place of its own first results; nothing else may need any other. If all
-  // that the members read from outside is among its operands or is a literal, it stands for them
-  // (see ir::Unfused). Otherwise it must fail just as the first member does, and no other may.
+  // Replaces the current op with `fused`, which does the work of `members`: ops of this list, in
+  // order, ending with the current one. The other members are erased. `results` are the members'
+  // values that become the first results of `fused`; no other value of theirs may have outside
+  // uses. If every outside value that the members read is a literal or an operand of `fused`, the
+  // members become its fallback (see ir::Unfused). Otherwise only the first member may fail, and
+  // `fused` must fail in the same way.
   Op& fuse(std::span<Op* const> members, Op fused, std::vector<Value*> results);
 
  private:

@@ -85,7 +85,8 @@ Value* unchanged_operand(const Op& op) {
   return nullptr;
 }
 
-// A constant of one element, beside an operand with as many axes, is a scalar to the other passes.
+// Turns a one-element constant into a scalar, which the other passes recognize, if another operand
+// already has the result's rank.
 void simplify_single_elements(Rewriter& rewriter, Op& op) {
   const auto is_single = [](const Value* value) {
     return value->constant.has_value() && value->constant.count() == 1 &&

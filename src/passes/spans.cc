@@ -9,7 +9,7 @@
 namespace sluice::passes {
 namespace {
 
-// Control may not go straight on from the op to the next.
+// Whether control may do anything but fall through to the next op.
 bool steers(const Op& op) { return !op.regions.empty() || has_trait(op.kind, ir::kEndsPath); }
 
 // By variable: whether a value of it may be read after paths have met.
@@ -25,8 +25,9 @@ std::vector<bool> merged_and_read(const ir::Block& block) {
 }
 
 // Numbers the spans, and pins the values that may reach a merge. `may_be_left` is set inside a
-// scope that contains failures. There every such value may, so each op that gives one ends its
-// span. Elsewhere a value cannot if it is overwritten before control can turn.
+// scope that contains failures. There any value of a merged variable may reach the merge, so each
+// op that defines one ends its span. Elsewhere a value that is overwritten before the next branch
+// cannot.
 void divide(ir::Block& block, ir::Ops& ops, const std::vector<bool>& merges, bool may_be_left) {
   std::unordered_map<const ir::Variable*, Value*> latest;
   uint32_t span = ++block.spans;
@@ -54,7 +55,8 @@ bool comes_from_outside(const Value& value, const Op& reader) {
          value.maker->span != reader.span;
 }
 
-// A kKeep stands where control last came in, since only from there is its reader sure to follow.
+// A kKeep goes at the last point where control entered, since only from there is the reader sure to
+// run.
 void pin_and_keep(const ir::Block& block, ir::Ops& ops) {
   auto entry = ops.begin();
   Op* keep = nullptr;
@@ -83,14 +85,14 @@ void pin_and_keep(const ir::Block& block, ir::Ops& ops) {
   }
 }
 
-// Those of a kOnce are its region's, since that may read what is no longer in its variable.
+// A kOnce's operands include its region's, which may read a value that has left its variable.
 void for_each_operand(Op& op, FunctionRef<void(Value*&)> visit) {
   ir::for_each_read(op, visit);
   if (op.kind != ir::Kind::kOnce) return;
   for (Op& hoisted : op.regions[0].ops) ir::for_each_read(hoisted, visit);
 }
 
-// Copies a value that is still wanted when the next of its variable is defined.
+// Copies a value that is still needed when its variable is next assigned.
 void save_overwritten(ir::Block& block, ir::Ops& ops) {
   std::unordered_map<const Value*, const Op*> last_reader;
   for (Op& op : ops) for_each_operand(op, [&](Value*& value) { last_reader[value] = &op; });

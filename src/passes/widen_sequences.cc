@@ -20,7 +20,8 @@ bool names_row_axis(const Op& op) {
   return axes.size() == 1 && (axes[0] == 2 || axes[0] == -2);
 }
 
-// Not the gradient of some weights, which has four axes too. An activation may have been lifted.
+// Whether the value is the image result of a convolution or pool, perhaps through a lifted
+// activation. A gradient of weights has four axes too, but does not count.
 bool is_windowed_image(const Value* value) {
   const Op* op = value->maker;
   while (op != nullptr && is_pure(*op) && op->kernel->elementwise) {
@@ -49,7 +50,7 @@ class Widening {
   }
 
  private:
-  // What broadcasts gets the new axis in the same place, counted from the end.
+  // Counts the axis from the end, so that a broadcast operand gets it in the same place.
   Op reshaping(const char* kernel, Value* value) {
     return rewriter_.call(kernel, {value}, {{"axes", -2}});
   }
@@ -82,7 +83,7 @@ class Widening {
     }
     Op made = rewriter_.call(op.kernel, std::move(in), form.attributes);
     made.parts = parts_of(op);
-    // Its own messages would show one axis too many.
+    // The new op's error messages would show one axis too many.
     if (may_fail(op) || op.unfused) made.unfused = as_written(op, made, form);
     std::vector<Value*> results = rewriter_.insert(std::move(made)).out;
     for (size_t i = 0; i < results.size(); ++i) {
