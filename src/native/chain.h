@@ -7,7 +7,7 @@
 namespace sluice::native {
 
 inline constexpr int kChainVectors = 13;
-inline constexpr int kChainStreams = 9;  // The tensors that it reads and writes.
+inline constexpr int kChainStreams = 9;  // The most tensors that it reads and writes.
 
 // Whether it can be a chain: all its numbers are FLOAT32 or all are FLOAT64, each step is a
 // primitive, and its BOOLs stay inside it.

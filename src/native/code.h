@@ -1,7 +1,6 @@
-// A plan's blocks as machine code. It works on the interpreter's frames, and neither waits nor
-// fails: before any instruction that might, it returns that instruction to the interpreter, with
-// every slot that will be read up to date. So stopping, saving and reporting are the interpreter's
-// alone.
+// A plan's blocks as machine code. The code works on the interpreter's frames, and never waits or
+// fails: before any instruction that might, it updates all live slots and returns that instruction
+// to the interpreter. So only the interpreter stops blocks, saves them and reports errors.
 #pragma once
 
 #include <cstddef>
@@ -18,22 +17,23 @@ namespace sluice::native {
 struct Context {
   Word* frame;
   int64_t budget;   // What is left of the worker's slice.
-  uintptr_t owner;  // The address of the worker's identity as an owner of channels.
-  // Apart, so that neither count waits for the other.
+  uintptr_t owner;  // The address of the worker's Owner.
+  // Separate counts, so that their increments do not depend on each other.
   int64_t sends = 0;
   int64_t receives = 0;
   ShortcutCaller shortcuts;
   std::array<TensorBody*, ShortCall::kMostResults> results;  // Of the chain that is running.
 };
 
-// Machine code that can stand at any address.
+// Position-independent machine code.
 struct Translation {
-  // It begins with a function that takes a Context and the address to go on at, and returns the
-  // index of an instruction. Sanitizers read the bytes before a function, so some come first.
+  // The offset of the entry function, which takes a Context and the address to continue at, and
+  // returns the index of an instruction. Padding comes first, since sanitizers read the bytes
+  // before a function.
   static constexpr size_t kGateOffset = 16;
 
   std::vector<uint8_t> bytes;
-  std::vector<uint32_t> entries;  // For each instruction, where to go on with it, or 0.
+  std::vector<uint32_t> entries;  // Each instruction's entry offset, or 0.
 };
 
 // Immutable, so any number of threads may run it.
@@ -45,7 +45,7 @@ class Code {
   Code& operator=(const Code&) = delete;
   ~Code();
 
-  // From an instruction that has an `entry`, up to the one whose index it returns.
+  // Runs from an instruction that has an `entry`. Returns the index of the one to interpret next.
   uint32_t run(Context& context, size_t instruction) const {
     using Gate = uint32_t (*)(Context*, const void*) noexcept;
     return reinterpret_cast<Gate>(&memory_[Translation::kGateOffset])(
@@ -59,11 +59,11 @@ class Code {
   std::vector<uint32_t> entries_;
 };
 
-// Whether this processor is one that code is made for.
+// Whether machine code can be generated for this processor.
 bool is_supported();
 
-// Gives the plan its machine code, if that can be had and is of any use. The code points into the
-// plan, which must not change afterwards.
+// Gives the plan its machine code, if that is possible and useful. The code points into the plan,
+// which must not change afterwards.
 void add_code(Plan& plan);
 
 }  // namespace sluice::native

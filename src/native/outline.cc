@@ -130,7 +130,7 @@ struct Scalars {
 
 bool has(const auto& slots, Slot slot) { return std::ranges::find(slots, slot) != slots.end(); }
 
-// About how many of the interpreter's plainest instructions it would take as long as.
+// The approximate gain from running the instruction natively, in simple interpreted instructions.
 int gain_of(const Instruction& instruction, Treatment treatment) {
   if (treatment == Treatment::kChain || treatment == Treatment::kFold) return 8;
   if (treatment == Treatment::kShortcut) return 0;
@@ -138,7 +138,7 @@ int gain_of(const Instruction& instruction, Treatment treatment) {
   return treatment == Treatment::kCall ? 0 : 1;
 }
 
-// Roughly. Calls of functions and shortcuts count their own work.
+// A rough estimate. Calls of functions and shortcuts count their own work.
 int cycles_of(const Instruction& instruction) {
   using enum Opcode;
   switch (instruction.opcode) {
@@ -189,7 +189,7 @@ bool Outline::has_entries() const {
 
 int32_t Outline::cost_of_turn(uint32_t test) const {
   constexpr int64_t kCyclesPerInstruction = 4;
-  // A long body has branches, most of which a turn does not take.
+  // A long body has branches, most of which an iteration does not take.
   constexpr int64_t kMostCost = 256;
   const int64_t cycles = cycles_before_[test + 1] - cycles_before_[test + plan_.code[test].c];
   return std::min(1 + cycles / kCyclesPerInstruction, kMostCost);
@@ -202,7 +202,7 @@ void Outline::mark_edges(uint32_t index) {
   const auto resumes_at = [&](int32_t jump) {
     if (jump != 0 && index + jump < places_.size()) places_[index + jump].is_resumed = true;
   };
-  // Whether a chain or a shortcut declines may depend on sizes, and so be the same on every turn.
+  // A chain or a shortcut may decline because of its sizes, and so decline in every iteration.
   const Treatment treatment = places_[index].treatment;
   if (treatment != Treatment::kInline && (treatment != Treatment::kCall || opcode == kCall)) {
     resumes_at(1);
@@ -225,8 +225,8 @@ void Outline::mark_edges(uint32_t index) {
   }
 }
 
-// Going into machine code and out again takes as long as a few instructions, so the short stretches
-// between two channel ops are left to the interpreter. It looks down every path, but not far.
+// Entering and leaving machine code costs a few instructions, so short stretches between two
+// channel ops are left to the interpreter. This checks every path, to a limited depth.
 bool Outline::is_worth_entering(uint32_t index, bool passes_messages, int gain, int steps) const {
   constexpr int kLeastGain = 6;
   constexpr int kMostSteps = 16;
@@ -249,8 +249,8 @@ bool Outline::is_worth_entering(uint32_t index, bool passes_messages, int gain, 
          (instruction.opcode == Opcode::kJumpUnless && from(index + instruction.c));
 }
 
-// Those that a turn passes to the next come first: through memory, each turn would wait for the
-// last one's store. A call leaves few registers as they were, so what follows one is not looked at.
+// Loop-carried scalars come first: in memory, each iteration would wait for the previous one's
+// store. A call clobbers most registers, so the code after a call is ignored.
 std::vector<Outline::HotSlot> Outline::hot_slots(uint32_t loop_head) const {
   constexpr uint32_t kMostSteps = 128;
   std::vector<Slot> read_first;

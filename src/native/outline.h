@@ -14,7 +14,7 @@ enum class Treatment : uint8_t {
   kInterpret,  // It returns to the interpreter.
   kInline,     // With scalars in registers, and no call.
   kCall,       // It calls a function or a block, or returns.
-  kMessage,    // In line through a buffer, and otherwise by the interpreter.
+  kMessage,    // Inline if it passes through a buffer, and otherwise interpreted.
   kChain,      // A loop of vector instructions, for a shortcut's program.
   kFold,       // A loop over a short tensor, or else a call of the shortcut.
   kShortcut,   // It calls the kernel's shortcut.
@@ -25,7 +25,7 @@ class Outline {
   struct Place {
     Treatment treatment = Treatment::kInterpret;
     bool is_loop_head = false;  // Machine code jumps back to here.
-    bool is_resumed = false;    // The interpreter may come here from what it had to perform.
+    bool is_resumed = false;    // The interpreter may resume here after an interpreted step.
     bool follows_message = false;
     NativeEntry entry = NativeEntry::kNever;
     uint32_t counted_by = 0;  // The kTurnCount that jumps back to here, if any.
@@ -40,11 +40,11 @@ class Outline {
   const Place& operator[](uint32_t instruction) const { return places_[instruction]; }
   bool has_entries() const;
 
-  // About how many instructions the interpreter runs in the time of one turn of machine code.
+  // The time of one iteration in machine code, in approximate interpreted instructions.
   int32_t cost_of_turn(uint32_t test) const;
-  // The scalars that are best in registers when a turn of this loop begins, best first.
+  // The scalars to have in registers at the start of each iteration, most useful first.
   std::vector<HotSlot> hot_slots(uint32_t loop_head) const;
-  // Whether it is sure that nothing will read what the scalar holds before this instruction.
+  // Whether the scalar's value before this instruction is certainly never read.
   bool is_dead_before(uint32_t instruction, Slot slot, const SlotContent& content) const;
 
  private:
@@ -53,7 +53,7 @@ class Outline {
 
   const Plan& plan_;
   std::vector<Place> places_;
-  std::vector<int64_t> cycles_before_{0};  // Of all the instructions before each.
+  std::vector<int64_t> cycles_before_{0};  // Prefix sums of estimated cycles.
 };
 
 inline bool is_turn(const Instruction& instruction) {

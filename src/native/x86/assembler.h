@@ -1,5 +1,5 @@
-// The assembler, and what each register is for. rax, rcx, rdx, xmm13 and xmm14 are any
-// instruction's to use; RegisterCache has the others that are not named here.
+// The assembler, and what each register is for. rax, rcx, rdx, xmm13 and xmm14 are scratch
+// registers; RegisterCache allocates the others that are not named here.
 #pragma once
 
 #include <xbyak/xbyak.h>
@@ -55,7 +55,7 @@ class Assembler : private PlainMemory, public Xbyak::CodeGenerator {
   const Reg64 frame = rbx;
   const Reg64 context = rbp;
   const Reg64 budget = r12;
-  // Never written. A scalar conversion waits for the register whose upper part it keeps.
+  // Never written. It supplies the upper lanes of scalar conversions, to avoid a false dependency.
   const Xmm idle = xmm15;
   const BodyLayout body;
   const runtime::Channel::Layout channel = runtime::Channel::layout();

@@ -9,13 +9,13 @@
 namespace sluice::native {
 namespace {
 
-// A called function keeps the last three, so they are taken from the cache only if need be.
+// The last three are callee-saved, so they are taken from the register cache only if needed.
 constexpr std::array<int, kChainStreams> kStreamRegisters{Reg64::RSI, Reg64::RDI, Reg64::R8,
                                                           Reg64::R9,  Reg64::R10, Reg64::R11,
                                                           Reg64::R13, Reg64::R14, Reg64::R15};
 constexpr size_t kFreeStreams = 6;
 
-// Makes each result whose bit is set, or none.
+// Allocates each result whose bit is set in `wanted`. On failure, allocates none and returns false.
 bool make_results(Context* context, const TensorBody* like, uint32_t wanted, DType dtype) noexcept {
   const ShortcutCaller& host = context->shortcuts;
   uint32_t left = wanted;
@@ -73,8 +73,8 @@ struct Translator::Chain {
   const KernelCall& call;
   const ElementProgram& program;
   DType dtype;
-  const Argument& like;      // The first that is no scalar. All of those must have its shape.
-  std::vector<int> buffers;  // For each result, the argument that it takes the place of, or kNew.
+  const Argument& like;      // The first non-scalar argument. The others must match its shape.
+  std::vector<int> buffers;  // For each result, the argument whose buffer it reuses, or kNew.
   std::vector<Stream> streams;
   std::vector<std::optional<double>> literals;  // By place.
 };
@@ -175,11 +175,11 @@ void Translator::chain_loops(const Chain& chain) {
     jae(again);
     L(done);
   }
-  // Functions that were compiled without AVX are slow until this.
+  // Avoids the penalty for switching from AVX to SSE code.
   vzeroupper();
 }
 
-// All is read before anything is written, since a result may lie where an argument does.
+// Loads everything before storing anything, since a result may reuse an argument's buffer.
 void Translator::chain_step(const Chain& chain, int vector_bytes) {
   RealOps ops(*this, chain.dtype, vector_bytes);
   const ElementProgram::Place first_result = chain.program.first_result();

@@ -1,5 +1,5 @@
-// The messages that only pass through a buffer: as in Channel::quick_send() and quick_recv(), but
-// for serving a block that waits, which is left to the interpreter.
+// Sends and receives that only use a channel's buffer. They mirror Channel::quick_send() and
+// quick_recv(), but leave serving a waiting block to the interpreter.
 #include "native/x86/translator.h"
 
 namespace sluice::native {
@@ -15,7 +15,7 @@ void Translator::exit_unless_quick(Slot channel_slot, runtime::Channel::Layout::
   jne(exit());
 }
 
-// Takes the position in ecx, moves that end on, and leaves the message's address in rdx.
+// Takes the position in ecx, advances that end, and leaves the message's address in rdx.
 void Translator::advance_in_ring(int end, size_t counter) {
   lea(eax, ptr[rcx + 1]);
   mov(dword[rdx + end], eax);

@@ -87,8 +87,8 @@ void Translator::begin_loop_turn() {
 }
 
 void Translator::jump(uint32_t instruction) {
-  // A loop begins with a jump to its test. Were that a join, the loop's end could bring in
-  // registers only what the code before the loop has there.
+  // A loop begins with a jump to its test, so emit a copy of the test here. If the test were a
+  // join, the back edge could keep in registers only what the code before the loop has there.
   if (is_turn(plan_.code[instruction])) {
     const uint32_t from = std::exchange(at_, instruction);
     cache_.stand_before(instruction);
@@ -102,8 +102,8 @@ void Translator::jump(uint32_t instruction) {
   falls_through_ = false;
 }
 
-// A cancellation is not looked for. Only another worker can have made it since the code was
-// entered, and the interpreter finds it when the slice ends, if not before.
+// Does not check for cancellation. Only another worker can have cancelled the block since the code
+// was entered, and the interpreter notices at the end of the slice at the latest.
 void Translator::turn(uint32_t instruction) {
   const Instruction& test_of_loop = plan_.code[instruction];
   const uint32_t head = instruction + test_of_loop.c;
@@ -152,7 +152,7 @@ void Translator::call_block(const Instruction& instruction) {
     call_function(copy_words);
   } else {
     load_address(rax, callee.frame.data());
-    // The first word is written below, so an odd number begins after it.
+    // The first word is written below, so skip it if the count is odd.
     for (size_t word = words % 2; word < words; word += 2) {
       vmovups(xmm14, ptr[rax + word * sizeof(Word)]);
       vmovups(ptr[frame + (base + word) * sizeof(Word)], xmm14);

@@ -83,7 +83,7 @@ void Translator::compare_integers(const Instruction& instruction) {
            instruction.a);
 }
 
-// Then only the low bits matter, and not the sign.
+// If so, only the remainder's low bits matter, and not its sign.
 bool Translator::is_only_compared_with_zero(Slot remainder) const {
   const Instruction& next = plan_.code[at_ + 1];
   return (next.opcode == Opcode::kEqual || next.opcode == Opcode::kNotEqual) &&
@@ -107,7 +107,7 @@ void Translator::divide(const Instruction& instruction) {
   }
 
   const Reg64 divisor = cache_.integer(second);
-  // 0 fails, and the least integer over -1 would trap.
+  // Leave 0 and -1 to the interpreter: 0 fails, and INT64_MIN / -1 would trap.
   lea(rax, ptr[divisor + 1]);
   cmp(rax, 1);
   jbe(exit());
@@ -127,14 +127,14 @@ void Translator::divide(const Instruction& instruction) {
   mov(cache_.integer_result(instruction.a), for_remainder ? rdx : rax);
 }
 
-// Loops often wait for each remainder before they compute the next, so whatever can be is done
-// beside the multiplication rather than after it.
+// Loops often need each remainder to compute the next, so as much as possible is done in parallel
+// with the multiplication rather than after it.
 void Translator::divide_by_constant(const Reg64& out, const Reg64& dividend, uint64_t divisor,
                                     bool for_remainder) {
   mov(rcx, dividend);
   sar(rcx, 63);
   if (std::has_single_bit(divisor)) {
-    // A shift rounds down, so a negative dividend is first raised by all but the divisor.
+    // A shift rounds down, so first add divisor - 1 to a negative dividend.
     const int bits = std::countr_zero(divisor);
     shr(rcx, 64 - bits);
     lea(out, ptr[dividend + rcx]);
@@ -146,7 +146,7 @@ void Translator::divide_by_constant(const Reg64& out, const Reg64& dividend, uin
   const Reciprocal reciprocal(divisor);
   mov(rax, reciprocal.multiplier);
   imul(dividend);
-  // The instruction takes a multiplier with its top bit set to be 2^64 less.
+  // imul is signed, so it reads a multiplier with the top bit set as 2^64 less.
   if (reciprocal.multiplier >> 63 != 0) add(rdx, dividend);
   if (reciprocal.shift > 0) sar(rdx, reciprocal.shift);
   // The quotient is rdx - rcx.

@@ -41,7 +41,7 @@ void Translator::retain(const Reg64& object) {
 }
 
 void Translator::drop(Slot dropped) {
-  // It is the last part of its instruction, whose results are in place.
+  // The drop is the last part of its instruction, so the results are already in place.
   cache_.stand_before(at_ + 1);
   cache_.prepare_for_call();
   mov(rdi, context);

@@ -32,7 +32,7 @@ void RealOps::arithmetic(Primitive primitive, int out, int a, int b) {
       return SLUICE_FOR_LANES(vmul, at(out), at(a), at(b));
     case Primitive::kDiv:
       return SLUICE_FOR_LANES(vdiv, at(out), at(a), at(b));
-    // These two give b unless a is strictly beyond it, so also if either is NaN.
+    // vmin and vmax return b unless a is strictly beyond it, so also if either is NaN.
     case Primitive::kMin:
       return SLUICE_FOR_LANES(vmin, at(out), at(a), at(b));
     default:

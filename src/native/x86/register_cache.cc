@@ -7,7 +7,7 @@
 namespace sluice::native {
 namespace {
 
-// A called function keeps the first three.
+// The first three are callee-saved.
 constexpr int kKeptByCalls = 3;
 constexpr std::array<int, RegisterCache::kIntegers> kIntegerRegisters{
     Reg64::R13, Reg64::R14, Reg64::R15, Reg64::RSI, Reg64::RDI,
@@ -78,7 +78,7 @@ void RegisterCache::change_to(const State& wanted) {
     if (goal < 0 || !wanted.unsaved[goal]) save_place(place);
   }
   for (;;) {
-    // First those whose present value nobody wants. In a cycle, one goes through the frame.
+    // Fill first the registers whose current value is not needed. A cycle is broken via the frame.
     int next = -1;
     for (int place = 0; place < kPlaces; ++place) {
       if (wanted.slots[place] == kNone || held_.slots[place] == wanted.slots[place]) continue;
@@ -139,7 +139,7 @@ int RegisterCache::placed(Slot slot) {
   if (place < 0) {
     const auto worth = [&](int each) {
       const bool is_used = held_.slots[each] != kNone;
-      // A favoured slot goes back to where the next turn expects it.
+      // A favoured slot goes back to the register where the next iteration expects it.
       return std::tuple(is_used && last_use_[each] == clock_, favoured_.slots[each] != slot,
                         is_used && place_of(favoured_, held_.slots[each]) >= 0, is_used,
                         favoured_.slots[each] != kNone, last_use_[each]);

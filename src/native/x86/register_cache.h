@@ -26,7 +26,7 @@ class RegisterCache {
     bool operator==(const State&) const = default;
 
     std::array<Slot, kPlaces> slots{};  // In each register, integers first. No slot is in two.
-    std::bitset<kPlaces> unsaved;       // The frame may have an older value.
+    std::bitset<kPlaces> unsaved;       // Dirty: the frame may have an older value.
   };
 
   RegisterCache(Assembler& assembler, const Outline& outline) : x_(assembler), outline_(outline) {}
@@ -49,7 +49,7 @@ class RegisterCache {
     return outline_.is_dead_before(instruction, slot, block_->slots[slot]);
   }
 
-  // The rest leave the flags as they are, and use no scratch register but xmm14.
+  // The methods below preserve the flags, and use no scratch register but xmm14.
 
   // The register with the slot's value, which is loaded if need be.
   Reg64 integer(Slot slot) { return integer_at(loaded(slot)); }
@@ -65,7 +65,7 @@ class RegisterCache {
   // Brings the frame up to date.
   void save(Slot slot);
   void save_all();
-  // Empties the registers that a called function need not keep. Their contents stay until then.
+  // Evicts the caller-saved registers. They keep their contents until the call.
   void prepare_for_call();
   void clear();
   // For a slot that something else has written.
@@ -79,9 +79,9 @@ class RegisterCache {
 
   // For the first path to reach the instruction: the present state, without what is dead there.
   State state_before(uint32_t instruction) const;
-  // Changes such a state, as far as suits the earlier paths, to spare this one loads and stores.
+  // Adjusts such a state to save this path loads and stores, as far as the earlier paths allow.
   void meet(State& state) const;
-  // For a loop's head, with as many as leave room for computing.
+  // The state for a loop head: as many of `slots` as leave enough registers for computing.
   State state_for(std::span<const Outline::HotSlot> slots) const;
   // These slots are the last to give up their registers.
   void favour(const State& state) { favoured_ = state; }

@@ -16,7 +16,7 @@ Translation Translator::translate() {
   return_offsets_.resize(plan_.calls.size());
   gate();
   for (uint32_t block = 0; block < plan_.blocks.size(); ++block) translate_block(block);
-  // For each call, how far before this table its callee returns to.
+  // For each call, the distance from its return address to this table.
   L(return_table_);
   const size_t table = getSize();
   for (const uint32_t offset : return_offsets_) dd(table - offset);

@@ -26,7 +26,7 @@ class Translator : private Assembler {
   // A place that is jumped to.
   struct Join {
     Label label;
-    Label counting;  // Of a counted loop's head: first takes the next index.
+    Label counting;  // For a counted loop's head: an entry that first takes the next index.
     State state;     // What every path to it has in the registers.
   };
   struct Exit {
@@ -44,19 +44,21 @@ class Translator : private Assembler {
   void add_entry();
   void instruction(const Instruction& instruction);
   void kernel(const KernelCall& call, Treatment treatment);
-  // Leads to the interpreter, which then performs the present instruction.
+  // A label that exits to the interpreter, which then performs the current instruction.
   Label& exit();
   void leave();
-  // For rare paths, which are emitted after their block. The cache has moved on by then.
+  // For rare paths, which are emitted after their block. The register cache has changed by then, so
+  // `emit` must capture any state that it needs.
   Label& rarely(std::function<void()> emit);
 
   // control.cc
   Join& join_at(uint32_t instruction);
-  // Makes the registers fit for a jump there, and leaves the flags as they are.
+  // Emits the register moves for a jump to `instruction`. Preserves the flags.
   Join& towards(uint32_t instruction);
   // For a jump that may not be taken, which leaves the registers as they are.
   Label& branch_to(uint32_t instruction);
-  // Gives `out` the truth of the condition or, if only the next instruction wants it, branches.
+  // Stores the condition in `out`, or branches on it directly if only the next instruction reads
+  // it.
   void conclude(Condition condition, Slot out);
   void begin_loop_turn();
   void jump(uint32_t instruction);
@@ -125,7 +127,7 @@ class Translator : private Assembler {
   const Outline& outline_;
   RegisterCache cache_{*this, outline_};
   uint32_t at_ = 0;             // The instruction that is being translated.
-  bool falls_through_ = false;  // The code so far runs on into what comes next.
+  bool falls_through_ = false;  // The code so far falls through to what comes next.
   Translation translation_;
 
   Label leave_;
