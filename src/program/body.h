@@ -16,8 +16,8 @@ namespace sluice {
 
 class Registry;
 
-// A message with the places that its parts came from. It never moves, so its parts can be known by
-// their addresses.
+// A program's message, with the source positions of its parts. It never moves, so its parts can be
+// identified by address.
 struct Source {
   struct Position {
     int line;    // From 1.
@@ -39,7 +39,7 @@ struct Source {
   // The rest is for the source language, whose translation depends on the kernels.
   std::string text;
   std::string errors;         // What the verifier found with the kernels that it was given.
-  bool is_unsettled = false;  // The errors have left ops that do not yet mean what was written.
+  bool is_unsettled = false;  // Errors have left some overloaded ops unresolved.
   std::function<std::shared_ptr<const Source>(const Source&,
                                               const std::shared_ptr<const Registry>&)>
       translate_again;  // Set if there are errors.

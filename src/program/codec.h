@@ -12,14 +12,14 @@ namespace sluice {
 // Fills in the message and the positions of a source that has its name. Throws InvalidProgram.
 void decode(std::string_view bytes, Program::Format format, Source& source);
 
-// Throws InvalidProgram for what some encoding would lose or refuse: a newer version, an unknown
-// field or enum value, a string that is not UTF-8, or nesting past what the parsers follow.
+// Throws InvalidProgram for anything that some encoding would lose or refuse: a newer version, an
+// unknown field or enum value, a string that is not UTF-8, or nesting beyond the parsers' limit.
 void check_portable(const Source& source);
 
-// Likewise for any message, without the version: what is wrong and where, if anything is.
+// The same checks, except the version, for any message. Returns the flaw and its location, if any.
 std::optional<std::string> find_unportable(const google::protobuf::Message& message);
 
-// Without what leaves it the same program: origins, layers, and whether version 1 is written out.
+// Removes what does not affect the program's identity: origins, layers, and an explicit version 1.
 proto::ProgramDesc canonical(proto::ProgramDesc desc);
 
 // The bytes of an encoding determine both the message and its positions.

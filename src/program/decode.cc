@@ -27,7 +27,7 @@ using google::protobuf::FieldDescriptor;
 using google::protobuf::Message;
 using google::protobuf::TextFormat;
 
-// What protobuf's binary parser follows. The deepest valid program needs 85.
+// The nesting limit of protobuf's binary parser. The deepest valid program needs 85.
 constexpr int kMessageNesting = 100;
 
 [[noreturn]] void refuse(const Source& source, std::string_view cause,
@@ -297,7 +297,7 @@ class JsonFaultFinder {
     if (level.field == nullptr) refuse_at(key.size() + 2, no_such_field(*level.type, key));
   }
 
-  // `back` is how far before the parser's place the fault begins.
+  // The fault begins `back` bytes before the parser's position.
   [[noreturn]] void refuse_at(size_t back, const std::string& cause) {
     const size_t reached = in_.rdbuf()->pubseekoff(0, std::ios::cur, std::ios::in);
     const std::string_view before = text_.substr(0, reached - std::min(back, reached));

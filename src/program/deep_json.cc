@@ -16,7 +16,7 @@ struct InnerMessage {
   nlohmann::json content;
 };
 
-// Leaves an empty object for each, so that protobuf still checks the field that holds it.
+// Moves the inner messages out, leaving empty objects so that protobuf still checks their fields.
 std::vector<InnerMessage> take_inner_messages(nlohmann::json& object,
                                               const google::protobuf::Descriptor& type) {
   std::vector<InnerMessage> taken;

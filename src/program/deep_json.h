@@ -1,5 +1,5 @@
-// From version 22, protobuf's JSON parser counts arrays as well as objects towards its limit on
-// nesting, which the deepest valid programs pass. They are given to it one message at a time.
+// From version 22, protobuf's JSON parser counts arrays as well as objects towards its nesting
+// limit, which the deepest valid programs exceed. Those are parsed one message at a time.
 #pragma once
 
 #include <google/protobuf/message.h>

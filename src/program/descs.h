@@ -13,7 +13,7 @@ Type from_desc(const proto::Type& desc);
 Tensor from_desc(const proto::TensorDesc& desc);
 Attribute from_desc(const proto::Attribute& desc);
 
-// The type that from_desc(desc) would have, with every check of it but nothing allocated.
+// The type that from_desc(desc) would have. Makes all the same checks, but allocates nothing.
 Type checked_type(const proto::TensorDesc& desc);
 
 proto::Type to_desc(const Type& type);
@@ -23,7 +23,7 @@ proto::Attribute to_desc(const Attribute& attribute);
 
 // Null if the op is no collective.
 const proto::Collective* collective_of(const proto::OpDesc& op);
-// Of an op that is not empty: its field's name, such as "all_reduce".
+// The name of the op's field, such as "all_reduce". The op must not be empty.
 std::string op_name(const proto::OpDesc& op);
 
 }  // namespace sluice

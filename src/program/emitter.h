@@ -20,7 +20,7 @@ class Emitter {
   virtual void rename(const Var& var, std::string_view name) = 0;
   // A second C++ name for the variable, made at the current point of the program.
   virtual Var alias(const Var& var) = 0;
-  // `target = value`, where the target names nothing yet, and where it does.
+  // `target = value`: adopt() if the target names nothing yet, and rebind() otherwise.
   virtual void adopt(Var& target, const Operand& value) = 0;
   virtual void rebind(Var& target, const Operand& value) = 0;
   virtual void assign(const Var& target, const Operand& value) = 0;
@@ -44,7 +44,7 @@ struct detail::VarBody {
   static void bind(Var& var, std::shared_ptr<VarBody> body) { var.body_ = std::move(body); }
 
   std::shared_ptr<Emitter> emitter;
-  // It only carries a variable to an op or a callable, and is nobody's name for a value.
+  // Set if the Var only passes a variable to an op or a callable, and is not a user's name for it.
   bool passive = false;
 };
 

@@ -124,7 +124,8 @@ class LayoutMaker {
     if (json_) layout.add(std::move(object));
   }
 
-  // An index of -1 is for a field that does not repeat. The format's INT64s and doubles all do.
+  // An index of -1 means a singular field. All of the format's INT64 and double fields are
+  // repeated.
   std::string value(const Message& parent, const FieldDescriptor* field, int index) const {
     const auto* reflection = parent.GetReflection();
     auto word = [&](std::string_view text) {

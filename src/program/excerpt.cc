@@ -14,7 +14,7 @@ namespace {
 constexpr std::string_view kLineEnds = "\r\n";
 constexpr size_t kShownAround = 100;  // Bytes on each side of the mark's start.
 
-// A terminal would act on control characters, and place a tab's end by itself.
+// Replaces control characters and tabs, which a terminal would interpret.
 std::string printable(std::string_view text) {
   const bool is_text = is_utf8(text);
   std::string shown;

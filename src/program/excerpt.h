@@ -11,7 +11,7 @@ namespace sluice {
 // As "FILE:LINE:COLUMN".
 std::string place_text(const Source& source, Source::Position position);
 
-// The first name in `message`, in quotes, that is written within `position`; or else all of it.
+// Narrows `position` to the first name that `message` quotes and that occurs within it, if any.
 Source::Position narrowed(const Source& source, Source::Position position,
                           std::string_view message);
 

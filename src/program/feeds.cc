@@ -12,7 +12,7 @@
 namespace sluice {
 namespace {
 
-// What a name stands for, as places among some variables.
+// The indices of the variables that a name selects.
 struct Chosen {
   std::vector<size_t> places;
   bool is_group = false;
@@ -123,7 +123,7 @@ void check_fetch(const std::vector<Program::Variable>& results, const std::strin
       const bool is_list = type.kind() == Type::Kind::kList;
       check_storable(file, is_list ? type.elements()[0] : type, chosen.is_group || is_list);
     }
-    // Opening a named pipe would wait for its reader, and closing it would end that one's input.
+    // Opening a named pipe would wait for its reader, and closing it would end the reader's input.
     std::error_code ignored;
     if (!std::filesystem::is_fifo(file, ignored)) const AtomicFile trial(file);
   } catch (const Error& error) {

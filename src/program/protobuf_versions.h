@@ -41,7 +41,7 @@ inline google::protobuf::TextFormat::ParseLocation location_of(
 
 // While one lives, protobuf does not log about text that is not UTF-8, which sluice reports itself.
 #if GOOGLE_PROTOBUF_VERSION >= 4022000
-// Abseil's log cannot be silenced without silencing the host's too, so it keeps that line.
+// Abseil's log cannot be silenced without silencing the host's too, so this does nothing.
 struct [[maybe_unused]] QuietProtobuf {};
 #else
 using QuietProtobuf = google::protobuf::LogSilencer;

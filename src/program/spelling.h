@@ -25,7 +25,7 @@ bool is_keyword(std::string_view word);
 bool is_built_in(std::string_view word);
 
 std::string in_backticks(std::string_view name);
-// Each is in backticks if it would otherwise be read as something else.
+// Each adds backticks if the name would otherwise be read as something else.
 std::string spelled_operand(std::string_view operand);
 std::string spelled_callee(std::string_view name);
 std::string spelled_label(std::string_view name);  // Of an argument.

@@ -1,5 +1,5 @@
-// Large tensors that a program keeps beside its message rather than in it. The message names each
-// by a hash of its contents, so that it alone still tells one program from another.
+// Large tensors that a program keeps outside its message. The message names each by a hash of its
+// contents, so the message alone still identifies the program.
 #pragma once
 
 #include <filesystem>
@@ -23,8 +23,8 @@ Tensor held_tensor(const proto::TensorDesc& desc, const HeldWeights& weights);
 // Throws Error if the message would grow past the limit on a program's size.
 void move_weights_in(proto::ProgramDesc& desc, const HeldWeights& weights);
 
-// Writes all that are worth holding to "FILE.weights". Neither file is replaced until both are
-// complete. Throws Error.
+// Saves the program, with its large tensors in "FILE.weights". Neither file is replaced until both
+// are complete. Throws Error.
 void save_with_weights(proto::ProgramDesc desc, const HeldWeights& weights,
                        const std::filesystem::path& file, Program::Format format);
 // Maps the message's `weights_file`, which lies beside `program`. Throws InvalidInput.
