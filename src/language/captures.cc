@@ -27,7 +27,7 @@ void Captures::take(const std::string& name, Position position) {
   if (assigned_.contains(name) || outer_ == nullptr || !outer_->is_known(name)) return;
   captured_.emplace_back(name, position);
   known_.insert(name);
-  assigned_.insert(name);  // For good: it is a param now.
+  assigned_.insert(name);  // Permanently, since it is now a param.
 }
 
 void Captures::write(const std::string& name, Position position) {

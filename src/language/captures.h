@@ -19,16 +19,16 @@ class Captures {
  public:
   Captures(Captures* outer, Errors& errors) : outer_(outer), errors_(errors) {}
 
-  // Reports it if a go body has assigned its own copy of the variable since this one was assigned.
+  // Reports an error if a go body has assigned its own copy since the variable was last assigned.
   void read(const std::string& name, Position position);
   void write(const std::string& name, Position position);
   // The rest of this branch is not reached.
   void end_path() { has_ended_ = true; }
   // One of `count` branches runs.
   void one_of(size_t count, FunctionRef<void(size_t)> visit);
-  // It may not run, or not to its end.
+  // For code that may not run, or may stop early.
   void maybe(FunctionRef<void()> visit);
-  // Likewise for a loop's body, whose reads may follow a go body of the turn before.
+  // The same for a loop body, whose reads may follow a go body of the previous iteration.
   void repeatedly(FunctionRef<void()> visit);
 
   // At the end of a go body: tells the func around it, and returns what the body captures.
@@ -41,11 +41,12 @@ class Captures {
   Captures* outer_;
   Errors& errors_;
   std::unordered_set<std::string> known_;     // Some path to here has given it a value.
-  std::unordered_set<std::string> assigned_;  // Every path has.
+  std::unordered_set<std::string> assigned_;  // Assigned on every path to here.
   std::vector<std::string> assigned_in_order_;
   bool has_ended_ = false;
   std::vector<std::pair<std::string, Position>> captured_;
-  // For each open loop, how its turn first uses each variable: by a read there, or else by a write.
+  // For each open loop, each variable's first use in an iteration: the position of a read, or
+  // nullopt for a write.
   std::vector<std::map<std::string, std::optional<Position>>> first_uses_;
   std::map<std::string, Position> written_;
   std::unordered_map<std::string, Position> written_by_bodies_;

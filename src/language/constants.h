@@ -12,14 +12,14 @@ namespace sluice::language {
 bool is_number(const Expression& expression);
 std::optional<int64_t> integer_of(const Expression& expression);
 
-// The literal for arithmetic on two numbers, so that it too takes the dtype that its place asks
-// for. Nothing if they are not numbers, or if the result would be none.
+// Folds arithmetic on two numbers into a literal, so that the result also takes its dtype from its
+// context. Returns nullopt if the operands or the result are not numbers.
 std::optional<std::string> folded(const Expression& left, std::string_view symbol,
                                   const Expression& right);
 
 // A literal, a string, a tensor, an array of such, or one of those given a dtype.
 bool is_constant(const Expression& expression);
-// `dtype` is for one that does not say its own.
+// `dtype` applies if the expression does not state its own.
 proto::TensorDesc constant_of(const Expression& expression, const Tokens& tokens,
                               proto::DType dtype = proto::DTYPE_UNSPECIFIED);
 

@@ -234,7 +234,7 @@ void BlockEmitter::make(const Expression& value, const Destination& to) {
     desc.set_out(to.names[0]);
     *add_op(to.span).mutable_channel_create() = std::move(desc);
   } else if (const proto::Type& item = made->type->list(); item.has_channel()) {
-    // No attribute can hold a channel's type, so a list of one is emptied.
+    // No attribute can hold a channel type, so build a list of one channel and empty it.
     proto::ChannelCreate& sample = *add_op(to.span).mutable_channel_create();
     sample.set_out(private_variable("an item"));
     *sample.mutable_elements() = item.channel().elements();

@@ -13,7 +13,7 @@ namespace {
 
 using Syntax = Expression::Kind;
 
-// Whether computing it can neither fail on scalars nor do anything else.
+// Whether evaluating the expression has no effects, and cannot fail on scalars.
 bool is_harmless(const Expression& value) {
   const bool is_operator = value.kind == Syntax::kUnary || value.kind == Syntax::kBinary;
   if (!is_operator) return value.kind == Syntax::kName || is_constant(value);
@@ -25,7 +25,7 @@ bool is_whole_axis(const Expression& index) {
   return index.kind == Syntax::kSlice && std::ranges::all_of(index.parts, &Expression::is_absent);
 }
 
-// Of a slice whose step has been checked.
+// The slice's step must already have been checked.
 int64_t step_of(const Expression& slice) { return integer_of(slice.parts[2]).value_or(1); }
 
 void set_slicing(proto::OpDesc& op, int axis, const Expression& slice) {

@@ -130,8 +130,8 @@ void BlockEmitter::inside(OpDescs& ops, FunctionRef<void()> emit) {
   ops_ = outer;
 }
 
-// It is named by its text, so that messages speak of `a + b`, and so that a snapshot outlasts a
-// change of comments or layout. Equal text has equal types throughout a block.
+// A temporary is named by its source text, so that messages can say `a + b`, and so that a snapshot
+// survives changes to comments or layout. Equal text has equal types throughout a block.
 std::string BlockEmitter::temporary(Span span) {
   constexpr size_t kLongestName = 60;
   std::string text = file_.tokens.text_of(span, kLongestName);

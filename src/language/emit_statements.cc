@@ -74,7 +74,7 @@ void BlockEmitter::assign(std::span<const Expression> targets, std::span<const E
     refuse(span, fmt::format("{} cannot be assigned to {}", counted(std::ssize(values), "value"),
                              counted(std::ssize(targets), "variable")));
   }
-  // A literal stays one, and so takes the dtype of the part.
+  // This path keeps a literal as a literal, so that it takes the dtype of the indexed part.
   if (targets.size() == 1 && targets[0].kind == Expression::Kind::kIndex) {
     return assign_in_parallel(targets, values);
   }
@@ -163,8 +163,8 @@ void BlockEmitter::if_chain(const Statement& one, size_t from) {
   });
 }
 
-// Ops nest only so deep. So the conditions stand in a row and find the number of a branch, which a
-// binary search then reaches.
+// Op nesting is limited. So the conditions are tested in sequence to find the branch's number, and
+// a binary search then dispatches to that branch.
 void BlockEmitter::long_if_chain(const Statement& one) {
   const std::string chosen = private_variable("the branch");
   const std::string undecided = private_variable("no branch yet");
@@ -204,8 +204,8 @@ void BlockEmitter::pick_branch(const Statement& one, const std::string& chosen, 
   });
 }
 
-// Go would give an inner loop a counter of its own, but here it would change the outer one's. A
-// name in backticks is taken to mean just that.
+// Go would give an inner loop its own counter, but here it would change the outer loop's, so
+// reusing the name is an error. Backticks around the name say that the reuse is intended.
 void BlockEmitter::counted_loop(const Statement& one) {
   const bool is_range = one.kind == Statement::Kind::kRange;
   const size_t outer = counters_.size();
@@ -228,7 +228,7 @@ void BlockEmitter::loop(const Statement& one) {
   const Statements& body = one.bodies[0];
   const Statements& step = one.bodies[2];
   statements(one.bodies[1]);
-  // A `continue` goes to the top, so the step has to be there, and be skipped in the first turn.
+  // `continue` jumps to the top, so the step goes there, and is skipped in the first iteration.
   const bool steps_first = !step.empty() && has_continue(body);
   const std::string has_turned = steps_first ? private_variable("after the first turn") : "";
   if (steps_first) add_kernel({one.span, {has_turned}}, "assign", {"false"});
@@ -254,7 +254,7 @@ void BlockEmitter::loop(const Statement& one) {
       if (!steps_first) statements(step);
     });
   });
-  if (is_direct) operand(condition);  // It is read again after each turn.
+  if (is_direct) operand(condition);  // It is read again after each iteration.
 }
 
 void BlockEmitter::range(const Statement& one) {

@@ -64,7 +64,7 @@ class BlockEmitter {
   void inside(OpDescs& ops, FunctionRef<void()> emit);
   // A variable for the value of the text at `span`. It is free again after the statement.
   std::string temporary(Span span);
-  // One that nothing else ever uses.
+  // A variable that is never reused.
   std::string private_variable(std::string_view about);
   std::string written(const Expression& target);
   Names written(std::span<const Expression> targets);
@@ -76,7 +76,8 @@ class BlockEmitter {
   void statement(const Statement& one);
   void assign(std::span<const Expression> targets, std::span<const Expression> values, Span span);
   void assign_in_parallel(std::span<const Expression> targets, std::span<const Expression> values);
-  // As it is now, though the variables in `changed` are assigned before it is used.
+  // Returns `operand`, or a copy of it if it is in `changed`, and so will be assigned before its
+  // use.
   std::string fixed(const std::string& operand, Span span,
                     const std::unordered_set<std::string>& changed);
   Place fixed_place(const Expression& target, const std::unordered_set<std::string>& changed);
@@ -136,7 +137,7 @@ class BlockEmitter {
   OpDescs* ops_;
   const Func* func_ = nullptr;                        // Null for a go body.
   std::unordered_map<std::string, int> temporaries_;  // Of this statement, by their text.
-  Names counters_;  // What the loops around this point assign as they begin a turn.
+  Names counters_;  // The variables that enclosing loops assign in each iteration.
   int private_variables_ = 0;
 };
 

@@ -1,7 +1,6 @@
-// The builder differentiates. It is given the ops that lead to the loss as a program of their own,
-// over copies of what they read, and what it makes goes in the place of the call. That repeats the
-// forward ops, which the optimizer merges with the first ones unless a loop or branch is among
-// them.
+// The builder does the differentiation. It gets the ops that lead to the loss as a separate program
+// over copies of their inputs, and its output replaces the call. That repeats the forward ops,
+// which the optimizer merges with the originals unless they include a loop or a branch.
 #include "language/gradients.h"
 
 #include <boost/algorithm/string/erase.hpp>
@@ -82,7 +81,7 @@ class Expansion {
       if (op.kind != ir::Kind::kCall) return;
       if (op.text.starts_with(included_prefix())) {
         op.text.erase(0, included_prefix().size());
-      } else {  // The builder's check of sizes, which source does not promise.
+      } else {  // The builder's size check; source code does not promise fixed sizes.
         op.kind = ir::Kind::kKernel;
         op.text = "assign";
       }
@@ -135,7 +134,7 @@ class Expansion {
     return op;
   }
 
-  // Leaves the needed ops of the list, on the variables that `rename` gives.
+  // Removes the copies of unneeded ops, and applies `rename` to the variables of the rest.
   void cut_down(ir::Ops& copies, const ir::Ops& originals, const LossSlice::Nested& part,
                 FunctionRef<void(ir::Value*&)> rename) {
     auto copy = copies.begin();
@@ -162,7 +161,7 @@ class Expansion {
     }
   }
 
-  // Inside it, each variable has one name for all its values.
+  // Inside a loop or branch, all values of a variable share one name.
   void add_nested(const ir::Op& op, proto::BlockDesc& block) {
     const LossSlice::Nested& part = slice_.nested.at(&op);
     const auto inner_name = [&](const ir::Value* value) {
@@ -200,8 +199,8 @@ class Expansion {
     for (const std::string& name : names_of(op.out)) call.add_out(name);
   }
 
-  // An input that the op computes is a param too. Adding that param's difference from itself
-  // changes no value, and lets the gradient reach both the param and the op.
+  // An input that the op computes is also a param. Adding `param - stop_gradient(param)` to the
+  // result changes no value, and lets the gradient reach both the param and the op.
   void add_op_and_its_inputs(const ir::Op& op, proto::BlockDesc& block) {
     std::vector<std::string> inputs;
     for (const ir::Value* out : op.regions.empty() ? op.out : op.merged) {
@@ -246,7 +245,7 @@ class Expansion {
       proto::VarDesc& param = *block.add_params();
       param.set_name(name_of(*leaf.value));
       *param.mutable_type() = to_desc(slice_.type_of(*leaf.value));
-      // Sizes may follow from it.
+      // Keep such a scalar constant, since sizes may be inferred from it.
       if (leaf.value->type.is_scalar() && leaf.value->constant.has_value() &&
           !is_float(leaf.value->type.dtype())) {
         proto::Constant& constant = *block.add_ops()->mutable_constant();
@@ -311,7 +310,7 @@ void expand_gradients(const Compiled& compiled, std::span<const ir::Op* const> r
     expansion.emit(insertions);
     expanded.push_back(compiled.plan->sites[request->site].message);
   }
-  // Only now, since what waits for them has seen the ops as they were.
+  // Erase only now: dependent requests must see these as pending during the loop above.
   for (const void* message : expanded) unit.pending.erase(message);
   for (proto::BlockDesc& block : *unit.source->desc.mutable_blocks()) {
     insert(*block.mutable_ops(), insertions);

@@ -89,7 +89,7 @@ void LossSlice::follow(const ir::Ops& list) {
     if (is_around(op)) {
       for (const ir::Region& region : op.regions) {
         if (std::ranges::none_of(region.ops, is_around)) continue;
-        // What a loop carries from earlier turns is a constant in this one.
+        // Values carried from earlier iterations are constants in this one.
         for (const ir::Value* carried : region.arguments) {
           active_variables_.erase(carried->variable);
           held_[carried->variable] = carried;
@@ -97,7 +97,7 @@ void LossSlice::follow(const ir::Ops& list) {
         note_values(op);
         follow(region.ops);
       }
-      // A select's action has the site of its case, which goes on.
+      // A select's action shares the site of its case, so keep following the case's ops.
       if (op.kind == ir::Kind::kKernel || !op.regions.empty()) return;
     }
     if (!op.regions.empty()) {

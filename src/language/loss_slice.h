@@ -19,8 +19,8 @@ class LossSlice {
   // A loop or branch among the ops.
   struct Nested {
     std::vector<const ir::Value*> entering;
-    std::vector<const ir::Value*> leaving;     // Of its merged values.
-    std::unordered_set<const ir::Op*> needed;  // Of the ops within it.
+    std::vector<const ir::Value*> leaving;     // A subset of its merged values.
+    std::unordered_set<const ir::Op*> needed;  // The ops within it that matter.
   };
 
   LossSlice(const ir::Block& block, const ir::Op& request, const Sites& sites);
@@ -40,7 +40,7 @@ class LossSlice {
   const ir::Value* unused = nullptr;  // An input that the loss does not depend on.
 
  private:
-  // Whether it is computed in floats from an input. One input may be, from another.
+  // Whether the value is computed in floats from an input. One input may be derived from another.
   bool is_derived(const ir::Value* value) const { return active_values_.contains(value); }
   bool is_input(const ir::Value* value) const;
   bool passes_activity(const ir::Op& op) const;
@@ -56,13 +56,13 @@ class LossSlice {
   // The inputs: in a first pass any value of their variables, and in a second just `inputs`.
   std::unordered_set<const ir::Variable*> wanted_;
   std::unordered_set<const ir::Value*> sources_;
-  // Those that depend on an input in floats: the variables as of the op being followed.
+  // What depends on an input in floats. The variables are as of the op being followed.
   std::unordered_set<const ir::Variable*> active_variables_;
   std::unordered_set<const ir::Value*> active_values_;
   std::vector<const ir::Op*> path_;  // The ops before the request that read something active.
   using Held = std::unordered_map<const ir::Variable*, const ir::Value*>;
   Held held_;                                       // As of the op being followed.
-  std::unordered_map<const ir::Op*, Held> before_;  // What each loop or branch finds and uses.
+  std::unordered_map<const ir::Op*, Held> before_;  // The values on entry to each loop or branch.
   std::unordered_set<const ir::Value*> read_;
   std::unordered_map<const ir::Variable*, Type> widest_;
 };

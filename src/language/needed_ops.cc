@@ -10,11 +10,11 @@ namespace {
 class NeedAnalysis {
  public:
   struct Loop {
-    NeededVariables at_start;  // Of a turn.
+    NeededVariables at_start;  // Of an iteration.
     NeededVariables at_end;
   };
 
-  // Turns what is needed after the op into what is needed before it. Returns whether the op is.
+  // Turns what is needed after the op into what is needed before. Returns whether the op is needed.
   bool pass(const ir::Op& op, NeededVariables& live, const Loop* loop) {
     bool is_needed = false;
     if (ir::has_trait(op.kind, ir::kEndsPath)) {
@@ -70,7 +70,7 @@ class NeedAnalysis {
       return live.contains(value->variable->number);
     };
     if (std::ranges::none_of(op.merged, is_live)) return false;
-    // It only grows, so a loop within another goes on from what it had on the last pass.
+    // The sets only grow, so an inner loop continues from its result in the previous pass.
     Loop& loop = loops_[&op];
     loop.at_end = live;
     if (op.kind != ir::Kind::kWhile || !op.in[0]->is_absent()) loop.at_start.merge(live);

@@ -10,8 +10,9 @@ namespace sluice::language {
 // By their numbers.
 using NeededVariables = std::map<uint32_t, const ir::Variable*>;
 
-// The op, which has regions, and those within it that decide what `variables` hold after it. These
-// become the variables whose values before it matter. Ops that leave it for good are not listed.
+// Returns `op`, which has regions, and the ops within it that determine `variables` after it.
+// Replaces `variables` with those whose values before `op` matter. Ops that return or fail are not
+// listed.
 std::unordered_set<const ir::Op*> find_needed_ops(const ir::Op& op, NeededVariables& variables);
 
 }  // namespace sluice::language

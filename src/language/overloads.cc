@@ -63,7 +63,7 @@ void settle_store(ir::Op& op, Sort sort) {
   }
 }
 
-// Whether it stores one scalar in several places, for which the kernel wants a value each.
+// Whether the op stores one scalar in several places. The kernel needs one value per place.
 bool spreads_scalar(ir::Op& store, const VariableTypes& variables) {
   const auto rank_of = [&](ir::Value* value) {
     if (value->is_literal()) return 0;
@@ -112,7 +112,7 @@ void settle_kernel(ir::Op& op, Overload overload, const VariableTypes& variables
       if (sort == Sort::kMap) become(op, overload == kKeys ? "map_keys" : "map_values");
       return;
     case kKey:
-      // Its operands are what the loop ranges over, the keys and the turn.
+      // Its operands are what the loop ranges over, the keys, and the iteration number.
       op.in.erase(op.in.begin(), op.in.begin() + (sort == Sort::kMap ? 1 : 2));
       if (sort != Sort::kMap) become(op, "assign");
       return;
@@ -169,13 +169,13 @@ class Settling {
         compiled_(declare_program({unit.source, unit.kernels})),
         plan_(*compiled_.plan) {}
 
-  // Returns whether the program is whole; if not, it has been given more ops, and needs another.
+  // Returns true if the program is complete, and false if ops were added and need another pass.
   bool run() {
     Diagnostics diagnostics(plan_.sites);
     // Any further blocks are in C++.
     for (uint32_t i = 0; std::cmp_less(i, unit_.source->desc.blocks_size()); ++i) {
       ir::Block& block = compiled_.module.blocks[i];
-      // The op that starts it was at fault, so its params have no types.
+      // The op that starts this body had an error, so its params have no types.
       if (unit_.go_bodies.contains(block.name)) continue;
       const size_t errors = diagnostics.count();
       verify_block(block, plan_, diagnostics,

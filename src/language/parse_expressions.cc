@@ -15,7 +15,7 @@
 namespace sluice::language {
 namespace {
 
-// A braced list would copy them, with all that they hold.
+// Moves the parts, since an initializer list would copy them deeply.
 template <class... Parts>
 std::vector<Expression> parts_of(Parts... each) {
   std::vector<Expression> parts;

@@ -96,7 +96,7 @@ struct Func {
 
 struct Import {
   Span span;
-  std::string name;  // Empty if it goes by the file's.
+  std::string name;  // Empty if it defaults to the file's name.
   std::string path;
 };
 

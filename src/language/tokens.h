@@ -22,7 +22,7 @@ struct Token {
   Kind kind = Kind::kEnd;
   bool starts_line = false;
 
-  // What the parser has learnt, for laying it out.
+  // Set by the parser, for the formatter.
   bool joins_previous = false;
   bool joins_next = false;
   bool starts_statement = false;

@@ -66,7 +66,8 @@ Program::Format format_of_file(const std::filesystem::path& file, std::string_vi
   const std::string extension = lower_extension(file);
   if (extension == ".pbtxt" || extension == ".txtpb" || extension == ".textproto") return kText;
   if (extension == ".json") return kJson;
-  // Release 1.0 saved binary under such a name. It begins with one of these tags, as no text does.
+  // Release 1.0 saved binary under a .sl name. Binary begins with one of these tags; text never
+  // does.
   if (bytes.starts_with('\x08') || bytes.starts_with('\x12')) return kBinary;
   return extension == ".sl" || without_bom(bytes).starts_with("#!") ? kSource : kBinary;
 }

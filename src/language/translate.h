@@ -15,13 +15,13 @@ std::shared_ptr<Source> translate(std::string_view text, std::string name,
                                   const std::shared_ptr<const Registry>& kernels,
                                   Importing& importing);
 
-// Of any encoding.
+// Reads a program in any encoding.
 std::shared_ptr<Source> read_program(std::string_view bytes, Program::Format format,
                                      std::string name,
                                      const std::shared_ptr<const Registry>& kernels,
                                      Importing& importing);
 
-// By its name, and where that leaves a doubt by how its bytes begin.
+// Decides by the file's extension, and by its first bytes if that is ambiguous.
 Program::Format format_of_file(const std::filesystem::path& file, std::string_view bytes = "");
 
 }  // namespace sluice::language

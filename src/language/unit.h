@@ -13,8 +13,8 @@
 
 namespace sluice::language {
 
-// What an op may turn out to be, once the types of its operands are known. Until then it is stored
-// as what it is for a tensor of numbers.
+// Ops whose meaning depends on their operands' types. Until those are known, each is stored as the
+// op for a tensor of numbers.
 enum class Overload : uint8_t {
   kAdd,
   kEqual,
@@ -27,7 +27,7 @@ enum class Overload : uint8_t {
   kOuterIndex,  // More indexes follow.
   kSlice,
   kStore,
-  // For `for key, value = range x`: all keys, all values, and the key of one turn.
+  // For `for key, value = range x`: all keys, all values, and the key of one iteration.
   kKeys,
   kValues,
   kKey,
