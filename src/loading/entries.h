@@ -10,9 +10,9 @@
 namespace sluice::entries {
 
 extern const std::span<const char* const> kNames;
-// In the same order.
+// In the same order as kNames.
 extern void* targets[] asm("sluice_entry_targets");  // NOLINT(modernize-avoid-c-arrays)
-// What the library that the names were read from links.
+// The dependencies of the library that the names were read from.
 extern const std::span<const char* const> kDependencies;
 
 }  // namespace sluice::entries

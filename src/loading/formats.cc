@@ -1,4 +1,5 @@
-// The core's calls of libzip and the image libraries go to entries, which this points at them.
+// The core calls libzip and the image libraries through entries. This loads those libraries and
+// points the entries at them.
 #include <dlfcn.h>
 
 #include "base/fail.h"
@@ -12,7 +13,7 @@ namespace sluice {
 void load_format_libraries() {
   const ForkDelay delay;
   [[maybe_unused]] static const bool kLoaded = [] {
-    // It has no code of its own, and only links them.
+    // This library has no code of its own, and only links the others.
     void* formats = load_library(SLUICE_FORMATS, Binding::kProcessFirst);
     for (size_t i = 0; i < entries::kNames.size(); ++i) {
       entries::targets[i] = formats == nullptr ? nullptr : dlsym(formats, entries::kNames[i]);

@@ -19,9 +19,9 @@ Function* of_the_process(const char* name) {
 
 }  // namespace
 
-// Memory passes between these libraries and the host, which may have an allocator of its own.
-// Each is looked up while the library loads, since a later lookup would clear dlerror()'s message.
-// The constructors of the libraries that it brings along may need one sooner.
+// Memory passes between these libraries and the host, which may have its own allocator. Each
+// function is looked up while the library loads, since a later lookup would clear dlerror()'s
+// message. The null check is for dependencies whose constructors allocate before that.
 #define SLUICE_FORWARD(name)                                                              \
   static Function* target##name = nullptr;                                                \
   [[gnu::constructor]] static void find##name() { target##name = of_the_process(#name); } \

@@ -6,7 +6,7 @@
 namespace sluice {
 
 bool host_exports_cxx_library() {
-  // Every program that links it has this function.
+  // Every program that links libstdc++ has this function.
   constexpr const char* kFunction = "_ZN9__gnu_cxx27__verbose_terminate_handlerEv";
   void* shared = dlopen("libstdc++.so.6", RTLD_LAZY | RTLD_NOLOAD);
   const void* visible = dlsym(dlopen(nullptr, RTLD_LAZY), kFunction);

@@ -14,8 +14,8 @@ enum class Binding : uint8_t {
   kOwnFirst,
 };
 
-// A host that links the C++ library statically may export it, and the shared one then uses half of
-// each. A library that is loaded with kOwnFirst would see the other halves.
+// A host that links libstdc++ statically may export it. The shared libstdc++ then mixes symbols
+// from both copies, and a library loaded with kOwnFirst would see a different mix.
 bool host_exports_cxx_library();
 inline constexpr const char* kHideCxxLibrary =
     "the host exports its static C++ library, so sluice cannot keep its own dependencies apart "
