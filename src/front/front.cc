@@ -15,7 +15,7 @@
 namespace sluice::front {
 namespace {
 
-// Functions that every version has, of the libraries whose versions share names but not layouts.
+// Symbols that exist in every version of the libraries whose versions share names but not layouts.
 constexpr std::array kClashingFunctions{
     "_ZN6google8protobuf23ShutdownProtobufLibraryEv",
     "_ZN6google8protobuf8internal13OnShutdownRunEPFvPKvES3_",
@@ -39,7 +39,7 @@ bool host_has_another_version(const char* function) {
 
 const std::string* load_failure = nullptr;
 
-// Stands in for every function, since a constructor has nobody to throw to.
+// Replaces every function if loading fails, since a library constructor cannot throw to the host.
 [[noreturn]] void throw_load_failure() { throw Error(*load_failure); }
 
 bool is_the_command() { return dlsym(RTLD_DEFAULT, "sluice_is_the_command") != nullptr; }
@@ -50,9 +50,9 @@ Binding binding_for_this_process() {
   return is_the_command() ? Binding::kProcessFirstLazily : Binding::kProcessFirst;
 }
 
-// A plugin may export a static C++ library too. If it was the first to need the shared one, that
-// now calls into the plugin, and any library that does not see the plugin as well would mix the
-// two.
+// A plugin may export a static libstdc++ too. If that plugin was the first to load the shared
+// libstdc++, the shared one now calls into it, and any library that cannot see the plugin would mix
+// the two.
 void reveal_plugin_that_exports_cxx_library() {
   void* shared = dlopen("libstdc++.so.6", RTLD_LAZY | RTLD_NOLOAD);
   if (shared == nullptr) return;
