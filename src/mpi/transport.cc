@@ -104,7 +104,7 @@ class MpiTransport final : public Transport {
   ~MpiTransport() override {
     int finalized = 0;
     MPI_Finalized(&finalized);
-    // Both calls may wait for every rank.
+    // MPI_Comm_free and MPI_Finalize may wait for every rank.
     if (lost || finalized != 0) return;
     MPI_Comm_free(&communicator_);
     if (owns_mpi_) MPI_Finalize();
@@ -174,8 +174,7 @@ extern "C" void sluice_mpi_join_world(Communicator& world) {
   int level = 0;
   if (owns_mpi) {
     refuse_to_join_twice();
-    // With more ranks than cores, Open MPI would give up the core in every poll. A run naps
-    // instead.
+    // With more ranks than cores, Open MPI would yield in every poll. The exchange sleeps instead.
     ::setenv("OMPI_MCA_mpi_yield_when_idle", "0", 0);
     check(MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &level));
   }
