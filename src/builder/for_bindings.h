@@ -15,7 +15,7 @@ namespace sluice::detail {
 // Whether Var::assign() may write to it.
 bool is_assignable(const Var& var);
 
-// Gives the if_else() that has just been emitted, without an `otherwise`, that branch.
+// Adds an else branch to the if_else() that has just been emitted without one.
 void add_otherwise(Builder& builder, const Function& otherwise, Origin origin);
 
 // As Builder::select(), for cases that `add_all` gives one at a time. Each body is built as its
@@ -24,9 +24,8 @@ using AddCase = std::function<void(const Case&)>;
 void select_case_by_case(Builder& builder, const std::function<void(const AddCase&)>& add_all,
                          SelectOptions options, Origin origin);
 
-// The same function, for a stage. A stream calls it again for each loop, and a later call is
-// refused if it emits other ops than the first, as when a name that it uses has been given another
-// value.
+// Wraps a stage's function, which a stream calls again for each loop. A later call is refused if it
+// emits different ops than the first, e.g. because a name that it uses was rebound.
 Function unchanging(Builder& builder, const Function& function);
 
 // Builder::fail(), for any number of values.
@@ -37,7 +36,7 @@ void emit_fail(Builder& builder, std::string_view message, const std::vector<Ope
 // suffix if another kernel had taken that.
 std::string add_kernel(Builder& builder, const std::shared_ptr<const Kernel>& kernel);
 
-// As a feed is converted. Throws Error if a value would change.
+// Converts in the same way as a feed. Throws Error if a value would change.
 Tensor converted(const Tensor& tensor, DType dtype);
 
 }  // namespace sluice::detail

@@ -1,7 +1,7 @@
-// A request carries the number of a lane, which names the channels that its replies come back on.
-// So every message is plain tensors, and can cross to another rank. A client holds its lane until
-// each shard has answered, and a lane has room for an answer from each: a shard never waits for a
-// client. Shards and lanes are both dealt out to the ranks in turn.
+// A request carries a lane number, which selects the channels that its replies come back on. So
+// every message is plain tensors, and can cross to another rank. A client holds its lane until each
+// shard has answered, and a lane has room for an answer from each, so a shard never waits for a
+// client. Shards and lanes are both assigned to the ranks round-robin.
 #include "sluice/parameter_server.h"
 
 #include "base/fail.h"

@@ -1,5 +1,5 @@
-// Sizes and ranks, for builder functions that compose several ops. A size that is known is a
-// number, so that the types of what is made from it keep it.
+// Sizes and ranks, for builder functions that compose several ops. A known size is passed as a
+// number, so that the types derived from it stay fixed.
 #pragma once
 
 #include <optional>

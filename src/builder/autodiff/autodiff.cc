@@ -65,8 +65,7 @@ Var stop_gradient(const Var& value, Origin origin) {
   return speculative_copy(draft, draft.use(value, origin), /*stops_gradient=*/true, origin);
 }
 
-// The scope ends a span, so that the optimizer does not take the ops that are run again for repeats
-// of these.
+// The scope ends a span, so that the optimizer does not merge the recomputed ops with these.
 std::vector<Var> recompute(const Function& function, const std::vector<Var>& args, Origin origin) {
   if (args.empty()) refuse_at(origin, "recompute() needs at least one argument");
   Draft& draft = draft_of(args, origin);

@@ -1,5 +1,5 @@
-// A finished loop or branch as a tree, with the variables that may have a gradient at each point of
-// it. Those are found as live variables are, so each of them holds a value there.
+// A finished loop or branch as a tree, with the variables that may have a gradient at each point.
+// They are found by a liveness analysis, so each of them holds a value at that point.
 #pragma once
 
 #include <set>
@@ -13,7 +13,7 @@ namespace sluice::building {
 struct ByNumber {
   bool operator()(const Variable* a, const Variable* b) const { return a->number < b->number; }
 };
-// In one order on every build.
+// Ordered by number, so that builds are deterministic.
 using OrderedVariables = std::set<Variable*, ByNumber>;
 
 struct FlowStretch;
@@ -25,7 +25,7 @@ struct FlowOp {
   std::vector<std::vector<FlowStretch>> regions;
   OrderedVariables used;  // The active variables that it reads or writes.
   OrderedVariables written;
-  OrderedVariables live_in;  // For a loop, before each turn.
+  OrderedVariables live_in;  // For a loop, before each iteration.
   OrderedVariables live_out;
   bool may_jump = false;  // It is, or holds, a break or continue of a loop around it.
 };

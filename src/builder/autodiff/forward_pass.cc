@@ -16,7 +16,8 @@ bool holds_floats(const Type& type) {
   return type.is_tensor() && is_float(type.dtype());
 }
 
-// Adds to `active` what the op computes from it, and to `channels` those that it is sent on.
+// Adds to `active` what the op computes from active variables, and to `channels` the channels that
+// it sends them on.
 void spread(const Op& op, VariableSet& active, VariableSet& channels) {
   bool depends = false;
   for_each_variable_read(op, [&](const Variable* variable) {
@@ -40,7 +41,8 @@ bool has_maker(const Value& value) {
   return value.step != nullptr && !is_open_argument(value) && &value != value.maker->index;
 }
 
-// How state or a message came by its value is history, and no part of the function.
+// Gradients stop at an input that is state or a received message: how it got its value is not part
+// of the differentiated function.
 bool ends_gradients(const Value& input) {
   if (variable_of(&input)->declared || !has_maker(input)) return true;
   return input.maker->kind == Kind::kRecv || input.step->head_of != nullptr;
@@ -91,8 +93,9 @@ bool ForwardPass::may_be_lost(const Value& value, const Step& step) const {
   return moved || current(variable) != &value || loops_around(step.position) < loops.size();
 }
 
-// An input that the loop writes is another value inside than before it, on the first turn too. What
-// was taken from it before is then a constant. ReverseSweep sees to writes that are yet to come.
+// An input that the loop writes is a different value inside the loop than before it, even in the
+// first iteration. Anything computed from it before the loop is then a constant. ReverseSweep
+// handles writes that have not been emitted yet.
 bool ForwardPass::is_carried(const Value& value) const {
   const Variable* variable = variable_of(&value);
   return is_open_argument(value) && wanted_.contains(variable) &&
@@ -194,7 +197,7 @@ void ForwardPass::settle_inputs() {
   for (Variable* variable : input_variables_) {
     const auto found = found_.find(variable);
     const Value* value = inputs.emplace_back(found != found_.end() ? found->second : nullptr);
-    // One that was only sent away still marks the channels that the outputs may have come from.
+    // An input that was only sent still marks the channels that the outputs may have come from.
     if (value == nullptr) value = current(variable);
     active_.insert(value);
     if (ends_gradients(*value)) sources_.insert(value);
@@ -210,7 +213,7 @@ void ForwardPass::add_senders() {
   };
   for (const auto& [position, step] : waiting_) seen_.erase(step);
   Variables channels;
-  for (size_t i = 0; i < nodes.size(); ++i) {  // They grow meanwhile.
+  for (size_t i = 0; i < nodes.size(); ++i) {  // `nodes` grows meanwhile.
     for (const Value* value : std::vector(nodes[i].in)) {
       if (value == nullptr) continue;
       if (i >= on_the_way && has_maker(*value) && !value->maker->stops_gradient &&

@@ -1,5 +1,5 @@
-// The part of the path that a gradient has to look at. It is found from the outputs backwards, and
-// ends at the inputs, so its cost does not grow with what the block did before them.
+// The part of the path that a gradient depends on. The search goes backwards from the outputs and
+// stops at the inputs, so its cost does not grow with the ops before the inputs.
 #pragma once
 
 #include <map>
@@ -16,8 +16,8 @@ class ForwardPass {
  public:
   using Variables = std::unordered_set<const Variable*>;
 
-  // A step with its values as gradients see them: an open loop's argument is the value from before
-  // the loop, unless it is that of an input which the loop writes.
+  // A step with its values as gradients see them. An open loop's argument resolves to the value
+  // from before the loop, unless it belongs to an input that the loop writes.
   struct Node {
     Step* step;
     // For an op without regions, one for each operand, and null for a constant.
@@ -31,7 +31,7 @@ class ForwardPass {
 
   // Whether it is an input, or is computed from one in floats.
   bool is_active(const Value* value) const { return active_.contains(value); }
-  // Whether its gradient has to go on through its maker.
+  // Whether the value's gradient must be propagated through the op that made it.
   bool passes_gradient(const Value* value) const {
     return derived_.contains(value) && !sources_.contains(value);
   }
@@ -41,7 +41,7 @@ class ForwardPass {
   bool carries_active(const Variable* variable) const { return channels_.contains(variable); }
   // How many of the open loops are around the position.
   size_t loops_around(const Position& position) const;
-  // Whether its variable may no longer hold what the step saw, when the current point is reached.
+  // Whether the value's variable may have changed between the step and the current point.
   bool may_be_lost(const Value& value, const Step& step) const;
 
   std::vector<Node> nodes;  // The latest first.
@@ -75,7 +75,7 @@ class ForwardPass {
   // For each input's variable, the latest of its values that the outputs depend on. Null if that
   // is from before a loop that writes the variable.
   std::unordered_map<const Variable*, Value*> found_;
-  // Of the earliest input, once all are known. What ran before it depends on none.
+  // The position of the earliest input, once all are known. Earlier steps depend on no input.
   std::optional<Position> horizon_;
   Values reached_;  // The outputs depend on them.
   Values active_;

@@ -25,8 +25,8 @@ Op passing_op(ir::Value* to, ir::Value* from, const std::string& origin) {
   return op;
 }
 
-// Makes each return a break. One inside a loop sets `returned`, on which the loops around it break
-// in turn. Returns whether there were any.
+// Turns each return into a break. A return inside a loop sets `returned`, which makes the enclosing
+// loops break too. Returns whether there were any returns.
 bool break_for_returns(Path& path, Ops& ops, Variable* returned) {
   bool found = false;
   for (auto op = ops.begin(); op != ops.end(); ++op) {
@@ -68,8 +68,8 @@ Op blank_op(ir::Value* out, const std::string& origin) {
           .value = {Tensor::zeros(type.dtype(), {}), shape}};
 }
 
-// The ops that may return early, as the one turn of a loop. The verifier does not follow
-// `returned`, so the results are assigned beforehand.
+// Wraps ops that may return early in a loop that runs once. The verifier does not track `returned`,
+// so the results are assigned beforehand.
 Ops without_returns(Ops ops, const std::vector<Variable*>& results, Draft& draft, Body& body,
                     const std::string& origin) {
   Variable* returned = draft.make_variable_in(body, DType::kBool, "returned");

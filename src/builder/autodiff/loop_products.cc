@@ -16,7 +16,7 @@ bool swaps_axes(const Op* op) {
   return order.empty() || order[0] == 1;
 }
 
-// Such a product gains nothing that would repay keeping its factors.
+// A product with many rows is efficient already, so keeping its factors would not pay.
 bool is_thick(const Op& op, int weight_arg) {
   constexpr int64_t kManyRows = 256;
   const Shape& result = variable_of(op.out[0])->type.shape();
@@ -91,7 +91,7 @@ Var LoopProduct::gradient_of(const Var& weight) {
       draft_.wrap(draft_.emit_constant(Tensor::zeros(weight.type().dtype(), {}), origin_));
   std::vector<Operand> args;
   for (const int axis : {0, 1}) {
-    // There may have been no turn, and an empty list cannot be joined.
+    // The loop may have run zero times, and an empty list cannot be concatenated.
     append(factors_[axis], apply("fill", {zero, 0, apply("size", {weight}, {{"axis", axis}})}));
     args.emplace_back(apply("concat_from_sequence", {draft_.wrap(factors_[axis])}));
   }

@@ -1,5 +1,6 @@
-// The gradient of a weight that a loop multiplies by on every turn is a sum of thin products. With
-// the factors of all turns laid end to end it is one thick product, which is several times as fast.
+// The gradient of a weight that a loop multiplies by in every iteration is a sum of small products.
+// Concatenating the factors of all iterations makes it one large product, which is several times as
+// fast.
 #pragma once
 
 #include <optional>
@@ -15,22 +16,22 @@ struct WeightedProduct {
   bool is_transposed;  // The weight is [inputs, outputs], and not [outputs, inputs].
 };
 
-// If the op is one, whose weight `is_fixed`.
+// Returns the op as a WeightedProduct, if it is one and its weight satisfies `is_fixed`.
 std::optional<WeightedProduct> as_weighted_product(const Op& op,
                                                    FunctionRef<bool(Variable*)> is_fixed);
 
 class LoopProduct {
  public:
-  // `backward` is the open loop over whose turns the gradient is summed.
+  // `backward` is the open loop over whose iterations the gradient is summed.
   LoopProduct(Draft& draft, const Step& backward, const WeightedProduct& product, Origin origin);
 
   Variable* weight() const { return product_.weight; }
-  // A BOOL: whether any turn was added.
+  // A BOOL: whether any iteration was added.
   Variable* reached() const { return reached_; }
 
   // `reached_if` is as in Adjoint.
   void add_turn(const Var& x, const Var& gradient, Variable* reached_if);
-  // After the loop.
+  // Call after the loop.
   Var gradient_of(const Var& weight);
 
  private:

@@ -1,8 +1,8 @@
-// A turn that jumps skips the stretches after the jump, so the backward pass of each stretch but
-// the first is in a branch on whether it ran. Until the jump itself is reached, the adjoints then
-// stand either for the point that it led to or for the op after it. A variable that has a gradient
-// at only one of the two holds a placeholder for the other, which keep_only() drops once the point
-// is known.
+// An iteration that jumps skips the stretches after the jump, so the backward pass of each stretch
+// but the first is conditional on whether the stretch ran. Until the backward pass reaches the
+// jump, the adjoints belong either to the jump's target or to the op after the jump. A variable
+// with a gradient at only one of the two holds a placeholder for the other, which keep_only() drops
+// once the point is known.
 #include "builder/autodiff/nested.h"
 
 #include <algorithm>
@@ -15,7 +15,7 @@
 namespace sluice::building {
 namespace {
 
-// A list's sizes stay open, since checking them on each turn would take as long as the list is.
+// A list's sizes stay open, since checking them in each iteration would take linear time.
 Type type_of_sum(const Type& type) {
   if (type.is_tensor()) return type;
   const Type& item = type.elements()[0];
@@ -54,7 +54,7 @@ Place NestedSweep::end_of_stretch() const {
 }
 
 Var NestedSweep::saved(const Value& value, const Op& op, bool is_result) {
-  // One of floats may be the input of a second derivative.
+  // A float constant is not re-emitted, since it may be the input of a second derivative.
   if (value.constant.has_value() && !is_float(value.constant.dtype())) {
     return draft_.wrap(draft_.emit_constant(value.constant, origin_));
   }
@@ -77,7 +77,7 @@ Var NestedSweep::computed(std::string_view kernel, std::vector<ir::Value*> in,
                            std::move(in), attributes);
 }
 
-// A weight that is transposed anew is one that the optimizer can see to be fixed.
+// Recomputing a weight's transpose lets the optimizer see that it is loop-invariant.
 bool NestedSweep::recomputes(const Value& value) const {
   const Op& maker = *value.maker;
   return stretch_ops_.contains(&maker) &&
@@ -173,7 +173,8 @@ void NestedSweep::reverse_simple(const FlowOp& node) {
   differentiate(std::move(visit));
 }
 
-// A select, a scope that contains failures or a go body is no obstacle if gradients only go by it.
+// A select, a scope that contains failures or a go body is allowed if no gradient passes through
+// it.
 void NestedSweep::reverse_opaque(const FlowOp& node) {
   if (has_go_body(*node.op)) return;
   const auto has_adjoint = [&](Variable* variable) { return adjoints_.contains(variable); };
@@ -215,7 +216,7 @@ void NestedSweep::store_adjoints(const Adjoints& to,
       return tape_.computed_at(*place, kernel, {draft_.path.new_value(variable)}, attributes);
     });
   };
-  // One's new value may be another's old one, so all are read before any is written.
+  // One adjoint's new value may be another's old value, so read all before writing any.
   std::vector<std::pair<Variable*, Variable*>> writes;
   const auto prepare = [&](Variable* target, const Operand& value) {
     if (variable_of(value.var()) == target) return;

@@ -1,6 +1,6 @@
-// The backward pass of a finished loop or branch, with all that is nested in it: a loop of as many
-// turns, and a branch on the same condition. Here adjoints go by variables and not by values, since
-// a variable has its own gradient wherever paths meet.
+// The backward pass of a finished loop or branch, with all that is nested in it: a loop with as
+// many iterations, or a branch on the same condition. Adjoints here are keyed by variable rather
+// than by value, since a variable has its own gradient wherever paths meet.
 #pragma once
 
 #include <map>
@@ -61,8 +61,8 @@ class NestedSweep final : private Sweep {
   OrderedVariables changed_by(const OrderedVariables& used, bool may_jump) const;
   void keep_only(const OrderedVariables& live);
   Adjoints new_adjoints(const OrderedVariables& variables);
-  // Writes each variable's adjoint to its one in `to`. If it has no sum, that is made of zeros in
-  // the shape that it has at the place, or of a placeholder where there is none.
+  // Writes each variable's adjoint to its entry in `to`. An adjoint without a sum becomes zeros of
+  // the variable's shape at `place_of`, or a placeholder if that gives no place.
   void store_adjoints(const Adjoints& to, FunctionRef<std::optional<Place>(Variable*)> place_of);
   Place end_of_stretch() const;
   Var value_at(const Place& place, Variable* variable);

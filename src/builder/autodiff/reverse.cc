@@ -61,8 +61,8 @@ ReverseSweep::Sums ReverseSweep::input_sums() {
   return sums;
 }
 
-// What comes from before a loop counts only if the loop leaves the input alone, and the rest of the
-// loop's body is not known yet.
+// The gradient through ops before a loop counts only if the loop never writes the input, which is
+// not known until the loop's body is complete.
 Var ReverseSweep::gradient_of_input(size_t input, const std::vector<Sums>& within_loops) {
   Variable* variable = inputs_[input];
   const auto none = [&] {
@@ -137,7 +137,7 @@ void ReverseSweep::expect_gradient(const Value& value) {
   pin_across_loops(value, forward_.loops_around(node_->step->position));
 }
 
-// A value from before an open loop is the same on every turn only if the loop never writes to it.
+// A value from before an open loop is the same in every iteration only if the loop never writes it.
 void ReverseSweep::pin_across_loops(const Value& value, size_t loops_around_use) {
   if (!forward_.passes_gradient(&value)) return;
   const size_t loops = forward_.loops_around(position_of(value));

@@ -38,7 +38,7 @@ void Sweep::differentiate(Visit visit, std::vector<bool> is_wanted) {
   const bool is_flat = std::ranges::none_of(
       visit_.gradients, [](const Adjoint& gradient) { return gradient.sum != nullptr; });
   if (!is_flat) follow_rule();
-  // Like round, it may give its operands no sum, and yet reach them.
+  // An op such as round gives its operands no sum, but still marks them as reached.
   if (op().text == "stop_gradient" || (!is_flat && arg_count() != 1)) return;
   for (int arg = 0; arg < arg_count(); ++arg) {
     if (needs(arg)) add(adjoint_of(*argument(arg)), reach_);

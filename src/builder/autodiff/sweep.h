@@ -15,10 +15,10 @@ namespace sluice::building {
 struct Adjoint {
   bool operator==(const Adjoint&) const = default;
 
-  // Null for zeros. Those are a true gradient if the value is reached, as through round.
+  // Null for zeros. They are a real gradient if the value is reached, as through round.
   Variable* sum = nullptr;
   bool is_reached = false;
-  Variable* reached_if = nullptr;  // A BOOL, where it depends on the branches and turns of the run.
+  Variable* reached_if = nullptr;  // A BOOL, if being reached is known only at run time.
 };
 
 // While it lives, what is emitted is part of a gradient, and is reported at `place`.
@@ -43,7 +43,7 @@ class Sweep : protected BuiltinBackward {
     std::vector<Value*> out;
     std::vector<Adjoint> gradients;  // Of `out`.
   };
-  // Gives what a kernel computed, in the forward pass, from the value that zeros are wanted for.
+  // Returns the result of applying a kernel, in the forward pass, to the value that needs zeros.
   using Measure = FunctionRef<Var(std::string_view kernel, const Attributes& attributes)>;
 
   // `place` is where the gradient was asked for.
@@ -53,14 +53,14 @@ class Sweep : protected BuiltinBackward {
 
   virtual bool is_active(const Value* value) const = 0;
   virtual Adjoint& adjoint_of(const Value& value) = 0;
-  // Comes before a gradient is added to the value's.
+  // Called before a gradient is added to the value's adjoint.
   virtual void expect_gradient(const Value& /*value*/) {}
-  // What an operand or a result of `op` held. That is the op visited, or one that is recomputed.
+  // The forward value of an operand or result of `op`, which is the visited op or a recomputed one.
   virtual Var saved(const Value& value, const Op& op, bool is_result) = 0;
   // What the kernel gives just before or after the op visited.
   virtual Var computed(std::string_view kernel, std::vector<ir::Value*> in,
                        const Attributes& attributes, bool after) = 0;
-  // Whether to run the value's maker again. It only computes.
+  // Whether to recompute the value instead of saving it, provided that its op only computes.
   virtual bool recomputes(const Value& value) const;
 
   // Adds what the op gives to the adjoints of its operands. `is_wanted` has a flag for each operand
@@ -68,10 +68,10 @@ class Sweep : protected BuiltinBackward {
   void differentiate(Visit visit, std::vector<bool> is_wanted = {});
   // Adds a gradient to another.
   void add(Adjoint& to, const Adjoint& more);
-  // Without a sum: it is reached wherever one of these is.
+  // An adjoint without a sum, which is reached wherever one of `adjoints` is.
   Adjoint reach_of(const std::vector<Adjoint>& adjoints);
   Var zeros(const Type& type, Measure measure);
-  // Of the type, with 0 for its unknown sizes.
+  // A value of the type, with 0 for its unknown sizes.
   Var placeholder(const Type& type);
   [[noreturn]] void refuse_passing(const Op& op, std::string_view what,
                                    std::string_view remedy) const;
@@ -106,7 +106,7 @@ class Sweep : protected BuiltinBackward {
   Value* argument(int index) const;
   Value* result_value(int index) const;
   void follow_rule();
-  // As the gradient function is to see it.
+  // The value as the gradient function should see it.
   Var shown(const Var& value);
   Var recall(const Value& value, const Op& reader, bool is_result);
   void run_again(const Op& maker);

@@ -45,7 +45,7 @@ Variable* Tape::new_list(const Type& item, const std::string& hint) {
   return list;
 }
 
-// From a copy, since the backward pass may run more than once. If it does not, that is a move.
+// Pops from a copy, since the backward pass may run more than once. If not, the copy is a move.
 Var Tape::take_last(Variable* list) {
   Path& path = draft_.path;
   Variable* rest =
@@ -91,7 +91,8 @@ Var Tape::computed_at(const Place& place, std::string_view kernel, std::vector<i
   return place.list == root_.list ? draft_.wrap(result) : value_at(place, result);
 }
 
-// A jump may skip the region's end, so the answer is entered at its start and then put right.
+// A jump may skip the region's end, so append false at its start, and change that to true at
+// `place`.
 Var Tape::came_to(const Place& place, Ops& region) {
   Variable* list = new_list(DType::kBool, "went_on");
   const auto append = [&](const char* flag) {

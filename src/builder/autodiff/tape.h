@@ -1,6 +1,6 @@
-// Carries values from inside a finished loop or branch, the root, to its backward pass. Each has a
-// list of its own, which starts empty before the root. The forward pass appends to it, and the
-// backward pass, which comes by the same places in the opposite order, takes the last item off.
+// Carries values from inside a finished loop or branch (the root) to its backward pass. Each value
+// has its own list, which starts empty before the root. The forward pass appends to the list, and
+// the backward pass, which visits the same places in reverse order, pops from it.
 #pragma once
 
 #include <unordered_map>
@@ -24,30 +24,30 @@ class Tape {
  public:
   Tape(Draft& draft, Step& root, Origin origin) : draft_(draft), root_(root), origin_(origin) {}
 
-  // Says which op is the root's backward pass, before anything is asked for inside that.
-  // Those within it are ignored.
+  // Sets the op that is the root's backward pass. Call it before requesting values inside that op.
+  // Later calls, for nested ops, are ignored.
   void play_in(const Step& backward) {
     if (backward_ == nullptr) backward_ = &backward;
   }
 
-  // The current point must be reached once for each time that the place was.
+  // The variable's value at `place`. The current point must run once for each time `place` did.
 
   Var value_at(const Place& place, Variable* variable);
-  // The same, but it goes on the list at `later`, which is always reached from the place. Appending
-  // at once would part ops that the optimizer could fuse.
+  // The same, but appends to the list at `later`, which is always reached from `place`. Appending
+  // at once would separate ops that the optimizer could fuse.
   Var value_at(const Place& place, Variable* variable, const Place& later);
   Var computed_at(const Place& place, std::string_view kernel, std::vector<ir::Value*> in,
                   const Attributes& attributes);
   // Whether a run of `region` came as far as the place.
   Var came_to(const Place& place, Ops& region);
-  // How many turns the loop began. The current point stands for the one after it.
+  // How many iterations the loop began. The current point corresponds to the point after the loop.
   Var turns_of(Ops& list, Ops::iterator loop);
 
   // A variable that the root does not write. This may be asked anywhere.
   Var outer(Variable* variable);
 
-  // Comes last. Of a tensor whose sizes alone are read, one is kept for all turns that agree on
-  // them.
+  // Call last. If only a tensor's sizes are read, iterations with equal sizes share one saved
+  // tensor.
   void finish();
 
  private:

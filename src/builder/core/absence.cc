@@ -8,7 +8,7 @@
 namespace sluice::building {
 namespace {
 
-// A loop that is still being built may yet assign the variable, for its next turn to see.
+// A loop that is still being built may yet assign the variable for its next iteration.
 Absence absence_seen_from(const Body& body, const Variable* variable) {
   if (variable == nullptr || !variable->absence.absent) return {};
   for (const Body* r = &body; r != nullptr && !r->contains(variable->body); r = r->parent) {

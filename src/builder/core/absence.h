@@ -6,14 +6,15 @@
 
 namespace sluice::building {
 
-// What is known of a gradient at the current point. Unless it is `absent`, it is there.
+// What is known of a gradient's absence at the current point. It is present unless `absent` is set.
 Absence absence_of(const Var& gradient, Origin origin);
 
-// Until the variable is next written. If the BOOL scalar `unless` is given, the run decides.
+// Marks the gradient absent until its variable is next written. If the BOOL scalar `unless` is
+// given, the gradient is present in runs where that is true.
 void mark_absent(const Var& gradient, const Var& unless = {});
 
-// Marks the op's results if it only copies, scales, clips or adds up absent gradients, and clears
-// the marks of all else that it writes. `body` is where it stands.
+// Marks the op's results absent if it only copies, scales, clips or adds up absent gradients, and
+// clears the marks of everything else that it writes. `body` is the body that holds the op.
 void carry_absence(const Op& op, const Body& body);
 
 // An element of a channel's messages is absent if it is in every send. A receiver may be built

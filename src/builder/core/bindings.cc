@@ -81,8 +81,8 @@ building::Body* Draft::loop_using(const building::Variable& variable, int64_t si
   return nullptr;
 }
 
-// `states = step(states)` on a vector of Vars calls no operator of Var. What gives it away is that
-// Vars from outside the loop end inside it.
+// `states = step(states)` on a vector of Vars calls no operator of Var. It is detected here,
+// because Vars from outside the loop are destroyed inside it.
 void Draft::released(const building::Binding& binding) noexcept {
   if (binding.passive || !binding.body->open || !binding.variable->type.is_tensor()) return;
   if (!binding.body->contains(&body())) return;
@@ -193,7 +193,7 @@ void Draft::store(building::Variable* target, const Operand& value, Origin origi
   ir::Value* in = input(value, target->type, "the value assigned", origin);
   ir::Value* out = path.new_value(target);
   if (in->is_literal()) {
-    // As a constant, its dtype does not hang on the variable having been assigned before.
+    // Emit a constant, so that the dtype does not depend on an earlier assignment to the variable.
     emit(building::constant_op(out, in->constant, place(origin)));
     return;
   }

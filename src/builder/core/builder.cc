@@ -1,4 +1,4 @@
-// The Builder's life, and its params, results and values.
+// The Builder's construction, and its params, results and values.
 
 #include "sluice/builder.h"
 

@@ -14,7 +14,7 @@ namespace {
 using Writes = std::unordered_map<const Variable*, const Op*>;
 
 // The variables whose latest write may have been to a go body's copy, each with that write. A
-// branch or a turn holds only what it changes, so that it costs nothing for the others.
+// branch or a loop body stores only its changes, so unchanged variables cost nothing.
 struct Stale {
   const Op* find(const Variable* variable) const {
     const auto found = changes.find(variable);

@@ -43,7 +43,7 @@ Var Draft::turn_of(building::Body& loop) {
     path.write_at_head(loop, loop.op().index);
     return wrap(loop.turn);
   }
-  // It is raised as a turn begins, where no jump can skip it.
+  // Increment at the start of each iteration, where no jump can skip it.
   const std::string& origin = loop.op().origin;
   ir::Value* first = path.new_value(loop.turn);
   path.insert_before(*loop.owner, building::constant_op(first, int64_t{-1}, origin));
@@ -93,7 +93,7 @@ void Builder::repeat(const Operand& count, const Function& body) {
               .origin = draft_->place(count.origin()),
               .in = {draft_->integer_input(count, "the count", count.origin())}};
   draft_->emit_with_body(std::move(loop), Draft::Role::kLoop, [&] {
-    // A braced list would be one more name for the turn, and so forbid assigning to it.
+    // A braced list would be a second name for the index, which would forbid assigning to it.
     std::vector<Var> args;
     if (body.arity() != 0) args.push_back(draft_->turn_of(draft_->body()));
     body(std::move(args));

@@ -1,4 +1,5 @@
-// Ranks, links and collectives. The verifier checks what build() needs no types for.
+// Ranks, links and collectives. Checks that the builder does not need for typing are left to the
+// verifier.
 
 #include "sluice/distributed.h"
 

@@ -247,7 +247,8 @@ ir::Op Draft::kernel_op(std::string_view kernel, const std::vector<Operand>& arg
             .origin = place(origin),
             .text = std::string(kernel),
             .attributes = attributes};
-  // The fraction finds out the dtype for an infinity, and is refused where one would be.
+  // 0.5 stands in for an infinity or NaN: it gets the same dtype, and is refused in the same
+  // places.
   for (const Operand& arg : args) op.in.push_back(input(is_non_finite(arg) ? 0.5 : arg, origin));
   const Kernel* found = nullptr;
   ResolvedCall call;

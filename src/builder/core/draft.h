@@ -20,7 +20,8 @@
 namespace sluice {
 namespace building {
 
-// Its go bodies stand inline. Its variables and values belong to the Draft.
+// A block under construction. Its go bodies are inline, and the Draft owns its variables and
+// values.
 struct Block : ir::Block {
   // These give the name to the value's variable.
   ir::Port& add_param(const std::string& port_name, ir::Value* value);
@@ -38,8 +39,8 @@ struct Block : ir::Block {
 
 Op copy_op(ir::Value* to, ir::Value* from, std::string origin);
 Op constant_op(ir::Value* to, Tensor value, std::string origin);
-// Tells type rules the result of a constant or of a copy of one. It holds on every run, since
-// wherever another write might reach, a read names a merge instead.
+// Records the value of a constant, or of a copy of one, for type rules. The value holds in every
+// run, since a read that another write might reach names a merge instead.
 void note_constant(const Op& op);
 
 // One C++ name for a variable. A copied Var has its own, and a moved one shares it.
@@ -121,7 +122,7 @@ class detail::Draft final : public Emitter, public std::enable_shared_from_this<
   ir::Op& emit(ir::Op op);
   ir::Op& emit(ir::Kind kind, Origin origin);
   ir::Value* emit_constant(Tensor value, Origin origin);
-  // Of one variable to a new one. It is dropped if nothing reads that.
+  // Copies `from` to the new variable `to`. The copy is dropped if nothing reads `to`.
   ir::Op& emit_speculative_copy(building::Variable* to, building::Variable* from, Origin origin);
   // A typed kernel op with new variables for its results, not emitted yet.
   ir::Op kernel_op(std::string_view kernel, const std::vector<Operand>& args,
@@ -135,7 +136,7 @@ class detail::Draft final : public Emitter, public std::enable_shared_from_this<
   void emit_case(building::Step& select, size_t region, const Case& one, ir::Op action);
   // Gives the op that makes a channel or a link its capacity, as its last operand or an attribute.
   void add_capacity(ir::Op& op, ir::Value* capacity);
-  // Writes to an existing variable, and keeps the promise of its sizes.
+  // Writes to an existing variable, with a run-time check of its fixed sizes if needed.
   void store(building::Variable* target, const Operand& value, Origin origin,
              bool stops_gradient = false);
   // As assign(), but gradients treat what the target then holds as a constant.
@@ -150,7 +151,8 @@ class detail::Draft final : public Emitter, public std::enable_shared_from_this<
 
   // Bodies and blocks.
 
-  // Emits an op with regions, and takes it back if `fill` throws. That calls enter() for each.
+  // Emits an op with regions, and removes it if `fill` throws. `fill` calls enter() for each
+  // region.
   void emit_compound(ir::Op op, size_t regions, FunctionRef<void(building::Step&)> fill);
   // Runs `fill` with a region of the op as the place where ops go.
   void enter(Role role, building::Step& owner, size_t region, FunctionRef<void()> fill);
@@ -159,16 +161,16 @@ class detail::Draft final : public Emitter, public std::enable_shared_from_this<
   void enter_block(building::Block& block, FunctionRef<void()> fill);
   // Runs `fill` with ops going to a list of the caller's, as if to a go body.
   building::Body& enter_scratch(ir::Ops& ops, FunctionRef<void()> fill);
-  // The turn number of an open loop.
+  // The iteration number of an open loop.
   Var turn_of(building::Body& loop);
-  // For stages, whose randomness must not depend on which turn of which worker meets an item.
+  // For stages, whose random numbers must not depend on which worker or iteration handles an item.
   void with_random_keys(const std::vector<Operand>& keys, FunctionRef<void()> fill);
   building::Body& body() const { return path.body(); }
 
   const std::deque<building::Block>& blocks() const { return blocks_; }
   building::Block* find_block(std::string_view name);
   building::Block& add_block(std::string name);
-  // Its Vars may live on, so it stays, without a name.
+  // Only removes the block's name, since its Vars may still be alive.
   void drop_block(building::Block& block);
   void drop_blocks_from(size_t first);
 
@@ -198,13 +200,13 @@ class detail::Draft final : public Emitter, public std::enable_shared_from_this<
   building::Binding& binding_of(const Var& var, Origin origin) const;
   bool is_visible(const building::Variable& variable) const;
   building::Variable* writable(const Var& var, Origin origin);
-  // Comes before each write. Refuses one that a gradient has relied on not happening.
+  // Called before each write. Refuses a write that an earlier gradient assumed would not happen.
   void note_write(building::Variable& variable, Origin origin);
-  // Whether the target is a module's parameter, and `from` are arithmetic on nothing but it, other
+  // Whether `target` is a module's parameter, and `from` are computed only from it, other
   // parameters and scalars, as in a running average.
   bool averages_parameters(const building::Variable& target,
                            std::span<ir::Value* const> from) const;
-  // Comes before each op.
+  // Called before each op is emitted.
   void note_results(const ir::Op& op);
   // The innermost open loop that began after `since` and has used the variable.
   building::Body* loop_using(const building::Variable& variable, int64_t since) const;
@@ -229,7 +231,7 @@ inline constexpr std::string_view kOneDefaultCase = "a select may have only one 
 [[noreturn]] void refuse_at(std::string_view place, std::string_view cause,
                             std::string_view note_place, std::string_view note);
 
-// Not verified yet.
+// The returned program is not verified yet.
 Program lower_draft(const Draft& draft);
 
 }  // namespace sluice

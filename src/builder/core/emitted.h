@@ -8,7 +8,7 @@
 
 namespace sluice::building {
 
-// Made just before the call, and asked just after it.
+// Construct it just before the call, and query it just after.
 class EmittedOps {
  public:
   explicit EmittedOps(Draft& draft);

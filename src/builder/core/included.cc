@@ -27,7 +27,7 @@ bool has_all_kernels(const Registry& registry, const Registry& of) {
   return includes(registry.kernels(), of.kernels()) && includes(registry.blocks(), of.blocks());
 }
 
-// From the same block, read in the same way and then verified.
+// Copies the types from `verified`: the same block, read in the same way and then verified.
 void take_types(ir::Block& block, const ir::Block& verified) {
   for (size_t i = 0; i < block.values.size(); ++i) {
     ir::Value& value = block.values[i];
@@ -36,8 +36,8 @@ void take_types(ir::Block& block, const ir::Block& verified) {
   }
 }
 
-// Its blocks have the names that the including program gives them, and its ops the lines of its
-// file. Throws InvalidProgram.
+// Reads a program with its blocks renamed for inclusion, and with its file's lines as the ops'
+// origins. Throws InvalidProgram.
 ir::Module read_included(const ProgramBody& program, std::string_view as) {
   const ir::Module verified = compile(ProgramBody::wrap(program), /*optimize=*/false).module;
   const auto renamed = [&](const std::string& block) {

@@ -90,7 +90,8 @@ class BlockLowering {
         values_[variable_of(param.value)] = param.value;
         continue;
       }
-      // In the format the two are one variable. Setting the result must not change the param.
+      // A param and a result of one name are one variable in the format, so copy the param: setting
+      // the result must not change it.
       lowered.ops.push_back(copy_op(named(variable_of(param.value)), param.value, ""));
     }
   }

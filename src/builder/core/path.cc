@@ -11,7 +11,7 @@ namespace {
 
 bool is_plain_scope(const Op& op) { return op.kind == Kind::kScope && !ir::contains_failures(op); }
 
-// One that is ordered beside `position` by the sign of `side`, and by `rank` among its like.
+// A position before or after `position`, by the sign of `side`. `rank` orders those on one side.
 Position beside(Position position, int64_t side, int64_t rank) {
   position.back() = side;
   position.insert(position.end(), {rank, 0});

@@ -20,22 +20,22 @@ namespace sluice::building {
 
 struct Block;
 
-// Orders the steps. It begins with a time by the path's clock and ends with 0; between them are the
-// numbers that make room for an op among earlier ones.
+// Orders the steps. The first number is a time on the path's clock and the last is 0. The numbers
+// between them place an op that was inserted among earlier ones.
 using Position = std::vector<int64_t>;
 
 struct Step {
   Ops* list = nullptr;  // Null once its op has been replaced.
   Ops::iterator op;
   Position position;
-  // Set if it is only the beginning of a turn of this open loop, which gives the loop's arguments,
-  // its index and what it receives.
+  // Set if the step is only the head of this open loop, which defines the loop's arguments, its
+  // index and what it receives.
   Body* head_of = nullptr;
-  // For an op with regions: what the outer variables that it reads or may leave alone held before.
+  // For an op with regions: the prior values of the outer variables that it reads or may not write.
   std::vector<Value*> captured;
 };
 
-// That of its step. For a value without one it is empty, and so comes first.
+// The position of the value's step. Without a step it is empty, and so sorts first.
 const Position& position_of(const Value& value);
 
 // Whether it is the argument of an open loop.
@@ -43,7 +43,7 @@ inline bool is_open_argument(const Value& value) {
   return value.is_merge && value.step != nullptr && value.step->head_of != nullptr;
 }
 
-// A block's ops or a region, which is being built or was.
+// A block's ops or a region, either still open or finished.
 struct Body {
   enum class Role {
     kBlock,
@@ -70,17 +70,18 @@ struct Body {
   Role role;
   Body* parent;
   Block* block;
-  Step* owner;  // Whose body it is, if any. Like `ops`, valid while it is open.
+  Step* owner;  // The op that holds it, if any. Like `ops`, valid while the body is open.
   Ops* ops;
   int64_t opened_at;
   bool open = true;
   Step* last_compound = nullptr;
-  std::vector<Variable*> touched;  // Those that remember one of its steps.
+  std::vector<Variable*> touched;  // The variables that refer to one of its steps.
 
-  // Vars that were empty and were assigned here, each with the copy that it gets if it outlives
-  // the body: it then stands for a value that exists only if the body ran.
+  // Vars that were empty and were first assigned here. If such a Var outlives the body, it is
+  // pointed at the paired copy, which has a value only if the body ran.
   std::vector<std::pair<std::weak_ptr<Binding>, Variable*>> adopted;
-  // If set, random ops inside take these and a count of their own, not the loops from here outward.
+  // If set, random ops inside use these keys and the body's own counter, instead of the iteration
+  // numbers of the enclosing loops.
   const std::vector<Operand>* keys = nullptr;
   int64_t next_key = 0;
   // For a go body: the outer variables whose copies it means to write to.
@@ -91,11 +92,11 @@ struct Body {
   // The rest is for a loop.
 
   Step* head = nullptr;
-  // Its turn number, once something has asked for it.
+  // Its iteration number, once something has asked for it.
   Variable* turn = nullptr;
   // A variable whose Var came from outside, was used, and was then destroyed.
   const Variable* replaced = nullptr;
-  // Variables through which a gradient left it, and where that was asked for.
+  // Variables through which a gradient left the loop, each with the place that requested it.
   std::map<const Variable*, std::string> pinned;
   // The variables that it is known to write so far.
   std::set<const Variable*> written;
@@ -136,8 +137,8 @@ class Path {
   Op& prepend(Body& loop, Op op);
   // The ops also write the values that the step's op did.
   void replace(Step& step, Ops ops);
-  // For a finished op with regions, in which ops are being put that write only new variables. The
-  // first tells of one that has a value before it, and the second comes when all are in.
+  // For inserting ops that write only new variables into a finished op with regions. Call
+  // add_written() for each such variable that has a value before the op, and renumber() at the end.
   void add_written(Step& step, Variable* variable);
   void renumber(Step& step);
   // For the index of an open loop and what it receives.
@@ -157,7 +158,7 @@ class Path {
 
   // Ops off the path.
 
-  // With values of their own, of the variables that `rename` gives. They are not numbered yet.
+  // Copies ops with new values, of the variables that `rename` gives. The copies are not numbered.
   Ops copy(const Ops& ops, FunctionRef<Variable*(Variable*)> rename);
   void number(ir::Block& block);
 

@@ -28,7 +28,7 @@ std::vector<Var> fill_scope(Builder& b, const Function& body, const ScopeOptions
   });
   std::optional<std::vector<Var>> values;
   b.scope([&] { values.emplace(body()); }, {.cancel = options.cancel});
-  // The body's kernels may have kept every worker from the deadline's block.
+  // Check again, since the body's kernels may have left no worker free for the deadline's block.
   b.if_else(b.apply("now") > due, time_out);
   return std::move(*values);
 }

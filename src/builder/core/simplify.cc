@@ -58,7 +58,7 @@ class UsedOps {
     }
   }
 
-  std::unordered_map<const Variable*, std::vector<const Op*>> writers_;  // Of those not read yet.
+  std::unordered_map<const Variable*, std::vector<const Op*>> writers_;  // For unread variables.
   std::unordered_map<const Op*, const Op*> parents_;                     // Speculative ones only.
   std::unordered_set<const Op*> used_;
   std::vector<const Op*> waiting_;

@@ -33,14 +33,14 @@ struct Value : ir::Value {
   size_t version = 0;  // Its place among its variable's `values`.
 };
 
-// Only that of a param or a result has a `name`. The others get theirs as the program is written.
+// Only a param or a result has a `name`. The others are named when the program is stored.
 struct Variable : ir::Variable {
-  // Its fixed sizes are a promise, which ops already emitted may rely on. Until one does, it may
-  // be widened, so this counts and not the type of each value.
+  // Emitted ops may rely on its fixed sizes. Until one does, the type may be widened, so this is
+  // authoritative rather than each value's type.
   Type type = DType::kBool;
   std::string hint;      // Its name, unless that is taken.
   Body* body = nullptr;  // Where it was made.
-  int64_t made_at = 0;   // By the path's clock; that of its body for one added to it afterwards.
+  int64_t made_at = 0;   // On the path's clock. If added to a body afterwards, that body's time.
   int64_t used_at = 0;
   int64_t written_at = 0;
   bool named = false;     // By the user.
@@ -48,7 +48,7 @@ struct Variable : ir::Variable {
   std::vector<Binding*> bindings;
   bool parameter = false;         // Of a module.
   bool frozen = false;            // Optimizers leave it alone.
-  bool mixes_parameters = false;  // It was made by arithmetic on one, directly or not.
+  bool mixes_parameters = false;  // Computed from a parameter, directly or not.
   bool optional = false;          // A count that saved state may lack, which then means zero.
   bool stays_zero = false;        // It began as zero, and nothing has written to it since.
   int recomputed_part = 0;        // The call of recompute() that made it, if any.

@@ -37,7 +37,7 @@ Var causally_visible(const Var& query, const Var& key, const Operand& first_posi
   return own >= positions_below(b, size_of(key, -2));
 }
 
-// As far as they are known.
+// Checks only the sizes that are known at build time.
 void check_mask_sizes(const Var& mask, const Var& query, const Var& key) {
   const auto known = [](const Var& x, int back) {
     return back <= rank_of(x) ? x.type().shape()[rank_of(x) - back] : 1;

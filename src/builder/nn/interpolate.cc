@@ -40,7 +40,7 @@ Var emit_resize(const Operand& x, const std::vector<Operand>& targets, const cha
   return apply("resize", args, attributes, x.origin());
 }
 
-// 1 for an axis whose size the scale would not change. `resize` finds sizes in FLOAT32.
+// Returns 1 if the scale would not change the axis's size, which `resize` computes in FLOAT32.
 Operand scale_or_one(const Operand& x, int axis, double scale) {
   if (!(scale > 1 && scale < 2)) return scale;
   const Operand size = size_of(x, axis);
@@ -67,8 +67,8 @@ Var interpolate(const Operand& x, const std::vector<Operand>& sizes,
 Var upsample(const Operand& x, double scale, const InterpolateOptions& options) {
   std::vector<Operand> scales(resized_axes(x), scale);
   const OriginScope scope(x.var().builder(), x.origin());
-  // PyTorch does not mix along such an axis. Its nearest mode has no one rule to follow: what it
-  // does there depends on the rank and on the other sizes.
+  // PyTorch does not interpolate along an axis whose size is unchanged. Its nearest mode has no
+  // single rule to copy: what it does there depends on the rank and on the other sizes.
   for (int i = 0; i < std::ssize(scales) && options.mode != "nearest"; ++i) {
     scales[i] = scale_or_one(x, kFirstResizedAxis + i, scale);
   }

@@ -91,7 +91,7 @@ Var smoothed_label_loss(const Var& scores, const Var& labels, const CrossEntropy
     const Var even = -reduce_mean(weighted_log_softmax(scores, options.weight), {{1}});
     return hard + reduced_as_labels(even, labels, options) * smoothing;
   }
-  // Emitted first, its gradient comes last, and is added to that of the loss in place.
+  // Emitted first, so that its gradient comes last and is added to the loss's gradient in place.
   const Var excess =
       reduced_as_labels(even_label_excess(scores, labels), labels, options) * smoothing;
   return hard_label_loss(scores, labels, options) + excess;
@@ -119,7 +119,7 @@ Var binary_loss(const Var& of_one, const Var& of_zero, const Var& targets,
   return reduced_loss(losses, options.reduction);
 }
 
-// PyTorch's bound keeps the loss finite. The inner choice keeps the gradient so.
+// PyTorch's bound keeps the loss finite. The inner where() keeps the gradient finite too.
 Var bounded_minus_log(const Var& probabilities) {
   const Var is_zero = probabilities == 0;
   return where(is_zero, 100, -log(where(is_zero, 1, probabilities)));

@@ -16,7 +16,7 @@ void check_dropout_ratio(Builder& b, double ratio, Origin origin);
 // Refuses what is not [images, channels, height, width].
 Var as_images(const Operand& x);
 
-// Uniform within one over the root of how many inputs reach each output.
+// Uniform in [-1 / sqrt(fan_in), 1 / sqrt(fan_in)].
 Var fan_in_uniform(Builder& b, const std::vector<Operand>& sizes, const Operand& fan_in,
                    Origin origin);
 Var filled_weight(Builder& b, double value, const Shape& shape, Origin origin);

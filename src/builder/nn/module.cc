@@ -61,7 +61,7 @@ struct Module::Members {
     }
   }
 
-  // Its name in the first module that took it in, after that one's. An outermost module has no
+  // The module's dotted path through the first module that adopted it. An outermost module has no
   // name of its own, and is numbered when it is first called.
   std::string layer_name(Draft& draft) {
     if (const auto outer = parent.lock()) return dotted(outer->layer_name(draft), name_in_parent);
@@ -96,7 +96,7 @@ Var Module::parameter(std::string_view name, const Var& initial, Origin origin) 
 }
 
 Var Module::buffer(std::string_view name, const Var& initial, Origin origin) {
-  // A module that is made anew on each turn of a loop is a function of its initial values.
+  // A module that is made anew in each iteration of a loop is a function of its initial values.
   Builder& b = initial.builder();
   const Var var = b.var({is_in_loop(b) ? initial : stop_gradient(initial, origin), origin});
   members_->add({std::string(name), var, false, nullptr}, origin);

@@ -52,7 +52,7 @@ class WindowedInput {
   bool is_sequence_;
 };
 
-// The kernel would say the same, but of images.
+// The kernel checks this too, but its message would speak of images.
 void expect_sequence_fits(bool transposed, const Operand& x, const Var& weight,
                           const ConvWindow& window) {
   const int64_t channels = x.var().type().shape()[1];

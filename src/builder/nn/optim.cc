@@ -36,7 +36,7 @@ Attributes adam_attributes(const AdamOptions& options, bool decoupled) {
           {"decoupled", decoupled}};
 }
 
-// Emits `body` for the runs in which a gradient is there.
+// Emits `body` so that it runs only if the gradient is present.
 void when_present(Builder& b, const building::Absence& absence, const Function& body,
                   Origin origin) {
   if (!absence.absent) {

@@ -65,7 +65,7 @@ class Recurrent::Sweep {
     return b.var(reshape(gather(given, cell), {rows, layer_.hidden}));
   }
 
-  // Padding that is not finite would reach the weights' gradients, as 0 times itself.
+  // Zeroes the padding: NaN or infinity there would reach the weights' gradients even when times 0.
   Var without_padding(const Var& x) const {
     if (!lengths_.has_value()) return x;
     const Var steps = reshape(positions_below(x.builder(), size_of(x, 0)), {size_of(x, 0), 1, 1});

@@ -39,8 +39,8 @@ std::vector<Distinct> distinct_weights(const Weights& weights, std::string_view 
 
 ir::Port& latest_param(const Builder& b) { return Draft::of(b).body().block->params.back(); }
 
-// Returns whether it is given. A param's default is a constant, and cannot be a random draw. So it
-// is a value that no weight has: an empty tensor, or for a scalar the least INT32.
+// Returns whether the weight was fed. A param's default must be a constant, not a random draw, so
+// the default is a sentinel that no weight has: an empty tensor, or for a scalar the least INT32.
 Var feed_one_if_given(const Var& weight, const std::string& name, Origin origin) {
   constexpr int64_t kNotGiven = std::numeric_limits<int32_t>::min();
   Builder& b = weight.builder();

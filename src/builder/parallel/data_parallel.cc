@@ -33,8 +33,7 @@ class DataParallel::Wiring {
   void start(const Function& loss, Origin origin) {
     const OriginScope at_caller(b, origin);
     ranks.copy_from(0, "initial_state", state, origin);
-    // The turn is a key of the replica's random ops, so it counts through the replicas of all
-    // ranks.
+    // The loop index keys the replica's random ops, so it counts through the replicas of all ranks.
     b.repeat(replicas * (ranks.own() + 1), [&](Var replica) {
       ranks.on(replica / replicas, [&] {
         const Var jobs = b.channel(job, 1).named("jobs");
@@ -72,7 +71,7 @@ class DataParallel::Wiring {
   const Type scalar;
   const std::vector<Type> job, reply;
   const Tuples channels;      // Of jobs and of replies, for each replica on this rank.
-  std::vector<bool> reached;  // By the loss, for each parameter.
+  std::vector<bool> reached;  // Whether the loss depends on each parameter.
 
  private:
   void run_replica(const Function& loss, const Var& jobs, const Var& replies, Origin origin) {

@@ -37,11 +37,11 @@ Type checked_loss(const std::vector<Type>& returned, Origin origin);
 void send_copies(const Var& channel, const std::vector<Var>& values, Origin origin);
 void assign_all(const std::vector<Var>& targets, const std::vector<Var>& values, Origin origin);
 
-// Whether each gradient may be there. A channel does not carry that, so its sender notes it.
+// Whether each gradient may be present. A channel does not carry that, so the sender records it.
 std::vector<bool> which_reached(const std::vector<Var>& gradients, Origin origin);
 void mark_unreached(const std::vector<Var>& gradients, const std::vector<bool>& reached);
 
-// `rows`, unless a batch has none: that fails the run.
+// Returns `rows`, and fails the run if the batch has none.
 Var checked_rows(const Var& rows, Origin origin);
 
 // A batch cut into `most_parts` whose sizes differ by at most one row, the larger first.
@@ -50,11 +50,11 @@ class Split {
   Split(std::vector<Var> batch, const Var& most_parts, Origin origin);
 
   const Var& rows() const { return rows_; }
-  // The number of those that are not empty.
+  // The number of parts that are not empty.
   const Var& parts() const { return parts_; }
-  // Its rows of each tensor.
+  // The part's rows of each tensor.
   std::vector<Var> part(const Var& index) const;
-  // Its number of rows divided by the integer `unit`.
+  // The part's number of rows, divided by the integer `unit`.
   Var share(const Var& index, const Operand& unit, DType dtype) const;
 
  private:

@@ -54,8 +54,8 @@ class PipelineParallel::Wiring {
     return found - weights.begin();
   }
 
-  // Every rank gets the loss and the gradients of shared weights, or with `all_gradients` of all.
-  // The others are gradients only on their weight's rank.
+  // Every rank gets the loss and the gradients of shared weights, or with `all_gradients` of all
+  // weights. The other gradients are valid only on their weight's rank.
   TrainingStep run(const std::vector<Var>& batch, bool all_gradients, Origin origin) const {
     const OriginScope at_caller(b, origin);
     feed(batch, origin);
@@ -115,7 +115,7 @@ class PipelineParallel::Wiring {
   const Var microbatches;
   const parallel::Stages stages;
   std::vector<Weight> weights;
-  std::vector<bool> reached;  // By the loss, for each weight.
+  std::vector<bool> reached;  // Whether the loss depends on each weight.
 
  private:
   void find_reached(Origin origin) {
@@ -151,7 +151,7 @@ class PipelineParallel::Wiring {
     });
   }
 
-  // The factor of the kernel clip_by_norm, for gradients that no one rank has.
+  // The factor that clip_by_norm would compute, for gradients that are spread over ranks.
   Var clipping(const optim::Optimizer& optimizer, const std::vector<Var>& gradients,
                Origin origin) const {
     const Var squares = b.var(0, DType::kFloat64).named("squares");

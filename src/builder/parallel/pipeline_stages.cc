@@ -69,7 +69,7 @@ std::vector<Var> differentiated(const nn::Module& module, const Var& x, bool is_
   return is_first ? module.parameters().vars() : joined(module.parameters().vars(), {x});
 }
 
-// Of a stage's output, and then of what its backward pass needs.
+// The types of a stage's output, followed by those that its backward pass saves.
 std::vector<Type> forward_types(Builder& b, const nn::Module& module, const Type& input,
                                 bool is_first, Origin origin) {
   const auto forward = [&](const Var& x) {
@@ -126,7 +126,7 @@ class Schedule {
     return sums.values();
   }
 
-  // As in Stage, once either has been emitted.
+  // As in Stage. Valid once the stage's work has been emitted.
   const std::vector<bool>& reached() const { return reached_; }
 
  private:

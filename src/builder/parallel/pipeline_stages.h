@@ -17,8 +17,8 @@ struct Stage {
   std::vector<Var> buffers;
   Var jobs;
   Var replies;
-  // Whether its output, or the loss if it is the last, depends on each parameter and then, unless
-  // it is the first, on its input.
+  // Whether the stage's output (for the last stage, the loss) depends on each parameter. A final
+  // entry is for the stage's input, except in the first stage.
   std::vector<bool> reached;
 };
 
