@@ -4,8 +4,8 @@
 //     sluice run gpt.pb --feed text=book.txt --feed prompt="The "
 //
 // The last tenth of the file is held out to measure the loss.
-#include <sluice/attention.h>
 #include <sluice/file_ops.h>
+#include <sluice/nn/attention.h>
 #include <sluice/ops.h>
 #include <sluice/optim.h>
 

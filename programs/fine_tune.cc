@@ -6,7 +6,7 @@
 //
 // It trains a new head and the last stage. A fifth of the photos measure the accuracy.
 #include <sluice/file_ops.h>
-#include <sluice/losses.h>
+#include <sluice/nn/losses.h>
 #include <sluice/ops.h>
 #include <sluice/optim.h>
 

@@ -43,10 +43,10 @@ using Attributes = std::map<std::string, Attribute, std::less<>>;
 /// An op's attributes, checked against those that its kernel takes and with the fallbacks filled
 /// in. Reading an attribute that is absent or of another kind throws Error, except that a list
 /// reads as empty.
-class Attrs {
+class CheckedAttributes {
  public:
-  Attrs() = default;
-  explicit Attrs(Attributes values) : values_(std::move(values)) {}
+  CheckedAttributes() = default;
+  explicit CheckedAttributes(Attributes values) : values_(std::move(values)) {}
 
   bool has(std::string_view name) const { return values_.contains(name); }
   int64_t integer(std::string_view name) const;

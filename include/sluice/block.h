@@ -14,8 +14,8 @@
 #include <vector>
 
 #include "sluice/detail/block_runtime.h"
+#include "sluice/detail/select_options.h"
 #include "sluice/error.h"
-#include "sluice/select_options.h"
 
 #pragma GCC visibility push(default)
 namespace sluice {

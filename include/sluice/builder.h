@@ -11,10 +11,10 @@
 #include <vector>
 
 #include "sluice/autodiff.h"
+#include "sluice/detail/select_options.h"
 #include "sluice/error.h"
 #include "sluice/function.h"
 #include "sluice/program.h"
-#include "sluice/select_options.h"
 #include "sluice/tensor.h"
 #include "sluice/var.h"
 

@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-#include "sluice/select_options.h"
+#include "sluice/detail/select_options.h"
 #include "sluice/value.h"
 
 #pragma GCC visibility push(default)

@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-#include "sluice/kernel.h"
+#include "sluice/kernels/descriptor.h"
 #include "sluice/program.h"
 
 #pragma GCC visibility push(default)

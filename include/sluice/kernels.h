@@ -12,8 +12,8 @@
 #include "sluice/block.h"
 #include "sluice/detail/block_function.h"
 #include "sluice/detail/user_function.h"
-#include "sluice/gradient.h"
-#include "sluice/kernel.h"
+#include "sluice/kernels/descriptor.h"
+#include "sluice/kernels/gradient.h"
 #include "sluice/tensor.h"
 #include "sluice/var.h"
 

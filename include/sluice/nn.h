@@ -27,7 +27,7 @@ Var log_softmax(const Var& x, int axis = -1, Origin origin = {});
 /// As in PyTorch, the classes are axis 1 however many axes follow, so reshape scores of
 /// [rows, steps, classes] first. Labels have any integer dtype; a label out of range fails the run.
 /// Labels may instead be the classes' probabilities, as floats in the shape of the scores.
-/// sluice/losses.h has options.
+/// sluice/nn/losses.h has options.
 Var cross_entropy(const Var& scores, const Var& labels, Origin origin = {});
 /// The shapes must be equal: they do not broadcast.
 Var mean_squared_error(const Var& prediction, const Var& target, Origin origin = {});

@@ -2,12 +2,12 @@
 // variables of the block where they are constructed, so construct them outside the training loop.
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "sluice/nn.h"
-#include "sluice/schedules.h"
 
 #pragma GCC visibility push(default)
 namespace sluice {
@@ -15,6 +15,24 @@ class PipelineParallel;
 }
 
 namespace sluice::optim {
+
+/// Takes the INT64 number of steps taken so far, and returns a scalar that multiplies the rates.
+/// It has no state, so a run that loads its optimizer's state continues the schedule where it
+/// stopped.
+///
+///     optim::AdamW adam(model, {.schedule = optim::warm_up(100, optim::cosine_decay(900))});
+using Schedule = std::function<Var(const Var& step)>;
+
+// In each of these, `steps` is an integer of at least 1.
+
+/// Rises linearly from 1 / steps to 1. Afterwards it stays at 1, or follows `then` from step 0.
+Schedule warm_up(const Operand& steps, Schedule then = {});
+/// Falls from 1 to `last` along half a cosine, as CosineAnnealingLR, and stays there.
+Schedule cosine_decay(const Operand& steps, double last = 0);
+/// Likewise along a straight line, as LinearLR.
+Schedule linear_decay(const Operand& steps, double last = 0);
+/// Multiplies the rate by `factor` every `steps` steps, as StepLR.
+Schedule step_decay(const Operand& steps, double factor = 0.1);
 
 /// What to train: a module's parameters, or any float variables made by Builder::var(). A variable
 /// that is listed twice takes one step, with the first of its gradients.

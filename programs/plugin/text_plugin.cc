@@ -40,7 +40,7 @@ SLUICE_PLUGIN(kernels) {
       .name = "split_words",
       .doc = "The words of the text that have at least `shortest` letters.",
       .args = {{"text", sluice::Role::kText}},
-      .attrs = {{"shortest", sluice::AttrKind::kInt, 1}},
+      .attrs = {{"shortest", sluice::AttributeKind::kInt, 1}},
       .infer =
           [](const sluice::InferContext&) {
             return std::vector{sluice::Type(DType::kString, {-1})};

@@ -76,7 +76,7 @@ void bind_bodies(nb::module_& module, nb::class_<Builder>& builder);
 void bind_stream(nb::module_& module);
 void bind_loader(nb::module_& module);
 void bind_ops(nb::module_& ops);
-void bind_nn_ops(nb::module_& ops);
+void bind_functional(nb::module_& ops);
 void bind_file_ops(nb::module_& ops);
 void bind_modules(nb::module_& module);
 void bind_layers(nb::module_& module);

@@ -9,7 +9,7 @@
 #include <optional>
 
 #include "base/function_ref.h"
-#include "sluice/kernel_context.h"
+#include "sluice/kernels/context.h"
 #include "sluice/stats.h"
 
 namespace sluice::python {

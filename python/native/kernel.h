@@ -1,7 +1,7 @@
 #pragma once
 
 #include "bindings.h"
-#include "sluice/kernel.h"
+#include "sluice/kernels/descriptor.h"
 
 namespace sluice::python {
 

@@ -1,8 +1,8 @@
-#include "sluice/layers.h"
+#include "sluice/nn/layers.h"
 
 #include "building.h"
-#include "sluice/attention.h"
-#include "sluice/recurrent.h"
+#include "sluice/nn/attention.h"
+#include "sluice/nn/recurrent.h"
 
 namespace sluice::python {
 namespace {

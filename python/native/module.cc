@@ -26,7 +26,7 @@ NB_MODULE(_native, module) {
   bind_loader(module);
   nb::module_ ops = module.def_submodule("ops");
   bind_ops(ops);
-  bind_nn_ops(ops);
+  bind_functional(ops);
   bind_file_ops(ops);
   nb::module_ nn = module.def_submodule("nn");
   bind_modules(nn);

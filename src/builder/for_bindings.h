@@ -7,7 +7,7 @@
 #include <string>
 
 #include "sluice/builder.h"
-#include "sluice/kernel.h"
+#include "sluice/kernels/descriptor.h"
 
 #pragma GCC visibility push(default)
 namespace sluice::detail {

@@ -78,7 +78,7 @@ enum class Opcode : uint8_t {
   kMark,  // nothing: tells the liveness analysis of writes and moves, and is not assembled
 };
 
-// When it pays for the plan's machine code to take over at an instruction.
+// When it pays for the plan's native code to take over at an instruction.
 enum class NativeEntry : uint8_t {
   kNever,
   kAfterBuffered,  // After a send or receive, if the buffer holds several messages.

@@ -347,9 +347,10 @@ class Liveness {
                                                               : "set is_copy: true");
     for (const Use* read : reads_from(move.slot, &move)) {
       if (!reported_.emplace(read->site, move.slot).second) continue;
-      const char* fault = is_result(*read)          ? "is a result, but was moved"
-                          : read->site == move.site ? "is used after the previous turn moved it"
-                                                    : "is used after it was moved";
+      const char* fault = is_result(*read) ? "is a result, but was moved"
+                          : read->site == move.site
+                              ? "is used after the previous iteration moved it"
+                              : "is used after it was moved";
       diagnostics_.error(read->site, quote(variable.name) + " " + fault, move.site, note);
     }
   }

@@ -6,7 +6,7 @@
 
 namespace sluice {
 
-// Runs kernels' shortcuts on frames, for the interpreter and for machine code.
+// Runs kernels' shortcuts on frames, for the interpreter and for native code.
 class ShortcutCaller {
  public:
   // Returns the work in instructions, or 0 if the shortcut declined and the frame is as it was.

@@ -81,7 +81,7 @@ class Block final : public runtime::Task {
   // touching the block, which has parked, yielded or ended.
   using Next = const Instruction*;
   void interpret(Next ip);
-  // Returns an instruction that the machine code has left for the interpreter.
+  // Returns an instruction that the native code has left for the interpreter.
   Next run_native(Next ip);
   Next resume();
   // Called first in each op at which a block can be stopped or saved. Returns true if the block has

@@ -17,7 +17,7 @@ bool divides_in_32_bits(int64_t a, int64_t b) {
 }
 
 // Given two NaNs, the processor returns the first, but a compiler may swap the operands. The
-// generated machine code does not, and a NaN's sign shows when it is printed, so fix the order.
+// generated native code does not, and a NaN's sign shows when it is printed, so fix the order.
 double unless_nan(double first, double second) { return std::isnan(first) ? first : second; }
 
 [[gnu::always_inline]] inline void drop_many(Word* frame, const Instruction& drop,
@@ -108,7 +108,7 @@ inline bool Block::take_shortcut(Next ip) {
   return static_cast<void>(yield_at_turn(ip))
 
   for (;;) {
-    // Machine code would run a cancelled block past its next loop safe point.
+    // Native code would run a cancelled block past its next loop safe point.
     if (ip->entry == NativeEntry::kAlways && !cancelled()) {
       ip = run_native(ip);
       frame = frame_;

@@ -212,7 +212,8 @@ void Recorder::pauses(Block& block, Activity waiting) {
   block.watch.waiting = waiting;
   Shard& shard = own_shard();
   const std::lock_guard lock(shard.lock);
-  shard.blocks[block.root_block()].time[0] += block.watch.since - before;
+  shard.blocks[block.root_block()].time[static_cast<int>(Activity::kComputing)] +=
+      block.watch.since - before;
 }
 
 void Recorder::resumes(Block& block) {

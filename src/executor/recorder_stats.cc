@@ -62,7 +62,8 @@ void Recorder::add_blocks(Stats& stats, std::span<const FoundBlock> live) const 
   // that receive rank above those that only send.
   const auto claim = [&](const BlockTotals& totals) {
     if (totals.instances == 0) return std::pair(-1, runtime::Time{0});
-    const runtime::Time computing = totals.time[0] / totals.most_live;
+    const runtime::Time computing =
+        totals.time[static_cast<int>(Activity::kComputing)] / totals.most_live;
     const runtime::Time busy =
         computing + totals.time[static_cast<int>(Activity::kSleeping)] / totals.most_live;
     if (2 * computing > elapsed) return std::pair(3, computing);

@@ -112,7 +112,7 @@ struct Op {
 
   // For a kernel, from the verifier on.
   std::shared_ptr<const Kernel> kernel;
-  Attrs checked;  // The attributes, with the kernel's fallbacks.
+  CheckedAttributes checked;  // The attributes, with the kernel's fallbacks.
 
   // For the passes.
   uint32_t span = 0;

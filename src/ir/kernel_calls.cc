@@ -96,7 +96,7 @@ struct BoundKernel::Sequence {
     SiteId site;
     std::vector<size_t> in;
     size_t first_out;
-    size_t out_count;
+    size_t result_count;
   };
 
   explicit Sequence(const Unfused& unfused) : initial(unfused.arguments.size()) {
@@ -111,7 +111,7 @@ struct BoundKernel::Sequence {
       Step& step = steps.emplace_back(Step{BoundKernel(op), op.site});
       for (const Value* value : op.in) step.in.push_back(number_of(value));
       step.first_out = initial.size();
-      step.out_count = op.out.size();
+      step.result_count = op.out.size();
       for (const Value* value : op.out) number_of(value);
     }
     for (const Value* value : unfused.results) results.push_back(number_of(value));
@@ -125,7 +125,7 @@ struct BoundKernel::Sequence {
       in.reserve(step.in.size());
       for (const size_t number : step.in) in.push_back(values[number]);
       try {
-        step.call.run(host, in, std::span(values).subspan(step.first_out, step.out_count));
+        step.call.run(host, in, std::span(values).subspan(step.first_out, step.result_count));
       } catch (const PartFailed&) {
         throw;
       } catch (const Error& error) {

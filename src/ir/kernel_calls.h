@@ -57,7 +57,7 @@ class BoundKernel {
                      std::span<sluice::Value> out) const;
 
   std::shared_ptr<const Kernel> kernel_;
-  Attrs attrs_;
+  CheckedAttributes attrs_;
   std::shared_ptr<const Sequence> unfused_;
 };
 

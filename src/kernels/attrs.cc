@@ -37,33 +37,33 @@ const T& first_of_attribute(const std::vector<T>& list, std::string_view name, c
 
 }  // namespace
 
-int64_t Attrs::integer(std::string_view name) const {
+int64_t CheckedAttributes::integer(std::string_view name) const {
   return first_of_attribute(present_attribute(values_, name).ints, name, "an integer");
 }
 
-double Attrs::real(std::string_view name) const {
+double CheckedAttributes::real(std::string_view name) const {
   return first_of_attribute(present_attribute(values_, name).floats, name, "a float");
 }
 
-const std::string& Attrs::text(std::string_view name) const {
+const std::string& CheckedAttributes::text(std::string_view name) const {
   return first_of_attribute(present_attribute(values_, name).strings, name, "a string");
 }
 
-DType Attrs::dtype(std::string_view name) const {
+DType CheckedAttributes::dtype(std::string_view name) const {
   const std::optional<DType>& dtype = present_attribute(values_, name).dtype;
   if (!dtype) fail("the attribute {} is not a dtype", quote(name));
   return *dtype;
 }
 
-std::span<const int64_t> Attrs::integers(std::string_view name) const {
+std::span<const int64_t> CheckedAttributes::integers(std::string_view name) const {
   return list_or_empty(find_attribute(values_, name), &Attribute::ints);
 }
 
-std::span<const double> Attrs::reals(std::string_view name) const {
+std::span<const double> CheckedAttributes::reals(std::string_view name) const {
   return list_or_empty(find_attribute(values_, name), &Attribute::floats);
 }
 
-std::span<const std::string> Attrs::texts(std::string_view name) const {
+std::span<const std::string> CheckedAttributes::texts(std::string_view name) const {
   return list_or_empty(find_attribute(values_, name), &Attribute::strings);
 }
 

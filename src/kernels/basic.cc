@@ -63,14 +63,14 @@ void add_basic_kernels(Registry& registry) {
       .args = {{"value", Role::kValue}},
       .infer = [](const InferContext& context) { return context.args; },
       .compute = [](KernelContext& context) { context.set(0, context.take(0)); },
-      .gradient = [](Backward& b) { b.set(0, b.grad()); },
+      .gradient = [](Gradient& b) { b.set(0, b.grad()); },
       .effects = Effects::kNone,
       .fails_only_on_sizes = true,
       .primitive = Primitive::kCopy,
   });
   registry.add({
       .name = "stop_gradient",
-      .doc = "x, which gradients treat as a constant.",
+      .doc = "Returns x unchanged. Gradients treat the result as a constant.",
       .args = {{"x", Role::kAny}},
       .infer = [](const InferContext& context) { return context.args; },
       .compute = [](KernelContext& context) { context.set(0, context.take(0)); },
@@ -109,7 +109,7 @@ void add_basic_kernels(Registry& registry) {
       .doc = "Shows `label` as the progress line, with a value for each {} and any others after "
              "it. Float scalars are rounded to four digits.",
       .args = {{"values", Role::kValue, Count::kMany}},
-      .attrs = {{"label", AttrKind::kString, ""}},
+      .attrs = {{"label", AttributeKind::kString, ""}},
       .infer = infer_progress,
       .compute = compute_progress,
   });

@@ -10,7 +10,7 @@
 namespace sluice {
 
 // The position in `choices` of a text attribute's value. Throws Error if it is not among them.
-inline int chosen(const Attrs& attrs, std::string_view name,
+inline int chosen(const CheckedAttributes& attrs, std::string_view name,
                   std::initializer_list<std::string_view> choices) {
   const auto* found = std::ranges::find(choices, attrs.text(name));
   if (found == choices.end()) {

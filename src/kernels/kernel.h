@@ -1,11 +1,10 @@
-// The public descriptor of a kernel, with the short names that the built-in ones are written in.
+// The public descriptor of a kernel, with the short name that the built-in kernels use.
 #pragma once
 
-#include "sluice/kernel.h"
+#include "sluice/kernels/descriptor.h"
 
 namespace sluice {
 
-using detail::Backward;
 using Count = Arg::Count;
 
 }  // namespace sluice

@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "sluice/kernel.h"
+#include "sluice/kernels/descriptor.h"
 
 namespace sluice {
 

@@ -96,7 +96,7 @@ struct detail::ShortcutUse {
   const Kernel& kernel;
   std::span<const Type> args;
   std::span<const Type> results;
-  const Attrs& attrs;
+  const CheckedAttributes& attrs;
 };
 
 struct detail::Shortcut {
@@ -109,7 +109,7 @@ struct detail::Shortcut {
   // Some elements take far longer than others, as in a remainder of floats.
   bool time_varies = false;
 
-  // The fields below let machine code do the same work inline. At most one of `primitive`,
+  // The fields below let native code do the same work inline. At most one of `primitive`,
   // `function`, `program` and `fold` is set.
   Primitive primitive = Primitive::kNone;  // With a scalar result, or on one element.
   RealFunction function = nullptr;         // On scalars.

@@ -118,33 +118,33 @@ DType literal_dtype(const Arg& arg, std::string_view literal, DType shared) {
   }
 }
 
-std::string_view describe_kind(AttrKind kind) {
+std::string_view describe_kind(AttributeKind kind) {
   switch (kind) {
-    case AttrKind::kInt:
+    case AttributeKind::kInt:
       return "one integer (ints)";
-    case AttrKind::kInts:
+    case AttributeKind::kInts:
       return "integers (ints)";
-    case AttrKind::kFloat:
+    case AttributeKind::kFloat:
       return "one number (floats)";
-    case AttrKind::kFloats:
+    case AttributeKind::kFloats:
       return "numbers (floats)";
-    case AttrKind::kString:
+    case AttributeKind::kString:
       return "one string (strings)";
-    case AttrKind::kStrings:
+    case AttributeKind::kStrings:
       return "strings";
-    case AttrKind::kDType:
+    case AttributeKind::kDType:
       break;
   }
   return "a dtype";
 }
 
-Attrs checked_attributes(const Kernel& kernel, const Attributes& given) {
+CheckedAttributes checked_attributes(const Kernel& kernel, const Attributes& given) {
   for (const auto& [name, value] : given) {
-    if (std::ranges::count(kernel.attrs, name, &AttrSpec::name) > 0) continue;
-    fail("unknown attribute {}{}", quote(name), suggest(name, kernel.attrs, &AttrSpec::name));
+    if (std::ranges::count(kernel.attrs, name, &AttributeSpec::name) > 0) continue;
+    fail("unknown attribute {}{}", quote(name), suggest(name, kernel.attrs, &AttributeSpec::name));
   }
   Attributes result;
-  for (const AttrSpec& spec : kernel.attrs) {
+  for (const AttributeSpec& spec : kernel.attrs) {
     if (const auto found = given.find(spec.name); found != given.end()) {
       result.emplace(spec.name, checked_attribute(spec, found->second));
     } else if (spec.fallback) {
@@ -153,7 +153,7 @@ Attrs checked_attributes(const Kernel& kernel, const Attributes& given) {
       fail("it needs the attribute {}, {}", quote(spec.name), describe_kind(spec.kind));
     }
   }
-  return Attrs(std::move(result));
+  return CheckedAttributes(std::move(result));
 }
 
 ResolvedCall resolve_with(const Kernel& kernel, std::span<const TypedOperand> operands,
@@ -204,8 +204,8 @@ ResolvedCall resolve_with(const Kernel& kernel, std::span<const TypedOperand> op
 
 }  // namespace
 
-Attribute checked_attribute(const AttrSpec& spec, Attribute value) {
-  using enum AttrKind;
+Attribute checked_attribute(const AttributeSpec& spec, Attribute value) {
+  using enum AttributeKind;
   const bool wants_floats = spec.kind == kFloat || spec.kind == kFloats;
   if (wants_floats && value.floats.empty()) {
     value.floats.assign(value.ints.begin(), value.ints.end());

@@ -28,7 +28,7 @@ ResolvedCall resolve_call(const Kernel& kernel, std::span<const TypedOperand> op
                           std::vector<std::optional<Type>> assigned = {});
 
 // The value in the form that the kernel reads. Throws Error if it is not of the spec's kind.
-Attribute checked_attribute(const AttrSpec& spec, Attribute value);
+Attribute checked_attribute(const AttributeSpec& spec, Attribute value);
 
 // The signature's entry for the operand at `index`, in a call that has been resolved.
 const Arg& arg_spec(const Kernel& kernel, size_t index);

@@ -230,7 +230,7 @@ void BlockEmitter::loop(const Statement& one) {
   statements(one.bodies[1]);
   // `continue` jumps to the top, so the step goes there, and is skipped in the first iteration.
   const bool steps_first = !step.empty() && has_continue(body);
-  const std::string has_turned = steps_first ? private_variable("after the first turn") : "";
+  const std::string has_turned = steps_first ? private_variable("after the first iteration") : "";
   if (steps_first) add_kernel({one.span, {has_turned}}, "assign", {"false"});
   const bool is_direct = is_operand(condition) && !steps_first;
   const std::string direct = is_direct ? operand(condition) : "";
@@ -278,7 +278,7 @@ void BlockEmitter::range_over_items(const Statement& one) {
   const std::string keys = private_variable(whole);
   const std::string items = private_variable(whole);
   const std::string count = private_variable("the count");
-  const std::string turn = private_variable("the turn");
+  const std::string turn = private_variable("the iteration");
   if (has_key) overload(add_kernel({span, {keys}}, "assign", {whole}), Overload::kKeys);
   overload(add_kernel({span, {items}}, "assign", {whole}), Overload::kValues);
   proto::OpDesc& length = add_kernel({span, {count}}, "size", {items});

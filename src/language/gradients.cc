@@ -64,9 +64,10 @@ class Expansion {
                [&](const ir::Op& op) { is_fine = is_fine && can_repeat(op); });
     }
     if (!is_fine || slice_.unused == nullptr) return is_fine;
-    diagnostics_.error(request_.site,
-                       "the loss is not computed from " + quote(slice_.unused->text()) +
-                           " in this block, and in this turn of any loop that assigns the loss");
+    diagnostics_.error(
+        request_.site,
+        "the loss is not computed from " + quote(slice_.unused->text()) +
+            " in this block, and in this iteration of any loop that assigns the loss");
     return false;
   }
 

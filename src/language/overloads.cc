@@ -98,7 +98,7 @@ void settle_kernel(ir::Op& op, Overload overload, const VariableTypes& variables
       if (is_one_string) become(op, "string_length");
       if (sort == Sort::kList) become(op, "sequence_length");
       if (sort == Sort::kChannel) become(op, "channel_length");
-      if (sort == Sort::kMap) become(op, "map_size");
+      if (sort == Sort::kMap) become(op, "map_length");
       return;
     case kCast:
       return settle_cast(op, sort == Sort::kString);

@@ -1,4 +1,4 @@
-// A plan's blocks as machine code. The code works on the interpreter's frames, and never waits or
+// A plan's blocks as native code. The code works on the interpreter's frames, and never waits or
 // fails: before any instruction that might, it updates all live slots and returns that instruction
 // to the interpreter. So only the interpreter stops blocks, saves them and reports errors.
 #pragma once
@@ -25,7 +25,7 @@ struct Context {
   std::array<TensorBody*, ShortCall::kMostResults> results;  // Of the chain that is running.
 };
 
-// Position-independent machine code.
+// Position-independent native code.
 struct Translation {
   // The offset of the entry function, which takes a Context and the address to continue at, and
   // returns the index of an instruction. Padding comes first, since sanitizers read the bytes
@@ -59,10 +59,10 @@ class Code {
   std::vector<uint32_t> entries_;
 };
 
-// Whether machine code can be generated for this processor.
+// Whether native code can be generated for this processor.
 bool is_supported();
 
-// Gives the plan its machine code, if that is possible and useful. The code points into the plan,
+// Gives the plan its native code, if that is possible and useful. The code points into the plan,
 // which must not change afterwards.
 void add_code(Plan& plan);
 

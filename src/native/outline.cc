@@ -225,7 +225,7 @@ void Outline::mark_edges(uint32_t index) {
   }
 }
 
-// Entering and leaving machine code costs a few instructions, so short stretches between two
+// Entering and leaving native code costs a few instructions, so short stretches between two
 // channel ops are left to the interpreter. This checks every path, to a limited depth.
 bool Outline::is_worth_entering(uint32_t index, bool passes_messages, int gain, int steps) const {
   constexpr int kLeastGain = 6;

@@ -1,4 +1,4 @@
-// What must be known of a plan's instructions before any is translated: which of them machine code
+// What must be known of a plan's instructions before any is translated: which of them native code
 // performs, where loops begin, and where it pays for the interpreter to hand over.
 #pragma once
 
@@ -9,7 +9,7 @@
 
 namespace sluice::native {
 
-// How machine code deals with an instruction.
+// How native code deals with an instruction.
 enum class Treatment : uint8_t {
   kInterpret,  // It returns to the interpreter.
   kInline,     // With scalars in registers, and no call.
@@ -24,7 +24,7 @@ class Outline {
  public:
   struct Place {
     Treatment treatment = Treatment::kInterpret;
-    bool is_loop_head = false;  // Machine code jumps back to here.
+    bool is_loop_head = false;  // Native code jumps back to here.
     bool is_resumed = false;    // The interpreter may resume here after an interpreted step.
     bool follows_message = false;
     NativeEntry entry = NativeEntry::kNever;
@@ -40,7 +40,7 @@ class Outline {
   const Place& operator[](uint32_t instruction) const { return places_[instruction]; }
   bool has_entries() const;
 
-  // The time of one iteration in machine code, in approximate interpreted instructions.
+  // The time of one iteration in native code, in approximate interpreted instructions.
   int32_t cost_of_turn(uint32_t test) const;
   // The scalars to have in registers at the start of each iteration, most useful first.
   std::vector<HotSlot> hot_slots(uint32_t loop_head) const;

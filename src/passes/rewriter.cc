@@ -156,7 +156,7 @@ bool is_convolution(const Op* op) {
 }
 
 bool gives_channels_last(const Op& convolution) {
-  const Attrs& attrs = convolution.checked;
+  const CheckedAttributes& attrs = convolution.checked;
   return attrs.text(attrs.has("out_layout") ? "out_layout" : "layout") == "NHWC";
 }
 

@@ -67,7 +67,7 @@ class alignas(64) Worker {
   void count_crossing(const Owner& other, int64_t cost);
   // Returns true once the slice is over. The task then calls yield() and returns.
   bool spend(int64_t work) { return (budget_ -= work) <= 0; }
-  // For machine code, which counts the budget down in a register.
+  // For native code, which counts the budget down in a register.
   int64_t& budget() { return budget_; }
   Time slice_deadline() const { return slice_deadline_; }
   void spend_slice() { budget_ = std::min<int64_t>(budget_, 0); }

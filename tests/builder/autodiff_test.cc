@@ -172,7 +172,7 @@ TEST(Autodiff, NamesTheLineOfWhatItCannotPass) {
   });
   expect_refused("the kernel \"clip_by_norm\"", line_below(1),
                  [](Builder&, const Var& w) { return apply("clip_by_norm", {1, w}); });
-  expect_refused("from one turn", line_below(5), [](Builder& b, const Var& w) {
+  expect_refused("from one iteration", line_below(5), [](Builder& b, const Var& w) {
     Var h = w * 2;
     b.repeat(2, [&] {
       const Var next = h * w;

@@ -2,7 +2,7 @@
 // has the nestings.
 #include "sluice/kernels.h"
 #include "sluice/lists.h"
-#include "sluice/recurrent.h"
+#include "sluice/nn/recurrent.h"
 #include "support/resume.h"
 #include "support/training.h"
 

@@ -1,8 +1,8 @@
 // The builder's ops are in SSA form as it goes, and gradients and type rules make use of that.
 
 #include "builder/autodiff/forward_pass.h"
-#include "sluice/kernel.h"
 #include "sluice/kernels.h"
+#include "sluice/kernels/descriptor.h"
 #include "sluice/ops.h"
 #include "sluice/optim.h"
 #include "support/built.h"

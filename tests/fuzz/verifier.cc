@@ -53,15 +53,15 @@ void insert_kernel_call(proto::BlockDesc& block, Chance& chance) {
                                    : names[chance() % names.size()]);
     }
   }
-  for (const AttrSpec& spec : kernel.attrs) {
+  for (const AttributeSpec& spec : kernel.attrs) {
     if (!spec.required && chance() % (kernel.attrs.size() + 1) != 0) continue;
     proto::Attribute& value = (*call.mutable_attrs())[spec.name];
-    if (spec.kind == AttrKind::kDType) {
+    if (spec.kind == AttributeKind::kDType) {
       value.set_dtype(static_cast<proto::DType>(1 + chance() % proto::DType_MAX));
-    } else if (spec.kind == AttrKind::kString || spec.kind == AttrKind::kStrings) {
+    } else if (spec.kind == AttributeKind::kString || spec.kind == AttributeKind::kStrings) {
       value.add_strings("FLOAT32");
     } else {
-      for (auto left = spec.kind == AttrKind::kInts ? chance() % 5 : 1; left > 0; --left) {
+      for (auto left = spec.kind == AttributeKind::kInts ? chance() % 5 : 1; left > 0; --left) {
         value.add_ints(static_cast<int64_t>(chance() % 4) - 1);
       }
     }

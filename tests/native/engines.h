@@ -1,4 +1,4 @@
-// Running one program as machine code and interpreted, and comparing what comes out.
+// Running one program as native code and interpreted, and comparing what comes out.
 #pragma once
 
 #include <gtest/gtest.h>
@@ -55,7 +55,7 @@ inline ExecutorOptions engine(bool native_code, bool optimize = true) {
 class NativeTest : public testing::Test {
  protected:
   void SetUp() override {
-    if (!is_supported()) GTEST_SKIP() << "there is no machine code for this processor";
+    if (!is_supported()) GTEST_SKIP() << "there is no native code for this processor";
   }
 
   Executor native_{engine(true)};

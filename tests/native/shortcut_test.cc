@@ -8,7 +8,7 @@
 namespace sluice::native {
 namespace {
 
-// Makes the call in a loop, which machine code is sure to be entered for.
+// Makes the call in a loop, which native code is sure to be entered for.
 Program calling(const Kernel& kernel, const RandomCall& call, Feeds& feeds) {
   Builder b;
   std::vector<Operand> args;

@@ -175,7 +175,7 @@ class FusedKernelTest : public testing::Test {
     builder.add_result(product, type);
     builder.add_result(term(builder, "add", product, b), type);
     InlineHost host;
-    const Attrs none;
+    const CheckedAttributes none;
     std::vector<Value> out(2);
     KernelContext context(host, none, args, out);
     fused_elementwise_kernel(std::move(builder).build())->compute(context);

@@ -1,7 +1,7 @@
 #include <gmock/gmock.h>
 
 #include "passes/after.h"
-#include "sluice/nn_ops.h"
+#include "sluice/nn/functional.h"
 #include "sluice/ops.h"
 
 namespace sluice::passes {

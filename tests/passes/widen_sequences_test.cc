@@ -2,7 +2,7 @@
 
 #include "passes/after.h"
 #include "sluice/nn.h"
-#include "sluice/nn_ops.h"
+#include "sluice/nn/functional.h"
 #include "sluice/ops.h"
 
 namespace sluice::passes {

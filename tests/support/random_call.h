@@ -26,7 +26,7 @@ class RandomCall {
       const size_t copies = arg.count == Count::kOne ? 1 : below(arg.count == Count::kMany ? 5 : 2);
       for (size_t i = 0; i < copies; ++i) add_argument(arg);
     }
-    for (const AttrSpec& spec : kernel.attrs) {
+    for (const AttributeSpec& spec : kernel.attrs) {
       if (spec.required || below(kernel.attrs.size() + 1) == 0)
         attributes_[spec.name] = any_attribute(spec);
     }
@@ -168,17 +168,17 @@ class RandomCall {
     operands_.push_back({arg.name, type});
   }
 
-  Attribute any_attribute(const AttrSpec& spec) {
+  Attribute any_attribute(const AttributeSpec& spec) {
     std::vector<int64_t> integers(one_of({0, 1, 1, 2, 2, 2, 4}));
     switch (spec.kind) {
-      case AttrKind::kDType:
+      case AttributeKind::kDType:
         return any_dtype();
-      case AttrKind::kString:
-      case AttrKind::kStrings:
+      case AttributeKind::kString:
+      case AttributeKind::kStrings:
         return one_of({"none", "add", "max", "reflect", "edge", "wrap", "tanh", "sum", "NHWC",
                        "SAME_UPPER", "relu"});
-      case AttrKind::kInts:
-      case AttrKind::kFloats:
+      case AttributeKind::kInts:
+      case AttributeKind::kFloats:
         std::ranges::generate(integers, [&] { return any_integer(); });
         return integers;
       default:

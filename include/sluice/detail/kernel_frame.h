@@ -16,7 +16,8 @@ class KernelHost;
 
 class KernelFrame {
  public:
-  KernelFrame(KernelHost& host, const Attrs& attrs, std::span<Value> args, std::span<Value> out)
+  KernelFrame(KernelHost& host, const CheckedAttributes& attrs, std::span<Value> args,
+              std::span<Value> out)
       : host_(host), attrs_(attrs), args_(args), out_(out) {}
 
   KernelHost& host() const { return host_; }
@@ -38,7 +39,7 @@ class KernelFrame {
   Object& live_resource(int arg) const;
 
   KernelHost& host_;
-  const Attrs& attrs_;
+  const CheckedAttributes& attrs_;
   std::span<Value> args_;
   std::span<Value> out_;
 

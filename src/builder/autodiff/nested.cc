@@ -166,7 +166,7 @@ void NestedSweep::reverse_simple(const FlowOp& node) {
     Variable* reached_if = visit.gradients[0].reached_if;
     differentiate(std::move(visit), std::move(is_wanted));
     const bool has_relu = op.checked.has("activation") && op.checked.text("activation") == "relu";
-    const Var gradient = has_relu ? apply("relu_grad", {grad(0), output(0)}) : grad(0);
+    const Var gradient = has_relu ? apply("relu_grad", {grad(0), result(0)}) : grad(0);
     return loop.products.emplace_back(draft_, *loop.backward, *product, origin_)
         .add_turn(arg(1 - product->weight_arg), gradient, reached_if);
   }

@@ -147,7 +147,7 @@ void ReverseSweep::pin_across_loops(const Value& value, size_t loops_around_use)
   if (variable->written_at > loop.opened_at) {
     ir::walk(std::as_const(*loop.ops), [&](const Op& op) {
       if (std::ranges::count(op.out, variable, &ir::Value::variable) == 0) return;
-      refuse_passing(op, "from one turn of a loop to the one before, by an assignment",
+      refuse_passing(op, "from one iteration of a loop to the previous, by an assignment",
                      "take the gradient after the loop");
     });
   }

@@ -117,7 +117,7 @@ Var Sweep::arg(int index) {
   return shown(draft_.wrap(draft_.emit_constant(op().in[index]->constant, origin_)));
 }
 
-Var Sweep::output(int index) { return shown(recall(*result_value(index), op(), true)); }
+Var Sweep::result(int index) { return shown(recall(*result_value(index), op(), true)); }
 
 bool Sweep::has_grad(int index) const {
   if (index < 0) result_value(index);

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "builder/core/draft.h"
-#include "kernels/builtin_backward.h"
+#include "kernels/builtin_gradient.h"
 
 namespace sluice::building {
 
@@ -35,7 +35,7 @@ class GradientScope {
   const std::string* outer_;
 };
 
-class Sweep : protected BuiltinBackward {
+class Sweep : protected BuiltinGradient {
  protected:
   struct Visit {
     const Op* op = nullptr;
@@ -79,7 +79,7 @@ class Sweep : protected BuiltinBackward {
   [[noreturn]] void refuse_passing(const Op& op) const;
 
   Var arg(int index) override;
-  Var output(int index) override;
+  Var result(int index) override;
   Var grad(int index) override;
   const Op& op() const { return *visit_.op; }
 
@@ -91,7 +91,7 @@ class Sweep : protected BuiltinBackward {
 
  private:
   int arg_count() const override { return static_cast<int>(visit_.in.size()); }
-  const Attrs& attrs() const override { return op().checked; }
+  const CheckedAttributes& attrs() const override { return op().checked; }
   bool has_grad(int index) const override;
   bool needs(int arg) const override;
   void set(int arg, Var given) override;

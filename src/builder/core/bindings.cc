@@ -100,7 +100,7 @@ void Draft::leave(building::Body& left) {
   if (left.replaced != nullptr) {
     refuse_at(left.op().origin,
               "this loop destroys a Var from outside it, as by assigning a whole vector, so its "
-              "next turn would still see the old value; assign the elements one by one");
+              "next iteration would still see the old value; assign the elements one by one");
   }
 }
 

@@ -41,11 +41,12 @@ void Draft::note_write(building::Variable& variable, Origin origin) {
   for (const building::Body* r = &body(); r != nullptr; r = r->parent) {
     const auto pinned = r->pinned.find(&variable);
     if (pinned == r->pinned.end()) continue;
-    refuse_at(
-        pinned->second, "the gradient cannot pass from one turn of a loop to the one before",
-        place(origin),
-        "this carries a value to the next turn; to train through the turns, take the gradient "
-        "after the loop, or else make the value a constant before the loop");
+    refuse_at(pinned->second,
+              "the gradient cannot pass from one iteration of a loop to the previous",
+              place(origin),
+              "this carries a value to the next iteration; to train through the iterations, take "
+              "the gradient "
+              "after the loop, or else make the value a constant before the loop");
   }
   expect_write(variable);
   variable.stays_zero = false;

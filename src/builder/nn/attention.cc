@@ -1,5 +1,5 @@
 // Attention is emitted as two products around a softmax, which the optimizer may fuse.
-#include "sluice/attention.h"
+#include "sluice/nn/attention.h"
 
 #include <cmath>
 #include <limits>
@@ -9,7 +9,7 @@
 #include "builder/core/draft.h"
 #include "builder/nn/making.h"
 #include "builder/sizes.h"
-#include "sluice/nn_ops.h"
+#include "sluice/nn/functional.h"
 #include "sluice/ops.h"
 #include "tensor/dtype.h"
 

@@ -2,7 +2,7 @@
 #include "base/fail.h"
 #include "base/text.h"
 #include "builder/sizes.h"
-#include "sluice/nn_ops.h"
+#include "sluice/nn/functional.h"
 #include "sluice/ops.h"
 
 namespace sluice {

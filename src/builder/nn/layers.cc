@@ -3,9 +3,9 @@
 #include "builder/core/draft.h"
 #include "builder/nn/making.h"
 #include "builder/sizes.h"
-#include "sluice/losses.h"
 #include "sluice/nn.h"
-#include "sluice/nn_ops.h"
+#include "sluice/nn/functional.h"
+#include "sluice/nn/losses.h"
 #include "sluice/ops.h"
 
 namespace sluice {

@@ -1,4 +1,4 @@
-#include "sluice/losses.h"
+#include "sluice/nn/losses.h"
 
 #include "base/fail.h"
 #include "base/text.h"

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "sluice/nn.h"
-#include "sluice/nn_ops.h"
+#include "sluice/nn/functional.h"
 
 namespace sluice::nn {
 

@@ -1,8 +1,8 @@
-// The layers of sluice/layers.h.
+// The layers of sluice/nn/layers.h.
 #include "builder/core/draft.h"
 #include "builder/nn/making.h"
 #include "builder/sizes.h"
-#include "sluice/layers.h"
+#include "sluice/nn/layers.h"
 
 namespace sluice::nn {
 

@@ -1,10 +1,10 @@
-#include "sluice/recurrent.h"
+#include "sluice/nn/recurrent.h"
 
 #include "base/fail.h"
 #include "builder/nn/making.h"
 #include "builder/sizes.h"
 #include "sluice/lists.h"
-#include "sluice/nn_ops.h"
+#include "sluice/nn/functional.h"
 #include "sluice/ops.h"
 #include "tensor/dtype.h"
 

@@ -1,10 +1,9 @@
-#include "sluice/schedules.h"
-
 #include <numbers>
 
 #include "builder/sizes.h"
 #include "sluice/builder.h"
 #include "sluice/ops.h"
+#include "sluice/optim.h"
 
 namespace sluice::optim {
 namespace {

@@ -3,7 +3,7 @@
 #include "base/text.h"
 #include "builder/core/draft.h"
 #include "builder/nn/making.h"
-#include "sluice/attention.h"
+#include "sluice/nn/attention.h"
 #include "sluice/ops.h"
 
 namespace sluice::nn {

@@ -42,21 +42,21 @@ std::string role_text(const Arg& arg) {
   return "value";
 }
 
-const char* attribute_kind_text(AttrKind kind) {
+const char* attribute_kind_text(AttributeKind kind) {
   switch (kind) {
-    case AttrKind::kInt:
+    case AttributeKind::kInt:
       return "int";
-    case AttrKind::kInts:
+    case AttributeKind::kInts:
       return "ints";
-    case AttrKind::kFloat:
+    case AttributeKind::kFloat:
       return "float";
-    case AttrKind::kFloats:
+    case AttributeKind::kFloats:
       return "floats";
-    case AttrKind::kString:
+    case AttributeKind::kString:
       return "string";
-    case AttrKind::kStrings:
+    case AttributeKind::kStrings:
       return "strings";
-    case AttrKind::kDType:
+    case AttributeKind::kDType:
       break;
   }
   return "dtype";
@@ -68,7 +68,7 @@ std::string signature_text(const Kernel& kernel) {
     const char* count = arg.count == Count::kOne ? "" : arg.count == Count::kMany ? "..." : "?";
     text += (&arg == kernel.args.data() ? "" : ", ") + arg.name + count + ": " + role_text(arg);
   }
-  for (const AttrSpec& attr : kernel.attrs) {
+  for (const AttributeSpec& attr : kernel.attrs) {
     text += (&attr == kernel.attrs.data() ? "; " : ", ") + attr.name +
             (attr.required || attr.fallback ? ": " : "?: ") + attribute_kind_text(attr.kind);
     if (attr.fallback) text += " = " + attribute_text(*attr.fallback);

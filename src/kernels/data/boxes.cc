@@ -87,7 +87,7 @@ void add_detection_kernels(Registry& registry) {
                {"most_per_class", Role::kInteger},
                {"iou_threshold", Role::kReal},
                {"score_threshold", Role::kReal, Count::kOptional}},
-      .attrs = {{"center_point_box", AttrKind::kInt, 0}},
+      .attrs = {{"center_point_box", AttributeKind::kInt, 0}},
       .infer = [](const InferContext& context) -> std::vector<Type> {
         check_box_shapes(context.args[0].shape(), context.args[1].shape());
         return {Type(DType::kInt64, {-1, 3})};

@@ -1,6 +1,6 @@
 // Kernels that stages use to refuse what they cannot work with, in words that a user can act on.
 #include "base/text.h"
-#include "kernels/backward.h"
+#include "kernels/kernel.h"
 #include "kernels/registry.h"
 #include "kernels/shape/axes.h"
 #include "kernels/shortcut.h"
@@ -9,7 +9,7 @@
 namespace sluice {
 namespace {
 
-void check_integer_range(const Attrs& attrs, int64_t value, int64_t least,
+void check_integer_range(const CheckedAttributes& attrs, int64_t value, int64_t least,
                          std::optional<int64_t> most) {
   if (value >= least && value <= most.value_or(value)) return;
   if (most == least) fail("{} is {}, but must be {}", attrs.text("what"), value, least);
@@ -17,7 +17,7 @@ void check_integer_range(const Attrs& attrs, int64_t value, int64_t least,
        most ? fmt::format("from {} to {}", least, *most) : fmt::format("at least {}", least));
 }
 
-int64_t checked_value(const Attrs& attrs, const auto& call) {
+int64_t checked_value(const CheckedAttributes& attrs, const auto& call) {
   const int64_t value = call.integer(0);
   check_integer_range(attrs, value, call.integer(1),
                       call.arg_count() > 2 ? std::optional(call.integer(2)) : std::nullopt);
@@ -29,7 +29,7 @@ void offer_check_range(const ShortcutUse& use, Shortcut& out) {
       [attrs = use.attrs](const ShortCall& call) { return checked_value(attrs, call); });
 }
 
-Type with_stated_shape(const Attrs& attrs, DType dtype, const Shape& given) {
+Type with_stated_shape(const CheckedAttributes& attrs, DType dtype, const Shape& given) {
   Shape stated(attrs.integers("shape"));
   if (!compatible(Type(dtype, given), Type(dtype, stated))) {
     fail("the shape is {}, but must be {}", to_string(given), to_string(stated));
@@ -77,11 +77,12 @@ void count_rows(KernelContext& context) {
 void add_check_kernels(Registry& registry) {
   registry.add({
       .name = "check_range",
-      .doc = "The value as INT64. It fails, calling the value `what`, unless it is within bounds.",
+      .doc = "Returns the value as INT64, and fails if it is out of bounds. `what` names the value "
+             "in the error message.",
       .args = {{"value", Role::kInteger},
                {"least", Role::kInteger},
                {"most", Role::kInteger, Count::kOptional}},
-      .attrs = {{"what", AttrKind::kString, "the value"}},
+      .attrs = {{"what", AttributeKind::kString, "the value"}},
       .infer = [](const InferContext&) { return std::vector<Type>{DType::kInt64}; },
       .compute =
           [](KernelContext& context) { context.set(0, checked_value(context.attrs(), context)); },
@@ -92,16 +93,16 @@ void add_check_kernels(Registry& registry) {
       .name = "check_shape",
       .doc = "The tensor itself. It fails unless its sizes are `shape`, where -1 is any size.",
       .args = {{"x", Role::kAny}},
-      .attrs = {{"shape", AttrKind::kInts}},
+      .attrs = {{"shape", AttributeKind::kInts}},
       .infer = infer_checked_shape,
       .compute = check_shape,
-      .gradient = [](Backward& backward) { backward.set(0, backward.grad()); },
+      .gradient = [](Gradient& backward) { backward.set(0, backward.grad()); },
       .effects = Effects::kNone,
       .fails_only_on_sizes = true,
   });
   registry.add({
       .name = "row_count",
-      .doc = "The size of the tensors' first axis, as INT64. It fails unless they agree on it.",
+      .doc = "The size of the tensors' first axis, as INT64. Fails if their first sizes differ.",
       .args = {{"first", Role::kTensor}, {"others", Role::kTensor, Count::kMany}},
       .infer = infer_row_count,
       .compute = count_rows,
@@ -111,7 +112,7 @@ void add_check_kernels(Registry& registry) {
   registry.add({
       .name = "warn",
       .doc = "Logs `message` as a warning.",
-      .attrs = {{.name = "message", .kind = AttrKind::kString, .required = true}},
+      .attrs = {{.name = "message", .kind = AttributeKind::kString, .required = true}},
       .infer = [](const InferContext&) { return std::vector<Type>(); },
       .compute = [](KernelContext& c) { c.host().warn(c.attrs().text("message")); },
   });

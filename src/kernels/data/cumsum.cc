@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <array>
 
-#include "kernels/backward.h"
+#include "kernels/kernel.h"
 #include "kernels/registry.h"
 #include "kernels/shape/axes.h"
 #include "tensor/arithmetic.h"
@@ -29,7 +29,7 @@ void accumulate_lanes(T* first, int64_t lanes, int64_t size, int64_t stride, boo
 
 void compute_cumsum(KernelContext& context) {
   constexpr int64_t kLanes = 64;
-  const Attrs& attrs = context.attrs();
+  const CheckedAttributes& attrs = context.attrs();
   const int axis = checked_axis(attrs.integer("axis"), context.arg(0).shape().rank());
   if (context.arg(0).count() == 0) return context.set(0, context.take(0));
   Tensor x = context.take_writable(0);
@@ -58,12 +58,12 @@ void compute_cumsum(KernelContext& context) {
 void add_cumsum_kernel(Registry& registry) {
   registry.add({
       .name = "cumsum",
-      .doc = "Running sums along `axis`: from its end with `reverse`, and without each element "
-             "itself with `exclusive`. Integers wrap.",
+      .doc = "Running sums along `axis`. `reverse` sums from the end, and `exclusive` leaves each "
+             "element out of its own sum. Integers wrap.",
       .args = {{"x", Role::kNumber}},
-      .attrs = {{"axis", AttrKind::kInt, 0},
-                {"exclusive", AttrKind::kInt, 0},
-                {"reverse", AttrKind::kInt, 0}},
+      .attrs = {{"axis", AttributeKind::kInt, 0},
+                {"exclusive", AttributeKind::kInt, 0},
+                {"reverse", AttributeKind::kInt, 0}},
       .infer =
           [](const InferContext& context) {
             checked_axis(context.attrs.integer("axis"), context.args[0].shape().rank());
@@ -71,7 +71,7 @@ void add_cumsum_kernel(Registry& registry) {
           },
       .compute = compute_cumsum,
       .gradient =
-          [](Backward& b) {
+          [](Gradient& b) {
             Attributes attributes = b.attrs().all();
             attributes["reverse"] = !b.attrs().flag("reverse");
             b.set(0, apply("cumsum", {b.grad()}, attributes));

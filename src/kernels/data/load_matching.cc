@@ -15,7 +15,7 @@ namespace {
 constexpr int kLoadReports = 3;
 
 // For each of `names`, itself and then its aliases.
-std::vector<std::vector<std::string>> names_of_each_weight(const Attrs& attrs) {
+std::vector<std::vector<std::string>> names_of_each_weight(const CheckedAttributes& attrs) {
   const std::span<const std::string> names = attrs.texts("names"), pairs = attrs.texts("aliases");
   if (pairs.size() % 2 != 0) fail("the attribute aliases holds pairs of an alias and a name");
   std::vector<std::vector<std::string>> all;
@@ -92,11 +92,11 @@ void compute_load_matching(KernelContext& context) {
 void add_load_matching_kernel(Registry& registry) {
   registry.add({
       .name = "load_matching",
-      .doc = "As load_group, but a tensor that the file lacks, or has in another shape, stays as "
-             "`like`. Three STRING vectors come first: the missing names, the file's unexpected "
-             "ones, and those of another shape.",
+      .doc = "Like load_group, but a tensor that is missing from the file or has another shape "
+             "keeps its value from `like`. The first three results are STRING vectors: the missing "
+             "names, the unexpected names in the file, and the names whose shapes differ.",
       .args = {{"path", Role::kText}, {"like", Role::kTensor, Count::kMany}},
-      .attrs = {{"names", AttrKind::kStrings}, {"aliases", AttrKind::kStrings}},
+      .attrs = {{"names", AttributeKind::kStrings}, {"aliases", AttributeKind::kStrings}},
       .infer =
           [](const InferContext& context) {
             const int64_t names = std::ssize(names_of_each_weight(context.attrs));

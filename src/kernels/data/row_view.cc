@@ -1,4 +1,4 @@
-#include "kernels/builtin_backward.h"
+#include "kernels/builtin_gradient.h"
 #include "kernels/registry.h"
 #include "kernels/shape/axes.h"
 
@@ -31,9 +31,9 @@ void add_row_view_kernel(Registry& registry) {
       },
       .compute = view_row,
       .gradient =
-          [](Backward& b) {
+          [](Gradient& b) {
             if (!b.needs(0)) return;
-            const Var sum = BuiltinBackward::of(b).take_sum(0);
+            const Var sum = BuiltinGradient::of(b).take_sum(0);
             b.set(0, apply("scatter_slices", {sum, b.arg(1), b.grad()}, {{"reduction", "add"}}));
           },
       .effects = Effects::kNone,

@@ -86,7 +86,7 @@ Kernel sorting_kernel(const char* name, const char* doc, bool gives_indices) {
       .name = name,
       .doc = doc,
       .args = {{"x", Role::kAny}},
-      .attrs = {{"axis", AttrKind::kInt, -1}, {"descending", AttrKind::kInt, 0}},
+      .attrs = {{"axis", AttributeKind::kInt, -1}, {"descending", AttributeKind::kInt, 0}},
       .infer = [gives_indices](const InferContext& context) -> std::vector<Type> {
         const Type& x = context.args[0];
         checked_axis(context.attrs.integer("axis"), x.shape().rank());
@@ -106,9 +106,10 @@ Kernel sorting_kernel(const char* name, const char* doc, bool gives_indices) {
 
 void add_sort_kernels(Registry& registry) {
   Kernel sort = sorting_kernel(
-      "sort", "x in order along `axis`. Strings go by their bytes, and NaN always comes last.",
+      "sort",
+      "x sorted along `axis`. Strings are compared by their bytes, and NaN always comes last.",
       false);
-  sort.gradient = [](Backward& b) {
+  sort.gradient = [](Gradient& b) {
     const Var order = apply("arg_sort", {b.arg()}, b.attrs().all());
     b.set(0, apply("scatter_elements", {zeros_shaped_as(b.arg()), order, b.grad()},
                    {{"axis", b.attrs().integer("axis")}}));
@@ -116,7 +117,8 @@ void add_sort_kernels(Registry& registry) {
   registry.add(std::move(sort));
   registry.add(sorting_kernel(
       "arg_sort",
-      "The INT64 indices that `sort` takes its elements from. Equal ones keep their order.", true));
+      "The INT64 indices that would sort x, as `sort` does. Equal elements keep their order.",
+      true));
 }
 
 }  // namespace sluice

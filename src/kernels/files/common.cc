@@ -9,14 +9,14 @@
 namespace sluice {
 namespace {
 
-std::optional<char> character_attr(const Attrs& attrs, std::string_view name) {
+std::optional<char> character_attr(const CheckedAttributes& attrs, std::string_view name) {
   if (!attrs.has(name)) return {};
   if (attrs.text(name).size() != 1)
     fail("{} is one character, not {}", name, quote(attrs.text(name)));
   return attrs.text(name)[0];
 }
 
-std::optional<bool> flag_attr(const Attrs& attrs, std::string_view name) {
+std::optional<bool> flag_attr(const CheckedAttributes& attrs, std::string_view name) {
   return attrs.has(name) ? std::optional(attrs.flag(name)) : std::nullopt;
 }
 
@@ -50,18 +50,18 @@ InputFile open_for_kernel(const KernelContext& context, const std::filesystem::p
   return input;
 }
 
-std::vector<AttrSpec> with_csv_attrs(std::vector<AttrSpec> specs) {
-  specs.insert(specs.end(), {{"header", AttrKind::kInt},
-                             {"separator", AttrKind::kString},
-                             {"decimal", AttrKind::kString},
-                             {"skip_lines", AttrKind::kInt, 0},
-                             {"missing_as_nan", AttrKind::kInt, 0},
-                             {"quotes", AttrKind::kInt},
-                             {"aligned", AttrKind::kInt}});
+std::vector<AttributeSpec> with_csv_attrs(std::vector<AttributeSpec> specs) {
+  specs.insert(specs.end(), {{"header", AttributeKind::kInt},
+                             {"separator", AttributeKind::kString},
+                             {"decimal", AttributeKind::kString},
+                             {"skip_lines", AttributeKind::kInt, 0},
+                             {"missing_as_nan", AttributeKind::kInt, 0},
+                             {"quotes", AttributeKind::kInt},
+                             {"aligned", AttributeKind::kInt}});
   return specs;
 }
 
-CsvOptions csv_options(const Attrs& attrs) {
+CsvOptions csv_options(const CheckedAttributes& attrs) {
   return {.header = flag_attr(attrs, "header"),
           .separator = character_attr(attrs, "separator"),
           .decimal = character_attr(attrs, "decimal"),
@@ -71,12 +71,12 @@ CsvOptions csv_options(const Attrs& attrs) {
           .aligned = flag_attr(attrs, "aligned")};
 }
 
-std::vector<AttrSpec> stored_type_attrs() {
-  return {{.name = "dtype", .kind = AttrKind::kDType, .required = true},
-          {"shape", AttrKind::kInts}};
+std::vector<AttributeSpec> stored_type_attrs() {
+  return {{.name = "dtype", .kind = AttributeKind::kDType, .required = true},
+          {"shape", AttributeKind::kInts}};
 }
 
-Type stored_type(const Attrs& attrs) {
+Type stored_type(const CheckedAttributes& attrs) {
   const Shape shape(attrs.integers("shape"));
   if (std::ranges::any_of(shape, [](int64_t size) { return size < -1; })) {
     fail("the shape {} has a size below -1", to_string(shape));

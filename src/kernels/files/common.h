@@ -21,16 +21,16 @@ std::function<void()> stop_poll(const KernelContext& context);
 InputFile open_for_kernel(const KernelContext& context, const std::filesystem::path& file);
 
 // `specs`, followed by the attributes that stand for CsvOptions.
-std::vector<AttrSpec> with_csv_attrs(std::vector<AttrSpec> specs);
-CsvOptions csv_options(const Attrs& attrs);
+std::vector<AttributeSpec> with_csv_attrs(std::vector<AttributeSpec> specs);
+CsvOptions csv_options(const CheckedAttributes& attrs);
 
 // The attributes `dtype` and `shape`, which say what a file must hold.
-std::vector<AttrSpec> stored_type_attrs();
-Type stored_type(const Attrs& attrs);
+std::vector<AttributeSpec> stored_type_attrs();
+Type stored_type(const CheckedAttributes& attrs);
 
 // What the attributes of `load` and of `image_decoder` ask for.
-LoadOptions load_options(const Attrs& attrs);
-Type decoded_type(const Attrs& attrs);
+LoadOptions load_options(const CheckedAttributes& attrs);
+Type decoded_type(const CheckedAttributes& attrs);
 
 // For Kernel::infer, where the results are always the same.
 std::function<std::vector<Type>(const InferContext&)> always_gives(std::vector<Type> results);

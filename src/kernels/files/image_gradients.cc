@@ -8,7 +8,7 @@
 namespace sluice {
 
 // Resizing is linear along each axis, so resizing an identity matrix gives its weights.
-void differentiate_image_resize(Backward& b) {
+void differentiate_image_resize(Gradient& b) {
   const Var image = b.arg(0);
   const ImageSizes sizes(image.type().shape());
   const int rank = sizes.axis + 3;
@@ -28,7 +28,7 @@ void differentiate_image_resize(Backward& b) {
   b.set(0, is_gray ? apply("squeeze", {gradient}, {{"axes", 2}}) : gradient);
 }
 
-void differentiate_image_crop(Backward& b) {
+void differentiate_image_crop(Gradient& b) {
   const int axis = ImageSizes(b.arg(0).type().shape()).axis;
   const auto bound = [&](int arg) { return apply("cast", {b.arg(arg)}, {{"to", DType::kInt64}}); };
   const Var top = bound(1), left = bound(2), bottom = top + bound(3), right = left + bound(4);
@@ -36,7 +36,7 @@ void differentiate_image_crop(Backward& b) {
                  {{"axes", std::vector<int64_t>{axis, axis + 1}}}));
 }
 
-void differentiate_image_flip(Backward& b) {
+void differentiate_image_flip(Gradient& b) {
   b.set(0, sluice::apply("image_flip", with_args({b.grad()}, b, 1), b.attrs().all()));
 }
 

@@ -1,11 +1,11 @@
 #pragma once
 
-#include "kernels/backward.h"
+#include "kernels/kernel.h"
 
 namespace sluice {
 
-void differentiate_image_resize(Backward& b);
-void differentiate_image_crop(Backward& b);
-void differentiate_image_flip(Backward& b);
+void differentiate_image_resize(Gradient& b);
+void differentiate_image_crop(Gradient& b);
+void differentiate_image_flip(Gradient& b);
 
 }  // namespace sluice

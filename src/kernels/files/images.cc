@@ -104,7 +104,7 @@ void compute_image_flip(KernelContext& context) {
 
 }  // namespace
 
-Type decoded_type(const Attrs& attrs) {
+Type decoded_type(const CheckedAttributes& attrs) {
   const std::string& format = attrs.text("pixel_format");
   if (format != "RGB" && format != "BGR" && format != "Grayscale") {
     fail("pixel_format is RGB, BGR or Grayscale, not {}", quote(format));
@@ -113,22 +113,23 @@ Type decoded_type(const Attrs& attrs) {
 }
 
 void add_image_kernels(Registry& registry) {
-  registry.add(
-      {.name = "image_decoder",
-       .doc = "An image file's bytes as UINT8[height, width, channels].",
-       .args = {{.name = "bytes", .role = Role::kTensor, .dtype = DType::kUint8}},
-       .attrs = {{"pixel_format", AttrKind::kString, "RGB"}, {"upright", AttrKind::kInt, 0}},
-       .infer = [](const InferContext& context) -> std::vector<Type> {
-         return {decoded_type(context.attrs)};
-       },
-       .compute = compute_image_decoder,
-       .effects = Effects::kNone,
-       .unpredictable = true});
+  registry.add({.name = "image_decoder",
+                .doc = "An image file's bytes as UINT8[height, width, channels].",
+                .args = {{.name = "bytes", .role = Role::kTensor, .dtype = DType::kUint8}},
+                .attrs = {{"pixel_format", AttributeKind::kString, "RGB"},
+                          {"upright", AttributeKind::kInt, 0}},
+                .infer = [](const InferContext& context) -> std::vector<Type> {
+                  return {decoded_type(context.attrs)};
+                },
+                .compute = compute_image_decoder,
+                .effects = Effects::kNone,
+                .unpredictable = true});
   registry.add(
       {.name = "image_resize",
-       .doc = "An image at another size: linear, smoothed when it shrinks, or nearest.",
+       .doc = "Resizes an image by linear interpolation, antialiased when shrinking, or by the "
+              "nearest pixel.",
        .args = {{"image", Role::kNumber}, {"height", Role::kInteger}, {"width", Role::kInteger}},
-       .attrs = {{"mode", AttrKind::kString, "linear"}},
+       .attrs = {{"mode", AttributeKind::kString, "linear"}},
        .infer = infer_image_resize,
        .compute = compute_image_resize,
        .gradient = differentiate_image_resize,
@@ -147,7 +148,7 @@ void add_image_kernels(Registry& registry) {
   registry.add({.name = "image_flip",
                 .doc = "An image mirrored left to right, or top to bottom, unless `when` is false.",
                 .args = {{"image", Role::kNumber}, {"when", Role::kBool, Count::kOptional}},
-                .attrs = {{"vertical", AttrKind::kInt, 0}},
+                .attrs = {{"vertical", AttributeKind::kInt, 0}},
                 .infer = infer_image_flip,
                 .compute = compute_image_flip,
                 .gradient = differentiate_image_flip,

@@ -97,25 +97,26 @@ void compute_label_decode(KernelContext& context) {
 }  // namespace
 
 void add_label_kernels(Registry& registry) {
-  registry.add({.name = "top_folder",
-                .doc = "For each path, the first folder on the way from `root`: an image's class.",
-                .args = {text_tensor_arg("paths"), {"root", Role::kText}},
-                .infer = [](const InferContext& context) { return std::vector{context.args[0]}; },
-                .compute = compute_top_folder,
-                .effects = Effects::kNone});
+  registry.add(
+      {.name = "top_folder",
+       .doc = "For each path, the name of its first folder below `root`, such as an image's class.",
+       .args = {text_tensor_arg("paths"), {"root", Role::kText}},
+       .infer = [](const InferContext& context) { return std::vector{context.args[0]}; },
+       .compute = compute_top_folder,
+       .effects = Effects::kNone});
   registry.add({.name = "label_classes",
                 .doc = "The distinct labels, sorted by their bytes. An empty one is an error.",
                 .args = {text_tensor_arg("labels")},
                 .infer = always_gives({Type(DType::kString, {-1})}),
                 .compute = compute_label_classes});
-  registry.add(
-      {.name = "label_encode",
-       .doc = "Each label's place in `classes`. One that has none fails, or gives `unknown`.",
-       .args = {text_tensor_arg("labels"), text_tensor_arg("classes")},
-       .attrs = {{"unknown", AttrKind::kInt}},
-       .infer = infer_relabelled(DType::kInt64),
-       .compute = compute_label_encode,
-       .effects = Effects::kNone});
+  registry.add({.name = "label_encode",
+                .doc = "Each label's index in `classes`. A label that is not there gives `unknown` "
+                       "if that is set, and otherwise fails.",
+                .args = {text_tensor_arg("labels"), text_tensor_arg("classes")},
+                .attrs = {{"unknown", AttributeKind::kInt}},
+                .infer = infer_relabelled(DType::kInt64),
+                .compute = compute_label_encode,
+                .effects = Effects::kNone});
   registry.add({.name = "label_decode",
                 .doc = "The label that each number stands for.",
                 .args = {{"numbers", Role::kIntegers}, text_tensor_arg("classes")},

@@ -12,11 +12,11 @@
 namespace sluice {
 namespace {
 
-std::vector<std::string> texts_attr(const Attrs& attrs, std::string_view name) {
+std::vector<std::string> texts_attr(const CheckedAttributes& attrs, std::string_view name) {
   return {attrs.texts(name).begin(), attrs.texts(name).end()};
 }
 
-std::vector<int64_t> integers_attr(const Attrs& attrs, std::string_view name) {
+std::vector<int64_t> integers_attr(const CheckedAttributes& attrs, std::string_view name) {
   return {attrs.integers(name).begin(), attrs.integers(name).end()};
 }
 
@@ -28,11 +28,11 @@ void check_one_name_each(const InferContext& context) {
 }
 
 Kernel load_kernel() {
-  std::vector<AttrSpec> attrs = stored_type_attrs();
-  attrs.push_back({"names", AttrKind::kStrings});
-  attrs.push_back({"positions", AttrKind::kInts});
-  attrs.push_back({"drop_positions", AttrKind::kInts});
-  attrs.push_back({"upright", AttrKind::kInt, 0});
+  std::vector<AttributeSpec> attrs = stored_type_attrs();
+  attrs.push_back({"names", AttributeKind::kStrings});
+  attrs.push_back({"positions", AttributeKind::kInts});
+  attrs.push_back({"drop_positions", AttributeKind::kInts});
+  attrs.push_back({"upright", AttributeKind::kInt, 0});
   return {
       .name = "load",
       .doc = "The tensor in a .npy, .npz, IDX, safetensors, CSV or image file.",
@@ -52,7 +52,7 @@ Kernel load_kernel() {
 }
 
 // For each name in the attribute's pairs, the others that are tied to it.
-std::map<std::string, std::vector<std::string>> aliases_by_name(const Attrs& attrs) {
+std::map<std::string, std::vector<std::string>> aliases_by_name(const CheckedAttributes& attrs) {
   const std::span<const std::string> pairs = attrs.texts("aliases");
   if (pairs.size() % 2 != 0) {
     fail("the attribute aliases holds pairs of an alias and a name, not {}",
@@ -90,10 +90,10 @@ Kernel load_group_kernel() {
       .name = "load_group",
       .doc = "The tensors of a safetensors or .npz file by `names`, typed and shaped as `like`.",
       .args = {{"path", Role::kText}, {"like", Role::kTensor, Count::kMany}},
-      .attrs = {{"names", AttrKind::kStrings},
-                {"group", AttrKind::kString, ""},
-                {"aliases", AttrKind::kStrings},
-                {"optional", AttrKind::kStrings}},
+      .attrs = {{"names", AttributeKind::kStrings},
+                {"group", AttributeKind::kString, ""},
+                {"aliases", AttributeKind::kStrings},
+                {"optional", AttributeKind::kStrings}},
       .infer = [](const InferContext& context) -> std::vector<Type> {
         check_one_name_each(context);
         aliases_by_name(context.attrs);
@@ -119,7 +119,7 @@ Kernel save_kernel() {
       .name = "save",
       .doc = "Replaces a .npy, .npz, safetensors or CSV file atomically. A group needs `names`.",
       .args = {{"path", Role::kText}, {"tensors", Role::kTensor, Count::kMany}},
-      .attrs = {{"names", AttrKind::kStrings}},
+      .attrs = {{"names", AttributeKind::kStrings}},
       .infer = [](const InferContext& context) -> std::vector<Type> {
         if (context.args.size() != 2 || context.attrs.has("names")) check_one_name_each(context);
         return {};
@@ -152,7 +152,7 @@ Kernel list_folder_kernel() {
       .name = "list_folder",
       .doc = "The sorted paths of a folder's files, except hidden ones.",
       .args = path_args(),
-      .attrs = {{"extensions", AttrKind::kStrings}, {"recursive", AttrKind::kInt, 0}},
+      .attrs = {{"extensions", AttributeKind::kStrings}, {"recursive", AttributeKind::kInt, 0}},
       .infer = always_gives({Type(DType::kString, {-1})}),
       .compute =
           [](KernelContext& context) {
@@ -196,7 +196,7 @@ Kernel folder_name_kernel() {
 
 }  // namespace
 
-LoadOptions load_options(const Attrs& attrs) {
+LoadOptions load_options(const CheckedAttributes& attrs) {
   return {stored_type(attrs),
           texts_attr(attrs, "names"),
           csv_options(attrs),

@@ -194,8 +194,9 @@ Arg reader_arg(const char* kind) {
   return {.name = "reader", .role = Role::kResource, .resource = kind};
 }
 
-const AttrSpec& dtypes_attr() {
-  static const AttrSpec kSpec{.name = "dtypes", .kind = AttrKind::kStrings, .required = true};
+const AttributeSpec& dtypes_attr() {
+  static const AttributeSpec kSpec{
+      .name = "dtypes", .kind = AttributeKind::kStrings, .required = true};
   return kSpec;
 }
 
@@ -208,8 +209,8 @@ Kernel load_csv_kernel() {
   return {
       .name = "load_csv",
       .doc =
-          "Columns of a CSV file: a vector for each name or position, a matrix for each vector of "
-          "them.",
+          "Columns of a CSV file. A scalar name or position gives a vector; a vector of names or "
+          "positions gives a matrix.",
       .args = {{"path", Role::kText}, columns_arg()},
       .attrs = with_csv_attrs({dtypes_attr()}),
       .infer = [](const InferContext& context) { return infer_columns(context, 1); },
@@ -289,7 +290,9 @@ Kernel csv_open_kernel() {
 Kernel csv_read_kernel() {
   return {
       .name = "csv_read",
-      .doc = "As load_csv, for the next `rows` rows; fewer at the end, and then none.",
+      .doc =
+          "Like load_csv, for the next `rows` rows. The last batch may be shorter, and later calls "
+          "give no rows.",
       .args = {reader_arg(kCsvReader), {"rows", Role::kInteger}, columns_arg()},
       .attrs = {dtypes_attr()},
       .infer = [](const InferContext& context) { return infer_columns(context, 2); },
@@ -320,7 +323,9 @@ Kernel npy_open_kernel() {
 Kernel npy_read_kernel() {
   return {
       .name = "npy_read",
-      .doc = "The next `rows` rows; fewer at the end, and then none. `shape` begins with -1.",
+      .doc =
+          "The next `rows` rows. The last batch may be shorter, and later calls give no rows. "
+          "`shape` must begin with -1.",
       .args = {reader_arg(kNpyReader), {"rows", Role::kInteger}},
       .attrs = stored_type_attrs(),
       .infer = [](const InferContext& context) -> std::vector<Type> {

@@ -2,7 +2,7 @@
 // loop would then have to keep for every iteration.
 #include "kernels/math/gradients.h"
 
-#include "kernels/builtin_backward.h"
+#include "kernels/builtin_gradient.h"
 #include "kernels/list/lists.h"
 #include "kernels/shape/axes.h"
 #include "kernels/shape/copy.h"
@@ -12,7 +12,7 @@
 namespace sluice {
 namespace {
 
-Var position_argument(Backward& b, int arg) {
+Var position_argument(Gradient& b, int arg) {
   return apply("cast", {b.arg(arg)}, {{"to", DType::kInt64}});
 }
 
@@ -92,11 +92,11 @@ void list_of_zeros(KernelContext& context) {
 
 }  // namespace
 
-void construct_gradient(Backward& b) {
+void construct_gradient(Gradient& b) {
   for (int arg = 0; arg < b.arg_count(); ++arg) b.set(arg, apply("sequence_at", {b.grad(), arg}));
 }
 
-void insert_gradient(Backward& b) {
+void insert_gradient(Gradient& b) {
   const auto place = [&]() -> Operand {
     if (b.arg_count() < 3) return -1;
     const Var given = position_argument(b, 2);
@@ -108,13 +108,13 @@ void insert_gradient(Backward& b) {
   b.set(0, apply("sequence_erase", {b.grad(), position}));
 }
 
-void item_gradient(Backward& b) {
+void item_gradient(Gradient& b) {
   if (!b.needs(0)) return;
-  b.set(0, apply("sequence_add_at", {BuiltinBackward::of(b).take_sum(0), b.grad(), b.arg(1)}));
+  b.set(0, apply("sequence_add_at", {BuiltinGradient::of(b).take_sum(0), b.grad(), b.arg(1)}));
 }
 
-void erase_gradient(Backward& b) {
-  BuiltinBackward& forward = BuiltinBackward::of(b);
+void erase_gradient(Gradient& b) {
+  BuiltinGradient& forward = BuiltinGradient::of(b);
   if (b.arg_count() == 1) {
     const Var zeros = zeros_shaped_as(forward.derive("sequence_at", {0}, {-1}, {}));
     return b.set(0, apply("sequence_insert", {b.grad(), zeros}));
@@ -126,19 +126,19 @@ void erase_gradient(Backward& b) {
         apply("sequence_insert", {b.grad(), zeros, apply("where", {given < 0, from_end, given})}));
 }
 
-void replace_gradient(Backward& b) {
+void replace_gradient(Gradient& b) {
   b.set(1, apply("sequence_at", {b.grad(), b.arg(2)}));
   if (!b.needs(0)) return;
-  const Var old = BuiltinBackward::of(b).derive("sequence_at", {0, 2}, {}, {});
+  const Var old = BuiltinGradient::of(b).derive("sequence_at", {0, 2}, {}, {});
   b.set(0, apply("sequence_replace", {b.grad(), zeros_shaped_as(old), b.arg(2)}));
 }
 
-void join_gradient(Backward& b) {
+void join_gradient(Gradient& b) {
   const int64_t axis = b.attrs().integer("axis");
   if (b.attrs().flag("new_axis")) {
     return b.set(0, apply("split_to_sequence", {b.grad()}, {{"axis", axis}, {"keepdims", 0}}));
   }
-  const Var shapes = BuiltinBackward::of(b).derive("sequence_shapes", {0}, {},
+  const Var shapes = BuiltinGradient::of(b).derive("sequence_shapes", {0}, {},
                                                    {{"rank", b.grad().type().shape().rank()}});
   const Var sizes = apply("gather", {shapes, axis}, {{"axis", 1}});
   b.set(0, apply("split_to_sequence", {b.grad(), sizes}, {{"axis", axis}}));
@@ -148,7 +148,8 @@ void add_list_gradient_kernels(Registry& registry) {
   const Arg list{"list", Role::kList};
   registry.add({
       .name = "sequence_add",
-      .doc = "The sums of two lists' float tensors, whose shapes are equal place by place.",
+      .doc = "Adds two lists of float tensors item by item. Corresponding items must have equal "
+             "shapes.",
       .args = {{"a", Role::kList}, {"b", Role::kList}},
       .infer = [](const InferContext& context) -> std::vector<Type> {
         float_item(context.args[0]);
@@ -157,14 +158,15 @@ void add_list_gradient_kernels(Registry& registry) {
       },
       .compute = add_lists,
       .gradient =
-          [](Backward& b) {
+          [](Gradient& b) {
             for (const int arg : {0, 1}) b.set(arg, b.grad());
           },
       .effects = Effects::kNone,
   });
   registry.add({
       .name = "sequence_add_at",
-      .doc = "The list with `item` added to the float tensor at `position`, which has its shape.",
+      .doc = "The list with `item` added to the float tensor at `position`. The two must have the "
+             "same shape.",
       .args = {list, {"item", Role::kItem}, {"position", Role::kInteger}},
       .infer = [](const InferContext& context) -> std::vector<Type> {
         float_item(context.args[0]);
@@ -172,7 +174,7 @@ void add_list_gradient_kernels(Registry& registry) {
       },
       .compute = add_at_position,
       .gradient =
-          [](Backward& b) {
+          [](Gradient& b) {
             b.set(1, apply("sequence_at", {b.grad(), b.arg(2)}));
             b.set(0, b.grad());
           },
@@ -180,9 +182,8 @@ void add_list_gradient_kernels(Registry& registry) {
   });
   registry.add({
       .name = "sequence_insert_like",
-      .doc =
-          "The list with a tensor of the shape of `item` appended: its last once more if that has "
-          "the shape, or else `item`.",
+      .doc = "Appends a tensor with the shape of `item`: the list's last tensor again if it has "
+             "that shape, and otherwise `item`.",
       .args = {list, {"item", Role::kItem}},
       .infer = [](const InferContext& context) -> std::vector<Type> {
         if (!context.args[1].is_tensor()) fail("the items must be tensors");
@@ -190,7 +191,7 @@ void add_list_gradient_kernels(Registry& registry) {
       },
       .compute = append_like,
       // Only the items' shapes are used, so `item` gets no gradient.
-      .gradient = [](Backward& b) { b.set(0, apply("sequence_erase", {b.grad()})); },
+      .gradient = [](Gradient& b) { b.set(0, apply("sequence_erase", {b.grad()})); },
       .effects = Effects::kNone,
   });
   registry.add({
@@ -198,7 +199,7 @@ void add_list_gradient_kernels(Registry& registry) {
       .doc =
           "The sizes of a list's tensors, which have this `rank`, as the rows of an INT64 matrix.",
       .args = {list},
-      .attrs = {{.name = "rank", .kind = AttrKind::kInt, .required = true}},
+      .attrs = {{.name = "rank", .kind = AttributeKind::kInt, .required = true}},
       .infer = [](const InferContext& context) -> std::vector<Type> {
         const Type& item = context.args[0].elements()[0];
         const int64_t rank = context.attrs.integer("rank");
@@ -214,7 +215,7 @@ void add_list_gradient_kernels(Registry& registry) {
       .name = "sequence_zeros",
       .doc = "A list with a tensor of zeros for each row of sizes in `shapes`.",
       .args = {{.name = "shapes", .role = Role::kTensor, .dtype = DType::kInt64}},
-      .attrs = {{"dtype", AttrKind::kDType, DType::kFloat32}},
+      .attrs = {{"dtype", AttributeKind::kDType, DType::kFloat32}},
       .infer = [](const InferContext& context) -> std::vector<Type> {
         const Shape& shapes = context.args[0].shape();
         if (shapes.rank() != 2 || shapes[1] < 0 || shapes[1] > Shape::kMaxRank) {

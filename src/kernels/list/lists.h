@@ -16,12 +16,12 @@ inline int64_t list_position(int64_t position, size_t items, bool inserting) {
   return position < 0 ? position + length : position;
 }
 
-void construct_gradient(Backward& b);
-void insert_gradient(Backward& b);
-void item_gradient(Backward& b);
-void erase_gradient(Backward& b);
-void replace_gradient(Backward& b);
-void join_gradient(Backward& b);
+void construct_gradient(Gradient& b);
+void insert_gradient(Gradient& b);
+void item_gradient(Gradient& b);
+void erase_gradient(Gradient& b);
+void replace_gradient(Gradient& b);
+void join_gradient(Gradient& b);
 
 void add_list_gradient_kernels(Registry& registry);
 void add_list_split_kernel(Registry& registry);

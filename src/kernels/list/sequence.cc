@@ -18,7 +18,7 @@ void charge_list_change(KernelContext& context, int64_t position) {
 }
 
 std::vector<Type> infer_empty_list(const InferContext& context) {
-  const Attrs& attrs = context.attrs;
+  const CheckedAttributes& attrs = context.attrs;
   const std::optional<Type> known = context.assigned.empty() ? std::nullopt : context.assigned[0];
   const Type* item =
       known && known->kind() == Type::Kind::kList ? known->elements().data() : nullptr;
@@ -119,7 +119,7 @@ void offer_length(const ShortcutUse& /*use*/, Shortcut& out) {
   out = instruction_shortcut([](ShortCall& call) { return int64_t{std::ssize(items_of(call))}; });
 }
 
-int joining_axis(const Attrs& attrs, int rank) {
+int joining_axis(const CheckedAttributes& attrs, int rank) {
   return checked_axis(attrs.integer("axis"), rank + (attrs.flag("new_axis") ? 1 : 0));
 }
 
@@ -146,9 +146,9 @@ void add_sequence_kernels(Registry& registry) {
   const Arg optional_position{"position", Role::kInteger, Count::kOptional};
   registry.add({
       .name = "sequence_empty",
-      .doc = "An empty list. What `dtype` and `shape` leave open is taken from the list's later "
-             "uses; failing that, it is a list of FLOAT32 scalars.",
-      .attrs = {{"dtype", AttrKind::kDType}, {"shape", AttrKind::kInts}},
+      .doc = "An empty list. If `dtype` or `shape` is not given, it is inferred from the list's "
+             "later uses; the default is a list of FLOAT32 scalars.",
+      .attrs = {{"dtype", AttributeKind::kDType}, {"shape", AttributeKind::kInts}},
       .infer = infer_empty_list,
       .compute = [](KernelContext& context) { context.set(0, Value::list({})); },
       .effects = Effects::kNone,
@@ -217,7 +217,7 @@ void add_sequence_kernels(Registry& registry) {
       .doc = "The list's tensors joined along `axis`, or stacked along a new one with `new_axis`. "
              "An empty list fails.",
       .args = {list},
-      .attrs = {{"axis", AttrKind::kInt, 0}, {"new_axis", AttrKind::kInt, 0}},
+      .attrs = {{"axis", AttributeKind::kInt, 0}, {"new_axis", AttributeKind::kInt, 0}},
       .infer = infer_joined_list,
       .compute = join_list,
       .gradient = join_gradient,

@@ -8,7 +8,9 @@
 namespace sluice {
 namespace {
 
-bool drops_axis(const Attrs& attrs, size_t args) { return args == 1 && !attrs.flag("keepdims"); }
+bool drops_axis(const CheckedAttributes& attrs, size_t args) {
+  return args == 1 && !attrs.flag("keepdims");
+}
 
 std::vector<Type> infer_split_list(const InferContext& context) {
   const Type& x = context.args[0];
@@ -56,7 +58,7 @@ void split_into_list(KernelContext& context) {
 
 // An empty list cannot be joined, so one part is appended, which is either empty or sliced off
 // afterwards.
-void split_list_gradient(Backward& b) {
+void split_list_gradient(Gradient& b) {
   const int64_t axis = b.attrs().integer("axis");
   const Attributes axes{{"axes", std::vector{axis}}};
   const bool stacks = drops_axis(b.attrs(), b.arg_count());
@@ -73,11 +75,11 @@ void split_list_gradient(Backward& b) {
 void add_list_split_kernel(Registry& registry) {
   registry.add({
       .name = "split_to_sequence",
-      .doc = "x cut along `axis` into a list: of parts with the sizes in `split`, or of that one "
-             "size if it is a scalar. Without it each part has the size 1, or lacks the axis if "
-             "`keepdims` is 0.",
+      .doc = "Splits x along `axis` into a list. `split` is a vector of the parts' sizes, or one "
+             "size for all parts. Without `split`, each part has size 1 on that axis, which is "
+             "dropped if `keepdims` is 0.",
       .args = {{"x", Role::kAny}, {"split", Role::kIntegers, Count::kOptional}},
-      .attrs = {{"axis", AttrKind::kInt, 0}, {"keepdims", AttrKind::kInt, 1}},
+      .attrs = {{"axis", AttributeKind::kInt, 0}, {"keepdims", AttributeKind::kInt, 1}},
       .infer = infer_split_list,
       .compute = split_into_list,
       .gradient = split_list_gradient,

@@ -26,7 +26,7 @@ void write_map_word(Word& word, T value, MapWrite write) {
   word = word_of(write == MapWrite::kAdd ? sum_in_map(element_of<T>(word), value) : value);
 }
 
-MapKind kind_to_create(const Attrs& attrs) {
+MapKind kind_to_create(const CheckedAttributes& attrs) {
   const MapKind kind{attrs.dtype("key"),
                      Type(attrs.dtype("value"), Shape(attrs.integers("shape")))};
   if (kind.key != DType::kString && kind.key != DType::kInt64) {
@@ -249,7 +249,7 @@ void add_keyed_map_kernels(Registry& registry) {
       .shortcut = offer_map_has,
   });
   registry.add(map_write_kernel(
-      "map_set", "Gives each key its value, in turn. One scalar may serve all the keys.",
+      "map_set", "Sets each key's value, in order. A single scalar is used for all the keys.",
       MapWrite::kSet));
   registry.add(map_write_kernel(
       "map_add", "Adds to each key's value, which starts as zero. A key may come many times.",
@@ -288,9 +288,9 @@ void add_map_kernels(Registry& registry) {
       .name = "map_create",
       .doc = "An empty map from STRING or INT64 keys to tensors of the dtype `value` and of "
              "`shape`, in which -1 is any size.",
-      .attrs = {{.name = "key", .kind = AttrKind::kDType, .required = true},
-                {.name = "value", .kind = AttrKind::kDType, .required = true},
-                {"shape", AttrKind::kInts}},
+      .attrs = {{.name = "key", .kind = AttributeKind::kDType, .required = true},
+                {.name = "value", .kind = AttributeKind::kDType, .required = true},
+                {"shape", AttributeKind::kInts}},
       .infer = [](const InferContext& context) -> std::vector<Type> {
         return {Type::resource(kind_to_create(context.attrs).name())};
       },
@@ -301,7 +301,7 @@ void add_map_kernels(Registry& registry) {
   });
   add_keyed_map_kernels(registry);
   registry.add({
-      .name = "map_size",
+      .name = "map_length",
       .doc = "The number of keys, as INT64.",
       .args = {any_map_arg()},
       .infer = [](const InferContext&) { return std::vector<Type>{DType::kInt64}; },
@@ -309,7 +309,7 @@ void add_map_kernels(Registry& registry) {
   });
   registry.add({
       .name = "map_keys",
-      .doc = "The keys in the order that they came, except that erasing one puts the last in its "
+      .doc = "The keys in insertion order, except that erasing a key moves the last key into its "
              "place.",
       .args = {any_map_arg()},
       .infer = [](const InferContext& context) -> std::vector<Type> {

@@ -12,41 +12,41 @@
 namespace sluice {
 namespace {
 
-void add_gradient(Backward& b) {
+void add_gradient(Gradient& b) {
   for (const int arg : {0, 1}) set_unbroadcast(b, arg, [&] { return b.grad(); });
 }
 
-void sub_gradient(Backward& b) {
+void sub_gradient(Gradient& b) {
   set_unbroadcast(b, 0, [&] { return b.grad(); });
   set_unbroadcast(b, 1, [&] { return -b.grad(); });
 }
 
-void mul_gradient(Backward& b) {
+void mul_gradient(Gradient& b) {
   for (const int arg : {0, 1}) set_unbroadcast(b, arg, [&] { return b.grad() * b.arg(1 - arg); });
 }
 
-void div_gradient(Backward& b) {
+void div_gradient(Gradient& b) {
   set_unbroadcast(b, 0, [&] { return b.grad() / b.arg(1); });
   set_unbroadcast(b, 1, [&] {
-    const Var scaled = b.grad() * b.output();
+    const Var scaled = b.grad() * b.result();
     return -(scaled / b.arg(1));
   });
 }
 
-void mod_gradient(Backward& b) {
+void mod_gradient(Gradient& b) {
   set_unbroadcast(b, 0, [&] { return b.grad(); });
   set_unbroadcast(b, 1, [&] {
-    const Var quotient = (b.output() - b.arg(0)) / b.arg(1);
+    const Var quotient = (b.result() - b.arg(0)) / b.arg(1);
     return b.grad() * quotient;
   });
 }
 
 // Equal arguments share the gradient, as in PyTorch.
-void extreme_gradient(Backward& b) {
+void extreme_gradient(Gradient& b) {
   const Var tied = b.arg(0) == b.arg(1);
   const Var share = apply("where", {tied, b.grad() / 2, b.grad()});
   for (const int arg : {0, 1}) {
-    set_unbroadcast(b, arg, [&] { return zero_unless(b.arg(arg) == b.output(), share); });
+    set_unbroadcast(b, arg, [&] { return zero_unless(b.arg(arg) == b.result(), share); });
   }
 }
 
@@ -76,8 +76,8 @@ void clip_loop(const ElementRow& row) {
                    Source<T, true>(row.in[1]), Source<T, true>(row.in[2]));
 }
 
-void clip_gradient(Backward& b) {
-  const Var inside = b.arg(0) == b.output();
+void clip_gradient(Gradient& b) {
+  const Var inside = b.arg(0) == b.result();
   set_unbroadcast(b, 0, [&] { return zero_unless(inside, b.grad()); });
   if (!b.needs(1) && !b.needs(2)) return;
   const Var clipped = apply("where", {inside, 0, b.grad()});
@@ -100,7 +100,7 @@ Kernel clip_kernel() {
       .gradient = clip_gradient,
       .primitive = Primitive::kClip,
   };
-  return with_loops(std::move(kernel), [](DType dtype, const Attrs&) {
+  return with_loops(std::move(kernel), [](DType dtype, const CheckedAttributes&) {
     return visit_number(dtype, []<class T>() {
       return ElementLoop{vectorized_if<std::same_as<T, float>, &clip_loop<T>>(), kDTypeOf<T>};
     });
@@ -141,7 +141,7 @@ void add_arithmetic_kernels(Registry& registry) {
   registry.add(as_primitive(Primitive::kNeg, unary_kernel<kNumber>(
                                                  "neg", "-x. Integers wrap.",
                                                  [](auto x) noexcept { return arithmetic::neg(x); },
-                                                 [](Backward& b) { b.set(0, -b.grad()); })));
+                                                 [](Gradient& b) { b.set(0, -b.grad()); })));
   registry.add(as_primitive(
       Primitive::kMax,
       binary_kernel<kNumber>(

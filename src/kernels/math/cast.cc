@@ -48,7 +48,7 @@ Tensor cast_tensor(KernelHost& host, Tensor tensor, DType to) {
   if (from == to) return tensor;
   Value arg = std::move(tensor);
   Value result;
-  const Attrs none;
+  const CheckedAttributes none;
   KernelContext context(host, none, {&arg, 1}, {&result, 1});
   map_elements(context, cast_loop(from, to));
   return std::move(result).tensor();
@@ -58,17 +58,17 @@ void add_cast_kernel(Registry& registry) {
   Kernel kernel{
       .name = "cast",
       .doc =
-          "x in the dtype `to`. To an integer, integers wrap; a float truncates and saturates, and "
-          "NaN gives 0. To a float, it rounds to the nearest. As a BOOL, all but 0 is true, even "
-          "NaN.",
+          "x converted to the dtype `to`. Integer to integer wraps. Float to integer truncates and "
+          "saturates, and NaN gives 0. Conversion to a float rounds to nearest. As a BOOL, "
+          "anything but 0 is true, even NaN.",
       .args = {{"x", Role::kTensor}},
-      .attrs = {{.name = "to", .kind = AttrKind::kDType, .required = true}},
+      .attrs = {{.name = "to", .kind = AttributeKind::kDType, .required = true}},
       .infer = infer_cast,
       .compute = compute_cast,
-      .gradient = [](Backward& b) { b.set(0, cast_as(b.grad(), b.arg())); },
+      .gradient = [](Gradient& b) { b.set(0, cast_as(b.grad(), b.arg())); },
       .primitive = Primitive::kCast,
   };
-  registry.add(with_loops(std::move(kernel), [](DType from, const Attrs& attrs) {
+  registry.add(with_loops(std::move(kernel), [](DType from, const CheckedAttributes& attrs) {
     return cast_loop(from, attrs.dtype("to"));
   }));
 }

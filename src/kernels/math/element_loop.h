@@ -43,7 +43,7 @@ struct ElementLoop {
 
 struct detail::Elementwise {
   // For a call whose last argument has this dtype, once widened: see widened.h.
-  std::function<ElementLoop(DType, const Attrs&)> loop;
+  std::function<ElementLoop(DType, const CheckedAttributes&)> loop;
 };
 
 // The functions below take a kernel that has `elementwise`, and the dtype of a call's last
@@ -51,9 +51,9 @@ struct detail::Elementwise {
 
 // Whether the kernel computes in a wider dtype than `dtype`, and rounds its result back.
 bool widens_elements(const Kernel& kernel, DType dtype);
-ElementLoop element_loop(const Kernel& kernel, DType dtype, const Attrs& attrs);
+ElementLoop element_loop(const Kernel& kernel, DType dtype, const CheckedAttributes& attrs);
 // Whether the call can fail even though its arguments' shapes broadcast.
-inline bool may_refuse_elements(const Kernel& kernel, DType dtype, const Attrs& attrs) {
+inline bool may_refuse_elements(const Kernel& kernel, DType dtype, const CheckedAttributes& attrs) {
   return element_loop(kernel, dtype, attrs).may_throw;
 }
 

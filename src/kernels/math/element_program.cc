@@ -23,7 +23,7 @@ Term ElementProgramBuilder::constant(Tensor scalar) {
   return {add({.dtype = dtype, .is_single = true, .constant = std::move(scalar)}), {}};
 }
 
-Term ElementProgramBuilder::call(const Kernel& kernel, const Attrs& attrs,
+Term ElementProgramBuilder::call(const Kernel& kernel, const CheckedAttributes& attrs,
                                  std::span<const Term> operands, DType result) {
   const DType given = nodes_[operands.back().node].dtype;
   Term term{};

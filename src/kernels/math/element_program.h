@@ -73,7 +73,8 @@ class ElementProgramBuilder {
   Term argument(const Type& type);
   Term constant(Tensor scalar);
   // The kernel must have `elementwise`.
-  Term call(const Kernel& kernel, const Attrs& attrs, std::span<const Term> operands, DType result);
+  Term call(const Kernel& kernel, const CheckedAttributes& attrs, std::span<const Term> operands,
+            DType result);
   // These two apply only where `like` has the whole shape, and so nothing is summed.
   Term expand_like(const Term& x, const Term& like);
   Term sum_like(const Term& x, const Term& like);

@@ -112,7 +112,7 @@ bool widens_elements(const Kernel& kernel, DType dtype) {
          is_narrow(dtype);
 }
 
-ElementLoop element_loop(const Kernel& kernel, DType dtype, const Attrs& attrs) {
+ElementLoop element_loop(const Kernel& kernel, DType dtype, const CheckedAttributes& attrs) {
   ElementLoop loop =
       kernel.elementwise->loop(widens_elements(kernel, dtype) ? computed_as(dtype) : dtype, attrs);
   loop.primitive = kernel.primitive;
@@ -153,7 +153,7 @@ std::vector<Type> infer_predicate(const InferContext& context) {
   return {Type(DType::kBool, broadcast_arguments(context))};
 }
 
-Kernel with_loops(Kernel kernel, std::function<ElementLoop(DType, const Attrs&)> loop) {
+Kernel with_loops(Kernel kernel, std::function<ElementLoop(DType, const CheckedAttributes&)> loop) {
   kernel.elementwise = std::make_shared<detail::Elementwise>(detail::Elementwise{std::move(loop)});
   if (!kernel.compute) {
     kernel.compute = [elementwise = kernel.elementwise](KernelContext& context) {
@@ -178,7 +178,7 @@ Kernel elementwise_kernel(const char* name, const char* doc, Role role, int arit
           .infer = gives_bool ? infer_predicate : infer_broadcast,
           .gradient = gradient,
       },
-      [loops](DType dtype, const Attrs& attrs) {
+      [loops](DType dtype, const CheckedAttributes& attrs) {
         ElementLoop loop = loops[dtype];
         if (attrs.all().empty()) return loop;
         if (attrs.has("alpha")) loop.coefficients.alpha = attrs.real("alpha");

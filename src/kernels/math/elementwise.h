@@ -19,7 +19,7 @@ namespace sluice {
 void map_elements(KernelContext& context, const ElementLoop& loop);
 
 // Completes a kernel with its traits and, unless it has one, its computation.
-Kernel with_loops(Kernel kernel, std::function<ElementLoop(DType, const Attrs&)> loop);
+Kernel with_loops(Kernel kernel, std::function<ElementLoop(DType, const CheckedAttributes&)> loop);
 
 // The shape to which all arguments broadcast, with the last argument's dtype or with BOOL.
 std::vector<Type> infer_broadcast(const InferContext& context);
@@ -139,7 +139,7 @@ RowLoops row_loops(Op /*op*/) {
   return loops;
 }
 
-using GradientRule = void (*)(Backward&);
+using GradientRule = void (*)(Gradient&);
 
 // A kernel of the argument x, or of a and b. If it has the attributes "alpha" and "beta", they are
 // passed to an `Op` that is constructible from Coefficients.

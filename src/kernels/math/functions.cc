@@ -31,7 +31,7 @@ namespace sluice {
 namespace {
 
 // Multiplies the result's gradient by the function's derivative.
-void chain(Backward& b, const Var& derivative) { b.set(0, b.grad() * derivative); }
+void chain(Gradient& b, const Var& derivative) { b.set(0, b.grad() * derivative); }
 
 template <class T>
 T power(T base, T exponent) noexcept(std::floating_point<T>) {
@@ -48,7 +48,7 @@ T power(T base, T exponent) noexcept(std::floating_point<T>) {
 }
 
 // At a base or an exponent of 0 the formulas would give 0 times infinity.
-void pow_gradient(Backward& b) {
+void pow_gradient(Gradient& b) {
   set_unbroadcast(b, 0, [&] {
     const Var is_flat = b.arg(1) == 0;
     const Var lowered = apply("where", {is_flat, 0, b.arg(1) - 1});
@@ -56,7 +56,7 @@ void pow_gradient(Backward& b) {
     return apply("where", {is_flat, 0, b.grad() * slope});
   });
   set_unbroadcast(b, 1, [&] {
-    const Var slope = b.output() * apply("log", {b.arg(0)});
+    const Var slope = b.result() * apply("log", {b.arg(0)});
     return apply("where", {b.arg(0) == 0, 0, b.grad() * slope});
   });
 }
@@ -85,29 +85,29 @@ Kernel pow_kernel() {
 void add_exponential_kernels(Registry& registry) {
   registry.add(unary_kernel<Role::kFloat>(
       "exp", "e to the power x.", [](auto x) noexcept { return std::exp(x); },
-      [](Backward& b) { chain(b, b.output()); }));
+      [](Gradient& b) { chain(b, b.result()); }));
   registry.add(unary_kernel<Role::kFloat>(
       "log", "The natural logarithm.", [](auto x) noexcept { return std::log(x); },
-      [](Backward& b) { b.set(0, b.grad() / b.arg()); }));
+      [](Gradient& b) { b.set(0, b.grad() / b.arg()); }));
   registry.add(
       as_primitive(Primitive::kSqrt,
                    unary_kernel<Role::kFloat>(
                        "sqrt", "The square root.", [](auto x) noexcept { return std::sqrt(x); },
-                       [](Backward& b) { chain(b, 0.5 / b.output()); })));
+                       [](Gradient& b) { chain(b, 0.5 / b.result()); })));
   registry.add(as_primitive(Primitive::kReciprocal,
                             unary_kernel<Role::kFloat>(
                                 "reciprocal", "1 / x.", [](auto x) noexcept { return 1 / x; },
-                                [](Backward& b) { chain(b, -(b.output() * b.output())); })));
+                                [](Gradient& b) { chain(b, -(b.result() * b.result())); })));
   registry.add(pow_kernel());
   registry.add(unary_kernel<Role::kFloat>(
       "sin", "The sine of x radians.", [](auto x) noexcept { return std::sin(x); },
-      [](Backward& b) { chain(b, apply("cos", {b.arg()})); }));
+      [](Gradient& b) { chain(b, apply("cos", {b.arg()})); }));
   registry.add(unary_kernel<Role::kFloat>(
       "cos", "The cosine of x radians.", [](auto x) noexcept { return std::cos(x); },
-      [](Backward& b) { chain(b, -apply("sin", {b.arg()})); }));
+      [](Gradient& b) { chain(b, -apply("sin", {b.arg()})); }));
   registry.add(unary_kernel<Role::kFloat>(
       "erf", "The error function.", [](auto x) noexcept { return error_function(x); },
-      [](Backward& b) {
+      [](Gradient& b) {
         chain(b, 2 * std::numbers::inv_sqrtpi * apply("exp", {-(b.arg() * b.arg())}));
       }));
 }
@@ -119,11 +119,11 @@ T magnitude(T x) {
 }
 
 void add_rounding_kernels(Registry& registry) {
-  registry.add(
-      as_primitive(Primitive::kAbs, unary_kernel<Role::kNumber>(
-                                        "abs", "The magnitude. The least integer wraps to itself.",
-                                        [](auto x) noexcept { return magnitude(x); },
-                                        [](Backward& b) { chain(b, apply("sign", {b.arg()})); })));
+  registry.add(as_primitive(Primitive::kAbs,
+                            unary_kernel<Role::kNumber>(
+                                "abs", "The absolute value. The minimum integer wraps to itself.",
+                                [](auto x) noexcept { return magnitude(x); },
+                                [](Gradient& b) { chain(b, apply("sign", {b.arg()})); })));
   registry.add(unary_kernel<Role::kNumber>(
       "sign", "1, 0 or -1; NaN for NaN.",
       []<class T>(T x) noexcept {
@@ -161,7 +161,7 @@ struct WithCoefficients {
 };
 
 template <class Function>
-Kernel activation(const char* name, const char* doc, const std::vector<AttrSpec>& attrs,
+Kernel activation(const char* name, const char* doc, const std::vector<AttributeSpec>& attrs,
                   Function /*function*/, GradientRule gradient) {
   Kernel kernel = unary_kernel<Role::kFloat>(name, doc, WithCoefficients<Function>(), gradient);
   kernel.attrs = attrs;
@@ -178,51 +178,53 @@ void add_rectifier_kernels(Registry& registry) {
       Primitive::kRelu,
       unary_kernel<Role::kNumber>(
           "relu", "max(x, 0).", []<class T>(T x) noexcept { return max_or_nan<T>(x, 0); },
-          [](Backward& b) { b.set(0, apply("relu_grad", {b.grad(), b.output()})); })));
+          [](Gradient& b) { b.set(0, apply("relu_grad", {b.grad(), b.result()})); })));
   registry.add(binary_kernel<Role::kFloat>(
       "relu_grad", "a where b is positive, and 0 elsewhere: the gradient of relu.",
       []<class T>(T a, T b) noexcept { return b > 0 ? a : T{0}; },
-      [](Backward& b) {
+      [](Gradient& b) {
         set_unbroadcast(b, 0, [&] { return apply("relu_grad", {b.grad(), b.arg(1)}); });
       }));
   registry.add(activation(
-      "leaky_relu", "x if it is positive, else alpha * x.", {{"alpha", AttrKind::kFloat, 0.01}},
+      "leaky_relu", "x if it is positive, else alpha * x.",
+      {{"alpha", AttributeKind::kFloat, 0.01}},
       [](auto x, auto alpha, auto) { return x > 0 ? x : alpha * x; },
-      [](Backward& b) {
+      [](Gradient& b) {
         b.set(0, apply("where", {b.arg() > 0, b.grad(), b.grad() * b.attrs().real("alpha")}));
       }));
   registry.add(activation(
-      "elu", "x if it is positive, else alpha * (exp(x) - 1).", {{"alpha", AttrKind::kFloat, 1}},
+      "elu", "x if it is positive, else alpha * (exp(x) - 1).",
+      {{"alpha", AttributeKind::kFloat, 1}},
       []<class T>(T x, T alpha, T) {
         return max_or_nan<T>(x, 0) + alpha * min_or_nan<T>(std::expm1(x), 0);
       },
-      [](Backward& b) {
-        chain(b, apply("where", {b.arg() > 0, 1, b.output() + b.attrs().real("alpha")}));
+      [](Gradient& b) {
+        chain(b, apply("where", {b.arg() > 0, 1, b.result() + b.attrs().real("alpha")}));
       }));
   registry.add(activation(
       "hard_sigmoid", "alpha * x + beta, clipped to [0, 1].",
-      {{"alpha", AttrKind::kFloat, 0.2}, {"beta", AttrKind::kFloat, 0.5}},
+      {{"alpha", AttributeKind::kFloat, 0.2}, {"beta", AttributeKind::kFloat, 0.5}},
       [](auto x, auto alpha, auto beta) { return between_0_and_1(alpha * x + beta); },
-      [](Backward& b) {
-        const Var above = b.output() > 0;
-        const Var sloped = above && b.output() < 1;
+      [](Gradient& b) {
+        const Var above = b.result() > 0;
+        const Var sloped = above && b.result() < 1;
         b.set(0, zero_unless(sloped, b.grad() * b.attrs().real("alpha")));
       }));
   registry.add(unary_kernel<Role::kFloat>(
       "hard_swish", "x * clip(x / 6 + 0.5, 0, 1).",
       []<class T>(T x) noexcept { return x * between_0_and_1(x / 6 + T{0.5}); },
-      [](Backward& b) { chain(b, hard_swish_slope(b.arg())); }));
+      [](Gradient& b) { chain(b, hard_swish_slope(b.arg())); }));
 }
 
 constexpr double kGeluScale = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
 constexpr double kGeluCubic = 0.044715;
 
-bool approximates_gelu(const Attrs& attrs) {
+bool approximates_gelu(const CheckedAttributes& attrs) {
   return chosen(attrs, "approximate", {"none", "tanh"}) == 1;
 }
 
 // gelu(x) is x * (1 + step(x)) / 2.
-void gelu_gradient(Backward& b) {
+void gelu_gradient(Gradient& b) {
   const Var x = b.arg();
   const Var square = x * x;
   const bool approximate = approximates_gelu(b.attrs());
@@ -244,10 +246,10 @@ Kernel gelu_kernel() {
   Kernel kernel{
       .name = "gelu",
       .doc =
-          "x times the normal distribution's probability of less than x. `approximate` is "
+          "x times the standard normal cumulative distribution function at x. `approximate` is "
           "\"none\" or \"tanh\".",
       .args = {{"x", Role::kFloat}},
-      .attrs = {{"approximate", AttrKind::kString, "none"}},
+      .attrs = {{"approximate", AttributeKind::kString, "none"}},
       .infer =
           [](const InferContext& context) {
             approximates_gelu(context.attrs);
@@ -255,24 +257,25 @@ Kernel gelu_kernel() {
           },
       .gradient = gelu_gradient,
   };
-  return with_loops(std::move(kernel), [exact, approximate](DType dtype, const Attrs& attrs) {
-    return (approximates_gelu(attrs) ? approximate : exact)[dtype];
-  });
+  return with_loops(std::move(kernel),
+                    [exact, approximate](DType dtype, const CheckedAttributes& attrs) {
+                      return (approximates_gelu(attrs) ? approximate : exact)[dtype];
+                    });
 }
 
 void add_smooth_activation_kernels(Registry& registry) {
   registry.add(unary_kernel<Role::kFloat>(
       "tanh", "The hyperbolic tangent.", [](auto x) noexcept { return std::tanh(x); },
-      [](Backward& b) { chain(b, 1 - b.output() * b.output()); }));
+      [](Gradient& b) { chain(b, 1 - b.result() * b.result()); }));
   registry.add(unary_kernel<Role::kFloat>(
       "sigmoid", "1 / (1 + exp(-x)).", [](auto x) noexcept { return 1 / (1 + std::exp(-x)); },
-      [](Backward& b) { chain(b, b.output() * (1 - b.output())); }));
+      [](Gradient& b) { chain(b, b.result() * (1 - b.result())); }));
   registry.add(unary_kernel<Role::kFloat>(
       "softplus", "log(1 + exp(x)), without overflow.",
       []<class T>(T x) noexcept {
         return max_or_nan<T>(x, 0) + std::log1p(std::exp(-std::abs(x)));
       },
-      [](Backward& b) { chain(b, apply("sigmoid", {b.arg()})); }));
+      [](Gradient& b) { chain(b, apply("sigmoid", {b.arg()})); }));
   registry.add(gelu_kernel());
 }
 

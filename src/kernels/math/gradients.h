@@ -3,14 +3,14 @@
 
 #include <vector>
 
-#include "kernels/backward.h"
+#include "kernels/kernel.h"
 
 namespace sluice {
 
 // Sets the gradient of an argument that was broadcast, if it is needed, from `gradient()`, which
 // has the shape of the result.
 template <class Gradient>
-void set_unbroadcast(Backward& b, int arg, const Gradient& gradient) {
+void set_unbroadcast(Gradient& b, int arg, const Gradient& gradient) {
   if (!b.needs(arg)) return;
   const Var whole = gradient();
   const Var like = b.arg(arg);
@@ -19,7 +19,7 @@ void set_unbroadcast(Backward& b, int arg, const Gradient& gradient) {
 }
 
 // `operands`, followed by the op's arguments from `first` on.
-inline std::vector<Operand> with_args(std::vector<Operand> operands, Backward& b, int first) {
+inline std::vector<Operand> with_args(std::vector<Operand> operands, Gradient& b, int first) {
   for (int arg = first; arg < b.arg_count(); ++arg) operands.emplace_back(b.arg(arg));
   return operands;
 }
@@ -45,6 +45,6 @@ inline Var positions_in(const Var& x) {
 }
 
 // For a piecewise constant function.
-inline void zero_gradient(Backward& /*b*/) {}
+inline void zero_gradient(Gradient& /*b*/) {}
 
 }  // namespace sluice

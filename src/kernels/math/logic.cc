@@ -25,13 +25,13 @@ Kernel where_kernel() {
       .args = {{"condition", Role::kBool}, {"a", Role::kAny}, {"b", Role::kAny}},
       .infer = infer_broadcast,
       .gradient =
-          [](Backward& b) {
+          [](Gradient& b) {
             set_unbroadcast(b, 1, [&] { return apply("where", {b.arg(0), b.grad(), 0}); });
             set_unbroadcast(b, 2, [&] { return apply("where", {b.arg(0), 0, b.grad()}); });
           },
       .primitive = Primitive::kSelect,
   };
-  return with_loops(std::move(kernel), [](DType dtype, const Attrs&) {
+  return with_loops(std::move(kernel), [](DType dtype, const CheckedAttributes&) {
     return visit_any(dtype, []<class T>() { return row_loop<Choose, bool, T, T>(); });
   });
 }
@@ -57,8 +57,8 @@ void add_logic_kernels(Registry& registry) {
   registry.add(as_primitive(
       Primitive::kNotEqual,
       binary_kernel<kAny>("not_equal", "a != b, also of strings.", std::not_equal_to<>())));
-  registry.add(ordering_kernel(Primitive::kLess, "less", "a < b. Strings go by their bytes.",
-                               std::less<>()));
+  registry.add(ordering_kernel(Primitive::kLess, "less",
+                               "a < b. Strings are compared by their bytes.", std::less<>()));
   registry.add(ordering_kernel(Primitive::kLessEqual, "less_equal", "a <= b, also of strings.",
                                std::less_equal<>()));
   registry.add(

@@ -14,7 +14,7 @@
 namespace sluice {
 namespace {
 
-AxisSet reduced_axes(const Attrs& attrs, int rank) {
+AxisSet reduced_axes(const CheckedAttributes& attrs, int rank) {
   const std::span<const int64_t> axes = attrs.integers("axes");
   return axes.empty() ? AxisSet().set() : checked_axes(axes, rank);
 }
@@ -52,31 +52,31 @@ Tensor mean_of_argument(KernelContext& context) {
 }
 
 // Restores the reduced axes, with size 1, to a value shaped like the reduction's result.
-Var with_reduced_axes(Backward& b, const Var& reduced) {
+Var with_reduced_axes(Gradient& b, const Var& reduced) {
   const bool broadcasts = b.attrs().flag("keepdims") || b.attrs().integers("axes").empty();
   return broadcasts ? reduced
                     : apply("unsqueeze", {reduced}, {{"axes", b.attrs().all().at("axes")}});
 }
 
 // Reduces over the same axes as the op, and keeps them.
-Var reduce_again(Backward& b, std::string_view kernel, const Var& x) {
+Var reduce_again(Gradient& b, std::string_view kernel, const Var& x) {
   Attributes attributes = b.attrs().all();
   attributes["keepdims"] = true;
   return apply(kernel, {x}, attributes);
 }
 
-void reduce_sum_gradient(Backward& b) {
+void reduce_sum_gradient(Gradient& b) {
   b.set(0, apply("expand_like", {with_reduced_axes(b, b.grad()), b.arg()}));
 }
 
-void reduce_mean_gradient(Backward& b) {
+void reduce_mean_gradient(Gradient& b) {
   const Var all = apply("size", {b.arg()});
   const Var each = all / apply("max", {apply("size", {b.grad()}), 1});
   const Var share = b.grad() / cast_as(each, b.arg());
   b.set(0, apply("expand_like", {with_reduced_axes(b, share), b.arg()}));
 }
 
-void reduce_prod_gradient(Backward& b) {
+void reduce_prod_gradient(Gradient& b) {
   const Factors own = Factors::of(b.arg());
   const Factors all{reduce_again(b, "reduce_prod", own.nonzero),
                     reduce_again(b, "reduce_sum", own.zero_count),
@@ -86,19 +86,19 @@ void reduce_prod_gradient(Backward& b) {
 }
 
 // Equal extremes share the gradient.
-void reduce_extreme_gradient(Backward& b) {
-  const Var chosen = cast_as(b.arg() == with_reduced_axes(b, b.output()), b.arg());
+void reduce_extreme_gradient(Gradient& b) {
+  const Var chosen = cast_as(b.arg() == with_reduced_axes(b, b.result()), b.arg());
   const Var share = chosen / reduce_again(b, "reduce_sum", chosen);
   b.set(0, share * with_reduced_axes(b, b.grad()));
 }
 
 Kernel reduction(const char* name, const std::string& what, Role role, Fold how,
-                 void (*gradient)(Backward&), bool averages = false) {
+                 void (*gradient)(Gradient&), bool averages = false) {
   return {
       .name = name,
       .doc = what + " Over `axes`, or all of them; `keepdims` leaves each with a size of 1.",
       .args = {{"x", role}},
-      .attrs = {{"axes", AttrKind::kInts}, {"keepdims", AttrKind::kInt, 0}},
+      .attrs = {{"axes", AttributeKind::kInts}, {"keepdims", AttributeKind::kInt, 0}},
       .infer = infer_reduction,
       .compute =
           [=](KernelContext& context) {
@@ -129,7 +129,7 @@ Kernel sum_like_kernel() {
             context.set(0, view(fold(context, Fold::kSum, context.take(0).tensor(), axes), shape));
           },
       .gradient =
-          [](Backward& b) {
+          [](Gradient& b) {
             if (b.needs(0)) b.set(0, apply("expand_like", {b.grad(), b.arg(0)}));
           },
       .effects = Effects::kNone,
@@ -156,7 +156,7 @@ void for_lines(KernelHost& host, const AroundAxis& around, int64_t kept,
   });
 }
 
-Shape arg_extreme_shape(const Shape& shape, const Attrs& attrs) {
+Shape arg_extreme_shape(const Shape& shape, const CheckedAttributes& attrs) {
   const int axis = checked_axis(attrs.integer("axis"), shape.rank());
   return reduced_shape(shape, AxisSet().set(axis), attrs.flag("keepdims"));
 }
@@ -214,7 +214,7 @@ void offer_arg_extreme(const ShortcutUse& use, bool greatest, Shortcut& out) {
 
 void compute_arg_extreme(KernelContext& context, bool greatest) {
   const Tensor& x = context.arg(0);
-  const Attrs& attrs = context.attrs();
+  const CheckedAttributes& attrs = context.attrs();
   const AroundAxis around(x.shape(), checked_axis(attrs.integer("axis"), x.shape().rank()));
   if (around.size == 0) fail("axis {} of {} is empty", attrs.integer("axis"), to_string(x.shape()));
   Tensor result = context.allocate(DType::kInt64, arg_extreme_shape(x.shape(), attrs));
@@ -235,9 +235,9 @@ Kernel arg_extreme(const char* name, bool greatest) {
                          "NaN. The axis stays, with a size of 1, unless `keepdims` is 0.",
                          greatest ? "greatest" : "least"),
       .args = {{"x", Role::kNumber}},
-      .attrs = {{"axis", AttrKind::kInt, 0},
-                {"keepdims", AttrKind::kInt, 1},
-                {"select_last_index", AttrKind::kInt, 0}},
+      .attrs = {{"axis", AttributeKind::kInt, 0},
+                {"keepdims", AttributeKind::kInt, 1},
+                {"select_last_index", AttributeKind::kInt, 0}},
       .infer = [](const InferContext& context) -> std::vector<Type> {
         return {Type(DType::kInt64, arg_extreme_shape(context.args[0].shape(), context.attrs))};
       },
@@ -292,11 +292,11 @@ Kernel top_k_kernel() {
       .name = "top_k",
       .doc =
           "The k greatest elements along `axis` in order, or the least if `largest` is 0, and "
-          "their INT64 indices. Of equals the first comes first; NaN is the greatest.",
+          "their INT64 indices. Equal elements keep their order; NaN counts as the greatest.",
       .args = {{"x", Role::kNumber}, {"k", Role::kInteger}},
-      .attrs = {{"axis", AttrKind::kInt, -1},
-                {"largest", AttrKind::kInt, 1},
-                {"sorted", AttrKind::kInt, 1}},
+      .attrs = {{"axis", AttributeKind::kInt, -1},
+                {"largest", AttributeKind::kInt, 1},
+                {"sorted", AttributeKind::kInt, 1}},
       .infer = [](const InferContext& context) -> std::vector<Type> {
         const Type& x = context.args[0];
         const int axis = checked_axis(context.attrs.integer("axis"), x.shape().rank());
@@ -305,8 +305,8 @@ Kernel top_k_kernel() {
       },
       .compute = compute_top_k,
       .gradient =
-          [](Backward& b) {
-            b.set(0, apply("scatter_elements", {zeros_shaped_as(b.arg()), b.output(1), b.grad()},
+          [](Gradient& b) {
+            b.set(0, apply("scatter_elements", {zeros_shaped_as(b.arg()), b.result(1), b.grad()},
                            {{"axis", b.attrs().integer("axis")}}));
           },
       .effects = Effects::kNone,

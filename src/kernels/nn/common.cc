@@ -39,13 +39,13 @@ std::function<void(KernelContext&)> on_floats(Compute float32, Compute float64, 
   return [=](KernelContext& c) { (c.arg(arg).dtype() == DType::kFloat32 ? float32 : float64)(c); };
 }
 
-AttrSpec activation_attribute() { return {"activation", AttrKind::kString, "none"}; }
+AttributeSpec activation_attribute() { return {"activation", AttributeKind::kString, "none"}; }
 
-Activation activation_of(const Attrs& attrs) {
+Activation activation_of(const CheckedAttributes& attrs) {
   return static_cast<Activation>(chosen(attrs, "activation", {"none", "relu", "hard_swish"}));
 }
 
-bool fuses_relu(const Attrs& attrs) {
+bool fuses_relu(const CheckedAttributes& attrs) {
   const std::string& name = attrs.text("activation");
   if (name != "none" && name != "relu") {
     fail(R"(the activation must be "none" or "relu", not {})", quote(name));
@@ -73,7 +73,7 @@ Tensor before_relu(KernelContext& context, int grad, int y) {
   return masked;
 }
 
-Wanted::Wanted(const Attrs& attrs, int count) {
+Wanted::Wanted(const CheckedAttributes& attrs, int count) {
   int64_t least = 0;
   for (const int64_t arg : attrs.integers("of")) {
     if (arg < least || arg >= count) fail(R"("of" must ascend, from 0 to at most {})", count - 1);
@@ -82,7 +82,9 @@ Wanted::Wanted(const Attrs& attrs, int count) {
   }
 }
 
-AttrSpec Wanted::attribute() { return {.name = "of", .kind = AttrKind::kInts, .required = true}; }
+AttributeSpec Wanted::attribute() {
+  return {.name = "of", .kind = AttributeKind::kInts, .required = true};
+}
 
 std::vector<Type> Wanted::types(DType dtype, const std::vector<Shape>& shapes) const {
   std::vector<Type> types;
@@ -98,7 +100,7 @@ void Wanted::set(KernelContext& context, std::vector<Tensor> gradients) const {
   }
 }
 
-void emit_gradients(Backward& backward, std::string_view kernel, const std::vector<Operand>& args,
+void emit_gradients(Gradient& backward, std::string_view kernel, const std::vector<Operand>& args,
                     Attributes attributes) {
   std::vector<int64_t> of;
   for (int arg = 0; arg < backward.arg_count(); ++arg) {
@@ -110,7 +112,7 @@ void emit_gradients(Backward& backward, std::string_view kernel, const std::vect
   for (size_t i = 0; i < of.size(); ++i) backward.set(static_cast<int>(of[i]), gradients[i]);
 }
 
-std::vector<Var> gradients_of_wanted(Backward& backward, const std::vector<Var>& args) {
+std::vector<Var> gradients_of_wanted(Gradient& backward, const std::vector<Var>& args) {
   const Wanted wanted(backward.attrs(), static_cast<int>(args.size()));
   std::vector<Var> gradients;
   for (int arg = 0, out = 0; arg < std::ssize(args); ++arg) {

@@ -6,8 +6,8 @@
 #include <string_view>
 #include <vector>
 
-#include "kernels/backward.h"
 #include "kernels/context.h"
+#include "kernels/kernel.h"
 #include "kernels/math/vectorize.h"
 #include "kernels/nn/pieces.h"
 #include "kernels/registry.h"
@@ -40,10 +40,10 @@ const T* optional_elements(const KernelContext& context, int arg) {
 
 // The attribute "activation".
 enum class Activation { kNone, kRelu, kHardSwish };
-AttrSpec activation_attribute();
-Activation activation_of(const Attrs& attrs);
+AttributeSpec activation_attribute();
+Activation activation_of(const CheckedAttributes& attrs);
 // For kernels whose only possible activation is ReLU.
-bool fuses_relu(const Attrs& attrs);
+bool fuses_relu(const CheckedAttributes& attrs);
 // Takes the gradient of a ReLU's result `y`, and returns that of its argument, as relu_grad does.
 Tensor before_relu(KernelContext& context, int grad, int y);
 
@@ -52,8 +52,8 @@ Tensor before_relu(KernelContext& context, int grad, int y);
 class Wanted {
  public:
   // `count` is how many arguments have a gradient.
-  Wanted(const Attrs& attrs, int count);
-  static AttrSpec attribute();
+  Wanted(const CheckedAttributes& attrs, int count);
+  static AttributeSpec attribute();
 
   bool operator[](int arg) const { return (bits_ >> arg & 1) != 0; }
   // Both take one item per argument, and keep only the wanted ones.
@@ -65,12 +65,12 @@ class Wanted {
 };
 
 // Emits a call of a gradient kernel, with "of" set to the arguments that need a gradient.
-void emit_gradients(Backward& backward, std::string_view kernel, const std::vector<Operand>& args,
+void emit_gradients(Gradient& backward, std::string_view kernel, const std::vector<Operand>& args,
                     Attributes attributes);
 
 // For differentiating a gradient kernel. Returns, for each argument, the incoming gradient of the
 // corresponding result, or zeros in the argument's shape if there is no such result.
-std::vector<Var> gradients_of_wanted(Backward& backward, const std::vector<Var>& args);
+std::vector<Var> gradients_of_wanted(Gradient& backward, const std::vector<Var>& args);
 
 // Flushes denormal numbers to zero on this thread for the object's lifetime. Gradients and moments
 // decay into that range, where x86 computes a hundred times more slowly. Never keep it across

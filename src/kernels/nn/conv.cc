@@ -6,7 +6,7 @@ namespace sluice::dense {
 namespace {
 
 // `args` holds the shapes of grad, x, w, and then the corners or optionally y.
-Convolution checked_backward(Shapes args, const Attrs& attrs, bool pooled) {
+Convolution checked_backward(Shapes args, const CheckedAttributes& attrs, bool pooled) {
   const Convolution conv(args.subspan(1, 2), attrs, pooled);
   expect_shape("grad", args[0], conv.result.shape());
   if (pooled) {
@@ -34,7 +34,7 @@ void compute_conv_grad(KernelContext& c, bool pooled) {
 
 void add_conv(Registry& registry, const std::string& name, const char* doc, bool pooled) {
   const Arg x{"x", Role::kFloat}, w{"w", Role::kFloat};
-  std::vector<AttrSpec> attrs = conv_attributes();
+  std::vector<AttributeSpec> attrs = conv_attributes();
   registry.add({
       .name = name,
       .doc = doc,
@@ -48,7 +48,7 @@ void add_conv(Registry& registry, const std::string& name, const char* doc, bool
             return types;
           },
       .compute = pooled ? std::function(compute_conv_max_pool) : conv_computation(),
-      .gradient = [name](Backward& b) { differentiate_convolution(b, name); },
+      .gradient = [name](Gradient& b) { differentiate_convolution(b, name); },
       .effects = Effects::kNone,
       .fails_only_on_sizes = true,
   });
@@ -69,7 +69,7 @@ void add_conv(Registry& registry, const std::string& name, const char* doc, bool
             return Wanted(c.attrs, 3).types(c.args[0].dtype(), {s[1], s[2], {s[2][0]}});
           },
       .compute = [pooled](KernelContext& c) { compute_conv_grad(c, pooled); },
-      .gradient = [name](Backward& b) { differentiate_convolution_grad(b, name); },
+      .gradient = [name](Gradient& b) { differentiate_convolution_grad(b, name); },
       .effects = Effects::kNone,
       .fails_only_on_sizes = true,
   });
@@ -77,11 +77,11 @@ void add_conv(Registry& registry, const std::string& name, const char* doc, bool
 
 }  // namespace
 
-std::vector<AttrSpec> conv_attributes() {
-  std::vector<AttrSpec> attrs = window_attributes();
-  attrs.insert(
-      attrs.end(),
-      {{"group", AttrKind::kInt, 1}, {"out_layout", AttrKind::kString}, activation_attribute()});
+std::vector<AttributeSpec> conv_attributes() {
+  std::vector<AttributeSpec> attrs = window_attributes();
+  attrs.insert(attrs.end(), {{"group", AttributeKind::kInt, 1},
+                             {"out_layout", AttributeKind::kString},
+                             activation_attribute()});
   return attrs;
 }
 

@@ -123,12 +123,12 @@ void compute_conv(KernelContext& c, Tensor& result, Finish finish) {
            result, finish);
 }
 
-Shape conv_shape(Shapes args, const Attrs& attrs) {
+Shape conv_shape(Shapes args, const CheckedAttributes& attrs) {
   return Convolution(args, attrs, false).result.shape();
 }
 
 // `args` holds the shapes of x, w, optionally the bias, and the addend.
-Shape conv_add_shape(Shapes args, const Attrs& attrs) {
+Shape conv_add_shape(Shapes args, const CheckedAttributes& attrs) {
   const Shape shape = conv_shape(args.first(args.size() - 1), attrs);
   expect_shape("the addend", args.back(), shape);
   return shape;

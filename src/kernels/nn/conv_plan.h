@@ -14,7 +14,7 @@ namespace sluice::dense {
 // The sizes of a whole call, which may be unknown.
 struct Convolution {
   // `args` holds the shapes of x, w and optionally the bias.
-  Convolution(Shapes args, const Attrs& attrs, bool pooled)
+  Convolution(Shapes args, const CheckedAttributes& attrs, bool pooled)
       : x(Images::of(args[0], is_channels_last(attrs))),
         groups(attrs.integer("group")),
         activation(activation_of(attrs)) {
@@ -45,7 +45,7 @@ struct Convolution {
     y.channels_last = true;
   }
 
-  void check_weights(const Shape& w, const Attrs& attrs) const {
+  void check_weights(const Shape& w, const CheckedAttributes& attrs) const {
     if (w.rank() != 4 || std::ranges::count(w, 0) > 0) {
       fail("w must be [filters, channels / group, height, width], not {}", to_string(w));
     }
@@ -215,7 +215,7 @@ void convolve_backward(KernelHost& host, const Convolution& conv, const ConvOper
                        ConvGradients& out);
 
 // The attributes of conv and conv_max_pool.
-std::vector<AttrSpec> conv_attributes();
+std::vector<AttributeSpec> conv_attributes();
 
 // The compute functions of conv and conv_max_pool.
 Tiled conv_computation();

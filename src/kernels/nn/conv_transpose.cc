@@ -18,7 +18,7 @@ namespace {
 // The sizes of a call, which may be unknown. A slide's padding is taken off the result.
 struct Spreading {
   // `args` holds the shapes of x, w and optionally the bias.
-  Spreading(Shapes args, const Attrs& attrs)
+  Spreading(Shapes args, const CheckedAttributes& attrs)
       : x(Images::of(args[0], is_channels_last(attrs))),
         groups(attrs.integer("group")),
         activation(activation_of(attrs)) {
@@ -214,7 +214,7 @@ void convolve_transposed(KernelContext& c) {
 }
 
 // `args` holds the shapes of grad, x, w and optionally y.
-Spreading checked_spreading_grad(Shapes args, const Attrs& attrs) {
+Spreading checked_spreading_grad(Shapes args, const CheckedAttributes& attrs) {
   const Spreading size(args.subspan(1, 2), attrs);
   expect_shape("grad", args[0], size.y.shape());
   if (fuses_relu(attrs) != (args.size() > 3)) fail("y must be given after a ReLU, and only then");
@@ -254,18 +254,18 @@ void compute_conv_transpose_grad(KernelContext& c) {
   wanted.set(c, {std::move(out.x), std::move(out.w), std::move(out.bias)});
 }
 
-std::vector<AttrSpec> conv_transpose_attributes() {
-  std::vector<AttrSpec> attrs = window_attributes();
-  attrs.insert(attrs.end(), {{"group", AttrKind::kInt, 1},
-                             {"output_padding", AttrKind::kInts},
-                             {"output_shape", AttrKind::kInts},
-                             {"out_layout", AttrKind::kString},
+std::vector<AttributeSpec> conv_transpose_attributes() {
+  std::vector<AttributeSpec> attrs = window_attributes();
+  attrs.insert(attrs.end(), {{"group", AttributeKind::kInt, 1},
+                             {"output_padding", AttributeKind::kInts},
+                             {"output_shape", AttributeKind::kInts},
+                             {"out_layout", AttributeKind::kString},
                              activation_attribute()});
   return attrs;
 }
 
 void add_conv_transpose_grad(Registry& registry) {
-  std::vector<AttrSpec> attrs = conv_transpose_attributes();
+  std::vector<AttributeSpec> attrs = conv_transpose_attributes();
   attrs.push_back(Wanted::attribute());
   registry.add({
       .name = "conv_transpose_grad",
@@ -282,7 +282,7 @@ void add_conv_transpose_grad(Registry& registry) {
             return Wanted(c.attrs, 3).types(c.args[0].dtype(), {s[1], s[2], {filters}});
           },
       .compute = compute_conv_transpose_grad,
-      .gradient = [](Backward& b) { differentiate_convolution_grad(b, "conv_transpose"); },
+      .gradient = [](Gradient& b) { differentiate_convolution_grad(b, "conv_transpose"); },
       .effects = Effects::kNone,
       .fails_only_on_sizes = true,
   });
@@ -302,7 +302,7 @@ void add_conv_transpose_kernel(Registry& registry) {
         return {{c.args[0].dtype(), Spreading(shapes_of(c), c.attrs).y.shape()}};
       },
       .compute = convolve_transposed,
-      .gradient = [](Backward& b) { differentiate_convolution(b, "conv_transpose"); },
+      .gradient = [](Gradient& b) { differentiate_convolution(b, "conv_transpose"); },
       .effects = Effects::kNone,
       .fails_only_on_sizes = true,
   });

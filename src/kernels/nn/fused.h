@@ -26,7 +26,7 @@ bool takes_epilogue(const Kernel& kernel);
 // Runs a program on each part of the kernel's first result, which is the program's last argument.
 // The fused kernel takes the program's other arguments and then the kernel's. It gives the
 // program's results and then the kernel's `further` ones.
-std::shared_ptr<const Kernel> with_epilogue(const Kernel& kernel, Attrs attrs,
+std::shared_ptr<const Kernel> with_epilogue(const Kernel& kernel, CheckedAttributes attrs,
                                             ElementProgram epilogue, std::vector<Type> further);
 
 }  // namespace sluice::dense

@@ -11,7 +11,7 @@ namespace sluice::dense {
 namespace {
 
 // The gradient of a gradient kernel's result for the forward argument `arg`, if it has one.
-Var incoming_for(Backward& b, int arg) {
+Var incoming_for(Gradient& b, int arg) {
   const std::span<const int64_t> of = b.attrs().integers("of");
   const auto result = static_cast<int>(std::ranges::find(of, arg) - of.begin());
   return result < std::ssize(of) && b.has_grad(result) ? b.grad(result) : Var();
@@ -43,7 +43,7 @@ Var at_corners(const Var& whole, const Var& corners, bool channels_last) {
 // Arithmetic on each channel of a batch norm's x. Values for each channel are kept with x's rank.
 class EachChannel {
  public:
-  EachChannel(const Var& x, const Attrs& attrs) {
+  EachChannel(const Var& x, const CheckedAttributes& attrs) {
     const int rank = x.type().shape().rank(), axis = is_channels_last(attrs) ? rank - 1 : 1;
     for (int i = 0; i < rank; ++i) {
       if (i != axis) others_.push_back(i);
@@ -67,7 +67,7 @@ class EachChannel {
 
 // The terms of batch_normalization_grad, with zeros for the gradients that its results lack.
 struct NormTerms {
-  explicit NormTerms(Backward& b)
+  explicit NormTerms(Gradient& b)
       : each(b.arg(1), b.attrs()),
         g(b.arg(0)),
         x(b.arg(1)),
@@ -79,7 +79,7 @@ struct NormTerms {
   static Var or_zeros(const Var& given, const Var& like) {
     return given.has_value() ? given : zeros_shaped_as(like);
   }
-  Var of_vector(Backward& b, int arg) const {
+  Var of_vector(Gradient& b, int arg) const {
     return or_zeros(each.spread(incoming_for(b, arg)), scale);
   }
 
@@ -87,12 +87,12 @@ struct NormTerms {
   const Var g, x, scale, of_x, of_scale, of_bias;
 };
 
-Var inverse_deviation(const Var& variance, const Attrs& attrs) {
+Var inverse_deviation(const Var& variance, const CheckedAttributes& attrs) {
   return 1 / apply("sqrt", {variance + attrs.real("epsilon")});
 }
 
 // dx is scale * factor * project(g), where project() is symmetric.
-void differentiate_training_norm_grad(Backward& b, const NormTerms& t) {
+void differentiate_training_norm_grad(Gradient& b, const NormTerms& t) {
   const Var centred = t.x - t.each.mean(t.x);
   const Var factor = inverse_deviation(t.each.mean(centred * centred), b.attrs());
   const Var unit = centred * factor, gain = t.scale * factor;
@@ -119,7 +119,7 @@ void differentiate_training_norm_grad(Backward& b, const NormTerms& t) {
 
 // The results are gain * g, sum(g * unit), sum(g), -gain * sum(g), and the second of these times
 // -gain * factor / 2.
-void differentiate_inference_norm_grad(Backward& b, const NormTerms& t) {
+void differentiate_inference_norm_grad(Gradient& b, const NormTerms& t) {
   const Var factor = inverse_deviation(t.each.spread(b.arg(4)), b.attrs());
   const Var unit = (t.x - t.each.spread(b.arg(3))) * factor, gain = t.scale * factor;
   const Var of_mean = t.of_vector(b, 3), of_variance = t.of_vector(b, 4) * factor / 2;
@@ -142,7 +142,7 @@ void differentiate_inference_norm_grad(Backward& b, const NormTerms& t) {
 
 }  // namespace
 
-void differentiate_convolution(Backward& b, const std::string& kernel) {
+void differentiate_convolution(Gradient& b, const std::string& kernel) {
   const bool pooled = kernel == "conv_max_pool";
   Attributes attributes = b.attrs().all();
   if (activation_of(b.attrs()) == Activation::kHardSwish) {
@@ -152,13 +152,13 @@ void differentiate_convolution(Backward& b, const std::string& kernel) {
     return emit_gradients(b, kernel + "_grad", {b.grad() * slope, b.arg(0), b.arg(1)}, attributes);
   }
   std::vector<Operand> args{b.grad(), b.arg(0), b.arg(1)};
-  if (pooled || fuses_relu(b.attrs())) args.emplace_back(b.output(pooled ? 1 : 0));
+  if (pooled || fuses_relu(b.attrs())) args.emplace_back(b.result(pooled ? 1 : 0));
   emit_gradients(b, kernel + "_grad", args, attributes);
 }
 
 // The kernel's results are derivatives of the sum of grad * conv(x, w, bias), which is linear in
 // each of grad, x and w. So their own derivatives are the same kernels, with a factor exchanged.
-void differentiate_convolution_grad(Backward& b, const std::string& kernel) {
+void differentiate_convolution_grad(Gradient& b, const std::string& kernel) {
   const Var of_x = incoming_for(b, 0), of_w = incoming_for(b, 1), of_bias = incoming_for(b, 2);
   const auto exchange = [&](int arg, const Var& factor) {
     std::vector<Operand> args = with_args({}, b, 0);
@@ -193,7 +193,7 @@ void differentiate_convolution_grad(Backward& b, const std::string& kernel) {
   b.set(0, b.arg_count() > 3 ? apply("relu_grad", {whole, b.arg(3)}) : whole);
 }
 
-void differentiate_batch_norm_grad(Backward& b) {
+void differentiate_batch_norm_grad(Gradient& b) {
   const NormTerms terms(b);
   b.attrs().flag("training_mode") ? differentiate_training_norm_grad(b, terms)
                                   : differentiate_inference_norm_grad(b, terms);

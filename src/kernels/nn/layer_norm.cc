@@ -9,7 +9,7 @@ namespace sluice::dense {
 namespace {
 
 // `args` holds the shapes of x, the scale and optionally the bias.
-int first_normalized_axis(Shapes args, const Attrs& attrs) {
+int first_normalized_axis(Shapes args, const CheckedAttributes& attrs) {
   const int axis = checked_axis(attrs.integer("axis"), args[0].rank());
   for (const Shape& shape : args.subspan(1)) {
     expect_shape("a weight", shape, sub_shape(args[0], axis, args[0].rank()));
@@ -18,7 +18,7 @@ int first_normalized_axis(Shapes args, const Attrs& attrs) {
 }
 
 struct LayerRows {
-  LayerRows(Shapes args, const Attrs& attrs)
+  LayerRows(Shapes args, const CheckedAttributes& attrs)
       : count(sub_shape(args[0], 0, first_normalized_axis(args, attrs)).count()),
         width(args[1].count()),
         epsilon(attrs.real("epsilon")) {
@@ -162,7 +162,7 @@ void compute_layer_norm_grad(KernelContext& c) {
 }
 
 // The gradient of x is project(grad * scale), and project() is its own transpose.
-void differentiate_layer_norm_grad(Backward& b) {
+void differentiate_layer_norm_grad(Gradient& b) {
   const Var grad = b.arg(0), x = b.arg(1), scale = b.arg(2);
   const int rank = x.type().shape().rank();
   std::vector<int64_t> axes;
@@ -196,7 +196,8 @@ void differentiate_layer_norm_grad(Backward& b) {
 
 void add_layer_norm_kernels(Registry& registry) {
   const Arg x{"x", Role::kFloat}, scale{"scale", Role::kFloat};
-  std::vector<AttrSpec> attrs{{"axis", AttrKind::kInt, -1}, {"epsilon", AttrKind::kFloat, 1e-5}};
+  std::vector<AttributeSpec> attrs{{"axis", AttributeKind::kInt, -1},
+                                   {"epsilon", AttributeKind::kFloat, 1e-5}};
   registry.add({
       .name = "layer_normalization",
       .doc = "Normalizes over the axes from `axis` on, whose shape the scale and bias have.",
@@ -208,7 +209,7 @@ void add_layer_norm_kernels(Registry& registry) {
       },
       .compute = on_floats(compute_layer_norm<float>, compute_layer_norm<double>),
       .gradient =
-          [](Backward& b) {
+          [](Gradient& b) {
             emit_gradients(b, "layer_normalization_grad", {b.grad(), b.arg(0), b.arg(1)},
                            b.attrs().all());
           },

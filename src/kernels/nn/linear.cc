@@ -8,7 +8,7 @@ namespace sluice::dense {
 namespace {
 
 // `args` holds the shapes of x, w and optionally the bias.
-Shape linear_shape(Shapes args, const Attrs& attrs) {
+Shape linear_shape(Shapes args, const CheckedAttributes& attrs) {
   const Shape x = transposed_if(is_transposed(attrs, "transA"), args[0]);
   const Shape w = transposed_if(is_transposed(attrs, "transB"), args[1]);
   if (x.rank() == 0 || w.rank() != 2) fail("x must be [..., inputs], and w [outputs, inputs]");
@@ -106,13 +106,13 @@ void compute_linear_grad(KernelContext& c) {
   wanted.set(c, std::move(out));
 }
 
-void differentiate_linear(Backward& b) {
+void differentiate_linear(Gradient& b) {
   std::vector<Operand> args{b.grad(), b.arg(0), b.arg(1)};
-  if (fuses_relu(b.attrs())) args.emplace_back(b.output());
+  if (fuses_relu(b.attrs())) args.emplace_back(b.result());
   emit_gradients(b, "linear_grad", args, {});
 }
 
-void differentiate_linear_grad(Backward& b) {
+void differentiate_linear_grad(Gradient& b) {
   const auto masked = [&](const Var& v) {
     return b.arg_count() > 3 ? apply("relu_grad", {v, b.arg(3)}) : v;
   };
@@ -137,7 +137,7 @@ void differentiate_linear_grad(Backward& b) {
   if (sum.has_value()) b.set(0, masked(sum));
 }
 
-ProductSize gemm_size(Shapes args, const Attrs& attrs) {
+ProductSize gemm_size(Shapes args, const CheckedAttributes& attrs) {
   const Shape &a = args[0], &b = args[1];
   if (a.rank() != 2 || b.rank() != 2) fail("a and b must be matrices");
   const int a_row = attrs.flag("transA") ? 1 : 0, b_row = attrs.flag("transB") ? 1 : 0;
@@ -152,7 +152,7 @@ ProductSize gemm_size(Shapes args, const Attrs& attrs) {
   return size;
 }
 
-Shape gemm_shape(Shapes args, const Attrs& attrs) {
+Shape gemm_shape(Shapes args, const CheckedAttributes& attrs) {
   const ProductSize size = gemm_size(args, attrs);
   return {size.rows, size.columns};
 }
@@ -219,7 +219,7 @@ void compute_gemm(KernelContext& c, Tensor& y, Finish finish) {
   });
 }
 
-void differentiate_gemm(Backward& b) {
+void differentiate_gemm(Gradient& b) {
   const auto gemm = [&](const Var& left, bool flip_left, const Var& right, bool flip_right) {
     return apply(
         "gemm", {left, right},
@@ -259,7 +259,7 @@ void add_linear_kernels(Registry& registry) {
   });
   registry.add({
       .name = "linear_grad",
-      .doc = "Gradients of linear. Its result y is given if it had a ReLU.",
+      .doc = "Gradients of linear. If linear applied a ReLU, pass its result y too.",
       .args = {{"grad", Role::kFloat},
                {"x", Role::kFloat},
                {"w", Role::kFloat},
@@ -278,10 +278,10 @@ void add_linear_kernels(Registry& registry) {
       .name = "gemm",
       .doc = "alpha * a * b + beta * c, for matrices a and b, of which either may be transposed.",
       .args = {{"a", Role::kFloat}, {"b", Role::kFloat}, {"c", Role::kFloat, Count::kOptional}},
-      .attrs = {{"alpha", AttrKind::kFloat, 1.0},
-                {"beta", AttrKind::kFloat, 1.0},
-                {"transA", AttrKind::kInt, 0},
-                {"transB", AttrKind::kInt, 0}},
+      .attrs = {{"alpha", AttributeKind::kFloat, 1.0},
+                {"beta", AttributeKind::kFloat, 1.0},
+                {"transA", AttributeKind::kInt, 0},
+                {"transB", AttributeKind::kInt, 0}},
       .infer = [](const InferContext& c) -> std::vector<Type> {
         return {{c.args[0].dtype(), gemm_shape(shapes_of(c), c.attrs)}};
       },

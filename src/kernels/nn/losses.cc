@@ -15,7 +15,7 @@ int64_t score_place(const AroundAxis& around, int64_t row, int64_t label) {
 }
 
 // `args` holds the shapes of the scores, the labels and optionally the weights.
-Shape loss_shape(Shapes args, const Attrs& attrs) {
+Shape loss_shape(Shapes args, const CheckedAttributes& attrs) {
   const Shape& scores = args[0];
   if (scores.rank() < 2) fail("the scores must be [rows, classes, ...]");
   const Shape labels = splice(scores, 1, 2, {});
@@ -91,7 +91,7 @@ void compute_cross_entropy(KernelContext& c) {
   }
   if (reduced) *out = sum / targets.divisor();
   c.set(0, std::move(loss));
-  if (c.out_count() > 1) c.set(1, std::move(log_prob));
+  if (c.result_count() > 1) c.set(1, std::move(log_prob));
 }
 
 template <class T>
@@ -138,7 +138,7 @@ void compute_cross_entropy_grad(KernelContext& c) {
 }
 
 // The kernel gives grad * weight * (softmax - one_hot) for each row.
-void differentiate_cross_entropy_grad(Backward& b) {
+void differentiate_cross_entropy_grad(Gradient& b) {
   if (b.arg_count() > 3 && b.needs(3)) fail("the classes' weights have no gradient");
   const Var grad = b.arg(0), scores = b.arg(1), ones = apply("expand_like", {1, grad});
   const auto for_ones = [&](const Var& x) {
@@ -165,14 +165,14 @@ void differentiate_cross_entropy_grad(Backward& b) {
 }
 
 void add_cross_entropy_kernels(Registry& registry) {
-  const std::vector<AttrSpec> attrs{{"reduction", AttrKind::kString, "mean"},
-                                    {"ignore_index", AttrKind::kInt}};
+  const std::vector<AttributeSpec> attrs{{"reduction", AttributeKind::kString, "mean"},
+                                         {"ignore_index", AttributeKind::kInt}};
   const Arg scores{"scores", Role::kFloat}, labels{"labels", Role::kIntegers};
   const Arg weights{"weights", Role::kFloat, Count::kOptional};
   registry.add({
       .name = "softmax_cross_entropy_loss",
-      .doc = "Minus the log-softmax of scores [rows, classes, ...] at the labels. A second "
-             "variable receives the whole log-softmax.",
+      .doc = "The negative log-softmax of scores [rows, classes, ...] at the labels. An optional "
+             "second result is the whole log-softmax.",
       .args = {scores, labels, weights},
       .attrs = attrs,
       .infer =
@@ -183,7 +183,7 @@ void add_cross_entropy_kernels(Registry& registry) {
           },
       .compute = on_floats(compute_cross_entropy<float>, compute_cross_entropy<double>),
       .gradient =
-          [](Backward& b) {
+          [](Gradient& b) {
             if (b.arg_count() > 2 && b.needs(2)) fail("the classes' weights have no gradient");
             if (b.has_grad(1)) fail("its second result has no gradient; use log_softmax");
             std::vector<Operand> args{b.grad()};
@@ -236,7 +236,7 @@ void add_loss_kernels(Registry& registry) {
       },
       .compute = compute_mean_squared_error,
       .gradient =
-          [](Backward& b) {
+          [](Gradient& b) {
             const Var error = b.arg(0) - b.arg(1);
             const Var count =
                 apply("cast", {apply("size", {error})}, {{"to", error.type().dtype()}});

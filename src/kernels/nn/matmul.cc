@@ -183,7 +183,7 @@ void store_product(const KernelContext& c, const ProductSize& size, const Factor
   }
 }
 
-MatmulShapes matmul_shapes(const Shape& a, const Shape& b, const Attrs& attrs) {
+MatmulShapes matmul_shapes(const Shape& a, const Shape& b, const CheckedAttributes& attrs) {
   return matmul_shapes(transposed_if(is_transposed(attrs, "transA"), a),
                        transposed_if(is_transposed(attrs, "transB"), b));
 }
@@ -192,7 +192,7 @@ Factor factor_of(const KernelContext& c, int arg, std::string_view attribute) {
   return {c.arg(arg), c.arg(arg).shape(), is_transposed(c.attrs(), attribute)};
 }
 
-Shape matmul_shape(Shapes args, const Attrs& attrs) {
+Shape matmul_shape(Shapes args, const CheckedAttributes& attrs) {
   return transposed_if(is_transposed(attrs, "transY"),
                        matmul_shapes(args[0], args[1], attrs).result);
 }
@@ -204,14 +204,14 @@ void compute_matmul(KernelContext& c, Tensor& out, Finish finish) {
 }
 
 // `args` holds the shapes of grad, a and b.
-Shape unchecked_matmul_grad_shape(Shapes args, const Attrs& attrs) {
+Shape unchecked_matmul_grad_shape(Shapes args, const CheckedAttributes& attrs) {
   const bool of_b = attrs.flag("of_b");
   return transposed_if(
       is_transposed(attrs, of_b ? "transB" : "transA") != is_transposed(attrs, "transY"),
       args[of_b ? 2 : 1]);
 }
 
-Shape matmul_grad_shape(Shapes args, const Attrs& attrs) {
+Shape matmul_grad_shape(Shapes args, const CheckedAttributes& attrs) {
   const Shape product = matmul_shapes(args[1], args[2], attrs).result;
   if (args[0] != product) fail("grad is {}, not {}", to_string(args[0]), to_string(product));
   return unchecked_matmul_grad_shape(args, attrs);
@@ -230,7 +230,7 @@ void compute_matmul_grad(KernelContext& c, Tensor& out, Finish finish) {
 }
 
 // The gradient of one factor is linear in the other.
-void differentiate_matmul_grad(Backward& b) {
+void differentiate_matmul_grad(Gradient& b) {
   const bool of_b = b.attrs().flag("of_b");
   const Var left = of_b ? b.arg(1) : b.grad(), right = of_b ? b.grad() : b.arg(2);
   if (b.needs(0)) b.set(0, apply("matmul", {left, right}));
@@ -251,7 +251,7 @@ void add_matmul_kernels(Registry& registry) {
       },
       .compute = Tiled{matmul_shape, compute_matmul},
       .gradient =
-          [](Backward& b) {
+          [](Gradient& b) {
             for (const int arg : {0, 1}) {
               if (!b.needs(arg)) continue;
               b.set(arg, apply("matmul_grad", {b.grad(), b.arg(0), b.arg(1)}, {{"of_b", arg}}));
@@ -264,7 +264,7 @@ void add_matmul_kernels(Registry& registry) {
       .name = "matmul_grad",
       .doc = "The gradient of matmul's a, or of its b.",
       .args = {{"grad", Role::kFloat}, {"a", Role::kFloat}, {"b", Role::kFloat}},
-      .attrs = {{"of_b", AttrKind::kInt, 0}},
+      .attrs = {{"of_b", AttributeKind::kInt, 0}},
       .infer = [](const InferContext& c) -> std::vector<Type> {
         return {{c.args[0].dtype(), unchecked_matmul_grad_shape(shapes_of(c), c.attrs)}};
       },

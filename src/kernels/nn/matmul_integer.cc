@@ -242,7 +242,7 @@ void add_matmul_integer_kernel(Registry& registry) {
   registry.add({
       .name = "matmul_integer",
       .doc = "(a - a_zero) times the matrix (b - b_zero), as INT32, for UINT8 or INT8 factors. "
-             "`a_zero` is a scalar, and `b_zero` one or a vector.",
+             "`a_zero` is a scalar; `b_zero` is a scalar or a vector.",
       .args = {{"a", Role::kTensor},
                {"b", Role::kTensor},
                {"a_zero", Role::kTensor},

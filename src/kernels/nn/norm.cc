@@ -8,7 +8,7 @@ namespace sluice::dense {
 namespace {
 
 // `args` holds the shapes of x and then of tensors with one element per channel.
-int channel_axis(Shapes args, const Attrs& attrs) {
+int channel_axis(Shapes args, const CheckedAttributes& attrs) {
   const Shape& x = args[0];
   if (x.rank() < 2) fail("x must be [rows, channels, ...]");
   const int axis = is_channels_last(attrs) ? x.rank() - 1 : 1;
@@ -17,7 +17,7 @@ int channel_axis(Shapes args, const Attrs& attrs) {
   return axis;
 }
 
-Channels batch_channels(Shapes args, const Attrs& attrs) {
+Channels batch_channels(Shapes args, const CheckedAttributes& attrs) {
   const AroundAxis around(args[0], channel_axis(args, attrs));
   return {around.outer, around.size, around.inner};
 }
@@ -39,7 +39,7 @@ Statistics<T> normalize_channels(KernelContext& c, const Channels& view, T* out,
           training ? row_statistics(c.host(), view, x, epsilon) : running_statistics<T>(c);
       Tensor coefficients = norm_coefficients(c, stats, scale, bias);
       normalize_rows(c.host(), c.arg(0), coefficients, out, finish);
-      if (c.out_count() > 3) c.set(3, std::move(coefficients));  // For norm_with_coefficients().
+      if (c.result_count() > 3) c.set(3, std::move(coefficients));  // For norm_with_coefficients().
       return stats;
     }
   }
@@ -71,7 +71,7 @@ void normalize_batch(KernelContext& c, T* out, Finish finish) {
   c.set(2, blend(4, stats.variance.data(), unbiased ? view.each() / (view.each() - 1) : 1));
 }
 
-Shape batch_norm_shape(Shapes args, const Attrs& attrs) {
+Shape batch_norm_shape(Shapes args, const CheckedAttributes& attrs) {
   channel_axis(args, attrs);
   return args[0];
 }
@@ -112,15 +112,15 @@ void compute_batch_norm_grad(KernelContext& c) {
 void add_batch_norm(Registry& registry) {
   const Arg x{"x", Role::kFloat}, scale{"scale", Role::kFloat};
   const Arg mean{"mean", Role::kFloat}, var{"var", Role::kFloat};
-  std::vector<AttrSpec> attrs{{"epsilon", AttrKind::kFloat, 1e-5},
-                              {"momentum", AttrKind::kFloat, 0.9},
-                              {"training_mode", AttrKind::kInt, 0},
-                              {"unbiased", AttrKind::kInt, 0},
-                              layout_attribute()};
+  std::vector<AttributeSpec> attrs{{"epsilon", AttributeKind::kFloat, 1e-5},
+                                   {"momentum", AttributeKind::kFloat, 0.9},
+                                   {"training_mode", AttributeKind::kInt, 0},
+                                   {"unbiased", AttributeKind::kInt, 0},
+                                   layout_attribute()};
   registry.add({
       .name = "batch_normalization",
-      .doc = "Normalizes each channel by mean and var. In training it uses the batch's own, and "
-             "gives the next running mean and variance too.",
+      .doc = "Normalizes each channel by mean and var. In training it uses the batch's statistics "
+             "instead, and also gives the updated running mean and variance.",
       .args = {x, scale, {"bias", Role::kFloat}, mean, var},
       .attrs = attrs,
       .infer = [](const InferContext& c) -> std::vector<Type> {
@@ -130,7 +130,7 @@ void add_batch_norm(Registry& registry) {
       },
       .compute = Tiled{batch_norm_shape, compute_batch_norm},
       .gradient =
-          [](Backward& b) {
+          [](Gradient& b) {
             if (b.attrs().flag("training_mode") && (b.has_grad(1) || b.has_grad(2))) {
               fail("the running statistics have no gradient");
             }

@@ -243,7 +243,7 @@ std::shared_ptr<const Kernel> renormalize_kernel() {
       .name = "renormalize",
       .args = {{"x", Role::kFloat}, {"coefficients", Role::kFloat}},
       .infer = [](const InferContext& c) -> std::vector<Type> { return {c.args[0]}; },
-      .compute = Tiled{[](Shapes args, const Attrs&) { return args[0]; },
+      .compute = Tiled{[](Shapes args, const CheckedAttributes&) { return args[0]; },
                        [](KernelContext& c, Tensor& y, Finish finish) {
                          normalize_rows(c.host(), c.arg(0), c.arg(1), writable_elements<float>(y),
                                         finish);

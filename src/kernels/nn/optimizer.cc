@@ -18,7 +18,7 @@ std::vector<Type> step_types(DType dtype, Shapes args, size_t first_moment) {
   return types;
 }
 
-void check_setting(const Attrs& attrs, std::string_view name,
+void check_setting(const CheckedAttributes& attrs, std::string_view name,
                    double limit = std::numeric_limits<double>::infinity()) {
   const double value = attrs.real(name);
   if (!(value >= 0 && value < limit)) fail("{} is {}, not in [0, {})", name, value, limit);
@@ -61,7 +61,7 @@ void compute_adam(KernelContext& c) {
   step_types(kDTypeOf<T>, shapes_of(c), 4);
   const int64_t step = c.integer(3);
   if (step < 1) fail("the step is {}, but steps count from 1", step);
-  const Attrs& attrs = c.attrs();
+  const CheckedAttributes& attrs = c.attrs();
   const double rate = checked_rate(c), beta1 = attrs.real("beta1"), beta2 = attrs.real("beta2");
   const double decay = attrs.real("weight_decay");
   const bool decoupled = attrs.flag("decoupled");
@@ -114,12 +114,14 @@ void compute_clip(KernelContext& c) {
 
 void add_optimizer_kernels(Registry& registry) {
   const Arg w{"w", Role::kFloat}, grad{"grad", Role::kFloat}, rate{"rate", Role::kReal};
-  const AttrSpec weight_decay{"weight_decay", AttrKind::kFloat, 0.0};
+  const AttributeSpec weight_decay{"weight_decay", AttributeKind::kFloat, 0.0};
   registry.add({
       .name = "sgd_step",
       .doc = "Gives the next w, and with momentum the next velocity, which starts as zeros.",
       .args = {w, grad, rate, {"velocity", Role::kFloat, Count::kOptional}},
-      .attrs = {{"momentum", AttrKind::kFloat, 0.0}, {"nesterov", AttrKind::kInt, 0}, weight_decay},
+      .attrs = {{"momentum", AttributeKind::kFloat, 0.0},
+                {"nesterov", AttributeKind::kInt, 0},
+                weight_decay},
       .infer =
           [](const InferContext& c) {
             check_setting(c.attrs, "momentum");
@@ -137,11 +139,11 @@ void add_optimizer_kernels(Registry& registry) {
       .doc = "Gives the next w, m and v. The moments start as zeros and the step at 1. With "
              "decoupled weight decay it is AdamW.",
       .args = {w, grad, rate, {"step", Role::kInteger}, {"m", Role::kFloat}, {"v", Role::kFloat}},
-      .attrs = {{"beta1", AttrKind::kFloat, 0.9},
-                {"beta2", AttrKind::kFloat, 0.999},
-                {"epsilon", AttrKind::kFloat, 1e-8},
+      .attrs = {{"beta1", AttributeKind::kFloat, 0.9},
+                {"beta2", AttributeKind::kFloat, 0.999},
+                {"epsilon", AttributeKind::kFloat, 1e-8},
                 weight_decay,
-                {"decoupled", AttrKind::kInt, 0}},
+                {"decoupled", AttributeKind::kInt, 0}},
       .infer =
           [](const InferContext& c) {
             for (const char* name : {"beta1", "beta2"}) check_setting(c.attrs, name, 1);

@@ -34,7 +34,7 @@ struct Reach {
 // Either layout is planes of [height, width, lanes]: an image with a lane for each channel, or a
 // single channel with one lane.
 struct Pooling {
-  Pooling(const Shape& x, const Attrs& attrs)
+  Pooling(const Shape& x, const CheckedAttributes& attrs)
       : in(Images::of(x, is_channels_last(attrs))),
         out(in),
         adapts(output_size(attrs, 0) > 0),
@@ -44,7 +44,7 @@ struct Pooling {
     out.width = slides[1].outputs;
   }
 
-  void share_image(const Attrs& attrs) {
+  void share_image(const CheckedAttributes& attrs) {
     for (const char* name : {"kernel_shape", "strides", "pads", "dilations"}) {
       if (!attrs.integers(name).empty()) fail("give output_shape or {}, not both", name);
     }
@@ -55,7 +55,7 @@ struct Pooling {
     }
   }
 
-  void slide_over_image(const Attrs& attrs) {
+  void slide_over_image(const CheckedAttributes& attrs) {
     const std::span<const int64_t> taps = attrs.integers("kernel_shape");
     if (taps.size() != 2 || taps[0] < 1 || taps[1] < 1) {
       fail("kernel_shape must hold a height and a width, each at least 1");
@@ -263,7 +263,7 @@ void compute_pool(KernelContext& c, bool max) {
 }
 
 // `args` holds the shapes of grad, x and, for max pooling, y.
-Pooling checked_pool_grad(Shapes args, const Attrs& attrs) {
+Pooling checked_pool_grad(Shapes args, const CheckedAttributes& attrs) {
   const Pooling p(args[1], attrs);
   expect_shape("grad", args[0], p.out.shape());
   if (args.size() > 2) expect_shape("y", args[2], p.out.shape());
@@ -290,7 +290,7 @@ void compute_pool_grad(KernelContext& c) {
 }
 
 // `args` holds the shapes of grad, x and y.
-Pooling checked_pool_grad_grad(Shapes args, const Attrs& attrs) {
+Pooling checked_pool_grad_grad(Shapes args, const CheckedAttributes& attrs) {
   const Pooling p(args[1], attrs);
   expect_shape("grad", args[0], args[1]);
   expect_shape("y", args[2], p.out.shape());
@@ -307,13 +307,13 @@ void compute_max_pool_grad_grad(KernelContext& c) {
   c.set(0, std::move(picked));
 }
 
-std::vector<AttrSpec> pool_attributes(bool max) {
-  std::vector<AttrSpec> attrs = window_attributes();
-  attrs.insert(attrs.end(), {{"ceil_mode", AttrKind::kInt, 0},
-                             {"overhang", AttrKind::kInt, 0},
-                             {"negative_pads", AttrKind::kInt},
-                             {"output_shape", AttrKind::kInts}});
-  if (!max) attrs.push_back({"count_include_pad", AttrKind::kInt, 0});
+std::vector<AttributeSpec> pool_attributes(bool max) {
+  std::vector<AttributeSpec> attrs = window_attributes();
+  attrs.insert(attrs.end(), {{"ceil_mode", AttributeKind::kInt, 0},
+                             {"overhang", AttributeKind::kInt, 0},
+                             {"negative_pads", AttributeKind::kInt},
+                             {"output_shape", AttributeKind::kInts}});
+  if (!max) attrs.push_back({"count_include_pad", AttributeKind::kInt, 0});
   return attrs;
 }
 
@@ -329,7 +329,7 @@ void add_max_pool_grad_grad(Registry& registry) {
       },
       .compute = compute_max_pool_grad_grad,
       .gradient =
-          [](Backward& b) {
+          [](Gradient& b) {
             b.set(0,
                   sluice::apply("max_pool_grad", {b.grad(), b.arg(1), b.arg(2)}, b.attrs().all()));
           },
@@ -339,7 +339,7 @@ void add_max_pool_grad_grad(Registry& registry) {
 }
 
 void add_pool(Registry& registry, const std::string& name, const char* doc, bool max) {
-  const std::vector<AttrSpec> attrs = pool_attributes(max);
+  const std::vector<AttributeSpec> attrs = pool_attributes(max);
   registry.add({
       .name = name,
       .doc = doc,
@@ -350,9 +350,9 @@ void add_pool(Registry& registry, const std::string& name, const char* doc, bool
       },
       .compute = [max](KernelContext& c) { compute_pool(c, max); },
       .gradient =
-          [name, max](Backward& b) {
+          [name, max](Gradient& b) {
             std::vector<Operand> args{b.grad(), b.arg()};
-            if (max) args.emplace_back(b.output());
+            if (max) args.emplace_back(b.result());
             b.set(0, sluice::apply(name + "_grad", args, b.attrs().all()));
           },
       .effects = Effects::kNone,
@@ -371,7 +371,7 @@ void add_pool(Registry& registry, const std::string& name, const char* doc, bool
       },
       .compute = compute_pool_grad,
       .gradient =
-          [max](Backward& b) {
+          [max](Gradient& b) {
             if (!b.needs(0)) return;
             b.set(0, max ? sluice::apply("max_pool_grad_grad", {b.grad(), b.arg(1), b.arg(2)},
                                          b.attrs().all())
@@ -392,7 +392,7 @@ void add_pool_kernels(Registry& registry) {
            "may be negative, as in ONNX Runtime.",
            true);
   add_pool(registry, "average_pool",
-           "The mean of each window over 2-D images, which are those of max_pool.", false);
+           "The mean of each window over 2-D images. Windows are defined as for max_pool.", false);
   registry.add_replaceable(add_max_pool_grad_grad);
 }
 

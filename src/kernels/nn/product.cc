@@ -88,8 +88,8 @@ Tile Tiling::operator[](int64_t index) const {
 std::shared_ptr<const Kernel> transposing_kernel(const Kernel& product) {
   auto kernel = std::make_shared<Kernel>(product);
   for (const char* name : {"transA", "transB", "transY"}) {
-    if (std::ranges::count(kernel->attrs, name, &AttrSpec::name) > 0) continue;
-    kernel->attrs.push_back({name, AttrKind::kInt});
+    if (std::ranges::count(kernel->attrs, name, &AttributeSpec::name) > 0) continue;
+    kernel->attrs.push_back({name, AttributeKind::kInt});
   }
   return kernel;
 }

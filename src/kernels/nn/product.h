@@ -107,7 +107,7 @@ void multiply(const Product<T>& product, const Tile& tile, Workspace& workspace,
 }
 
 // Whether the attribute is there and set: see transposing_kernel() in fused.h.
-inline bool is_transposed(const Attrs& attrs, std::string_view name) {
+inline bool is_transposed(const CheckedAttributes& attrs, std::string_view name) {
   return attrs.has(name) && attrs.flag(name);
 }
 

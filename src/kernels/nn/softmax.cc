@@ -121,7 +121,7 @@ Kernel softmax_kernel(const char* name, const char* doc, bool log) {
       .name = name,
       .doc = doc,
       .args = {{"x", Role::kFloat}},
-      .attrs = {{"axis", AttrKind::kInt, -1}},
+      .attrs = {{"axis", AttributeKind::kInt, -1}},
       .infer =
           [](const InferContext& c) {
             checked_axis(c.attrs.integer("axis"), c.args[0].shape().rank());
@@ -132,13 +132,13 @@ Kernel softmax_kernel(const char* name, const char* doc, bool log) {
             c.set(0, softmax_of_arg(c, 0, c.attrs().integer("axis"), log));
           },
       .gradient =
-          [log](Backward& b) {
+          [log](Gradient& b) {
             const auto sum = [&](const Var& x) {
               return apply("reduce_sum", {x},
                            {{"axes", b.attrs().integer("axis")}, {"keepdims", 1}});
             };
-            b.set(0, log ? b.grad() - apply("exp", {b.output()}) * sum(b.grad())
-                         : b.output() * (b.grad() - sum(b.grad() * b.output())));
+            b.set(0, log ? b.grad() - apply("exp", {b.result()}) * sum(b.grad())
+                         : b.result() * (b.grad() - sum(b.grad() * b.result())));
           },
       .effects = Effects::kNone,
       .fails_only_on_sizes = true,

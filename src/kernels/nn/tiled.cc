@@ -10,7 +10,7 @@ namespace {
 struct WithEpilogue {
   void operator()(KernelContext& context) const {
     const int first = epilogue.first_result() - 1, count = context.arg_count() - first;
-    const int further = context.out_count() - static_cast<int>(epilogue.results.size());
+    const int further = context.result_count() - static_cast<int>(epilogue.results.size());
     std::array<Value, Tiled::kMostArguments> args;
     for (int i = 0; i < count; ++i) args[i] = context.value(first + i);
     std::vector<Value> out(further > 0 ? 1 + further : 0);
@@ -24,12 +24,12 @@ struct WithEpilogue {
       run.run(part);
     });
     for (int i = 0; i < further; ++i) {
-      context.set(context.out_count() - further + i, std::move(out[1 + i]));
+      context.set(context.result_count() - further + i, std::move(out[1 + i]));
     }
   }
 
   Tiled tiled;
-  Attrs attrs;
+  CheckedAttributes attrs;
   ElementProgram epilogue;
 };
 
@@ -44,7 +44,7 @@ void Tiled::operator()(KernelContext& context) const {
 
 bool takes_epilogue(const Kernel& kernel) { return kernel.compute.target<Tiled>() != nullptr; }
 
-std::shared_ptr<const Kernel> with_epilogue(const Kernel& kernel, Attrs attrs,
+std::shared_ptr<const Kernel> with_epilogue(const Kernel& kernel, CheckedAttributes attrs,
                                             ElementProgram epilogue, std::vector<Type> further) {
   auto fused = std::make_shared<Kernel>(
       fused_signature(kernel.name + "_elementwise", epilogue, std::move(further)));

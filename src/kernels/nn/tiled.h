@@ -20,7 +20,7 @@ struct Tiled {
 
   // The shape of the first result, whose dtype is the first argument's. Throws Error unless the
   // shapes fit.
-  Shape (*shape)(std::span<const Shape> args, const Attrs& attrs);
+  Shape (*shape)(std::span<const Shape> args, const CheckedAttributes& attrs);
   // Sets any further results itself. It must not take or overwrite an argument.
   void (*compute)(KernelContext& context, Tensor& result, Finish finish);
 };

@@ -18,8 +18,8 @@ int64_t checked_window_size(std::string_view name, int64_t value, int64_t least)
 }
 
 // Element `index` of an attribute with `count` values. `least` is both the minimum and the default.
-int64_t window_setting(const Attrs& attrs, std::string_view name, size_t count, size_t index,
-                       int64_t least) {
+int64_t window_setting(const CheckedAttributes& attrs, std::string_view name, size_t count,
+                       size_t index, int64_t least) {
   const std::span<const int64_t> values = attrs.integers(name);
   if (values.empty()) return least;
   if (values.size() != count) fail("{} must hold {} integers, not {}", name, count, values.size());
@@ -54,7 +54,7 @@ int64_t count_windows(const Slide& slide, int64_t size, EdgeRule edge) {
 }
 
 // Reads the attributes, and calls finish(slide, axis, size) for each axis whose sizes are known.
-std::array<Slide, 2> make_slides(const Attrs& attrs, const Images& images,
+std::array<Slide, 2> make_slides(const CheckedAttributes& attrs, const Images& images,
                                  std::array<int64_t, 2> taps,
                                  FunctionRef<void(Slide&, size_t, int64_t)> finish) {
   const std::string& mode = attrs.text("auto_pad");
@@ -97,7 +97,7 @@ Shape Images::shape() const {
                        : Shape{count, channels, height, width};
 }
 
-bool is_channels_last(const Attrs& attrs, std::string_view name) {
+bool is_channels_last(const CheckedAttributes& attrs, std::string_view name) {
   const std::string& layout = attrs.text(name);
   if (layout != "NCHW" && layout != "NHWC") {
     fail(R"({} must be "NCHW" or "NHWC", not {})", name, quote(layout));
@@ -105,18 +105,18 @@ bool is_channels_last(const Attrs& attrs, std::string_view name) {
   return layout == "NHWC";
 }
 
-AttrSpec layout_attribute() { return {"layout", AttrKind::kString, "NCHW"}; }
+AttributeSpec layout_attribute() { return {"layout", AttributeKind::kString, "NCHW"}; }
 
-std::vector<AttrSpec> window_attributes() {
-  return {{"auto_pad", AttrKind::kString, "NOTSET"},
-          {"dilations", AttrKind::kInts},
-          {"kernel_shape", AttrKind::kInts},
-          {"pads", AttrKind::kInts},
-          {"strides", AttrKind::kInts},
+std::vector<AttributeSpec> window_attributes() {
+  return {{"auto_pad", AttributeKind::kString, "NOTSET"},
+          {"dilations", AttributeKind::kInts},
+          {"kernel_shape", AttributeKind::kInts},
+          {"pads", AttributeKind::kInts},
+          {"strides", AttributeKind::kInts},
           layout_attribute()};
 }
 
-std::array<Slide, 2> slide_window(const Attrs& attrs, const Images& images,
+std::array<Slide, 2> slide_window(const CheckedAttributes& attrs, const Images& images,
                                   std::array<int64_t, 2> taps, EdgeRule edge) {
   const std::string& mode = attrs.text("auto_pad");
   edge.ceil_mode = edge.ceil_mode && (mode == "NOTSET" || edge.overhang);
@@ -128,7 +128,7 @@ std::array<Slide, 2> slide_window(const Attrs& attrs, const Images& images,
   });
 }
 
-std::array<Slide, 2> spread_window(const Attrs& attrs, const Images& images,
+std::array<Slide, 2> spread_window(const CheckedAttributes& attrs, const Images& images,
                                    std::array<int64_t, 2> taps) {
   const std::string& mode = attrs.text("auto_pad");
   return make_slides(attrs, images, taps, [&](Slide& slide, size_t axis, int64_t size) {
@@ -142,12 +142,12 @@ std::array<Slide, 2> spread_window(const Attrs& attrs, const Images& images,
   });
 }
 
-int64_t output_size(const Attrs& attrs, size_t axis) {
+int64_t output_size(const CheckedAttributes& attrs, size_t axis) {
   if (attrs.integers("output_shape").empty()) return 0;
   return window_setting(attrs, "output_shape", 2, axis, 1);
 }
 
-bool pools_squares(const Attrs& attrs) {
+bool pools_squares(const CheckedAttributes& attrs) {
   const auto all_are = [&](std::string_view name, int64_t value) {
     const std::span<const int64_t> given = attrs.integers(name);
     return std::ranges::count(given, value) == std::ssize(given);

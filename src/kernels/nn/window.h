@@ -24,8 +24,8 @@ struct Images {
 };
 
 // Whether a layout attribute is "NHWC" rather than "NCHW".
-bool is_channels_last(const Attrs& attrs, std::string_view name = "layout");
-AttrSpec layout_attribute();
+bool is_channels_last(const CheckedAttributes& attrs, std::string_view name = "layout");
+AttributeSpec layout_attribute();
 
 // The window along the height or the width.
 struct Slide {
@@ -41,7 +41,7 @@ struct Slide {
 };
 
 // auto_pad, dilations, kernel_shape, pads, strides and layout.
-std::vector<AttrSpec> window_attributes();
+std::vector<AttributeSpec> window_attributes();
 
 // How windows are counted at the far edge.
 struct EdgeRule {
@@ -54,18 +54,18 @@ struct EdgeRule {
 };
 
 // Down, then across. Throws unless the window fits at least once.
-std::array<Slide, 2> slide_window(const Attrs& attrs, const Images& images,
+std::array<Slide, 2> slide_window(const CheckedAttributes& attrs, const Images& images,
                                   std::array<int64_t, 2> taps, EdgeRule edge = {});
 
 // For a transposed convolution, which also has output_padding and output_shape. The padding is what
 // is taken off the result, and may be negative.
-std::array<Slide, 2> spread_window(const Attrs& attrs, const Images& images,
+std::array<Slide, 2> spread_window(const CheckedAttributes& attrs, const Images& images,
                                    std::array<int64_t, 2> taps);
 
 // The attribute output_shape along one axis, or 0 if there is none.
-int64_t output_size(const Attrs& attrs, size_t axis);
+int64_t output_size(const CheckedAttributes& attrs, size_t axis);
 
 // Whether a max_pool with these attributes has the 2 x 2 windows that conv_max_pool supports.
-bool pools_squares(const Attrs& attrs);
+bool pools_squares(const CheckedAttributes& attrs);
 
 }  // namespace sluice::dense

@@ -22,7 +22,7 @@ namespace {
 constexpr int64_t kDrawCost = 16;
 
 // The attribute `shape`, with `size(i)` in the place of its i-th -1.
-Shape drawn_shape(const Attrs& attrs, int operands, FunctionRef<int64_t(int)> size) {
+Shape drawn_shape(const CheckedAttributes& attrs, int operands, FunctionRef<int64_t(int)> size) {
   Shape shape(attrs.integers("shape"));
   int used = 0;
   for (int axis = 0; axis < shape.rank(); ++axis) {
@@ -98,7 +98,7 @@ T step_down(T high, T low) {
 
 // A distribution calls `use.operator()<T>(draws, draw)`, where draw(random) gives one element.
 struct Uniform {
-  static void visit(const Attrs& attrs, const auto& use) {
+  static void visit(const CheckedAttributes& attrs, const auto& use) {
     const double low = attrs.real("low");
     const double high = attrs.real("high");
     visit_if<is_number>(attrs.dtype("dtype"), [&]<class T>() {
@@ -125,7 +125,7 @@ std::vector<Type> infer_normal(const InferContext& context) {
 }
 
 struct Normal {
-  static void visit(const Attrs& attrs, const auto& use) {
+  static void visit(const CheckedAttributes& attrs, const auto& use) {
     const double mean = attrs.real("mean");
     const double scale = attrs.real("scale");
     visit_if<is_float>(attrs.dtype("dtype"), [&]<class T>() {
@@ -200,7 +200,7 @@ void offer_drawn(const ShortcutUse& use, Shortcut& out) {
   });
 }
 
-Shape multinomial_shape(const Shape& logits, const Attrs& attrs) {
+Shape multinomial_shape(const Shape& logits, const CheckedAttributes& attrs) {
   if (logits.rank() == 0) fail("the logits need an axis of classes");
   if (attrs.integer("sample_size") < 0) fail("the sample size must not be negative");
   return splice(logits, logits.rank() - 1, logits.rank(), {attrs.integer("sample_size")});
@@ -352,14 +352,15 @@ RandomKey random_key(const ShortCall& call, int first) { return key_of_call(call
 void add_random_kernels(Registry& registry) {
   const Arg keys{"keys", Role::kInteger, Count::kMany};
   const Arg sizes_and_keys{"sizes_then_keys", Role::kInteger, Count::kMany};
-  const AttrSpec shape{"shape", AttrKind::kInts};
-  const AttrSpec dtype{"dtype", AttrKind::kDType, DType::kFloat32};
+  const AttributeSpec shape{"shape", AttributeKind::kInts};
+  const AttributeSpec dtype{"dtype", AttributeKind::kDType, DType::kFloat32};
   registry.add({
       .name = "random_uniform",
       .doc = "Floats or integers from `low` up to but excluding `high`. Each -1 in `shape` takes "
              "the next argument as its size; the other arguments are keys.",
       .args = {sizes_and_keys},
-      .attrs = {shape, dtype, {"low", AttrKind::kFloat, 0}, {"high", AttrKind::kFloat, 1}},
+      .attrs =
+          {shape, dtype, {"low", AttributeKind::kFloat, 0}, {"high", AttributeKind::kFloat, 1}},
       .infer = infer_uniform,
       .compute = compute_drawn<Uniform>,
       .effects = Effects::kReadsRun,
@@ -370,7 +371,8 @@ void add_random_kernels(Registry& registry) {
       .doc = "Normally distributed floats with this `mean` and the standard deviation `scale`. "
              "Sizes and keys are as for random_uniform.",
       .args = {sizes_and_keys},
-      .attrs = {shape, dtype, {"mean", AttrKind::kFloat, 0}, {"scale", AttrKind::kFloat, 1}},
+      .attrs =
+          {shape, dtype, {"mean", AttributeKind::kFloat, 0}, {"scale", AttributeKind::kFloat, 1}},
       .infer = infer_normal,
       .compute = compute_normal,
       .effects = Effects::kReadsRun,
@@ -381,7 +383,8 @@ void add_random_kernels(Registry& registry) {
       .doc = "Categorical samples: replaces the last axis, of unnormalized log-probabilities, by "
              "`sample_size` class numbers drawn with replacement.",
       .args = {{"logits", Role::kFloat}, keys},
-      .attrs = {{"sample_size", AttrKind::kInt, 1}, {"dtype", AttrKind::kDType, DType::kInt32}},
+      .attrs = {{"sample_size", AttributeKind::kInt, 1},
+                {"dtype", AttributeKind::kDType, DType::kInt32}},
       .infer = infer_multinomial,
       .compute = compute_multinomial,
       .effects = Effects::kReadsRun,
@@ -408,7 +411,7 @@ void add_random_kernels(Registry& registry) {
       .compute = compute_dropout,
       // The same keys give the same mask again, so none is stored.
       .gradient =
-          [](Backward& b) { b.set(0, sluice::apply("dropout", with_args({b.grad()}, b, 1))); },
+          [](Gradient& b) { b.set(0, sluice::apply("dropout", with_args({b.grad()}, b, 1))); },
       .effects = Effects::kReadsRun,
   });
   registry.add({

@@ -34,7 +34,7 @@ AxisSet checked_axes(std::span<const int64_t> axes, int rank) {
   return set;
 }
 
-Shape permutation_of(const Attrs& attrs, int rank) {
+Shape permutation_of(const CheckedAttributes& attrs, int rank) {
   const std::span<const int64_t> given = attrs.integers("perm");
   if (!given.empty() && static_cast<int>(checked_axes(given, rank).count()) != rank) {
     fail("perm must name each of the {} axes", rank);
@@ -46,7 +46,7 @@ Shape permutation_of(const Attrs& attrs, int rank) {
   return order;
 }
 
-Shape bounded_axes(const Attrs& attrs, int rank, size_t bounds) {
+Shape bounded_axes(const CheckedAttributes& attrs, int rank, size_t bounds) {
   const std::span<const int64_t> given = attrs.integers("axes");
   checked_axes(given, rank);
   if (bounds % 2 != 0 || (!given.empty() && bounds != 2 * given.size())) {

@@ -18,9 +18,9 @@ int checked_axis(int64_t axis, int rank);
 AxisSet checked_axes(std::span<const int64_t> axes, int rank);
 // The axes that `bounds` bounds apply to, two per axis: the attribute `axes`, or else the first
 // axes.
-Shape bounded_axes(const Attrs& attrs, int rank, size_t bounds);
+Shape bounded_axes(const CheckedAttributes& attrs, int rank, size_t bounds);
 // A transpose's permutation: for each axis of the result, the axis of the operand.
-Shape permutation_of(const Attrs& attrs, int rank);
+Shape permutation_of(const CheckedAttributes& attrs, int rank);
 
 // Returns the index counted from 0; a negative `index` counts from the end.
 inline int64_t checked_index(int64_t index, int64_t size) {

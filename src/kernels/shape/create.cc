@@ -52,7 +52,7 @@ Kernel fill_kernel() {
           [](KernelContext& context) {
             context.set(0, filled(context, context.arg(0), shape_operands(context, 1)));
           },
-      .gradient = [](Backward& b) { b.set(0, apply("reduce_sum", {b.grad()})); },
+      .gradient = [](Gradient& b) { b.set(0, apply("reduce_sum", {b.grad()})); },
       .effects = Effects::kNone,
       .shortcut = offer_fill,
   };
@@ -96,7 +96,7 @@ Kernel range_kernel() {
       },
       .compute = compute_range,
       .gradient =
-          [](Backward& b) {
+          [](Gradient& b) {
             b.set(0, apply("reduce_sum", {b.grad()}));
             if (!b.needs(2)) return;
             b.set(2, apply("reduce_sum", {b.grad() * cast_as(positions_in(b.grad()), b.grad())}));
@@ -105,7 +105,7 @@ Kernel range_kernel() {
   };
 }
 
-int one_hot_axis(const Shape& indices, const Attrs& attrs) {
+int one_hot_axis(const Shape& indices, const CheckedAttributes& attrs) {
   return checked_axis(attrs.integer("axis"), indices.rank() + 1);
 }
 
@@ -134,7 +134,8 @@ Kernel one_hot_kernel() {
           "Adds an axis of size `depth` that is 1 at each index and 0 elsewhere. A negative "
           "index counts from the end, and one out of range gives only zeros.",
       .args = {{"indices", Role::kIntegers}, {"depth", Role::kInteger}},
-      .attrs = {{"axis", AttrKind::kInt, -1}, {"dtype", AttrKind::kDType, DType::kFloat32}},
+      .attrs = {{"axis", AttributeKind::kInt, -1},
+                {"dtype", AttributeKind::kDType, DType::kFloat32}},
       .infer = [](const InferContext& context) -> std::vector<Type> {
         const DType dtype = context.attrs.dtype("dtype");
         if (dtype == DType::kString) fail("the dtype cannot be STRING");
@@ -147,7 +148,7 @@ Kernel one_hot_kernel() {
   };
 }
 
-Shape selected_sizes(const Shape& shape, const Attrs& attrs) {
+Shape selected_sizes(const Shape& shape, const CheckedAttributes& attrs) {
   const auto bound = [&](int64_t axis) {
     return static_cast<int>(
         std::clamp<int64_t>(axis < 0 ? axis + shape.rank() : axis, 0, shape.rank()));
@@ -162,7 +163,7 @@ Kernel shape_kernel() {
       .name = "shape",
       .doc = "The sizes of x as an INT64 vector, from the axis `start` up to `end`.",
       .args = {{"x", Role::kTensor}},
-      .attrs = {{"start", AttrKind::kInt, 0}, {"end", AttrKind::kInt}},
+      .attrs = {{"start", AttributeKind::kInt, 0}, {"end", AttributeKind::kInt}},
       .infer = [](const InferContext& context) -> std::vector<Type> {
         return {
             Type(DType::kInt64, {selected_sizes(context.args[0].shape(), context.attrs).rank()})};
@@ -177,7 +178,7 @@ Kernel shape_kernel() {
   };
 }
 
-int64_t selected_size(const Shape& shape, const Attrs& attrs) {
+int64_t selected_size(const Shape& shape, const CheckedAttributes& attrs) {
   return attrs.has("axis") ? shape[checked_axis(attrs.integer("axis"), shape.rank())]
                            : shape.count();
 }
@@ -201,7 +202,7 @@ Kernel size_kernel() {
       .name = "size",
       .doc = "The number of elements in x, or the size of its `axis`, as an INT64 scalar.",
       .args = {{"x", Role::kTensor}},
-      .attrs = {{"axis", AttrKind::kInt}},
+      .attrs = {{"axis", AttributeKind::kInt}},
       .infer = [](const InferContext& context) -> std::vector<Type> {
         selected_size(context.args[0].shape(), context.attrs);
         return {DType::kInt64};

@@ -66,7 +66,7 @@ const std::shared_ptr<const Kernel>& part_at_kernel() {
 const std::shared_ptr<const Kernel>& with_element_kernel() {
   static const auto kKernel = on_tensor_and_scalars({
       .name = "with_element",
-      .attrs = {{"reduction", AttrKind::kString, "none"}},
+      .attrs = {{"reduction", AttributeKind::kString, "none"}},
       .infer = [](const InferContext& context) { return std::vector{context.args[0]}; },
       .compute = compute_with_element,
       .shortcut = [](const ShortcutUse& use,

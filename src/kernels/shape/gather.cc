@@ -3,7 +3,7 @@
 #include <utility>
 #include <vector>
 
-#include "kernels/builtin_backward.h"
+#include "kernels/builtin_gradient.h"
 #include "kernels/math/factors.h"
 #include "kernels/math/gradients.h"
 #include "kernels/registry.h"
@@ -19,7 +19,8 @@ namespace {
 enum class Picks { kSlices, kElements };
 
 // The shape of what the indices pick.
-Shape picked_shape(Picks picks, const Shape& data, const Shape& indices, const Attrs& attrs) {
+Shape picked_shape(Picks picks, const Shape& data, const Shape& indices,
+                   const CheckedAttributes& attrs) {
   const int axis = checked_axis(attrs.integer("axis"), data.rank());
   if (picks == Picks::kSlices) return splice(data, axis, axis + 1, indices);
   bool fits = indices.rank() == data.rank();
@@ -218,7 +219,7 @@ Kernel gather_kernel(Picks picks, const char* doc) {
       .name = gather_name(picks),
       .doc = doc,
       .args = {{"data", Role::kAny}, {"indices", Role::kIntegers}},
-      .attrs = {{"axis", AttrKind::kInt, 0}, {"from_end", AttrKind::kInt, 1}},
+      .attrs = {{"axis", AttributeKind::kInt, 0}, {"from_end", AttributeKind::kInt, 1}},
       .infer = [picks](const InferContext& context) -> std::vector<Type> {
         const Type& data = context.args[0];
         return {Type(data.dtype(),
@@ -234,9 +235,9 @@ Kernel gather_kernel(Picks picks, const char* doc) {
             context.set(0, gather_picked(context, picks, data, indices, axis, shape));
           },
       .gradient =
-          [picks](Backward& b) {
+          [picks](Gradient& b) {
             if (!b.needs(0)) return;
-            const Var sum = BuiltinBackward::of(b).take_sum(0);
+            const Var sum = BuiltinGradient::of(b).take_sum(0);
             b.set(0, apply(scatter_name(picks), {sum, b.arg(1), b.grad()},
                            {{"axis", b.attrs().integer("axis")}, {"reduction", "add"}}));
           },
@@ -282,7 +283,7 @@ void compute_scatter(KernelContext& context, Picks picks) {
 }
 
 // Equal extremes share the gradient, as in reduce_max.
-void reducing_scatter_gradient(Backward& b, Picks picks, Scatter how) {
+void reducing_scatter_gradient(Gradient& b, Picks picks, Scatter how) {
   const int64_t axis = b.attrs().integer("axis");
   const auto read = [&](const Var& data) {
     return apply(gather_name(picks), {data, b.arg(1)}, {{"axis", axis}});
@@ -293,8 +294,8 @@ void reducing_scatter_gradient(Backward& b, Picks picks, Scatter how) {
   };
   const Var data = b.arg(0), updates = b.arg(2);
   if (how != Scatter::kMul) {
-    const Var kept = cast_as(data == b.output(), data);
-    const Var chosen = cast_as(updates == read(b.output()), data);
+    const Var kept = cast_as(data == b.result(), data);
+    const Var chosen = cast_as(updates == read(b.result()), data);
     const Var share = b.grad() / combine(kept, chosen, "add");
     b.set(0, share * kept);
     return b.set(2, read(share) * chosen);
@@ -309,7 +310,7 @@ void reducing_scatter_gradient(Backward& b, Picks picks, Scatter how) {
   b.set(2, slope * read(b.grad()));
 }
 
-void scatter_gradient(Backward& b, Picks picks) {
+void scatter_gradient(Gradient& b, Picks picks) {
   const Scatter how = scatter_reduction(b.attrs());
   if (how != Scatter::kNone && how != Scatter::kAdd)
     return reducing_scatter_gradient(b, picks, how);
@@ -341,7 +342,7 @@ Kernel scatter_kernel(Picks picks) {
                          "read. `reduction` is none, add, mul, max or min.",
                          gather_name(picks)),
       .args = {{"data", Role::kAny}, {"indices", Role::kIntegers}, {"updates", Role::kAny}},
-      .attrs = {{"axis", AttrKind::kInt, 0}, {"reduction", AttrKind::kString, "none"}},
+      .attrs = {{"axis", AttributeKind::kInt, 0}, {"reduction", AttributeKind::kString, "none"}},
       .infer = [picks](const InferContext& context) -> std::vector<Type> {
         const Type& data = context.args[0];
         if (scatter_reduction(context.attrs) != Scatter::kNone && !is_number(data.dtype())) {
@@ -352,7 +353,7 @@ Kernel scatter_kernel(Picks picks) {
         return {data};
       },
       .compute = [picks](KernelContext& context) { compute_scatter(context, picks); },
-      .gradient = [picks](Backward& b) { scatter_gradient(b, picks); },
+      .gradient = [picks](Gradient& b) { scatter_gradient(b, picks); },
       .effects = Effects::kNone,
       .shortcut = picks == Picks::kSlices ? offer_scatter : nullptr,
       .updates_all_or_nothing = true,

@@ -12,7 +12,7 @@ namespace {
 
 enum class PadMode { kConstant, kReflect, kEdge, kWrap };
 
-PadMode pad_mode(const Attrs& attrs) {
+PadMode pad_mode(const CheckedAttributes& attrs) {
   return static_cast<PadMode>(chosen(attrs, "mode", {"constant", "reflect", "edge", "wrap"}));
 }
 
@@ -106,7 +106,7 @@ void compute_pad(KernelContext& context) {
 }
 
 // Undoes one axis at a time. Padding its indices shows where each slice of the result came from.
-Var gradient_of_copies(Backward& b) {
+Var gradient_of_copies(Gradient& b) {
   const Shape axes = bounded_axes(b.attrs(), b.arg().type().shape().rank(), b.arg_count() - 2);
   const auto pad_as = [&](int i, const Var& x, const Attributes& attributes) {
     return apply("pad", {x, 0, b.arg(2 + i), b.arg(2 + axes.rank() + i)}, attributes);
@@ -129,7 +129,7 @@ Var gradient_of_copies(Backward& b) {
   return sums;
 }
 
-void pad_gradient(Backward& b) {
+void pad_gradient(Gradient& b) {
   const Attributes& attributes = b.attrs().all();
   if (pad_mode(b.attrs()) != PadMode::kConstant) {
     if (b.needs(0)) b.set(0, gradient_of_copies(b));
@@ -160,7 +160,7 @@ void add_pad_kernel(Registry& registry) {
       .args = {{"x", Role::kAny},
                {"value", Role::kAny},
                {"befores_then_afters", Role::kInteger, Count::kMany}},
-      .attrs = {{"axes", AttrKind::kInts}, {"mode", AttrKind::kString, "constant"}},
+      .attrs = {{"axes", AttributeKind::kInts}, {"mode", AttributeKind::kString, "constant"}},
       .infer = infer_pad,
       .compute = compute_pad,
       .gradient = pad_gradient,

@@ -11,11 +11,11 @@
 namespace sluice {
 namespace {
 
-void reshape_gradient(Backward& b) {
+void reshape_gradient(Gradient& b) {
   if (b.needs(0)) b.set(0, apply("reshape_like", {b.grad(), b.arg(0)}));
 }
 
-void expand_gradient(Backward& b) {
+void expand_gradient(Gradient& b) {
   set_unbroadcast(b, 0, [&] { return b.grad(); });
 }
 
@@ -65,8 +65,8 @@ bool give_reshaped(ShortCall& call, const Shape& shape) {
 }
 
 // A kernel whose result's shape follows from its argument's shape and its attributes.
-Kernel reshaping_kernel(const char* name, const char* doc, const AttrSpec& attr,
-                        Shape (*rule)(const Shape&, const Attrs&),
+Kernel reshaping_kernel(const char* name, const char* doc, const AttributeSpec& attr,
+                        Shape (*rule)(const Shape&, const CheckedAttributes&),
                         void (*offer)(const ShortcutUse&, Shortcut&)) {
   return {
       .name = name,
@@ -87,7 +87,7 @@ Kernel reshaping_kernel(const char* name, const char* doc, const AttrSpec& attr,
   };
 }
 
-Shape flattened(const Shape& shape, const Attrs& attrs) {
+Shape flattened(const Shape& shape, const CheckedAttributes& attrs) {
   const int64_t given = attrs.integer("axis");
   const int axis = given == shape.rank() ? shape.rank() : checked_axis(given, shape.rank());
   return {sub_shape(shape, 0, axis).count(), sub_shape(shape, axis, shape.rank()).count()};
@@ -113,11 +113,11 @@ Shape with_ones(const Shape& shape, AxisSet axes) {
   return result;
 }
 
-Shape squeezed(const Shape& shape, const Attrs& attrs) {
+Shape squeezed(const Shape& shape, const CheckedAttributes& attrs) {
   return without_ones(shape, checked_axes(attrs.integers("axes"), shape.rank()));
 }
 
-Shape unsqueezed(const Shape& shape, const Attrs& attrs) {
+Shape unsqueezed(const Shape& shape, const CheckedAttributes& attrs) {
   const int rank = shape.rank() + static_cast<int>(attrs.integers("axes").size());
   return with_ones(shape, checked_axes(attrs.integers("axes"), rank));
 }
@@ -135,7 +135,8 @@ void offer_ones(const ShortcutUse& use, Shortcut& out) {
 }
 
 // Replaces the 0s and the -1 among `sizes`. Only the sizes on the `known` axes have values yet.
-Shape resolved_sizes(const Shape& from, const Shape& sizes, AxisSet known, const Attrs& attrs) {
+Shape resolved_sizes(const Shape& from, const Shape& sizes, AxisSet known,
+                     const CheckedAttributes& attrs) {
   Shape result = sizes;
   std::optional<int> open;
   for (int axis = 0; axis < sizes.rank(); ++axis) {
@@ -191,7 +192,7 @@ void compute_expand(KernelContext& context) {
   set_expanded(context, broadcast(context.arg(0).shape(), sizes));
 }
 
-Shape transposed(const Shape& shape, const Attrs& attrs) {
+Shape transposed(const Shape& shape, const CheckedAttributes& attrs) {
   Shape result;
   for (const int64_t axis : permutation_of(attrs, shape.rank())) result.push_back(shape[axis]);
   return result;
@@ -206,7 +207,7 @@ void compute_transpose(KernelContext& context) {
   context.set(0, copy_window(context, x, source, transposed(x.shape(), context.attrs())));
 }
 
-void transpose_gradient(Backward& b) {
+void transpose_gradient(Gradient& b) {
   const Shape order = permutation_of(b.attrs(), b.grad().type().shape().rank());
   Shape inverse = order;
   for (int axis = 0; axis < order.rank(); ++axis) inverse[order[axis]] = axis;
@@ -216,10 +217,10 @@ void transpose_gradient(Backward& b) {
 void add_view_kernels(Registry& registry) {
   registry.add({
       .name = "reshape",
-      .doc = "The same elements with these sizes, without copying. One size may be -1, for what is "
-             "left; a 0 copies the size of x on that axis, unless `allowzero` is set.",
+      .doc = "The same elements with these sizes, without copying. One size may be -1, and is then "
+             "inferred; a 0 copies the size of x on that axis, unless `allowzero` is set.",
       .args = {{"x", Role::kAny}, {"sizes", Role::kInteger, Count::kMany}},
-      .attrs = {{"allowzero", AttrKind::kInt, 0}},
+      .attrs = {{"allowzero", AttributeKind::kInt, 0}},
       .infer = infer_reshape,
       .compute = compute_reshape,
       .gradient = reshape_gradient,
@@ -238,10 +239,10 @@ void add_view_kernels(Registry& registry) {
       .effects = Effects::kNone,
       .fails_only_on_sizes = true,
   });
-  const AttrSpec axes{.name = "axes", .kind = AttrKind::kInts, .required = true};
+  const AttributeSpec axes{.name = "axes", .kind = AttributeKind::kInts, .required = true};
   registry.add(reshaping_kernel(
       "flatten", "A matrix whose rows are the axes before `axis`, and whose columns are the rest.",
-      {"axis", AttrKind::kInt, 1}, flattened, offer_scalar_reshaping));
+      {"axis", AttributeKind::kInt, 1}, flattened, offer_scalar_reshaping));
   registry.add(reshaping_kernel("squeeze", "Drops `axes`, which must have a size of 1.", axes,
                                 squeezed, offer_ones<without_ones>));
   registry.add(reshaping_kernel("unsqueeze", "Adds axes of size 1, at the result's `axes`.", axes,
@@ -286,7 +287,7 @@ void add_reshape_kernels(Registry& registry) {
       .name = "transpose",
       .doc = "Axis i of the result is axis perm[i] of x. Without `perm`, the axes are reversed.",
       .args = {{"x", Role::kAny}},
-      .attrs = {{"perm", AttrKind::kInts}},
+      .attrs = {{"perm", AttributeKind::kInts}},
       .infer = [](const InferContext& context) -> std::vector<Type> {
         return {Type(context.args[0].dtype(), transposed(context.args[0].shape(), context.attrs))};
       },

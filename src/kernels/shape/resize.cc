@@ -21,7 +21,7 @@ namespace {
 // equally near. Paddle and PyTorch multiply by a step, and ONNX Runtime divides by the scale.
 class Resizing {
  public:
-  Resizing(const Attrs& attrs, int rank, size_t targets)
+  Resizing(const CheckedAttributes& attrs, int rank, size_t targets)
       : axes_(bounded_axes(attrs, rank, 2 * checked_count(attrs, rank, targets))),
         by_scales_(chosen(attrs, "by", {"sizes", "scales"}) == 1),
         mapping_(static_cast<Mapping>(
@@ -98,7 +98,7 @@ class Resizing {
     }
   }
 
-  static size_t checked_count(const Attrs& attrs, int rank, size_t targets) {
+  static size_t checked_count(const CheckedAttributes& attrs, int rank, size_t targets) {
     const size_t axes = attrs.integers("axes").empty() ? rank : attrs.integers("axes").size();
     if (targets != axes) fail("it needs {}, not {}", counted(axes, "size or scale"), targets);
     return targets;
@@ -179,13 +179,13 @@ void compute_resize_grad(KernelContext& context) {
   context.set(0, std::move(grad));
 }
 
-std::vector<AttrSpec> resize_attributes() {
-  return {{"axes", AttrKind::kInts},
-          {"by", AttrKind::kString, "sizes"},
-          {"mode", AttrKind::kString, "nearest"},
-          {"coordinate_transformation_mode", AttrKind::kString, "half_pixel"},
-          {"nearest_mode", AttrKind::kString, "round_prefer_floor"},
-          {"arithmetic", AttrKind::kString, "paddle"}};
+std::vector<AttributeSpec> resize_attributes() {
+  return {{"axes", AttributeKind::kInts},
+          {"by", AttributeKind::kString, "sizes"},
+          {"mode", AttributeKind::kString, "nearest"},
+          {"coordinate_transformation_mode", AttributeKind::kString, "half_pixel"},
+          {"nearest_mode", AttributeKind::kString, "round_prefer_floor"},
+          {"arithmetic", AttributeKind::kString, "paddle"}};
 }
 
 void add_resize_grad_kernel(Registry& registry) {
@@ -203,7 +203,7 @@ void add_resize_grad_kernel(Registry& registry) {
           },
       .compute = compute_resize_grad,
       .gradient =
-          [](Backward& b) {
+          [](Gradient& b) {
             b.set(0, sluice::apply("resize", with_args({b.grad()}, b, 2), b.attrs().all()));
           },
       .effects = Effects::kNone,
@@ -216,12 +216,9 @@ void add_resize_kernel(Registry& registry) {
   registry.add_replaceable(add_resize_grad_kernel);
   registry.add({
       .name = "resize",
-      .doc =
-          "x with new sizes on `axes`, or on all of them. In the `mode` nearest each element "
-          "copies "
-          "the nearest, and in linear it mixes the two nearest on each axis. `by` says whether the "
-          "targets are sizes or scales. `arithmetic` is paddle or onnxruntime, whose rounding "
-          "errors it repeats in finding the nearest.",
+      .doc = "Resizes x on `axes`, or on all axes. `mode` is nearest or linear. `by` says whether "
+             "the targets are sizes or scales. `arithmetic` is paddle or onnxruntime, and selects "
+             "whose rounding is reproduced when finding the nearest element.",
       .args = {{"x", Role::kAny}, {"targets", Role::kReal, Count::kMany}},
       .attrs = resize_attributes(),
       .infer = [](const InferContext& context) -> std::vector<Type> {
@@ -229,7 +226,7 @@ void add_resize_kernel(Registry& registry) {
       },
       .compute = compute_resize,
       .gradient =
-          [](Backward& b) {
+          [](Gradient& b) {
             b.set(0, sluice::apply("resize_grad", with_args({b.grad()}, b, 0), b.attrs().all()));
           },
       .effects = Effects::kNone,

@@ -12,7 +12,7 @@ namespace sluice {
 // How a scatter combines an update with what is there.
 enum class Scatter { kNone, kAdd, kMul, kMax, kMin };
 
-inline Scatter scatter_reduction(const Attrs& attrs) {
+inline Scatter scatter_reduction(const CheckedAttributes& attrs) {
   return static_cast<Scatter>(chosen(attrs, "reduction", {"none", "add", "mul", "max", "min"}));
 }
 

@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "base/limits.h"
-#include "kernels/builtin_backward.h"
+#include "kernels/builtin_gradient.h"
 #include "kernels/math/gradients.h"
 #include "kernels/registry.h"
 #include "kernels/shape/axes.h"
@@ -14,7 +14,7 @@
 namespace sluice {
 namespace {
 
-int64_t slice_step(const Attrs& attrs, const Shape& axes, int i) {
+int64_t slice_step(const CheckedAttributes& attrs, const Shape& axes, int i) {
   const std::span<const int64_t> steps = attrs.integers("steps");
   if (steps.empty()) return 1;
   if (std::ssize(steps) != axes.rank() || steps[i] == 0) {
@@ -25,7 +25,7 @@ int64_t slice_step(const Attrs& attrs, const Shape& axes, int i) {
   return std::clamp(steps[i], -limits::kTensorBytes, limits::kTensorBytes);
 }
 
-bool starts_inside(const Attrs& attrs) {
+bool starts_inside(const CheckedAttributes& attrs) {
   return attrs.has("start_inside") && attrs.flag("start_inside");
 }
 
@@ -146,8 +146,8 @@ void compute_slice_add(KernelContext& context) {
   context.set(0, std::move(sum));
 }
 
-void slice_gradient(Backward& b) {
-  BuiltinBackward& sums = BuiltinBackward::of(b);
+void slice_gradient(Gradient& b) {
+  BuiltinGradient& sums = BuiltinGradient::of(b);
   if (!sums.has_sum(0) || !sums.is_builtin("slice_add")) {
     return b.set(0, sluice::apply("slice_grad", with_args({b.grad()}, b, 0), b.attrs().all()));
   }
@@ -157,14 +157,16 @@ void slice_gradient(Backward& b) {
 
 Arg slice_bounds() { return {"starts_then_ends", Role::kInteger, Count::kMany}; }
 
-std::vector<AttrSpec> slice_attributes() {
-  return {{"axes", AttrKind::kInts}, {"steps", AttrKind::kInts}, {"start_inside", AttrKind::kInt}};
+std::vector<AttributeSpec> slice_attributes() {
+  return {{"axes", AttributeKind::kInts},
+          {"steps", AttributeKind::kInts},
+          {"start_inside", AttributeKind::kInt}};
 }
 
 void add_slice_add_kernel(Registry& registry) {
   registry.add({
       .name = "slice_add",
-      .doc = "x, with `part` added to that slice of it.",
+      .doc = "x with `part` added to the given slice of x.",
       .args = {{"x", Role::kFloat}, {"part", Role::kFloat}, slice_bounds()},
       .attrs = slice_attributes(),
       .infer =
@@ -174,7 +176,7 @@ void add_slice_add_kernel(Registry& registry) {
           },
       .compute = compute_slice_add,
       .gradient =
-          [](Backward& b) {
+          [](Gradient& b) {
             b.set(1, sluice::apply("slice", with_args({b.grad()}, b, 2), b.attrs().all()));
             b.set(0, b.grad());
           },
@@ -184,7 +186,7 @@ void add_slice_add_kernel(Registry& registry) {
 
 void add_box_kernels(Registry& registry) {
   const Arg bounds = slice_bounds();
-  const std::vector<AttrSpec> attrs = slice_attributes();
+  const std::vector<AttributeSpec> attrs = slice_attributes();
   registry.add_replaceable(add_slice_add_kernel);
   registry.add({
       .name = "slice",
@@ -208,7 +210,7 @@ void add_box_kernels(Registry& registry) {
   });
   registry.add({
       .name = "slice_grad",
-      .doc = "Zeros in the shape of `like`, with x in the place of that slice of it.",
+      .doc = "Zeros in the shape of `like`, with x written to the given slice.",
       .args = {{"x", Role::kAny}, {"like", Role::kAny}, bounds},
       .attrs = attrs,
       .infer =
@@ -218,7 +220,7 @@ void add_box_kernels(Registry& registry) {
           },
       .compute = compute_slice_grad,
       .gradient =
-          [](Backward& b) {
+          [](Gradient& b) {
             if (!b.needs(0)) return;
             b.set(0, sluice::apply("slice", with_args({b.grad()}, b, 2), b.attrs().all()));
           },
@@ -304,7 +306,7 @@ void offer_concat(const ShortcutUse& use, Shortcut& out) {
   });
 }
 
-void concat_gradient(Backward& b) {
+void concat_gradient(Gradient& b) {
   std::vector<Operand> args{b.grad()};
   for (int arg = 0; arg < b.arg_count(); ++arg) {
     args.emplace_back(apply("size", {b.arg(arg)}, b.attrs().all()));
@@ -347,10 +349,10 @@ void compute_split(KernelContext& context) {
   const int64_t whole = x.shape()[axis];
   SlicedBox box{x.shape(), {dense_strides(x.shape())}};
   int64_t left = whole;
-  for (int part = 0; part < context.out_count(); ++part) {
+  for (int part = 0; part < context.result_count(); ++part) {
     const int64_t size = context.arg_count() > 1 ? context.integer(part + 1)
-                                                 : equal_part(whole, context.out_count(), part);
-    if (size < 0 || size > left || (part + 1 == context.out_count() && size < left)) {
+                                                 : equal_part(whole, context.result_count(), part);
+    if (size < 0 || size > left || (part + 1 == context.result_count() && size < left)) {
       fail("the sizes must not be negative, and must add up to {}", whole);
     }
     box.shape[axis] = size;
@@ -360,7 +362,7 @@ void compute_split(KernelContext& context) {
   }
 }
 
-void split_gradient(Backward& b) {
+void split_gradient(Gradient& b) {
   const int64_t parts = b.arg_count() > 1 ? b.arg_count() - 1 : b.attrs().integer("num_outputs");
   std::vector<Operand> gradients;
   gradients.reserve(parts);
@@ -376,7 +378,7 @@ void add_slice_kernels(Registry& registry) {
       .name = "concat",
       .doc = "The tensors joined along `axis`. Their other sizes must agree.",
       .args = {{"first", Role::kAny}, {"others", Role::kAny, Count::kMany}},
-      .attrs = {{"axis", AttrKind::kInt, 0}},
+      .attrs = {{"axis", AttributeKind::kInt, 0}},
       .infer = infer_concat,
       .compute = compute_concat,
       .gradient = concat_gradient,
@@ -389,7 +391,7 @@ void add_slice_kernels(Registry& registry) {
       .doc = "Cuts x along `axis` into parts of these sizes, or into `num_outputs` equal parts, of "
              "which the last is smaller if need be.",
       .args = {{"x", Role::kAny}, {"sizes", Role::kInteger, Count::kMany}},
-      .attrs = {{"axis", AttrKind::kInt, 0}, {"num_outputs", AttrKind::kInt}},
+      .attrs = {{"axis", AttributeKind::kInt, 0}, {"num_outputs", AttributeKind::kInt}},
       .infer = infer_split,
       .compute = compute_split,
       .gradient = split_gradient,

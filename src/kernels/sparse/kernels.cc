@@ -136,8 +136,8 @@ void add_serving_kernels(Registry& registry) {
   });
   registry.add({
       .name = "sparse_shrink",
-      .doc = "Decays every row's shows and clicks, deletes the rare and the stale rows, and gives "
-             "their INT64 number.",
+      .doc = "Decays every row's shows and clicks, deletes rare and stale rows, and gives the "
+             "number deleted, as INT64.",
       .args = {table_arg()},
       .infer = always_gives({DType::kInt64}),
       .compute =
@@ -146,8 +146,8 @@ void add_serving_kernels(Registry& registry) {
   });
   registry.add({
       .name = "sparse_partition",
-      .doc = "A list with an INT64 vector for each shard: the row-major positions of the keys "
-             "that, unsigned and modulo `shards`, belong to it.",
+      .doc = "A list with an INT64 vector for each shard: the row-major positions of that shard's "
+             "keys. A key's shard is its unsigned value modulo `shards`.",
       .args = {{"keys", Role::kIntegers}, {"shards", Role::kInteger}},
       .infer = always_gives({Type::list({DType::kInt64, {-1}})}),
       .compute = partition_keys,

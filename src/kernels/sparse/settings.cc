@@ -38,20 +38,21 @@ struct Setting {
         field);
   }
 
-  AttrKind kind() const {
-    if (std::holds_alternative<SparseRule::Kind*>(field)) return AttrKind::kString;
+  AttributeKind kind() const {
+    if (std::holds_alternative<SparseRule::Kind*>(field)) return AttributeKind::kString;
     const bool whole =
         std::holds_alternative<int64_t*>(field) || std::holds_alternative<bool*>(field);
-    return whole ? AttrKind::kInt : AttrKind::kFloat;
+    return whole ? AttributeKind::kInt : AttributeKind::kFloat;
   }
 
   std::optional<Attribute> attribute() const {
     const std::optional<double> value = get();
     if (!value) return std::nullopt;
     set(*value);
-    if (kind() == AttrKind::kString)
+    if (kind() == AttributeKind::kString)
       return std::string(kRuleNames.begin()[static_cast<int>(*value)]);
-    return kind() == AttrKind::kInt ? Attribute(static_cast<int64_t>(*value)) : Attribute(*value);
+    return kind() == AttributeKind::kInt ? Attribute(static_cast<int64_t>(*value))
+                                         : Attribute(*value);
   }
 };
 
@@ -100,9 +101,9 @@ void check_rule_bounds(const SparseAccessor& accessor) {
 
 }  // namespace
 
-std::vector<AttrSpec> accessor_specs() {
+std::vector<AttributeSpec> accessor_specs() {
   SparseAccessor defaults;
-  std::vector<AttrSpec> specs;
+  std::vector<AttributeSpec> specs;
   for (const Setting& setting : settings_of(defaults)) {
     specs.push_back({setting.name, setting.kind(), setting.attribute()});
   }
@@ -122,14 +123,14 @@ Attributes accessor_attributes(const SparseAccessor& accessor) {
   return attributes;
 }
 
-SparseAccessor read_accessor(const Attrs& attrs) {
+SparseAccessor read_accessor(const CheckedAttributes& attrs) {
   SparseAccessor accessor;
   for (const Setting& setting : settings_of(accessor)) {
     const std::string& name = setting.name;
     if (!attrs.has(name)) continue;
-    setting.set(setting.kind() == AttrKind::kFloat ? attrs.real(name)
-                : setting.kind() == AttrKind::kInt ? static_cast<double>(attrs.integer(name))
-                                                   : chosen(attrs, name, kRuleNames));
+    setting.set(setting.kind() == AttributeKind::kFloat ? attrs.real(name)
+                : setting.kind() == AttributeKind::kInt ? static_cast<double>(attrs.integer(name))
+                                                        : chosen(attrs, name, kRuleNames));
   }
   check_rule_bounds(accessor);
   return accessor;

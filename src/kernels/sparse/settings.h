@@ -8,10 +8,10 @@
 
 namespace sluice {
 
-std::vector<AttrSpec> accessor_specs();
+std::vector<AttributeSpec> accessor_specs();
 Attributes accessor_attributes(const SparseAccessor& accessor);
 // Throws Error for a setting that is out of range.
-SparseAccessor read_accessor(const Attrs& attrs);
+SparseAccessor read_accessor(const CheckedAttributes& attrs);
 
 // A STRING vector of names, and a FLOAT64 vector of values. A setting that a later release adds
 // keeps its default when it is restored.

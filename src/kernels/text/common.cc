@@ -106,7 +106,7 @@ void set_pieces(KernelContext& context, const Pieces& pieces, bool padded) {
     row += padded ? most : count;
   }
   context.set(0, result.finish());
-  if (context.out_count() > 1) context.set(1, Tensor(context.arg(0).shape(), pieces.counts));
+  if (context.result_count() > 1) context.set(1, Tensor(context.arg(0).shape(), pieces.counts));
 }
 
 std::string place_in(const Shape& shape, int64_t position) {

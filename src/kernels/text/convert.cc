@@ -81,7 +81,7 @@ void add_convert_kernels(Registry& registry) {
       .doc = "Each string as a number or BOOL. White space around it is ignored. It fails for "
              "one that is malformed or does not fit `dtype`.",
       .args = {text_arg("s")},
-      .attrs = {{"dtype", AttrKind::kDType, DType::kFloat64}},
+      .attrs = {{"dtype", AttributeKind::kDType, DType::kFloat64}},
       .infer = infer_parsed,
       .compute = parse_strings,
       .effects = Effects::kNone,

@@ -135,7 +135,7 @@ Kernel search_kernel(const char* name, const char* doc,
 void add_search_kernels(Registry& registry) {
   using View = std::string_view;
   registry.add(search_kernel<int64_t>(
-      "string_find", "The byte at which `part` first occurs in s, or -1.",
+      "string_find", "The byte offset at which `part` first occurs in s, or -1.",
       [](View text, View part) { return static_cast<int64_t>(find_in(text, part)); }));
   registry.add(
       search_kernel<bool>("string_contains", "Whether `part` occurs in s.",

@@ -96,8 +96,8 @@ void add_line_reader_kernels(Registry& registry) {
   });
   registry.add({
       .name = "read_lines",
-      .doc = "The next lines that have arrived, without their ends: at least one and up to "
-             "`most`, or none at the end.",
+      .doc = "The next lines that have arrived, without line endings: from one up to `most`, or "
+             "none at the end of the input.",
       .args = {reader, {"most", Role::kInteger, Count::kOptional}},
       .infer = always_gives({Type(DType::kString, {-1})}),
       .compute = read_next_lines,
@@ -108,7 +108,7 @@ void add_line_reader_kernels(Registry& registry) {
       .doc = "The next lines that have arrived, as one string of up to about `bytes`; empty at "
              "the end. With `at_space` it may also end after a space or tab.",
       .args = {reader, {"bytes", Role::kInteger, Count::kOptional}},
-      .attrs = {{"at_space", AttrKind::kInt, 0}},
+      .attrs = {{"at_space", AttributeKind::kInt, 0}},
       .infer = always_gives({DType::kString}),
       .compute = read_next_chunk,
       .blocking = true,

@@ -193,7 +193,8 @@ void add_record_kernels(Registry& registry) {
       .doc = "A field of each line of JSON, by its key or by a path such as `/user/tags/0`. One "
              "that is missing or null fails, or with `optional` gives zero.",
       .args = lines_and_path,
-      .attrs = {{"dtype", AttrKind::kDType, DType::kString}, {"optional", AttrKind::kInt, 0}},
+      .attrs = {{"dtype", AttributeKind::kDType, DType::kString},
+                {"optional", AttributeKind::kInt, 0}},
       .infer = [](const InferContext& context) -> std::vector<Type> {
         return {Type(context.attrs.dtype("dtype"), context.args[0].shape())};
       },
@@ -224,7 +225,7 @@ void add_record_kernels(Registry& registry) {
       .doc = "A CSV row, with text in quotes. Scalars give one line; vectors and matrices give a "
              "line for each of their rows.",
       .args = {{"column", Role::kTensor}, {"more", Role::kTensor, Count::kMany}},
-      .attrs = {{"separator", AttrKind::kString, ","}},
+      .attrs = {{"separator", AttributeKind::kString, ","}},
       .infer = infer_csv_lines,
       .compute = make_csv_lines,
       .effects = Effects::kNone,

@@ -77,14 +77,14 @@ void add_line_writer_kernels(Registry& registry) {
       .doc = "A writer of lines to the end of a file, or to standard output for \"-\". Without "
              "`append`, it first empties the file.",
       .args = path_args(),
-      .attrs = {{"append", AttrKind::kInt, 1}},
+      .attrs = {{"append", AttributeKind::kInt, 1}},
       .infer = always_gives({Type::resource(kLineWriter)}),
       .compute = open_line_writer,
       .blocking = true,
   });
   registry.add({
       .name = "write_lines",
-      .doc = "Writes each string at once, with a line's end unless it has one.",
+      .doc = "Writes each string immediately, adding a newline unless it ends with one.",
       .args = {writer, strings::text_arg("lines")},
       .infer = always_gives({}),
       .compute = write_given_lines,

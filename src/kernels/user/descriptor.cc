@@ -50,8 +50,8 @@ void check_arg_spec(const Arg& arg, Count before, Effects effects, const Registr
   }
 }
 
-void check_attr_spec(const AttrSpec& spec) {
-  check_enumerator(spec.kind, AttrKind::kDType, "a kind of attribute");
+void check_attr_spec(const AttributeSpec& spec) {
+  check_enumerator(spec.kind, AttributeKind::kDType, "a kind of attribute");
   if (!spec.fallback) return;
   if (spec.required) fail("it is required, so it cannot have a fallback");
   const Attribute fallback = checked_attribute(spec, *spec.fallback);
@@ -71,8 +71,8 @@ void check_descriptor(const Kernel& kernel, const Registry& registry) {
   check_each_spec<Arg>(kernel.args, "argument", [&](const Arg& arg) {
     check_arg_spec(arg, std::exchange(before, arg.count), kernel.effects, registry);
   });
-  check_each_spec<AttrSpec>(kernel.attrs, "attribute",
-                            [](const AttrSpec& spec) { check_attr_spec(spec); });
+  check_each_spec<AttributeSpec>(kernel.attrs, "attribute",
+                                 [](const AttributeSpec& spec) { check_attr_spec(spec); });
   for (const DType dtype : kernel.dtypes) row_of(dtype);
   if (!kernel.dtypes.empty() && std::ranges::none_of(kernel.args, follows_dtypes, &Arg::role)) {
     fail("it lists dtypes, but no argument has the role kAny, kNumber or kFloat");

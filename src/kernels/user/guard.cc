@@ -15,14 +15,14 @@
 namespace sluice {
 namespace {
 
-class CheckedGradient final : public Backward {
+class CheckedGradient final : public Gradient {
  public:
-  explicit CheckedGradient(Backward& backward) : backward_(backward) {}
+  explicit CheckedGradient(Gradient& backward) : backward_(backward) {}
 
   int arg_count() const override { return backward_.arg_count(); }
   Var arg(int index) override { return backward_.arg(arg_index(index)); }
-  Var output(int index) override { return backward_.output(index); }
-  const Attrs& attrs() const override { return backward_.attrs(); }
+  Var result(int index) override { return backward_.result(index); }
+  const CheckedAttributes& attrs() const override { return backward_.attrs(); }
   Var grad(int result) override { return backward_.grad(result); }
   bool has_grad(int result) const override { return backward_.has_grad(result); }
   bool needs(int arg) const override { return backward_.needs(arg_index(arg)); }
@@ -44,7 +44,7 @@ class CheckedGradient final : public Backward {
          counted(arg_count(), "argument"));
   }
 
-  Backward& backward_;
+  Gradient& backward_;
 };
 
 void check_inferred(const Type& type, const UserKinds& kinds, Effects effects) {
@@ -163,7 +163,7 @@ Kernel guarded(const KernelsBody& set, Kernel kernel) {
       .is_users = true,
   };
   if (own->gradient) {
-    checked.gradient = [own](Backward& backward) {
+    checked.gradient = [own](Gradient& backward) {
       CheckedGradient gradient(backward);
       call_users_code([&] { own->gradient(gradient); });
     };

@@ -16,7 +16,7 @@ using Xbyak::Label;
 using Xbyak::Reg64;
 using Xbyak::Xmm;
 
-// Where machine code finds the members of a tensor.
+// Where native code finds the members of a tensor.
 struct BodyLayout {
   BodyLayout();
 
@@ -45,7 +45,7 @@ class Assembler : private PlainMemory, public Xbyak::CodeGenerator {
   void load_address(const Reg64& to, const void* address) {
     mov(to, reinterpret_cast<uintptr_t>(address));
   }
-  // Nothing may be thrown through machine code, which has no tables for unwinding.
+  // Nothing may be thrown through native code, which has no tables for unwinding.
   template <class Result, class... Args>
   void call_function(Result (*function)(Args...)) {
     mov(rax, reinterpret_cast<uintptr_t>(function));

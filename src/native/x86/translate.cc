@@ -51,7 +51,7 @@ void Translator::translate_block(uint32_t block) {
   falls_through_ = true;
   for (at_ = plan_.blocks[block].entry; at_ < end; ++at_) {
     begin_instruction();
-    // A callee that the interpreter has entered may still return in machine code.
+    // A callee that the interpreter has entered may still return in native code.
     if (falls_through_ || plan_.code[at_].opcode == Opcode::kCall) instruction(plan_.code[at_]);
   }
   for (auto& [label, emit] : rare_paths_) {

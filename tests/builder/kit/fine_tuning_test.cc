@@ -1,7 +1,7 @@
 // Loading in part, picking, freezing, tying, groups and averages.
 #include <gmock/gmock.h>
 
-#include "sluice/attention.h"
+#include "sluice/nn/attention.h"
 #include "sluice/parallel.h"
 #include "sluice/tensor_files.h"
 #include "support/scratch.h"

@@ -1,11 +1,11 @@
 // What values from PyTorch cannot show: initial weights, dropout, edge cases and refusals.
 #include <gmock/gmock.h>
 
-#include "sluice/attention.h"
-#include "sluice/layers.h"
 #include "sluice/lists.h"
-#include "sluice/losses.h"
-#include "sluice/recurrent.h"
+#include "sluice/nn/attention.h"
+#include "sluice/nn/layers.h"
+#include "sluice/nn/losses.h"
+#include "sluice/nn/recurrent.h"
 #include "support/training.h"
 
 namespace release_one_user {

@@ -1,4 +1,4 @@
-#include "sluice/losses.h"
+#include "sluice/nn/losses.h"
 #include "support/training.h"
 
 namespace sluice::built {

@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "sluice/recurrent.h"
+#include "sluice/nn/recurrent.h"
 #include "support/training.h"
 
 namespace sluice::built {

@@ -1,11 +1,11 @@
 // Results, gradients, names and layouts against PyTorch's.
 #include "builder/kit/torch_case.h"
-#include "sluice/attention.h"
-#include "sluice/layers.h"
 #include "sluice/lists.h"
-#include "sluice/losses.h"
+#include "sluice/nn/attention.h"
+#include "sluice/nn/layers.h"
+#include "sluice/nn/losses.h"
+#include "sluice/nn/recurrent.h"
 #include "sluice/optim.h"
-#include "sluice/recurrent.h"
 
 namespace sluice {
 namespace {

@@ -1,4 +1,4 @@
-#include "sluice/nn_ops.h"
+#include "sluice/nn/functional.h"
 #include "support/training.h"
 
 namespace sluice::built {

@@ -100,7 +100,7 @@ TEST_F(ConvMethodsTest, WinogradFinishesEachResultOnce) {
     Attributes attributes{{"layout", "NHWC"}, {"auto_pad", "SAME_UPPER"}, {"group", 1}};
     const Tensor plain = call("conv", {x, w}, attributes);
     attributes["activation"] = "relu";
-    const Attrs attrs(attributes);
+    const CheckedAttributes attrs(attributes);
     std::vector<Value> args{x, w, x};
     Value out;
     KernelContext context(host_, attrs, args, {&out, 1});

@@ -139,7 +139,7 @@ TEST_F(FastPathTest, DepthwiseGradientsOfRandomGeometryAgree) {
 }
 
 TEST_F(FastPathTest, AnAddendJoinsAConvolutionBeforeItsActivation) {
-  const auto conv_add = [&](std::vector<Value> args, const Attrs& attrs) {
+  const auto conv_add = [&](std::vector<Value> args, const CheckedAttributes& attrs) {
     Value out;
     KernelContext context(host_, attrs, args, {&out, 1});
     dense::conv_add_kernel()->compute(context);
@@ -162,9 +162,10 @@ TEST_F(FastPathTest, AnAddendJoinsAConvolutionBeforeItsActivation) {
     const Tensor plain = call("conv", args, attributes), addend = any(plain.shape());
     attributes["activation"] = "relu";
     args.emplace_back(addend);
-    EXPECT_EQ(conv_add(args, Attrs(attributes)), call("relu", {call("add", {plain, addend})}));
+    EXPECT_EQ(conv_add(args, CheckedAttributes(attributes)),
+              call("relu", {call("add", {plain, addend})}));
     args.back() = any({1, 1, 1, 1});
-    EXPECT_THROW(conv_add(args, Attrs(attributes)), Error);
+    EXPECT_THROW(conv_add(args, CheckedAttributes(attributes)), Error);
   }
 }
 

@@ -72,7 +72,7 @@ TEST(MapTest, RandomChangesLeaveWhatAModelHas) {
       EXPECT_EQ(map("map_keys").tensor(), as_keys(int64s(order))) << "step " << step;
       EXPECT_EQ(map("map_values").tensor(), int64s(values));
       EXPECT_EQ(map("map_get", {as_keys(int64s(order))}).tensor(), int64s(values));
-      EXPECT_EQ(map("map_size").item<int64_t>(), std::ssize(order));
+      EXPECT_EQ(map("map_length").item<int64_t>(), std::ssize(order));
     }
   }
 }

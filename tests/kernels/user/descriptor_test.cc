@@ -17,7 +17,7 @@ Kernel scale_kernel() {
       .name = "f",
       .doc = "x times `factor`.",
       .args = {{"x", Role::kFloat}},
-      .attrs = {{"factor", AttrKind::kFloat, 2}},
+      .attrs = {{"factor", AttributeKind::kFloat, 2}},
       .dtypes = {DType::kFloat32},
       .infer = [](const InferContext& call) { return call.args; },
       .compute =
@@ -210,7 +210,7 @@ int64_t use_tally(const Type& gives, const std::function<void(KernelContext&)>& 
   kernels.add_resource<Tally>("tally").add_resource<std::vector<int>>("other");
   kernels.add({
       .name = "open",
-      .attrs = {{.name = "from", .kind = AttrKind::kInt, .required = true}},
+      .attrs = {{.name = "from", .kind = AttributeKind::kInt, .required = true}},
       .infer = [](const InferContext&) { return Types{Type::resource("tally")}; },
       .compute =
           [](KernelContext& call) {
@@ -271,7 +271,8 @@ TEST(DescriptorTest, ABadDescriptorIsRefusedByNameAndAddsNothing) {
       {[](Kernel& k) { k.args[0].role = Role::kTensor; }, "it lists dtypes, but no argument"},
       {[](Kernel& k) { k.attrs[0].required = true; }, "attribute \"factor\": it is required"},
       {[](Kernel& k) { k.attrs[0].fallback = "two"; }, "attribute \"factor\": the attribute"},
-      {[](Kernel& k) { k.attrs.resize(2, AttrSpec(k.attrs[0])); }, "attribute \"factor\": it is"},
+      {[](Kernel& k) { k.attrs.resize(2, AttributeSpec(k.attrs[0])); },
+       "attribute \"factor\": it is"},
   };
   Kernels kernels;
   for (const auto& [spoil, cause] : cases) {

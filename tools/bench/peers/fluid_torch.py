@@ -19,12 +19,12 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-Attrs = dict[str, Any]
+CheckedAttributes = dict[str, Any]
 DTYPES = {"FLOAT32": np.float32, "INT32": np.int32}
 ACTIVATIONS = {"none": lambda y: y, "relu": torch.relu_, "hard_swish": torch.ops.aten.hardswish_}
 
 
-def constant(desc: Attrs) -> Tensor:
+def constant(desc: CheckedAttributes) -> Tensor:
     shape, dtype = [int(size) for size in desc.get("shape", [])], DTYPES[desc["dtype"]]
     if "raw" in desc:
         values = np.frombuffer(base64.b64decode(desc["raw"]), dtype)
@@ -34,18 +34,18 @@ def constant(desc: Attrs) -> Tensor:
     return tensor.to(memory_format=torch.channels_last) if len(shape) == 4 else tensor
 
 
-def attribute(desc: Attrs) -> list[Any]:
+def attribute(desc: CheckedAttributes) -> list[Any]:
     integers = [int(n) for n in desc.get("ints", [])]
     return integers or desc.get("floats") or desc.get("strings", [])
 
 
-def on_images(a: Attrs, x: Tensor, function: Callable[[Tensor], Tensor]) -> Tensor:
+def on_images(a: CheckedAttributes, x: Tensor, function: Callable[[Tensor], Tensor]) -> Tensor:
     y = function(x.permute(0, 3, 1, 2) if a.get("layout") == ["NHWC"] else x)
     return ACTIVATIONS[a.get("activation", ["none"])[0]](y).permute(0, 2, 3, 1)
 
 
 def convolution(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    def run(a: Attrs, x: Tensor, *weights: Tensor) -> Tensor:
+    def run(a: CheckedAttributes, x: Tensor, *weights: Tensor) -> Tensor:
         window = {"stride": a.get("strides", 1), "padding": a.get("pads", [0, 0])[:2]}
         groups = a.get("group", [1])[0]
         return on_images(a, x, lambda x: function(x, *weights, groups=groups, **window))
@@ -82,7 +82,7 @@ KERNELS: dict[str, Callable[..., Any]] = {
 }
 
 
-def model_of(block: Attrs) -> Callable[[Tensor], Tensor]:
+def model_of(block: CheckedAttributes) -> Callable[[Tensor], Tensor]:
     constants = [op["constant"] for op in block["ops"] if "constant" in op]
     weights = {op["out"]: constant(op["value"]) for op in constants}
 

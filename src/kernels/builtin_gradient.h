@@ -5,14 +5,14 @@
 #include <string_view>
 #include <vector>
 
-#include "kernels/backward.h"
+#include "kernels/kernel.h"
 
 namespace sluice {
 
-class BuiltinBackward : public Backward {
+class BuiltinGradient : public Gradient {
  public:
-  static BuiltinBackward& of(Backward& backward) {
-    return dynamic_cast<BuiltinBackward&>(backward);
+  static BuiltinGradient& of(Gradient& backward) {
+    return dynamic_cast<BuiltinGradient&>(backward);
   }
 
   // False if a user's kernel has taken this name, which was not reserved in release 1.0.
@@ -27,7 +27,7 @@ class BuiltinBackward : public Backward {
                      const std::vector<int64_t>& numbers, const Attributes& attributes) = 0;
 
  protected:
-  ~BuiltinBackward() = default;
+  ~BuiltinGradient() = default;
 };
 
 }  // namespace sluice

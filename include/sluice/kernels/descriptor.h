@@ -9,8 +9,8 @@
 #include <vector>
 
 #include "sluice/attribute.h"
-#include "sluice/gradient.h"
-#include "sluice/kernel_context.h"
+#include "sluice/kernels/context.h"
+#include "sluice/kernels/gradient.h"
 #include "sluice/tensor.h"
 
 #pragma GCC visibility push(default)
@@ -53,12 +53,12 @@ struct Arg {
   std::optional<DType> dtype;  ///< If set, a kTensor must have it, and a literal takes it.
 };
 
-enum class AttrKind { kInt, kInts, kFloat, kFloats, kString, kStrings, kDType };
+enum class AttributeKind { kInt, kInts, kFloat, kFloats, kString, kStrings, kDType };
 
 /// An attribute that a kernel takes. Integers given where floats are asked for are converted.
-struct AttrSpec {
+struct AttributeSpec {
   std::string name;
-  AttrKind kind;
+  AttributeKind kind;
   std::optional<Attribute> fallback;  ///< Its value in an op that leaves it out.
   bool required = false;
 };
@@ -71,7 +71,7 @@ struct InferContext {
   /// Likewise, but also for a variable that is known to hold a constant. How much is known may
   /// differ between building and running, so let this decide sizes, never a dtype or a rank.
   std::vector<Tensor> constants;
-  Attrs attrs;
+  CheckedAttributes attrs;
   /// For each variable assigned, its type if that is fixed already. Empty when the op is being
   /// built and the kernel decides how many results it has.
   std::vector<std::optional<Type>> assigned;
@@ -92,7 +92,7 @@ struct Kernel {
   std::string name;
   std::string doc;  ///< One line, for `sluice kernels`.
   std::vector<Arg> args;
-  std::vector<AttrSpec> attrs;
+  std::vector<AttributeSpec> attrs;
   /// The dtypes that `compute` supports for the arguments that share a dtype. An unlisted dtype is
   /// cast to the smallest listed dtype that holds all its values, and the results are cast back; if
   /// there is none, the op is refused. If this is empty, only INT8, FLOAT16 and BFLOAT16 are cast,
@@ -105,7 +105,7 @@ struct Kernel {
   /// but checks sizes again, since `infer` may have seen unknown ones.
   std::function<void(KernelContext&)> compute;
   /// Emits the ops that give the arguments' gradients.
-  std::function<void(detail::Backward&)> gradient;
+  std::function<void(Gradient&)> gradient;
   Effects effects = Effects::kAny;
   /// Promises that `compute` fails only for sizes that `infer` would refuse. If the kernel also has
   /// no effects, the optimizer may remove a call whose sizes are known and whose results are

@@ -23,9 +23,9 @@ class KernelContext : public detail::KernelFrame {
  public:
   using KernelFrame::KernelFrame;
 
-  const Attrs& attrs() const { return attrs_; }
+  const CheckedAttributes& attrs() const { return attrs_; }
   int arg_count() const { return static_cast<int>(args_.size()); }
-  int out_count() const { return static_cast<int>(out_.size()); }
+  int result_count() const { return static_cast<int>(out_.size()); }
 
   const Value& value(int arg) const { return argument(arg); }
   const Tensor& arg(int arg) const { return argument(arg).tensor(); }
@@ -51,11 +51,11 @@ class KernelContext : public detail::KernelFrame {
   /// A tensor from the executor's pool, with indeterminate elements.
   Tensor allocate(DType dtype, const Shape& shape);
 
-  void set(int out, Value value) { result(out) = std::move(value); }
+  void set(int index, Value value) { result(index) = std::move(value); }
   /// T is a type given to Kernels::add_resource().
   template <class T>
-  void set_resource(int out, std::unique_ptr<T> state) {
-    set_user_state(out, typeid(T), std::move(state));
+  void set_resource(int index, std::unique_ptr<T> state) {
+    set_user_state(index, typeid(T), std::move(state));
   }
 
   /// The run's seed. A kernel that reads it must not declare Effects::kNone.

@@ -25,8 +25,8 @@ class Gradient {
   // These have bodies so that a user's own subclass, as in a test, need not define them.
 
   virtual int arg_count() const { return 1; }
-  virtual const Attrs& attrs() const {
-    static const Attrs kNone;
+  virtual const CheckedAttributes& attrs() const {
+    static const CheckedAttributes kNone;
     return kNone;
   }
   /// Whether the loss depends on the result.
@@ -36,18 +36,5 @@ class Gradient {
   ~Gradient() = default;
 };
 
-namespace detail {
-
-/// A Gradient as sluice's own code spells it.
-class Backward : public Gradient {
- public:
-  virtual Var output(int index = 0) = 0;
-  Var result(int index) final { return output(index); }
-
- protected:
-  ~Backward() = default;
-};
-
-}  // namespace detail
 }  // namespace sluice
 #pragma GCC visibility pop

@@ -4,7 +4,7 @@
 #include <cstdint>
 
 #include "sluice/nn.h"
-#include "sluice/nn_ops.h"
+#include "sluice/nn/functional.h"
 
 #pragma GCC visibility push(default)
 namespace sluice::nn {

@@ -1,9 +1,9 @@
-// sluice/nn_ops.h and losses.h.
-#include "sluice/nn_ops.h"
+// sluice/nn/functional.h and losses.h.
+#include "sluice/nn/functional.h"
 
 #include "building.h"
-#include "sluice/attention.h"
-#include "sluice/losses.h"
+#include "sluice/nn/attention.h"
+#include "sluice/nn/losses.h"
 
 namespace sluice::python {
 namespace {
@@ -120,7 +120,7 @@ void bind_losses(nb::module_& ops) {
 
 }  // namespace
 
-void bind_nn_ops(nb::module_& ops) {
+void bind_functional(nb::module_& ops) {
   bind_layer_functions(ops);
   bind_losses(ops);
 }

@@ -1,5 +1,5 @@
 // Products, convolutions, pools and norms.
-#include "sluice/nn_ops.h"
+#include "sluice/nn/functional.h"
 
 #include "base/fail.h"
 #include "builder/narrow_floats.h"

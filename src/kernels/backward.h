@@ -1,4 +1,0 @@
-#pragma once
-
-#include "kernels/kernel.h"
-#include "sluice/gradient.h"
