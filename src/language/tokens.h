@@ -1,4 +1,4 @@
-// The words of a source file. docs/language.md has the grammar.
+// The words of a source file. docs/grammar.md has the grammar.
 #pragma once
 
 #include <cstdint>

@@ -9,8 +9,8 @@ namespace sluice {
 
 // Sets the gradient of an argument that was broadcast, if it is needed, from `gradient()`, which
 // has the shape of the result.
-template <class Gradient>
-void set_unbroadcast(Gradient& b, int arg, const Gradient& gradient) {
+template <class Compute>
+void set_unbroadcast(Gradient& b, int arg, const Compute& gradient) {
   if (!b.needs(arg)) return;
   const Var whole = gradient();
   const Var like = b.arg(arg);

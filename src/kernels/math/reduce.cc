@@ -323,12 +323,12 @@ void add_reduce_kernels(Registry& registry) {
   registry.add(reduction("reduce_prod", "The product; 1 of nothing.", Role::kNumber, Fold::kProduct,
                          reduce_prod_gradient));
   registry.add(reduction("reduce_max",
-                         "The greatest element, or NaN if there is one; of nothing, the dtype's "
-                         "least value. Of BOOL, whether any is true.",
+                         "The greatest element, or NaN if any is NaN. An empty reduction gives "
+                         "the dtype's least value. For BOOL, whether any is true.",
                          Role::kAny, Fold::kMax, reduce_extreme_gradient));
   registry.add(reduction("reduce_min",
-                         "The least element, or NaN if there is one; of nothing, the dtype's "
-                         "greatest value. Of BOOL, whether all are true.",
+                         "The least element, or NaN if any is NaN. An empty reduction gives "
+                         "the dtype's greatest value. For BOOL, whether all are true.",
                          Role::kAny, Fold::kMin, reduce_extreme_gradient));
   registry.add(sum_like_kernel());
   registry.add(arg_extreme("arg_max", true));
