@@ -16,6 +16,7 @@ void fuzz_csv(std::string_view bytes);
 void fuzz_safetensors(std::string_view bytes);
 void fuzz_npz(std::string_view bytes);
 void fuzz_image(std::string_view bytes);
+void fuzz_text(std::string_view bytes);
 void fuzz_verifier(std::string_view bytes);
 void fuzz_source(std::string_view bytes);
 void fuzz_snapshot(std::string_view bytes);

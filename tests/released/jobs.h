@@ -223,6 +223,7 @@ struct Job {
   Program (*build)();
   // Between them the jobs use each of a program's encodings.
   std::string program_file;
+  bool weights_beside = false;
 };
 
 inline std::vector<Job> jobs() {

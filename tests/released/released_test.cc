@@ -3,7 +3,7 @@
 
 #include <filesystem>
 
-#include "released/jobs.h"
+#include "released/jobs_since_1_1.h"
 #include "support/near.h"
 #include "support/scratch.h"
 
@@ -20,14 +20,33 @@ struct Stored {
 std::vector<Stored> stored_jobs() {
   std::vector<Stored> stored;
   for (const Job& job : jobs()) stored.push_back({"1.0.0", job});
+  for (const Job& job : jobs_since_1_1()) stored.push_back({"1.1.0", job});
   return stored;
 }
 
+// Works in a copy of a release's folder, since resuming writes to it.
+class InCopyOfRelease {
+ public:
+  explicit InCopyOfRelease(const std::string& release) {
+    for (const std::string& folder : {release, std::string("fluid_model")}) {
+      fs::copy(SLUICE_SOURCE_DIR "/tests/released/" + folder, copy_ / folder,
+               fs::copy_options::recursive);
+    }
+    fs::current_path(copy_ / release);
+  }
+  ~InCopyOfRelease() { fs::current_path(outer_folder_); }
+
+ private:
+  const fs::path outer_folder_ = fs::current_path();
+  const Scratch copy_;
+};
+
 class ReleasedTest : public testing::TestWithParam<Stored> {
  protected:
-  ReleasedTest() { fs::current_path(SLUICE_SOURCE_DIR "/tests/released/" + GetParam().release); }
-  void TearDown() override { fs::current_path(outer_folder_); }
-
+  static CheckpointOptions from_snapshot() {
+    return {.folder = GetParam().job.name, .resume = true};
+  }
+  static Program stored_program() { return Program::load(stored(GetParam().job.program_file)); }
   static fs::path stored(const std::string& file) { return fs::path(GetParam().job.name) / file; }
 
   // Returns how often the job said that it was halfway.
@@ -51,36 +70,31 @@ class ReleasedTest : public testing::TestWithParam<Stored> {
   }
 
  private:
-  const fs::path outer_folder_ = fs::current_path();
+  const InCopyOfRelease folder_{GetParam().release};
 };
 
 TEST_P(ReleasedTest, ItsProgramGivesItsResults) {
-  EXPECT_EQ(expect_stored_results(Program::load(stored(GetParam().job.program_file))), 1);
+  EXPECT_EQ(expect_stored_results(stored_program()), 1);
 }
 
 TEST_P(ReleasedTest, ItsSnapshotResumesToItsResults) {
-  const Scratch folder;
-  fs::copy(stored("snapshot-000001.sluice"), folder.folder());
-  EXPECT_EQ(expect_stored_results(Program::load(stored(GetParam().job.program_file)),
-                                  {.folder = folder.folder(), .resume = true}),
-            0);
+  EXPECT_EQ(expect_stored_results(stored_program(), from_snapshot()), 0);
 }
 
 TEST_P(ReleasedTest, ItsSnapshotResumesWithoutTheOptimizer) {
-  const Scratch folder;
-  fs::copy(stored("snapshot-000001.sluice"), folder.folder());
-  EXPECT_EQ(expect_stored_results(Program::load(stored(GetParam().job.program_file)),
-                                  {.folder = folder.folder(), .resume = true}, /*optimize=*/false),
-            0);
+  EXPECT_EQ(expect_stored_results(stored_program(), from_snapshot(), /*optimize=*/false), 0);
 }
 
-TEST_P(ReleasedTest, ItsSnapshotResumesWithoutItsProgramFile) {
-  const Scratch folder;
-  EXPECT_THROW(saved_program(folder.folder()), InvalidInput);
-  fs::copy(stored("snapshot-000001.sluice"), folder.folder());
-  EXPECT_EQ(expect_stored_results(saved_program(folder.folder()),
-                                  {.folder = folder.folder(), .resume = true}),
-            0);
+TEST_P(ReleasedTest, ItsSnapshotResumesWithoutItsProgramFileUnlessThatHasTheWeights) {
+  EXPECT_THROW(saved_program(Scratch().folder()), InvalidInput);
+  const auto resume = [] {
+    return expect_stored_results(saved_program(GetParam().job.name), from_snapshot());
+  };
+  if (GetParam().job.weights_beside) {
+    EXPECT_THROW(resume(), Error);
+  } else {
+    EXPECT_EQ(resume(), 0);
+  }
 }
 
 TEST_P(ReleasedTest, ItsSourceBuildsAProgramWithTheSameResults) {
@@ -93,6 +107,25 @@ INSTANTIATE_TEST_SUITE_P(Jobs, ReleasedTest, testing::ValuesIn(stored_jobs()),
                            std::ranges::replace(name, '.', '_');
                            return name;
                          });
+
+TEST(ReleasedService, ItsSnapshotKeepsACppBlockAndWhatTheHostHadNotReceived) {
+  const InCopyOfRelease folder("1.1.0");
+  const std::vector<SavedChannel> saved = saved_channels(RunningSums::kFolder);
+  ASSERT_EQ(saved.size(), 2);
+  EXPECT_EQ(saved[0].to_run, 3);
+  EXPECT_EQ(saved[1].from_run, 2);
+
+  const RunningSums job;
+  sluice::Run run = Executor().start(
+      saved_program(RunningSums::kFolder).with_kernels(RunningSums::kernels()), job.feeds(),
+      {.checkpoint = {.folder = RunningSums::kFolder, .resume = true}});
+  job.in.send({int64_t{4}});
+  job.in.close();
+  run.wait();
+  std::vector<int64_t> sums;
+  while (const auto message = job.out.recv()) sums.push_back(message.values[0].item<int64_t>());
+  EXPECT_EQ(sums, (std::vector<int64_t>{14, 30}));
+}
 
 }  // namespace
 }  // namespace sluice::released
