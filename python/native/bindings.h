@@ -27,23 +27,23 @@ inline nb::module_ package_module(const std::string& name) {
   return nb::module_::import_(("sluice." + name).c_str());
 }
 
-// Set as the extension is imported. A function's own static would not do: an import may give up the
-// GIL, and a second thread would then hold that while it waits for the static.
+// Set when the extension is imported. Function-local statics could deadlock: an import may release
+// the GIL, and a second thread would then hold the GIL while it waits for the static.
 struct Imported {
   nb::handle arrays;
   nb::handle numpy_array;
   nb::handle numpy_scalar;
-  std::string package_folder;  // With its last slash.
+  std::string package_folder;  // Ends with a slash.
 };
 inline Imported& imported = *new Imported;
 
-// Nothing is None, one is itself, and several are a tuple.
+// Returns None for no items, the item itself for one, and a tuple for several.
 inline nb::any unpacked(const nb::list& items) {
   if (items.size() > 1) return nb::borrow<nb::any>(nb::tuple(items));
   return nb::borrow<nb::any>(items.empty() ? nb::none() : nb::object(items[0]));
 }
 
-// Throws TypeError, which says that each must be `what`.
+// Casts each argument to T, or throws a TypeError that says "expected `what`".
 template <class T>
 std::vector<T> arguments_as(nb::handle arguments, const char* what) {
   std::vector<T> all;
@@ -62,7 +62,7 @@ using Sizes = nb::typed<nb::tuple, int, nb::ellipsis>;
 DType dtype_of(const Type& type);
 Sizes shape_of(const Type& type);
 
-// Raises the Python exception for a C++ one of sluice's. Any other is thrown again.
+// Sets the Python exception that matches a sluice::Error. Rethrows any other exception.
 void translate_exception(const std::exception_ptr& thrown);
 
 void bind_types(nb::module_& module);

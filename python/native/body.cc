@@ -58,7 +58,7 @@ struct PyScopeOutcome {
 };
 
 struct PySelect {
-  // `make` gives the case, with the function that it is passed as its body.
+  // `make` returns the Case, given the function that is its body.
   Body add(const std::optional<Operand>& when, std::function<Case(Function)> make) const {
     return {nb::cast<Builder&>(builder), Runs::kMaybe,
             [add = add_case, when, make = std::move(make)](Body& body) {
@@ -105,19 +105,22 @@ void bind_select(nb::module_& module) {
   };
   nb::class_<PySelect>(
       module, "Select",
-      "The cases of a select, each for a `with`. A case is disabled unless its `when` is true. "
-      "With a\n"
-      "list of channels, each counts as a case, and `as` first gives the position in the list.")
+      "Adds cases to a select: open each with `with`. A case whose `when` is false is disabled.\n"
+      "Given a list of channels, each channel counts as a case, and `as` first gives its position\n"
+      "in the list.")
       .def("recv", receiving(Case::recv, Case::recv_any), "channel"_a, nb::kw_only(),
-           "when"_a = nb::none(), "`as` gives the message.")
-      .def("try_recv", receiving(Case::try_recv, Case::try_recv_any), "channel"_a, nb::kw_only(),
-           "when"_a = nb::none(),
-           "`as` gives `ok`, which is false on a closed channel, and then the message's values.")
+           "when"_a = nb::none(), "A case that receives from `channel`. `as` gives the message.")
+      .def(
+          "try_recv", receiving(Case::try_recv, Case::try_recv_any), "channel"_a, nb::kw_only(),
+          "when"_a = nb::none(),
+          "A case that receives from `channel`. `as` gives `ok`, which is false if the channel is\n"
+          "closed and empty, and then the message's values.")
       .def("send", sending(Case::send, Case::send_any), "channel"_a, "values"_a,
            "is_copy"_a = false, "when"_a = nb::none(),
-           "The values are moved only if this case is taken.")
+           "A case that sends `values`. They are moved only if this case is taken.")
       .def("try_send", sending(Case::try_send, Case::try_send_any), "channel"_a, "values"_a,
-           "is_copy"_a = false, "when"_a = nb::none(), "`as` gives `ok`.")
+           "is_copy"_a = false, "when"_a = nb::none(),
+           "A case that sends `values`. `as` gives `ok`, which is false if the channel is closed.")
       .def(
           "timeout",
           [](const PySelect& self, const Operand& ms, When when) {
@@ -125,7 +128,7 @@ void bind_select(nb::module_& module) {
                             [ms](Function body) { return Case::timeout(ms, std::move(body)); });
           },
           "ms"_a, nb::kw_only(), "when"_a = nb::none(),
-          "Taken if no other case is within this time.")
+          "A case that is taken if no other is ready within `ms` milliseconds.")
       .def(
           "otherwise",
           [](const PySelect& self, When when) {
@@ -133,7 +136,8 @@ void bind_select(nb::module_& module) {
               return Case::otherwise(std::move(body), origin);
             });
           },
-          nb::kw_only(), "when"_a = nb::none(), "Taken if no channel is ready.");
+          nb::kw_only(), "when"_a = nb::none(),
+          "A case that is taken at once if no channel is ready.");
 }
 
 Body for_each_body(Builder& b, const std::variant<PyStream*, PyVar*>& source, bool indexed) {
@@ -168,14 +172,14 @@ void bind_loops_and_branches(nb::class_<Builder>& builder) {
               detail::add_otherwise(b, body.function(), origin);
             });
           },
-          "The other branch of the if_() that has just ended.")
+          "Opens the else branch of the if_() that has just ended.")
       .def(
           "repeat",
           [](Builder& b, const Operand& count) {
             return Body(b, Runs::kRepeatedly,
                         [&b, count](Body& body) { b.repeat(count, body.function()); });
           },
-          "count"_a, "`as` gives the turn number, from 0.")
+          "count"_a, "Runs the body `count` times. `as` gives the iteration number, from 0.")
       .def(
           "while_loop",
           [](Builder& b, const nb::callable& condition) {
@@ -184,18 +188,20 @@ void bind_loops_and_branches(nb::class_<Builder>& builder) {
                             Body& body) { b.while_loop(test, body.function(), origin); });
           },
           "condition"_a,
-          "The condition is a function, such as `lambda: n > 0`, since it is computed before each "
-          "turn.")
+          "Runs the body while `condition` is true. Pass a function, such as `lambda: n > 0`, "
+          "since the\n"
+          "condition is computed before each iteration.")
       .def(
           "loop",
           [](Builder& b) {
             return Body(b, Runs::kRepeatedly,
                         [&b, origin = here()](Body& body) { b.loop(body.function(), origin); });
           },
-          "Until break_loop() or return_now().")
+          "Repeats the body until break_loop() or return_now().")
       .def("for_each", for_each_body, "source"_a, nb::kw_only(), "indexed"_a = false,
-           "Over a stream, or a channel until it is closed and empty. `as` gives each item's "
-           "values,\nafter the turn number if `indexed`.");
+           "Runs the body for each item of a stream, or each message of a channel until it is "
+           "closed and\n"
+           "empty. `as` gives the item's values, preceded by the iteration number if `indexed`.");
 }
 
 void bind_blocks_and_scopes(nb::class_<Builder>& builder) {
@@ -227,7 +233,8 @@ void bind_blocks_and_scopes(nb::class_<Builder>& builder) {
                             Body& body) { b.scope(body.function(), options, origin); });
           },
           nb::kw_only(), "cancel"_a = false, "deadline_ms"_a = nb::none(),
-          "Waits for the blocks that are started inside, or with `cancel` stops them.")
+          "Runs the body, then waits for the blocks started inside it, or with `cancel` stops "
+          "them.")
       .def(
           "try_scope",
           [](Builder& b, bool cancel, Deadline deadline_ms) {
@@ -241,7 +248,9 @@ void bind_blocks_and_scopes(nb::class_<Builder>& builder) {
                 });
           },
           nb::kw_only(), "cancel"_a = false, "deadline_ms"_a = nb::none(),
-          "A scope that contains failures. `as` gives an outcome, to be read after the `with`.")
+          "Like scope(), but a failure inside does not fail the run. `as` gives a ScopeOutcome, to "
+          "be\n"
+          "read after the `with`.")
       .def(
           "supervise",
           [](Builder& b, const Operand& restarts, const Operand& pause_ms, const Operand& growth,
@@ -266,17 +275,19 @@ void bind_blocks_and_scopes(nb::class_<Builder>& builder) {
 
 void bind_bodies(nb::module_& module, nb::class_<Builder>& builder) {
   nb::class_<Body>(module, "Body",
-                   "For `with`. The code under it runs once, while the program is built.")
+                   "The context manager of a loop, branch, scope or block. The Python code under "
+                   "the `with` runs\n"
+                   "once, while the program is built.")
       .def("__enter__", &Body::enter)
       .def("__exit__",
            [](Body& self, const nb::args& exception) { self.exit(!exception[0].is_none()); });
   nb::class_<PyScopeOutcome>(module, "ScopeOutcome", "How a try_scope() ended.")
       .def_prop_ro(
           "ok", [](const PyScopeOutcome& self) { return self.get().ok; },
-          "A BOOL: whether nothing failed.")
+          "A BOOL Var that is true if nothing in the scope failed.")
       .def_prop_ro(
           "error", [](const PyScopeOutcome& self) { return self.get().error; },
-          "The STRING cause of the failure, or an empty one.");
+          "A STRING Var with the cause of the failure, or \"\" if nothing failed.");
   bind_select(module);
   bind_loops_and_branches(builder);
   bind_blocks_and_scopes(builder);

@@ -4,13 +4,13 @@
 
 namespace sluice::python {
 
-// What `with b.go():` and the like stand on.
+// The context manager behind `with b.go():` and similar calls.
 class Body {
  public:
   // How often its ops run, which decides what rebinding a Python name inside it can get wrong.
   enum class Runs { kOnce, kMaybe, kRepeatedly };
 
-  // `emit` calls the builder, and calls open() or function() from there.
+  // `emit` calls a builder method, whose callback must call open() or be function().
   using Emit = std::function<void(Body&)>;
   Body(Builder& builder, Runs runs, Emit emit)
       : builder_(nb::find(builder)), runs_(runs), emit_(std::move(emit)) {}
@@ -18,9 +18,9 @@ class Body {
   nb::any enter();
   void exit(bool has_raised);
 
-  // Returns when the `with` ends. `target` makes what follows `as`.
+  // Pauses until the `with` ends. `target` makes the object that `as` binds.
   void open(FunctionRef<nb::object()> target);
-  // A function that does so with its arguments as the target.
+  // Returns a Function that calls open() with its arguments as the target.
   Function function();
 
  private:

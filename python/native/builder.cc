@@ -58,16 +58,20 @@ void bind_values(nb::class_<Builder>& builder) {
   builder
       .def("param", declare_param, "name"_a, "type"_a = nb::none(), nb::kw_only(),
            "default"_a = nb::none(),
-           "A value that is fed by name. Without a type, it has that of its default.")
+           "Declares an input that is fed by name, and returns its Var. Without `type`, it has the "
+           "type\n"
+           "of `default`.")
       .def(
           "result",
           [](Builder& b, std::string_view name, nb::handle value) {
             b.result(name, operand(b, value));
           },
-          "name"_a, "value"_a, "Gives a result the value that `value` has here.")
+          "name"_a, "value"_a,
+          "Sets the result `name` to the value that `value` has at this point of the program.")
       .def("results", set_results, "group"_a, "values"_a,
-           "Results called \"group.name\" for a dict or Weights, or \"group.0\" and so on for a "
-           "list.")
+           "Sets several results, named \"group.name\" for a dict or Weights, or \"group.0\", "
+           "\"group.1\" and\n"
+           "so on for a list.")
       .def(
           "constant",
           [](Builder& b, nb::handle value, std::optional<DType> dtype) {
@@ -84,8 +88,9 @@ void bind_values(nb::class_<Builder>& builder) {
             return type ? b.var(operand(b, initial), *type) : b.var(operand(b, initial));
           },
           "initial"_a, "type"_a = nb::none(),
-          "A variable that starts as a copy of `initial`, for assign() and `+=`. Sizes that are -1 "
-          "in\n`type` may change.")
+          "Returns a variable that starts as a copy of `initial` and can be changed with assign() "
+          "or\n"
+          "`+=`. Sizes that are -1 in `type` may change.")
       .def(
           "apply",
           [](Builder& b, const KernelArg& kernel, const nb::args& args,
@@ -94,7 +99,7 @@ void bind_values(nb::class_<Builder>& builder) {
                                         attributes_of(attributes), {}, here()));
           },
           "kernel"_a, "args"_a, "attributes"_a,
-          "Emits any kernel, as `sluice kernels` lists them. It gives None, a Var or a tuple.")
+          "Emits a call of any kernel that `sluice kernels` lists. Returns None, a Var or a tuple.")
       .def(
           "try_apply",
           [](Builder& b, const KernelArg& kernel, const nb::args& args,
@@ -103,7 +108,9 @@ void bind_values(nb::class_<Builder>& builder) {
                                          attributes_of(attributes), here()));
           },
           "kernel"_a, "args"_a, "attributes"_a,
-          "As apply(), with `ok` before the results. A failure logs a warning and clears it.");
+          "Like apply(), but returns `ok` before the results. If the kernel fails, a warning is "
+          "logged\n"
+          "and `ok` is false.");
 }
 
 void bind_channel_ops(nb::class_<Builder>& builder) {
@@ -115,48 +122,57 @@ void bind_channel_ops(nb::class_<Builder>& builder) {
           },
           "elements"_a, "capacity"_a = 0,
           nb::sig("def channel(self, *elements: Type, capacity: Var | int = 0) -> Var"),
-          "A channel whose messages hold a value of each type. With capacity 0, a send waits for "
-          "its receiver.")
+          "Returns a new channel whose messages hold one value of each given type. With capacity "
+          "0, a\n"
+          "send waits for its receiver.")
       .def(
           "send",
           [](Builder& b, const Var& channel, const nb::args& values, bool is_copy) {
             b.send(channel, operands(b, values), {is_copy}, here());
           },
           "channel"_a, "values"_a, "is_copy"_a = false,
-          "Moves the values, unless `is_copy`. On a closed channel it fails the run.")
+          "Sends one message. The values are moved, unless `is_copy`. Sending on a closed channel "
+          "fails\n"
+          "the run.")
       .def(
           "try_send",
           [](Builder& b, const Var& channel, const nb::args& values, bool is_copy) {
             return b.try_send(channel, operands(b, values), {is_copy}, here());
           },
           "channel"_a, "values"_a, "is_copy"_a = false,
-          "As send(), but gives false on a closed channel.")
+          "Like send(), but returns a BOOL that is false if the channel is closed.")
       .def(
           "recv",
           [](Builder& b, const Var& channel) { return unpacked(b.recv_all(channel, here())); },
           "channel"_a,
-          "A message: None, a Var or a tuple. On a closed and empty channel it fails the run.")
+          "Receives a message, and returns None, a Var or a tuple. Receiving from a closed and "
+          "empty\n"
+          "channel fails the run.")
       .def(
           "try_recv",
           [](Builder& b, const Var& channel) { return flattened(b.try_recv(channel, here())); },
           "channel"_a,
-          "`ok` and then the message's values, which are zeros if the channel is closed and empty.")
+          "Receives a message, and returns `ok` followed by its values. If the channel is closed "
+          "and\n"
+          "empty, `ok` is false and the values are zeros.")
       .def(
           "close", [](Builder& b, const Var& channel) { b.close(channel, here()); }, "channel"_a,
-          "Closing it twice fails the run.")
+          "Closes the channel. Closing it twice fails the run.")
       .def(
           "try_close", [](Builder& b, const Var& channel) { return b.try_close(channel, here()); },
-          "channel"_a, "Gives false if it was closed already.")
+          "channel"_a, "Closes the channel. Returns a BOOL that is false if it was closed already.")
       .def(
           "channel_length",
           [](Builder& b, const Var& channel) { return b.channel_length(channel, here()); },
-          "channel"_a, "How many messages it holds just now.")
+          "channel"_a, "Returns the number of messages currently buffered in the channel.")
       .def(
           "channel_capacity",
           [](Builder& b, const Var& channel) { return b.channel_capacity(channel, here()); },
-          "channel"_a, "How many it can hold.")
+          "channel"_a, "Returns the number of messages that the channel can buffer.")
       .def("ticker", &Builder::ticker, "period_ms"_a,
-           "A channel that is sent k when k periods have passed.");
+           "Returns a channel that delivers the INT64 k when k periods have passed. A tick is "
+           "dropped if\n"
+           "the previous one has not been received.");
 }
 
 void bind_control(nb::class_<Builder>& builder) {
@@ -166,32 +182,35 @@ void bind_control(nb::class_<Builder>& builder) {
           "Leaves the innermost loop of the program.")
       .def(
           "continue_loop", [](Builder& b) { b.continue_loop(here()); },
-          "Goes on with its next turn.")
+          "Skips to the next iteration of the program's innermost loop.")
       .def(
-          "return_now", [](Builder& b) { b.return_now(here()); }, "Ends the block, or the go body.")
-      .def("sleep", &Builder::sleep, "ms"_a, "Pauses the block.")
+          "return_now", [](Builder& b) { b.return_now(here()); },
+          "Ends the current block or go body.")
+      .def("sleep", &Builder::sleep, "ms"_a, "Pauses the current block for `ms` milliseconds.")
       .def(
           "print",
           [](Builder& b, std::string_view label, const nb::args& values) {
             b.print(label, operands(b, values), here());
           },
-          "label"_a, "values"_a, "Prints a line when the program gets here.")
+          "label"_a, "values"_a, "Prints `label` and the values on one line when the program runs.")
       .def(
           "fail",
           [](Builder& b, std::string_view message, const nb::args& values) {
             detail::emit_fail(b, message, operands(b, values), here());
           },
-          "message"_a, "values"_a, "Fails the run. The values follow the message.")
+          "message"_a, "values"_a, "Fails the run with `message`, followed by the values.")
       .def(
           "keep_private",
           [](Builder& b, const std::vector<Var>& vars) { b.keep_private(vars, here()); }, "vars"_a,
-          "Says that this go body writes to its copies of these for its own use.")
+          "Allows the enclosing go body to write to its own copies of these outer variables. The "
+          "writes\n"
+          "are not visible outside it.")
       .def(
           "start",
           [](Builder& b, std::string_view block, const nb::args& args) {
             b.start(block, operands(b, args), here());
           },
-          "block"_a, "args"_a, "Runs a block concurrently.")
+          "block"_a, "args"_a, "Starts the named block concurrently, without waiting for it.")
       .def(
           "call",
           [](Builder& b, std::string_view block, const nb::args& args, const nb::kwargs& by_name) {
@@ -204,7 +223,7 @@ void bind_control(nb::class_<Builder>& builder) {
             return unpacked(b.call_named(block, named, here()));
           },
           "block"_a, "args"_a, "by_name"_a,
-          "Runs a block, and gives its results: None, a Var or a tuple.")
+          "Runs the named block, and returns its results: None, a Var or a tuple.")
       .def(
           "include",
           [](Builder& b, std::string_view name, const Program& program) {
@@ -212,7 +231,7 @@ void bind_control(nb::class_<Builder>& builder) {
             for (const nb::handle kernel : kept_by(nb::find(program))) kept_in(b, kernel);
           },
           "name"_a, "program"_a,
-          "Adds another program's blocks. Its \"main\" is called `name` here.");
+          "Adds another program's blocks, with its \"main\" renamed to `name`.");
 }
 
 }  // namespace

@@ -44,7 +44,7 @@ PyVar::PyVar(const Var& var) : held(var) {
   try {
     builder = nb::find(var.builder());
   } catch (const InvalidProgram&) {
-    builder.reset();  // It is gone, which using the Var will report.
+    builder.reset();  // The builder is gone; using the Var will report that.
   }
 }
 

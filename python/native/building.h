@@ -14,31 +14,31 @@ struct PyStream {
   Stream stream;
 };
 
-// A constant's value. As in the format, a Python float is FLOAT32, also in a list.
+// Converts to a constant's value. As in the program format, Python floats become FLOAT32.
 Tensor constant_of(nb::handle object);
-// A Var or a number as it is, and anything else as a constant.
+// Passes a Var or a number through, and makes anything else a constant.
 Operand operand(Builder& builder, nb::handle object);
 std::vector<Operand> operands(Builder& builder, nb::handle objects);
-// Likewise, but a number becomes a constant too.
+// Like operand(), but a number becomes a constant too.
 Var variable(Builder& builder, nb::handle object);
 
-// That of the first Var, or null.
+// Returns the builder of the first Var among `objects`, or null.
 Builder* builder_among(nb::handle objects);
 
 using MaybeVar = const std::optional<Var>&;
 inline Var or_nothing(MaybeVar var) { return var ? *var : Var(); }
 inline nb::any unpacked(const std::vector<Var>& vars) { return unpacked(nb::list(nb::cast(vars))); }
 
-// The callable takes Vars, and returns None, a value, or a tuple or list of them. It is borrowed.
+// `callable` is borrowed. It takes Vars, and returns None, a value, or a tuple or list of values.
 Function function_of(nb::handle callable);
-// The builder owns the object from now on.
+// Makes the builder keep `object` alive, and returns `object`.
 inline nb::handle kept_in(Builder& builder, nb::handle object) {
-  // One that Python did not make lasts for a single call.
+  // A builder that Python did not make lasts for a single call, so it need keep nothing.
   if (const nb::object owner = nb::find(builder)) kept_by(owner).append(object);
   return object;
 }
 
-// Lends Python a callback of the builder's, which Python may keep for longer than it is valid.
+// Lends a builder callback to Python, which may keep the handle after the callback has expired.
 template <class Callback>
 class LentCallback {
  public:
@@ -57,13 +57,14 @@ class LentCallback {
   Handle handle_;
 };
 
-// What a function has returned, as a sequence: a tuple or a list is itself.
+// Wraps a function's return value in a tuple, unless it is already a tuple or a list.
 inline nb::object as_several(const nb::object& returned) {
   const bool is_several = nb::isinstance<nb::tuple>(returned) || nb::isinstance<nb::list>(returned);
   return is_several ? returned : nb::make_tuple(returned);
 }
 
-// For a callback of the builder's, which may be on the stack of an open body.
+// Runs `work` on the thread's own stack. Builder callbacks need this to call Python, since they may
+// be running on a PausedCall's stack.
 void on_python_stack(FunctionRef<void()> work);
 
 }  // namespace sluice::python

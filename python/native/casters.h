@@ -15,11 +15,11 @@ namespace nb = nanobind;
 
 // The line of the innermost Python frame outside the package.
 Origin here();
-// Rises with each call. It tells what happened before a body began from what happened inside.
+// A counter that rises with each call, for telling whether a Var was made or used inside a body.
 int64_t tick();
 
-// Python's Var. It holds an Operand, so that the builder does not take it for a C++ name: Python
-// makes and drops objects at other times than C++ does. sluice/_rebinding.py guards its names.
+// Python's Var. It holds an Operand so that the builder does not treat it as a named C++ variable,
+// since Python objects have different lifetimes. sluice/_rebinding.py checks Python's names.
 struct PyVar {
   explicit PyVar(const Var& var);
   const Var& use() {
@@ -33,7 +33,7 @@ struct PyVar {
   int64_t used_at = 0;
 };
 
-// A Var, or a number of Python's or NumPy's.
+// Converts a Var, or a Python or NumPy number. Returns nullopt for anything else.
 std::optional<Operand> as_operand(nb::handle object) noexcept;
 
 // For a class that is only passed in, and has no default value.
@@ -57,7 +57,7 @@ namespace nanobind::detail {
 
 // NOLINTBEGIN(readability-identifier-naming): the names are nanobind's.
 
-// A Var that names nothing is None.
+// An empty Var becomes None.
 template <>
 struct type_caster<sluice::Var> {
   using Value = sluice::Var;

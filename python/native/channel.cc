@@ -8,7 +8,7 @@ namespace {
 
 using Status = Channel::Status;
 
-// A close that a failure caused must not pass for the end of the data.
+// Raises the run's failure, if any, so that the close it caused is not taken for the end of data.
 void check_run_of(const PyChannel& self) {
   const nb::object run = self.run;
   if (run && nb::inst_ptr<RunHandle>(run)->has_failed()) nb::inst_ptr<RunHandle>(run)->results();
@@ -35,7 +35,7 @@ bool try_send(const PyChannel& self, const nb::tuple& objects, std::optional<dou
   return transfer(self, timeout, [&](Seconds slice) { return self.channel.send(values, slice); });
 }
 
-// The message in a tuple of one, or None.
+// Returns the message in a 1-tuple, or None on timeout.
 nb::any try_recv(const PyChannel& self, std::optional<double> timeout) {
   Channel::Received received{};
   if (!transfer(self, timeout,
@@ -62,11 +62,12 @@ void bind_channel(nb::module_& module) {
   nb::class_<PyChannel>(
       module, "Channel", collected_through<PyChannel, &PyChannel::run>(),
       "Python's end of a channel. Feed it to a run, or send it in a message. Any thread may use "
-      "it.\n\n"
-      "A message of one value is that value, one of several is a tuple, and one of none is None.\n"
-      "`for` and `async for` give the messages until it is closed. If it was closed because the "
-      "run\n"
-      "that it was fed to failed, every op raises that failure.")
+      "it.\n"
+      "\n"
+      "A message is received as a single value, a tuple of several, or None if it has no values.\n"
+      "`for` and `async for` yield messages until the channel is closed. If the channel was "
+      "closed\n"
+      "because its run failed, sending and receiving raise that failure.")
       .def(
           "__init__",
           [](PyChannel* self, const nb::args& elements, int64_t capacity) {
@@ -74,8 +75,9 @@ void bind_channel(nb::module_& module) {
           },
           "elements"_a, "capacity"_a = 0,
           nb::sig("def __init__(self, *elements: Type, capacity: int = 0) -> None"),
-          "Takes the type of each value of a message. With capacity 0, a send waits for its "
-          "receiver.")
+          "Makes a channel whose messages hold one value of each given type. With capacity 0, a "
+          "send\n"
+          "waits for its receiver.")
       .def(
           "send",
           [](const PyChannel& self, const nb::args& values, std::optional<double> timeout,
@@ -84,10 +86,11 @@ void bind_channel(nb::module_& module) {
               throw TimedOut("the channel took no message in time");
           },
           "values"_a, "timeout"_a = nb::none(), "is_copy"_a = false,
-          "Sends one message. Raises ChannelClosed, or TimedOut after `timeout` seconds.\n\n"
-          "Arrays are not copied, so a NumPy array is read-only for as long as sluice uses it, and "
+          "Sends one message. Raises ChannelClosed, or TimedOut after `timeout` seconds.\n"
+          "\n"
+          "Arrays are not copied: a NumPy array is read-only for as long as sluice uses it, and "
           "any\n"
-          "other must be left alone. Pass `is_copy=True` to go on writing to them.")
+          "other buffer must not be modified. Pass `is_copy=True` to keep writing to them.")
       .def(
           "recv",
           [](const PyChannel& self, std::optional<double> timeout) {
@@ -96,7 +99,9 @@ void bind_channel(nb::module_& module) {
             return nb::borrow<nb::any>(received[0]);
           },
           "timeout"_a = nb::none(),
-          "The next message. Raises ChannelClosed once it is closed and empty, or TimedOut.")
+          "Waits for the next message and returns it. Raises ChannelClosed once the channel is "
+          "closed\n"
+          "and empty, or TimedOut after `timeout` seconds.")
       .def("send_async", in_python("send"),
            nb::sig("def send_async(self, *values: object, is_copy: bool = False) -> "
                    "collections.abc.Coroutine[typing.Any, typing.Any, None]"),
@@ -116,16 +121,17 @@ void bind_channel(nb::module_& module) {
             without_gil([&] { was_open = self.channel.close(); });
             return was_open;
           },
-          "Wakes all that wait on it. Returns False if it was closed already.")
+          "Closes the channel and wakes all its waiters. Returns False if it was closed already.")
       .def(
           "mark_shared", [](PyChannel& self) { self.channel.mark_shared(); },
-          "Says that several runs use it, so that none closes it by failing or ending.")
+          "Declares that several runs use the channel, so that no run closes it by failing or "
+          "ending.")
       .def_prop_ro(
           "type", [](const PyChannel& self) { return self.channel.type(); },
-          "For a param that it is fed to.")
+          "The channel's Type, for declaring the param that it is fed to.")
       .def_prop_ro(
           "capacity", [](const PyChannel& self) { return self.channel.capacity(); },
-          "How many messages it can hold.")
+          "The number of messages that the channel can buffer.")
       .def_prop_ro(
           "length",
           [](const PyChannel& self) {
@@ -133,7 +139,7 @@ void bind_channel(nb::module_& module) {
             without_gil([&] { length = self.channel.length(); });
             return length;
           },
-          "How many it holds just now.")
+          "The number of messages currently buffered in the channel.")
       .def("__repr__",
            [](const PyChannel& self) { return "<sluice " + to_string(self.channel.type()) + ">"; })
       .def("_try_send", try_send)

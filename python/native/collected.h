@@ -17,8 +17,8 @@ inline nb::list kept_by(nb::handle owner) {
   return nb::borrow<nb::list>(nb::getattr(owner, "_kept"));
 }
 
-// Shows the collector these members of T. It never clears them: every cycle also passes through a
-// dict, a cell or a frame, where it can be broken.
+// Reports these members of T to the garbage collector. There is no tp_clear: every cycle also
+// passes through a dict, a cell or a frame, where it can be broken.
 template <class T, auto... kMembers>
 nb::type_slots collected_through() {
   const traverseproc traverse = [](PyObject* self, visitproc visit, void* arg) {

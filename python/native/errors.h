@@ -5,7 +5,7 @@
 
 namespace sluice::python {
 
-// An exception of Python's on its way through a run.
+// Carries a Python exception through a run.
 class PythonError : public detail::HostError {
  public:
   // Needs the GIL.
@@ -17,7 +17,7 @@ class PythonError : public detail::HostError {
   Held exception_;
 };
 
-// The Python exception for one of sluice's, or None for null.
+// Converts a sluice::Error to its Python exception. Returns None for null.
 nb::object as_exception(const std::exception_ptr& failure);
 
 // Throws the package's exception of that name.

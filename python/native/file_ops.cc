@@ -34,7 +34,8 @@ void bind_tables(nb::module_& ops) {
   const auto none = nb::none();
   using Flag = std::optional<bool>;
   using Character = const std::optional<std::string>&;
-  nb::class_<CsvOptions>(ops, "CsvOptions", "What is left as None is worked out from the file.")
+  nb::class_<CsvOptions>(ops, "CsvOptions",
+                         "How to read a CSV file. Options left as None are detected from the file.")
       .def(
           "__init__",
           [](CsvOptions* self, Flag header, Character separator, Character decimal,
@@ -55,7 +56,8 @@ void bind_tables(nb::module_& ops) {
       "a\ntensor or columns.");
   ops.def(
       "save", [](const Var& path, const Var& tensor) { save(path, tensor, here()); }, "path"_a,
-      "tensor"_a, "Replaces the file, in the format that its name asks for.");
+      "tensor"_a,
+      "Writes the tensor to a file as the program runs. The extension selects the format.");
   ops.def(
       "load_csv",
       [](const Var& path, ColumnsArg columns, CsvArg csv) {
@@ -63,8 +65,8 @@ void bind_tables(nb::module_& ops) {
             load_csv(path, columns_of(path, columns), csv.value_or(CsvOptions()), here()));
       },
       "path"_a, "columns"_a, nb::kw_only(), "csv"_a = none,
-      "A tensor for each pair (names, dtype). One name or position gives a vector, a list of them "
-      "a\nmatrix, and None the whole table.");
+      "Reads a CSV file, and returns a tensor for each (names, dtype) pair in `columns`. One name\n"
+      "or position gives a vector, a list of them gives a matrix, and None gives the whole table.");
   ops.def(
       "csv_batches",
       [](const Var& path, ColumnsArg columns, const Operand& rows, CsvArg csv) {
@@ -73,48 +75,50 @@ void bind_tables(nb::module_& ops) {
             path.builder());
       },
       "path"_a, "columns"_a, "rows"_a, nb::kw_only(), "csv"_a = none,
-      "As load_csv(), but a stream of `rows` rows at a time, in bounded memory.");
+      "Like load_csv(), but returns a stream of `rows` rows at a time, in bounded memory.");
   ops.def(
       "npy_batches",
       [](const Var& path, const Type& type, const Operand& rows) {
         return PyStream(npy_batches(path, type, rows, here()), path.builder());
       },
       "path"_a, "type"_a, "rows"_a,
-      "A .npy or IDX file as a stream. `type` is a batch's, so its first size is -1.");
+      "Returns a stream of batches from a .npy or IDX file. `type` is the type of a batch, so its\n"
+      "first size is -1.");
 }
 
 void bind_folders(nb::module_& ops) {
   ops.def(
       "join_path",
       [](const Var& folder, std::string_view name) { return join_path(folder, name, here()); },
-      "folder"_a, "name"_a, "The path of a file in a folder.");
+      "folder"_a, "name"_a, "Returns the path of the file `name` in `folder`.");
   ops.def(
       "list_folder",
       [](const Var& folder, const std::vector<std::string>& extensions, bool recursive) {
         return list_folder(folder, {extensions, recursive}, here());
       },
       "folder"_a, nb::kw_only(), "extensions"_a = nb::tuple(), "recursive"_a = false,
-      "The sorted paths of a folder's files, except hidden ones.");
+      "Returns the sorted paths of a folder's files, except hidden ones.");
   ops.def(
       "folder_name", [](const Var& paths) { return folder_name(paths, here()); }, "paths"_a,
-      "For each path, the name of the folder that holds it.");
+      "Returns the name of each path's parent folder.");
   ops.def(
       "top_folder",
       [](const Var& paths, const Var& root) { return top_folder(paths, root, here()); }, "paths"_a,
-      "root"_a, "For each path, the first folder on the way to it from `root`.");
+      "root"_a,
+      "Returns each path's first folder below `root`: \"cat\" for \"ROOT/cat/day/1.png\".");
   ops.def(
       "label_classes", [](const Var& labels) { return label_classes(labels, here()); }, "labels"_a,
-      "The distinct STRING labels, sorted.");
+      "Returns the distinct STRING labels, sorted.");
   ops.def(
       "encode_labels",
       [](const Var& labels, const Var& classes) { return encode_labels(labels, classes, here()); },
-      "labels"_a, "classes"_a, "The place of each label in `classes`.");
+      "labels"_a, "classes"_a, "Returns the index of each label in `classes`.");
   ops.def(
       "decode_labels",
       [](const Var& numbers, const Var& classes) {
         return decode_labels(numbers, classes, here());
       },
-      "numbers"_a, "classes"_a, "The label at each place in `classes`.");
+      "numbers"_a, "classes"_a, "Returns the label in `classes` at each index in `numbers`.");
 }
 
 void bind_images(nb::module_& ops) {
@@ -126,14 +130,14 @@ void bind_images(nb::module_& ops) {
         return load_image(path, {channels, upright}, here());
       },
       "path"_a, "channels"_a = 3, nb::kw_only(), "upright"_a = false,
-      "A PNG, JPEG, WebP, GIF or BMP file as UINT8[height, width, channels]. `upright` follows "
-      "EXIF.");
+      "Reads a PNG, JPEG, WebP, GIF or BMP file as UINT8[height, width, channels]. `upright`\n"
+      "applies the EXIF orientation.");
   ops.def("resize_image", resize_image, "image"_a, "height"_a, "width"_a,
-          "Linear, and smoothed when it shrinks.");
+          "Resizes an image by linear interpolation, with antialiasing when it shrinks.");
   ops.def("crop_image", crop_image, "image"_a, "top"_a, "left"_a, "height"_a, "width"_a,
-          "A rectangle of it.");
+          "Returns a rectangle cut from the image.");
   ops.def("flip_image", flip_image, "image"_a, "when"_a = true,
-          "Left to right, if `when` is true.");
+          "Mirrors the image horizontally if `when` is true.");
   ops.def(
       "random_resized_crop",
       [](const Var& image, const Operand& height, const Operand& width, Bounds scale, Bounds ratio,
@@ -141,7 +145,8 @@ void bind_images(nb::module_& ops) {
         return random_resized_crop(image, height, width, {scale, ratio, mode});
       },
       "image"_a, "height"_a, "width"_a, nb::kw_only(), "scale"_a = crop.scale,
-      "ratio"_a = crop.ratio, "mode"_a = crop.mode, "As torchvision's, with the channels last.");
+      "ratio"_a = crop.ratio, "mode"_a = crop.mode,
+      "Crops at random and resizes, as torchvision's RandomResizedCrop, with channels last.");
   ops.def(
       "color_jitter",
       [](const Var& image, JitterArg brightness, JitterArg contrast, JitterArg saturation,
@@ -152,14 +157,14 @@ void bind_images(nb::module_& ops) {
                             here());
       },
       "image"_a, nb::kw_only(), "brightness"_a = 0.0, "contrast"_a = 0.0, "saturation"_a = 0.0,
-      "hue"_a = 0.0, "As torchvision's, with the channels last.");
+      "hue"_a = 0.0, "Changes colors at random, as torchvision's ColorJitter, with channels last.");
   ops.def(
       "normalize_image",
       [](const Var& image, const std::vector<double>& mean, const std::vector<double>& deviation) {
         return normalize_image(image, mean, deviation, here());
       },
       "image"_a, "mean"_a, "deviation"_a,
-      "(image - mean) / deviation. A UINT8 image first becomes FLOAT32 from 0 to 1.");
+      "Returns (image - mean) / deviation. A UINT8 image first becomes FLOAT32 from 0 to 1.");
 }
 
 }  // namespace

@@ -17,7 +17,8 @@ void bind_layer_functions(nb::module_& ops) {
         return linear(x, weight, or_nothing(bias));
       },
       "x"_a, "weight"_a, "bias"_a = none, "As torch.nn.functional.linear.");
-  ops.def("embedding", embedding, "indices"_a, "weight"_a, "Integers to their rows of `weight`.");
+  ops.def("embedding", embedding, "indices"_a, "weight"_a,
+          "Returns the row of `weight` for each index.");
   ops.def(
       "conv",
       [](const Operand& x, const Var& weight, MaybeVar bias, Size2d stride, Size2d padding,
@@ -43,12 +44,12 @@ void bind_layer_functions(nb::module_& ops) {
         [pool = pool](const Operand& x, Size2d kernel, std::optional<Size2d> stride, Size2d padding,
                       bool ceil_mode) { return pool(x, kernel, {stride, padding, ceil_mode}); },
         "x"_a, "kernel"_a, nb::kw_only(), "stride"_a = none, "padding"_a = 0, "ceil_mode"_a = false,
-        "As PyTorch's, over sequences or images.");
+        "Pools windows of a sequence or an image, as PyTorch's 1d and 2d pooling does.");
   }
   ops.def("adaptive_max_pool", adaptive_max_pool, "x"_a, "size"_a,
-          "The windows are chosen so that the result has `size`.");
+          "Max pooling, with windows chosen so that the result has `size`.");
   ops.def("adaptive_average_pool", adaptive_average_pool, "x"_a, "size"_a,
-          "The windows are chosen so that the result has `size`.");
+          "Average pooling, with windows chosen so that the result has `size`.");
   ops.def(
       "layer_norm",
       [](const Operand& x, const Var& weight, MaybeVar bias, double epsilon) {
@@ -56,7 +57,7 @@ void bind_layer_functions(nb::module_& ops) {
       },
       "x"_a, "weight"_a, "bias"_a = none, nb::kw_only(),
       "epsilon"_a = nn::LayerNormOptions().epsilon,
-      "Over the last axes, which have the shape of `weight`.");
+      "Normalizes over the last axes, which have the shape of `weight`.");
   ops.def(
       "interpolate",
       [](const Operand& x, const std::vector<Operand>& sizes, const std::string& mode,
@@ -72,7 +73,8 @@ void bind_layer_functions(nb::module_& ops) {
       },
       "query"_a, "key"_a, "value"_a, nb::kw_only(), "mask"_a = none, "causal"_a = false,
       "first_position"_a = 0, "dropout"_a = 0.0, "scale"_a = none,
-      "As PyTorch's: a BOOL mask is true where a query may look.");
+      "Computes attention as PyTorch's function of this name does. A BOOL mask is true where a\n"
+      "query may attend.");
 }
 
 void bind_losses(nb::module_& ops) {
@@ -87,8 +89,9 @@ void bind_losses(nb::module_& ops) {
       },
       "scores"_a, "labels"_a, nb::kw_only(), "weight"_a = none, "ignore_index"_a = none,
       "label_smoothing"_a = 0.0, "reduction"_a = "mean",
-      "`scores` are [rows, classes, ...] and need no softmax. `labels` are integers or "
-      "probabilities.");
+      "Returns the cross-entropy loss. `scores` are logits of shape [rows, classes, ...]. "
+      "`labels`\n"
+      "are class indices or probabilities.");
   for (const auto& [name, loss] :
        {std::pair("binary_cross_entropy", &binary_cross_entropy),
         std::pair("binary_cross_entropy_with_logits", &binary_cross_entropy_with_logits)}) {
@@ -99,7 +102,8 @@ void bind_losses(nb::module_& ops) {
           return loss(prediction, targets, {or_nothing(weight), or_nothing(pos_weight), reduction});
         },
         "prediction"_a, "targets"_a, nb::kw_only(), "weight"_a = none, "pos_weight"_a = none,
-        "reduction"_a = "mean", "As PyTorch's.");
+        "reduction"_a = "mean",
+        "Returns the binary cross-entropy loss, as PyTorch's function of this name does.");
   }
   ops.def(
       "huber_loss",
@@ -107,15 +111,16 @@ void bind_losses(nb::module_& ops) {
         return huber_loss(prediction, target, {delta, reduction});
       },
       "prediction"_a, "target"_a, nb::kw_only(), "delta"_a = 1.0, "reduction"_a = "mean",
-      "Half the squared error up to `delta`, and a straight line beyond.");
+      "Returns the Huber loss: half the squared error up to `delta`, and linear beyond.");
   ops.def(
       "mean_squared_error",
       [](const Var& prediction, const Var& target) {
         return mean_squared_error(prediction, target, here());
       },
-      "prediction"_a, "target"_a, "The shapes must be equal.");
+      "prediction"_a, "target"_a,
+      "Returns the mean of (prediction - target) ** 2. The shapes must be equal.");
   ops.def("mean_absolute_error", mean_absolute_error, "prediction"_a, "target"_a,
-          "The shapes must be equal.");
+          "Returns the mean of abs(prediction - target). The shapes must be equal.");
 }
 
 }  // namespace

@@ -24,7 +24,7 @@ struct Gate {
   bool has_courier = false;
 };
 
-// It is never destroyed, since threads may outlive main(). A child of fork() starts with a new one.
+// The gate is never destroyed, since threads may outlive main(). A child of fork() gets a new one.
 Gate& gate() {
   static Gate* current = [] {
     pthread_atfork(nullptr, nullptr, [] { current = new Gate; });
@@ -88,7 +88,7 @@ void serve_as_courier(Gate& own) {
   std::unique_lock lock(own.mutex);
   for (;;) {
     own.changed.wait(lock, [&] { return !own.jobs.empty() || own.is_closed; });
-    // A Python thread that comes back from a wait runs the jobs itself, which spares a handover.
+    // Wait briefly: a Python thread returning from a wait may run the jobs, saving a GIL handover.
     if (own.changed.wait_for(lock, 2ms, [&] { return own.is_closed; })) return;
     if (own.jobs.empty()) continue;
     lock.unlock();
@@ -139,7 +139,7 @@ nb::object call(nb::handle function, const nb::tuple& args) {
 
 void run_pending() {
   Gate& own = gate();
-  // It leaves jobs that come much later to the courier, or a busy run could keep it here.
+  // The count is bounded, or a busy run could keep this thread here. The courier runs the rest.
   std::unique_lock lock(own.mutex);
   for (size_t left = 2 * own.jobs.size(); left > 0 && !own.jobs.empty(); --left, lock.lock()) {
     const std::function<void()> job = std::move(own.jobs.front());

@@ -1,5 +1,5 @@
-// The rules for the GIL. It is taken only on ordinary threads, never on a worker or in a buffer's
-// release. It is given up in every wait. Once Python is exiting, no thread of sluice's takes it.
+// The rules for the GIL. It is taken only on ordinary threads, never on a worker or while releasing
+// a buffer. Every wait releases it. Once Python is exiting, no sluice thread takes it.
 #pragma once
 
 #include <nanobind/nanobind.h>
@@ -23,11 +23,11 @@ void without_gil(FunctionRef<void()> work);
 // for at most the time that it is given. Throws what a signal's handler raises, and Cancelled in a
 // kernel whose block has been told to stop.
 bool wait_in_slices(std::optional<double> timeout, FunctionRef<bool(Seconds)> attempt);
-// As function(*args), for a thread that may still be in there when Python exits.
+// Calls function(*args). Safe for a thread that is still in the call when Python exits.
 nb::object call(nb::handle function, const nb::tuple& args);
-// Runs what later() has been given so far.
+// Runs the jobs that later() has queued so far.
 void run_pending();
-// Waits for up to `grace` for the kernels that are in Python, and lets no more in.
+// Stops kernels from entering Python, and waits up to `grace` for those already inside.
 void close_python(Seconds grace);
 
 // For any ordinary thread. Throws Cancelled if Python is exiting.
@@ -35,7 +35,7 @@ void with_gil(FunctionRef<void()> work);
 
 // For any thread.
 
-// Has `job` run soon, with the GIL, unless Python exits first.
+// Queues `job` to run soon with the GIL, unless Python exits first.
 void later(std::function<void()> job);
 bool is_python_closed();
 
@@ -43,7 +43,7 @@ bool is_python_closed();
 using Held = std::shared_ptr<PyObject>;
 Held hold(nb::handle object);
 
-// While it lives, the calling thread is in this call of a Python kernel.
+// Marks the calling thread as running a Python kernel, for this object's lifetime.
 class InKernel {
  public:
   explicit InKernel(const KernelContext& context);

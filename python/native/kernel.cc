@@ -8,7 +8,7 @@
 namespace sluice::python {
 namespace {
 
-// None stands for one result that is like the first argument.
+// Nullopt means one result, with the type of the first argument.
 using ResultTypes = std::optional<std::vector<Type>>;
 
 Value converted_result(const Value& value, const Type& type) {
@@ -159,7 +159,8 @@ void bind_kernel(nb::module_& module) {
           },
           "instance"_a.none(), "owner"_a = nb::none())
       .def_prop_ro(
-          "name", [](const PyKernel& self) { return self.kernel->name; }, "What programs call it.");
+          "name", [](const PyKernel& self) { return self.kernel->name; },
+          "The name by which programs refer to the kernel.");
 }
 
 }  // namespace sluice::python

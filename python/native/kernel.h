@@ -13,7 +13,7 @@ struct PyKernel {
 
 using ProgramObject = nb::typed<nb::object, Program>;
 
-// Returns its name in that builder.
+// Adds the kernel to the builder, and returns its name there.
 std::string add_python_kernel(Builder& builder, nb::handle kernel);
 // The Python object for a program, which keeps alive the kernels among `objects`.
 ProgramObject program_keeping(Program program, nb::handle objects);

@@ -32,7 +32,8 @@ Shape shape_from(ShapeArg given) {
 
 void bind_products(nb::module_& module) {
   using namespace nn;
-  weighted_layer<Linear>(module, "Linear", "[..., inputs] to [..., outputs].")
+  weighted_layer<Linear>(module, "Linear",
+                         "A fully connected layer, from [..., inputs] to [..., outputs].")
       .def(
           "__init__",
           [](Linear* self, Builder& b, const Operand& inputs, const Operand& outputs, bool bias) {
@@ -45,10 +46,11 @@ void bind_products(nb::module_& module) {
             new (self) Linear(weight, or_nothing(bias), here());
           },
           "weight"_a, "bias"_a = nb::none(),
-          "Starts from these values. Another module's weight is tied.");
-  weighted_layer<Embedding>(module, "Embedding", "Integers to their rows of `weight`.")
+          "Initializes the layer with these values. Passing another module's weight ties the two.");
+  weighted_layer<Embedding>(module, "Embedding",
+                            "A lookup table that returns the row of `weight` for each index.")
       .def(nb::init<Builder&, const Operand&, const Operand&>(), "builder"_a, "rows"_a, "width"_a);
-  weighted_layer<Conv1d>(module, "Conv1d", "Over [rows, channels, length].")
+  weighted_layer<Conv1d>(module, "Conv1d", "A convolution over [rows, channels, length].")
       .def(
           "__init__",
           [](Conv1d* self, Builder& b, int64_t inputs, int64_t outputs, int64_t kernel,
@@ -58,7 +60,7 @@ void bind_products(nb::module_& module) {
           },
           "builder"_a, "inputs"_a, "outputs"_a, "kernel"_a, nb::kw_only(), "stride"_a = 1,
           "padding"_a = 0, "dilation"_a = 1, "groups"_a = 1, "bias"_a = true);
-  weighted_layer<Conv2d>(module, "Conv2d", "Over [images, channels, height, width].")
+  weighted_layer<Conv2d>(module, "Conv2d", "A convolution over [images, channels, height, width].")
       .def(
           "__init__",
           [](Conv2d* self, Builder& b, int64_t inputs, int64_t outputs, Size2d kernel,
@@ -68,8 +70,8 @@ void bind_products(nb::module_& module) {
           },
           "builder"_a, "inputs"_a, "outputs"_a, "kernel"_a, nb::kw_only(), "stride"_a = 1,
           "padding"_a = 0, "dilation"_a = 1, "groups"_a = 1, "bias"_a = true);
-  weighted_layer<ConvTranspose2d>(module, "ConvTranspose2d",
-                                  "Over [images, channels, height, width].")
+  weighted_layer<ConvTranspose2d>(
+      module, "ConvTranspose2d", "A transposed convolution over [images, channels, height, width].")
       .def(
           "__init__",
           [](ConvTranspose2d* self, Builder& b, int64_t inputs, int64_t outputs, Size2d kernel,
@@ -88,7 +90,8 @@ void bind_norms(nb::module_& module) {
   using namespace nn;
   weighted_layer<BatchNorm>(
       module, "BatchNorm",
-      "Over [rows, channels, ...]. In training it updates its running statistics.")
+      "Batch normalization over [rows, channels, ...]. In training mode it updates its running\n"
+      "statistics.")
       .def(
           "__init__",
           [](BatchNorm* self, Builder& b, int64_t channels, double epsilon, double momentum) {
@@ -125,7 +128,8 @@ void bind_norms(nb::module_& module) {
 
 template <class Pool>
 void bind_pool(nb::module_& module, const char* name) {
-  LayerClass<Pool>(module, name, "Over images. The stride is the kernel's size by default.")
+  LayerClass<Pool>(module, name,
+                   "Pools windows of images. The stride is the kernel's size by default.")
       .def(
           "__init__",
           [](Pool* self, Size2d kernel, std::optional<Size2d> stride, Size2d padding,
@@ -140,21 +144,24 @@ void bind_weightless(nb::module_& module) {
   using namespace nn;
   bind_pool<MaxPool2d>(module, "MaxPool2d");
   bind_pool<AvgPool2d>(module, "AvgPool2d");
-  LayerClass<AdaptiveAvgPool2d>(module, "AdaptiveAvgPool2d", "Gives images of `size`.")
+  LayerClass<AdaptiveAvgPool2d>(module, "AdaptiveAvgPool2d", "Average-pools images to `size`.")
       .def(nb::init<Size2d>(), "size"_a);
-  LayerClass<AdaptiveMaxPool2d>(module, "AdaptiveMaxPool2d", "Gives images of `size`.")
+  LayerClass<AdaptiveMaxPool2d>(module, "AdaptiveMaxPool2d", "Max-pools images to `size`.")
       .def(nb::init<Size2d>(), "size"_a);
-  LayerClass<Upsample>(module, "Upsample", "Multiplies the sizes after the channels by `scale`.")
+  LayerClass<Upsample>(module, "Upsample",
+                       "Resizes the axes after the channels by the factor `scale`.")
       .def(
           "__init__",
           [](Upsample* self, double scale, const std::string& mode, bool align_corners) {
             new (self) Upsample(scale, {mode, align_corners});
           },
           "scale"_a, nb::kw_only(), "mode"_a = "nearest", "align_corners"_a = false);
-  LayerClass<Dropout>(module, "Dropout", "In training, zeroes this share of the elements.")
+  LayerClass<Dropout>(
+      module, "Dropout",
+      "In training mode, zeroes each element with probability `ratio` and scales up the rest.")
       .def(nb::init<double>(), "ratio"_a = 0.5);
   LayerClass<Relu>(module, "Relu", "max(x, 0).").def(nb::init<>());
-  LayerClass<Flatten>(module, "Flatten", "[rows, ...] to [rows, everything else].")
+  LayerClass<Flatten>(module, "Flatten", "Flattens all axes but the first into one.")
       .def(nb::init<>());
 }
 
@@ -181,18 +188,20 @@ LayerClass<Layer> transformer_layer(nb::module_& module, const char* name, const
 void bind_attention(nb::module_& module) {
   using namespace nn;
   const auto none = nb::none();
-  nb::class_<KeyValueCache>(
-      module, "KeyValueCache",
-      "The positions that one attention layer has seen. make_cache() makes one.")
+  nb::class_<KeyValueCache>(module, "KeyValueCache",
+                            "The keys and values that one attention layer has seen. "
+                            "MultiheadAttention.make_cache() makes\n"
+                            "one.")
       .def(
           "length", [](const KeyValueCache& self) { return self.length(here()); },
-          "The number of positions.")
+          "Returns the number of cached positions.")
       .def(
-          "clear", [](const KeyValueCache& self) { self.clear(here()); }, "Forgets them.")
+          "clear", [](const KeyValueCache& self) { self.clear(here()); }, "Empties the cache.")
       .def_ro("keys", &KeyValueCache::keys)
       .def_ro("values", &KeyValueCache::values);
-  LayerClass<MultiheadAttention>(module, "MultiheadAttention",
-                                 "As PyTorch's: a BOOL mask is true where a query may NOT look.")
+  LayerClass<MultiheadAttention>(
+      module, "MultiheadAttention",
+      "Multi-head attention, as in PyTorch: a BOOL mask is true where a query may NOT attend.")
       .def(
           "__init__",
           [](MultiheadAttention* self, Builder& b, int64_t width, int64_t heads, double dropout,
@@ -214,12 +223,12 @@ void bind_attention(nb::module_& module) {
           },
           "query"_a, "key"_a = none, "value"_a = none, nb::kw_only(), "mask"_a = none,
           "key_padding_mask"_a = none, "causal"_a = false, "cache"_a = none,
-          "Self-attention, unless a key and a value are given.")
+          "Attends to `key` and `value`, or to `query` itself if they are not given.")
       .def("make_cache", &MultiheadAttention::make_cache, "rows"_a,
-           "An empty cache, for generating one position at a time.");
+           "Returns an empty KeyValueCache, for generating one position at a time.");
   transformer_layer<TransformerEncoderLayer>(
       module, "TransformerEncoderLayer",
-      "Self-attention and two linear layers. With `causal`, a layer of a GPT.")
+      "Self-attention followed by two linear layers. Called with `causal`, it is a GPT layer.")
       .def(
           "forward",
           [](const TransformerEncoderLayer& self, const Var& x, MaybeVar mask,
@@ -230,7 +239,7 @@ void bind_attention(nb::module_& module) {
           "cache"_a = none);
   transformer_layer<TransformerDecoderLayer>(
       module, "TransformerDecoderLayer",
-      "The same, with attention to an encoder's output between the two parts.")
+      "Self-attention, then attention to an encoder's output, then two linear layers.")
       .def(
           "forward",
           [](const TransformerDecoderLayer& self, const Var& x, const Var& memory, MaybeVar mask,
@@ -247,8 +256,10 @@ void bind_attention(nb::module_& module) {
 template <class Layer>
 void bind_recurrent(nb::module_& module, const char* name) {
   const auto none = nb::none();
-  LayerClass<Layer>(module, name,
-                    "As PyTorch's, but calling it gives only the output at every step.")
+  LayerClass<Layer>(
+      module, name,
+      "A recurrent layer as in PyTorch, except that calling it returns only the output at every\n"
+      "step. run() also returns the final state.")
       .def(
           "__init__",
           [](Layer* self, Builder& b, int64_t inputs, int64_t hidden, int64_t layers, bool bias,
@@ -268,8 +279,9 @@ void bind_recurrent(nb::module_& module, const char* name) {
                                 : std::vector{result.output, result.hidden});
           },
           "x"_a, nb::kw_only(), "hidden"_a = none, "cell"_a = none, "lengths"_a = none,
-          "Gives the output, the last hidden state and, for an Lstm, the last cell. `lengths` are "
-          "those of\npadded sequences.");
+          "Returns the output, the last hidden state and, for an Lstm, the last cell state. "
+          "`lengths`\n"
+          "are the true lengths of padded sequences.");
 }
 
 }  // namespace

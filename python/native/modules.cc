@@ -13,7 +13,7 @@ struct OpenModule : nn::Module {
   using Module::parameter;
 };
 
-// Has the weights of a module that Python holds, and calls that.
+// Shares the weights of a module that Python holds, and forwards calls to that module.
 class ModuleInPython : public nn::Module {
  public:
   ModuleInPython(const nn::Module& module, Function call)
@@ -52,7 +52,7 @@ nb::any call_module(nb::handle self, const nb::args& args, const nb::kwargs& opt
   return nb::borrow<nb::any>(self.attr("forward")(*args, **options));
 }
 
-// As in PyTorch, a module that is made an attribute becomes a part.
+// As in PyTorch, a module that is assigned to an attribute becomes a submodule.
 void set_module_attribute(nb::handle self, const nb::str& name, nb::handle value) {
   const auto is_module = [](nb::handle object) { return nb::isinstance<nn::Module>(object); };
   if (is_module(value)) {
@@ -89,9 +89,9 @@ Var path_for(const nn::Weights& weights, nb::handle path) {
 
 void bind_weights(nb::module_& module) {
   using nn::Weights;
-  nb::class_<Weights>(
-      module, "Weights",
-      "A sequence of Vars with dotted names, such as \"0.weight\". Index it by place or by name.")
+  nb::class_<Weights>(module, "Weights",
+                      "A sequence of Vars with dotted names, such as \"0.weight\". Index it by "
+                      "position or by name.")
       .def("__len__", [](const Weights& self) { return self.size(); })
       .def("__getitem__", weight_at, "key"_a)
       .def("__iter__",
@@ -100,28 +100,30 @@ void bind_weights(nb::module_& module) {
            })
       .def(
           "items", [](const Weights& self) -> const NamedVars& { return self; },
-          "Each name with its Var.")
-      .def_prop_ro("types", &Weights::types, "For a channel that carries them.")
+          "Returns the (name, Var) pairs.")
+      .def_prop_ro("types", &Weights::types,
+                   "The type of each weight, for declaring a channel that carries them.")
       .def(
           "assign",
           [](const Weights& self, const std::vector<Var>& values) { self.assign(values, here()); },
-          "values"_a, "Overwrites them, in order.")
+          "values"_a, "Overwrites the weights with `values`, in order.")
       .def(
           "feed", [](const Weights& self, std::string_view group) { self.feed(group, here()); },
           "group"_a,
-          "Declares a param \"group.name\" for each, and overwrites it with what is fed.")
+          "Declares a param \"group.name\" for each weight, and overwrites the weight with the fed "
+          "value.")
       .def(
           "feed_if_given",
           [](const Weights& self, std::string_view group) { self.feed_if_given(group, here()); },
-          "group"_a, "As feed(), but one that is not fed keeps its value.")
+          "group"_a, "Like feed(), but a weight that is not fed keeps its value.")
       .def(
           "save",
           [](const Weights& self, nb::handle path) { self.save(path_for(self, path), here()); },
-          "path"_a, "Writes a safetensors file as the program runs.")
+          "path"_a, "Writes the weights to a safetensors file as the program runs.")
       .def(
           "load",
           [](const Weights& self, nb::handle path) { self.load(path_for(self, path), here()); },
-          "path"_a, "Reads a safetensors file as the program runs.")
+          "path"_a, "Reads the weights from a safetensors file as the program runs.")
       .def(
           "load_matching",
           [](const Weights& self, nb::handle path) {
@@ -129,30 +131,35 @@ void bind_weights(nb::module_& module) {
             return std::tuple(report.missing, report.unexpected, report.mismatched);
           },
           "path"_a,
-          "Loads those that fit. Gives the names that are missing, unexpected and of another "
-          "shape.")
+          "Loads the weights whose names and shapes match the file's. Returns the missing names, "
+          "the\n"
+          "unexpected names, and the names whose shapes differ.")
       .def(
           "with_prefix",
           [](const Weights& self, std::string_view prefix) {
             return self.with_prefix(prefix, here());
           },
-          "prefix"_a, "Those whose names begin with these whole parts.")
+          "prefix"_a,
+          "Returns the weights whose names begin with `prefix`, matching whole dot-separated "
+          "parts.")
       .def(
           "except_prefix",
           [](const Weights& self, std::string_view prefix) {
             return self.except_prefix(prefix, here());
           },
-          "prefix"_a, "All the others.")
-      .def("filter", &Weights::filter, "keep"_a, "Those for which keep(name, weight) is true.")
+          "prefix"_a, "Returns the weights that with_prefix(prefix) leaves out.")
+      .def("filter", &Weights::filter, "keep"_a,
+           "Returns the weights for which keep(name, weight) is true.")
       .def(
           "renamed",
           [](const Weights& self, std::string_view from, std::string_view to) {
             return self.renamed(from, to, here());
           },
-          "old"_a, "new"_a, "The same variables, with another prefix.")
+          "old"_a, "new"_a,
+          "Returns the same variables, with the prefix `old` of their names replaced by `new`.")
       .def(
           "freeze", [](const Weights& self) { self.freeze(here()); },
-          "Optimizers' steps that are emitted after this leave them alone.")
+          "Excludes these weights from optimizer steps that are emitted after this call.")
       .def("unfreeze", [](const Weights& self) { self.unfreeze(here()); }, "Undoes freeze().");
 }
 
@@ -184,15 +191,20 @@ void bind_modules(nb::module_& module) {
             return (self.*&OpenModule::buffer)(name, initial, here());
           },
           "name"_a, "initial"_a, "Adds state that is not trained, and returns it.")
-      .def("parameters", &Module::parameters, "What is trained.")
-      .def("state", &Module::state, "Those and the buffers: PyTorch's state_dict().")
+      .def("parameters", &Module::parameters,
+           "Returns the trainable weights of this module and its submodules.")
+      .def("state", &Module::state,
+           "Returns the parameters and the buffers, as PyTorch's state_dict() does.")
       .def("train", &Module::train, "training"_a = true,
-           "Decides what later calls emit, in this module and all inside it.")
-      .def("eval", &Module::eval, "train(False).")
-      .def_prop_ro("training", &Module::training, "It starts as True.");
-  nb::class_<PySequential, Module>(module, "Sequential",
-                                   collected_through<PySequential, &PySequential::given>(),
-                                   "Modules or functions in a row, named \"0\", \"1\" and so on.")
+           "Sets training mode for this module and its submodules. It affects the ops that later "
+           "calls\n"
+           "emit.")
+      .def("eval", &Module::eval, "Sets evaluation mode, as train(False) does.")
+      .def_prop_ro("training", &Module::training,
+                   "Whether the module is in training mode. It starts as True.");
+  nb::class_<PySequential, Module>(
+      module, "Sequential", collected_through<PySequential, &PySequential::given>(),
+      "Applies modules or functions in order. They are named \"0\", \"1\" and so on.")
       .def("__init__", make_sequential, "layers"_a,
            nb::sig("def __init__(self, *layers: collections.abc.Callable[[sluice._native.Var], "
                    "sluice._native.Var]) -> None"))
@@ -225,7 +237,7 @@ void bind_modules(nb::module_& module) {
           [](const nn::OnnxModel& self, const std::vector<Var>& inputs,
              const std::vector<std::string>& names) { return self.run(inputs, names, here()); },
           "inputs"_a, "names"_a = nb::tuple(),
-          "Gives the graph's outputs, or its values of these names.");
+          "Returns the graph's outputs, or the graph's values that `names` lists.");
 }
 
 }  // namespace sluice::python

@@ -23,7 +23,7 @@ void bind_elementwise(nb::module_& ops) {
            {"sign", sign, "-1, 0 or 1 for each element."},
            {"floor", floor, "Rounds down."},
            {"ceil", ceil, "Rounds up."},
-           {"round", round, "Halves go to the even neighbour."},
+           {"round", round, "Rounds to the nearest integer, with ties to even."},
            {"exp", exp, "e to the power of each element."},
            {"log", log, "The natural logarithm."},
            {"sqrt", sqrt, "The square root."},
@@ -33,7 +33,7 @@ void bind_elementwise(nb::module_& ops) {
            {"is_nan", is_nan, "Whether each element is NaN."},
            {"is_inf", is_inf, "Whether each element is infinite."},
            {"relu", relu, "max(x, 0)."},
-           {"gelu", gelu, "x times the normal distribution's function of x."},
+           {"gelu", gelu, "x times the standard normal cumulative distribution function of x."},
            {"tanh", tanh, "The hyperbolic tangent."},
            {"sigmoid", sigmoid, "1 / (1 + exp(-x))."},
            {"silu", silu, "x * sigmoid(x)."},
@@ -41,7 +41,9 @@ void bind_elementwise(nb::module_& ops) {
            {"hard_sigmoid", hard_sigmoid, "clip(x / 6 + 1 / 2, 0, 1)."},
            {"hard_swish", hard_swish, "x * hard_sigmoid(x)."},
            {"non_zero", non_zero,
-            "Indices: a row for each axis, and a column for each element that is not zero."},
+            "Returns the indices of the non-zero elements: a row for each axis, and a column for "
+            "each\n"
+            "element."},
            {"shape", shape, "The sizes at run time, as an INT64 vector."},
            {"zeros_like", zeros_like, "Zeros of the same dtype and shape."},
            {"stop_gradient", stop_gradient,
@@ -53,12 +55,14 @@ void bind_elementwise(nb::module_& ops) {
   ops.def("ones_like", ones_like, "x"_a, "Ones of the same dtype and shape.");
   ops.def(
       "cast", [](const Var& x, DType to) { return cast(x, to, here()); }, "x"_a, "to"_a,
-      "Integers wrap; a float truncates and saturates.");
-  ops.def("minimum", minimum, "a"_a, "b"_a, "The lesser of each pair.");
-  ops.def("maximum", maximum, "a"_a, "b"_a, "The greater of each pair.");
-  ops.def("clip", clip, "x"_a, "low"_a, "high"_a, "The bounds are scalars.");
+      "Converts to the dtype `to`. Integers wrap; a float that becomes an integer truncates and\n"
+      "saturates.");
+  ops.def("minimum", minimum, "a"_a, "b"_a, "The elementwise minimum.");
+  ops.def("maximum", maximum, "a"_a, "b"_a, "The elementwise maximum.");
+  ops.def("clip", clip, "x"_a, "low"_a, "high"_a,
+          "Limits each element to the range from `low` to `high`, which are scalars.");
   ops.def("where", where, "condition"_a, "if_true"_a, "if_false"_a,
-          "Chooses each element. Both sides are computed.");
+          "Takes each element from `if_true` or `if_false`, by `condition`. Both are computed.");
   ops.def(
       "leaky_relu", [](const Var& x, double slope) { return leaky_relu(x, slope, here()); }, "x"_a,
       "slope"_a = 0.01, "x, or slope * x below 0.");
@@ -75,13 +79,14 @@ void bind_elementwise(nb::module_& ops) {
 void bind_reductions(nb::module_& ops) {
   for (const auto& [name, emit, doc] :
        std::initializer_list<NamedOp<Var(const Var&, const ReduceOptions&, Origin)>>{
-           {"reduce_sum", reduce_sum, "The sum over `axes`, or over all."},
-           {"reduce_mean", reduce_mean, "The mean over `axes`, or over all."},
-           {"reduce_prod", reduce_prod, "The product over `axes`, or over all."},
+           {"reduce_sum", reduce_sum, "The sum over `axes`, or over all axes."},
+           {"reduce_mean", reduce_mean, "The mean over `axes`, or over all axes."},
+           {"reduce_prod", reduce_prod, "The product over `axes`, or over all axes."},
            {"reduce_max", reduce_max,
-            "The greatest over `axes`, or over all. Of BOOL, whether any is true."},
+            "The maximum over `axes`, or over all axes. For BOOL, whether any element is true."},
            {"reduce_min", reduce_min,
-            "The least over `axes`, or over all. Of BOOL, whether all are true."}}) {
+            "The minimum over `axes`, or over all axes. For BOOL, whether all elements are "
+            "true."}}) {
     const auto reduce = [emit = emit](const Var& x, const Axes& axes, bool keepdims) {
       ReduceOptions options{.keepdims = keepdims};
       if (axes)
@@ -91,8 +96,8 @@ void bind_reductions(nb::module_& ops) {
     ops.def(name, reduce, "x"_a, "axes"_a = nb::none(), nb::kw_only(), "keepdims"_a = false, doc);
   }
   for (const auto& [name, emit, doc] : std::initializer_list<NamedOp<Var(const Var&, int, Origin)>>{
-           {"arg_max", arg_max, "The index of the greatest along an axis."},
-           {"arg_min", arg_min, "The index of the least along an axis."},
+           {"arg_max", arg_max, "The index of the maximum along an axis."},
+           {"arg_min", arg_min, "The index of the minimum along an axis."},
            {"softmax", softmax, "Probabilities from scores, along an axis."},
            {"log_softmax", log_softmax, "The logarithm of softmax(), computed stably."}}) {
     ops.def(
@@ -101,8 +106,8 @@ void bind_reductions(nb::module_& ops) {
   }
   for (const auto& [name, emit, doc] :
        std::initializer_list<NamedOp<Var(const Operand&, const SortOptions&)>>{
-           {"sort", sort, "Equal elements keep their order, and NaN comes last."},
-           {"arg_sort", arg_sort, "The indices that sort() takes its elements from."}}) {
+           {"sort", sort, "Sorts along an axis. The sort is stable, and NaN comes last."},
+           {"arg_sort", arg_sort, "Returns the indices that would sort x along an axis."}}) {
     ops.def(
         name,
         [emit = emit](const Operand& x, int axis, bool descending) {
@@ -112,19 +117,21 @@ void bind_reductions(nb::module_& ops) {
   }
   ops.def("top_k", top_k, "x"_a, "k"_a, "axis"_a = -1,
           "The k greatest elements along the axis, in order, and their indices.");
-  ops.def("cumsum", cumsum, "x"_a, "axis"_a, "Running sums.");
+  ops.def("cumsum", cumsum, "x"_a, "axis"_a, "Returns the cumulative sums along an axis.");
 }
 
 void bind_shapes(nb::module_& ops) {
   ops.def(
       "size", [](const Var& x, std::optional<int> axis) { return size(x, axis, here()); }, "x"_a,
-      "axis"_a = nb::none(), "The size of one axis at run time, or else the number of elements.");
+      "axis"_a = nb::none(),
+      "Returns the size of `axis` at run time, or without `axis` the number of elements.");
   ops.def(
       "reshape", [](const Var& x, Operands sizes) { return reshape(x, sizes, here()); }, "x"_a,
-      "sizes"_a, "One size may be -1, for what is left.");
+      "sizes"_a, "Returns x with the shape `sizes`. One size may be -1, and is then inferred.");
   ops.def(
       "flatten", [](const Var& x, int axis) { return flatten(x, axis, here()); }, "x"_a,
-      "axis"_a = 1, "A matrix, whose rows are the axes before `axis`.");
+      "axis"_a = 1,
+      "Reshapes to a matrix: the axes before `axis` become its rows, and the rest its columns.");
   ops.def(
       "squeeze", [](const Var& x, int axis) { return squeeze(x, axis, here()); }, "x"_a, "axis"_a,
       "Removes an axis of size 1.");
@@ -135,7 +142,7 @@ void bind_shapes(nb::module_& ops) {
       "expand", [](const Var& x, Operands sizes) { return expand(x, sizes, here()); }, "x"_a,
       "sizes"_a, "Broadcasts to these sizes.");
   ops.def("tile", tile, "x"_a, "copies"_a,
-          "Copies side by side, so many along each of the last axes.");
+          "Repeats x. `copies` has the number of repeats for each of its last axes.");
   ops.def("flip", flip, "x"_a, "axis"_a, "Reverses one axis.");
   ops.def(
       "transpose",
@@ -150,7 +157,7 @@ void bind_shapes(nb::module_& ops) {
       "parts"_a, "axis"_a = 0, "Joins along a new axis.");
   ops.def(
       "split", [](const Var& x, Operands sizes, int axis) { return split(x, sizes, axis, here()); },
-      "x"_a, "sizes"_a, "axis"_a = 0, "Parts of these sizes along an axis.");
+      "x"_a, "sizes"_a, "axis"_a = 0, "Splits x along an axis into parts of these sizes.");
   ops.def(
       "pad",
       [](const Var& x, int axis, const Operand& before, const Operand& after,
@@ -162,7 +169,7 @@ void bind_shapes(nb::module_& ops) {
 
 void bind_indices(nb::module_& ops) {
   ops.def("gather", gather, "data"_a, "indices"_a, "axis"_a = 0,
-          "Replaces the axis by those of `indices`, taking the slice that each names.");
+          "Returns the slices of `data` at `indices` along an axis, as numpy.take does.");
   ops.def(
       "gather_elements",
       [](const Var& data, const Var& indices, int axis) {
@@ -176,8 +183,9 @@ void bind_indices(nb::module_& ops) {
         return scatter(data, indices, updates, {axis, reduction});
       },
       "data"_a, "indices"_a, "updates"_a, nb::kw_only(), "axis"_a = 0, "reduction"_a = "none",
-      "`data` with `updates` where gather() would read. `reduction` may be \"add\", \"mul\", "
-      "\"max\" or \"min\".");
+      "Returns `data` with `updates` written where gather() would read. `reduction` may be "
+      "\"add\",\n"
+      "\"mul\", \"max\" or \"min\".");
   ops.def(
       "scatter_elements",
       [](const Var& data, const Var& indices, const Var& updates, int axis,
@@ -185,18 +193,18 @@ void bind_indices(nb::module_& ops) {
         return scatter_elements(data, indices, updates, {axis, reduction}, here());
       },
       "data"_a, "indices"_a, "updates"_a, nb::kw_only(), "axis"_a = 0, "reduction"_a = "none",
-      "As scatter(), where gather_elements() would read.");
+      "Like scatter(), but writes where gather_elements() would read.");
   ops.def("one_hot", one_hot, "indices"_a, "depth"_a, "dtype"_a = DType::kFloat32,
-          "A new last axis, with 1 at each index.");
-  ops.def(
-      "hash_bucket", hash_bucket, "x"_a, "buckets"_a,
-      "A number below `buckets` for each integer or string, the same in every run and release.");
+          "Adds a last axis of size `depth`, with 1 at each index and 0 elsewhere.");
+  ops.def("hash_bucket", hash_bucket, "x"_a, "buckets"_a,
+          "Hashes each integer or string to a number below `buckets`, the same in every run and\n"
+          "release.");
 }
 
 void bind_new_tensors(nb::module_& ops) {
   ops.def("fill", fill, "builder"_a, "value"_a, "sizes"_a, "A tensor with every element `value`.");
   ops.def("range", range, "builder"_a, "start"_a, "limit"_a, "step"_a = 1,
-          "A vector, as numpy.arange gives.");
+          "Returns the numbers from `start` up to but excluding `limit`, as numpy.arange does.");
   ops.def(
       "random_uniform",
       [](Builder& b, Operands sizes, double low, double high, DType dtype, Operands keys) {
@@ -204,48 +212,54 @@ void bind_new_tensors(nb::module_& ops) {
       },
       "builder"_a, "sizes"_a = nb::tuple(), nb::kw_only(), "low"_a = 0.0, "high"_a = 1.0,
       "dtype"_a = DType::kFloat32, "keys"_a = nb::tuple(),
-      "Like every random op, a function of the run's seed and of `keys`. By default those are the "
-      "op,\nand the turn of each loop around it or a stream's epoch and item.");
+      "Returns uniform random numbers from `low` to `high`. As with every random op, they depend\n"
+      "only on the run's seed and on `keys`. The default keys identify the op and the iteration "
+      "of\n"
+      "each enclosing loop, or a stream's epoch and item.");
   ops.def(
       "random_normal",
       [](Builder& b, Operands sizes, double mean, double deviation, DType dtype, Operands keys) {
         return random_normal(b, sizes, {mean, deviation, dtype, keys}, here());
       },
       "builder"_a, "sizes"_a = nb::tuple(), nb::kw_only(), "mean"_a = 0.0, "deviation"_a = 1.0,
-      "dtype"_a = DType::kFloat32, "keys"_a = nb::tuple(), "See random_uniform().");
+      "dtype"_a = DType::kFloat32, "keys"_a = nb::tuple(),
+      "Returns normally distributed random numbers. See random_uniform() for `keys`.");
   ops.def(
       "random_categorical",
       [](const Var& logits, Operands keys) { return random_categorical(logits, keys, here()); },
       "logits"_a, nb::kw_only(), "keys"_a = nb::tuple(),
-      "One class in the place of the last axis.");
+      "Draws an INT64 class for each vector of unnormalized log-probabilities along the last "
+      "axis.");
   ops.def("random_permutation", random_permutation, "builder"_a, "count"_a, nb::kw_only(),
           "keys"_a = nb::tuple(), "The numbers below `count` in a random order.");
   ops.def("dropout", dropout, "x"_a, "ratio"_a, "training"_a = true, nb::kw_only(),
           "keys"_a = nb::tuple(),
-          "Zeroes this share of the elements, and scales the rest to match.");
+          "Zeroes each element with probability `ratio`, and scales the rest by 1 / (1 - ratio).");
 }
 
 void bind_lists(nb::module_& ops) {
   ops.def(
       "empty_list", [](Builder& b, const Type& item) { return empty_list(b, item, here()); },
       "builder"_a, "item"_a,
-      "A variable that holds a list of tensors or of channels. Index it with [].");
+      "Returns a variable with an empty list of `item`, a tensor or channel type. Index it with "
+      "[].");
   ops.def(
       "make_list", [](Operands items) { return make_list(items, here()); }, "items"_a,
-      "A list of at least one item.");
-  ops.def("list_length", list_length, "items"_a, "How many items it has.");
+      "Returns a list of these items. There must be at least one.");
+  ops.def("list_length", list_length, "items"_a, "Returns the number of items in the list.");
   ops.def("list_append", list_append, "items"_a, "item"_a,
-          "A longer list: `items.assign(list_append(items, x))`. It costs no copy.");
+          "Returns the list with `item` appended. `items.assign(list_append(items, x))` makes no "
+          "copy.");
   ops.def("list_insert", list_insert, "items"_a, "position"_a, "item"_a,
-          "The list with an item before the one at `position`.");
+          "Returns the list with `item` inserted before `position`.");
   ops.def("list_replace", list_replace, "items"_a, "position"_a, "item"_a,
-          "The list with another item at `position`.");
+          "Returns the list with the item at `position` replaced by `item`.");
   ops.def("list_erase", list_erase, "items"_a, "position"_a = -1,
-          "The list without the item at `position`.");
+          "Returns the list without the item at `position`.");
   ops.def("concat_list", concat_list, "items"_a, "axis"_a = 0,
-          "As concat(). An empty list fails the run.");
+          "Joins a list's tensors along an axis. An empty list fails the run.");
   ops.def("stack_list", stack_list, "items"_a, "axis"_a = 0,
-          "As stack(). An empty list fails the run.");
+          "Joins a list's tensors along a new axis. An empty list fails the run.");
 }
 
 }  // namespace
@@ -263,14 +277,16 @@ void bind_ops(nb::module_& ops) {
         return gradients(loss, inputs, here());
       },
       "loss"_a, "inputs"_a,
-      "The gradient of a float scalar for each input. It passes loops, branches, calls and lists.");
+      "Returns the gradient of `loss`, a float scalar, for each input. Gradients flow through\n"
+      "loops, branches, calls and lists.");
   ops.def(
       "recompute",
       [](const nb::callable& function, const nb::args& args) {
         return unpacked(recompute(function_of(function), arguments_as<Var>(args, "a Var"), here()));
       },
       "function"_a, "args"_a,
-      "Gives function(*args). A gradient computes again what it needs of it, which saves memory.");
+      "Returns function(*args). The backward pass recomputes the function's intermediate values\n"
+      "instead of keeping them, which saves memory.");
 }
 
 }  // namespace sluice::python

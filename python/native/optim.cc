@@ -37,9 +37,8 @@ void bind_adam(nb::module_& module, const char* name, const char* doc) {
 
 void bind_optimizers(nb::module_& module) {
   const auto none = nb::none();
-  nb::class_<ParameterGroup>(
-      module, "ParameterGroup",
-      "Settings for some of an optimizer's parameters, in the place of its own.")
+  nb::class_<ParameterGroup>(module, "ParameterGroup",
+                             "Overrides an optimizer's settings for some of its parameters.")
       .def(
           "__init__",
           [](ParameterGroup* self, TrainableArg trainable, const std::optional<Operand>& rate,
@@ -49,7 +48,8 @@ void bind_optimizers(nb::module_& module) {
           "trainable"_a, nb::kw_only(), "rate"_a = none, "weight_decay"_a = none);
   nb::class_<Optimizer>(
       module, "Optimizer",
-      "It has PyTorch's update rule and defaults. Make it outside the training loop.")
+      "The base of optimizers, which have PyTorch's update rules and defaults. Make an optimizer\n"
+      "outside the training loop.")
       .def(
           "minimize",
           [](const Optimizer& self, const Var& loss) { return self.minimize(loss, here()); },
@@ -57,18 +57,22 @@ void bind_optimizers(nb::module_& module) {
       .def(
           "gradients",
           [](const Optimizer& self, const Var& loss) { return self.gradients(loss, here()); },
-          "loss"_a, "One for each parameter.")
+          "loss"_a, "Returns the gradient of `loss` for each parameter.")
       .def(
           "apply",
           [](const Optimizer& self, const std::vector<Var>& gradients) {
             self.apply(gradients, here());
           },
           "gradients"_a, "Updates the parameters in place.")
-      .def("rate", &Optimizer::rate, "Before the schedule.")
-      .def("set_rate", &Optimizer::set_rate, "rate"_a, "For the steps that run after it.")
-      .def("parameters", &Optimizer::parameters, nb::rv_policy::copy, "What it trains.")
-      .def("state", &Optimizer::state, nb::rv_policy::copy,
-           "Its rates, counts and moments: what resuming needs beside the model's state.");
+      .def("rate", &Optimizer::rate, "Returns the learning rate, before the schedule is applied.")
+      .def("set_rate", &Optimizer::set_rate, "rate"_a,
+           "Sets the learning rate for the steps that run after this op.")
+      .def("parameters", &Optimizer::parameters, nb::rv_policy::copy,
+           "Returns the weights that the optimizer trains.")
+      .def(
+          "state", &Optimizer::state, nb::rv_policy::copy,
+          "Returns the optimizer's rates, counts and moments. Save them with the model's state to\n"
+          "resume training.");
   nb::class_<Sgd, Optimizer>(module, "Sgd", "Gradient descent, with optional momentum.")
       .def(
           "__init__",
@@ -83,7 +87,7 @@ void bind_optimizers(nb::module_& module) {
           "trainable"_a, "rate"_a = 1e-3, nb::kw_only(), "momentum"_a = 0.0, "nesterov"_a = false,
           "weight_decay"_a = 0.0, "clip_norm"_a = none, "groups"_a = nb::tuple(),
           "schedule"_a = none);
-  bind_adam<optim::Adam>(module, "Adam", "Its weight decay is 0 by default.");
+  bind_adam<optim::Adam>(module, "Adam", "The Adam optimizer. Its weight decay is 0 by default.");
   bind_adam<optim::AdamW>(
       module, "AdamW", "Adam whose weight decay, 0.01 by default, shrinks the weights directly.");
 }
@@ -95,14 +99,15 @@ void bind_schedules(nb::module_& module) {
         return optim::warm_up(steps, then.value_or(nullptr));
       },
       "steps"_a, "then"_a = nb::none(),
-      "Rises evenly to 1, and stays there or follows `then`. A schedule is any function from "
-      "the\nnumber of steps taken to a factor for the rates.");
+      "Returns a schedule that rises linearly to 1 over `steps` steps, and then stays there or\n"
+      "follows `then`. A schedule is any function from the number of steps taken to a factor for\n"
+      "the learning rates.");
   module.def("cosine_decay", optim::cosine_decay, "steps"_a, "last"_a = 0.0,
-             "Falls from 1 to `last` along half a cosine.");
+             "Returns a schedule that falls from 1 to `last` along half a cosine.");
   module.def("linear_decay", optim::linear_decay, "steps"_a, "last"_a = 0.0,
-             "Falls from 1 to `last` along a straight line.");
+             "Returns a schedule that falls linearly from 1 to `last`.");
   module.def("step_decay", optim::step_decay, "steps"_a, "factor"_a = 0.1,
-             "Is multiplied by `factor` after every so many steps.");
+             "Returns a schedule that multiplies the rate by `factor` every `steps` steps.");
 }
 
 }  // namespace
@@ -110,7 +115,8 @@ void bind_schedules(nb::module_& module) {
 void bind_optim(nb::module_& module) {
   bind_optimizers(module);
   bind_schedules(module);
-  nb::class_<Accumulator>(module, "Accumulator", "The weighted mean of several sets of gradients.")
+  nb::class_<Accumulator>(module, "Accumulator",
+                          "Accumulates the weighted mean of several sets of gradients.")
       .def(
           "__init__",
           [](Accumulator* self, TrainableArg trainable) {
@@ -122,10 +128,10 @@ void bind_optim(nb::module_& module) {
           [](const Accumulator& self, const std::vector<Var>& gradients, const Operand& weight) {
             self.add(gradients, weight, here());
           },
-          "gradients"_a, "weight"_a = 1, "Adds one set.")
+          "gradients"_a, "weight"_a = 1, "Adds one set of gradients, with this weight.")
       .def(
           "take", [](const Accumulator& self) { return self.take(here()); },
-          "The mean of what was added since the last take().");
+          "Returns the mean of the gradients added since the last take().");
   nb::class_<MovingAverage>(module, "MovingAverage", "An exponential moving average of weights.")
       .def(
           "__init__",
@@ -135,15 +141,17 @@ void bind_optim(nb::module_& module) {
           "followed"_a, "decay"_a = 0.999)
       .def(
           "update", [](const MovingAverage& self) { self.update(here()); },
-          "Call it after each step.")
+          "Moves the averages towards the current weights. Call it after each step.")
       .def(
           "exchange", [](const MovingAverage& self) { self.exchange(here()); },
           "Swaps the averages with the weights.")
       .def("weights", &MovingAverage::weights, nb::rv_policy::copy,
-           "The averages, under the names of the weights.")
-      .def("state", &MovingAverage::state, "What resuming needs.");
-  module.def("clip_by_norm", optim::clip_by_norm, "gradients"_a, "max_norm"_a,
-             "Scales them so that their joint Euclidean norm is at most `max_norm`.");
+           "Returns the averages, under the names of the weights.")
+      .def("state", &MovingAverage::state,
+           "Returns the variables to save in order to resume averaging.");
+  module.def(
+      "clip_by_norm", optim::clip_by_norm, "gradients"_a, "max_norm"_a,
+      "Returns the gradients, scaled so that their joint Euclidean norm is at most `max_norm`.");
 }
 
 }  // namespace sluice::python

@@ -9,10 +9,10 @@ namespace {
 
 struct Abandoned {};
 
-// The one whose stack this thread is on.
+// The PausedCall whose stack this thread is on, or null.
 thread_local PausedCall* current_call = nullptr;
 
-// Oldest first, for each builder. The GIL guards it.
+// Each builder's open calls, oldest first. The GIL guards the map.
 std::map<const Builder*, std::vector<PausedCall*>>& open_calls() {
   static auto* calls = new std::map<const Builder*, std::vector<PausedCall*>>;
   return *calls;

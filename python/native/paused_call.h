@@ -18,13 +18,13 @@ class PausedCall {
   PausedCall& operator=(const PausedCall&) = delete;
   ~PausedCall() { abandon(); }
 
-  // For Python's side. The first two throw what the call does.
+  // Called on Python's stack. start() and finish() rethrow what the call throws.
   void start();
   void finish();
-  // Unwinds the call, and first any of the builder's that began after it.
+  // Unwinds the call, after unwinding the same builder's calls that began later.
   void abandon() noexcept;
 
-  // For the call.
+  // Called on the call's own stack.
   void pause();
   void run_on_python_stack(FunctionRef<void()> work);
 
@@ -36,7 +36,7 @@ class PausedCall {
   boost::context::fiber own_;
   boost::context::fiber python_;
   const FunctionRef<void()>* errand_ = nullptr;
-  std::exception_ptr failure_;  // On its way to the other side.
+  std::exception_ptr failure_;  // To be rethrown on the other stack.
 };
 
 }  // namespace sluice::python

@@ -19,7 +19,7 @@ void Printer::add(std::string_view line) {
 
 bool Printer::deliver() {
   if (std::exchange(is_delivering_, true)) return false;
-  // Only the lines that are there now, so that a thread which came to wait can also leave.
+  // Takes only the lines queued now, so that a busy run cannot keep this thread here forever.
   std::unique_lock lock(mutex_);
   const std::deque<std::string> lines = std::exchange(lines_, {});
   has_room_.notify_all();

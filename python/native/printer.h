@@ -15,15 +15,15 @@ class Printer : public std::enable_shared_from_this<Printer> {
  public:
   explicit Printer(nb::handle function) : function_(hold(function)) {}
 
-  // For a worker. It waits while Python is far behind, and throws what the function last raised.
+  // Called by a worker. Waits while the queue is full, and throws what the function last raised.
   void add(std::string_view line);
-  // With the GIL: returns once the function has had every line. Gives what it raised, if anything.
+  // Needs the GIL. Delivers every line, and returns what the function raised, if anything.
   std::exception_ptr flush();
-  // Makes add() wait no more, and drop what does not fit.
+  // From now on, add() drops lines that do not fit instead of waiting.
   void stop_waiting();
 
  private:
-  // False if another thread is doing so.
+  // Passes the queued lines to the function. Returns false if a delivery is already under way.
   bool deliver();
 
   const pid_t process_ = getpid();  // A child of fork() may find the mutex held.

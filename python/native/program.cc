@@ -95,15 +95,16 @@ void bind_program(nb::module_& module) {
                                   format_named(format), name);
           },
           "data"_a, "format"_a = "text", "name"_a = "<program>",
-          "`format` is \"source\", \"text\", \"json\" or \"binary\". `name` stands for it in "
-          "messages.")
+          "Parses a program from a str or bytes. `format` is \"source\", \"text\", \"json\" or "
+          "\"binary\".\n"
+          "`name` identifies the input in error messages.")
       .def(
           "save",
           [](const Program& self, const Path& file, std::optional<bool> weights_beside) {
             without_gil([&] { self.save(file, {weights_beside}); });
           },
           "file"_a, nb::kw_only(), "weights_beside"_a = nb::none(),
-          "Replaces the file atomically, in the format that its name asks for.")
+          "Writes the program to a file atomically. The extension selects the format.")
       .def(
           "serialize",
           [](const Program& self, const std::string& format) {
@@ -111,12 +112,14 @@ void bind_program(nb::module_& module) {
                 computed_without_gil([&] { return self.serialize(format_named(format)); });
             return nb::bytes(bytes.data(), bytes.size());
           },
-          "format"_a = "text", "The bytes that parse() reads. Equal programs give equal bytes.")
+          "format"_a = "text",
+          "Returns the program as bytes that parse() reads. Equal programs give equal bytes.")
       .def("with_kernels", with_python_kernels, "kernels"_a, "plugins"_a = std::vector<Path>(),
            nb::sig("def with_kernels(self, *kernels: Kernel, plugins: collections.abc.Sequence[str "
                    "| os.PathLike[str]] = ()) -> Program"),
-           "The same program, able to call these Python kernels and those of these C++ plugins.\n"
-           "A saved program holds only their names.")
+           "Returns a copy of the program that can call these Python kernels and the kernels of "
+           "these\n"
+           "C++ plugins. A saved program holds only the kernels' names.")
       .def(
           "check", [](const Program& self) { without_gil([&] { self.check(); }); },
           "Raises InvalidProgram with every error that the verifier finds.")
@@ -125,19 +128,19 @@ void bind_program(nb::module_& module) {
           [](const Program& self, std::string_view block) {
             return types_by_name(self.params(block));
           },
-          "block"_a = "main", "The types of a block's params, by name.")
+          "block"_a = "main", "Returns the types of a block's params, by name.")
       .def(
           "results",
           [](const Program& self, std::string_view block) {
             return types_by_name(self.results(block));
           },
-          "block"_a = "main", "The types of a block's results, by name.")
+          "block"_a = "main", "Returns the types of a block's results, by name.")
       .def(
           "to_dot",
           [](const Program& self, std::string_view entry) {
             return from_text(to_dot(self, entry));
           },
-          "entry"_a = "main", "Its blocks and channels, for Graphviz.")
+          "entry"_a = "main", "Returns a Graphviz graph of the program's blocks and channels.")
       .def("__str__", [](const Program& self) { return from_text(to_pseudocode(self)); })
       .def("_repr_mimebundle_",
            [](nb::handle self, const nb::args& /*unused*/, const nb::kwargs& /*unused*/) {
@@ -153,12 +156,12 @@ void bind_program(nb::module_& module) {
         return computed_without_gil([&] { return import_onnx(model, options); });
       },
       "model"_a, nb::kw_only(), "shapes"_a = nb::dict(), "state"_a = nb::none(),
-      "An ONNX model as a program. `shapes` replace those of its inputs, and the tensors of "
-      "the\nsafetensors file `state` replace its weights.");
+      "Imports an ONNX model as a Program. `shapes` overrides the shapes of its inputs, and the\n"
+      "tensors of the safetensors file `state` replace its weights.");
   module.def(
       "import_fluid",
       [](const Path& model) { return computed_without_gil([&] { return import_fluid(model); }); },
-      "model"_a, "A PaddlePaddle inference model as a program.");
+      "model"_a, "Imports a PaddlePaddle inference model as a Program.");
   module.def("search_schedules", search_schedules, "program"_a, "feeds"_a.none(), "schedules"_a,
              "entry"_a, "seed"_a.none(), "max_steps"_a, "memory_limit"_a, "leaks"_a,
              "early_timeouts"_a);

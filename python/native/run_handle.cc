@@ -24,7 +24,8 @@ bool ends_within(Run& run, Seconds limit) {
   }
 }
 
-// A kernel may be stuck, or may need what the caller holds. So the wait is left to another thread.
+// Deleting a run waits for its kernels, which may be stuck or need something that the caller holds.
+// So a run that does not end promptly is deleted on another thread.
 void dispose(Run* run) {
   live_runs().erase(run);
   run->cancel();
@@ -53,7 +54,8 @@ bool RunHandle::wait_for(std::optional<double> timeout) {
   return true;
 }
 
-// The run goes, since it would share the results' buffers, and those could then not be handed over.
+// Stores the outcome and drops the Run. While the Run shares the results' buffers, they cannot be
+// handed to Python without a copy.
 void RunHandle::settle() {
   std::shared_ptr<Run> run = run_;
   if (!run) return;
@@ -82,7 +84,7 @@ void RunHandle::settle() {
 }
 
 nb::object RunHandle::results() {
-  // Only Run::wait() can tell a kernel that it would wait for itself.
+  // In a kernel, go straight to Run::wait(), which detects a kernel waiting for its own run.
   if (!InKernel::is_now()) wait_for(std::nullopt);
   settle();
   if (const std::shared_ptr<Printer> printer = printer_) {

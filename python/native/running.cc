@@ -27,7 +27,7 @@ struct PyRun {
 
 struct PyExecutor {
   explicit PyExecutor(const ExecutorOptions& options) : executor(new Executor(options)) {}
-  // Its threads need the GIL to drop their Python states.
+  // Releases the GIL, which the executor's threads need to drop their Python thread states.
   ~PyExecutor() {
     if (is_python_closed())
       std::ignore = executor.release();
@@ -154,10 +154,10 @@ void bind_run(nb::module_& module) {
           "saved.")
       .def(
           "describe", [](PyRun& self) { return from_text(describe_run(*self.handle)); },
-          "Where each block is now, and what it waits for.")
+          "Returns a text that says where each block is now, and what it waits for.")
       .def(
           "stats", [](PyRun& self) { return from_text(self.handle->stats()); },
-          "Tables of where the time has gone so far. It needs `stats=True`.")
+          "Returns tables of where the run has spent its time so far. Needs `stats=True`.")
       .def("__enter__", [](nb::handle_t<PyRun> self) { return self; })
       .def("__exit__", [](PyRun& self, const nb::args& /*exception*/) { self.handle->cancel(); })
       .def(
@@ -167,7 +167,7 @@ void bind_run(nb::module_& module) {
           },
           nb::sig("def __await__(self) -> collections.abc.Generator[typing.Any, None, dict[str, "
                   "typing.Any]]"))
-      // A copy for the caller to close, since the run's own goes with it.
+      // Returns a duplicate for the caller to close, since the run closes its own when destroyed.
       .def("_descriptor", [](PyRun& self) -> std::optional<int> {
         const std::shared_ptr<Run> run = self.handle->run();
         return run ? std::optional(dup(run->descriptor())) : std::nullopt;
@@ -200,24 +200,25 @@ void bind_running(nb::module_& module) {
       "blocking_threads"_a = defaults.blocking_threads, "cached_plans"_a = defaults.cached_plans,
       "memory_limit"_a = defaults.memory_limit, "optimize"_a = defaults.optimize,
       "native_code"_a = defaults.native_code, "mixed_precision"_a = defaults.mixed_precision,
-      "0 workers means one for each core. At most `blocking_threads` Python kernels run at once.\n"
-      "`memory_limit` is in bytes, and 0 means none. Messages go to the logger \"sluice\", at the\n"
-      "level that it has now.");
+      "`workers=0` means one for each core. At most `blocking_threads` Python kernels run at "
+      "once.\n"
+      "`memory_limit` is in bytes, and 0 means no limit. Messages go to the logger \"sluice\", "
+      "whose\n"
+      "level is read once, here.");
   executor.def_prop_ro(
       "workers", [](PyExecutor& self) { return self.executor->workers(); },
-      "The threads that run blocks.");
+      "The number of threads that run blocks.");
   def_starter(
       executor, "run", Taking::kBorrow, run_to_end,
       "Runs a program, and returns its results by name. Fed arrays are read in place.\n\n"
       "`timeout` is in seconds. `on_print` takes each printed line, in place of print(). `trace` "
       "is a\n"
       "file for a Chrome trace, and `replay` a token from explore(). With a `checkpoint` folder,\n"
-      "Ctrl-C takes a snapshot first, and `resume=True` goes on from the newest one.");
+      "Ctrl-C takes a snapshot first, and `resume=True` continues from the newest one.");
   def_starter(
       executor, "start", Taking::kLock, [](PyRun run, bool /*saves*/) { return run; },
-      "As run(), but returns at once. Keep the Run, since dropping it cancels it. A fed NumPy "
-      "array\n"
-      "is read-only for as long as sluice uses it.");
+      "Like run(), but returns a Run at once. Keep the Run, since dropping it cancels the run. A\n"
+      "fed NumPy array is read-only for as long as sluice uses it.");
 }
 
 }  // namespace sluice::python

@@ -9,8 +9,8 @@ namespace sluice::python {
 
 // A run, and afterwards how it ended. Every function needs the GIL.
 //
-// It is a Python object, which its Run and its channels show to the garbage collector: the
-// exception that it keeps has a traceback, whose frames often lead back to those.
+// It is a Python object so that its Run and its channels can report it to the garbage collector:
+// the stored exception has a traceback, whose frames often refer back to the Run or a channel.
 class RunHandle {
  public:
   RunHandle(Run run, nb::object program, std::shared_ptr<Printer> printer, bool has_stats);
@@ -37,7 +37,7 @@ class RunHandle {
   void settle();
 
   std::shared_ptr<Run> run_;
-  std::shared_ptr<Printer> printer_;  // Null once it has given every line.
+  std::shared_ptr<Printer> printer_;  // Null once every line has been delivered.
   const bool has_stats_;
 
   std::exception_ptr failure_;
@@ -49,7 +49,7 @@ class RunHandle {
 
 struct PyChannel {
   Channel channel;
-  // The RunHandle of the last run that it was fed to, which may be why it is closed.
+  // The RunHandle of the last run that was fed this channel. Its failure may have closed it.
   nb::object run;
 };
 

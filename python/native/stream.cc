@@ -84,23 +84,24 @@ auto joining(Stream (*join)(const std::vector<Stream>&, Origin)) {
 void bind_stages(nb::module_& module) {
   nb::class_<PyStream>(
       module, "Stream", collected_through<PyStream, &PyStream::builder>(),
-      "A recipe for a sequence of items, each of one or more values. Loop over it with\n"
-      "`with b.for_each(stream) as item`, or from Python with a Loader. The functions that stages "
-      "take\n"
-      "get Vars and emit ops. To run Python code on each item, give them a sluice.kernel.")
+      "A recipe for a sequence of items, each of one or more values. Loop over it with `with\n"
+      "b.for_each(stream) as item`, or from Python with a Loader. A function given to a stage\n"
+      "receives Vars and emits ops. To run Python code on each item, pass a sluice.kernel instead.")
       .def_static("generate", generated_stream, "builder"_a, "types"_a, "body"_a,
                   "name"_a = "generate",
-                  "The items that `body` gives. It emits the ops of a block, and calls its "
-                  "argument with each\nitem's values.")
+                  "Returns a stream of the items that `body` produces. `body` emits the ops of a "
+                  "block. It\n"
+                  "receives a function, which it calls with each item's values.")
       .def_static(
           "from_channel",
           [](const Var& channel) {
             return PyStream(Stream::from(channel, here()), channel.builder());
           },
-          "channel"_a, "A channel's messages until it is closed.")
+          "channel"_a,
+          "Returns a stream of a channel's messages, which ends when the channel is closed.")
       .def_prop_ro(
           "types", [](const PyStream& self) { return std::vector(self.stream.types()); },
-          "Of each item's values.")
+          "The types of each item's values.")
       .def("map", mapped_stream, "function"_a, nb::kw_only(), "workers"_a = nb::none(),
            "ordered"_a = true, "skipped"_a = nb::none(), "name"_a = "map",
            "Applies `function` to each item's values, in `workers` blocks at once: by default one, "
@@ -112,13 +113,14 @@ void bind_stages(nb::module_& module) {
           [](const PyStream& self, const nb::callable& keep) {
             return self.with(self.stream.filter(stage_function(self, keep), here()));
           },
-          "keep"_a, "The items for which `keep` gives true.")
+          "keep"_a, "Keeps the items for which `keep` returns true.")
       .def(
           "shuffle",
           [](const PyStream& self, const Operand& size) {
             return self.with(self.stream.shuffle(size, here()));
           },
-          "size"_a, "Holds up to `size` items, and gives a random one each time.")
+          "size"_a,
+          "Shuffles through a buffer of up to `size` items, yielding a random one each time.")
       .def(
           "batch",
           [](const PyStream& self, const Operand& size, bool drop_last) {
@@ -148,21 +150,24 @@ void bind_stages(nb::module_& module) {
             return std::pair(self.with(parts.kept), self.with(parts.held_out));
           },
           "share"_a,
-          "The items that are kept, and about `share` of them that are held out in every epoch.")
+          "Returns two streams, (kept, held_out). About the fraction `share` of the items is held "
+          "out,\n"
+          "the same ones in every epoch.")
       .def(
           "at_epoch",
           [](const PyStream& self, const Operand& epoch) {
             return self.with(self.stream.at_epoch(epoch, here()));
           },
-          "epoch"_a, "The same stream with the randomness of that epoch.")
+          "epoch"_a, "Returns this stream with the random choices of epoch number `epoch`.")
       .def("zip", joining(zip), "others"_a, nb::sig("def zip(self, *others: Stream) -> Stream"),
-           "An item of each stream, side by side, until the shortest ends.")
+           "Joins one item from each stream into one item, until the shortest stream ends.")
       .def("merge", joining(merge), "others"_a,
            nb::sig("def merge(self, *others: Stream) -> Stream"),
-           "The items of all these streams, as they come.")
+           "Interleaves the items of all these streams, in order of arrival.")
       .def("broadcast", broadcast_body, "copies"_a,
-           "For `with`. `as` gives that many streams with the same items, to be read at the same "
-           "time.")
+           "Copies the stream, for use in a `with`. `as` gives `copies` streams with the same "
+           "items,\n"
+           "which must be read concurrently.")
       .def("__iter__", [](const PyStream& /*self*/) -> nb::any {
         throw nb::type_error(
             "loop over a Stream with `with b.for_each(stream)`, or from Python with a "
@@ -171,8 +176,10 @@ void bind_stages(nb::module_& module) {
 }
 
 void bind_batcher(nb::module_& module) {
-  module.def("request_elements", request_elements, "inputs"_a, "outputs"_a,
-             "The elements of a channel of requests, from the types of one request and one reply.");
+  module.def(
+      "request_elements", request_elements, "inputs"_a, "outputs"_a,
+      "Returns the element types of a request channel for serve(), given the types of one request\n"
+      "and one reply.");
   module.def(
       "serve",
       [](const Var& requests, const nb::callable& model, const Operand& size,
@@ -206,7 +213,7 @@ void bind_stream(nb::module_& module) {
                         tensors[0].builder());
       },
       "tensors"_a, "shuffle"_a = false, "shard"_a = std::pair(0, 1),
-      "A stream of each row of the tensors once. Shard (i, n) has rows i, i + n and so on.");
+      "Returns a stream of the tensors' rows. Shard (i, n) has rows i, i + n and so on.");
   module.def(
       "batches",
       [](const nb::args& given, const Operand& size, bool shuffle, bool drop_last,
@@ -218,7 +225,8 @@ void bind_stream(nb::module_& module) {
             tensors[0].builder());
       },
       "tensors"_a, "size"_a, "shuffle"_a = false, "drop_last"_a = false,
-      "shard"_a = std::pair(0, 1), "As rows().batch(), but much faster.");
+      "shard"_a = std::pair(0, 1),
+      "Returns a stream of batches of the tensors' rows, like rows().batch() but much faster.");
   module.def(
       "map_rows",
       [](const nb::callable& function, const nb::args& tensors) {

@@ -33,18 +33,19 @@ void bind_types(nb::module_& module) {
             return Type::channel(arguments_as<Type>(elements, "a type"));
           },
           nb::sig("def channel(*elements: Type) -> Type"),
-          "A channel whose messages hold one value for each element.")
+          "Returns the type of a channel whose messages hold one value of each given type.")
       .def_static("list", Type::list, "item"_a,
-                  "Any number of tensors, or of channels, of one type.")
-      .def_prop_ro("dtype", dtype_of, "Of a tensor.")
-      .def_prop_ro("shape", shape_of, "Of a tensor. A size that is known only at run time is -1.")
+                  "Returns the type of a list of `item`, which is a tensor or channel type.")
+      .def_prop_ro("dtype", dtype_of, "A tensor type's dtype.")
+      .def_prop_ro("shape", shape_of,
+                   "A tensor type's shape. A size that is known only at run time is -1.")
       .def_prop_ro(
           "elements",
           [](const Type& self) {
             return nb::typed<nb::tuple, Type, nb::ellipsis>(
                 nb::tuple(nb::cast(self.elements(), nb::rv_policy::copy)));
           },
-          "Of a channel; a list has one.")
+          "The types of the values in a channel's message, or a 1-tuple of a list's item type.")
       .def("__eq__",
            [](const Type& self, nb::handle other) {
              return nb::isinstance<Type>(other) && self == nb::cast<const Type&>(other);

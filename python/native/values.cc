@@ -42,13 +42,13 @@ struct Loan {
   Array array;
 };
 
-// The buffers of Python's that sluice has borrowed, by their starts. The GIL guards it.
+// The Python buffers that sluice has borrowed, by start address. The GIL guards the map.
 std::multimap<const void*, Loan, std::greater<>>& loans() {
   static auto* all = new std::multimap<const void*, Loan, std::greater<>>;
   return *all;
 }
 
-// Null unless the buffer is Python's.
+// Returns the Python object that lent the buffer at `data`, or null.
 nb::object lender_of(const void* data) {
   const auto nearest = loans().lower_bound(data);
   const bool is_inside = nearest != loans().end() && std::less<>()(data, nearest->second.end);
@@ -67,7 +67,7 @@ const NumberKind* view_as_array(nb::handle object, Array& array) {
   return reinterpret_cast<uintptr_t>(array.data()) % array.itemsize() == 0 ? &*kind : nullptr;
 }
 
-// For an object that has one reference, the caller's.
+// Whether nothing else can reach the array's memory. The caller must hold the only reference.
 bool is_only_way_to_its_memory(nb::handle object) {
   if (!object.type().is(imported.numpy_array)) return false;
   const nb::object flags = object.attr("flags");
@@ -77,7 +77,7 @@ bool is_only_way_to_its_memory(nb::handle object) {
   return Py_REFCNT(base.ptr()) == 2 && is_only_way_to_its_memory(base);
 }
 
-// Holds how to undo it, and does so when it is dropped. Null if the array cannot be locked.
+// Makes the array read-only until the result is dropped. Returns null if it cannot be locked.
 std::shared_ptr<void> lock_array(nb::handle array) {
   const nb::object unlock = call_arrays("lock", array);
   if (unlock.is_none()) return nullptr;
@@ -100,7 +100,7 @@ Tensor take_array(nb::handle object, Array array, const NumberKind& kind, Taking
   }
   const void* end = static_cast<std::byte*>(data) + array.nbytes();
   const auto loan = loans().emplace(data, Loan{end, nb::borrow(object), std::move(array)});
-  // Dropping the lender runs Python code, which must find the map whole.
+  // Dropping the lender runs Python code, which must find the map consistent.
   return Tensor::borrow(kind.dtype, shape, data,
                         [loan, lock] { later([loan] { loans().extract(loan); }); });
 }
@@ -142,7 +142,7 @@ nb::object exported(Tensor tensor, const NumberKind& kind, const void* data) {
 nb::object from_tensor(Tensor tensor, Giving giving) {
   if (tensor.dtype() == DType::kString) return from_texts(tensor);
   const NumberKind& kind = *std::ranges::find(kNumberKinds, tensor.dtype(), &NumberKind::dtype);
-  // NumPy has no BFLOAT16, and those who have it ignore a read-only flag.
+  // NumPy has no BFLOAT16, and the libraries that do have it ignore a read-only flag.
   if (kind.dtype == DType::kBFloat16) {
     const void* data = kind.write(tensor);
     return exported<nb::array_api>(std::move(tensor), kind, data);
@@ -198,7 +198,7 @@ Value to_value(nb::handle object, const Type* type, Taking taking) {
   if (nb::isinstance<PyChannel>(object)) return nb::inst_ptr<PyChannel>(object)->channel;
   if (type == nullptr || type->kind() != Type::Kind::kList) {
     Tensor tensor = to_tensor(object, taking);
-    // An empty Python list says nothing of its items.
+    // An empty Python list has no dtype, so it may stand for STRING.
     const bool is_no_texts =
         tensor.count() == 0 && type != nullptr && type->dtype() == DType::kString;
     return is_no_texts ? Tensor::zeros(DType::kString, tensor.shape()) : tensor;

@@ -9,7 +9,7 @@ namespace sluice::python {
 // What becomes of the memory of an array that goes to sluice.
 enum class Taking {
   kBorrow,  // Used in place and never written. The caller waits meanwhile.
-  kLock,    // Likewise, but the caller goes on, so a NumPy array is read-only meanwhile.
+  kLock,    // As kBorrow, but the caller continues, so a NumPy array is made read-only.
   kCopy,
   kOwn,  // Taken over if the caller's reference is the only way to reach it, and else copied.
 };
@@ -19,7 +19,7 @@ Tensor to_tensor(nb::handle object, Taking taking);
 Value to_value(nb::handle object, const Type* type, Taking taking);
 Feeds to_feeds(const Program& program, const std::string& entry, nb::handle feeds, Taking taking);
 
-// Whether Python may write to an array that it gets. One that it may is a copy, unless sluice has
+// Whether Python may write to an array that it gets. A writable array is a copy, unless sluice has
 // no other use for the buffer.
 enum class Giving {
   kWritable,
@@ -28,7 +28,7 @@ enum class Giving {
 };
 
 nb::object from_value(Value value, Giving giving);
-// As unpacked().
+// Returns None, one value or a tuple, as unpacked() does.
 nb::any from_values(std::vector<Value> values, Giving giving);
 nb::typed<nb::dict, nb::str, nb::any> from_results(Results results);
 

@@ -30,7 +30,7 @@ Var true_quotient(const Operand& a, const Operand& b) {
   return as_float(a, b) / as_float(b, a);
 }
 
-// The kernels round a quotient towards zero, and Python rounds it down. This is where they differ.
+// Whether the kernels' quotient, which is rounded towards zero, exceeds Python's floored one.
 Var is_rounded_up(const Operand& rest, const Operand& divisor) {
   if (!divisor.is_number()) {
     return at_caller(rest != 0) && at_caller(at_caller(rest < 0) != at_caller(divisor < 0));
@@ -47,7 +47,7 @@ Var floored_remainder(const Operand& a, const Operand& b) {
 
 Var floored_quotient(const Operand& a, const Operand& b) {
   const Operand rest = at_caller(a % b);
-  // Of floats, floor(a / b) would be one too many where the quotient has been rounded up.
+  // For floats, floor(a / b) would be one too many where the quotient has been rounded up.
   const Operand truncated =
       at_caller(is_of_integers(rest) ? a / b : round(at_caller(a - rest) / b, here()));
   return apply("where", {is_rounded_up(rest, b), truncated - 1, truncated}, {}, here());
@@ -74,7 +74,7 @@ Var sliced(const Var& x, int axis, nb::handle range) {
                bound("stop", by > 0 ? INT64_MAX : INT64_MIN), by);
 }
 
-// A mask stands for the places where it is true.
+// Converts a BOOL mask to the indices where it is true. Returns any other index unchanged.
 Operand places_of(const Operand& index, int64_t size) {
   if (index.is_number() || !index.var().type().is_tensor() ||
       index.var().type().dtype() != DType::kBool)
@@ -198,10 +198,11 @@ void refuse_conversions(nb::class_<PyVar>& var) {
 void bind_var(nb::module_& module) {
   nb::class_<PyVar> var(
       module, "Var", collected_through<PyVar, &PyVar::builder>(),
-      "A variable of the program that is being built. Operators and indexing emit ops, with "
-      "PyTorch's\n"
-      "meanings. As with an array, `x += 1` changes it in place, while `x = x + 1` only gives the\n"
-      "name to another; in a loop or a branch, that is refused where it would be wrong.");
+      "A variable of the program that is being built. Operators and indexing emit ops, with\n"
+      "PyTorch's meanings. As with an array, `x += 1` changes it in place, while `x = x + 1` only\n"
+      "rebinds the Python name. In a loop or a branch, rebinding that would make the program "
+      "wrong\n"
+      "raises InvalidProgram.");
   var.def(
          "assign",
          [](const Var& self, nb::handle value) { self.assign(operand(self.builder(), value)); },
@@ -212,18 +213,19 @@ void bind_var(nb::module_& module) {
             nb::inst_ptr<PyVar>(self)->use().named(name);
             return self;
           },
-          "name"_a, "Names it in the program and in messages, and returns it.")
+          "name"_a, "Names the Var in the program and in messages, and returns the Var.")
       .def_prop_ro(
-          "type", [](const PyVar& self) { return Type(self.held.var().type()); }, "What it holds.")
+          "type", [](const PyVar& self) { return Type(self.held.var().type()); },
+          "The Type of the Var's value.")
       .def_prop_ro(
           "dtype", [](const PyVar& self) { return dtype_of(self.held.var().type()); },
-          "Of a tensor.")
+          "The tensor's dtype.")
       .def_prop_ro(
           "shape", [](const PyVar& self) { return shape_of(self.held.var().type()); },
-          "Of a tensor. A size that is known only at run time is -1; see sluice.size().")
+          "The tensor's shape. A size that is known only at run time is -1; see sluice.size().")
       .def_prop_ro(
           "builder", [](const PyVar& self) -> Builder& { return self.held.var().builder(); },
-          nb::rv_policy::reference, "The one that made it.")
+          nb::rv_policy::reference, "The Builder that made this Var.")
       .def("__repr__",
            [](const PyVar& self) {
              return "<sluice.Var " + to_string(self.held.var().type()) + ">";
