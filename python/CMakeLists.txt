@@ -4,7 +4,7 @@ if(NOT Python_FOUND)
   message(FATAL_ERROR "sluice's Python package needs Python 3.11 or later, with its headers. On "
                       "Debian and Ubuntu, they are in python3-dev.")
 endif()
-# Asked each time, since a cached folder may belong to another interpreter.
+# Queried on every configure, since a cached folder may belong to another interpreter.
 execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir OUTPUT_VARIABLE nanobind_DIR
                 OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
 find_package(nanobind CONFIG REQUIRED)
@@ -16,7 +16,7 @@ target_include_directories(sluice_python PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(sluice_python PRIVATE sluice::sluice Boost::context Threads::Threads)
 set_target_properties(sluice_python PROPERTIES OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${package})
 
-# Links, so that an edit needs no build. Those of modules that are gone must not stay.
+# Modules are symlinked, so that an edit needs no build. Remove stale links first.
 file(GLOB old_links ${package}/*.py)
 file(REMOVE ${package}/py.typed ${old_links})
 file(MAKE_DIRECTORY ${package}/_lib)

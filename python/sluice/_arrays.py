@@ -1,4 +1,4 @@
-"""The slow ways for a Python value to become a tensor. The extension takes plain arrays itself."""
+"""Slow-path conversions of Python values to tensors. The extension handles plain arrays."""
 
 import os
 import threading
@@ -12,7 +12,7 @@ _WIDER = {"int16": np.int32, "uint16": np.int32, "uint32": np.int64, "uint64": n
 
 
 def plain(value: Any) -> Any:
-    """A row-major array of one of sluice's dtypes, or else a NumPy array of str and bytes."""
+    """Converts to a row-major array of a sluice dtype, or to a NumPy array of str and bytes."""
     if hasattr(value, "detach") and hasattr(value, "contiguous"):
         if value.device.type != "cpu":
             raise TypeError(f"sluice takes tensors in CPU memory, but this is on {value.device}")
@@ -69,7 +69,7 @@ def _can_be_made_writable(array: NDArray[Any]) -> bool:
 
 
 def lock(value: object) -> Callable[[], None] | None:
-    """Makes a NumPy array, and those that it is a view of, read-only. Returns how to undo that.
+    """Makes a NumPy array and its bases read-only. Returns a function that undoes this.
 
     Other buffers, and arrays that are read-only anyway, are left as they are. Returns None for an
     array that NumPy would not make writable again, which must be copied instead.

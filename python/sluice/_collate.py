@@ -11,8 +11,8 @@ import numpy as np
 def collate(items: Sequence[Any]) -> Any:
     """Stacks items as PyTorch's default_collate does, into NumPy arrays.
 
-    Mappings and sequences are collated field by field, texts stay a list, and PyTorch's tensors
-    stay PyTorch's. torch.as_tensor() takes any of the arrays without a copy.
+    Mappings and sequences are collated field by field, strings stay a list, and PyTorch tensors
+    stay tensors. torch.as_tensor() takes any of the arrays without a copy.
     """
     return _collated(items, "")
 

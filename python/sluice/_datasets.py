@@ -45,9 +45,9 @@ _shelf_numbers = itertools.count()
 
 
 def item_seed() -> int:
-    """Inside a dataset's __getitem__ or a collate_fn, a seed for that call's own random numbers.
+    """Returns a random seed for the current call of a dataset's __getitem__ or a collate_fn.
 
-    It has 32 bits, and follows from the loader's seed, the epoch and the item's index alone. Global
+    It has 32 bits, and depends only on the loader's seed, the epoch and the item's index. Global
     generators are shared among the workers, so use `numpy.random.default_rng(sluice.item_seed())`.
     """
     work: _Work | None = getattr(_own, "work", None)
@@ -89,7 +89,7 @@ class Shelf:
             work.index, work.since = None, time.monotonic()
             self._finished[ticket] = (self._collate(items), None)
         except BaseException as error:
-            # It waits for its turn, so that the batches before it are not lost.
+            # take() raises the error in batch order, so that earlier batches are not lost.
             self._finished[ticket] = (None, noted(error, f"while {work}"))
         finally:
             _own.work = None

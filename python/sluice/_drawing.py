@@ -8,7 +8,7 @@ from ._native import Program
 
 
 def drawn(program: Program) -> dict[str, str]:
-    """Its source, and a picture too if it verifies and Graphviz is installed."""
+    """Returns the program's source, and a picture if it verifies and Graphviz is installed."""
     bundle = {"text/plain": str(program)}
     if shutil.which("dot") is None:
         return bundle

@@ -1,4 +1,4 @@
-"""The exceptions, and how one of Python's passes through a run."""
+"""sluice's exceptions, and helpers that carry a Python exception through a run."""
 
 import traceback
 
@@ -40,16 +40,16 @@ for _kind in (Error, *Error.__subclasses__()):
 
 
 def summary(error: BaseException) -> str:
-    """Its type and message, as the cause of a block's failure."""
+    """Returns the exception's type and message, as the cause of a block's failure."""
     lines = traceback.format_exception_only(error)
     text = next(line for line in lines if not line.startswith(" ")).strip()
     return text.encode(errors="backslashreplace").decode()
 
 
 def noted(error: BaseException, note: str) -> BaseException:
-    """What to raise for an exception that user code raised on another thread."""
+    """Returns the exception to raise, with `note`, for one from user code on another thread."""
     if isinstance(error, StopIteration | StopAsyncIteration):
-        # It would quietly end the loop that waits.
+        # Raised as it is, it would silently end the caller's loop.
         replacement = RuntimeError(f"{type(error).__name__} was raised")
         replacement.__cause__ = error
         error = replacement

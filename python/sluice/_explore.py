@@ -12,9 +12,9 @@ class Exploration:
     """What explore() found, when every schedule ended well."""
 
     schedules: int
-    """How many were run."""
+    """The number of schedules that were run."""
     outcomes: dict[str, dict[str, Any]]
-    """Up to ten different sets of results, each by its replay token. More than one is a race."""
+    """Up to ten distinct sets of results, keyed by replay token. More than one means a race."""
 
 
 def explore(
@@ -29,16 +29,16 @@ def explore(
     leaks: bool = False,
     early_timeouts: bool = False,
 ) -> Exploration:
-    """Runs a program under many schedules, in virtual time. Finding nothing is no proof.
+    """Runs a program under many schedules, in virtual time. Passing is not a proof.
 
-    The first bad schedule raises what its run would, with its last channel events and a token for
+    The first failing schedule raises its error, with the last channel events and a token for
     `Executor.run(..., replay=token)`, which is also the exception's `replay` attribute.
 
     Args:
-        seed: By default each schedule has a seed of its own.
+        seed: The seed of the program's random ops. By default each schedule has its own.
         max_steps: A schedule that has not ended after this many switches raises TimedOut.
         leaks: Blocks that can never end count as a Deadlock, even once the entry has returned.
-        early_timeouts: A timeout of any length may end while blocks could still run.
+        early_timeouts: A timeout of any length may fire while blocks could still run.
     """
     __tracebackhide__ = True
     count, outcomes, failure, token, events = search_schedules(

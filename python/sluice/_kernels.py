@@ -40,20 +40,20 @@ def kernel(
     name: str | None = None,
     read_only: bool = False,
 ) -> Kernel | Callable[[Function], Kernel]:
-    """Makes a function one that programs call as they run. It also serves as a decorator.
+    """Wraps a function as a Kernel that programs can call. It also serves as a decorator.
 
     Call the kernel with Vars to emit an op, or give it to a stream's map() or filter(). The
     function gets NumPy arrays and scalars, and str for STRING. Several threads may call it at once.
-    What it raises fails the run, which raises that again.
+    An exception in the function fails the run, which re-raises it.
 
     Args:
         results: The type of its result, a list of types for a tuple, or [] for none. By default
-            the result is like the first argument.
-        gradient: Takes Vars, the gradient of the result and then the arguments, and returns the
-            gradient of each argument or None. For several results, the first is a tuple.
+            the result has the type of the first argument.
+        gradient: A function of Vars: the result's gradient (a tuple for several results), then the
+            kernel's arguments. It returns a gradient or None for each argument.
         name: Programs call it "python.NAME". By default it is the function's name.
-        read_only: The arrays that it gets are read-only and never copied. Otherwise one that the
-            program also needs is copied first.
+        read_only: If true, the function's arrays are read-only and never copied. Otherwise an array
+            that the program also needs is copied first.
     """
 
     def make(function: Function) -> Kernel:

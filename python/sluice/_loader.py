@@ -1,4 +1,4 @@
-"""Batches for a training loop, made on threads, that can be resumed exactly."""
+"""A resumable loader that prepares batches for a training loop on threads."""
 
 import functools
 import json
@@ -20,7 +20,7 @@ from ._native import Channel, Executor, LoaderPass, LoaderProgram, Run, Stream, 
 _STATE_VERSION = 1
 _MOST_THREADS = 1024
 _SECONDS_BEFORE_WARNING = 60.0
-# What the stages note of each item is freed this often.
+# How often to free the per-item records that the stages keep for resuming.
 _BATCHES_BETWEEN_TIDYING = 4096
 
 
@@ -37,35 +37,35 @@ def _checksum(state: Mapping[str, Any]) -> int:
 
 
 class _Position:
-    """How far an epoch has been taken."""
+    """How much of an epoch has been consumed."""
 
     def __init__(self, epoch: int, batches: int = 0, items: int = 0, stages: Any = ()) -> None:
         self.epoch = epoch
         self.batches = batches
-        self.items = items  # Of the stream, which may be the batches themselves.
+        self.items = items  # Stream items, each of which may be a whole batch.
         self.stages = stages
-        self.trails: LoaderPass | None = None  # Once a pass has begun here.
-        self.is_under_way = False  # Once that has given a batch.
+        self.trails: LoaderPass | None = None  # Set once a pass has begun here.
+        self.is_under_way = False  # True once that pass has yielded a batch.
 
 
 class Loader:
-    """Gives a dataset in batches. Each pass over it is the next epoch.
+    """Iterates over a dataset in batches. Each pass over it is the next epoch.
 
-    The order, and sluice's random numbers, follow from the seed and the epoch alone: not from the
-    number of workers, nor from whether the pass was resumed.
+    The order, and sluice's random numbers, depend only on the seed and the epoch: not on the
+    number of workers, nor on whether the pass was resumed.
 
     Args:
         dataset: Anything with __len__ and __getitem__, which several threads may call at once. Or
             a Stream, whose native stages take no GIL.
-        batch_size: None gives the items as they are.
-        shuffle: In a new order for each epoch.
+        batch_size: The number of items in a batch. None yields the items unbatched.
+        shuffle: Whether to use a new random order in each epoch.
         workers: How many items, or a Python dataset's batches, are made at once. By default one for
             each core, and for a stream two. 0 counts as 1.
         drop_last: Leaves out a short last batch, and makes all shards of rows equally long.
         collate_fn: Makes a batch of a list of items. The default is `sluice.collate`.
-        shard: (rank, ranks), for rows rank, rank + ranks and so on.
+        shard: (rank, ranks), to load only rows rank, rank + ranks and so on.
         timeout: Seconds to wait for a batch before raising TimedOut, which names the item. Without
-            it, a warning does so after a minute.
+            a timeout, a warning names the item after a minute.
         feeds: Values for the params of a stream's builder. Arrays are used in place.
     """
 
@@ -123,21 +123,21 @@ class Loader:
 
     @property
     def batch_size(self) -> int | None:
-        """As it was given."""
+        """The batch size that was passed to the constructor."""
         return self._batch_size
 
     @property
     def epoch(self) -> int:
-        """That of the last batch taken, until its pass has ended; and then the next. From 0."""
+        """The current epoch, from 0. It advances when a pass ends."""
         return self._position.epoch
 
     def set_epoch(self, epoch: int) -> None:
-        """Makes the next pass this epoch. A state that was loaded in this epoch still holds."""
+        """Sets the epoch of the next pass. A state loaded for that same epoch is kept."""
         if epoch != self.epoch or self._position.is_under_way:
             self._position = _Position(_whole("the epoch", epoch, 0))
 
     def __len__(self) -> int:
-        """The batches in a whole epoch."""
+        """Returns the number of batches in a whole epoch."""
         size = self._batch_size or 1
         if isinstance(self.dataset, Stream):
             items, size = self._stream_length, size if self._collates_here else 1
@@ -167,7 +167,7 @@ class Loader:
         }
 
     def state_dict(self) -> dict[str, Any]:
-        """Where the loader is, after the last batch that was taken, as plain numbers and lists."""
+        """Returns the position after the last batch taken, as plain numbers and lists."""
         if obstacle := self._program.obstacle:
             raise Error(f"a stream with {obstacle} cannot be resumed")
         at = self._position
@@ -183,7 +183,10 @@ class Loader:
         return state | {"checksum": _checksum(state)}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Makes the next pass go on from there. Only `workers` and `timeout` may have changed."""
+        """Makes the next pass resume from a state_dict().
+
+        Only `workers` and `timeout` may differ from the loader that saved the state.
+        """
         try:
             if state["version"] != _STATE_VERSION:
                 raise InvalidInput(f"the state has version {state['version']}, from a later sluice")
@@ -214,7 +217,7 @@ class Loader:
         if self._executor is None or self._executor[0] != os.getpid():
             cores = len(os.sched_getaffinity(0))
             threads = min(self._workers, cores) if self._workers else 0
-            # With room for several Python stages, and for what an abandoned pass has left stuck.
+            # Leaves room for several Python stages, and for calls stuck in an abandoned pass.
             blocking_threads = min(2 * (self._workers or cores) + 32, _MOST_THREADS)
             self._executor = (os.getpid(), Executor(threads, blocking_threads=blocking_threads))
         return self._executor[1]
@@ -235,7 +238,7 @@ class Loader:
             while items := self._receive(channel, size, run, shelf):
                 if len(items) < size and self._drop_last:
                     break
-                # Not through a variable, which would hold the batch while the next is made.
+                # Yield by pop(): a variable would keep the batch alive while the next is made.
                 count, items = len(items), [self._batch_of(items, shelf)]
                 at.is_under_way = True
                 at.batches += 1
@@ -267,7 +270,7 @@ class Loader:
         return batch if isinstance(items[0], tuple) else batch[0]
 
     def _receive(self, channel: Channel, count: int, run: Run, shelf: Shelf | None) -> list[Any]:
-        """Fewer once the epoch has ended."""
+        """Receives `count` items, or fewer if the epoch ends."""
 
         def workers_doings() -> str:
             return run.describe() if shelf is None else shelf.describe()

@@ -1,4 +1,4 @@
-"""What a frame's names lead to, found without running any code of those objects."""
+"""The objects reachable from a frame's names, found without running any of their code."""
 
 import contextlib
 import functools
@@ -15,7 +15,7 @@ _ITEMS_OF_ONE = 200
 _ITEMS_IN_ALL = 5000
 _WITHOUT_PARTS = frozenset((Var, int, float, bool, str, type(None)))
 
-# A name, and the way from there, as ("model", ".states", "[0]").
+# A name, and the path from it, such as ("model", ".states", "[0]").
 Place = tuple[str, ...]
 
 
@@ -52,12 +52,12 @@ def _parts(value: Any) -> list[tuple[str, object]]:
     if issubclass(kind, dict):
         pairs = list(islice(dict.items(value), _ITEMS_OF_ONE))
         return [(f"[{key!r}]", item) for key, item in pairs if type(key) in (str, int, tuple)]
-    # What a builder keeps for itself changes as it works.
+    # Skip a builder's own `_kept` list, which changes as ops are emitted.
     return [(f".{name}", item) for name, item in _attributes(value).items() if name != "_kept"]
 
 
 def reachable(frame: FrameType) -> dict[Place, object]:
-    """The nearest come first. An object with several names has its parts under one of them."""
+    """Returns objects by place, nearest first. An object with several names is expanded once."""
     used = uses_in(frame.f_code)
     names = {name: frame.f_globals[name] for name in used if name in frame.f_globals}
     names.update((name, value) for name, value in frame.f_locals.items() if name in used)

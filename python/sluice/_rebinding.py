@@ -1,9 +1,10 @@
 """Refuses a body that rebinds a Python name where the program needs a write.
 
 The code under `with b.repeat(n):` runs once. After `total = total + x` there, the name stands for a
-new Var, but the program's next turn still reads the old one. Python has no hook for assignment, so
-this compares what the names hold before and after the body, and reads the bytecode to see whether
-the change matters. A name that is only reused, as loop variables are, is left alone.
+new Var, but the program's next iteration still reads the old one. Python has no hook for
+assignment, so this module compares what the names hold before and after the body, and reads the
+bytecode to see whether the change matters. A name that is only reused, as loop variables are, is
+left alone.
 """
 
 import inspect
@@ -68,7 +69,7 @@ class _FrameWatch:
             return False
         if last or len(place) == 1:
             return True
-        # Objects may count things, or keep their last results, for themselves.
+        # An object may keep private counters or cached results, which are harmless.
         owner, step = self._before.get(place[:-1]), place[-1]
         is_plain_attribute = step.startswith(".") and type(owner) is not FunctionType
         return has_var and (not is_plain_attribute or _has_method_that_updates(owner, step))
@@ -106,7 +107,9 @@ class _FrameWatch:
                     self._check_added(place, after, kept)
             elif has_var or _is_other_data(old, new):
                 if self._repeats and self._is_read_inside(place, has_var, id(old) in kept):
-                    self._refuse_rebinding(place, "the next turn would still see its old value")
+                    self._refuse_rebinding(
+                        place, "the next iteration would still see its old value"
+                    )
                 if self._is_read_after(place, new):
                     self._refuse_rebinding(place, "it would not follow what the program does there")
 
@@ -117,10 +120,10 @@ class _FrameWatch:
         if isinstance(container, list | deque):
             self._refuse(
                 f'"{"".join(place[:-1])}" gets one item from this loop, whose Python code runs '
-                "once; for an item from each turn, use sluice.empty_list() and list_append()"
+                "once; for an item from each iteration, use sluice.empty_list() and list_append()"
             )
         if isinstance(container, dict) and self._is_read_inside(place, True, False):
-            self._refuse_rebinding(place, "the next turn would not see its value")
+            self._refuse_rebinding(place, "the next iteration would not see its value")
 
     def _refuse_rebinding(self, place: Place, consequence: str) -> NoReturn:
         name, body = "".join(place), "loop" if self._repeats else "branch"
@@ -135,7 +138,7 @@ class _FrameWatch:
 
 
 class Watch:
-    """Made as a body begins, by the code that its `with` calls."""
+    """Checks one body for rebinding. Body.__enter__ makes it, and __exit__ calls check()."""
 
     def __init__(self, repeats: bool) -> None:
         began = tick()

@@ -19,7 +19,7 @@ class Use(NamedTuple):
 
 @functools.lru_cache(maxsize=256)
 def uses_in(code: CodeType) -> dict[str, list[Use]]:
-    """For each name, ".attribute" and "[constant]", in the order of the bytecode."""
+    """Maps each name, ".attribute" and "[constant]" to its uses, in bytecode order."""
     uses: dict[str, list[Use]] = {}
     instructions = [each for each in dis.get_instructions(code) if each.opname != "EXTENDED_ARG"]
     for this, following in zip(instructions, instructions[1:], strict=False):
@@ -45,14 +45,14 @@ def next_use(code: CodeType, name: str, offset: int) -> Use | None:
 
 
 def updates(code: CodeType, name: str) -> bool:
-    """Whether it reads the name or attribute, and then writes it."""
+    """Whether `code` reads the name or attribute, and then writes it."""
     uses = uses_in(code).get(name, [])
     return bool(uses) and uses[0].is_read and not all(use.is_read for use in uses)
 
 
 @functools.lru_cache(maxsize=16)
 def _jumps_in(source: str) -> dict[int, ast.stmt]:
-    """By each line of a `with`'s header: the return, break or continue that ends its body."""
+    """Maps each line of a `with` header to the return, break or continue that ends its body."""
     try:
         statements = [node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.With)]
     except SyntaxError:
@@ -71,5 +71,5 @@ def _jumps_of(file: str, _code: CodeType) -> dict[int, ast.stmt]:
 
 
 def jump_under_with(frame: FrameType) -> ast.stmt | None:
-    """For the `with` that the frame is entering, if its source can be found."""
+    """Returns the jump that ends the `with` that the frame is entering, if the source shows one."""
     return _jumps_of(frame.f_code.co_filename, frame.f_code).get(frame.f_lineno)

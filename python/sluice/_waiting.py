@@ -10,7 +10,7 @@ from ._native import Channel, Run
 
 
 async def _until_readable(descriptor: int) -> None:
-    """Closes the descriptor. Each wait has its own, since a loop keeps one reader for each."""
+    """Waits, then closes the descriptor. Pass a duplicate: asyncio allows one reader for each."""
     loop = asyncio.get_running_loop()
     readable = asyncio.Event()
     try:
