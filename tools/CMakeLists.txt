@@ -1,11 +1,11 @@
-# The command, build/sluice. Its target has another name because the library has that one.
+# The command, build/sluice. Its target is sluice_cli because the library's target is sluice.
 file(GLOB sources CONFIGURE_DEPENDS cli/*.cc)
 add_executable(sluice_cli ${sources})
 target_link_libraries(sluice_cli PRIVATE sluice::sluice CLI11::CLI11 nlohmann_json::nlohmann_json
                                          Threads::Threads)
 target_link_options(sluice_cli PRIVATE LINKER:--export-dynamic-symbol=sluice_is_the_command)
 add_executable(sluice::cli ALIAS sluice_cli)
-# Each inline function that it exported would have to be looked up as it starts.
+# Every exported inline function would cost a symbol lookup at startup.
 set_target_properties(sluice_cli PROPERTIES VISIBILITY_INLINES_HIDDEN ON)
 if(TARGET sluice_mpi)
   add_dependencies(sluice_cli sluice_mpi)

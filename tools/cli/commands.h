@@ -71,7 +71,7 @@ struct ExploreFlags {
   ProgramFlags program;
   FeedFlags inputs;
   ExploreOptions options;
-  std::vector<std::string> run_flags;  // The words of those that `run` takes too.
+  std::vector<std::string> run_flags;  // The given flags that `run` also takes, as words.
 };
 
 struct KernelsFlags {
@@ -81,9 +81,9 @@ struct KernelsFlags {
 };
 
 Kernels load_plugins(const std::vector<std::string>& plugins);
-// With its plugins' kernels.
+// Loads the program, with its plugins' kernels.
 Program load_program(const ProgramFlags& flags);
-// Whether it names a file that ends in .sl or begins with "#!".
+// Whether `word` names a file that ends in .sl or begins with "#!".
 bool is_script(const std::string& word);
 Feeds gather_feeds(const Program& program, const std::string& entry, const FeedFlags& flags);
 
@@ -95,12 +95,12 @@ int kernels_command(const KernelsFlags& flags);
 
 // Says what went wrong on standard error, and returns the exit status for it.
 int report_failure(const std::exception_ptr& failure);
-// A line for each, as `name = value`.
+// Returns a line `name = value` for each result.
 std::string results_text(const Results& results);
 
 using Command = std::function<int(Watchdog&)>;
 
-// Asking for help or the version gives a command too. Throws InvalidInput for bad usage.
+// Also returns a command for --help and --version. Throws InvalidInput for bad usage.
 Command parse_command_line(int argc, const char* const* argv);
 
 }  // namespace sluice::cli

@@ -30,7 +30,7 @@ int write_all(int descriptor, std::string_view text) {
   return 0;
 }
 
-// A line that wrapped could not be rewritten.
+// Truncates to the terminal's width, since a wrapped line cannot be rewritten in place.
 std::string_view fit_terminal(std::string_view line) {
   winsize size{};
   if (::ioctl(STDERR_FILENO, TIOCGWINSZ, &size) != 0 || line.size() < size.ws_col ||

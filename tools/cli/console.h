@@ -10,7 +10,7 @@
 
 namespace sluice::cli {
 
-// Whoever read the output has gone, as `head` does. That is no fault to report.
+// The reader closed the output, as `head` does. This is not reported as an error.
 class OutputClosed : public Error {
  public:
   OutputClosed() : Error("standard output was closed") {}
@@ -18,9 +18,9 @@ class OutputClosed : public Error {
 
 // Unbuffered, so that a line is out even if the process is killed. Throws OutputClosed or Error.
 void write_output(std::string_view text);
-// A failure here has nowhere to be reported.
+// Writes to standard error, ignoring failures.
 void write_diagnostic(std::string_view text);
-// As a line that has "error:" in it once.
+// Writes the message to standard error, with "error:" in it exactly once.
 void report_error(std::string_view message);
 
 // The latest progress on standard error: rewritten in place on a terminal, and otherwise as a plain
@@ -33,7 +33,7 @@ class ProgressLine {
   ~ProgressLine() { finish(); }
 
   void update(std::string_view line);
-  // Makes room on a terminal for other output.
+  // Erases the line from a terminal, to make room for other output.
   void hide();
   void finish();
 

@@ -1,4 +1,4 @@
-// The values of flags, from their text. Each throws std::invalid_argument with what was wanted.
+// Parsers for flag values. Each throws std::invalid_argument, saying what was expected.
 #pragma once
 
 #include <algorithm>
@@ -37,7 +37,7 @@ T one_of(const std::string& text, const std::vector<std::pair<std::string, T>>& 
   bad_value(wanted);
 }
 
-// As "512M" or "1.5GiB", in powers of 1024.
+// Parses a size such as "512M" or "1.5GiB", in powers of 1024.
 inline int64_t bytes_in(const std::string& text) {
   const std::string wanted = "a size above 0, such as 512M or 4G";
   const size_t digits = std::min(text.find_first_not_of("0123456789."), text.size());
@@ -53,7 +53,7 @@ inline int64_t bytes_in(const std::string& text) {
   return static_cast<int64_t>(bytes);
 }
 
-// As "1,3,-1,-1"; nothing is a scalar.
+// Parses a shape such as "1,3,-1,-1". An empty text is a scalar's shape.
 inline std::vector<int64_t> sizes_in(const std::string& text, const std::string& wanted) {
   std::vector<int64_t> sizes;
   for (size_t start = 0; !text.empty() && start <= text.size();) {

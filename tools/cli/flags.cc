@@ -142,7 +142,7 @@ void add_import_onnx(Parsing& parsing) {
   add_weights_place(app, flags->saving);
 }
 
-// The flags that were given, but for the subcommand's own, as words for another command.
+// Returns the given flags, except those in `own_group`, as words for another command.
 std::vector<std::string> given_flags(const CLI::App& app, const std::string& own_group) {
   std::vector<std::string> words;
   for (const CLI::Option* option : app.get_options()) {

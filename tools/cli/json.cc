@@ -12,7 +12,8 @@
 namespace sluice::cli {
 namespace {
 
-// A tree of JSON values would need several times a tensor's memory, and give a FLOAT32 17 digits.
+// Writes JSON directly: a tree of values would need several times a tensor's memory, and would
+// print a FLOAT32 with 17 digits.
 class JsonWriter {
  public:
   void write(const std::optional<Results>& results, const std::optional<Stats>& stats) {

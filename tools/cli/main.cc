@@ -13,8 +13,8 @@ namespace {
 
 constexpr std::string_view kOutOfMemory = "sluice: error: out of memory\n";
 
-// Otherwise the next file to be opened would take a closed stream's number, and get its output.
-// Writing to the stand-in fails, as it should.
+// Opens a stand-in for each closed standard stream, or the next file opened would take its
+// descriptor and get its output. Writing to the stand-in fails, as it should.
 void occupy_closed_streams() {
   for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; ++stream) {
     if (::fcntl(stream, F_GETFD) < 0) ::open("/dev/null", O_RDONLY);

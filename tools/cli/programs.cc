@@ -19,7 +19,7 @@ std::string shown_name(const std::string& file) {
   return file == kStandardStream ? "<stdin>" : file;
 }
 
-// It stops just past the limit on a program's size, which the library then reports.
+// Stops reading just past the limit on a program's size; the library then reports the error.
 std::string read_bytes(const std::string& file) {
   constexpr size_t kLargestProgram = size_t{1} << 30;
   const auto close = [](std::FILE* stream) { stream == stdin || std::fclose(stream); };
@@ -38,7 +38,7 @@ std::string read_bytes(const std::string& file) {
   return bytes;
 }
 
-// Returns whether it was laid out already, as far as --check needs to know.
+// Formats one file. Returns false only if --check finds that it is not formatted.
 bool lay_out(const std::string& file, const FmtFlags& flags) {
   if (flags.write && file != kStandardStream) {
     format_source_file(file);

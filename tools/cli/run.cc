@@ -34,8 +34,8 @@ void check_trace_replaces_no_input(const RunFlags& flags) {
   }
 }
 
-// The program's own errors come first, since they may be why an input does not fit. Checking only
-// now spares a good program from being verified twice.
+// If gathering inputs fails, the program's own errors are reported first, since they may be the
+// cause. Verifying only on failure avoids verifying a good program twice.
 Feeds checked_inputs(const Program& program, const RunFlags& flags) {
   try {
     if (flags.executor.communicator.rank() == 0) check_fetches(program, flags);
@@ -47,7 +47,7 @@ Feeds checked_inputs(const Program& program, const RunFlags& flags) {
   }
 }
 
-// On several ranks, a run that times out may first wait some seconds for one that does not answer.
+// With several ranks, a run that times out may wait some seconds more for an unresponsive rank.
 std::optional<Seconds> time_to_end(const RunFlags& flags) {
   if (!flags.run.timeout || flags.executor.communicator.rank_count() == 1) return flags.run.timeout;
   return *flags.run.timeout + Seconds(3);
@@ -59,7 +59,7 @@ void write_report(const std::string& text, const Communicator& ranks) {
   write_diagnostic(heading + text + (text.ends_with('\n') ? "" : "\n"));
 }
 
-// What fails before the run starts is made known to the other ranks.
+// Calls `prepare`, and tells the other ranks if it fails.
 auto or_refuse_run(const RunFlags& flags, const auto& prepare) {
   try {
     return prepare();
@@ -117,7 +117,7 @@ Ending run_to_end(const Program& program, Feeds feeds, const RunFlags& flags, Wa
   return ending;
 }
 
-// One file that cannot be written does not cost the other results.
+// If one file cannot be written, the other results are still saved.
 bool save_fetches(const Results& results, const std::vector<Binding>& fetches) {
   bool all_saved = true;
   for (const auto& [name, file] : fetches) {
@@ -171,8 +171,8 @@ int run_command(const RunFlags& given, Watchdog& watchdog) {
   try {
     return run_this_rank(flags, watchdog);
   } catch (const std::exception&) {
-    // mpirun kills the other ranks when one exits badly. Finalising MPI waits for them all, so that
-    // each has its say first, but one that is stuck in a kernel must not hold up the end.
+    // mpirun kills the other ranks when one exits with an error. Finalising MPI waits for all
+    // ranks, so that each can report first, but a rank stuck in a kernel must not delay the exit.
     const int status = report_failure(std::current_exception());
     watchdog.expect_exit(status);
     return status;

@@ -135,7 +135,7 @@ void Watchdog::expect_exit(int status) {
 
 void Watchdog::describe_if_asked() {
   if (!responses_.describe || !asked_to_describe.exchange(false)) return;
-  // A request that comes while the last is being answered waits its turn.
+  // A request that arrives while the previous one is being answered waits for it.
   describing_ = std::async(std::launch::async, [before = std::move(describing_),
                                                 describe = responses_.describe]() mutable {
     before = {};

@@ -11,9 +11,9 @@
 
 namespace sluice::cli {
 
-// Ends the process on Ctrl-C, SIGTERM or a deadline, even while a kernel or a read is stuck: it
-// asks for an orderly stop first, and exits by itself if none comes within a moment. A process has
-// one, and it sleeps until something happens.
+// Ends the process on Ctrl-C, SIGTERM or a deadline, even while a kernel or a read is stuck. It
+// asks for an orderly stop first, and exits if none comes shortly. A process has one watchdog,
+// whose thread sleeps until something happens.
 class Watchdog {
  public:
   Watchdog();
@@ -26,21 +26,21 @@ class Watchdog {
   // Says which signal came, and returns the exit status for it.
   static int report_signal();
 
-  // Counted from now. Whoever sets it is expected to stop by then of their own accord.
+  // The timeout counts from now. The caller should stop by then; the watchdog is a fallback.
   void set_timeout(std::optional<Seconds> timeout);
 
-  // Its own messages name this rank from now on.
+  // Makes the watchdog's messages name this rank.
   static void set_rank(int rank);
-  // Ends the process with `status` unless it does so by itself within moments.
+  // Ends the process with `status` unless it exits shortly by itself.
   void expect_exit(int status);
 
   struct Responses {
     std::function<void()> stop;      // For Ctrl-C and SIGTERM, on the watchdog's thread.
     std::function<void()> describe;  // For SIGQUIT, on a thread of its own, since it may wait.
-    bool stops_slowly = false;       // Then only a second signal or the timeout cuts it short.
+    bool stops_slowly = false;       // If set, only a second signal or the timeout forces exit.
   };
 
-  // While it lives, signals get these responses.
+  // Installs these responses to signals for its lifetime.
   class Stopper {
    public:
     Stopper(Watchdog& watchdog, Responses responses);
