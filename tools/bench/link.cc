@@ -1,4 +1,4 @@
-// A link beside plain MPI_Send and MPI_Recv, turn about, on two ranks.
+// Times a link and plain MPI_Send and MPI_Recv alternately, on two ranks.
 #include <algorithm>
 #include <functional>
 #include <iostream>

@@ -20,7 +20,7 @@ WALLPAPERS = Path("/usr/share/backgrounds/mate/nature")
 PACKAGES = ["torch", "torchvision", "spdl", "grain", "pillow", "opencv-python-headless", "psutil"]
 COUNT, EPOCHS, ROUNDS = 1280, 3, 3
 CORES = len(os.sched_getaffinity(0))
-# Several times what chance does to the figures of an epoch. They cannot tell of a flip.
+# Several times the random variation of an epoch's statistics. They cannot detect a missing flip.
 TOLERANCES = {"red": 0.05, "green": 0.05, "blue": 0.05, "deviation": 0.03, "detail": 0.005}
 
 # Keeps glibc from handing each batch back to the kernel, which saves time and takes memory.

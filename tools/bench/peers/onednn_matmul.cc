@@ -1,4 +1,4 @@
-// What oneDNN alone makes of programs/workloads/worker_pool.pbtxt: `onednn_matmul N` shares N
+// The work of programs/workloads/worker_pool.pbtxt in plain oneDNN: `onednn_matmul N` shares N
 // products of 256 x 256 matrices between two threads.
 #include <oneapi/dnnl/dnnl.h>
 

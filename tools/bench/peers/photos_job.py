@@ -80,7 +80,7 @@ def consume(epoch: Epoch, count: int, look: Callable[[torch.Tensor], None] | Non
 
 
 def inspect(epoch: Epoch, count: int) -> None:
-    """An epoch apart, since reading PSS is slow. The pauses fill the queues, as a model would."""
+    """Uses a separate epoch, since reading PSS is slow. Pauses fill queues as a model would."""
     memory: list[float] = []
     figures: list[list[float]] = []
 
@@ -88,7 +88,7 @@ def inspect(epoch: Epoch, count: int) -> None:
         if len(figures) % 4 == 0:
             memory.append(tree_mib())
         rows = images[:, :, ::16]
-        # The difference between neighbours tells of the crops' scales and of the filter.
+        # The difference between neighbouring pixels reflects the crops' scales and the filter.
         detail = rows.diff().abs().mean()
         figures.append([*rows.mean((0, 2, 3)).tolist(), rows.std().item(), detail.item()])
 
@@ -114,7 +114,7 @@ def measure(start: Callable[[list[str], str, int], Epoch]) -> None:
     orders += [consume(epoch, len(files), None) for _ in range(options.epochs)]
     print(f"per_second = {photos / (time.perf_counter() - began)}")
     print(f"cpu_ms = {1000 * (tree_cpu_seconds() - cpu) / photos}")
-    # Threads that finish out of turn move whole batches, so it is the batches that must differ.
+    # Threads that finish out of order only reorder whole batches, so compare the batches' contents.
     if set(orders[0][:BATCH]) <= set(orders[1][: len(files) // 2]):
         raise SystemExit("the photos were not shuffled anew")
     if options.inspect:

@@ -1,7 +1,7 @@
 """The job of photos_job.py in PyTorch's DataLoader.
 
 A recipe names a dataset. With "+late" the workers send bytes, a quarter as much to pass between
-processes, and the consumer's thread normalizes them: work that a real one would take from training.
+processes, and the consumer's thread normalizes them: in real use, that takes time from training.
 """
 
 from typing import Any
