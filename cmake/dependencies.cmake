@@ -1,4 +1,4 @@
-# What is missing is gathered, so that one message can name it all and say how to get it.
+# Missing dependencies are collected, so that one message can list them and say how to get them.
 set(missing "")
 macro(sluice_need_package name)
   find_package(${name} ${ARGN})
@@ -21,7 +21,7 @@ endmacro()
 
 sluice_need_package(Threads)
 sluice_need_package(Boost 1.74 CONFIG COMPONENTS context fiber)
-# Only protobuf's own package knows which parts of Abseil it needs. Debian has none.
+# Only protobuf's own package knows which parts of Abseil it needs. Debian ships none.
 find_package(Protobuf CONFIG QUIET)
 if(NOT Protobuf_FOUND)
   sluice_need_package(Protobuf MODULE)
@@ -70,8 +70,8 @@ endif()
 add_library(sluice_dnnl INTERFACE IMPORTED)
 target_include_directories(sluice_dnnl INTERFACE ${SLUICE_DNNL_INCLUDE_DIR})
 target_link_libraries(sluice_dnnl INTERFACE ${SLUICE_DNNL_LIBRARY})
-# The file names of oneDNN, and of its OpenMP runtime if it has one, by which a host may share them.
-# Bundled copies are shared with nobody, so the names are then empty.
+# The file names of oneDNN and its OpenMP runtime, if any, under which a host process may share
+# them. Bundled copies are never shared, so the names are then empty.
 set(dnnl_headers "")
 if(NOT SLUICE_FOR_BUNDLING)
   execute_process(COMMAND ${CMAKE_OBJDUMP} --private-headers ${SLUICE_DNNL_LIBRARY}

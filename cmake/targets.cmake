@@ -17,13 +17,13 @@ add_compile_options(-Wno-missing-field-initializers)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   # GCC 12 reports these inside the standard library's strings and vectors (GCC bug 105329).
   add_compile_options(-Wno-restrict)
-  # GCC 13 takes any reference that comes through a temporary iterator or view to dangle, and finds
-  # copies out of bounds inside std::vector. The builds with GCC 12 and 15 keep both warnings.
+  # GCC 13 falsely reports dangling references through temporary iterators or views, and
+  # out-of-bounds copies inside std::vector. The builds with GCC 12 and 15 keep both warnings.
   if(CMAKE_CXX_COMPILER_VERSION MATCHES "^13\\.")
     add_compile_options(-Wno-dangling-reference -Wno-array-bounds -Wno-stringop-overflow)
   endif()
 else()
-  # "omp simd" only permits vectors, which Clang cannot make of some loops under a sanitizer.
+  # "omp simd" is only a hint, and Clang cannot vectorize some loops under a sanitizer.
   add_compile_options(-Wno-pass-failed)
   # Clang finds deprecated calls inside GCC 12's own library. GCC's build still warns of ours.
   add_compile_options(-Wno-deprecated-declarations)
@@ -46,7 +46,7 @@ if(SLUICE_SANITIZE)
 endif()
 if(SLUICE_SANITIZE MATCHES thread AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   # On seeing this macro, protobuf's headers lay out maps differently from the system's library.
-  # libstdc++ and sluice are told by their own.
+  # libstdc++ and sluice get their own macros instead.
   add_compile_options(-U__SANITIZE_THREAD__ -D_GLIBCXX_TSAN=1 -DSLUICE_TSAN=1)
 endif()
 

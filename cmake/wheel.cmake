@@ -11,7 +11,7 @@ install(FILES ${PROJECT_SOURCE_DIR}/python/_sluice_command.py DESTINATION .)
 install(TARGETS sluice_cli sluice_core sluice_formats sluice_onednn sluice_regex
         DESTINATION ${libraries})
 
-# A wheel holds no links, so these go in under the one name by which they are looked for.
+# A wheel cannot hold symlinks, so each library is installed under the name that the loader uses.
 set(soversion $<TARGET_PROPERTY:sluice,SOVERSION>)
 install(PROGRAMS $<TARGET_FILE:sluice> DESTINATION ${libraries} RENAME libsluice.so.${soversion})
 set(as_mpi_component DESTINATION ${libraries} RENAME libsluice_mpi.so.${soversion})

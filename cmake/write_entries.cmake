@@ -5,7 +5,7 @@ execute_process(COMMAND ${NM} ${NM_FLAGS} ${LIBRARY} OUTPUT_VARIABLE symbols
 execute_process(COMMAND ${OBJDUMP} --private-headers ${LIBRARY} OUTPUT_VARIABLE headers
                 COMMAND_ERROR_IS_FATAL ANY)
 
-# Weak symbols are instances of templates, which each caller has for itself.
+# Skip weak symbols: they are template instances, of which each caller has its own copy.
 string(REGEX MATCHALL " [TU] (${NAMES})[^\n]+" functions "${symbols}")
 list(TRANSFORM functions REPLACE "^ . " "")
 list(REMOVE_DUPLICATES functions)
