@@ -19,7 +19,7 @@ foreach(source IN LISTS sources)
   endif()
 endforeach()
 
-# This one loops over pixels itself.
+# ocr loops over pixels in its own code.
 target_compile_options(ocr PRIVATE -O2)
 
 add_library(text_plugin MODULE plugin/text_plugin.cc)

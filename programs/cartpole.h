@@ -12,11 +12,11 @@ using sluice::Var;
 
 /// An episode is cut off after this many steps.
 inline constexpr int kMostSteps = 500;
-/// It counts as solved once the last 100 episodes average this many.
+/// The task counts as solved once the last 100 episodes average this many steps.
 inline constexpr double kGoal = 475;
 
 /// The system of Barto, Sutton and Anderson, with Gymnasium's constants and limits. With one size,
-/// it is a batch of so many.
+/// the environment is a batch of that many simulators.
 inline sluice::Environment environment(sluice::Builder& b,
                                        const std::vector<sluice::Operand>& sizes = {}) {
   constexpr double kGravity = 9.8, kPoleMass = 0.1, kTotalMass = 1.1, kHalfLength = 0.5;

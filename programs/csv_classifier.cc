@@ -19,7 +19,7 @@ namespace {
 
 constexpr const char* kModelFile = "model.safetensors";
 
-// It carries the names and the scale of its columns, so its file is all that predicting needs.
+// The model stores its columns' names and scales, so prediction needs only its file.
 struct TableModel : nn::Module {
   TableModel(Builder& b, const Var& feature_names, const Var& class_names)
       : features(buffer("features", feature_names)),

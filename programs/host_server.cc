@@ -4,8 +4,8 @@
 //
 //   host_server               Puts itself under load, restarts its run ten times meanwhile, and
 //                             checks that each request is answered once.
-//   host_server PORT FOLDER   Serves. SIGHUP restarts the run; SIGTERM saves it in FOLDER and
-//   exits.
+//   host_server PORT FOLDER   Serves. SIGHUP restarts the run; SIGTERM saves it in FOLDER
+//                             and exits.
 #include <sys/signalfd.h>
 
 #include <csignal>
@@ -33,7 +33,7 @@ using sluice::Var;
 
 constexpr sluice::Seconds kNoWait{0};
 
-// The client, the request's ID and its point; then the first two, a site and an error.
+// A request is (client, ID, point). A reply is (client, ID, site, error).
 std::vector<Type> request_types() { return {DType::kInt64, DType::kString, DType::kString}; }
 std::vector<Type> reply_types() {
   return {DType::kInt64, DType::kString, DType::kInt64, DType::kString};
@@ -74,7 +74,7 @@ sluice::Program nearest_site_service() {
   return b.build();
 }
 
-// One run with its executor and channels. Nothing of it outlasts a restart but the snapshot.
+// One run with its executor and channels. Only the snapshot survives a restart.
 struct Service {
   Service(const sluice::Program& program, const sluice::CheckpointOptions& checkpoint)
       : run(executor.start(program, {{"requests", requests}, {"replies", replies}},
@@ -147,7 +147,7 @@ class Server {
     }
   }
 
-  // The clients are served on, into the journal, while the snapshot is written.
+  // While the snapshot is written, new requests are still accepted into the journal.
   void stop() {
     signalfd_siginfo signal{};
     checked(static_cast<int>(read(signals_, &signal, sizeof signal)), "read");
@@ -156,7 +156,7 @@ class Server {
   }
 
   void follow_ended_run() {
-    if (!service_->run.wait_for(kNoWait)) return;  // The event was the last run's.
+    if (!service_->run.wait_for(kNoWait)) return;  // The event was for the previous run.
     try {
       service_->run.wait();
     } catch (const sluice::Cancelled&) {
@@ -170,7 +170,7 @@ class Server {
   }
 
   void resume() {
-    // The run sends again the replies that we had not received. The requests are ours to repeat.
+    // The run resends the replies that we had not received. We must resend the requests.
     sent_ = 0;
     for (const sluice::SavedChannel& channel : sluice::saved_channels(folder_)) {
       if (channel.name == "requests") sent_ = channel.to_run;

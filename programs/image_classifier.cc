@@ -1,9 +1,9 @@
 // Trains a small convolutional network on image files, sorted into a folder for each class.
-// Folders within that one only group its files.
+// Subfolders of a class's folder belong to that class.
 //
 //     sluice run programs/image_classifier.pbtxt --feed data=photos --fetch weights=w.safetensors
 //
-// A fifth of the images measure the accuracy. One that is damaged is named, left out and counted.
+// A fifth of the images measure the accuracy. Damaged images are logged, skipped and counted.
 #include <sluice/file_ops.h>
 #include <sluice/ops.h>
 #include <sluice/optim.h>

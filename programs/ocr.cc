@@ -26,7 +26,7 @@ namespace {
 namespace fs = std::filesystem;
 using text_boxes::kLineHeight;
 
-constexpr double kMostPixels = 800'000;  // That the detector sees.
+constexpr double kMostPixels = 800'000;  // The detector's largest input.
 constexpr int kWidthStep = 32;           // The models take sizes that are multiples of this.
 constexpr int kAngleWidth = 192;         // The classifier sees this much of a line.
 constexpr int kBatch = 6;
@@ -60,7 +60,7 @@ Var load_letters(Builder& b, const fs::path& file) {
   return concat({letters, fill(b, b.constant(" "), {1})});
 }
 
-// What is transparent becomes white.
+// Transparent pixels become white.
 Var load_page(const Var& path) {
   Builder& b = path.builder();
   Var page = b.var(fill(b, b.constant(Tensor(uint8_t{0})), {0, 0, 3}));
@@ -74,7 +74,7 @@ Var load_page(const Var& path) {
   return page;
 }
 
-// As all three models take it: blue, green and red planes, from -1 to 1.
+// Converts to the input of all three models: blue, green and red planes, from -1 to 1.
 Var planes(const Var& image) { return normalize_image(flip(image, 2), {0.5}, {0.5}); }
 
 Var detect(const Var& image) {
@@ -122,7 +122,7 @@ Var turn_upright(const Var& lines) {
   return upright;
 }
 
-// A letter may last several columns, and class 0 parts it from the next. A line that the
+// A letter may span several columns, and class 0 separates it from the next. A line that the
 // recogniser is unsure of gives "".
 Var decode(const Var& chances, const Var& letters) {
   Builder& b = chances.builder();
@@ -138,7 +138,7 @@ Var decode(const Var& chances, const Var& letters) {
   return apply("string_join", {gather(letters, where(is_sure, classes, 0)), b.constant("")});
 }
 
-// Only lines of one rounded width share a batch, so a line reads the same in any company.
+// Only lines of equal rounded width share a batch, so a line's text does not depend on its batch.
 Var recognise(const Var& lines, const Var& letters) {
   Builder& b = lines.builder();
   const Var count = list_length(lines);

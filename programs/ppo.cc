@@ -48,8 +48,8 @@ struct Learner {
   optim::Adam adam;
 };
 
-// Answers each rollout with generalized advantage estimates: its own errors, added up backwards
-// within each episode. Then it learns from them.
+// Answers each rollout with generalized advantage estimates: the critic's errors, summed backwards
+// within each episode. Then trains the critic on them.
 void criticize(Builder& b, const Settings& settings, const Var& rollouts, const Var& answers) {
   const Learner critic(b, settings, 1);
   const auto value_of = [&](const Var& seen) { return squeeze(critic.network(seen), -1); };

@@ -1,5 +1,5 @@
 // Prints the primes below a limit. Numbers flow down a chain of blocks, one for each prime, and each
-// drops its own multiples. Closing the first channel winds the whole chain up.
+// drops its own multiples. Closing the first channel shuts the whole chain down.
 //
 //     sluice run programs/sieve.sl --feed limit=1000
 

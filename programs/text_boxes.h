@@ -29,7 +29,7 @@ struct Blob {
   int64_t pixels = 0;
 };
 
-// The groups of pixels above `threshold` that touch, if only at a corner.
+// The groups of pixels above `threshold` that touch at a side or a corner.
 inline std::vector<Blob> blobs_in(std::span<const float> map, int64_t width, float threshold) {
   const int64_t height = std::ssize(map) / width;
   std::vector<uint8_t> is_left(map.size());
@@ -124,7 +124,7 @@ inline void sort_for_reading(std::vector<Box>& boxes) {
   }
 }
 
-// `map` has the chance of text at each pixel. Gives a Box a row, in an image of that size.
+// `map` has each pixel's probability of text. Returns one Box per row, scaled to height x width.
 inline sluice::Tensor find_boxes(const sluice::Tensor& map, int64_t height, int64_t width) {
   constexpr double kLeastChance = 0.3, kLeastMeanChance = 0.6, kLeastSide = 3, kUpright = 1.5;
   const auto ratio = [](int64_t a, int64_t b) {

@@ -37,7 +37,7 @@ class Connections {
     update(found);
   }
 
-  // The client may be gone, or have been one of an earlier process.
+  // The client may be gone, or may have belonged to an earlier process.
   void answer(int64_t number, const std::string& line) {
     const auto found = clients_.find(number);
     if (found == clients_.end()) return;
@@ -55,7 +55,7 @@ class Connections {
     std::string in;
     std::string out;
     int unanswered = 0;
-    bool has_ended = false;  // Its input has.
+    bool has_ended = false;  // The client's input has ended.
   };
 
   // A client that asks faster than it reads has to wait, so that nothing here grows without bound.
@@ -83,6 +83,6 @@ class Connections {
   int poller_;
   OnLine on_line_;
   std::map<int64_t, Client> clients_;
-  // From the clock, since a snapshot may have requests of an earlier process's clients.
+  // Starts from the clock, since a snapshot may hold client numbers of an earlier process.
   int64_t last_number_ = std::chrono::system_clock::now().time_since_epoch().count();
 };

@@ -20,7 +20,7 @@ struct Tally {
 // Sends `count` requests, many at a time, and reads until the server hangs up.
 inline void be_client(uint16_t port, int count, Tally& tally) {
   constexpr int kAtOnce = 100;
-  // Each with how its answer begins. The last two fail in the handler and in the model.
+  // Requests, and how their answers begin. The last two fail in the handler and in the model.
   const std::vector<std::pair<std::string, std::string>> kinds{
       {"1 2", "site 0"},  {"9 -1", "site 1"},  {"2 8", "site 2"},   {"7 3", "site 1"},
       {"0 0", "site 0"},  {"-4 20", "site 2"}, {"3 3.5", "site 0"}, {"12 11", "site 1"},

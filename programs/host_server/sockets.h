@@ -37,7 +37,7 @@ inline sockaddr_in on_loopback(uint16_t port) {
   return {.sin_family = AF_INET, .sin_port = htons(port), .sin_addr = {htonl(INADDR_LOOPBACK)}};
 }
 
-// Port 0 is any that is free.
+// Port 0 picks any free port.
 inline Descriptor listen_on(uint16_t port) {
   Descriptor listener(socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK, 0), "socket");
   const int on = 1;
@@ -66,7 +66,7 @@ inline Descriptor connect_to(uint16_t port) {
   return connection;
 }
 
-// Sets what the poller reports of the descriptor, under `tag`. No events means not at all.
+// Sets the events that the poller reports for the descriptor, under `tag`. 0 stops watching it.
 inline void watch(int poller, int descriptor, uint32_t events, int64_t tag) {
   epoll_event event{events, {.u64 = static_cast<uint64_t>(tag)}};
   if (events == 0) {
@@ -76,7 +76,7 @@ inline void watch(int poller, int descriptor, uint32_t events, int64_t tag) {
   }
 }
 
-// Takes the first whole line out of `text`, without its end.
+// Takes the first whole line out of `text`, without its line ending.
 inline std::optional<std::string> take_line(std::string& text) {
   const size_t end = text.find('\n');
   if (end == std::string::npos) return std::nullopt;

@@ -32,7 +32,7 @@ def act(name: str, seed: int, actions: Channel, outcomes: Channel) -> None:
                 rows.append((seen, after, np.float32(float(reward)), terminated, ended))
             outcomes.send(*sluice.collate(rows))
     except sluice.Cancelled:
-        pass  # As by Ctrl-C, which the main thread reports.
+        pass  # For example after Ctrl-C, which the main thread reports.
     finally:
         outcomes.close()  # So that an actor's failure does not leave the learner waiting.
 
