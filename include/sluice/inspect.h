@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-#include "sluice/kernel.h"
+#include "sluice/kernels/descriptor.h"
 #include "sluice/program.h"
 
 #pragma GCC visibility push(default)
@@ -19,8 +19,8 @@ std::string to_dot(const Program& program, std::string_view entry = "main");
 /// The program as source, but with large constants abridged. The program need not verify.
 std::string to_pseudocode(const Program& program);
 
-/// The same for the plan that the optimizer makes of it, with the lines of the ops that each fused
-/// one stands for. Throws InvalidProgram.
+/// The same for the plan that the optimizer makes of it, with the source lines of the ops behind
+/// each fused op. Throws InvalidProgram.
 std::string to_optimized_pseudocode(const Program& program);
 
 struct KernelSummary {
@@ -34,6 +34,8 @@ struct KernelSummary {
 
 /// The built-in kernels and the user's, sorted by name.
 std::vector<KernelSummary> list_kernels(const Kernels& kernels);
+/// Throws InvalidInput, suggesting the nearest name, if there is no such kernel.
+KernelSummary find_kernel(const Kernels& kernels, std::string_view name);
 
 }  // namespace sluice
 #pragma GCC visibility pop

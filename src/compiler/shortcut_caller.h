@@ -6,7 +6,7 @@
 
 namespace sluice {
 
-// Runs kernels' shortcuts on frames, for the interpreter and for machine code.
+// Runs kernels' shortcuts on frames, for the interpreter and for native code.
 class ShortcutCaller {
  public:
   // Returns the work in instructions, or 0 if the shortcut declined and the frame is as it was.
@@ -17,7 +17,7 @@ class ShortcutCaller {
   BufferPool* pool;
   uint64_t seed;
   runtime::Time slice_deadline;  // By the coarse clock.
-  bool kernels_are_timed;        // Then only the shortcuts that count as instructions are taken.
+  bool kernels_are_timed;        // If set, only shortcuts that count as instructions run.
 };
 
 }  // namespace sluice

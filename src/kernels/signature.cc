@@ -34,7 +34,7 @@ void check_arity(const Kernel& kernel, size_t given) {
   fail("it takes ({}), but is given {}", join(names), counted(given, "argument"));
 }
 
-// What the role asks for, or nothing if `type` is such a thing.
+// Describes what the role requires, or returns an empty string if `type` satisfies it.
 std::string unmet_role(const Arg& arg, const Type& type) {
   const auto unless = [](bool met, std::string wanted) { return met ? "" : std::move(wanted); };
   const bool tensor = type.is_tensor();
@@ -90,7 +90,7 @@ Type item_type(const Type& type) {
   return type.kind() == Type::Kind::kList ? type.elements()[0] : type;
 }
 
-// The dtype that literals share when no variable stands beside them.
+// The dtype that literals share when no operand is a variable.
 DType natural_shared_dtype(const Kernel& kernel, std::span<const TypedOperand> operands) {
   std::optional<DType> shared;
   for (size_t i = 0; i < operands.size(); ++i) {
@@ -118,33 +118,33 @@ DType literal_dtype(const Arg& arg, std::string_view literal, DType shared) {
   }
 }
 
-std::string_view describe_kind(AttrKind kind) {
+std::string_view describe_kind(AttributeKind kind) {
   switch (kind) {
-    case AttrKind::kInt:
+    case AttributeKind::kInt:
       return "one integer (ints)";
-    case AttrKind::kInts:
+    case AttributeKind::kInts:
       return "integers (ints)";
-    case AttrKind::kFloat:
+    case AttributeKind::kFloat:
       return "one number (floats)";
-    case AttrKind::kFloats:
+    case AttributeKind::kFloats:
       return "numbers (floats)";
-    case AttrKind::kString:
+    case AttributeKind::kString:
       return "one string (strings)";
-    case AttrKind::kStrings:
+    case AttributeKind::kStrings:
       return "strings";
-    case AttrKind::kDType:
+    case AttributeKind::kDType:
       break;
   }
   return "a dtype";
 }
 
-Attrs checked_attributes(const Kernel& kernel, const Attributes& given) {
+CheckedAttributes checked_attributes(const Kernel& kernel, const Attributes& given) {
   for (const auto& [name, value] : given) {
-    if (std::ranges::count(kernel.attrs, name, &AttrSpec::name) > 0) continue;
-    fail("unknown attribute {}{}", quote(name), suggest(name, kernel.attrs, &AttrSpec::name));
+    if (std::ranges::count(kernel.attrs, name, &AttributeSpec::name) > 0) continue;
+    fail("unknown attribute {}{}", quote(name), suggest(name, kernel.attrs, &AttributeSpec::name));
   }
   Attributes result;
-  for (const AttrSpec& spec : kernel.attrs) {
+  for (const AttributeSpec& spec : kernel.attrs) {
     if (const auto found = given.find(spec.name); found != given.end()) {
       result.emplace(spec.name, checked_attribute(spec, found->second));
     } else if (spec.fallback) {
@@ -153,7 +153,7 @@ Attrs checked_attributes(const Kernel& kernel, const Attributes& given) {
       fail("it needs the attribute {}, {}", quote(spec.name), describe_kind(spec.kind));
     }
   }
-  return Attrs(std::move(result));
+  return CheckedAttributes(std::move(result));
 }
 
 ResolvedCall resolve_with(const Kernel& kernel, std::span<const TypedOperand> operands,
@@ -204,8 +204,8 @@ ResolvedCall resolve_with(const Kernel& kernel, std::span<const TypedOperand> op
 
 }  // namespace
 
-Attribute checked_attribute(const AttrSpec& spec, Attribute value) {
-  using enum AttrKind;
+Attribute checked_attribute(const AttributeSpec& spec, Attribute value) {
+  using enum AttributeKind;
   const bool wants_floats = spec.kind == kFloat || spec.kind == kFloats;
   if (wants_floats && value.floats.empty()) {
     value.floats.assign(value.ints.begin(), value.ints.end());
@@ -238,8 +238,8 @@ ResolvedCall resolve_call(const Kernel& kernel, std::span<const TypedOperand> op
     const DType shared = type.is_tensor() ? type.dtype() : DType::kInt64;
     return resolve_with(kernel, operands, std::move(context), leader, shared);
   }
-  // The literals are on their own. They take the dtype of the variable assigned, unless that is a
-  // BOOL made from numbers, as by a comparison.
+  // No variable fixes the literals' dtype. They take the dtype of the variable assigned, unless
+  // that is a BOOL made from numbers, as by a comparison.
   DType shared = natural_shared_dtype(kernel, operands);
   if (!context.assigned.empty() && context.assigned[0]) {
     const Type type = item_type(*context.assigned[0]);

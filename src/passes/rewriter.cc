@@ -156,7 +156,7 @@ bool is_convolution(const Op* op) {
 }
 
 bool gives_channels_last(const Op& convolution) {
-  const Attrs& attrs = convolution.checked;
+  const CheckedAttributes& attrs = convolution.checked;
   return attrs.text(attrs.has("out_layout") ? "out_layout" : "layout") == "NHWC";
 }
 
@@ -206,7 +206,7 @@ void Rewriter::visit(FunctionRef<void(Op&)> rule) {
     try {
       rule(*at_);
     } catch (const Error&) {
-      // A kernel refuses sizes that have only now become known, so a run fails here as written.
+      // A kernel rejects the newly known sizes. Leave the op as written, to fail at run time.
       continue;
     }
   }

@@ -1,10 +1,10 @@
-#include "sluice/recurrent.h"
+#include "sluice/nn/recurrent.h"
 
 #include "base/fail.h"
 #include "builder/nn/making.h"
 #include "builder/sizes.h"
 #include "sluice/lists.h"
-#include "sluice/nn_ops.h"
+#include "sluice/nn/functional.h"
 #include "sluice/ops.h"
 #include "tensor/dtype.h"
 
@@ -65,7 +65,7 @@ class Recurrent::Sweep {
     return b.var(reshape(gather(given, cell), {rows, layer_.hidden}));
   }
 
-  // Padding that is not finite would reach the weights' gradients, as 0 times itself.
+  // Zeroes the padding: NaN or infinity there would reach the weights' gradients even when times 0.
   Var without_padding(const Var& x) const {
     if (!lengths_.has_value()) return x;
     const Var steps = reshape(positions_below(x.builder(), size_of(x, 0)), {size_of(x, 0), 1, 1});

@@ -1,3 +1,6 @@
+#include <algorithm>
+
+#include "base/fail.h"
 #include "base/text.h"
 #include "compiler/views/labels.h"
 #include "kernels/registry.h"
@@ -39,21 +42,21 @@ std::string role_text(const Arg& arg) {
   return "value";
 }
 
-const char* attribute_kind_text(AttrKind kind) {
+const char* attribute_kind_text(AttributeKind kind) {
   switch (kind) {
-    case AttrKind::kInt:
+    case AttributeKind::kInt:
       return "int";
-    case AttrKind::kInts:
+    case AttributeKind::kInts:
       return "ints";
-    case AttrKind::kFloat:
+    case AttributeKind::kFloat:
       return "float";
-    case AttrKind::kFloats:
+    case AttributeKind::kFloats:
       return "floats";
-    case AttrKind::kString:
+    case AttributeKind::kString:
       return "string";
-    case AttrKind::kStrings:
+    case AttributeKind::kStrings:
       return "strings";
-    case AttrKind::kDType:
+    case AttributeKind::kDType:
       break;
   }
   return "dtype";
@@ -65,7 +68,7 @@ std::string signature_text(const Kernel& kernel) {
     const char* count = arg.count == Count::kOne ? "" : arg.count == Count::kMany ? "..." : "?";
     text += (&arg == kernel.args.data() ? "" : ", ") + arg.name + count + ": " + role_text(arg);
   }
-  for (const AttrSpec& attr : kernel.attrs) {
+  for (const AttributeSpec& attr : kernel.attrs) {
     text += (&attr == kernel.attrs.data() ? "; " : ", ") + attr.name +
             (attr.required || attr.fallback ? ": " : "?: ") + attribute_kind_text(attr.kind);
     if (attr.fallback) text += " = " + attribute_text(*attr.fallback);
@@ -82,6 +85,14 @@ std::vector<KernelSummary> list_kernels(const Kernels& kernels) {
                          static_cast<bool>(kernel->gradient), kernel->blocking, kernel->effects});
   }
   return summaries;
+}
+
+KernelSummary find_kernel(const Kernels& kernels, std::string_view name) {
+  const std::vector<KernelSummary> all = list_kernels(kernels);
+  const auto found = std::ranges::find(all, name, &KernelSummary::name);
+  if (found != all.end()) return *found;
+  fail<InvalidInput>("there is no kernel {}{}", quote(name),
+                     suggest(name, all, &KernelSummary::name));
 }
 
 }  // namespace sluice

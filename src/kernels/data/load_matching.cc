@@ -15,7 +15,7 @@ namespace {
 constexpr int kLoadReports = 3;
 
 // For each of `names`, itself and then its aliases.
-std::vector<std::vector<std::string>> names_of_each_weight(const Attrs& attrs) {
+std::vector<std::vector<std::string>> names_of_each_weight(const CheckedAttributes& attrs) {
   const std::span<const std::string> names = attrs.texts("names"), pairs = attrs.texts("aliases");
   if (pairs.size() % 2 != 0) fail("the attribute aliases holds pairs of an alias and a name");
   std::vector<std::vector<std::string>> all;
@@ -28,7 +28,8 @@ std::vector<std::vector<std::string>> names_of_each_weight(const Attrs& attrs) {
   return all;
 }
 
-// What the file has under any of the names. The names of the rest go to `unexpected`.
+// Reads the tensors that the file has under any of the names. The file's other names go to
+// `unexpected`.
 std::map<std::string, Tensor> read_those_present(InputFile& input,
                                                  std::span<const std::vector<std::string>> weights,
                                                  std::vector<std::string>& unexpected) {
@@ -75,7 +76,7 @@ void compute_load_matching(KernelContext& context) {
     if (!loaded.has_value()) (is_named ? mismatched : missing).push_back(weights[i][0]);
     context.set(kLoadReports + i, loaded.has_value() ? loaded : like);
   }
-  // A model that starts from nothing trains on without an error, only badly.
+  // Warns, because a model with no loaded weights still trains without an error, only badly.
   if (!weights.empty() && missing.size() == weights.size()) {
     context.host().warn(fmt::format("{} has none of the weights, such as {}{}",
                                     quote(context.text(0)), quote(missing[0]),
@@ -91,11 +92,11 @@ void compute_load_matching(KernelContext& context) {
 void add_load_matching_kernel(Registry& registry) {
   registry.add({
       .name = "load_matching",
-      .doc = "As load_group, but a tensor that the file lacks, or has in another shape, stays as "
-             "`like`. Three STRING vectors come first: the missing names, the file's unexpected "
-             "ones, and those of another shape.",
+      .doc = "Like load_group, but a tensor that is missing from the file or has another shape "
+             "keeps its value from `like`. The first three results are STRING vectors: the missing "
+             "names, the unexpected names in the file, and the names whose shapes differ.",
       .args = {{"path", Role::kText}, {"like", Role::kTensor, Count::kMany}},
-      .attrs = {{"names", AttrKind::kStrings}, {"aliases", AttrKind::kStrings}},
+      .attrs = {{"names", AttributeKind::kStrings}, {"aliases", AttributeKind::kStrings}},
       .infer =
           [](const InferContext& context) {
             const int64_t names = std::ssize(names_of_each_weight(context.attrs));

@@ -15,21 +15,22 @@ namespace sluice {
 std::vector<Arg> path_args();
 std::filesystem::path joined_path(const KernelContext& context);
 
-// Throws once the block is told to stop. It refers to the context, so no resource may keep it.
+// Returns a callback that throws once the block is told to stop. It refers to the context, so no
+// resource may keep it.
 std::function<void()> stop_poll(const KernelContext& context);
 InputFile open_for_kernel(const KernelContext& context, const std::filesystem::path& file);
 
 // `specs`, followed by the attributes that stand for CsvOptions.
-std::vector<AttrSpec> with_csv_attrs(std::vector<AttrSpec> specs);
-CsvOptions csv_options(const Attrs& attrs);
+std::vector<AttributeSpec> with_csv_attrs(std::vector<AttributeSpec> specs);
+CsvOptions csv_options(const CheckedAttributes& attrs);
 
 // The attributes `dtype` and `shape`, which say what a file must hold.
-std::vector<AttrSpec> stored_type_attrs();
-Type stored_type(const Attrs& attrs);
+std::vector<AttributeSpec> stored_type_attrs();
+Type stored_type(const CheckedAttributes& attrs);
 
 // What the attributes of `load` and of `image_decoder` ask for.
-LoadOptions load_options(const Attrs& attrs);
-Type decoded_type(const Attrs& attrs);
+LoadOptions load_options(const CheckedAttributes& attrs);
+Type decoded_type(const CheckedAttributes& attrs);
 
 // For Kernel::infer, where the results are always the same.
 std::function<std::vector<Type>(const InferContext&)> always_gives(std::vector<Type> results);

@@ -17,14 +17,15 @@ constexpr const char* kCsvReader = "csv_reader";
 constexpr const char* kNpyReader = "npy_reader";
 
 // A saved reader is its file's path, then INT64 numbers that begin with the file's size, then
-// whatever else its kind needs. Whether the content has changed is the snapshot's to check.
+// whatever else its kind needs. The snapshot, not the reader, checks whether the content has
+// changed.
 std::vector<Tensor> saved_reader(const InputFile& input, std::vector<int64_t> numbers) {
   if (input.stored_size() < 0) fail("{}: a reader of a pipe cannot be saved", input.name());
   numbers.insert(numbers.begin(), input.stored_size());
   return {input.name(), Tensor({std::ssize(numbers)}, numbers)};
 }
 
-// Without a poll, which would outlive the kernel that it asks.
+// Clears the poll callback, which would outlive the kernel context that it refers to.
 InputFile open_for_reader(const KernelContext& context) {
   InputFile input = open_for_kernel(context, joined_path(context));
   input.set_poll({});
@@ -46,7 +47,7 @@ ReopenedFile reopen(const std::vector<Tensor>& saved, size_t tensors, int64_t nu
   return {std::move(input), values.subspan(1)};
 }
 
-// Lets a read end early while the kernel that makes it runs, and no longer.
+// Lets reads be cancelled, but only while the calling kernel runs.
 class PollScope {
  public:
   PollScope(InputFile& input, const KernelContext& context) : input_(input) {
@@ -98,7 +99,7 @@ struct CsvResource final : Resource {
   }
 
   static Value restore(const std::vector<Tensor>& saved) {
-    // Release 1.0 saved only the first nine numbers, and always took quotes for quoting.
+    // Release 1.0 saved only the first nine numbers, and always had quoting enabled.
     const bool is_short = saved.size() > 1 && saved[1].count() == 10;
     auto [input, stored] = reopen(saved, 3, is_short ? 9 : 12);
     std::vector<int64_t> numbers(stored.begin(), stored.end());
@@ -193,8 +194,9 @@ Arg reader_arg(const char* kind) {
   return {.name = "reader", .role = Role::kResource, .resource = kind};
 }
 
-const AttrSpec& dtypes_attr() {
-  static const AttrSpec kSpec{.name = "dtypes", .kind = AttrKind::kStrings, .required = true};
+const AttributeSpec& dtypes_attr() {
+  static const AttributeSpec kSpec{
+      .name = "dtypes", .kind = AttributeKind::kStrings, .required = true};
   return kSpec;
 }
 
@@ -207,8 +209,8 @@ Kernel load_csv_kernel() {
   return {
       .name = "load_csv",
       .doc =
-          "Columns of a CSV file: a vector for each name or position, a matrix for each vector of "
-          "them.",
+          "Columns of a CSV file. A scalar name or position gives a vector; a vector of names or "
+          "positions gives a matrix.",
       .args = {{"path", Role::kText}, columns_arg()},
       .attrs = with_csv_attrs({dtypes_attr()}),
       .infer = [](const InferContext& context) { return infer_columns(context, 1); },
@@ -288,7 +290,9 @@ Kernel csv_open_kernel() {
 Kernel csv_read_kernel() {
   return {
       .name = "csv_read",
-      .doc = "As load_csv, for the next `rows` rows; fewer at the end, and then none.",
+      .doc =
+          "Like load_csv, for the next `rows` rows. The last batch may be shorter, and later calls "
+          "give no rows.",
       .args = {reader_arg(kCsvReader), {"rows", Role::kInteger}, columns_arg()},
       .attrs = {dtypes_attr()},
       .infer = [](const InferContext& context) { return infer_columns(context, 2); },
@@ -319,7 +323,9 @@ Kernel npy_open_kernel() {
 Kernel npy_read_kernel() {
   return {
       .name = "npy_read",
-      .doc = "The next `rows` rows; fewer at the end, and then none. `shape` begins with -1.",
+      .doc =
+          "The next `rows` rows. The last batch may be shorter, and later calls give no rows. "
+          "`shape` must begin with -1.",
       .args = {reader_arg(kNpyReader), {"rows", Role::kInteger}},
       .attrs = stored_type_attrs(),
       .infer = [](const InferContext& context) -> std::vector<Type> {

@@ -26,7 +26,7 @@ void write_map_word(Word& word, T value, MapWrite write) {
   word = word_of(write == MapWrite::kAdd ? sum_in_map(element_of<T>(word), value) : value);
 }
 
-MapKind kind_to_create(const Attrs& attrs) {
+MapKind kind_to_create(const CheckedAttributes& attrs) {
   const MapKind kind{attrs.dtype("key"),
                      Type(attrs.dtype("value"), Shape(attrs.integers("shape")))};
   if (kind.key != DType::kString && kind.key != DType::kInt64) {
@@ -136,7 +136,7 @@ void write_to_map(KernelContext& context, MapWrite write) {
   }
   const bool is_one_for_each = map.value_type().is_scalar() && step == 1;
   map.for_each_key(keys, [&](int64_t i, const auto& key, uint32_t hash) {
-    // Made first, so that no failure leaves an entry without a value.
+    // The value is made before the entry, so that a failure cannot leave an entry without a value.
     Tensor value = is_one_for_each ? counted_text(elements<std::string>(values)[i]) : values;
     Tensor& held = map.tensor(map.entry_for(key, hash));
     if (write == MapWrite::kAdd && held.has_value()) return add_to_map_tensor(held, value);
@@ -191,7 +191,7 @@ void offer_map_write(const ShortcutUse& use, Shortcut& out, MapWrite write) {
   const DType dtype = use.args[2].dtype();
   offer_for_one_key(
       use, out, [=]<class Key>(ShortCall& call, Map& map, const Key& key, uint32_t hash) {
-        // Growing takes long.
+        // Growing the index takes too long for a shortcut.
         if (map.index<Key>().is_full() && map.find(key, hash) == Map::kAbsent) {
           return false;
         }
@@ -249,7 +249,7 @@ void add_keyed_map_kernels(Registry& registry) {
       .shortcut = offer_map_has,
   });
   registry.add(map_write_kernel(
-      "map_set", "Gives each key its value, in turn. One scalar may serve all the keys.",
+      "map_set", "Sets each key's value, in order. A single scalar is used for all the keys.",
       MapWrite::kSet));
   registry.add(map_write_kernel(
       "map_add", "Adds to each key's value, which starts as zero. A key may come many times.",
@@ -288,9 +288,9 @@ void add_map_kernels(Registry& registry) {
       .name = "map_create",
       .doc = "An empty map from STRING or INT64 keys to tensors of the dtype `value` and of "
              "`shape`, in which -1 is any size.",
-      .attrs = {{.name = "key", .kind = AttrKind::kDType, .required = true},
-                {.name = "value", .kind = AttrKind::kDType, .required = true},
-                {"shape", AttrKind::kInts}},
+      .attrs = {{.name = "key", .kind = AttributeKind::kDType, .required = true},
+                {.name = "value", .kind = AttributeKind::kDType, .required = true},
+                {"shape", AttributeKind::kInts}},
       .infer = [](const InferContext& context) -> std::vector<Type> {
         return {Type::resource(kind_to_create(context.attrs).name())};
       },
@@ -301,7 +301,7 @@ void add_map_kernels(Registry& registry) {
   });
   add_keyed_map_kernels(registry);
   registry.add({
-      .name = "map_size",
+      .name = "map_length",
       .doc = "The number of keys, as INT64.",
       .args = {any_map_arg()},
       .infer = [](const InferContext&) { return std::vector<Type>{DType::kInt64}; },
@@ -309,7 +309,7 @@ void add_map_kernels(Registry& registry) {
   });
   registry.add({
       .name = "map_keys",
-      .doc = "The keys in the order that they came, except that erasing one puts the last in its "
+      .doc = "The keys in insertion order, except that erasing a key moves the last key into its "
              "place.",
       .args = {any_map_arg()},
       .infer = [](const InferContext& context) -> std::vector<Type> {

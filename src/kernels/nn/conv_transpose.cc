@@ -17,8 +17,8 @@ namespace {
 
 // The sizes of a call, which may be unknown. A slide's padding is taken off the result.
 struct Spreading {
-  // Of x, w and perhaps the bias.
-  Spreading(Shapes args, const Attrs& attrs)
+  // `args` holds the shapes of x, w and optionally the bias.
+  Spreading(Shapes args, const CheckedAttributes& attrs)
       : x(Images::of(args[0], is_channels_last(attrs))),
         groups(attrs.integer("group")),
         activation(activation_of(attrs)) {
@@ -51,8 +51,8 @@ struct Spreading {
     };
     return groups == 1 && abut(slides[0], x.height) && abut(slides[1], x.width);
   }
-  // A batch, whose images the workers can share, or a filter on each channel. Products of single
-  // rows would be small.
+  // Whether to compute this as the gradient of adjoint(). That suits a batch, whose images the
+  // workers can share, and a depthwise convolution, where products of single rows would be small.
   bool suits_gradient() const {
     const bool is_depthwise = groups > 1 && groups == x.channels && groups == y.channels &&
                               slides[0].pad_before >= 0 && slides[1].pad_before >= 0;
@@ -143,8 +143,8 @@ void spread_and_add(KernelContext& c, const Spreading& size, const T* x, T* y) {
   run_ranges(c.host(), size.y.count * height, size.row_work(w), rows);
 }
 
-// Where the windows only abut, as in upsampling, each row of the result is a pointwise convolution
-// of one row of x, with a filter for each tap across and channel.
+// Where the windows touch without overlapping, as in upsampling, each row of the result is a
+// pointwise convolution of one row of x, with a filter for each tap across and channel.
 void spread_side_by_side(KernelContext& c, const Spreading& size, const float* x, float* y) {
   const Tensor& w = c.arg(1);
   const int64_t taps = size.slides[0].taps, filters = size.slides[1].taps * size.y.channels;
@@ -213,8 +213,8 @@ void convolve_transposed(KernelContext& c) {
   c.set(0, in_layout(c, y, staged, size.y.channels_last));
 }
 
-// Of grad, x, w and perhaps y.
-Spreading checked_spreading_grad(Shapes args, const Attrs& attrs) {
+// `args` holds the shapes of grad, x, w and optionally y.
+Spreading checked_spreading_grad(Shapes args, const CheckedAttributes& attrs) {
   const Spreading size(args.subspan(1, 2), attrs);
   expect_shape("grad", args[0], size.y.shape());
   if (fuses_relu(attrs) != (args.size() > 3)) fail("y must be given after a ReLU, and only then");
@@ -254,18 +254,18 @@ void compute_conv_transpose_grad(KernelContext& c) {
   wanted.set(c, {std::move(out.x), std::move(out.w), std::move(out.bias)});
 }
 
-std::vector<AttrSpec> conv_transpose_attributes() {
-  std::vector<AttrSpec> attrs = window_attributes();
-  attrs.insert(attrs.end(), {{"group", AttrKind::kInt, 1},
-                             {"output_padding", AttrKind::kInts},
-                             {"output_shape", AttrKind::kInts},
-                             {"out_layout", AttrKind::kString},
+std::vector<AttributeSpec> conv_transpose_attributes() {
+  std::vector<AttributeSpec> attrs = window_attributes();
+  attrs.insert(attrs.end(), {{"group", AttributeKind::kInt, 1},
+                             {"output_padding", AttributeKind::kInts},
+                             {"output_shape", AttributeKind::kInts},
+                             {"out_layout", AttributeKind::kString},
                              activation_attribute()});
   return attrs;
 }
 
 void add_conv_transpose_grad(Registry& registry) {
-  std::vector<AttrSpec> attrs = conv_transpose_attributes();
+  std::vector<AttributeSpec> attrs = conv_transpose_attributes();
   attrs.push_back(Wanted::attribute());
   registry.add({
       .name = "conv_transpose_grad",
@@ -282,7 +282,7 @@ void add_conv_transpose_grad(Registry& registry) {
             return Wanted(c.attrs, 3).types(c.args[0].dtype(), {s[1], s[2], {filters}});
           },
       .compute = compute_conv_transpose_grad,
-      .gradient = [](Backward& b) { differentiate_convolution_grad(b, "conv_transpose"); },
+      .gradient = [](Gradient& b) { differentiate_convolution_grad(b, "conv_transpose"); },
       .effects = Effects::kNone,
       .fails_only_on_sizes = true,
   });
@@ -302,7 +302,7 @@ void add_conv_transpose_kernel(Registry& registry) {
         return {{c.args[0].dtype(), Spreading(shapes_of(c), c.attrs).y.shape()}};
       },
       .compute = convolve_transposed,
-      .gradient = [](Backward& b) { differentiate_convolution(b, "conv_transpose"); },
+      .gradient = [](Gradient& b) { differentiate_convolution(b, "conv_transpose"); },
       .effects = Effects::kNone,
       .fails_only_on_sizes = true,
   });

@@ -8,8 +8,8 @@
 namespace sluice::dense {
 namespace {
 
-// Of x, the scale and perhaps the bias.
-int first_normalized_axis(Shapes args, const Attrs& attrs) {
+// `args` holds the shapes of x, the scale and optionally the bias.
+int first_normalized_axis(Shapes args, const CheckedAttributes& attrs) {
   const int axis = checked_axis(attrs.integer("axis"), args[0].rank());
   for (const Shape& shape : args.subspan(1)) {
     expect_shape("a weight", shape, sub_shape(args[0], axis, args[0].rank()));
@@ -18,7 +18,7 @@ int first_normalized_axis(Shapes args, const Attrs& attrs) {
 }
 
 struct LayerRows {
-  LayerRows(Shapes args, const Attrs& attrs)
+  LayerRows(Shapes args, const CheckedAttributes& attrs)
       : count(sub_shape(args[0], 0, first_normalized_axis(args, attrs)).count()),
         width(args[1].count()),
         epsilon(attrs.real("epsilon")) {
@@ -30,7 +30,7 @@ struct LayerRows {
   double epsilon;
 };
 
-// What takes a row to a mean of 0 and a variance of 1.
+// The shift and scale that give a row a mean of 0 and a variance of 1.
 template <class L, class T>
 struct RowScaling {
   // Measuring from an element makes the mean of a constant row exact.
@@ -134,7 +134,7 @@ void compute_layer_norm_grad(KernelContext& c) {
   Tensor dx;
   if (wanted[0]) dx = is_exclusive(c.arg(0)) ? c.arg(0) : c.allocate(kDTypeOf<T>, shapes[1]);
   T* out = wanted[0] ? writable_elements<T>(dx) : nullptr;
-  // Each piece has sums of its own, which are a small part of what it reads.
+  // Each piece has its own sums, and takes enough rows that the sums are small beside its input.
   const bool of_weights = wanted[1] || wanted[2];
   const int64_t each = std::max<int64_t>(of_weights ? 32 : 1, (32 << 10) / rows.width);
   const int64_t pieces = ceil_div(rows.count, each);
@@ -162,7 +162,7 @@ void compute_layer_norm_grad(KernelContext& c) {
 }
 
 // The gradient of x is project(grad * scale), and project() is its own transpose.
-void differentiate_layer_norm_grad(Backward& b) {
+void differentiate_layer_norm_grad(Gradient& b) {
   const Var grad = b.arg(0), x = b.arg(1), scale = b.arg(2);
   const int rank = x.type().shape().rank();
   std::vector<int64_t> axes;
@@ -196,7 +196,8 @@ void differentiate_layer_norm_grad(Backward& b) {
 
 void add_layer_norm_kernels(Registry& registry) {
   const Arg x{"x", Role::kFloat}, scale{"scale", Role::kFloat};
-  std::vector<AttrSpec> attrs{{"axis", AttrKind::kInt, -1}, {"epsilon", AttrKind::kFloat, 1e-5}};
+  std::vector<AttributeSpec> attrs{{"axis", AttributeKind::kInt, -1},
+                                   {"epsilon", AttributeKind::kFloat, 1e-5}};
   registry.add({
       .name = "layer_normalization",
       .doc = "Normalizes over the axes from `axis` on, whose shape the scale and bias have.",
@@ -208,7 +209,7 @@ void add_layer_norm_kernels(Registry& registry) {
       },
       .compute = on_floats(compute_layer_norm<float>, compute_layer_norm<double>),
       .gradient =
-          [](Backward& b) {
+          [](Gradient& b) {
             emit_gradients(b, "layer_normalization_grad", {b.grad(), b.arg(0), b.arg(1)},
                            b.attrs().all());
           },

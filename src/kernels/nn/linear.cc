@@ -7,8 +7,8 @@
 namespace sluice::dense {
 namespace {
 
-// Of x, w and perhaps the bias.
-Shape linear_shape(Shapes args, const Attrs& attrs) {
+// `args` holds the shapes of x, w and optionally the bias.
+Shape linear_shape(Shapes args, const CheckedAttributes& attrs) {
   const Shape x = transposed_if(is_transposed(attrs, "transA"), args[0]);
   const Shape w = transposed_if(is_transposed(attrs, "transB"), args[1]);
   if (x.rank() == 0 || w.rank() != 2) fail("x must be [..., inputs], and w [outputs, inputs]");
@@ -52,7 +52,7 @@ void compute_linear(KernelContext& c, Tensor& y, Finish finish) {
   });
 }
 
-// From grad, x, w and perhaps y, the shapes of the three gradients.
+// The shapes of the three gradients, from those of grad, x, w and optionally y.
 std::vector<Shape> linear_grad_shapes(Shapes args) {
   const Shape y = linear_shape(args.subspan(1, 2), {});
   expect_shape("grad", args[0], y);
@@ -86,7 +86,8 @@ void compute_linear_grad(KernelContext& c) {
                         .bfloat16 = c.host().mixed_precision()};
     };
     const Product<T> of_x = product(0, x_size, g, w), of_w = product(1, w_size, g.t(), x);
-    // Workers start at both ends, so the tiles of w, which are usually the longer ones, go there.
+    // Workers start at both ends of the list of pieces, so the tiles of w, which usually take
+    // longer, go there.
     const int64_t first_x = ceil_div(w_tiles.count(), 2), end_x = first_x + x_tiles.count();
     const int64_t sums = wanted[2] ? 1 : 0;
     run_pieces(c.host(), tiles + sums, work, [&](int64_t piece, Workspace& workspace) {
@@ -105,13 +106,13 @@ void compute_linear_grad(KernelContext& c) {
   wanted.set(c, std::move(out));
 }
 
-void differentiate_linear(Backward& b) {
+void differentiate_linear(Gradient& b) {
   std::vector<Operand> args{b.grad(), b.arg(0), b.arg(1)};
-  if (fuses_relu(b.attrs())) args.emplace_back(b.output());
+  if (fuses_relu(b.attrs())) args.emplace_back(b.result());
   emit_gradients(b, "linear_grad", args, {});
 }
 
-void differentiate_linear_grad(Backward& b) {
+void differentiate_linear_grad(Gradient& b) {
   const auto masked = [&](const Var& v) {
     return b.arg_count() > 3 ? apply("relu_grad", {v, b.arg(3)}) : v;
   };
@@ -136,7 +137,7 @@ void differentiate_linear_grad(Backward& b) {
   if (sum.has_value()) b.set(0, masked(sum));
 }
 
-ProductSize gemm_size(Shapes args, const Attrs& attrs) {
+ProductSize gemm_size(Shapes args, const CheckedAttributes& attrs) {
   const Shape &a = args[0], &b = args[1];
   if (a.rank() != 2 || b.rank() != 2) fail("a and b must be matrices");
   const int a_row = attrs.flag("transA") ? 1 : 0, b_row = attrs.flag("transB") ? 1 : 0;
@@ -151,7 +152,7 @@ ProductSize gemm_size(Shapes args, const Attrs& attrs) {
   return size;
 }
 
-Shape gemm_shape(Shapes args, const Attrs& attrs) {
+Shape gemm_shape(Shapes args, const CheckedAttributes& attrs) {
   const ProductSize size = gemm_size(args, attrs);
   return {size.rows, size.columns};
 }
@@ -218,7 +219,7 @@ void compute_gemm(KernelContext& c, Tensor& y, Finish finish) {
   });
 }
 
-void differentiate_gemm(Backward& b) {
+void differentiate_gemm(Gradient& b) {
   const auto gemm = [&](const Var& left, bool flip_left, const Var& right, bool flip_right) {
     return apply(
         "gemm", {left, right},
@@ -258,7 +259,7 @@ void add_linear_kernels(Registry& registry) {
   });
   registry.add({
       .name = "linear_grad",
-      .doc = "Gradients of linear. Its result y is given if it had a ReLU.",
+      .doc = "Gradients of linear. If linear applied a ReLU, pass its result y too.",
       .args = {{"grad", Role::kFloat},
                {"x", Role::kFloat},
                {"w", Role::kFloat},
@@ -277,10 +278,10 @@ void add_linear_kernels(Registry& registry) {
       .name = "gemm",
       .doc = "alpha * a * b + beta * c, for matrices a and b, of which either may be transposed.",
       .args = {{"a", Role::kFloat}, {"b", Role::kFloat}, {"c", Role::kFloat, Count::kOptional}},
-      .attrs = {{"alpha", AttrKind::kFloat, 1.0},
-                {"beta", AttrKind::kFloat, 1.0},
-                {"transA", AttrKind::kInt, 0},
-                {"transB", AttrKind::kInt, 0}},
+      .attrs = {{"alpha", AttributeKind::kFloat, 1.0},
+                {"beta", AttributeKind::kFloat, 1.0},
+                {"transA", AttributeKind::kInt, 0},
+                {"transB", AttributeKind::kInt, 0}},
       .infer = [](const InferContext& c) -> std::vector<Type> {
         return {{c.args[0].dtype(), gemm_shape(shapes_of(c), c.attrs)}};
       },

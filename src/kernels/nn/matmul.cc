@@ -58,7 +58,7 @@ class StackAxes {
   std::pair<int64_t, int64_t> matrices(int64_t index) const {
     std::pair<int64_t, int64_t> found;
     for (const Axis& axis : axes_) {
-      // Spares the last division, which takes as long as a tiny product.
+      // Avoids the last division, which takes as long as a tiny product.
       if (index < axis.size) {
         return {found.first + index * axis.a_step, found.second + index * axis.b_step};
       }
@@ -117,7 +117,8 @@ void multiply_stacks(KernelHost& host, ProductSize size, const Factor& a, const 
     a_count *= x;
     b_count *= y;
   }
-  // A stack that meets one matrix is one tall matrix, and so are two stacks that are summed.
+  // A stack times one matrix is a single taller product. Two stacks that are summed are a single
+  // deeper product.
   if (b_count == 1 && summed.count() == 1 && !a.transposed) {
     size.rows *= std::exchange(kept, {}).count();
   } else if (a_count == b_count && a_count == summed.count() && a.transposed && !b.transposed) {
@@ -182,7 +183,7 @@ void store_product(const KernelContext& c, const ProductSize& size, const Factor
   }
 }
 
-MatmulShapes matmul_shapes(const Shape& a, const Shape& b, const Attrs& attrs) {
+MatmulShapes matmul_shapes(const Shape& a, const Shape& b, const CheckedAttributes& attrs) {
   return matmul_shapes(transposed_if(is_transposed(attrs, "transA"), a),
                        transposed_if(is_transposed(attrs, "transB"), b));
 }
@@ -191,7 +192,7 @@ Factor factor_of(const KernelContext& c, int arg, std::string_view attribute) {
   return {c.arg(arg), c.arg(arg).shape(), is_transposed(c.attrs(), attribute)};
 }
 
-Shape matmul_shape(Shapes args, const Attrs& attrs) {
+Shape matmul_shape(Shapes args, const CheckedAttributes& attrs) {
   return transposed_if(is_transposed(attrs, "transY"),
                        matmul_shapes(args[0], args[1], attrs).result);
 }
@@ -202,15 +203,15 @@ void compute_matmul(KernelContext& c, Tensor& out, Finish finish) {
   store_product(c, shapes.size, a, b, out, shapes.stacked, finish);
 }
 
-// Of grad, a and b.
-Shape unchecked_matmul_grad_shape(Shapes args, const Attrs& attrs) {
+// `args` holds the shapes of grad, a and b.
+Shape unchecked_matmul_grad_shape(Shapes args, const CheckedAttributes& attrs) {
   const bool of_b = attrs.flag("of_b");
   return transposed_if(
       is_transposed(attrs, of_b ? "transB" : "transA") != is_transposed(attrs, "transY"),
       args[of_b ? 2 : 1]);
 }
 
-Shape matmul_grad_shape(Shapes args, const Attrs& attrs) {
+Shape matmul_grad_shape(Shapes args, const CheckedAttributes& attrs) {
   const Shape product = matmul_shapes(args[1], args[2], attrs).result;
   if (args[0] != product) fail("grad is {}, not {}", to_string(args[0]), to_string(product));
   return unchecked_matmul_grad_shape(args, attrs);
@@ -229,7 +230,7 @@ void compute_matmul_grad(KernelContext& c, Tensor& out, Finish finish) {
 }
 
 // The gradient of one factor is linear in the other.
-void differentiate_matmul_grad(Backward& b) {
+void differentiate_matmul_grad(Gradient& b) {
   const bool of_b = b.attrs().flag("of_b");
   const Var left = of_b ? b.arg(1) : b.grad(), right = of_b ? b.grad() : b.arg(2);
   if (b.needs(0)) b.set(0, apply("matmul", {left, right}));
@@ -250,7 +251,7 @@ void add_matmul_kernels(Registry& registry) {
       },
       .compute = Tiled{matmul_shape, compute_matmul},
       .gradient =
-          [](Backward& b) {
+          [](Gradient& b) {
             for (const int arg : {0, 1}) {
               if (!b.needs(arg)) continue;
               b.set(arg, apply("matmul_grad", {b.grad(), b.arg(0), b.arg(1)}, {{"of_b", arg}}));
@@ -263,7 +264,7 @@ void add_matmul_kernels(Registry& registry) {
       .name = "matmul_grad",
       .doc = "The gradient of matmul's a, or of its b.",
       .args = {{"grad", Role::kFloat}, {"a", Role::kFloat}, {"b", Role::kFloat}},
-      .attrs = {{"of_b", AttrKind::kInt, 0}},
+      .attrs = {{"of_b", AttributeKind::kInt, 0}},
       .infer = [](const InferContext& c) -> std::vector<Type> {
         return {{c.args[0].dtype(), unchecked_matmul_grad_shape(shapes_of(c), c.attrs)}};
       },

@@ -12,7 +12,7 @@ namespace {
 
 enum class PadMode { kConstant, kReflect, kEdge, kWrap };
 
-PadMode pad_mode(const Attrs& attrs) {
+PadMode pad_mode(const CheckedAttributes& attrs) {
   return static_cast<PadMode>(chosen(attrs, "mode", {"constant", "reflect", "edge", "wrap"}));
 }
 
@@ -41,7 +41,7 @@ std::vector<Type> infer_pad(const InferContext& context) {
   return {Type(context.args[0].dtype(), shape)};
 }
 
-// The index within an axis whose element stands at `index`, which may lie outside it.
+// Maps `index`, which may lie outside the axis, to the index of the element that is copied there.
 int64_t padding_source(PadMode mode, int64_t index, int64_t size) {
   if (index >= 0 && index < size) return index;
   if (mode == PadMode::kEdge || size == 1) return std::clamp<int64_t>(index, 0, size - 1);
@@ -106,7 +106,7 @@ void compute_pad(KernelContext& context) {
 }
 
 // Undoes one axis at a time. Padding its indices shows where each slice of the result came from.
-Var gradient_of_copies(Backward& b) {
+Var gradient_of_copies(Gradient& b) {
   const Shape axes = bounded_axes(b.attrs(), b.arg().type().shape().rank(), b.arg_count() - 2);
   const auto pad_as = [&](int i, const Var& x, const Attributes& attributes) {
     return apply("pad", {x, 0, b.arg(2 + i), b.arg(2 + axes.rank() + i)}, attributes);
@@ -115,7 +115,7 @@ Var gradient_of_copies(Backward& b) {
   for (int i = 0; i + 1 < axes.rank(); ++i) {
     zeros.push_back(pad_as(i, zeros.back(), {{"axes", axes[i]}}));
   }
-  // The indices have no row if the result is empty, since only then may an empty axis be padded.
+  // If the result is empty, the indices get zero rows, since only then may an empty axis be padded.
   const Var rows = apply("min", {apply("size", {b.grad()}), 1});
   Var sums = b.grad();
   for (int i = axes.rank() - 1; i >= 0; --i) {
@@ -129,7 +129,7 @@ Var gradient_of_copies(Backward& b) {
   return sums;
 }
 
-void pad_gradient(Backward& b) {
+void pad_gradient(Gradient& b) {
   const Attributes& attributes = b.attrs().all();
   if (pad_mode(b.attrs()) != PadMode::kConstant) {
     if (b.needs(0)) b.set(0, gradient_of_copies(b));
@@ -160,7 +160,7 @@ void add_pad_kernel(Registry& registry) {
       .args = {{"x", Role::kAny},
                {"value", Role::kAny},
                {"befores_then_afters", Role::kInteger, Count::kMany}},
-      .attrs = {{"axes", AttrKind::kInts}, {"mode", AttrKind::kString, "constant"}},
+      .attrs = {{"axes", AttributeKind::kInts}, {"mode", AttributeKind::kString, "constant"}},
       .infer = infer_pad,
       .compute = compute_pad,
       .gradient = pad_gradient,

@@ -89,7 +89,8 @@ void look_for_json_fields(KernelContext& context) {
       kJsonWorkPerByte);
 }
 
-// Of the lines that are made from these columns: a scalar if they all are, or else a vector.
+// Merges a column's shape into `lines`, the result's shape: a scalar if all columns are scalars,
+// and otherwise a vector.
 void include_column(Shape& lines, const Shape& column) {
   if (column.rank() == 0) return;
   if (lines.rank() == 1 && !sizes_match(lines[0], column[0])) {
@@ -192,7 +193,8 @@ void add_record_kernels(Registry& registry) {
       .doc = "A field of each line of JSON, by its key or by a path such as `/user/tags/0`. One "
              "that is missing or null fails, or with `optional` gives zero.",
       .args = lines_and_path,
-      .attrs = {{"dtype", AttrKind::kDType, DType::kString}, {"optional", AttrKind::kInt, 0}},
+      .attrs = {{"dtype", AttributeKind::kDType, DType::kString},
+                {"optional", AttributeKind::kInt, 0}},
       .infer = [](const InferContext& context) -> std::vector<Type> {
         return {Type(context.attrs.dtype("dtype"), context.args[0].shape())};
       },
@@ -223,7 +225,7 @@ void add_record_kernels(Registry& registry) {
       .doc = "A CSV row, with text in quotes. Scalars give one line; vectors and matrices give a "
              "line for each of their rows.",
       .args = {{"column", Role::kTensor}, {"more", Role::kTensor, Count::kMany}},
-      .attrs = {{"separator", AttrKind::kString, ","}},
+      .attrs = {{"separator", AttributeKind::kString, ","}},
       .infer = infer_csv_lines,
       .compute = make_csv_lines,
       .effects = Effects::kNone,

@@ -1,5 +1,5 @@
-// The assembler, and what each register is for. rax, rcx, rdx, xmm13 and xmm14 are any
-// instruction's to use; RegisterCache has the others that are not named here.
+// The assembler, and what each register is for. rax, rcx, rdx, xmm13 and xmm14 are scratch
+// registers; RegisterCache allocates the others that are not named here.
 #pragma once
 
 #include <xbyak/xbyak.h>
@@ -16,7 +16,7 @@ using Xbyak::Label;
 using Xbyak::Reg64;
 using Xbyak::Xmm;
 
-// Where machine code finds the members of a tensor.
+// Where native code finds the members of a tensor.
 struct BodyLayout {
   BodyLayout();
 
@@ -45,7 +45,7 @@ class Assembler : private PlainMemory, public Xbyak::CodeGenerator {
   void load_address(const Reg64& to, const void* address) {
     mov(to, reinterpret_cast<uintptr_t>(address));
   }
-  // Nothing may be thrown through machine code, which has no tables for unwinding.
+  // Nothing may be thrown through native code, which has no tables for unwinding.
   template <class Result, class... Args>
   void call_function(Result (*function)(Args...)) {
     mov(rax, reinterpret_cast<uintptr_t>(function));
@@ -55,7 +55,7 @@ class Assembler : private PlainMemory, public Xbyak::CodeGenerator {
   const Reg64 frame = rbx;
   const Reg64 context = rbp;
   const Reg64 budget = r12;
-  // Never written. A scalar conversion waits for the register whose upper part it keeps.
+  // Never written. It supplies the upper lanes of scalar conversions, to avoid a false dependency.
   const Xmm idle = xmm15;
   const BodyLayout body;
   const runtime::Channel::Layout channel = runtime::Channel::layout();

@@ -16,7 +16,7 @@ Translation Translator::translate() {
   return_offsets_.resize(plan_.calls.size());
   gate();
   for (uint32_t block = 0; block < plan_.blocks.size(); ++block) translate_block(block);
-  // For each call, how far before this table its callee returns to.
+  // For each call, the distance from its return address to this table.
   L(return_table_);
   const size_t table = getSize();
   for (const uint32_t offset : return_offsets_) dd(table - offset);
@@ -51,7 +51,7 @@ void Translator::translate_block(uint32_t block) {
   falls_through_ = true;
   for (at_ = plan_.blocks[block].entry; at_ < end; ++at_) {
     begin_instruction();
-    // A callee that the interpreter has entered may still return in machine code.
+    // A callee that the interpreter has entered may still return in native code.
     if (falls_through_ || plan_.code[at_].opcode == Opcode::kCall) instruction(plan_.code[at_]);
   }
   for (auto& [label, emit] : rare_paths_) {

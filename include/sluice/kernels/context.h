@@ -15,17 +15,17 @@
 #pragma GCC visibility push(default)
 namespace sluice {
 
-/// One call of a kernel, valid until its `compute` returns. The kernel owns its arguments: one that
-/// the block will not read again arrives as the only reference to its buffer, so the result may be
-/// written there. Asking for an argument or result that the call lacks, or for an argument as what
-/// it is not, throws Error.
+/// One call of a kernel, valid until its `compute` returns. The kernel owns its arguments: an
+/// argument that the block will not read again arrives as the only reference to its buffer, so the
+/// result may be written there. Throws Error for an index out of range, or for an argument of
+/// another kind than was asked for.
 class KernelContext : public detail::KernelFrame {
  public:
   using KernelFrame::KernelFrame;
 
-  const Attrs& attrs() const { return attrs_; }
+  const CheckedAttributes& attrs() const { return attrs_; }
   int arg_count() const { return static_cast<int>(args_.size()); }
-  int out_count() const { return static_cast<int>(out_.size()); }
+  int result_count() const { return static_cast<int>(out_.size()); }
 
   const Value& value(int arg) const { return argument(arg); }
   const Tensor& arg(int arg) const { return argument(arg).tensor(); }
@@ -51,14 +51,14 @@ class KernelContext : public detail::KernelFrame {
   /// A tensor from the executor's pool, with indeterminate elements.
   Tensor allocate(DType dtype, const Shape& shape);
 
-  void set(int out, Value value) { result(out) = std::move(value); }
+  void set(int index, Value value) { result(index) = std::move(value); }
   /// T is a type given to Kernels::add_resource().
   template <class T>
-  void set_resource(int out, std::unique_ptr<T> state) {
-    set_user_state(out, typeid(T), std::move(state));
+  void set_resource(int index, std::unique_ptr<T> state) {
+    set_user_state(index, typeid(T), std::move(state));
   }
 
-  /// The run's seed. A kernel that reads it does not have Effects::kNone.
+  /// The run's seed. A kernel that reads it must not declare Effects::kNone.
   uint64_t seed() const;
   /// Whether the block has been told to stop. A kernel that may take seconds polls it, and throws
   /// Cancelled.

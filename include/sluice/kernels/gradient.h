@@ -6,8 +6,8 @@
 #pragma GCC visibility push(default)
 namespace sluice {
 
-/// One use of a kernel, as differentiation meets it while a program is being built. The kernel's
-/// gradient emits ordinary ops that turn the gradients of the results into those of the arguments.
+/// What a kernel's gradient function is given, while a program is being built. That function emits
+/// ordinary ops that turn the gradients of the results into those of the arguments.
 class Gradient {
  public:
   /// The values as they were when the kernel ran. A literal argument is a scalar variable here.
@@ -17,7 +17,7 @@ class Gradient {
   /// The gradient of the loss with respect to a result: zeros, unless has_grad().
   virtual Var grad(int result = 0) = 0;
 
-  /// Whether anything wants this argument's gradient. Setting one that nothing wants is harmless.
+  /// Whether this argument's gradient is needed. Setting an unneeded gradient is harmless.
   virtual bool needs(int arg) const = 0;
   /// `gradient` has the argument's dtype and shape. An argument that is never set gets none.
   virtual void set(int arg, Var gradient) = 0;
@@ -25,8 +25,8 @@ class Gradient {
   // These have bodies so that a user's own subclass, as in a test, need not define them.
 
   virtual int arg_count() const { return 1; }
-  virtual const Attrs& attrs() const {
-    static const Attrs kNone;
+  virtual const CheckedAttributes& attrs() const {
+    static const CheckedAttributes kNone;
     return kNone;
   }
   /// Whether the loss depends on the result.
@@ -36,18 +36,5 @@ class Gradient {
   ~Gradient() = default;
 };
 
-namespace detail {
-
-/// A Gradient as sluice's own code spells it.
-class Backward : public Gradient {
- public:
-  virtual Var output(int index = 0) = 0;
-  Var result(int index) final { return output(index); }
-
- protected:
-  ~Backward() = default;
-};
-
-}  // namespace detail
 }  // namespace sluice
 #pragma GCC visibility pop
