@@ -1,21 +1,15 @@
-import os
-import re
+"""The manual's Python examples. beside_torch/test_manual_with_torch.py runs those with PyTorch."""
 
 import pytest
+from manual_pages import pages, run_examples
 
 
-@pytest.mark.parametrize("page", ["docs/python.md", "docs/loader.md", "README.md"])
-def test_the_examples_of_a_page_run_in_order(root, tmp_path, monkeypatch, page):
-    os.symlink(root / "programs", tmp_path / "programs")
-    for name in ("cat", "dog"):
-        (tmp_path / "photos" / name).mkdir(parents=True)
-        os.symlink(
-            root / "tests/fuzz/seeds/image/jpeg_progressive", tmp_path / "photos" / name / "1.jpg"
-        )
+@pytest.mark.parametrize("page", pages(with_torch=False))
+def test_the_examples_of_a_page_run_in_order(tmp_path, monkeypatch, page):
     monkeypatch.chdir(tmp_path)
-    examples = re.findall(r"```python\n(.*?)```", (root / page).read_text(), re.DOTALL)
-    assert examples
-    names = {}
-    exec("\n".join(examples), names)
-    for name in [name for name in names if name.startswith("test_")]:
-        names[name]()
+    run_examples(page)
+
+
+def test_pages_are_found_and_sorted_by_whether_they_need_torch():
+    assert "docs/python.md" in pages(with_torch=False)
+    assert "docs/from-pytorch.md" in pages(with_torch=True)
