@@ -10,10 +10,11 @@ nb::any Body::enter() {
   if (call_) refuse_here("a body can be entered only once");
   call_ = std::make_unique<PausedCall>(nb::cast<Builder&>(builder_),
                                        [this](PausedCall& /*call*/) { emit_(*this); });
+  const int64_t entered = tick();
   call_->start();
   try {
     if (runs_ != Runs::kOnce)
-      watch_ = package_module("_rebinding").attr("Watch")(runs_ == Runs::kRepeatedly);
+      watch_ = package_module("_rebinding").attr("Watch")(entered, runs_ == Runs::kRepeatedly);
   } catch (const nb::python_error&) {
     call_->abandon();
     throw;

@@ -37,15 +37,20 @@ void bind_layer_functions(nb::module_& ops) {
       "x"_a, "weight"_a, "bias"_a = none, nb::kw_only(), "stride"_a = 1, "padding"_a = 0,
       "dilation"_a = 1, "groups"_a = 1, "output_padding"_a = 0,
       "As PyTorch's conv_transpose1d and conv_transpose2d.");
-  for (const auto& [name, pool] :
-       {std::pair("max_pool", &max_pool), std::pair("average_pool", &average_pool)}) {
-    ops.def(
-        name,
-        [pool = pool](const Operand& x, Size2d kernel, std::optional<Size2d> stride, Size2d padding,
-                      bool ceil_mode) { return pool(x, kernel, {stride, padding, ceil_mode}); },
-        "x"_a, "kernel"_a, nb::kw_only(), "stride"_a = none, "padding"_a = 0, "ceil_mode"_a = false,
-        "Pools windows of a sequence or an image, as PyTorch's 1d and 2d pooling does.");
-  }
+  ops.def(
+      "max_pool",
+      [](const Operand& x, Size2d kernel, std::optional<Size2d> stride, Size2d padding,
+         bool ceil_mode) { return max_pool(x, kernel, {stride, padding, ceil_mode}); },
+      "x"_a, "kernel"_a, nb::kw_only(), "stride"_a = none, "padding"_a = 0, "ceil_mode"_a = false,
+      "As PyTorch's max_pool1d and max_pool2d.");
+  ops.def(
+      "average_pool",
+      [](const Operand& x, Size2d kernel, std::optional<Size2d> stride, Size2d padding,
+         bool ceil_mode, bool count_include_pad) {
+        return average_pool(x, kernel, {stride, padding, ceil_mode, count_include_pad});
+      },
+      "x"_a, "kernel"_a, nb::kw_only(), "stride"_a = none, "padding"_a = 0, "ceil_mode"_a = false,
+      "count_include_pad"_a = true, "As PyTorch's avg_pool1d and avg_pool2d.");
   ops.def("adaptive_max_pool", adaptive_max_pool, "x"_a, "size"_a,
           "Max pooling, with windows chosen so that the result has `size`.");
   ops.def("adaptive_average_pool", adaptive_average_pool, "x"_a, "size"_a,
@@ -97,11 +102,11 @@ void bind_losses(nb::module_& ops) {
         std::pair("binary_cross_entropy_with_logits", &binary_cross_entropy_with_logits)}) {
     ops.def(
         name,
-        [loss = loss](const Operand& prediction, const Var& targets, MaybeVar weight,
+        [loss = loss](const Operand& prediction, const Var& target, MaybeVar weight,
                       MaybeVar pos_weight, const std::string& reduction) {
-          return loss(prediction, targets, {or_nothing(weight), or_nothing(pos_weight), reduction});
+          return loss(prediction, target, {or_nothing(weight), or_nothing(pos_weight), reduction});
         },
-        "prediction"_a, "targets"_a, nb::kw_only(), "weight"_a = none, "pos_weight"_a = none,
+        "prediction"_a, "target"_a, nb::kw_only(), "weight"_a = none, "pos_weight"_a = none,
         "reduction"_a = "mean",
         "Returns the binary cross-entropy loss, as PyTorch's function of this name does.");
   }

@@ -126,15 +126,23 @@ void bind_norms(nb::module_& module) {
           "epsilon"_a = GroupNormOptions().epsilon, "affine"_a = true);
 }
 
-template <class Pool>
-void bind_pool(nb::module_& module, const char* name) {
-  LayerClass<Pool>(module, name,
-                   "Pools windows of images. The stride is the kernel's size by default.")
+void bind_pools(nb::module_& module) {
+  using namespace nn;
+  LayerClass<MaxPool2d>(module, "MaxPool2d",
+                        "Max-pools images. The stride is the kernel's size by default.")
       .def(
           "__init__",
-          [](Pool* self, Size2d kernel, std::optional<Size2d> stride, Size2d padding,
+          [](MaxPool2d* self, Size2d kernel, std::optional<Size2d> stride, Size2d padding,
+             bool ceil_mode) { new (self) MaxPool2d(kernel, {stride, padding, ceil_mode}); },
+          "kernel"_a, nb::kw_only(), "stride"_a = nb::none(), "padding"_a = 0,
+          "ceil_mode"_a = false);
+  LayerClass<AvgPool2d>(module, "AvgPool2d",
+                        "Average-pools images. The stride is the kernel's size by default.")
+      .def(
+          "__init__",
+          [](AvgPool2d* self, Size2d kernel, std::optional<Size2d> stride, Size2d padding,
              bool ceil_mode, bool count_include_pad) {
-            new (self) Pool(kernel, {stride, padding, ceil_mode, count_include_pad});
+            new (self) AvgPool2d(kernel, {stride, padding, ceil_mode, count_include_pad});
           },
           "kernel"_a, nb::kw_only(), "stride"_a = nb::none(), "padding"_a = 0,
           "ceil_mode"_a = false, "count_include_pad"_a = true);
@@ -142,8 +150,7 @@ void bind_pool(nb::module_& module, const char* name) {
 
 void bind_weightless(nb::module_& module) {
   using namespace nn;
-  bind_pool<MaxPool2d>(module, "MaxPool2d");
-  bind_pool<AvgPool2d>(module, "AvgPool2d");
+  bind_pools(module);
   LayerClass<AdaptiveAvgPool2d>(module, "AdaptiveAvgPool2d", "Average-pools images to `size`.")
       .def(nb::init<Size2d>(), "size"_a);
   LayerClass<AdaptiveMaxPool2d>(module, "AdaptiveMaxPool2d", "Max-pools images to `size`.")

@@ -30,7 +30,7 @@ void bind_adam(nb::module_& module, const char* name, const char* doc) {
                              schedule.value_or(nullptr)},
                             here());
           },
-          "trainable"_a, "rate"_a = 1e-3, nb::kw_only(), "beta1"_a = defaults.beta1,
+          "parameters"_a, "rate"_a = 1e-3, nb::kw_only(), "beta1"_a = defaults.beta1,
           "beta2"_a = defaults.beta2, "epsilon"_a = defaults.epsilon, "weight_decay"_a = nb::none(),
           "clip_norm"_a = nb::none(), "groups"_a = nb::tuple(), "schedule"_a = nb::none());
 }
@@ -45,7 +45,7 @@ void bind_optimizers(nb::module_& module) {
              std::optional<double> weight_decay) {
             new (self) ParameterGroup{trainable_of(trainable), rate, weight_decay};
           },
-          "trainable"_a, nb::kw_only(), "rate"_a = none, "weight_decay"_a = none);
+          "parameters"_a, nb::kw_only(), "rate"_a = none, "weight_decay"_a = none);
   nb::class_<Optimizer>(
       module, "Optimizer",
       "The base of optimizers, which have PyTorch's update rules and defaults. Make an optimizer\n"
@@ -84,7 +84,7 @@ void bind_optimizers(nb::module_& module) {
                             schedule.value_or(nullptr)},
                            here());
           },
-          "trainable"_a, "rate"_a = 1e-3, nb::kw_only(), "momentum"_a = 0.0, "nesterov"_a = false,
+          "parameters"_a, "rate"_a = 1e-3, nb::kw_only(), "momentum"_a = 0.0, "nesterov"_a = false,
           "weight_decay"_a = 0.0, "clip_norm"_a = none, "groups"_a = nb::tuple(),
           "schedule"_a = none);
   bind_adam<optim::Adam>(module, "Adam", "The Adam optimizer. Its weight decay is 0 by default.");
@@ -122,7 +122,7 @@ void bind_optim(nb::module_& module) {
           [](Accumulator* self, TrainableArg trainable) {
             new (self) Accumulator(trainable_of(trainable), here());
           },
-          "trainable"_a)
+          "parameters"_a)
       .def(
           "add",
           [](const Accumulator& self, const std::vector<Var>& gradients, const Operand& weight) {

@@ -5,6 +5,9 @@
 Builder writes programs, Executor runs them, and Loader feeds a training loop.
 """
 
+import builtins as _builtins
+import typing as _typing
+
 from . import _native
 from . import nn as nn
 from . import optim as optim
@@ -43,3 +46,7 @@ from ._native import serve as serve
 from ._native.ops import *
 
 __version__ = _native.version()
+
+if not _typing.TYPE_CHECKING:
+    # `from sluice import *` must not replace Python's own range, bool, abs or round.
+    __all__ = [name for name in dir() if name[0] != "_" and not hasattr(_builtins, name)]

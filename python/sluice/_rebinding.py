@@ -39,8 +39,10 @@ def _has_method_that_updates(owner: object, attribute: str) -> bool:
 
 
 class _FrameWatch:
-    def __init__(self, frame: FrameType, began: int, repeats: bool) -> None:
+    def __init__(self, frame: FrameType, entered: int, began: int, repeats: bool) -> None:
         self._frame = frame
+        # The Vars that `as` gives were made between these two, and belong to the body.
+        self._entered = entered
         self._began = began
         self._repeats = repeats
         self._line = frame.f_lineno
@@ -83,7 +85,7 @@ class _FrameWatch:
             return True
         if isinstance(new, Var):
             # The verifier refuses a later use of a Var that was made inside.
-            if new._made_at > self._began:
+            if new._made_at > self._entered:
                 return False
         elif not isinstance(self._before[place], Var):
             is_set_here = self._first_use_inside(place[-1]) is not None
@@ -140,7 +142,7 @@ class _FrameWatch:
 class Watch:
     """Checks one body for rebinding. Body.__enter__ makes it, and __exit__ calls check()."""
 
-    def __init__(self, repeats: bool) -> None:
+    def __init__(self, entered: int, repeats: bool) -> None:
         began = tick()
         self._frames: list[_FrameWatch] = []
         frame: FrameType | None = sys._getframe(1)
@@ -148,7 +150,7 @@ class Watch:
         while frame is not None:
             is_helper = frame.f_globals.get("__name__") == "contextlib"
             if not is_helper:
-                self._frames.append(_FrameWatch(frame, began, repeats))
+                self._frames.append(_FrameWatch(frame, entered, began, repeats))
             goes_on = is_helper or frame.f_code.co_flags & inspect.CO_GENERATOR
             frame = frame.f_back if goes_on else None
 

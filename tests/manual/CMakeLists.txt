@@ -19,6 +19,7 @@ if(SLUICE_INSTALL)
   foreach(page IN LISTS pages)
     get_filename_component(stem ${page} NAME_WE)
     add_test(NAME SlowManual.${stem} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/follow ${installed} ${page})
-    set_tests_properties(SlowManual.${stem} PROPERTIES FIXTURES_REQUIRED installed LABELS manual)
+    set_tests_properties(SlowManual.${stem} PROPERTIES FIXTURES_REQUIRED installed LABELS manual
+                                                       SKIP_RETURN_CODE 77)
   endforeach()
 endif()

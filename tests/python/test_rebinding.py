@@ -83,6 +83,29 @@ def test_so_is_a_name_at_the_top_of_a_script(b):
         exec(code, {"b": b, "sluice": sluice})
 
 
+def test_a_notebook_cell_can_be_run_twice():
+    cell = """
+b = sluice.Builder()
+total = b.var(0)
+with b.repeat(3) as i:
+    total += i
+with b.for_each(sluice.rows(sluice.range(b, 0, 5))) as x:
+    total += x
+b.result("total", total)
+"""
+    names = {"sluice": sluice, "i": 0}
+    for _ in range(2):
+        exec(cell, names)
+        assert sluice.Executor().run(names["b"].build())["total"] == 13
+
+
+def test_importing_everything_leaves_the_builtins_alone():
+    names = {}
+    exec("from sluice import *", names)
+    assert names["Builder"] is sluice.Builder
+    assert names.keys().isdisjoint({"range", "bool", "abs", "round"})
+
+
 def test_a_name_that_a_branch_gives_to_another_value_is_refused(b):
     best, other = b.constant(1), b.constant(2)
     with refused("best"), b.if_(other > best):

@@ -40,20 +40,20 @@ func main() (lines INT64, hash INT64, failures INT64, narrow FLOAT32) {
       counts[label] += 1
       write_lines(writer, format("{} {}", label, counts[label]))
       if i == 30 {
-    print("halfway") sleep(0 ms)
+        print("halfway")
+        sleep(0 ms)
       }
-}
-if !ok {
-  failures++
-}
-}
-sync_writer(writer) < -ticks
+    }
+    if !ok { failures++ }
+  }
+  sync_writer(writer)
+  <-ticks
 
-                      written = read_lines(open_reader("text_service/output.txt")) lines =
-    len(written) hash = reduce_sum(hash_bucket(written, 1000), keepdims : 0) + < -sums halves,
-                      coarse,
-                      small = < -held narrow = FLOAT32(halves[0]) + FLOAT32(halves[1]) +
-                                               FLOAT32(coarse) + FLOAT32(small)
+  written = read_lines(open_reader("text_service/output.txt"))
+  lines = len(written)
+  hash = reduce_sum(hash_bucket(written, 1000), keepdims: 0) + <-sums
+  halves, coarse, small = <-held
+  narrow = FLOAT32(halves[0]) + FLOAT32(halves[1]) + FLOAT32(coarse) + FLOAT32(small)
 })sl",
                         Program::Format::kSource);
 }

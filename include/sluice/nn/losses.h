@@ -34,11 +34,11 @@ struct BinaryCrossEntropyOptions {
   std::string reduction = "mean";
 };
 
-/// Targets are from 0 to 1, in any dtype. A probability outside that range fails the run.
-Var binary_cross_entropy(const Operand& probabilities, const Var& targets,
+/// The target is from 0 to 1, in any dtype. A probability outside that range fails the run.
+Var binary_cross_entropy(const Operand& probabilities, const Var& target,
                          const BinaryCrossEntropyOptions& options = {});
 /// The loss of sigmoid(logits), computed so that it and its gradient stay precise for large logits.
-Var binary_cross_entropy_with_logits(const Operand& logits, const Var& targets,
+Var binary_cross_entropy_with_logits(const Operand& logits, const Var& target,
                                      const BinaryCrossEntropyOptions& options = {});
 
 struct HuberOptions {

@@ -2,7 +2,7 @@
 # MPI is optional, and the page cannot be followed with a sluice that was built without it.
 if ! compgen -G "$CMAKE_PREFIX_PATH/lib*/libsluice_mpi.so" >/dev/null; then
   echo "skipped: this sluice has no MPI component"
-  exit 0
+  exit 77
 fi
 
 # Lets a plain mpirun start any number of ranks, as root, on this machine alone.
