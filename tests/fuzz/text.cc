@@ -63,7 +63,7 @@ func strings(pattern STRING, text STRING, file STRING) (holds BOOL) {
 }
 
 func sparse_rows(pattern STRING, text STRING, file STRING) (holds BOOL) {
-  keys, rows = sparse_load(file, width: 2)
+  keys, rows, _ = sparse_load(file, width: 2)
   holds = len(keys) == len(rows)
 }
 )";

@@ -2,9 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(fetching_project LANGUAGES CXX)
 enable_testing()
 
-include(FetchContent)
-FetchContent_Declare(sluice GIT_REPOSITORY ${SLUICE_URL} GIT_TAG ${SLUICE_COMMIT})
-FetchContent_MakeAvailable(sluice)
+include(fetch_sluice.cmake)  # From docs/install.md.
 
 add_executable(train train.cc)
 target_link_libraries(train PRIVATE sluice::sluice)
