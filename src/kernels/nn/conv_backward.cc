@@ -13,7 +13,6 @@ std::unique_ptr<ConvBackward<T>> choose_backward(KernelHost& host, const ConvSiz
   if constexpr (std::same_as<T, double>) {
     return loop_backward(size, elements<T>(w));
   } else {
-    if (auto thin = with_dx ? nullptr : thin_backward(size)) return thin;
     if (auto sparse = pooled ? sparse_backward(host, size, elements<T>(w)) : nullptr) return sparse;
     if (auto few = few_filters_backward(size, elements<T>(w))) return few;
     return onednn_backward(host, size, w, with_dx, with_dw);

@@ -11,7 +11,6 @@ std::unique_ptr<ConvForward<T>> choose_forward(KernelHost& host, const ConvSize&
   if constexpr (std::same_as<T, double>) {
     return loop_forward(size, elements<T>(w));
   } else {
-    if (auto thin = thin_forward(host, size, elements<T>(w))) return thin;
     if (auto winograd = winograd_forward(host, size, w)) return winograd;
     return onednn_forward(host, size, w);
   }
@@ -26,7 +25,7 @@ void convolve_and_pool(KernelContext& c, const Convolution& conv, const T* bias,
   const auto method = choose_forward<T>(c.host(), chunks.size, c.arg(1));
   const auto piece = [&](int64_t, int64_t first, int64_t end, Workspace& workspace) {
     PaddedInput<T> input(chunks, c.arg(0), workspace);
-    T* y = scratch<WholeY, T>(workspace, chunks.y_count + kSparePixels * conv.y.channels);
+    T* y = scratch<WholeY, T>(workspace, chunks.y_count);
     auto* lanes = scratch<CornerLanes, int32_t>(workspace, step);
     for (int64_t chunk = first; chunk < end; ++chunk) {
       T* out = result + chunk * step;
@@ -88,7 +87,7 @@ void convolve_plainly(KernelHost& host, const Convolution& conv, const Tensor& x
     PaddedInput<T> input(chunks, x, workspace);
     for (int64_t chunk = first; chunk < end; ++chunk) {
       T* y = in_place ? result + chunk * chunks.y_count
-                      : scratch<WholeY, T>(workspace, chunks.y_count + kSparePixels * filters);
+                      : scratch<WholeY, T>(workspace, chunks.y_count);
       method->run(input.load(chunk), y, workspace);
       if (!method->finishes())
         finish_rows(y, chunks.y_count / filters, filters, filters, bias, false);

@@ -46,9 +46,6 @@ struct ConvSize {
   int64_t groups;
 };
 
-// A method may overwrite this many pixels past the end of its y.
-inline constexpr int64_t kSparePixels = 8;
-
 // The corner of a pooled 2 x 2 square that receives the gradient is numbered 0 to 3, row by row.
 // kNoCorner means that none does.
 inline constexpr int kNoCorner = 4;
@@ -57,7 +54,7 @@ template <class T>
 class ConvForward {
  public:
   virtual ~ConvForward() = default;
-  // Whether it adds the bias itself, and writes nothing past the end of y.
+  // Whether it adds the bias itself.
   virtual bool finishes() const { return false; }
   virtual bool activates() const { return false; }
   virtual void run(const T* x, T* y, Workspace& workspace) const = 0;
@@ -107,10 +104,6 @@ std::unique_ptr<ConvBackward<float>> few_filters_backward(const ConvSize& size,
 // For 3 x 3 windows with a stride of 1.
 std::unique_ptr<ConvForward<float>> winograd_forward(KernelHost& host, const ConvSize& size,
                                                      const Tensor& weights);
-// For few input channels, as in a first layer. It gives no dx.
-std::unique_ptr<ConvForward<float>> thin_forward(KernelHost& host, const ConvSize& size,
-                                                 const float* weights);
-std::unique_ptr<ConvBackward<float>> thin_backward(const ConvSize& size);
 // For a convolution followed by 2 x 2 max pooling, which leaves at least three quarters of y
 // without a gradient.
 std::unique_ptr<ConvBackward<float>> sparse_backward(KernelHost& host, const ConvSize& size,

@@ -1,4 +1,5 @@
-// Convolutions written in vectors, for two cases in which oneDNN wastes most of its arithmetic.
+// The backward pass of a convolution that 2 x 2 max pooling follows. At most one pixel in four has
+// a gradient, so a dense method would spend most of its arithmetic on zeros.
 #include <algorithm>
 #include <bit>
 #include <vector>
@@ -13,7 +14,6 @@ namespace {
 // Vectors kept in registers at once. Nine hide the latency of a multiply-add, fit the sixteen
 // registers of AVX2, and divide a 3 x 3 window.
 constexpr int kHeld = 9;
-static_assert(kHeld - 1 <= kSparePixels);
 
 // Pads a list of offsets with zeros to a multiple of kHeld. The padding's results are discarded.
 std::vector<int64_t> filled_up(std::vector<int64_t> offsets) {
@@ -21,11 +21,11 @@ std::vector<int64_t> filled_up(std::vector<int64_t> offsets) {
   return offsets;
 }
 
-// The offsets of every `step`th channel of each tap.
-std::vector<int64_t> patch_offsets(const ConvSize& size, int64_t step) {
+// The offset of each vector of channels, tap by tap.
+std::vector<int64_t> patch_offsets(const ConvSize& size) {
   std::vector<int64_t> offsets;
   for (int64_t tap = 0; tap < size.taps(); ++tap) {
-    for (int64_t c = 0; c < size.in.channels; c += step)
+    for (int64_t c = 0; c < size.in.channels; c += float_lanes())
       offsets.push_back(size.tap_offset(tap) + c);
   }
   return offsets;
@@ -39,7 +39,7 @@ struct PatchPacking {
     for (int64_t filter = 0, plain = 0; filter < size.filters(); ++filter) {
       for (int64_t c = 0; c < channels; ++c) {
         for (int64_t tap = 0; tap < taps; ++tap) {
-          move(plain++, filter * filter_step + (tap * channels + c) * element_step);
+          move(plain++, filter * filter_step + tap * channels + c);
         }
       }
     }
@@ -55,103 +55,7 @@ struct PatchPacking {
     for_each(size, [&](int64_t plain, int64_t place) { weights[plain] = packed[place]; });
   }
 
-  int64_t filter_step, element_step, count;
-};
-
-// out[i][f] = the sum over j of x[rows[i] + terms[j]] * matrix[j][f]. With pixels for rows and a
-// patch for terms it is the convolution; the other way round, it is the weights' gradient.
-struct GatheredProduct {
-  template <int kLanes>
-  void run() const {
-    using F = Floats<kLanes>;
-    const int64_t step = width;
-    for (size_t row = 0; row < rows.size(); row += kHeld) {
-      for (int64_t column = 0; column < step; column += kLanes) {
-        const float* from[kHeld];
-        typename F::Vector sums[kHeld];
-        float* to = out + static_cast<int64_t>(row) * step + column;
-#pragma GCC unroll 9
-        for (int i = 0; i < kHeld; ++i) {
-          from[i] = x + rows[row + i];
-          sums[i] = typename F::Vector{};
-        }
-        const float* factors = matrix + column;
-        for (const int64_t term : terms) {
-          const typename F::Vector factor = F::at(factors);
-          factors += step;
-#pragma GCC unroll 9
-          for (int i = 0; i < kHeld; ++i) sums[i] += from[i][term] * factor;
-        }
-        if (adds) {
-#pragma GCC unroll 9
-          for (int i = 0; i < kHeld; ++i) sums[i] += F::at(to + i * step);
-        }
-#pragma GCC unroll 9
-        for (int i = 0; i < kHeld; ++i) F::at(to + i * step) = sums[i];
-      }
-    }
-  }
-
-  const float* x;
-  std::span<const int64_t> rows, terms;
-  const float* matrix;
-  int64_t width;
-  float* out;
-  bool adds;
-};
-
-bool is_thin(const ConvSize& size) {
-  return size.groups == 1 && size.in.channels <= 4 && size.filters() % float_lanes() == 0;
-}
-
-PatchPacking thin_packing(const ConvSize& size) {
-  return {1, size.filters(), round_up(size.filter_size(), kHeld) * size.filters()};
-}
-
-class ThinForward final : public ConvForward<float> {
- public:
-  ThinForward(KernelHost& host, const ConvSize& size, const float* weights)
-      : windows_(filled_up(size.window_offsets(size.in.count, 1))),
-        patch_(patch_offsets(size, 1)),
-        packed_(thin_packing(size).pack(host, size, weights)),
-        filters_(size.filters()) {}
-
-  void run(const float* x, float* y, Workspace& /*workspace*/) const override {
-    run_in_lanes(
-        GatheredProduct{x, windows_, patch_, elements<float>(packed_), filters_, y, false});
-  }
-
- private:
-  std::vector<int64_t> windows_, patch_;
-  Tensor packed_;
-  int64_t filters_;
-};
-
-class ThinBackward final : public ConvBackward<float> {
- public:
-  explicit ThinBackward(const ConvSize& size)
-      : size_(size),
-        windows_(size.window_offsets(size.in.count, 1)),
-        patch_(filled_up(patch_offsets(size, 1))) {}
-
-  int64_t sums_size() const override { return thin_packing(size_).count; }
-  void run(const Call& call, Workspace& /*workspace*/) const override {
-    // Each part of the gradient is read many times, so it must fit the first-level cache.
-    const int64_t filters = size_.filters(), pixels = std::ssize(windows_);
-    const int64_t each = ceil_div(pixels, ceil_div(pixels, std::max<int64_t>(6144 / filters, 64)));
-    for (int64_t first = 0; first < pixels; first += each) {
-      const auto part = std::span(windows_).subspan(first, std::min(each, pixels - first));
-      run_in_lanes(GatheredProduct{call.x, patch_, part, call.grad + first * filters, filters,
-                                   call.sums, true});
-    }
-  }
-  void unpack(const float* sums, float* dw, Workspace& /*workspace*/) const override {
-    thin_packing(size_).unpack(size_, sums, dw);
-  }
-
- private:
-  ConvSize size_;
-  std::vector<int64_t> windows_, patch_;
+  int64_t filter_step, count;
 };
 
 // The pixels of one image's y that have a gradient, filter by filter.
@@ -252,8 +156,8 @@ class SparseBackward final : public ConvBackward<float> {
         corners_{0, size.window_offset(0, 1), size.window_offset(1, 0), size.window_offset(1, 1),
                  0},
         squares_(size.window_offsets(1, 2)),
-        patch_(filled_up(patch_offsets(size, float_lanes()))),
-        packing_{std::ssize(patch_) * float_lanes(), 1,
+        patch_(filled_up(patch_offsets(size))),
+        packing_{std::ssize(patch_) * float_lanes(),
                  std::ssize(patch_) * float_lanes() * size.filters()},
         packed_(packing_.pack(host, size, weights)) {}
 
@@ -322,15 +226,6 @@ class SparseBackward final : public ConvBackward<float> {
 };
 
 }  // namespace
-
-std::unique_ptr<ConvForward<float>> thin_forward(KernelHost& host, const ConvSize& size,
-                                                 const float* weights) {
-  return is_thin(size) ? std::make_unique<ThinForward>(host, size, weights) : nullptr;
-}
-
-std::unique_ptr<ConvBackward<float>> thin_backward(const ConvSize& size) {
-  return is_thin(size) ? std::make_unique<ThinBackward>(size) : nullptr;
-}
 
 std::unique_ptr<ConvBackward<float>> sparse_backward(KernelHost& host, const ConvSize& size,
                                                      const float* weights) {
