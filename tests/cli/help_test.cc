@@ -65,6 +65,7 @@ TEST_F(Help, BashCompletesCommandsFlagsChoicesAndKernels) {
   EXPECT_EQ(completions("fmt --w"), "--write");
   EXPECT_EQ(completions("convert a - --to ''"), "source text json binary");
   EXPECT_EQ(completions("run --log-level w"), "warning");
+  EXPECT_EQ(completions("--log-level off sh"), "show");
   EXPECT_EQ(completions("kernels arg_m"), "arg_max arg_min");
 }
 

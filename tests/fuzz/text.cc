@@ -8,7 +8,7 @@
 namespace sluice::fuzz {
 namespace {
 
-// Each func's result says whether a promise held. A func may fail, which is a refusal.
+// Each func's result says whether a promise held. Failing is how most of them refuse a text.
 constexpr std::string_view kReaders = R"(
 func main() {}
 
@@ -96,14 +96,18 @@ void fuzz_text(std::string_view bytes) {
   const std::string text(bytes.substr(line_end + 1));
   check_feeds(text);
   const Feeds feeds{{"pattern", pattern}, {"text", text}, {"file", kFolder.write("input", text)}};
-  for (const char* reader :
-       {"lines", "json", "quoting", "numbers", "formats", "regexes", "strings", "sparse_rows"}) {
+  const auto check = [&](const char* reader) {
+    require(executor.run(kProgram, feeds, {.entry = reader})["holds"].item<bool>(), reader);
+  };
+  for (const char* reader : {"lines", "json", "numbers", "regexes", "strings", "sparse_rows"}) {
     try {
-      require(executor.run(kProgram, feeds, {.entry = reader})["holds"].item<bool>(), reader);
+      check(reader);
     } catch (const RunError&) {
       continue;
     }
   }
+  // These refuse no text.
+  for (const char* reader : {"quoting", "formats"}) check(reader);
 }
 
 }  // namespace sluice::fuzz

@@ -19,22 +19,17 @@ Tensor speckled(const Shape& shape) {
 
 Tensor in_dtype(const Tensor& image, DType dtype) { return call("cast", {image}, {{"to", dtype}}); }
 
-TEST(ImageKernels, ResizedBytesAreWithinALevelOfResizedFloatsAndUnbiased) {
+TEST(ImageKernels, ResizedBytesAreResizedFloatsRounded) {
   const std::vector<std::tuple<Shape, int, int>> cases = {
-      {{40, 50, 3}, 70, 23}, {{23, 71, 1}, 17, 90},  {{30, 20, 4}, 9, 33}, {{2, 9, 7, 2}, 66, 5},
-      {{5, 3}, 40, 40},      {{600, 20, 1}, 20, 20}, {{20, 700, 3}, 30, 9}};
+      {{40, 50, 3}, 70, 23}, {{23, 71, 1}, 17, 90},  {{30, 20, 4}, 9, 33},  {{2, 9, 7, 2}, 66, 5},
+      {{5, 3}, 40, 40},      {{600, 20, 1}, 20, 20}, {{20, 700, 3}, 30, 9}, {{2, 2, 1}, 1, 1}};
   for (const auto& [shape, height, width] : cases) {
     SCOPED_TRACE(to_string(shape));
     const Tensor image = speckled(shape);
     const std::vector<double> got = as_doubles(call("image_resize", {image, height, width}));
     const std::vector<double> exact =
         as_doubles(call("image_resize", {in_dtype(image, DType::kFloat32), height, width}));
-    double bias = 0;
-    for (size_t i = 0; i < exact.size(); ++i) {
-      ASSERT_LE(std::abs(got[i] - std::round(exact[i])), 1) << i;
-      bias += (got[i] - exact[i]) / static_cast<double>(exact.size());
-    }
-    EXPECT_NEAR(bias, 0, 0.08);
+    for (size_t i = 0; i < exact.size(); ++i) ASSERT_NEAR(got[i], exact[i], 0.5001) << i;
   }
 }
 

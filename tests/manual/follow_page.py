@@ -22,7 +22,8 @@ PAGES_OF_SET_UP = {"README", "install", "performance"}
 
 def run_session(text):
     lines = text.splitlines(keepends=True)
-    commands = "".join(line[2:] for line in lines if line.startswith("$ "))
+    # Each line as a whole must succeed, but may handle a failure, as in `false; echo $?`.
+    commands = "".join(f"{{ {line[2:]}}} || exit\n" for line in lines if line.startswith("$ "))
     expected = "".join(line for line in lines if not line.startswith("$ "))
     done = subprocess.run(
         ["bash", "-c", commands], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
@@ -54,9 +55,11 @@ def anchors_of(page):
 
 def check_prose(page):
     prose = prose_of(page)
-    if indented := re.search(r"\n\n {4}.*", prose):
-        sys.exit(f"{page}: nothing tries an indented block, so fence it:{indented[0]}")
-    for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", re.sub("`.*?`", "", prose)):
+    if unread := re.search(r"\n\n {4}.*|.*```.*", prose):
+        sys.exit(f"{page}: nothing tries this block; give it a plain, unindented fence:{unread[0]}")
+    for file, anchor in re.findall(
+        r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", re.sub("`.*?`", "", prose)
+    ):
         target = page.parent / file if file else page
         if not target.exists() or (anchor and anchor not in anchors_of(target)):
             sys.exit(f"{page}: the link to {file}#{anchor} leads nowhere")

@@ -12,10 +12,13 @@ _sluice_flags() {
 }
 
 _sluice() {
-  local sluice=${1/#\~\//$HOME/} word=$2 previous=$3 command=${COMP_WORDS[1]} words
-  COMPREPLY=()
-  if ((COMP_CWORD == 1)); then
-    words="$(_sluice_commands "$sluice") --help --version"
+  local sluice=${1/#\~\//$HOME/} word=$2 previous=$3 first=1 words
+  [[ ${COMP_WORDS[1]} != --log-level ]] || first=3
+  local command=${COMP_WORDS[first]:-}
+  if [[ $previous == --log-level ]]; then
+    words="trace debug info warning error off"
+  elif ((COMP_CWORD == first)); then
+    words="$(_sluice_commands "$sluice") --help --version --log-level"
   else
     # A script in the place of a command takes the flags of run.
     [[ $command != *[./]* ]] || command=run
@@ -24,8 +27,6 @@ _sluice() {
     placeholder=$(awk -v flag="$previous" '$1 == flag { print $2 }' <<<"$flags")
     if [[ $placeholder =~ ^[a-z]+(\|[a-z]+)+$ ]]; then
       words=${placeholder//|/ }
-    elif [[ $placeholder == LEVEL ]]; then
-      words="trace debug info warning error off"
     elif [[ $word == -* ]]; then
       words=$(cut -d ' ' -f 1 <<<"$flags")
     elif [[ $command == help ]]; then

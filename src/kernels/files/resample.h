@@ -24,8 +24,6 @@ class Taps {
 
   const std::vector<Run>& runs() const { return runs_; }
   const float* weights(const Run& run) const { return &weights_[run.weights]; }
-  // In units of 1/65,536. A run's weights add up to just under 1.
-  const uint16_t* fixed_weights(const Run& run) const { return &fixed_weights_[run.weights]; }
   // The range of source pixels that the runs cover.
   int64_t begin() const { return runs_.front().first; }
   int64_t end() const { return runs_.back().first + runs_.back().count; }
@@ -33,7 +31,6 @@ class Taps {
  private:
   std::vector<Run> runs_;
   std::vector<float> weights_;
-  std::vector<uint16_t> fixed_weights_;
 };
 
 // Computes one box of a resized image. A pixel's value does not depend on the choice of box.
@@ -49,7 +46,6 @@ class Resampling {
 
  private:
   Taps rows_, columns_;
-  bool suits_fixed_point_;
 };
 
 }  // namespace sluice
