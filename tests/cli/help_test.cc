@@ -66,10 +66,13 @@ TEST_F(Help, BashCompletesCommandsFlagsChoicesAndKernels) {
   EXPECT_EQ(completions("convert a - --to ''"), "source text json binary");
   EXPECT_EQ(completions("run --log-level w"), "warning");
   EXPECT_EQ(completions("--log-level off sh"), "show");
+  EXPECT_EQ(completions("run --format = s"), "source");
   EXPECT_EQ(completions("kernels arg_m"), "arg_max arg_min");
 }
 
 TEST_F(Help, BashCompletesFileNamesEverywhereElse) {
+  scratch_.write("rows.csv", "");
+  EXPECT_EQ(completions("run --feed x = @ro"), "@rows.csv");
   for (const char* line : {"run ''", "run --json ''", "kernels --plugin a", "rnu --"}) {
     EXPECT_EQ(completions(line), "") << line;
   }

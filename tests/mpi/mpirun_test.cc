@@ -61,6 +61,11 @@ class SlowMpirun : public CommandTest {
     for (int i = 0; i < ranks; ++i) ASSERT_NE(job.process.read_line(), "");
     ::kill(std::stoi(file_bytes(scratch_ / "pid1")), signal);
     const Ended ended = job.process.wait();
+    // Over TCP, Open MPI 5 may abort a survivor for the closed socket before mpirun sees the death.
+    if (signal == SIGKILL && says(ended.err, "An error occurred in Socket closed")) {
+      EXPECT_NE(ended.status, 0);
+      return;
+    }
     EXPECT_EQ(ended.status, 128 + signal) << ended.err;
     EXPECT_TRUE(says(ended.err, expected));
   }

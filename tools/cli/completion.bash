@@ -15,7 +15,15 @@ _sluice() {
   local sluice=${1/#\~\//$HOME/} word=$2 previous=$3 first=1 words
   [[ ${COMP_WORDS[1]} != --log-level ]] || first=3
   local command=${COMP_WORDS[first]:-}
-  if [[ $previous == --log-level ]]; then
+  # Bash makes three words of --flag=value.
+  [[ $previous != = ]] || previous=${COMP_WORDS[COMP_CWORD - 2]}
+  if [[ $word == @* ]]; then
+    # The file of --feed NAME=@FILE, which bash would take for a host's name.
+    mapfile -t COMPREPLY < <(compgen -d -P @ -S / -- "${word#@}"
+      compgen -f -- "${word#@}" | while IFS= read -r file; do [[ -d $file ]] || echo "@$file"; done)
+    [[ ${COMPREPLY[0]:-} != */ ]] || compopt -o nospace
+    return
+  elif [[ $previous == --log-level ]]; then
     words="trace debug info warning error off"
   elif ((COMP_CWORD == first)); then
     words="$(_sluice_commands "$sluice") --help --version --log-level"
