@@ -103,6 +103,24 @@ std::vector<Tensor> read_csv_members(InputFile input, std::span<const Member> me
   return tensors;
 }
 
+// A tensor that is within the limit on sizes as it is stored may be past it in a wider dtype.
+Tensor widened_or_refused(const InputFile& input, Tensor tensor) {
+  try {
+    return widened(std::move(tensor));
+  } catch (const Error& error) {
+    input.refuse_for(error);
+  }
+}
+
+NamedTensors read_whole_group(InputFile& input) {
+  const std::unique_ptr<GroupReader> reader = open_group(input);
+  const std::vector<std::string> names = reader->names();
+  NamedTensors group;
+  for (Tensor& tensor : reader->read_distinct(names))
+    group.emplace_back(names[group.size()], std::move(tensor));
+  return group;
+}
+
 }  // namespace
 
 std::optional<FileFormat> format_by_name(const std::filesystem::path& file) {
@@ -148,7 +166,7 @@ Tensor read_tensor(InputFile input, const LoadOptions& options, const std::strin
     input.refuse("a file cannot hold " + to_string(*options.type));
   }
   auto as_asked = [&](const InputFile& source, const Tensor& tensor) {
-    return options.type ? conform(source, tensor, *options.type) : widened(tensor);
+    return options.type ? conform(source, tensor, *options.type) : widened_or_refused(source, tensor);
   };
   if (!options.names.empty() + !options.positions.empty() + !options.drop_positions.empty() > 1) {
     input.refuse("choose columns in one way: by names, by positions, or by positions to drop");
@@ -180,17 +198,13 @@ Tensor load_tensor(const std::filesystem::path& file, const LoadOptions& options
 
 NamedTensors load_group_as_stored(const std::filesystem::path& file) {
   InputFile input(file);
-  const std::unique_ptr<GroupReader> reader = open_group(input);
-  const std::vector<std::string> names = reader->names();
-  NamedTensors group;
-  for (Tensor& tensor : reader->read_distinct(names))
-    group.emplace_back(names[group.size()], std::move(tensor));
-  return group;
+  return read_whole_group(input);
 }
 
 NamedTensors load_group(const std::filesystem::path& file) {
-  NamedTensors group = load_group_as_stored(file);
-  for (auto& [name, tensor] : group) tensor = widened(std::move(tensor));
+  InputFile input(file);
+  NamedTensors group = read_whole_group(input);
+  for (auto& [name, tensor] : group) tensor = widened_or_refused(input, std::move(tensor));
   return group;
 }
 

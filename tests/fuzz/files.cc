@@ -49,8 +49,8 @@ void check_array(const std::string& file) {
   unless_refused(file, [&] {
     ArrayReader reader{InputFile(file)};
     reader.skip_to_row(1);
-    const Tensor rows = widened(reader.read_rows(2));
-    if (whole) check_rows(*whole, 1, rows);
+    const Tensor rows = reader.read_rows(2);
+    if (whole) check_rows(*whole, 1, widened(rows));
     return rows;
   });
   if (!whole) return;
