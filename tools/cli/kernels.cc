@@ -62,6 +62,7 @@ std::string plain_entry(const KernelSummary& kernel) {
 int kernels_command(const KernelsFlags& flags) {
   const Kernels kernels = load_plugins(flags.plugins);
   std::vector<KernelSummary> chosen;
+  chosen.reserve(flags.names.size());
   for (const std::string& name : flags.names) chosen.push_back(find_kernel(kernels, name));
   if (flags.names.empty()) chosen = list_kernels(kernels);
 
