@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <optional>
 
+#include "base/memory.h"
 #include "fuzz/targets.h"
 #include "io/array.h"
 #include "io/csv/reader.h"
@@ -68,7 +69,8 @@ void check_last_pixel(const std::string& file, std::string_view bytes, bool load
   std::optional<CheckedImage> checked;
   try {
     checked = CheckedImage::check(bytes, gray, false);
-  } catch (const Error&) {
+  } catch (const Error& error) {
+    if (is_out_of_memory(error)) throw;
     require(!loads, "checking refuses no image that loads");
   }
   if (!checked) return;
@@ -132,7 +134,10 @@ void fuzz_safetensors(std::string_view bytes) {
 
 void fuzz_npz(std::string_view bytes) { check_group(data_folder().write("input.npz", bytes)); }
 
-void fuzz_image(std::string_view bytes) {
+void fuzz_image(std::string_view bytes) try {
+  // A few bytes can describe millions of pixels, and decoding those would take nearly all the time.
+  const auto small = detail::Ref<MemoryBudget>::make(1 << 20);
+  const UnderBudget counted(small.get());
   const std::string file = data_folder().write("input.png", bytes);
   const std::optional<Tensor> picture = unless_refused(file, [&] { return load_tensor(file); });
   check_last_pixel(file, bytes, picture.has_value());
@@ -143,6 +148,8 @@ void fuzz_image(std::string_view bytes) {
           "a mask has the size of its picture");
   const auto upright = unless_refused(file, [&] { return load_tensor(file, {.upright = true}); });
   require(!upright || upright->count() == picture->count(), "turning an image loses no pixel");
+} catch (const OutOfMemory&) {
+  return;
 }
 
 }  // namespace sluice::fuzz

@@ -67,7 +67,9 @@ class Pseudocode {
     std::string text = shown_name(one.value->text()) + " ";
     if (!one.fault.empty()) return text + fault(one.site, one.fault);
     text += type_text(one.type);
-    if (!one.tied_to.empty()) text += " tied(" + shown_name(one.tied_to) + ")";
+    if (const std::string& other = one.tied_to; !other.empty()) {
+      text += " tied(" + (is_literal(other) ? in_backticks(other) : shown_name(other)) + ")";
+    }
     if (one.optional) text += " optional";
     if (!one.initial.has_value()) return text;
     // The param gives the dtype.
