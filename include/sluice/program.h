@@ -58,7 +58,7 @@ class Program {
   /// Throws InvalidInput if the file cannot be read, or InvalidProgram if it does not parse.
   static Program load(const std::filesystem::path& file);
   /// `name` identifies the program in messages. Its weights file, and the files that source
-  /// imports, are relative to the folder of `name`. Throws InvalidProgram.
+  /// imports, are relative to its folder. Throws InvalidProgram, or InvalidInput for such a file.
   static Program parse(std::string_view bytes, Format format = Format::kText,
                        std::string name = "<program>");
 

@@ -25,6 +25,8 @@ std::optional<Program> parsed_program(std::string_view bytes) {
     return Program::parse(bytes, format_of_bytes(bytes));
   } catch (const InvalidProgram&) {
     return {};
+  } catch (const InvalidInput&) {  // It names a weights file.
+    return {};
   }
 }
 
