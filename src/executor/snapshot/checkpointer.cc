@@ -1,6 +1,7 @@
 #include "executor/snapshot/checkpointer.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/fail.h"
 #include "base/hash.h"
@@ -122,6 +123,7 @@ Checkpointer::Checkpointer(RunState& run, const RunOptions& options, std::vector
     outputs_.check();
     header_.set_seed(saved.seed());
     elapsed_ms_ = saved.elapsed_ms();
+    if (!std::isfinite(elapsed_ms_) || elapsed_ms_ < 0) fail("the run's clock is damaged");
     // Both may be as large as the state, so free them before reading it.
     saved.clear_program();
     arguments.clear();

@@ -83,8 +83,8 @@ class Decoder {
 
   TickerState ticker(const Saved::Ticker& saved) {
     check_tick_period(saved.period_ms());
-    if (!std::isfinite(saved.began_ms()) || saved.ticks() < 0 || saved.ticks() == INT64_MAX)
-      fail("a ticker is damaged");
+    const bool has_begun = std::isfinite(saved.began_ms()) && saved.began_ms() >= 0;
+    if (!has_begun || saved.ticks() < 0 || saved.ticks() == INT64_MAX) fail("a ticker is damaged");
     const Value channel = values_.channel(saved.channel(), Type::channel({DType::kInt64}));
     return {Ref<TypedChannel>::share(Access::object(channel)), saved.period_ms(), saved.began_ms(),
             saved.ticks()};
