@@ -166,7 +166,8 @@ Tensor read_tensor(InputFile input, const LoadOptions& options, const std::strin
     input.refuse("a file cannot hold " + to_string(*options.type));
   }
   auto as_asked = [&](const InputFile& source, const Tensor& tensor) {
-    return options.type ? conform(source, tensor, *options.type) : widened_or_refused(source, tensor);
+    return options.type ? conform(source, tensor, *options.type)
+                        : widened_or_refused(source, tensor);
   };
   if (!options.names.empty() + !options.positions.empty() + !options.drop_positions.empty() > 1) {
     input.refuse("choose columns in one way: by names, by positions, or by positions to drop");
