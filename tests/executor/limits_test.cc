@@ -43,6 +43,12 @@ TEST_F(MemoryLimit, TickersThatWereDroppedDoNotPileUpUntilTheirNextTick) {
       "ok");
 }
 
+TEST_F(MemoryLimit, ResizingALongRowNeedsLittleBesideItsResult) {
+  EXPECT_EQ(outcome(let("x", "fill", {"1.0", "1", "40000"}) +
+                    let("y", "image_resize", {"x", "1", "30000"})),
+            "ok");
+}
+
 TEST_F(MemoryLimit, EveryKindOfRunawayFailsAtItsOp) {
   const std::string x = let("x", "fill", {"1.0", "100"});
   const std::string long_text = text_constant("s", std::string(10'000, 'a'));

@@ -46,6 +46,21 @@ TEST(ImageKernels, ResizingKeepsEveryLevelThatNeedsNoMixing) {
   }
 }
 
+// A wide image is resized in strips of columns, and a tall one in bands of rows.
+TEST(ImageKernels, ResizingAWideImageIsResizingItsTranspose) {
+  const auto transposed = [](const Tensor& images) {
+    return call("transpose", {images}, {{"perm", std::vector<int64_t>{0, 2, 1, 3}}});
+  };
+  const Tensor wide = in_dtype(speckled({2, 3, 5000, 3}), DType::kFloat32);
+  for (const int width : {1, 7, 1999, 5000, 12345}) {
+    SCOPED_TRACE(width);
+    const std::vector<double> got = as_doubles(call("image_resize", {wide, 2, width}));
+    const std::vector<double> wanted =
+        as_doubles(transposed(call("image_resize", {transposed(wide), width, 2})));
+    for (size_t i = 0; i < wanted.size(); ++i) ASSERT_NEAR(got[i], wanted[i], 0.01) << i;
+  }
+}
+
 TEST(ImageKernels, FlippingReversesPixelsOfEverySize) {
   for (const DType dtype : {DType::kUint8, DType::kFloat32}) {
     for (const int channels : {1, 2, 3, 4}) {

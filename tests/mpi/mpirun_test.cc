@@ -62,7 +62,8 @@ class SlowMpirun : public CommandTest {
     ::kill(std::stoi(file_bytes(scratch_ / "pid1")), signal);
     const Ended ended = job.process.wait();
     // Over TCP, Open MPI 5 may abort a survivor for the closed socket before mpirun sees the death.
-    if (signal == SIGKILL && says(ended.err, "An error occurred in Socket closed")) {
+    if (fabric != Fabric::kSharedMemory && signal == SIGKILL &&
+        says(ended.err, "An error occurred in Socket closed")) {
       EXPECT_NE(ended.status, 0);
       return;
     }

@@ -69,18 +69,22 @@ TEST_P(OnnxStandardTest, NoneIsWrongAndMostAreSupported) {
   const fs::path folder = fs::path("/usr/share/libonnx-testdata/data") / GetParam().folder;
   if (!exists(folder)) GTEST_SKIP() << "it needs Debian's libonnx-testdata";
   const std::regex left_out(
-      "bernoulli|training_dropout(?!_zero)"        // Random.
-      "|BFLOAT16"                                  // Stored as UINT16.
-      "|loop13_seq"                                // A list of the wrong rank.
-      "|downsample_scales.*align_corners"          // Runtimes disagree on the corners.
-      "|qlinearmatmul_.D_int8"                     // The data wraps where the standard saturates.
-      "|dilations_large.*pad_is_1_ceil_mode_is_T"  // The data was wrong until ONNX 1.18.
-      "|affine_grid_3d_align_corners_expanded");   // An If of two ranks, refused as it runs.
+      "bernoulli|training_dropout(?!_zero)"          // Random.
+      "|BFLOAT16"                                    // Stored as UINT16.
+      "|loop13_seq"                                  // A list of the wrong rank.
+      "|downsample_scales.*align_corners"            // Runtimes disagree on the corners.
+      "|qlinearmatmul_.D_int8"                       // The data wraps where the standard saturates.
+      "|dilations_large.*pad_is_1_ceil_mode_is_T");  // The data was wrong until ONNX 1.18.
   int passed = 0;
   for (const fs::path& test : fs::directory_iterator(folder)) {
     if (!exists(test / "model.onnx") || std::regex_search(test.filename().string(), left_out))
       continue;
     SCOPED_TRACE(test);
+    if (test.filename() == "test_affine_grid_3d_align_corners_expanded") {
+      // The branches of one of its Ifs give different ranks, which shows only as it runs.
+      EXPECT_THROW(check(test), RunError);
+      continue;
+    }
     EXPECT_NO_THROW(passed += check(test) ? 1 : 0);
   }
   EXPECT_GE(passed, GetParam().least_passed);

@@ -13,20 +13,22 @@ using dense::Floats;
 
 // The number of output rows in one piece of work.
 constexpr int64_t kBandRows = 64;
+// About how many samples of a row one piece of work reads or writes. It bounds the scratch memory.
+constexpr int64_t kStripSamples = 4096;
 // The number of samples of a row that are mixed in registers.
 constexpr int64_t kTileWidth = 64;
 
-// Computes some output rows of one image, as many at a time as a vector has lanes. It mixes source
-// rows, transposes them so that a vector holds one sample of each row, mixes those vectors, and
-// transposes back. So all the arithmetic is on whole vectors, however many channels there are.
+// Computes a rectangle of one output image, as many rows at a time as a vector has lanes. It mixes
+// source rows, transposes them so that a vector holds one sample of each row, mixes those vectors,
+// and transposes back. So all the arithmetic is on whole vectors, however many channels there are.
 //
 // Bytes are mixed as floats and rounded once. Release 1.0 did so, and programs keep their results.
 template <class T>
 struct Band {
   template <int kLanes>
   void run() const {
-    const int64_t old_samples = (columns.end() - columns.begin()) * channels;
-    const int64_t new_samples = std::ssize(columns.runs()) * channels;
+    const int64_t old_samples = (strip.back().first + strip.back().count - left()) * channels;
+    const int64_t new_samples = std::ssize(strip) * channels;
     const int64_t old_room = std::max(old_samples, kTileWidth) * kLanes;
     const int64_t new_room = std::max(new_samples, kTileWidth) * kLanes;
     Tensor room = uninitialized(DType::kFloat32, {old_room + new_room}, host.pool());
@@ -52,11 +54,13 @@ struct Band {
           transpose<kLanes>(new_columns + (at + i) * kLanes, kLanes, tile + i, kTileWidth);
         }
         for (int64_t row = 0; row < height; ++row) {
-          store(tile + row * kTileWidth, count, out + (top + row) * new_samples + at);
+          store(tile + row * kTileWidth, count, out + (top + row) * out_stride + at);
         }
       });
     }
   }
+
+  int64_t left() const { return strip.front().first; }
 
   // The last tile overlaps the one before, so that only a very short row has a variable count.
   static void in_tiles(int64_t samples, const auto& visit) {
@@ -67,7 +71,8 @@ struct Band {
   }
 
   void mix_rows(const Taps::Run& run, int64_t at, int64_t count, float* mixed) const {
-    const T* row = source + (run.first - rows.begin()) * stride + at;
+    const T* row =
+        source + (run.first - rows.begin()) * stride + (left() - columns.begin()) * channels + at;
     const float* weights = rows.weights(run);
     float sums[kTileWidth];
 #pragma omp simd
@@ -86,9 +91,9 @@ struct Band {
   void mix_columns(const float* old_columns, float* new_columns) const {
     using F = Floats<kLanes>;
     const int64_t count = kTogether > 1 ? kTogether : channels;
-    for (const Taps::Run& run : columns.runs()) {
+    for (const Taps::Run& run : strip) {
       const float* weights = columns.weights(run);
-      const float* pixel = old_columns + (run.first - columns.begin()) * count * kLanes;
+      const float* pixel = old_columns + (run.first - left()) * count * kLanes;
       for (int64_t channel = 0; channel < count; channel += kTogether) {
         typename F::Vector sums[kTogether];
 #pragma GCC unroll 3
@@ -131,8 +136,10 @@ struct Band {
   int64_t channels;
   const Taps& rows;
   const Taps& columns;
-  std::span<const Taps::Run> runs;
+  std::span<const Taps::Run> runs;   // The rectangle's rows.
+  std::span<const Taps::Run> strip;  // Its columns.
   T* out;
+  int64_t out_stride;
 };
 
 }  // namespace
@@ -174,13 +181,17 @@ void Resampling::run(KernelHost& host, const ImagePart& part, Tensor& result) co
   const int64_t corner =
       (rows_.begin() - part.box.top) * stride + (columns_.begin() - part.box.left) * channels;
   const int64_t bands = (made.height() - 1) / kBandRows + 1;
+  const int64_t shrink = (source().width - 1) / made.width() + 1;
+  const int64_t strip_width = std::max<int64_t>(kStripSamples / (shrink * channels), 1);
+  const int64_t strips = (made.width() - 1) / strip_width + 1;
+  const int64_t pieces = held.images() * bands * strips, out_stride = made.width() * channels;
   const auto run_bands = [&]<class T>() {
     constexpr int64_t kSamplesPerOp = 4;
-    const int64_t cost =
-        (part.pixels.count() + result.count()) / (held.images() * bands * kSamplesPerOp) + 1;
-    for_ranges(host, held.images() * bands, cost, [&](int64_t first, int64_t last) {
+    const int64_t cost = (part.pixels.count() + result.count()) / (pieces * kSamplesPerOp) + 1;
+    for_ranges(host, pieces, cost, [&](int64_t first, int64_t last) {
       for (int64_t i = first; i < last; ++i) {
-        const int64_t image = i / bands, top = i % bands * kBandRows;
+        const int64_t image = i / strips / bands, top = i / strips % bands * kBandRows;
+        const int64_t left = i % strips * strip_width;
         const Band<T> band{
             host,
             elements<T>(part.pixels) + image * held.height() * stride + corner,
@@ -189,7 +200,10 @@ void Resampling::run(KernelHost& host, const ImagePart& part, Tensor& result) co
             rows_,
             columns_,
             std::span(rows_.runs()).subspan(top, std::min(kBandRows, made.height() - top)),
-            writable_elements<T>(result) + (image * made.height() + top) * made.width() * channels};
+            std::span(columns_.runs()).subspan(left, std::min(strip_width, made.width() - left)),
+            writable_elements<T>(result) + (image * made.height() + top) * out_stride +
+                left * channels,
+            out_stride};
         dense::run_in_lanes(band);
       }
     });
