@@ -164,6 +164,16 @@ TEST(Images, AWebpGivesItsPixelsOrItsFirstFrame) {
       decoded(opaque));
 }
 
+TEST(Images, BmpOfFourBitsMayFillItsRows) {
+  const image_file::Bytes rows = {0x89, 0xAB, 0xCD, 0xEF, 0x01, 0x23, 0x45, 0x67};
+  const LoadOptions labels{Type(DType::kInt64, {-1, -1})};
+  EXPECT_EQ(
+      loaded_image(Bmp{2, 8, 4, rows, 16}.bytes(), labels),
+      Tensor({2, 8}, std::vector<int64_t>{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15}));
+  EXPECT_EQ(loaded_image(Bmp{-2, 7, 4, rows, 16}.bytes(), labels),
+            Tensor({2, 7}, std::vector<int64_t>{8, 9, 10, 11, 12, 13, 14, 0, 1, 2, 3, 4, 5, 6}));
+}
+
 TEST(Images, BmpOfEveryKindGivesItsColours) {
   for (const int header : {12, 40, 108, 124}) {
     SCOPED_TRACE(header);

@@ -54,6 +54,17 @@ void read_indices_as_grays(BmpReader& reader) {
   reader._info._num_colors = kColours;
 }
 
+// The start of each row holds two 4-bit indices in each gray. Gives each its own pixel.
+void split_pairs(const gil::rgba8_view_t& view) {
+  for (int64_t y = 0; y < view.height(); ++y) {
+    for (int64_t x = view.width() - 1; x >= 0; --x) {
+      const uint8_t pair = view(x / 2, y)[0];
+      const uint8_t index = x % 2 == 0 ? pair >> 4 : pair & 0xF;
+      view(x, y) = {index, index, index, 0};
+    }
+  }
+}
+
 }  // namespace
 
 std::string_view bmp_bytes_at(std::string_view file, size_t offset, size_t count) {
@@ -88,14 +99,22 @@ void unpack_bmp(std::string_view file, uint8_t* pixels) {
   const int64_t height = reader._info._height, width = reader._info._width;
   reader._settings._dim.y = height;
   if (reader._info._bits_per_pixel <= 8) read_indices_as_grays(reader);
+  // GIL reads a byte past a full row of 4-bit pixels, so it gets each pair as one 8-bit pixel.
+  const bool has_pairs = reader._info._bits_per_pixel == 4;
+  if (has_pairs) {
+    reader._info._bits_per_pixel = 8;
+    reader._settings._dim.x = reader._info._width = (reader._info._width + 1) / 2;
+  }
 
   auto* first_row = reinterpret_cast<gil::rgba8_pixel_t*>(pixels);
   if (is_top_down) first_row += (height - 1) * width;
+  const auto view = gil::interleaved_view(width, height, first_row, (is_top_down ? -4 : 4) * width);
   try {
-    reader.apply(gil::interleaved_view(width, height, first_row, (is_top_down ? -4 : 4) * width));
+    reader.apply(view);
   } catch (const std::ios_base::failure&) {
     throw Error("the BMP is damaged: its runs of pixels leave the image");
   }
+  if (has_pairs) split_pairs(view);
 }
 
 }  // namespace sluice::image
