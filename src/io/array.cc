@@ -71,7 +71,7 @@ Tensor ArrayReader::gather_columns(const Shape& shape) {
   if (!input_.seekable()) {
     input_.refuse("an array in Fortran order cannot be streamed from a gzipped file or a pipe");
   }
-  Tensor stored = uninitialized(header_.type.dtype().value(), shape);
+  Tensor stored = allocate_for_file(input_, header_.type.dtype().value(), shape);
   for (int64_t column = 0; column * shape[0] < stored.count(); ++column) {
     input_.seek(data_offset_ + (column * header_.shape[0] + next_row_) * header_.type.bytes);
     const Tensor run = read_stored(input_, header_.type, {shape[0]});

@@ -73,14 +73,6 @@ void to_little_endian(char* data, int64_t bytes, StoredType type) {
   for (int64_t at = 0; at < bytes; at += unit) std::reverse(data + at, data + at + unit);
 }
 
-Tensor allocate_for_file(const InputFile& input, DType dtype, const Shape& shape) {
-  try {
-    return uninitialized(dtype, shape);
-  } catch (const Error& error) {
-    input.refuse_for(error);
-  }
-}
-
 }  // namespace
 
 StoredType StoredType::of(DType plain_dtype) {
@@ -110,6 +102,14 @@ int64_t stored_bytes(const InputFile& input, StoredType type, const Shape& shape
     }
   }
   return shape.count() == 0 ? 0 : bytes;
+}
+
+Tensor allocate_for_file(const InputFile& input, DType dtype, const Shape& shape) {
+  try {
+    return uninitialized(dtype, shape);
+  } catch (const Error& error) {
+    input.refuse_for(error);
+  }
 }
 
 Tensor read_stored(InputFile& input, StoredType type, const Shape& shape) {

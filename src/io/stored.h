@@ -35,6 +35,9 @@ struct StoredType {
 // The bytes of an array that a header declares. Refuses negative sizes and overflow.
 int64_t stored_bytes(const InputFile& input, StoredType type, const Shape& shape);
 
+// An uninitialized tensor. If it is too large, the error names the file.
+Tensor allocate_for_file(const InputFile& input, DType dtype, const Shape& shape);
+
 // Reads contiguous elements. Any byte but 0 is a true BOOL.
 Tensor read_stored(InputFile& input, StoredType type, const Shape& shape);
 
