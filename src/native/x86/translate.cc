@@ -64,7 +64,8 @@ void Translator::translate_block(uint32_t block) {
     cache_.stand_before(at_ = each.instruction);
     leave();
   }
-  joins_ = {};
+  // Assigning {} would keep the buckets of the largest block, and wipe them for each later one.
+  joins_ = decltype(joins_)();
   rare_paths_.clear();
   exits_.clear();
 }
