@@ -13,7 +13,8 @@ using dense::Floats;
 
 // The number of output rows in one piece of work.
 constexpr int64_t kBandRows = 64;
-// About how many samples of a row one piece of work reads or writes. It bounds the scratch memory.
+// About how many samples of a row one piece of work reads or writes, which keeps its scratch memory
+// small. A piece reads more only if a single output pixel does.
 constexpr int64_t kStripSamples = 4096;
 // The number of samples of a row that are mixed in registers.
 constexpr int64_t kTileWidth = 64;

@@ -1,8 +1,8 @@
 """Times PyTorch on an imported OCR model: PROGRAM.json FEED.npy THREADS.
 
 It runs the program that import-fluid wrote, on channels-last images. The graph is traced and
-frozen, so batch norms are folded and no Python is timed. The better time counts of that graph and
-of what optimize_for_inference makes of it.
+frozen, so batch norms are folded and no Python is timed. It is timed with and without
+optimize_for_inference, and the better time counts.
 """
 
 import base64
