@@ -72,8 +72,7 @@ struct Band {
   }
 
   void mix_rows(const Taps::Run& run, int64_t at, int64_t count, float* mixed) const {
-    const T* row =
-        source + (run.first - rows.begin()) * stride + (left() - columns.begin()) * channels + at;
+    const T* row = source + (run.first - rows.begin()) * stride + at;
     const float* weights = rows.weights(run);
     float sums[kTileWidth];
 #pragma omp simd
@@ -132,7 +131,7 @@ struct Band {
   }
 
   KernelHost& host;
-  const T* source;  // The first source pixel that any tap reads.
+  const T* source;  // At the first row that any tap reads, and the strip's first source column.
   int64_t stride;
   int64_t channels;
   const Taps& rows;
@@ -179,8 +178,6 @@ ImageBox Resampling::source() const {
 void Resampling::run(KernelHost& host, const ImagePart& part, Tensor& result) const {
   const ImageSizes held(part.pixels.shape()), made(result.shape());
   const int64_t channels = held.channels(), stride = held.width() * channels;
-  const int64_t corner =
-      (rows_.begin() - part.box.top) * stride + (columns_.begin() - part.box.left) * channels;
   const int64_t bands = (made.height() - 1) / kBandRows + 1;
   const int64_t shrink = (source().width - 1) / made.width() + 1;
   const int64_t strip_width = std::max<int64_t>(kStripSamples / (shrink * channels), 1);
@@ -193,6 +190,10 @@ void Resampling::run(KernelHost& host, const ImagePart& part, Tensor& result) co
       for (int64_t i = first; i < last; ++i) {
         const int64_t image = i / strips / bands, top = i / strips % bands * kBandRows;
         const int64_t left = i % strips * strip_width;
+        const auto strip =
+            std::span(columns_.runs()).subspan(left, std::min(strip_width, made.width() - left));
+        const int64_t corner = (rows_.begin() - part.box.top) * stride +
+                               (strip.front().first - part.box.left) * channels;
         const Band<T> band{
             host,
             elements<T>(part.pixels) + image * held.height() * stride + corner,
@@ -201,7 +202,7 @@ void Resampling::run(KernelHost& host, const ImagePart& part, Tensor& result) co
             rows_,
             columns_,
             std::span(rows_.runs()).subspan(top, std::min(kBandRows, made.height() - top)),
-            std::span(columns_.runs()).subspan(left, std::min(strip_width, made.width() - left)),
+            strip,
             writable_elements<T>(result) + (image * made.height() + top) * out_stride +
                 left * channels,
             out_stride};
